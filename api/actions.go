@@ -1,0 +1,69 @@
+package api
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// ActionPrefix starts the routes that are not resources. They take and return JSON, and fail with a Kubernetes Status.
+const ActionPrefix = "/muster/v1"
+
+// TokenRequest asks for a join token.
+// +kubebuilder:object:generate=false
+type TokenRequest struct {
+	// TTL is how long the token works; by default 24 hours.
+	TTL metav1.Duration `json:"ttl,omitzero"`
+	// Host binds the token to one host name, and to one use.
+	Host string `json:"host,omitempty"`
+}
+
+// Token is a join token. The manager keeps only its hash.
+// +kubebuilder:object:generate=false
+type Token struct {
+	Token   string      `json:"token"`
+	Expires metav1.Time `json:"expires"`
+}
+
+// CredentialRequest asks for an administrator's certificate for a tenant cluster.
+// +kubebuilder:object:generate=false
+type CredentialRequest struct {
+	// PublicKey is PEM. The private key stays with the caller.
+	PublicKey string `json:"publicKey"`
+	// TTL is how long the certificate works; by default 24 hours.
+	TTL metav1.Duration `json:"ttl,omitzero"`
+}
+
+// Credential is what a kubeconfig needs besides the private key.
+// +kubebuilder:object:generate=false
+type Credential struct {
+	Server      string `json:"server"`
+	Authority   string `json:"authority"`
+	Certificate string `json:"certificate"`
+}
+
+// CheckResult is the outcome of verifying that nothing in the store has two owners.
+// +kubebuilder:object:generate=false
+type CheckResult struct {
+	Revision    uint64   `json:"revision"`
+	Allocations int      `json:"allocations"`
+	Hosts       int      `json:"hosts"`
+	Ranges      int      `json:"ranges"`
+	Conflicts   []string `json:"conflicts"`
+}
+
+// Severity is how a host check came out.
+type Severity string
+
+// The outcomes of a host check. Only CheckFailed keeps a host out of placements.
+const (
+	CheckPassed  Severity = "ok"
+	CheckWarning Severity = "warning"
+	CheckFailed  Severity = "failed"
+)
+
+// HostCheck is one thing that could break a node.
+// +kubebuilder:object:generate=false
+type HostCheck struct {
+	Name     string   `json:"name"`
+	Severity Severity `json:"severity"`
+	// Found is what the agent saw, and Fix what to do about it.
+	Found string `json:"found,omitempty"`
+	Fix   string `json:"fix,omitempty"`
+}

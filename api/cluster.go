@@ -1,0 +1,32 @@
+package api
+
+import "cmp"
+
+// ControlPlaneGroup is the name of the group that spec.controlPlane describes.
+const ControlPlaneGroup = "control-plane"
+
+// MaxClusterHosts is the most hosts, standbys included, that one cluster may hold.
+const MaxClusterHosts = 1000
+
+// Defaults that do not depend on the site. They are never written into a spec.
+const (
+	DefaultAPIPort      = 6443
+	DefaultNodeMaskIPv4 = 24
+	DefaultNodeMaskIPv6 = 64
+)
+
+// Groups returns every group under its name, the control plane first.
+func (s *ClusterSpec) Groups() []WorkerGroup {
+	return append([]WorkerGroup{{Name: ControlPlaneGroup, HostGroup: s.ControlPlane}}, s.Workers...)
+}
+
+// APIPort returns the endpoint's port, or the default.
+func (n *Network) APIPort() int32 { return cmp.Or(n.Endpoint.Port, DefaultAPIPort) }
+
+// NodeMask returns the prefix lengths of a node's blocks, with defaults filled in.
+func (n *Network) NodeMask() MaskSize {
+	return MaskSize{
+		IPv4: cmp.Or(n.NodeMaskSize.IPv4, DefaultNodeMaskIPv4),
+		IPv6: cmp.Or(n.NodeMaskSize.IPv6, DefaultNodeMaskIPv6),
+	}
+}

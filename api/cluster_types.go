@@ -1,0 +1,195 @@
+package api
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Cluster is a tenant's Kubernetes cluster.
+// +kubebuilder:object:root=true
+type Cluster struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// Spec is the cluster that the tenant wants.
+	Spec ClusterSpec `json:"spec"`
+	// Status is the cluster as it is. It is read only.
+	Status ClusterStatus `json:"status,omitzero"`
+}
+
+// ClusterList is a list of Clusters.
+// +kubebuilder:object:root=true
+type ClusterList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []Cluster `json:"items"`
+}
+
+// ClusterSpec is the cluster that a tenant wants.
+type ClusterSpec struct {
+	// Version names a Release, such as v1.34.3. By default it is the newest when the cluster is made.
+	Version string `json:"version,omitempty"`
+	// ControlPlane is the group, named control-plane, that runs etcd and the API. Its count is 1, 3 or 5.
+	ControlPlane HostGroup `json:"controlPlane"`
+	// Workers are the groups that run pods. Without any, pods run on the control plane.
+	Workers []WorkerGroup `json:"workers,omitempty" patchStrategy:"merge" patchMergeKey:"name"`
+	// Network holds the cluster's address ranges and its endpoint.
+	Network Network `json:"network,omitzero"`
+	// Manifests are applied to the cluster, in order, as soon as its API answers.
+	Manifests []Manifest `json:"manifests,omitempty"`
+}
+
+// HostGroup says how many hosts a role needs, and which would do.
+type HostGroup struct {
+	// Count is the number of active hosts.
+	Count int32 `json:"count"`
+	// Standby is the number of further hosts that are claimed, hold the release files and run nothing.
+	Standby int32 `json:"standby,omitempty"`
+	// Selector limits the group to hosts with these labels.
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+	// Minimum limits the group to hosts of at least this size.
+	Minimum Minimum `json:"minimum,omitzero"`
+	// Spread spreads the group, active and standby hosts together, over the values of a label.
+	Spread *Spread `json:"spread,omitempty"`
+}
+
+// WorkerGroup is a named group of hosts that run pods.
+type WorkerGroup struct {
+	// Name tells the group from the cluster's others.
+	Name string `json:"name"`
+
+	HostGroup `json:",inline"`
+}
+
+// Minimum is the least that a host must have.
+type Minimum struct {
+	// CPU is a number of logical processors.
+	CPU resource.Quantity `json:"cpu,omitzero"`
+	// Memory is a size, such as 4Gi.
+	Memory resource.Quantity `json:"memory,omitzero"`
+}
+
+// Spread spreads a group over failure domains.
+type Spread struct {
+	// Key is the label whose values are the domains. A host without it does not fit the group.
+	Key string `json:"key"`
+	// Max is the most hosts in one domain. Without it the group is as even as the pool allows.
+	Max int32 `json:"max,omitempty"`
+}
+
+// Provider says who supplies a part of the cluster.
+type Provider string
+
+// The providers. Empty means ProviderBuiltin.
+const (
+	ProviderBuiltin Provider = "builtin"
+	ProviderNone    Provider = "none"
+)
+
+// Network holds a cluster's address ranges and its endpoint.
+type Network struct {
+	// PodCIDRs pins the pod ranges, at most one for each IP family. By default they come from a Pool, or are 10.244.0.0/16.
+	PodCIDRs []string `json:"podCIDRs,omitempty"`
+	// ServiceCIDRs pins the Service ranges, at most one for each IP family. By default they come from a Pool, or are 10.96.0.0/16.
+	ServiceCIDRs []string `json:"serviceCIDRs,omitempty"`
+	// NodeMaskSize is the prefix length of each node's block; by default 24 and 64.
+	NodeMaskSize MaskSize `json:"nodeMaskSize,omitzero"`
+	// Endpoint says how clients reach the cluster's API.
+	Endpoint Endpoint `json:"endpoint,omitzero"`
+	// CNI is builtin, or none to bring your own.
+	CNI Provider `json:"cni,omitempty"`
+	// KubeProxy is builtin, or none when your CNI replaces it.
+	KubeProxy Provider `json:"kubeProxy,omitempty"`
+}
+
+// MaskSize is a prefix length for each IP family.
+type MaskSize struct {
+	// IPv4 is the prefix length for IPv4.
+	IPv4 int32 `json:"ipv4,omitempty"`
+	// IPv6 is the prefix length for IPv6.
+	IPv6 int32 `json:"ipv6,omitempty"`
+}
+
+// EndpointMode is a way to reach a cluster's API.
+type EndpointMode string
+
+// EndpointHosts reaches the API at the control-plane hosts' own addresses.
+const EndpointHosts EndpointMode = "hosts"
+
+// Endpoint says how clients reach a cluster's API.
+type Endpoint struct {
+	// Mode is hosts: the control-plane hosts' own addresses.
+	Mode EndpointMode `json:"mode,omitempty"`
+	// Port is the API's port; by default 6443.
+	Port int32 `json:"port,omitempty"`
+	// ExtraSANs are further names and addresses for the API servers' certificates.
+	ExtraSANs []string `json:"extraSANs,omitempty"`
+}
+
+// Manifest is Kubernetes YAML kept in a Secret of the cluster's namespace.
+type Manifest struct {
+	// Secret is the Secret's name.
+	Secret string `json:"secret"`
+	// Key picks one of its keys. By default all are applied, in the order of their names.
+	Key string `json:"key,omitempty"`
+}
+
+// The conditions of a Cluster.
+const (
+	// ClusterReady is true when the endpoint answers, every active node is Ready, and pods get addresses and DNS.
+	ClusterReady = "Ready"
+	// ClusterRolledOut is true when the cluster is all that the spec of observedGeneration asks for.
+	ClusterRolledOut = "RolledOut"
+)
+
+// The reasons of a Cluster's conditions.
+const (
+	// ReasonUnschedulable means that the site lacks hosts, addresses or a Release, and somebody must act.
+	ReasonUnschedulable = "Unschedulable"
+	// ReasonWaitingForHosts means that the cluster will fit once wipes under way have finished.
+	ReasonWaitingForHosts = "WaitingForHosts"
+	// ReasonProgressing means that hosts are at work.
+	ReasonProgressing = "Progressing"
+	// ReasonHostFailing means that a step keeps failing on a host.
+	ReasonHostFailing = "HostFailing"
+	// ReasonHostSilent means that a host's agent does not answer.
+	ReasonHostSilent = "HostSilent"
+	// ReasonDeleting means that the hosts are being wiped.
+	ReasonDeleting = "Deleting"
+	// ReasonReady goes with a true condition.
+	ReasonReady = "Ready"
+)
+
+// FinalizerWipe keeps a deleted Cluster until each of its hosts is wiped or quarantined.
+const FinalizerWipe = "muster.dev/wipe"
+
+// ClusterStatus is a cluster as it is.
+type ClusterStatus struct {
+	// Version is the Release that the cluster runs.
+	Version string `json:"version,omitempty"`
+	// Endpoint is the URL of the cluster's API.
+	Endpoint string `json:"endpoint,omitempty"`
+	// APIServers are the address and port of each API server.
+	APIServers []string `json:"apiServers,omitempty"`
+	// PodCIDRs are the pod ranges in use.
+	PodCIDRs []string `json:"podCIDRs,omitempty"`
+	// ServiceCIDRs are the Service ranges in use.
+	ServiceCIDRs []string `json:"serviceCIDRs,omitempty"`
+	// Groups counts each group's hosts.
+	Groups []GroupStatus `json:"groups,omitempty"`
+	// Conditions are Ready and RolledOut.
+	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type"`
+}
+
+// GroupStatus counts one group's hosts.
+type GroupStatus struct {
+	// Name is the group's name.
+	Name string `json:"name"`
+	// Active is the number of hosts that should be nodes.
+	Active int32 `json:"active"`
+	// Ready is the number of those whose Node is Ready.
+	Ready int32 `json:"ready"`
+	// Standby is the number of hosts held in reserve.
+	Standby int32 `json:"standby,omitempty"`
+}

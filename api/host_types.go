@@ -1,0 +1,179 @@
+package api
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Host is one machine of the site.
+// +kubebuilder:object:root=true
+type Host struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// Spec is what the operator says about the machine.
+	Spec HostSpec `json:"spec,omitzero"`
+	// Status is what Muster knows about the machine. It is read only.
+	Status HostStatus `json:"status,omitzero"`
+}
+
+// HostList is a list of Hosts.
+// +kubebuilder:object:root=true
+type HostList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []Host `json:"items"`
+}
+
+// HostSpec is what the operator says about a machine.
+type HostSpec struct {
+	// Address is the IP address that other hosts reach this one at. By default the agent finds it.
+	Address string `json:"address,omitempty"`
+	// Unschedulable keeps the host out of new placements. A cluster that holds it keeps it.
+	Unschedulable bool `json:"unschedulable,omitempty"`
+	// BMC controls the machine's power.
+	BMC *BMC `json:"bmc,omitempty"`
+}
+
+// BMC says how to reach a machine's management controller.
+type BMC struct {
+	// Address is a Redfish or IPMI address, such as redfish://10.0.9.7/redfish/v1/Systems/1 or ipmi://10.0.9.7.
+	Address string `json:"address"`
+	// Credentials names a Secret with the keys username and password.
+	Credentials SecretRef `json:"credentials,omitzero"`
+	// TLS says how to trust a Redfish BMC. By default the manager's system authorities must vouch for it.
+	TLS BMCTLS `json:"tls,omitzero"`
+}
+
+// BMCTLS is one way to trust a BMC's certificate. Set at most one field.
+type BMCTLS struct {
+	// Fingerprint pins the certificate, as sha256: followed by 64 hexadecimal digits.
+	Fingerprint string `json:"fingerprint,omitempty"`
+	// CARef names a Secret whose key ca.crt holds the authority.
+	CARef *SecretRef `json:"caRef,omitempty"`
+	// Insecure accepts any certificate.
+	Insecure bool `json:"insecure,omitempty"`
+}
+
+// SecretRef names a Secret in any namespace.
+type SecretRef struct {
+	// Namespace is the Secret's namespace; "default" when empty.
+	Namespace string `json:"namespace,omitempty"`
+	// Name is the Secret's name.
+	Name string `json:"name"`
+}
+
+// HostPhase is where a host stands between its owners.
+type HostPhase string
+
+// The phases of a host.
+const (
+	// HostPending has no agent yet.
+	HostPending HostPhase = "Pending"
+	// HostAvailable is enrolled and belongs to no cluster. It may be switched off.
+	HostAvailable HostPhase = "Available"
+	// HostClaimed belongs to a cluster.
+	HostClaimed HostPhase = "Claimed"
+	// HostWiping has left its cluster and is erasing it.
+	HostWiping HostPhase = "Wiping"
+	// HostQuarantined has left its cluster but is silent, so its wipe is not confirmed.
+	HostQuarantined HostPhase = "Quarantined"
+)
+
+// PowerState is a machine's power as its BMC last reported it; empty when unknown.
+type PowerState string
+
+// The power states.
+const (
+	PowerOn  PowerState = "On"
+	PowerOff PowerState = "Off"
+)
+
+// The conditions of a Host.
+const (
+	// HostConnected is true while the agent's stream is alive.
+	HostConnected = "Connected"
+	// HostChecksPassed is false when a check found something that would break a node.
+	HostChecksPassed = "ChecksPassed"
+	// HostClockInSync is false when the host's clock is more than a minute from the manager's.
+	HostClockInSync = "ClockInSync"
+	// HostBMCReady is true when the last call to the BMC worked. A host without a BMC lacks it.
+	HostBMCReady = "BMCReady"
+)
+
+// ReasonBadCredentials on HostBMCReady means that the Secret is missing or empty, or that the BMC refused it.
+const ReasonBadCredentials = "BadCredentials"
+
+// The labels that Muster keeps on a claimed Host. Users cannot set them.
+const (
+	LabelCluster   = "muster.dev/cluster"
+	LabelNamespace = "muster.dev/namespace"
+	LabelGroup     = "muster.dev/group"
+)
+
+// HostStatus is what Muster knows about a machine.
+type HostStatus struct {
+	// Phase is Pending, Available, Claimed, Wiping or Quarantined.
+	Phase HostPhase `json:"phase,omitempty"`
+	// Address is the address in use: spec.address, or else the one that the agent found.
+	Address string `json:"address,omitempty"`
+	// Addresses are that address and one of the other IP family on the same interface, with their prefix lengths.
+	Addresses []string `json:"addresses,omitempty"`
+	// Claim is the cluster that holds the host, until its wipe is confirmed.
+	Claim *HostClaim `json:"claim,omitempty"`
+	// Progress is how far the agent has come with the claim or the wipe.
+	Progress *HostProgress `json:"progress,omitempty"`
+	// Facts come from the agent.
+	Facts HostFacts `json:"facts,omitzero"`
+	// CachedRelease is the Release whose files the idle host already holds.
+	CachedRelease string `json:"cachedRelease,omitempty"`
+	// Power is On or Off, as the BMC last reported.
+	Power PowerState `json:"power,omitempty"`
+	// Conditions are Connected, ChecksPassed, ClockInSync and BMCReady.
+	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type"`
+}
+
+// HostClaim is a host's place in a cluster.
+type HostClaim struct {
+	// UID tells this claim from every earlier and later one on the host.
+	UID string `json:"uid"`
+	// Cluster is the holder, as namespace/name.
+	Cluster string `json:"cluster"`
+	// Group is the group that the host serves in.
+	Group string `json:"group"`
+	// Standby is true for a host that is held ready and runs nothing.
+	Standby bool `json:"standby,omitempty"`
+	// PodCIDRs are the node's blocks, one for each IP family.
+	PodCIDRs []string `json:"podCIDRs,omitempty"`
+}
+
+// HostProgress is how far an agent has come with its plan.
+type HostProgress struct {
+	// Step is what the agent is doing, such as "starting etcd".
+	Step string `json:"step"`
+	// Done is true once all that the plan names runs and is healthy.
+	Done bool `json:"done,omitempty"`
+	// Plan is the digest of the plan that this refers to.
+	Plan string `json:"plan,omitempty"`
+	// Problem is what keeps failing, if anything.
+	Problem string `json:"problem,omitempty"`
+	// Program is the supervised program that Problem is about. `muster host logs` reads its log.
+	Program string `json:"program,omitempty"`
+}
+
+// HostFacts describe a machine as its agent sees it.
+type HostFacts struct {
+	// Architecture is amd64 or arm64.
+	Architecture string `json:"architecture,omitempty"`
+	// CPU is the number of logical processors.
+	CPU resource.Quantity `json:"cpu,omitzero"`
+	// Memory is the size of the main memory.
+	Memory resource.Quantity `json:"memory,omitzero"`
+	// OS is the distribution's name.
+	OS string `json:"os,omitempty"`
+	// Kernel is the kernel's release.
+	Kernel string `json:"kernel,omitempty"`
+	// AgentVersion is the version of Muster that the host runs.
+	AgentVersion string `json:"agentVersion,omitempty"`
+}

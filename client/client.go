@@ -1,0 +1,91 @@
+// Package client is a typed client for a Muster manager.
+package client
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/gentype"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/muster/muster/api"
+)
+
+// Client reaches one site's managers. It is safe for concurrent use.
+type Client struct {
+	rest       *rest.RESTClient
+	core       *corev1client.CoreV1Client
+	parameters runtime.ParameterCodec
+}
+
+// FromKubeconfig returns a client for the current context of a kubeconfig file.
+func FromKubeconfig(path string) (*Client, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", path)
+	if err != nil {
+		return nil, fmt.Errorf("reading kubeconfig %s: %w", path, err)
+	}
+	return New(config)
+}
+
+// New returns a client. Unless config sets a rate, requests are not throttled on the client's side.
+func New(config *rest.Config) (*Client, error) {
+	scheme := runtime.NewScheme()
+	if err := api.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	config = rest.CopyConfig(config)
+	if config.QPS == 0 {
+		config.QPS = -1
+	}
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	core, err := corev1client.NewForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	config.GroupVersion = &api.GroupVersion
+	config.APIPath = "/apis"
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	restClient, err := rest.RESTClientForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{rest: restClient, core: core, parameters: runtime.NewParameterCodec(scheme)}, nil
+}
+
+// Hosts returns the site's Hosts.
+func (c *Client) Hosts() *gentype.ClientWithList[*api.Host, *api.HostList] {
+	return gentype.NewClientWithList("hosts", c.rest, c.parameters, "", empty[api.Host], empty[api.HostList])
+}
+
+// Releases returns the site's Releases.
+func (c *Client) Releases() *gentype.ClientWithList[*api.Release, *api.ReleaseList] {
+	return gentype.NewClientWithList("releases", c.rest, c.parameters, "", empty[api.Release], empty[api.ReleaseList])
+}
+
+// Pools returns the site's Pools.
+func (c *Client) Pools() *gentype.ClientWithList[*api.Pool, *api.PoolList] {
+	return gentype.NewClientWithList("pools", c.rest, c.parameters, "", empty[api.Pool], empty[api.PoolList])
+}
+
+// Clusters returns a namespace's Clusters, or for lists and watches with "" those of all namespaces.
+func (c *Client) Clusters(namespace string) *gentype.ClientWithList[*api.Cluster, *api.ClusterList] {
+	return gentype.NewClientWithList("clusters", c.rest, c.parameters, namespace, empty[api.Cluster], empty[api.ClusterList])
+}
+
+// Secrets returns a namespace's Secrets.
+func (c *Client) Secrets(namespace string) corev1client.SecretInterface {
+	return c.core.Secrets(namespace)
+}
+
+// Events returns a namespace's Events. Those about site resources are in "default".
+func (c *Client) Events(namespace string) corev1client.EventInterface {
+	return c.core.Events(namespace)
+}
+
+func empty[T any]() *T { return new(T) }

@@ -1,0 +1,10 @@
+// Muster turns a pool of Linux machines into highly available Kubernetes clusters, and keeps them running.
+package main
+
+import (
+	"os"
+
+	"github.com/muster/muster/internal/cli"
+)
+
+func main() { os.Exit(cli.Main(os.Args[1:])) }

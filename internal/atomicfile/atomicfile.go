@@ -1,0 +1,64 @@
+// Package atomicfile replaces files so that a crash or a power cut leaves the old content or the new, never a part.
+package atomicfile
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Write makes path hold content, creating its directory if need be. A file that already does is left alone.
+func Write(path string, content []byte, mode fs.FileMode) error {
+	if old, err := os.ReadFile(path); err == nil && bytes.Equal(old, content) {
+		return nil
+	}
+	return WriteFrom(path, mode, func(w io.Writer) error {
+		_, err := w.Write(content)
+		return err
+	})
+}
+
+// WriteFrom makes path hold what fill writes. If fill fails, nothing changes.
+func WriteFrom(path string, mode fs.FileMode, fill func(io.Writer) error) error {
+	dir := filepath.Dir(path)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	partial, err := os.CreateTemp(dir, partialPattern)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(fill(partial), partial.Chmod(mode))
+	if err == nil {
+		err = partial.Sync()
+	}
+	if err = errors.Join(err, partial.Close()); err == nil {
+		err = os.Rename(partial.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(partial.Name())
+		return err
+	}
+	return syncDir(dir)
+}
+
+const partialPattern = ".partial-*"
+
+// RemovePartial removes what writes to dir left behind when their process died. No write may be under way.
+func RemovePartial(dir string) {
+	names, _ := fs.Glob(os.DirFS(dir), partialPattern)
+	for _, name := range names {
+		_ = os.Remove(filepath.Join(dir, name))
+	}
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

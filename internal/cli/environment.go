@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/rest"
+
+	"github.com/muster/muster/client"
+)
+
+// environment is what commands share: the streams and the way to a manager.
+type environment struct {
+	genericiooptions.IOStreams
+
+	config string
+	// kube is for kubectl's libraries. Call findConfig before using it, or they would fall back on ~/.kube/config.
+	kube *genericclioptions.ConfigFlags
+}
+
+func newEnvironment(streams genericiooptions.IOStreams) *environment {
+	return &environment{IOStreams: streams, kube: genericclioptions.NewConfigFlags(true)}
+}
+
+func (e *environment) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&e.config, "config", "", "kubeconfig for the manager (default $MUSTER_CONFIG, then ~/.muster/config)")
+	flags.StringVarP(e.kube.Namespace, "namespace", "n", "", "the tenant's namespace")
+	flags.StringVar(e.kube.Context, "context", "", "the kubeconfig's context to use")
+	flags.StringVar(e.kube.Timeout, "request-timeout", "0", "how long one request may take; 0 means no limit")
+}
+
+func (e *environment) findConfig() error {
+	home, _ := os.UserHomeDir()
+	path := cmp.Or(e.config, os.Getenv("MUSTER_CONFIG"), filepath.Join(home, ".muster", "config"))
+	if _, err := os.Stat(path); err != nil {
+		return fmt.Errorf("no kubeconfig for a manager: %w. Point --config or MUSTER_CONFIG at the admin.kubeconfig that `muster server` or `muster lab up` wrote", err)
+	}
+	*e.kube.KubeConfig = path
+	return nil
+}
+
+func (e *environment) restConfig() (*rest.Config, error) {
+	if err := e.findConfig(); err != nil {
+		return nil, err
+	}
+	return e.kube.ToRESTConfig()
+}
+
+func (e *environment) client() (*client.Client, error) {
+	config, err := e.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	return client.New(config)
+}
+
+func (e *environment) namespace() (string, error) {
+	if err := e.findConfig(); err != nil {
+		return "", err
+	}
+	namespace, _, err := e.kube.ToRawKubeConfigLoader().Namespace()
+	return namespace, err
+}

@@ -1,0 +1,113 @@
+package protocol
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"net/netip"
+
+	"github.com/muster/muster/api"
+)
+
+// Plan is all that a manager wants of one host. With neither Node nor Wipe it orders nothing:
+// the host carries on with whatever it runs.
+type Plan struct {
+	// Address is the Host's spec.address, which picks the interface.
+	Address netip.Addr `json:"address,omitzero"`
+	Node    *Node      `json:"node,omitempty"`
+	Wipe    *Wipe      `json:"wipe,omitempty"`
+	// Cache is what an idle host fetches ahead of its next claim.
+	Cache *Release `json:"cache,omitempty"`
+}
+
+// Wipe orders a host to erase one claim. A host that holds another claim erases nothing.
+type Wipe struct {
+	Claim string `json:"claim"`
+}
+
+// Release is a Release's files for one host.
+type Release struct {
+	Version string            `json:"version"`
+	Files   []api.ReleaseFile `json:"files"`
+}
+
+// Node is a host's part in a cluster.
+type Node struct {
+	// Claim is the claim's UID.
+	Claim string `json:"claim"`
+	// Cluster is namespace/name.
+	Cluster    string  `json:"cluster"`
+	ClusterUID string  `json:"clusterUID"`
+	Release    Release `json:"release"`
+	// Standby hosts fetch the Release and run nothing. Their plan has none of the fields after Self.
+	Standby bool `json:"standby,omitempty"`
+	Self    Peer `json:"self"`
+
+	// Peers are all of the cluster's nodes, this one included, in the order of their names.
+	Peers   []Peer  `json:"peers,omitempty"`
+	Network Network `json:"network,omitzero"`
+	// Authority is the cluster's authority, as PEM.
+	Authority    string        `json:"authority,omitempty"`
+	ControlPlane *ControlPlane `json:"controlPlane,omitempty"`
+	Steward      *Steward      `json:"steward,omitempty"`
+}
+
+// Peer is one node of a cluster.
+type Peer struct {
+	Name  string `json:"name"`
+	Group string `json:"group"`
+	// Addresses are the host's, with prefix lengths: its main one first, then any of the other IP family.
+	Addresses []netip.Prefix `json:"addresses"`
+	PodCIDRs  []netip.Prefix `json:"podCIDRs,omitempty"`
+	// Leaving nodes are drained and removed by the steward.
+	Leaving bool `json:"leaving,omitempty"`
+}
+
+// IsControlPlane reports whether the node runs etcd and an API server.
+func (p Peer) IsControlPlane() bool { return p.Group == api.ControlPlaneGroup }
+
+// Address returns the host's main address.
+func (p Peer) Address() netip.Addr { return p.Addresses[0].Addr() }
+
+// Network is a cluster's ranges, each with the cluster's first IP family first.
+type Network struct {
+	PodCIDRs     []netip.Prefix `json:"podCIDRs"`
+	ServiceCIDRs []netip.Prefix `json:"serviceCIDRs"`
+	APIPort      uint16         `json:"apiPort"`
+	// OwnCNI and OwnProxy mean that the tenant brings that part.
+	OwnCNI   bool `json:"ownCNI,omitempty"`
+	OwnProxy bool `json:"ownProxy,omitempty"`
+}
+
+// ControlPlane is what only control-plane hosts get.
+type ControlPlane struct {
+	EtcdAuthority       string `json:"etcdAuthority"`
+	FrontProxyAuthority string `json:"frontProxyAuthority"`
+	// ServiceAccountKey and EncryptionKey must be the same on every API server, so the manager makes them.
+	ServiceAccountKey string `json:"serviceAccountKey"`
+	EncryptionKey     []byte `json:"encryptionKey"`
+	// ServingNames are the names and addresses that the API server's certificate must have.
+	ServingNames []string `json:"servingNames"`
+	// Formed is true once the cluster's API has answered. From then on an empty etcd may only join, never found.
+	Formed bool `json:"formed,omitempty"`
+}
+
+// Steward is what only the steward gets.
+type Steward struct {
+	// Manifests are YAML to apply, in order.
+	Manifests []Manifest `json:"manifests,omitempty"`
+}
+
+// Manifest is one key of a Secret that spec.manifests names.
+type Manifest struct {
+	// Source is secret/key, for messages.
+	Source string `json:"source"`
+	YAML   string `json:"yaml"`
+}
+
+// Digest names the plan's content. Reports quote it, so that a manager knows which plan they are about.
+func (n *Node) Digest() string {
+	encoded, _ := json.Marshal(n)
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:8])
+}

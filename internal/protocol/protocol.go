@@ -1,0 +1,87 @@
+// Package protocol is what a manager and an agent say to each other: plans, reports and calls.
+// Everything is JSON, and both sides ignore fields that they do not know.
+package protocol
+
+import (
+	"time"
+
+	"github.com/muster/muster/api"
+)
+
+// The routes that agents use. All but JoinPath need the host's certificate.
+const (
+	JoinPath         = api.ActionPrefix + "/agent/join"
+	StreamPath       = api.ActionPrefix + "/agent/stream"
+	CertificatesPath = api.ActionPrefix + "/agent/certificates"
+	FilesPath        = api.ActionPrefix + "/agent/files/"
+)
+
+// ServerName is in every manager's certificate, so that agents can verify it at whatever address they dial.
+const ServerName = "manager.muster.internal"
+
+// MissedHeartbeats is how many heartbeat intervals may pass in silence before either side drops the stream.
+const MissedHeartbeats = 3
+
+// Join trades a token for a host's certificate. Sending it again with the same key is harmless.
+type Join struct {
+	Token     string   `json:"token"`
+	Name      string   `json:"name"`
+	PublicKey string   `json:"publicKey"`
+	Hardware  Hardware `json:"hardware"`
+}
+
+// Joined answers a Join.
+type Joined struct {
+	Certificate string `json:"certificate"`
+}
+
+// Down is one message from the manager. Exactly one field is set.
+type Down struct {
+	Welcome *Welcome `json:"welcome,omitempty"`
+	// Refusal says why the manager is ending the stream.
+	Refusal string `json:"refusal,omitempty"`
+	Plan    *Plan  `json:"plan,omitempty"`
+	Call    *Call  `json:"call,omitempty"`
+}
+
+// Up is one message from an agent. Exactly one field is set, and the first message is a Hello.
+type Up struct {
+	Hello  *Hello  `json:"hello,omitempty"`
+	Report *Report `json:"report,omitempty"`
+	Reply  *Reply  `json:"reply,omitempty"`
+}
+
+// Hello opens a stream.
+type Hello struct {
+	// Instance differs for each run of an agent. It tells a reconnection from a second machine with the same key.
+	Instance string    `json:"instance"`
+	Hardware Hardware  `json:"hardware"`
+	Clock    time.Time `json:"clock"`
+}
+
+// Welcome accepts a stream.
+type Welcome struct {
+	// Heartbeat is how often the agent must ping.
+	Heartbeat time.Duration `json:"heartbeat"`
+}
+
+// Call asks an agent a question. It changes nothing on the host.
+type Call struct {
+	ID     uint64    `json:"id"`
+	Logs   *LogsCall `json:"logs,omitempty"`
+	Checks bool      `json:"checks,omitempty"`
+}
+
+// LogsCall asks for the end of a supervised program's log.
+type LogsCall struct {
+	Program string `json:"program"`
+	Lines   int    `json:"lines"`
+}
+
+// Reply answers the Call with the same ID.
+type Reply struct {
+	ID     uint64          `json:"id"`
+	Error  string          `json:"error,omitempty"`
+	Logs   string          `json:"logs,omitempty"`
+	Checks []api.HostCheck `json:"checks,omitempty"`
+}

@@ -1,0 +1,45 @@
+package protocol
+
+import (
+	"net/netip"
+
+	"github.com/muster/muster/api"
+)
+
+// Report is the whole state of a host. An agent sends it on connecting and whenever it changes.
+type Report struct {
+	Facts api.HostFacts `json:"facts"`
+	// Addresses are as in Peer. They are empty when the agent cannot tell, and then a failed check says why.
+	Addresses []netip.Prefix `json:"addresses,omitempty"`
+	// Failed are the checks that keep the host out of placements.
+	Failed []api.HostCheck `json:"failed,omitempty"`
+	// Claim is the UID of the claim that the host holds on its disk, if any.
+	Claim    string            `json:"claim,omitempty"`
+	Progress *api.HostProgress `json:"progress,omitempty"`
+	// Wiped is the UID of the last claim that the host has erased.
+	Wiped string `json:"wiped,omitempty"`
+	// Cached is the version of the Release that the host has fetched ahead.
+	Cached string `json:"cached,omitempty"`
+	// Cluster comes from a steward.
+	Cluster *ClusterReport `json:"cluster,omitempty"`
+}
+
+// ClusterReport is a cluster as its steward sees it from inside.
+type ClusterReport struct {
+	// Plan is the digest of the steward's plan that this refers to.
+	Plan string `json:"plan"`
+	// Serving is true while the API answers.
+	Serving bool `json:"serving,omitempty"`
+	// Problem is what the steward cannot get done; empty when all is in place.
+	Problem string       `json:"problem,omitempty"`
+	Nodes   []NodeReport `json:"nodes,omitempty"`
+}
+
+// NodeReport is one Node object of a tenant cluster.
+type NodeReport struct {
+	Name  string `json:"name"`
+	Ready bool   `json:"ready,omitempty"`
+	// Why says what keeps the Node from being Ready, or from leaving.
+	Why      string         `json:"why,omitempty"`
+	PodCIDRs []netip.Prefix `json:"podCIDRs,omitempty"`
+}
