@@ -1,0 +1,56 @@
+// Package kv is the contract between Muster's store and what keeps its bytes.
+// It asks only for what both etcd and Consul can give: no revisions to watch from, and one condition in a transaction.
+package kv
+
+import (
+	"context"
+	"errors"
+)
+
+// ErrConflict means that a transaction's condition did not hold and nothing was written.
+// Any other error from Commit leaves open whether the transaction took effect.
+var ErrConflict = errors.New("the key has changed")
+
+// Entry is a key as it stands.
+type Entry struct {
+	Key   string
+	Value []byte
+	// Version changes whenever the value does. It is 0 for a key that does not exist.
+	Version uint64
+}
+
+// Op writes or deletes one key.
+type Op struct {
+	Key    string
+	Value  []byte
+	Delete bool
+}
+
+// Txn applies all of its Ops or none, on condition that Guard is still at Version.
+// No key may be in Ops twice, and Ops must give Guard a new value.
+type Txn struct {
+	Guard   string
+	Version uint64
+	Ops     []Op
+}
+
+// Limits bound one Txn.
+type Limits struct {
+	Ops int
+	// Bytes counts keys and values.
+	Bytes int
+}
+
+// Backend keeps keys durably. Every read is linearizable.
+type Backend interface {
+	Get(ctx context.Context, key string) (Entry, error)
+	// List returns, in key order, all that starts with prefix at one instant.
+	List(ctx context.Context, prefix string) ([]Entry, error)
+	// Commit returns the Guard's new version.
+	Commit(ctx context.Context, txn Txn) (uint64, error)
+	// Watch calls changed with the key's version, now and after it changes, until ctx ends or the watch breaks.
+	// It is a hint: it may skip versions and repeat them.
+	Watch(ctx context.Context, key string, changed func(version uint64)) error
+	Limits() Limits
+	Close() error
+}

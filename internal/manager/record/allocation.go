@@ -1,0 +1,136 @@
+package record
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// Allocations are named after their cluster's UID, so a new cluster under an old name inherits nothing.
+var Allocations = declare[Allocation](store.Kind{Name: "allocations", Claims: allocationClaims})
+
+// Allocation is all that one cluster holds. It outlives the Cluster for as long as a host's wipe is unconfirmed.
+type Allocation struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	// Cluster is the Cluster's key.
+	Cluster string `json:"cluster"`
+	// Generation is that of the spec that the members were last placed for.
+	Generation int64  `json:"generation"`
+	Version    string `json:"version"`
+	// Pods and Services have one range for each IP family, in the same order.
+	Pods     []Range `json:"pods"`
+	Services []Range `json:"services"`
+	// LastBlocks is the block given last in each pod range. The search for the next starts after it.
+	LastBlocks []netip.Prefix `json:"lastBlocks,omitempty"`
+	// Members are in the order of their hosts' names.
+	Members []Member `json:"members"`
+	// Steward is the host that does the cluster's inside work.
+	Steward string `json:"steward,omitempty"`
+	// Formed is set once the cluster's API has answered.
+	Formed bool `json:"formed,omitempty"`
+}
+
+// Range is one of a cluster's address ranges.
+type Range struct {
+	Prefix netip.Prefix `json:"prefix"`
+	// Private marks a default range, which any number of clusters have to themselves. All others are unique across the site.
+	Private bool `json:"private,omitempty"`
+}
+
+// Stage is how far a member is on its way out; empty for one that stays.
+type Stage string
+
+// The stages, in order.
+const (
+	// Draining members wait for the steward to remove their Node.
+	Draining Stage = "Draining"
+	// Wiping members have the order to wipe. They are dropped when the agent confirms it.
+	Wiping Stage = "Wiping"
+)
+
+// Member is one host's claim.
+type Member struct {
+	Host    string `json:"host"`
+	Claim   string `json:"claim"`
+	Group   string `json:"group"`
+	Standby bool   `json:"standby,omitempty"`
+	// Addresses are the host's when it was claimed. Certificates and etcd's membership name them.
+	Addresses    []netip.Prefix `json:"addresses"`
+	Architecture string         `json:"architecture"`
+	PodCIDRs     []netip.Prefix `json:"podCIDRs,omitempty"`
+	Stage        Stage          `json:"stage,omitempty"`
+}
+
+// IsNode reports whether the member runs Kubernetes.
+func (m Member) IsNode() bool { return !m.Standby && m.Stage != Wiping }
+
+// IsControlPlane reports whether the member runs etcd and an API server.
+func (m Member) IsControlPlane() bool { return m.IsNode() && m.Group == api.ControlPlaneGroup }
+
+// Member returns a host's entry, or nil.
+func (a *Allocation) Member(host string) *Member {
+	i, found := slices.BinarySearchFunc(a.Members, host, func(m Member, host string) int { return strings.Compare(m.Host, host) })
+	if !found {
+		return nil
+	}
+	return &a.Members[i]
+}
+
+// Edit returns a copy whose fields and members may be assigned to.
+func (a *Allocation) Edit() *Allocation {
+	edited := *a
+	edited.Members = slices.Clone(a.Members)
+	edited.LastBlocks = slices.Clone(a.LastBlocks)
+	return &edited
+}
+
+// Prefixes returns the ranges' prefixes.
+func Prefixes(ranges []Range) []netip.Prefix {
+	prefixes := make([]netip.Prefix, len(ranges))
+	for i, r := range ranges {
+		prefixes[i] = r.Prefix
+	}
+	return prefixes
+}
+
+// AllocationFor returns what a cluster holds, or nil.
+func AllocationFor(view store.View, cluster *api.Cluster) *Allocation {
+	return Allocations.Get(view, string(cluster.UID))
+}
+
+// ClusterOf returns the Cluster that an allocation is for, or nil once that is gone.
+func ClusterOf(view store.View, allocation *Allocation) *api.Cluster {
+	if cluster := Clusters.Get(view, allocation.Cluster); cluster != nil && string(cluster.UID) == allocation.Name {
+		return cluster
+	}
+	return nil
+}
+
+// HolderOf returns the allocation that holds a host and the host's entry in it, or nils.
+func HolderOf(view store.View, host string) (*Allocation, *Member) {
+	for owner := range view.Owners(hostClaim(host)) {
+		allocation := Allocations.Get(view, owner.Key)
+		return allocation, allocation.Member(host)
+	}
+	return nil, nil
+}
+
+// DropMember frees a host and its blocks. Only a confirmed wipe or an operator's word justifies it.
+// An allocation goes with its last member.
+func DropMember(tx *store.Tx, allocation *Allocation, host string) error {
+	edited := allocation.Edit()
+	edited.Members = slices.DeleteFunc(edited.Members, func(m Member) bool { return m.Host == host })
+	if len(edited.Members) > 0 {
+		return Allocations.Put(tx, edited)
+	}
+	Allocations.Delete(tx, allocation.Name)
+	Authorities.Delete(tx, allocation.Name)
+	Observations.Delete(tx, allocation.Name)
+	return nil
+}

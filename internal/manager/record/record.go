@@ -1,0 +1,35 @@
+// Package record declares every kind of record in the store. Controllers meet only through these.
+// The JSON of each type, and each Kind's name, are part of the store's format.
+package record
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// The records that the API serves.
+var (
+	Hosts      = declare[api.Host](store.Kind{Name: "hosts"})
+	Clusters   = declare[api.Cluster](store.Kind{Name: "clusters"})
+	Releases   = declare[api.Release](store.Kind{Name: "releases"})
+	Pools      = declare[api.Pool](store.Kind{Name: "pools"})
+	Secrets    = declare[corev1.Secret](store.Kind{Name: "secrets", Sealed: true})
+	Events     = declare[corev1.Event](store.Kind{Name: "events"})
+	Namespaces = declare[corev1.Namespace](store.Kind{Name: "namespaces"})
+)
+
+var kinds []*store.Kind
+
+// Kinds returns every declared kind.
+func Kinds() []*store.Kind { return kinds }
+
+func declare[T any, P interface {
+	*T
+	store.Object
+}](kind store.Kind) store.Table[P] {
+	table := store.NewTable[T, P](kind)
+	kinds = append(kinds, table.Kind)
+	return table
+}

@@ -1,0 +1,67 @@
+package record
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/pki"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// The records of who is trusted. The API serves none of them.
+var (
+	// Sites has one record, SiteName.
+	Sites = declare[Site](store.Kind{Name: "sites", Sealed: true})
+	// Authorities are named like Allocations, and live as long.
+	Authorities = declare[ClusterAuthorities](store.Kind{Name: "authorities", Sealed: true})
+	// Tokens are named after the token's ID.
+	Tokens = declare[Token](store.Kind{Name: "tokens"})
+	// Identities are named after their Host, and go with it.
+	Identities = declare[Identity](store.Kind{Name: "identities", Claims: identityClaims})
+)
+
+// SiteName is the key of the one Site.
+const SiteName = "site"
+
+// Site holds the authority that managers, agents and administrators trust each other by.
+type Site struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	Authority pki.Pair `json:"authority"`
+}
+
+// ClusterAuthorities are one tenant cluster's keys.
+type ClusterAuthorities struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	Cluster           pki.Pair `json:"cluster"`
+	Etcd              pki.Pair `json:"etcd"`
+	FrontProxy        pki.Pair `json:"frontProxy"`
+	ServiceAccountKey string   `json:"serviceAccountKey"`
+	EncryptionKey     []byte   `json:"encryptionKey"`
+}
+
+// Token is a join token, without its secret.
+type Token struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	SecretHash string      `json:"secretHash"`
+	Expires    metav1.Time `json:"expires"`
+	// Host, if set, is the only name that the token enrols. UsedBy is then the key that spent it.
+	Host   string `json:"host,omitempty"`
+	UsedBy string `json:"usedBy,omitempty"`
+}
+
+// Identity ties a Host to the one machine that may speak for it.
+type Identity struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	// Key is the fingerprint of the agent's public key.
+	Key      string            `json:"key"`
+	Hardware protocol.Hardware `json:"hardware"`
+}
+
+func identityClaims(object store.Object) []store.Claim {
+	key := object.(*Identity).Key
+	return []store.Claim{{Space: "agent-key", First: key, Last: key, What: "the agent's key"}}
+}

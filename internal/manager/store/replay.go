@@ -1,0 +1,137 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/manager/kv"
+)
+
+var errOverwritten = errors.New("the log no longer holds that commit")
+
+// load reads every record afresh. Watches cannot resume across it.
+func (s *Store) load(ctx context.Context) error {
+	entries, err := s.backend.List(ctx, statePrefix)
+	if err != nil {
+		return fmt.Errorf("reading the store: %w", err)
+	}
+	var headEntry kv.Entry
+	if len(entries) > 0 && entries[0].Key == headKey {
+		headEntry, entries = entries[0], entries[1:]
+	} else if len(entries) > 0 {
+		return fmt.Errorf("the store has records but no key %s; restore it from a backup", headKey)
+	}
+	at, err := parseHead(headEntry)
+	if err != nil {
+		return err
+	}
+	loaded := newState()
+	loaded.revision = at.Revision
+	for _, entry := range entries {
+		next, err := s.codec.unpack(strings.TrimPrefix(entry.Key, recordPrefix), entry.Value)
+		if err != nil {
+			return err
+		}
+		loaded.set(next)
+	}
+	s.publish(&Snapshot{state: loaded, superseded: make(chan struct{})}, at)
+	return nil
+}
+
+// catchUp reads the head and replays the log up to it.
+func (s *Store) catchUp(ctx context.Context) error {
+	entry, err := s.get(ctx, headKey)
+	if err != nil || entry.Version == s.head.version {
+		return err
+	}
+	at, err := parseHead(entry)
+	if err != nil {
+		return err
+	}
+	if at.Commit < s.head.Commit {
+		return fmt.Errorf("the store went back from commit %d to %d; if it was restored on purpose, restart this manager", s.head.Commit, at.Commit)
+	}
+	next := s.Snapshot().fork()
+	var changes []Change
+	for commit := s.head.Commit + 1; commit <= at.Commit; commit++ {
+		logged, err := s.readLog(ctx, commit)
+		if errors.Is(err, errOverwritten) {
+			s.log.Warn("fell behind the store's log; loading all records again")
+			return s.load(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		for _, w := range logged.writes {
+			written, err := s.codec.unpack(w.Path, w.Value)
+			if err != nil {
+				return err
+			}
+			changes = append(changes, next.apply(written))
+		}
+	}
+	s.publish(s.Snapshot().successor(next, changes), at)
+	return nil
+}
+
+func (s *Store) readLog(ctx context.Context, commit uint64) (logEntry, error) {
+	stored, err := s.get(ctx, logKey(commit))
+	if err != nil {
+		return logEntry{}, err
+	}
+	if stored.Version == 0 {
+		return logEntry{}, errOverwritten
+	}
+	entry, err := parseLogEntry(stored.Value)
+	if err == nil && entry.commit != commit {
+		err = errOverwritten
+	}
+	return entry, err
+}
+
+func (s *Store) get(ctx context.Context, key string) (kv.Entry, error) {
+	ctx, cancel := context.WithTimeout(ctx, backendTimeout)
+	defer cancel()
+	entry, err := s.backend.Get(ctx, key)
+	if err != nil {
+		return entry, fmt.Errorf("the store does not answer: %w", err)
+	}
+	return entry, nil
+}
+
+// tail brings in other managers' commits.
+func (s *Store) tail(ctx context.Context) {
+	moved := make(chan uint64, 1)
+	s.running.Go(func() {
+		for ctx.Err() == nil {
+			// A broken watch costs only latency, and the next Sync reports a store that is really away.
+			_ = s.backend.Watch(ctx, headKey, func(version uint64) {
+				select {
+				case <-moved:
+				default:
+				}
+				moved <- version
+			})
+			pause(ctx, time.Second)
+		}
+	})
+	confirm := time.NewTicker(confirmEvery)
+	defer confirm.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-confirm.C:
+		case version := <-moved:
+			if version == s.headVersion.Load() {
+				continue
+			}
+		}
+		if _, err := s.Sync(ctx); err != nil && ctx.Err() == nil {
+			s.log.Warn("cannot follow the store", "error", err)
+		}
+	}
+}

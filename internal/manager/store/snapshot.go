@@ -1,0 +1,91 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"slices"
+)
+
+// historyLength is how many changes, at the least, a watch can be resumed across.
+const historyLength = 10_000
+
+// ErrTooOld means that the changes since a revision are no longer in memory.
+var ErrTooOld = errors.New("the revision is older than the history that is kept")
+
+// Change is one record's step from one revision to the next. Before is nil for a creation, After for a deletion.
+type Change struct {
+	Revision      uint64
+	Kind          *Kind
+	Key           string
+	Before, After Object
+}
+
+// Snapshot is every record at one revision. It never changes.
+type Snapshot struct {
+	state
+	// history ends at this revision and has no gaps. Later snapshots append to the same array.
+	history    []Change
+	superseded chan struct{}
+}
+
+// Superseded is closed once the store has a later Snapshot.
+func (s *Snapshot) Superseded() <-chan struct{} { return s.superseded }
+
+// Since returns the changes after a revision, in order, or ErrTooOld.
+func (s *Snapshot) Since(revision uint64) ([]Change, error) {
+	if revision >= s.revision {
+		return nil, nil
+	}
+	count := s.revision - revision
+	if count > uint64(len(s.history)) {
+		return nil, ErrTooOld
+	}
+	return slices.Clip(s.history[uint64(len(s.history))-count:]), nil
+}
+
+func (s *Snapshot) successor(next state, changes []Change) *Snapshot {
+	history := s.history
+	if len(history) > 2*historyLength {
+		history = slices.Clone(history[len(history)-historyLength:])
+	}
+	return &Snapshot{state: next, history: append(history, changes...), superseded: make(chan struct{})}
+}
+
+// Follow calls handle with every record as a creation, and then with each change, until ctx ends.
+// The snapshot passed along includes the change. A follower that falls behind the history gets the net difference.
+func (s *Store) Follow(ctx context.Context, handle func(*Snapshot, Change)) {
+	seen := &Snapshot{state: newState()}
+	for {
+		now := s.Snapshot()
+		changes, err := now.Since(seen.revision)
+		if err != nil || seen.superseded == nil {
+			changes = difference(&seen.state, &now.state)
+		}
+		for _, change := range changes {
+			handle(now, change)
+		}
+		seen = now
+		select {
+		case <-now.superseded:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func difference(before, after *state) []Change {
+	var changes []Change
+	before.items.Ascend(func(old *item) bool {
+		if after.find(old.kind, old.key) == nil {
+			changes = append(changes, Change{Revision: after.revision, Kind: old.kind, Key: old.key, Before: old.object})
+		}
+		return true
+	})
+	after.items.Ascend(func(now *item) bool {
+		if old := before.Get(now.kind, now.key); old != now.object {
+			changes = append(changes, Change{Revision: after.revision, Kind: now.kind, Key: now.key, Before: old, After: now.object})
+		}
+		return true
+	})
+	return changes
+}

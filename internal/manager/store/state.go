@@ -1,0 +1,100 @@
+package store
+
+import (
+	"iter"
+	"strings"
+
+	"github.com/google/btree"
+)
+
+// View is the records at one instant: a Snapshot, or a Tx with its own writes.
+type View interface {
+	// Get returns a record, or nil.
+	Get(kind *Kind, key string) Object
+	// Scan yields, in key order, the records whose keys start with prefix and are not before from.
+	Scan(kind *Kind, prefix, from string) iter.Seq[Object]
+	// Owners yields, in order, the claims that overlap wanted.
+	Owners(wanted Claim) iter.Seq[Owner]
+	// Revision is that of the last change.
+	Revision() uint64
+}
+
+type item struct {
+	kind   *Kind
+	key    string
+	object Object
+	// digest is of the encoded record. It tells a write that changes nothing.
+	digest [16]byte
+}
+
+// state is copy-on-write: a fork costs nothing, and forks do not see each other's writes.
+// Only the committing goroutine forks, since forking is not safe beside another fork.
+type state struct {
+	revision uint64
+	items    *btree.BTreeG[*item]
+	owners   *btree.BTreeG[*Owner]
+}
+
+func newState() state {
+	const degree = 16
+	return state{
+		items: btree.NewG(degree, func(a, b *item) bool {
+			if a.kind != b.kind {
+				return a.kind.Name < b.kind.Name
+			}
+			return a.key < b.key
+		}),
+		owners: btree.NewG(degree, ownerLess),
+	}
+}
+
+func (s *state) fork() state {
+	return state{revision: s.revision, items: s.items.Clone(), owners: s.owners.Clone()}
+}
+
+func (s *state) Revision() uint64 { return s.revision }
+
+func (s *state) Get(kind *Kind, key string) Object {
+	if found := s.find(kind, key); found != nil {
+		return found.object
+	}
+	return nil
+}
+
+func (s *state) find(kind *Kind, key string) *item {
+	found, _ := s.items.Get(&item{kind: kind, key: key})
+	return found
+}
+
+func (s *state) Scan(kind *Kind, prefix, from string) iter.Seq[Object] {
+	return func(yield func(Object) bool) {
+		s.items.AscendGreaterOrEqual(&item{kind: kind, key: max(prefix, from)}, func(next *item) bool {
+			return next.kind == kind && strings.HasPrefix(next.key, prefix) && yield(next.object)
+		})
+	}
+}
+
+// apply makes the next revision. An item without an object is a deletion.
+func (s *state) apply(next *item) Change {
+	s.revision++
+	return Change{Revision: s.revision, Kind: next.kind, Key: next.key, Before: s.set(next), After: next.object}
+}
+
+func (s *state) set(next *item) (before Object) {
+	var old *item
+	if next.object == nil {
+		old, _ = s.items.Delete(next)
+	} else {
+		old, _ = s.items.ReplaceOrInsert(next)
+	}
+	if old != nil {
+		before = old.object
+		for _, owner := range old.owners() {
+			s.owners.Delete(owner)
+		}
+	}
+	for _, owner := range next.owners() {
+		s.owners.ReplaceOrInsert(owner)
+	}
+	return before
+}

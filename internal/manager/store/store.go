@@ -1,0 +1,122 @@
+// Package store keeps Muster's records, and makes sure that nothing has two owners.
+//
+// A commit is one transaction on the backend: compare and swap the head, write the records, write a log entry.
+// Every manager follows the log into memory and reads from there. Transactions are functions that run one after another
+// on the state at the head, and run again if another manager got there first, so they are serializable across managers.
+package store
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/muster/muster/internal/manager/kv"
+)
+
+const (
+	backendTimeout = 10 * time.Second
+	// confirmEvery bounds how long a watch that hangs in silence can keep the state stale.
+	confirmEvery = 2 * time.Second
+)
+
+var (
+	// ErrClosed is returned once the store is closed.
+	ErrClosed = errors.New("the store is closed")
+	// ErrTooLarge refuses a transaction that does not fit one commit on the backend.
+	ErrTooLarge = errors.New("the write is too large for one transaction of the store")
+)
+
+// Options configure a Store.
+type Options struct {
+	Kinds []*Kind
+	// Key seals the Sealed kinds. It has KeySize bytes.
+	Key []byte
+	Log *slog.Logger
+}
+
+// Store is the records of one site. It is safe for concurrent use.
+type Store struct {
+	backend kv.Backend
+	codec   *codec
+	log     *slog.Logger
+
+	current  atomic.Pointer[Snapshot]
+	requests chan *request
+	// head belongs to the committing goroutine; headVersion is its version for the others.
+	head        head
+	headVersion atomic.Uint64
+
+	closed  <-chan struct{}
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Open returns once every record is loaded, so nothing is ever decided from a partial state.
+func Open(ctx context.Context, backend kv.Backend, options Options) (*Store, error) {
+	codec, err := newCodec(options.Kinds, options.Key)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{backend: backend, codec: codec, log: options.Log, requests: make(chan *request, 1024)}
+	if s.log == nil {
+		s.log = slog.New(slog.DiscardHandler)
+	}
+	if err := s.load(ctx); err != nil {
+		return nil, err
+	}
+	ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	s.closed = ctx.Done()
+	s.running.Go(func() { s.commitLoop(ctx) })
+	s.running.Go(func() { s.tail(ctx) })
+	return s, nil
+}
+
+// Close stops the store. It leaves the backend open.
+func (s *Store) Close() {
+	s.cancel()
+	s.running.Wait()
+}
+
+// Snapshot returns the newest state that this manager has seen. Another manager may be ahead of it.
+func (s *Store) Snapshot() *Snapshot { return s.current.Load() }
+
+// Sync returns a state that has every write acknowledged before the call, by any manager.
+func (s *Store) Sync(ctx context.Context) (*Snapshot, error) {
+	if err := s.Update(ctx, func(*Tx) error { return nil }); err != nil {
+		return nil, err
+	}
+	return s.Snapshot(), nil
+}
+
+// Update runs change as one transaction and returns once it is durable. If change returns an error, nothing is written,
+// and that verdict too was reached at a confirmed head. After any other error the write may or may not have happened.
+//
+// change may run more than once, and even after Update has given up. It holds up every other write,
+// so it must be quick, do no I/O, and not call the Store.
+func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
+	r := &request{ctx: ctx, change: change, done: make(chan error, 1)}
+	queue := s.requests
+	for {
+		select {
+		case queue <- r:
+			queue = nil
+		case err := <-r.done:
+			return err
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.closed:
+			return ErrClosed
+		}
+	}
+}
+
+func (s *Store) publish(next *Snapshot, at head) {
+	s.head = at
+	s.headVersion.Store(at.version)
+	if old := s.current.Swap(next); old != nil {
+		close(old.superseded)
+	}
+}

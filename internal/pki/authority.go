@@ -1,0 +1,116 @@
+package pki
+
+import (
+	"crypto"
+	"crypto/rand"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"fmt"
+	"net"
+	"time"
+)
+
+const (
+	// Backdate is how long before it is made a certificate is valid, for hosts whose clocks are behind.
+	Backdate = time.Hour
+	// Year is a common lifetime.
+	Year = 365 * 24 * time.Hour
+
+	authorityLifetime = 10 * Year
+)
+
+// Pair is a certificate and its private key.
+type Pair struct {
+	Certificate string `json:"certificate"`
+	Key         string `json:"key"`
+}
+
+// NewAuthority makes a self-signed authority.
+func NewAuthority(name string, now time.Time) Pair {
+	key := NewKey()
+	template := &x509.Certificate{
+		Subject:   pkix.Name{CommonName: name},
+		NotBefore: now.Add(-Backdate), NotAfter: now.Add(authorityLifetime),
+		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+		IsCA:     true, BasicConstraintsValid: true, MaxPathLenZero: true,
+	}
+	der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key.PrivateKey))
+	return Pair{Certificate: encode("CERTIFICATE", der), Key: key.PEM()}
+}
+
+// Authority signs certificates.
+type Authority struct {
+	Certificate *x509.Certificate
+	key         Key
+}
+
+// Authority parses the pair for signing.
+func (p Pair) Authority() (*Authority, error) {
+	certificate, err := ParseCertificate(p.Certificate)
+	if err != nil {
+		return nil, fmt.Errorf("an authority's certificate: %w", err)
+	}
+	key, err := ParseKey(p.Key)
+	if err != nil {
+		return nil, fmt.Errorf("the key of authority %s: %w", certificate.Subject.CommonName, err)
+	}
+	return &Authority{Certificate: certificate, key: key}, nil
+}
+
+// Pool returns a pool that trusts this authority alone.
+func (a *Authority) Pool() *x509.CertPool {
+	pool := x509.NewCertPool()
+	pool.AddCert(a.Certificate)
+	return pool
+}
+
+// Profile is what a certificate says.
+type Profile struct {
+	Name   string
+	Groups []string
+	// Client lets the holder authenticate as Name and Groups.
+	Client bool
+	// Serves are the DNS names and addresses that the holder may serve.
+	Serves   []string
+	Lifetime time.Duration
+}
+
+// Sign issues a certificate for a public key. It never outlasts the authority.
+func (a *Authority) Sign(public crypto.PublicKey, profile Profile, now time.Time) (string, error) {
+	template := &x509.Certificate{
+		Subject:   pkix.Name{CommonName: profile.Name, Organization: profile.Groups},
+		NotBefore: now.Add(-Backdate), NotAfter: now.Add(min(profile.Lifetime, a.Certificate.NotAfter.Sub(now))),
+		KeyUsage: x509.KeyUsageDigitalSignature, BasicConstraintsValid: true,
+	}
+	if profile.Client {
+		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
+	}
+	if len(profile.Serves) > 0 {
+		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+	}
+	for _, name := range profile.Serves {
+		if ip := net.ParseIP(name); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, name)
+		}
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, a.Certificate, public, a.key.PrivateKey)
+	if err != nil {
+		return "", fmt.Errorf("signing a certificate for %s: %w", profile.Name, err)
+	}
+	return encode("CERTIFICATE", der), nil
+}
+
+// Issue makes a key and signs it, for a holder in this process.
+func (a *Authority) Issue(profile Profile, now time.Time) (Pair, error) {
+	key := NewKey()
+	certificate, err := a.Sign(key.Public(), profile, now)
+	return Pair{Certificate: certificate, Key: key.PEM()}, err
+}
+
+// DueForRenewal reports whether two thirds of a certificate's life are over.
+func DueForRenewal(certificate *x509.Certificate, now time.Time) bool {
+	life := certificate.NotAfter.Sub(certificate.NotBefore.Add(Backdate))
+	return certificate.NotAfter.Sub(now) < life/3
+}
