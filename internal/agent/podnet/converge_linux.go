@@ -1,0 +1,86 @@
+package podnet
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"time"
+
+	"github.com/vishvananda/netlink"
+)
+
+// converge removes what is there and not wanted, then adds what is wanted and not there.
+func converge[T comparable](have, want []T, remove, add func(T) error) error {
+	var errs []error
+	for _, item := range without(have, want) {
+		if err := remove(item); err != nil {
+			errs = append(errs, fmt.Errorf("removing %v: %w", item, err))
+		}
+	}
+	for _, item := range without(want, have) {
+		if err := add(item); err != nil {
+			errs = append(errs, fmt.Errorf("adding %v: %w", item, err))
+		}
+	}
+	if len(errs) > 1 {
+		return fmt.Errorf("%w (and %d more)", errs[0], len(errs)-1)
+	}
+	return errors.Join(errs...)
+}
+
+// without returns, once each, the items that are not among others.
+func without[T comparable](items, others []T) (rest []T) {
+	seen := make(map[T]bool, len(others))
+	for _, other := range others {
+		seen[other] = true
+	}
+	for _, item := range items {
+		if !seen[item] {
+			seen[item] = true
+			rest = append(rest, item)
+		}
+	}
+	return rest
+}
+
+// dump repeats a listing that the kernel interrupted because a pod came or went meanwhile.
+func dump[T any](list func() ([]T, error)) (items []T, err error) {
+	for range 10 {
+		if items, err = list(); !errors.Is(err, netlink.ErrDumpInterrupted) {
+			break
+		}
+	}
+	return items, err
+}
+
+const toolTimeout = 30 * time.Second
+
+// tool is one run of a program of the host.
+type tool struct {
+	input string
+	env   []string
+}
+
+func (t tool) run(name string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), toolTimeout)
+	defer cancel()
+	var out, complaint bytes.Buffer
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Env = append(cmd.Environ(), t.env...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(t.input), &out, &complaint
+	if err := cmd.Run(); err != nil {
+		if complaint.Len() == 0 {
+			complaint = out
+		}
+		return "", fmt.Errorf("%s: %w: %.400s", name, err, strings.Join(strings.Fields(complaint.String()), " "))
+	}
+	return out.String(), nil
+}
+
+func installed(name string) bool {
+	_, err := exec.LookPath(name)
+	return err == nil
+}

@@ -1,0 +1,89 @@
+package podnet
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/muster/muster/internal/protocol"
+)
+
+// Where the container runtime finds the pod network, and where that keeps the pods' addresses.
+const (
+	ConfDir = "/etc/cni/net.d"
+	DataDir = "/var/lib/muster/agent/node/cni"
+)
+
+// VXLANPort is the UDP port of the tunnels between segments. It is not IANA's 4789, which a site's fabric may be using.
+const VXLANPort = 8472
+
+// What marks things in the kernel as Muster's.
+const (
+	bridgeName  = "muster0"
+	tunnelName  = "muster-vxlan"
+	tableName   = "muster"
+	networkName = "muster"
+
+	routeProtocol = 109
+	// podTable holds routes that apply to pods only. It is also the priority of the rule that selects it.
+	podTable = 7445
+)
+
+// directories are where the pod network has files.
+type directories struct {
+	conf, data string
+	// results is where the container runtime records each pod's attachment.
+	results string
+	plugins []string
+}
+
+var standard = directories{
+	conf: ConfDir, data: DataDir, results: "/var/lib/cni/results",
+	plugins: []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"},
+}
+
+// Apply makes the host's network match the plan. It writes nothing when nothing is amiss, so calling it
+// every few seconds is what repairs flushed routes and rules.
+func Apply(node *protocol.Node) error { return standard.apply(node) }
+
+func (d directories) apply(node *protocol.Node) error {
+	if node.Standby {
+		return nil
+	}
+	if len(node.Self.Addresses) == 0 || len(node.Network.PodCIDRs) == 0 {
+		return fmt.Errorf("the plan for %s lacks the host's address or the cluster's pod range", node.Self.Name)
+	}
+	uplink, err := linkWith(node.Self.Address())
+	if err != nil {
+		return err
+	}
+	l := newLayout(node)
+
+	// One part that cannot be repaired must not keep the others broken, so all are tried.
+	firewallErr := ensureFirewall(firewallOf(l, uplink.Attrs().Index))
+	dnsErr := ensureDNSAddress(node.Network.DNSAddress())
+	if node.Network.OwnCNI {
+		return errors.Join(firewallErr, dnsErr, ensureRoutes(l.serviceRoutes(links{uplink: uplink})))
+	}
+	return errors.Join(firewallErr, dnsErr, d.ensurePodNetwork(l, links{uplink: uplink}))
+}
+
+func (d directories) ensurePodNetwork(l layout, on links) (err error) {
+	if len(l.Self.PodCIDRs) == 0 {
+		return fmt.Errorf("the plan for %s has no block of pod addresses", l.Self.Name)
+	}
+	mtu := on.uplink.Attrs().MTU - l.tunnelOverhead()
+	if on.bridge, err = ensureBridge(l, mtu); err != nil {
+		return err
+	}
+	if on.tunnel, err = ensureTunnel(l, mtu); err != nil {
+		return err
+	}
+	return errors.Join(
+		ensureSettings(l),
+		ensureRoutes(l.routes(on)),
+		ensureRules(l.rules()),
+		d.writeConflist(l, mtu),
+		d.restoreHostPorts(),
+		l.unreachablePeers(),
+	)
+}
