@@ -1,0 +1,85 @@
+package balancer
+
+import (
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+
+	"github.com/muster/muster/internal/atomicfile"
+)
+
+// configFormat is the version of the file that this program writes, and the newest that it reads.
+const configFormat = 1
+
+// Config is the content of a balancer's file.
+type Config struct {
+	// Listen and each of Backends are a host and a port.
+	Listen   string   `json:"listen"`
+	Backends []string `json:"backends"`
+	// Prefer is the backend on the same host, if any. It gets all new connections while it is ready.
+	Prefer string `json:"prefer,omitempty"`
+	// AuthorityFile holds, as PEM, the authority that signed the backends' certificates.
+	AuthorityFile string `json:"authorityFile"`
+}
+
+type configFile struct {
+	Format int `json:"format"`
+	Config
+}
+
+// Write replaces the file at path, unless it already says the same. A running balancer follows it.
+func (c Config) Write(path string) error {
+	encoded, err := json.Marshal(configFile{configFormat, c})
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, append(encoded, '\n'), 0o644)
+}
+
+// settings are a Config and the content of its AuthorityFile.
+type settings struct {
+	Config
+	authority string
+}
+
+func load(path string) (settings, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return settings{}, err
+	}
+	var file configFile
+	if err := json.Unmarshal(content, &file); err != nil {
+		return settings{}, fmt.Errorf("%s is not a balancer's JSON configuration: %w", path, err)
+	}
+	if file.Format > configFormat {
+		return settings{}, fmt.Errorf("%s has format %d, and this Muster reads up to %d: upgrade it", path, file.Format, configFormat)
+	}
+	var faults []error
+	if _, _, err := net.SplitHostPort(file.Listen); err != nil {
+		faults = append(faults, fmt.Errorf("listen: %q is not HOST:PORT", file.Listen))
+	}
+	for i, address := range file.Backends {
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			faults = append(faults, fmt.Errorf("backends[%d]: %q is not HOST:PORT", i, address))
+		}
+	}
+	authority, err := os.ReadFile(file.AuthorityFile)
+	if err != nil {
+		faults = append(faults, fmt.Errorf("authorityFile: %w", err))
+	}
+	if err := errors.Join(faults...); err != nil {
+		return settings{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return settings{file.Config, string(authority)}, nil
+}
+
+func (s settings) roots() (*x509.CertPool, error) {
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM([]byte(s.authority)) {
+		return nil, fmt.Errorf("authorityFile: %s holds no PEM certificate", s.AuthorityFile)
+	}
+	return roots, nil
+}
