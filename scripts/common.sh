@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: what is pinned, where it is installed, and how to become root.
+
+kubernetes_version=v1.34.3
+release_dir=${MUSTER_RELEASE:-/usr/local/lib/muster/releases/$kubernetes_version}
+PATH=$PATH:/usr/sbin:/sbin
+export CGO_ENABLED=0
+
+say() { echo "$*" >&2; }
+
+fail() {
+	say "error: $*"
+	exit 1
+}
+
+# usage: as_root PURPOSE COMMAND [ARG...]
+as_root() {
+	if [ "$(id -u)" = 0 ]; then
+		"${@:2}"
+	elif command -v sudo >/dev/null; then
+		sudo -p "Password of %u, to $1: " "${@:2}"
+	else
+		fail "it takes root to $1, and sudo is not installed. Run this as root."
+	fi
+}
