@@ -93,3 +93,9 @@ func must[T any](value T, err error) T {
 	}
 	return value
 }
+
+// KeyFingerprint returns what Fingerprint does for any certificate of this key.
+func KeyFingerprint(public crypto.PublicKey) string {
+	der, _ := x509.MarshalPKIXPublicKey(public)
+	return Fingerprint(&x509.Certificate{RawSubjectPublicKeyInfo: der})
+}

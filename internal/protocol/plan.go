@@ -1,9 +1,6 @@
 package protocol
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"net/netip"
 
 	"github.com/muster/muster/api"
@@ -33,6 +30,8 @@ type Release struct {
 
 // Node is a host's part in a cluster.
 type Node struct {
+	// Digest names the rest of the content. Reports quote it, so that a manager knows which plan they are about.
+	Digest string `json:"digest"`
 	// Claim is the claim's UID.
 	Claim string `json:"claim"`
 	// Cluster is namespace/name.
@@ -88,8 +87,6 @@ type ControlPlane struct {
 	EncryptionKey     []byte `json:"encryptionKey"`
 	// ServingNames are the names and addresses that the API server's certificate must have.
 	ServingNames []string `json:"servingNames"`
-	// Formed is true once the cluster's API has answered. From then on an empty etcd may only join, never found.
-	Formed bool `json:"formed,omitempty"`
 }
 
 // Steward is what only the steward gets.
@@ -102,12 +99,23 @@ type Steward struct {
 type Manifest struct {
 	// Source is secret/key, for messages.
 	Source string `json:"source"`
-	YAML   string `json:"yaml"`
+	YAML   []byte `json:"yaml"`
 }
 
-// Digest names the plan's content. Reports quote it, so that a manager knows which plan they are about.
-func (n *Node) Digest() string {
-	encoded, _ := json.Marshal(n)
-	sum := sha256.Sum256(encoded)
-	return hex.EncodeToString(sum[:8])
+// Summary is short, and equal for two plans exactly when they order the same.
+func (p Plan) Summary() string {
+	summary := p.Address.String()
+	if p.Node != nil {
+		summary += " node " + p.Node.Digest
+	}
+	if p.Wipe != nil {
+		summary += " wipe " + p.Wipe.Claim
+	}
+	if p.Cache != nil {
+		summary += " cache " + p.Cache.Version
+		for _, file := range p.Cache.Files {
+			summary += file.Digest[max(0, len(file.Digest)-6):]
+		}
+	}
+	return summary
 }

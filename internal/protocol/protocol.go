@@ -11,6 +11,7 @@ import (
 // The routes that agents use. All but JoinPath need the host's certificate.
 const (
 	JoinPath         = api.ActionPrefix + "/agent/join"
+	EnrolledPath     = api.ActionPrefix + "/agent/enrolled"
 	StreamPath       = api.ActionPrefix + "/agent/stream"
 	CertificatesPath = api.ActionPrefix + "/agent/certificates"
 	FilesPath        = api.ActionPrefix + "/agent/files/"

@@ -32,8 +32,6 @@ type Allocation struct {
 	Members []Member `json:"members"`
 	// Steward is the host that does the cluster's inside work.
 	Steward string `json:"steward,omitempty"`
-	// Formed is set once the cluster's API has answered.
-	Formed bool `json:"formed,omitempty"`
 }
 
 // Range is one of a cluster's address ranges.

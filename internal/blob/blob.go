@@ -1,0 +1,101 @@
+// Package blob keeps release files on disk under their digests, on managers and on hosts.
+package blob
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"time"
+
+	"github.com/muster/muster/internal/atomicfile"
+)
+
+// MaxBytes bounds one file.
+const MaxBytes = 1 << 30
+
+// The ways in which Put and Verify refuse content.
+var (
+	ErrBadDigest = errors.New("a digest is sha256: followed by 64 hexadecimal digits")
+	ErrMismatch  = errors.New("the content does not match its digest")
+	ErrTooLarge  = errors.New("a release file may have at most 1 GiB")
+)
+
+var digestForm = regexp.MustCompile(`^sha256:([0-9a-f]{64})$`)
+
+// Dir is a directory of files. A file is there whole or not at all.
+type Dir string
+
+// Path returns where the file with this digest is, or would be.
+func (d Dir) Path(digest string) (string, error) {
+	parts := digestForm.FindStringSubmatch(digest)
+	if parts == nil {
+		return "", ErrBadDigest
+	}
+	return filepath.Join(string(d), parts[1]), nil
+}
+
+// Has reports whether the file is there, without reading it.
+func (d Dir) Has(digest string) bool {
+	path, err := d.Path(digest)
+	if err == nil {
+		_, err = os.Stat(path)
+	}
+	return err == nil
+}
+
+// Put keeps content as an executable file, if it matches the digest.
+func (d Dir) Put(digest string, content io.Reader) error {
+	path, err := d.Path(digest)
+	if err != nil {
+		return err
+	}
+	return atomicfile.WriteFrom(path, 0o755, func(w io.Writer) error { return copyVerified(w, content, digest) })
+}
+
+// Verify reads the file and checks it against its digest.
+func (d Dir) Verify(digest string) error {
+	path, err := d.Path(digest)
+	if err != nil {
+		return err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return copyVerified(io.Discard, file, digest)
+}
+
+func copyVerified(to io.Writer, from io.Reader, digest string) error {
+	hash := sha256.New()
+	size, err := io.CopyBuffer(io.MultiWriter(to, hash), io.LimitReader(from, MaxBytes+1), make([]byte, 256<<10))
+	switch got := "sha256:" + hex.EncodeToString(hash.Sum(nil)); {
+	case err != nil:
+		return err
+	case size > MaxBytes:
+		return ErrTooLarge
+	case got != digest:
+		return fmt.Errorf("%w: wanted %s, got %s", ErrMismatch, digest, got)
+	}
+	return nil
+}
+
+// Prune removes every file, partial ones too, that is not wanted and has not been written for so long.
+func (d Dir) Prune(wanted map[string]bool, age time.Duration) error {
+	entries, err := os.ReadDir(string(d))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		if info, gone := entry.Info(); gone == nil && !wanted["sha256:"+entry.Name()] && (age == 0 || time.Since(info.ModTime()) >= age) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(string(d), entry.Name())))
+		}
+	}
+	return err
+}

@@ -1,0 +1,68 @@
+package auth
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"net/http"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/pki"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// CreateToken makes a join token. With a host's name, it enrols only that host, and only once.
+func (s *Site) CreateToken(ctx context.Context, host string, ttl time.Duration) (api.Token, error) {
+	token := protocol.Token{
+		ID: strings.ToLower(rand.Text()[:8]), Secret: strings.ToLower(rand.Text()[:26]), Authority: pki.Fingerprint(s.authority.Certificate),
+	}
+	// The store keeps whole seconds; rounding up keeps a short-lived token from being born expired.
+	expires := metav1.NewTime(time.Now().Add(ttl + time.Second).Truncate(time.Second))
+	err := s.records.Update(ctx, func(tx *store.Tx) error {
+		return record.Tokens.Put(tx, &record.Token{
+			ObjectMeta: metav1.ObjectMeta{Name: token.ID}, SecretHash: hashSecret(token.Secret), Expires: expires, Host: host,
+		})
+	})
+	return api.Token{Token: token.Text(), Expires: expires}, err
+}
+
+// SpendToken checks a token in the transaction that enrols a host with a key, and reports whether it was bound to that host.
+func SpendToken(tx *store.Tx, text, host, key string, now time.Time) (bound bool, err error) {
+	refuse := func(why string) (bool, error) {
+		return false, route.Errorf(http.StatusUnauthorized, "the join token %s; make another with `muster token create`", why)
+	}
+	token, err := protocol.ParseToken(text)
+	if err != nil {
+		return refuse("is malformed")
+	}
+	stored := record.Tokens.Get(tx, token.ID)
+	switch {
+	case stored == nil || subtle.ConstantTimeCompare([]byte(stored.SecretHash), []byte(hashSecret(token.Secret))) != 1:
+		return refuse("is unknown or has expired")
+	case now.After(stored.Expires.Time):
+		return refuse("has expired")
+	case stored.Host == "":
+		return false, nil
+	case stored.Host != host:
+		return refuse("is for host " + stored.Host + ", not " + host)
+	case stored.UsedBy != "" && stored.UsedBy != key:
+		return refuse("has been used")
+	}
+	spent := *stored
+	spent.UsedBy = key
+	return true, record.Tokens.Put(tx, &spent)
+}
+
+func hashSecret(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}

@@ -1,0 +1,67 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/pki"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// Certificate says which authority signs one of a member's identities, and what goes into the certificate.
+// ok is false for an identity that the member has no right to.
+func (c *Cluster) Certificate(member record.Member, identity protocol.Identity) (authority pki.Pair, profile pki.Profile, ok bool) {
+	if c.cluster == nil || c.authorities == nil || !member.IsNode() || !slices.Contains(protocol.Identities(member.IsControlPlane()), identity) {
+		return authority, profile, false
+	}
+	client := func(name string, groups ...string) pki.Profile {
+		return pki.Profile{Name: name, Groups: groups, Client: true}
+	}
+	authority = c.authorities.Cluster
+	switch identity {
+	case protocol.Kubelet:
+		profile = client("system:node:"+member.Host, "system:nodes")
+	case protocol.KubeletServing:
+		// Addresses only: a worker whose Host is named "kubernetes" must not be able to pass for the API server.
+		profile = pki.Profile{Name: "system:node:" + member.Host, Serves: addressesOf(member)}
+	case protocol.KubeProxy:
+		profile = client("system:kube-proxy")
+	case protocol.DNS:
+		profile = client("muster:dns:"+member.Host, protocol.DNSGroup)
+	case protocol.Etcd:
+		authority, profile = c.authorities.Etcd, pki.Profile{Name: member.Host, Client: true, Serves: localNames(member)}
+	case protocol.APIServer:
+		profile = pki.Profile{Name: "kube-apiserver", Serves: c.servingNames(member)}
+	case protocol.APIServerEtcdClient:
+		authority, profile = c.authorities.Etcd, client("kube-apiserver")
+	case protocol.APIServerKubeletClient:
+		profile = client("kube-apiserver-kubelet-client", protocol.KubeletClientGroup)
+	case protocol.FrontProxyClient:
+		authority, profile = c.authorities.FrontProxy, client(protocol.FrontProxyName)
+	case protocol.ControllerManager:
+		profile = client("system:kube-controller-manager")
+	case protocol.Scheduler:
+		profile = client("system:kube-scheduler")
+	case protocol.ControllerManagerServing, protocol.SchedulerServing:
+		profile = pki.Profile{Name: string(identity), Serves: localNames(member)}
+	case protocol.StewardClient:
+		// The steward makes the first role bindings, so it cannot depend on one. Its host holds the cluster's etcd anyway.
+		profile = client("muster:steward:"+member.Host, "system:masters")
+	default:
+		return authority, profile, false
+	}
+	profile.Lifetime = pki.Year
+	return authority, profile, true
+}
+
+func localNames(member record.Member) []string {
+	return append([]string{"localhost", "127.0.0.1", "::1", member.Host}, addressesOf(member)...)
+}
+
+func addressesOf(member record.Member) []string {
+	var addresses []string
+	for _, address := range member.Addresses {
+		addresses = append(addresses, address.Addr().String())
+	}
+	return addresses
+}

@@ -1,0 +1,46 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// Manifests returns the YAML that spec.manifests names. Later ones may depend on earlier ones,
+// so it stops at the first that is missing, and the error says which.
+func Manifests(view store.View, cluster *api.Cluster) ([]protocol.Manifest, error) {
+	var manifests []protocol.Manifest
+	for i, wanted := range cluster.Spec.Manifests {
+		secret := record.Secrets.Get(view, store.Key(cluster.Namespace, wanted.Secret))
+		if secret == nil {
+			return manifests, fmt.Errorf("spec.manifests[%d] names Secret %q, which is not in namespace %q. Create it", i, wanted.Secret, cluster.Namespace)
+		}
+		keys := slices.Sorted(maps.Keys(secret.Data))
+		if wanted.Key != "" {
+			if !slices.Contains(keys, wanted.Key) {
+				return manifests, fmt.Errorf("spec.manifests[%d] names key %q, but Secret %q has only %q. Correct one of them", i, wanted.Key, wanted.Secret, keys)
+			}
+			keys = []string{wanted.Key}
+		}
+		for _, key := range keys {
+			manifests = append(manifests, protocol.Manifest{Source: wanted.Secret + "/" + key, YAML: secret.Data[key]})
+		}
+	}
+	return manifests, nil
+}
+
+// UsersOfSecret returns the clusters whose plans are made from a Secret.
+func UsersOfSecret(view store.View, secret store.Object) []*api.Cluster {
+	var users []*api.Cluster
+	for cluster := range record.Clusters.Prefix(view, secret.GetNamespace()+"/") {
+		if slices.ContainsFunc(cluster.Spec.Manifests, func(m api.Manifest) bool { return m.Secret == secret.GetName() }) {
+			users = append(users, cluster)
+		}
+	}
+	return users
+}

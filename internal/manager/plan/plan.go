@@ -1,0 +1,139 @@
+// Package plan works out each host's plan from the records. It does no I/O, so every manager arrives at the same plan.
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"net/netip"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// ForHost returns one host's plan. For many hosts of one cluster, ForCluster is cheaper.
+func ForHost(view store.View, name string) protocol.Plan {
+	if allocation, member := record.HolderOf(view, name); allocation != nil {
+		return ForCluster(view, allocation).Plan(*member)
+	}
+	plan := protocol.Plan{Address: wantedAddress(view, name)}
+	host, newest := record.Hosts.Get(view, name), record.NewestRelease(view)
+	if host != nil && newest != nil && host.Status.Phase == api.HostAvailable {
+		if release := filesFor(newest, host.Status.Facts.Architecture, true); len(release.Files) > 0 {
+			plan.Cache = &release
+		}
+	}
+	return plan
+}
+
+func wantedAddress(view store.View, name string) (address netip.Addr) {
+	if host := record.Hosts.Get(view, name); host != nil {
+		address, _ = netip.ParseAddr(host.Spec.Address)
+	}
+	return address
+}
+
+// Cluster holds what the plans of one cluster's hosts share.
+type Cluster struct {
+	view        store.View
+	allocation  *record.Allocation
+	cluster     *api.Cluster
+	release     *api.Release
+	authorities *record.ClusterAuthorities
+	peers       []protocol.Peer
+	peersDigest string
+}
+
+// ForCluster prepares the plans of an allocation's members.
+func ForCluster(view store.View, allocation *record.Allocation) *Cluster {
+	c := &Cluster{
+		view: view, allocation: allocation, cluster: record.ClusterOf(view, allocation),
+		release: record.Releases.Get(view, allocation.Version), authorities: record.Authorities.Get(view, allocation.Name),
+	}
+	for _, member := range allocation.Members {
+		if member.IsNode() {
+			c.peers = append(c.peers, peerOf(member))
+		}
+	}
+	c.peersDigest = digestOf(c.peers)
+	return c
+}
+
+// Plan returns a member's plan. If a record that it needs is missing, the plan orders nothing.
+func (c *Cluster) Plan(member record.Member) protocol.Plan {
+	plan := protocol.Plan{Address: member.Addresses[0].Addr()}
+	switch {
+	case member.Stage == record.Wiping:
+		plan.Wipe = &protocol.Wipe{Claim: member.Claim}
+	case c.cluster != nil && c.release != nil && c.authorities != nil:
+		plan.Node = c.node(member)
+	}
+	return plan
+}
+
+func (c *Cluster) node(member record.Member) *protocol.Node {
+	node := &protocol.Node{
+		Claim: member.Claim, Cluster: c.allocation.Cluster, ClusterUID: c.allocation.Name, Standby: member.Standby, Self: peerOf(member),
+		Release: filesFor(c.release, member.Architecture, member.Group == api.ControlPlaneGroup),
+	}
+	if member.Standby {
+		node.Digest = digestOf(node)
+		return node
+	}
+	network := c.cluster.Spec.Network
+	node.Authority = c.authorities.Cluster.Certificate
+	node.Network = protocol.Network{
+		PodCIDRs: record.Prefixes(c.allocation.Pods), ServiceCIDRs: record.Prefixes(c.allocation.Services),
+		APIPort: uint16(network.APIPort()), OwnCNI: network.CNI == api.ProviderNone, OwnProxy: network.KubeProxy == api.ProviderNone,
+	}
+	if member.IsControlPlane() {
+		node.ControlPlane = &protocol.ControlPlane{
+			EtcdAuthority: c.authorities.Etcd.Certificate, FrontProxyAuthority: c.authorities.FrontProxy.Certificate,
+			ServiceAccountKey: c.authorities.ServiceAccountKey, EncryptionKey: c.authorities.EncryptionKey,
+			ServingNames: c.servingNames(member),
+		}
+		if member.Host == c.allocation.Steward {
+			manifests, _ := Manifests(c.view, c.cluster)
+			node.Steward = &protocol.Steward{Manifests: manifests}
+		}
+	}
+	// The peers are hashed once for the cluster; hashing them for each host would be quadratic.
+	node.Digest = c.peersDigest
+	node.Digest, node.Peers = digestOf(node), c.peers
+	return node
+}
+
+func (c *Cluster) servingNames(member record.Member) []string {
+	names := []string{
+		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
+		c.allocation.Services[0].Prefix.Addr().Next().String(),
+	}
+	return slices.Concat(names, localNames(member), c.cluster.Spec.Network.Endpoint.ExtraSANs)
+}
+
+func peerOf(member record.Member) protocol.Peer {
+	return protocol.Peer{
+		Name: member.Host, Group: member.Group, Addresses: member.Addresses, PodCIDRs: member.PodCIDRs, Leaving: member.Stage == record.Draining,
+	}
+}
+
+var controlPlanePrograms = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+
+func filesFor(release *api.Release, architecture string, controlPlane bool) protocol.Release {
+	picked := protocol.Release{Version: release.Name}
+	for _, file := range release.Spec.Files {
+		if file.Architecture == architecture && (controlPlane || !slices.Contains(controlPlanePrograms, file.Name)) {
+			picked.Files = append(picked.Files, file)
+		}
+	}
+	return picked
+}
+
+func digestOf[T any](value T) string {
+	encoded, _ := json.Marshal(value)
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:8])
+}
