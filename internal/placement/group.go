@@ -1,0 +1,103 @@
+package placement
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster/muster/api"
+)
+
+// group is one group's demands, and the held hosts that it keeps.
+type group struct {
+	name            string
+	active, total   int
+	selector        labels.Selector // nil matches every host
+	milliCPU        int64
+	memory          int64
+	architectures   []string
+	spreadKey       string // empty without a spread
+	mostInOneDomain int
+	kept            []member
+}
+
+func newGroups(request *Request, site *site) ([]*group, error) {
+	groups := make([]*group, len(request.Groups))
+	wanted := 0
+	for i := range request.Groups {
+		g, err := newGroup(&request.Groups[i], request.Architectures)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(groups[:i], func(other *group) bool { return other.name == g.name }) {
+			return nil, fmt.Errorf("has two groups named %q. Rename one", g.name)
+		}
+		for _, a := range request.Held {
+			if a.Group == g.name {
+				g.kept = append(g.kept, g.newMember(a.Host, site.find(a.Host), a.Standby))
+			}
+		}
+		g.releaseExcess()
+		groups[i] = g
+		wanted += g.total
+	}
+	if wanted > api.MaxClusterHosts {
+		return nil, fmt.Errorf("asks for %d hosts, and a cluster holds at most %d. Lower its counts", wanted, api.MaxClusterHosts)
+	}
+	return groups, nil
+}
+
+func newGroup(spec *api.WorkerGroup, architectures []string) (*group, error) {
+	if spec.Count < 0 || spec.Standby < 0 {
+		return nil, fmt.Errorf("has a negative count in group %q. Use 0 or more", spec.Name)
+	}
+	g := &group{
+		name:          spec.Name,
+		active:        int(spec.Count),
+		total:         int(spec.Count) + int(spec.Standby),
+		milliCPU:      spec.Minimum.CPU.MilliValue(),
+		memory:        spec.Minimum.Memory.Value(),
+		architectures: architectures,
+	}
+	g.mostInOneDomain = g.total
+	if spec.Spread != nil && spec.Spread.Key != "" {
+		g.spreadKey = spec.Spread.Key
+		if spec.Spread.Max > 0 {
+			g.mostInOneDomain = int(spec.Spread.Max)
+		}
+	}
+	if spec.Selector != nil {
+		var err error
+		if g.selector, err = metav1.LabelSelectorAsSelector(spec.Selector); err != nil {
+			return nil, fmt.Errorf("has a bad selector in group %q: %w. Correct it", spec.Name, err)
+		}
+	}
+	return g, nil
+}
+
+// need is the number of hosts that the group must claim.
+func (g *group) need() int { return g.total - len(g.kept) }
+
+// match judges the host's own properties, whoever holds it. A group without a spread has one domain, "".
+func (g *group) match(h *api.Host) (domain string, v verdict) {
+	facts := &h.Status.Facts
+	switch {
+	case g.selector != nil && !g.selector.Matches(labels.Set(h.Labels)):
+		return "", mismatched
+	case g.architectures != nil && facts.Architecture != "" && !slices.Contains(g.architectures, facts.Architecture):
+		return "", wrongArchitecture
+	case g.milliCPU > 0 && facts.CPU.MilliValue() < g.milliCPU:
+		return "", shortOfCPU
+	case g.memory > 0 && facts.Memory.Value() < g.memory:
+		return "", shortOfMemory
+	case g.spreadKey == "":
+		return "", fits
+	}
+	domain, labelled := h.Labels[g.spreadKey]
+	if !labelled {
+		return "", noSpreadLabel
+	}
+	return domain, fits
+}

@@ -1,0 +1,154 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/muster/muster/api"
+)
+
+// member is a host inside a group.
+type member struct {
+	name    string
+	standby bool
+	// fresh is true for a host that this request claims.
+	fresh bool
+	// silent is true for a host that is gone or whose agent does not answer.
+	silent bool
+	// stray is true for a host that no longer matches its group.
+	stray  bool
+	domain domain
+}
+
+// domain is a value of a group's spread label. A held host may have lost the label, and is then in none.
+type domain struct {
+	value string
+	known bool
+}
+
+func (g *group) newMember(name string, h *api.Host, standby bool) member {
+	m := member{name: name, standby: standby, silent: true, stray: true, domain: domain{known: g.spreadKey == ""}}
+	if h == nil {
+		return m
+	}
+	_, v := g.match(h)
+	m.silent, m.stray = !connected(h), v != fits
+	if g.spreadKey != "" {
+		m.domain.value, m.domain.known = h.Labels[g.spreadKey]
+	}
+	return m
+}
+
+// crowding counts a group's members in each domain.
+type crowding struct{ all, active map[domain]int }
+
+func crowdingOf(members []member) crowding {
+	c := crowding{all: map[domain]int{}, active: map[domain]int{}}
+	for _, m := range members {
+		c.all[m.domain]++
+		if !m.standby {
+			c.active[m.domain]++
+		}
+	}
+	return c
+}
+
+// releaseExcess drops held hosts until the group is no larger than wanted. It takes them from the role
+// that has too many, so that a smaller count never turns a running node into a standby.
+func (g *group) releaseExcess() {
+	for len(g.kept) > g.total {
+		standby := countActive(g.kept) <= g.active
+		i := pick(g.kept, standby, crowdingOf(g.kept).leavesFirst)
+		g.kept = slices.Delete(g.kept, i, i+1)
+	}
+}
+
+// leavesFirst puts silent hosts before all others: keeping one in place of a live host could cost etcd its quorum.
+func (c crowding) leavesFirst(a, b member) int {
+	return cmp.Or(
+		trueFirst(a.silent, b.silent),
+		trueFirst(!a.domain.known, !b.domain.known),
+		cmp.Compare(c.inRoleOf(b), c.inRoleOf(a)),
+		cmp.Compare(c.all[b.domain], c.all[a.domain]),
+		trueFirst(a.stray, b.stray),
+		cmp.Compare(b.name, a.name),
+	)
+}
+
+// inRoleOf counts those whose spread matters most when m leaves: for an active host, the active ones.
+func (c crowding) inRoleOf(m member) int {
+	if m.standby {
+		return c.all[m.domain]
+	}
+	return c.active[m.domain]
+}
+
+func (c crowding) startsFirst(a, b member) int {
+	return cmp.Or(
+		trueFirst(!a.silent || a.fresh, !b.silent || b.fresh),
+		trueFirst(!a.fresh, !b.fresh),
+		cmp.Compare(c.active[a.domain], c.active[b.domain]),
+		trueFirst(!a.silent, !b.silent),
+		trueFirst(!a.stray, !b.stray),
+		cmp.Compare(a.name, b.name),
+	)
+}
+
+// membership adds the fresh hosts to those kept, and gives each its role.
+func (g *group) membership(fresh []*api.Host) []Assignment {
+	members := slices.Clone(g.kept)
+	for _, h := range fresh {
+		m := g.newMember(h.Name, h, true)
+		m.fresh = true
+		members = append(members, m)
+	}
+	crowding := crowdingOf(members)
+	for active := countActive(members); active > g.active; active-- {
+		m := &members[pick(members, false, crowding.leavesFirst)]
+		m.standby = true
+		crowding.active[m.domain]--
+	}
+	for active := countActive(members); active < min(g.active, len(members)); active++ {
+		m := &members[pick(members, true, crowding.startsFirst)]
+		m.standby = false
+		crowding.active[m.domain]++
+	}
+	slices.SortFunc(members, func(a, b member) int {
+		return cmp.Or(trueFirst(!a.standby, !b.standby), cmp.Compare(a.name, b.name))
+	})
+	assignments := make([]Assignment, len(members))
+	for i, m := range members {
+		assignments[i] = Assignment{Host: m.name, Group: g.name, Standby: m.standby}
+	}
+	return assignments
+}
+
+// pick returns the index of the first member of a role in the given order. There must be one.
+func pick(members []member, standby bool, order func(a, b member) int) int {
+	best := -1
+	for i, m := range members {
+		if m.standby == standby && (best < 0 || order(m, members[best]) < 0) {
+			best = i
+		}
+	}
+	return best
+}
+
+func countActive(members []member) (n int) {
+	for _, m := range members {
+		if !m.standby {
+			n++
+		}
+	}
+	return n
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}

@@ -1,0 +1,91 @@
+// Package placement decides which hosts a cluster gets. It does no I/O: a snapshot goes in, and a
+// membership or a refusal comes out.
+//
+// All groups are solved together as a minimum-cost flow, so a placement is found whenever one exists.
+// Among those that exist it prefers, in this order: an even control plane, even workers, hosts that are
+// switched on, common hosts over scarce ones, and earlier names.
+package placement
+
+import (
+	"fmt"
+
+	"github.com/muster/muster/api"
+)
+
+// Request is a cluster's wishes and a snapshot of the site.
+type Request struct {
+	// Cluster is namespace/name.
+	Cluster string
+	Groups  []api.WorkerGroup
+	// Held is what the cluster holds now. These hosts stay even if they no longer match their group.
+	Held []Assignment
+	// Architectures are those of the Release; nil means any.
+	Architectures []string
+	// Hosts is the whole site in name order. Place does not change it.
+	Hosts []*api.Host
+	// Taken is the authority on whether any cluster holds a host, as status may lag. Nil trusts status.
+	Taken func(host string) (phase api.HostPhase, taken bool)
+	// Explain fills in Result.Rejected, which costs a string for each host and group.
+	Explain bool
+}
+
+// Assignment is a host's place in a cluster.
+type Assignment struct {
+	Host    string
+	Group   string
+	Standby bool
+}
+
+// Rejection says why a group cannot have a host.
+type Rejection struct {
+	Host   string `json:"host"`
+	Group  string `json:"group"`
+	Reason string `json:"reason"`
+}
+
+// Result is a membership or a refusal.
+type Result struct {
+	Feasible bool
+	// Assignments is the complete wanted membership by group, active hosts first, then by name. Held
+	// hosts that it lacks are to be released. When not Feasible it claims nothing: it is Held after
+	// the releases and promotions that the request implies.
+	Assignments []Assignment
+	// Rejected is filled in only for Request.Explain.
+	Rejected []Rejection
+	// Message is the refusal. It counts every host once and ends with a next step.
+	Message string
+	// AfterWipes is true when the request will be feasible once the hosts now Wiping are Available.
+	AfterWipes bool
+}
+
+// Place works out the cluster's membership.
+func Place(request Request) Result {
+	site := newSite(&request)
+	groups, err := newGroups(&request, site)
+	if err != nil {
+		return Result{Assignments: request.Held, Message: fmt.Sprintf("cluster %q %v.", shortName(request.Cluster), err)}
+	}
+	chosen, feasible := solve(groups, site, false)
+	result := Result{Feasible: feasible}
+	for i, g := range groups {
+		var fresh []*api.Host
+		if feasible {
+			fresh = chosen[i]
+		}
+		result.Assignments = append(result.Assignments, g.membership(fresh)...)
+	}
+	if feasible && !request.Explain {
+		return result
+	}
+	audit := newAudit(groups, site, chosen)
+	if request.Explain {
+		result.Rejected = audit.rejections()
+	}
+	if !feasible {
+		if site.anyWiping() {
+			_, result.AfterWipes = solve(groups, site, true)
+		}
+		result.Message = audit.refusal(request.Cluster, result.AfterWipes)
+	}
+	return result
+}

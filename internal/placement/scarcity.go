@@ -1,0 +1,82 @@
+package placement
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/muster/muster/api"
+)
+
+type label struct{ key, value string }
+
+// scarcities scores each free host by how much a later request could miss it: the information, in
+// quarter bits, in its labels, architecture and size. A label that every host has adds nothing, and one
+// that is different on every host, such as a serial number, adds the same to all. The ignored keys are
+// those that the request spreads over.
+func scarcities(free []*api.Host, ignored []string) []int32 {
+	var (
+		ids      = map[label]int32{}
+		counts   []int
+		traits   = make([]int32, 0, 4*len(free))
+		ends     = make([]int, len(free))
+		cpus     = make([]int64, len(free))
+		memories = make([]int64, len(free))
+	)
+	note := func(l label) {
+		id, seen := ids[l]
+		if !seen {
+			id = int32(len(counts))
+			ids[l] = id
+			counts = append(counts, 0)
+		}
+		counts[id]++
+		traits = append(traits, id)
+	}
+	for i, h := range free {
+		for key, value := range h.Labels {
+			if !slices.Contains(ignored, key) {
+				note(label{key, value})
+			}
+		}
+		note(label{value: h.Status.Facts.Architecture})
+		ends[i] = len(traits)
+		// Machines of one model report sizes a few megabytes apart.
+		cpus[i], memories[i] = h.Status.Facts.CPU.Value(), (h.Status.Facts.Memory.Value()+1<<29)>>30
+	}
+
+	weights := make([]int32, len(counts))
+	for id, count := range counts {
+		weights[id] = information(count, len(free))
+	}
+	cpuWeights, memoryWeights := sizeWeights(cpus), sizeWeights(memories)
+	scores := make([]int32, len(free))
+	start := 0
+	for i, end := range ends {
+		scores[i] = cpuWeights[cpus[i]] + memoryWeights[memories[i]]
+		for _, id := range traits[start:end] {
+			scores[i] += weights[id]
+		}
+		start = end
+	}
+	return scores
+}
+
+// sizeWeights scores each size by how few hosts are at least as large: nobody asks for a small host.
+func sizeWeights(sizes []int64) map[int64]int32 {
+	weights := map[int64]int32{}
+	for _, size := range sizes {
+		weights[size]++
+	}
+	atLeast := len(sizes)
+	for _, size := range slices.Sorted(maps.Keys(weights)) {
+		count := int(weights[size])
+		weights[size] = information(atLeast, len(sizes))
+		atLeast -= count
+	}
+	return weights
+}
+
+func information(count, total int) int32 {
+	return int32(math.Round(4 * math.Log2(float64(total)/float64(count))))
+}

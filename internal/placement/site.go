@@ -1,0 +1,127 @@
+package placement
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+)
+
+// verdict is the one reason that a group cannot have a host. A refusal lists them in this order.
+type verdict uint8
+
+const (
+	fits verdict = iota
+	claimed
+	otherGroup
+	mismatched
+	shortOfCPU
+	shortOfMemory
+	wrongArchitecture
+	domainFull
+	noSpreadLabel
+	wiping
+	quarantined
+	deleting
+	cordoned
+	notEnrolled
+	noAddress
+	failedCheck
+	badCredentials
+	silent
+	verdictCount
+)
+
+// site answers what is true of a host whichever group asks.
+type site struct {
+	*Request
+	held map[string]bool
+}
+
+func newSite(request *Request) *site {
+	s := &site{Request: request, held: make(map[string]bool, len(request.Held))}
+	for _, a := range request.Held {
+		s.held[a.Host] = true
+	}
+	return s
+}
+
+// find returns nil for a host that the site lacks.
+func (s *site) find(name string) *api.Host {
+	i, found := slices.BinarySearchFunc(s.Hosts, name, func(h *api.Host, name string) int { return strings.Compare(h.Name, name) })
+	if !found {
+		return nil
+	}
+	return s.Hosts[i]
+}
+
+func (s *site) phase(h *api.Host) api.HostPhase {
+	if s.held[h.Name] {
+		return api.HostClaimed
+	}
+	if s.Taken == nil {
+		return h.Status.Phase
+	}
+	phase, taken := s.Taken(h.Name)
+	switch {
+	case taken && (phase == api.HostWiping || phase == api.HostQuarantined):
+		return phase
+	case taken:
+		return api.HostClaimed
+	case h.Status.Phase == api.HostPending || h.Status.Phase == "":
+		return api.HostPending
+	}
+	return api.HostAvailable
+}
+
+func (s *site) anyWiping() bool {
+	return slices.ContainsFunc(s.Hosts, func(h *api.Host) bool { return s.phase(h) == api.HostWiping })
+}
+
+// availability returns fits for a free host. With wiped, a host that is Wiping is judged as if it had finished.
+func (s *site) availability(h *api.Host, wiped bool) verdict {
+	phase := s.phase(h)
+	switch {
+	case phase == api.HostClaimed:
+		return claimed
+	case phase == api.HostQuarantined:
+		return quarantined
+	case phase == api.HostWiping && !wiped:
+		return wiping
+	case h.DeletionTimestamp != nil:
+		return deleting
+	case h.Spec.Unschedulable:
+		return cordoned
+	case phase != api.HostAvailable && phase != api.HostWiping:
+		return notEnrolled
+	case h.Status.Address == "":
+		return noAddress
+	case condition(h, api.HostChecksPassed).Status == metav1.ConditionFalse:
+		return failedCheck
+	}
+	bmc := condition(h, api.HostBMCReady)
+	switch {
+	case bmc.Status == metav1.ConditionFalse && bmc.Reason == api.ReasonBadCredentials:
+		return badCredentials
+	case connected(h), h.Spec.BMC != nil && bmc.Status == metav1.ConditionTrue && h.Status.Power == api.PowerOff:
+		return fits
+	}
+	return silent
+}
+
+func connected(h *api.Host) bool {
+	return condition(h, api.HostConnected).Status == metav1.ConditionTrue
+}
+
+var absent metav1.Condition
+
+func condition(h *api.Host, conditionType string) *metav1.Condition {
+	for i := range h.Status.Conditions {
+		if c := &h.Status.Conditions[i]; c.Type == conditionType {
+			return c
+		}
+	}
+	return &absent
+}
