@@ -1,7 +1,9 @@
 package record
 
 import (
+	"iter"
 	"net/netip"
+	"slices"
 
 	"go4.org/netipx"
 
@@ -17,12 +19,8 @@ const (
 func allocationClaims(object store.Object) []store.Claim {
 	allocation := object.(*Allocation)
 	var claims []store.Claim
-	for _, ranges := range [][]Range{allocation.Pods, allocation.Services} {
-		for _, r := range ranges {
-			if !r.Private {
-				claims = append(claims, prefixClaim(addressSpace, r.Prefix))
-			}
-		}
+	for _, prefix := range allocation.SiteWide() {
+		claims = append(claims, prefixClaim(addressSpace, prefix))
 	}
 	blockSpace := "blocks/" + allocation.Name
 	for _, member := range allocation.Members {
@@ -32,6 +30,26 @@ func allocationClaims(object store.Object) []store.Claim {
 		}
 	}
 	return claims
+}
+
+// SiteWide returns the ranges that no other cluster may overlap.
+// A Service range inside the cluster's own pod range is held as part of that.
+func (a *Allocation) SiteWide() []netip.Prefix {
+	var prefixes []netip.Prefix
+	for _, pods := range a.Pods {
+		if !pods.Private {
+			prefixes = append(prefixes, pods.Prefix)
+		}
+	}
+	for _, services := range a.Services {
+		surrounds := func(pods netip.Prefix) bool {
+			return pods.Bits() < services.Prefix.Bits() && pods.Overlaps(services.Prefix)
+		}
+		if !services.Private && !slices.ContainsFunc(prefixes, surrounds) {
+			prefixes = append(prefixes, services.Prefix)
+		}
+	}
+	return prefixes
 }
 
 func hostClaim(name string) store.Claim {
@@ -51,6 +69,23 @@ func rangeClaim(space string, r netipx.IPRange) store.Claim {
 // sortable encodes an address so that strings compare as addresses do, with the families apart.
 func sortable(address netip.Addr) string {
 	return string(append([]byte{byte(address.BitLen())}, address.AsSlice()...))
+}
+
+// fromSortable undoes sortable, and ignores what follows the address.
+func fromSortable(key string) netip.Addr {
+	address, _ := netip.AddrFromSlice([]byte(key[1 : 1+key[0]/8]))
+	return address
+}
+
+// HeldAddresses yields, in address order, the stretches that clusters hold site-wide and that overlap within.
+func HeldAddresses(view store.View, within netipx.IPRange) iter.Seq[netipx.IPRange] {
+	return func(yield func(netipx.IPRange) bool) {
+		for owner := range view.Owners(rangeClaim(addressSpace, within)) {
+			if !yield(netipx.IPRangeFrom(fromSortable(owner.First), fromSortable(owner.Last))) {
+				return
+			}
+		}
+	}
 }
 
 // HeldRange is a site-wide range and the allocation that holds it.

@@ -1,0 +1,133 @@
+package addressing
+
+import (
+	"fmt"
+	"net/netip"
+
+	"go4.org/netipx"
+
+	"github.com/muster/muster/internal/ipam"
+	"github.com/muster/muster/internal/manager/record"
+)
+
+// checkMembers refuses hosts that could not work in the cluster's ranges. Members on their way out do not count.
+func (r *request) checkMembers() {
+	for i, pods := range r.draft.Pods {
+		family := ipam.FamilyOf(pods.Prefix.Addr())
+		if lacking := r.membersWithout(family); len(lacking) > 0 {
+			r.refuse("host %s has no %s address, which the pod range %s needs. "+
+				"Give the host one, select other hosts, or make the cluster with %s of the other family only",
+				Some(lacking), family, pods.Prefix, forPods.field)
+		}
+		r.checkNoMemberIn(forPods, pods)
+		r.checkNoMemberIn(forServices, r.draft.Services[i])
+	}
+}
+
+func (r *request) membersWithout(family ipam.Family) []string {
+	var lacking []string
+	for _, member := range r.draft.Members {
+		if member.Stage == "" && !family.Pick(member.Addresses).IsValid() {
+			lacking = append(lacking, member.Host)
+		}
+	}
+	return lacking
+}
+
+func (r *request) checkNoMemberIn(p purpose, in record.Range) {
+	var inside []string
+	for _, member := range r.draft.Members {
+		for _, address := range member.Addresses {
+			if member.Stage == "" && in.Prefix.Contains(address.Addr()) {
+				inside = append(inside, fmt.Sprintf("%s (%s)", member.Host, address.Addr()))
+			}
+		}
+	}
+	switch {
+	case len(inside) == 0:
+	case record.Allocations.Get(r.view, r.draft.Name) != nil:
+		r.refuse("the %s %s contains the address of host %s. Cordon the host or give it another address", p.noun, in.Prefix, Some(inside))
+	default:
+		r.refuse("the %s %s contains the address of host %s. Pin another in %s, or add a Pool with use: %s",
+			p.noun, in.Prefix, Some(inside), p.field, p.use)
+	}
+}
+
+func (r *request) nodesWithoutBlocks() []*record.Member {
+	var nodes []*record.Member
+	for i := range r.draft.Members {
+		if member := &r.draft.Members[i]; member.IsNode() && len(member.PodCIDRs) == 0 {
+			nodes = append(nodes, member)
+		}
+	}
+	return nodes
+}
+
+func (r *request) giveBlocks() {
+	nodes := r.nodesWithoutBlocks()
+	if len(nodes) == 0 {
+		return
+	}
+	for _, node := range nodes {
+		node.PodCIDRs = make([]netip.Prefix, len(r.draft.Pods))
+	}
+	for i, pods := range r.draft.Pods {
+		family := ipam.FamilyOf(pods.Prefix.Addr())
+		bits := family.Bits(r.network.NodeMask())
+		free := r.freeBlocks(pods.Prefix, bits)
+		last, found := family.Pick(r.draft.LastBlocks), false
+		for given, node := range nodes {
+			if last, found = free.Take(last); !found {
+				r.refuse("the pod range %s has %d free blocks of /%d, and %d more nodes need one%s. "+
+					"Lower a count, or make the cluster with a larger range or a higher spec.network.nodeMaskSize",
+					pods.Prefix, given, bits, len(nodes), r.blocksToCome(pods.Prefix))
+				break
+			}
+			node.PodCIDRs[i] = last
+		}
+		r.draft.LastBlocks = advance(r.draft.LastBlocks, last)
+	}
+}
+
+// freeBlocks occupies all that anything may still be using: the Service range, every member's blocks whatever its stage,
+// and what the tenant's Nodes carry.
+func (r *request) freeBlocks(pods netip.Prefix, bits int) *ipam.Blocks {
+	free := ipam.NewBlocks(bits, netipx.RangeOfPrefix(pods))
+	for _, services := range r.draft.Services {
+		free.OccupyPrefix(services.Prefix)
+	}
+	for _, member := range r.draft.Members {
+		for _, block := range member.PodCIDRs {
+			free.OccupyPrefix(block)
+		}
+	}
+	for _, node := range observedNodes(r.view, r.draft) {
+		for _, block := range node.PodCIDRs {
+			free.OccupyPrefix(block)
+		}
+	}
+	return free
+}
+
+// blocksToCome tells of the blocks that are held by something other than a node that stays.
+func (r *request) blocksToCome(pods netip.Prefix) string {
+	var leaving, strangers []string
+	for _, member := range r.draft.Members {
+		if member.Stage != "" && len(member.PodCIDRs) > 0 {
+			leaving = append(leaving, member.Host)
+		}
+	}
+	for _, node := range observedNodes(r.view, r.draft) {
+		if r.draft.Member(node.Name) == nil && ipam.FamilyOf(pods.Addr()).Pick(node.PodCIDRs).Overlaps(pods) {
+			strangers = append(strangers, fmt.Sprintf("%q", node.Name))
+		}
+	}
+	var text string
+	if len(leaving) > 0 {
+		text += fmt.Sprintf("; host %s keeps its block until it is wiped or written off with `muster host forget`", Some(leaving))
+	}
+	if len(strangers) > 0 {
+		text += fmt.Sprintf("; Node %s is no host of the cluster and keeps its block until it is deleted", Some(strangers))
+	}
+	return text
+}

@@ -1,0 +1,104 @@
+package addressing
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/ipam"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// purpose is what differs between pod ranges and Service ranges.
+type purpose struct {
+	use api.PoolUse
+	// noun and field name it in messages.
+	noun, field string
+	// defaults are private: every cluster without a pin or a Pool has them.
+	defaults []netip.Prefix
+}
+
+var (
+	forPods = purpose{
+		use: api.UsePods, noun: "pod range", field: "spec.network.podCIDRs",
+		defaults: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd6d:7573:7465::/48")},
+	}
+	forServices = purpose{
+		use: api.UseServices, noun: "Service range", field: "spec.network.serviceCIDRs",
+		defaults: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16"), netip.MustParsePrefix("fd6d:7573:7466::/112")},
+	}
+)
+
+// Pools reads the site's Pools, in the order of their names.
+func Pools(view store.View) []ipam.Pool {
+	var pools []ipam.Pool
+	for pool := range record.Pools.All(view) {
+		pools = append(pools, ipam.ReadPool(pool))
+	}
+	return pools
+}
+
+func (r *request) chooseRanges() {
+	pools := Pools(r.view)
+	pinnedPods, pinnedServices := r.readPins(forPods, r.network.PodCIDRs), r.readPins(forServices, r.network.ServiceCIDRs)
+	if len(r.faults) > 0 {
+		return
+	}
+	for _, family := range r.families(pools, pinnedPods, pinnedServices) {
+		// What cannot move is settled first, so that cuts can avoid it.
+		pods, services := r.fixedRange(forPods, family, pinnedPods, pools), r.fixedRange(forServices, family, pinnedServices, pools)
+		if !pods.Prefix.IsValid() {
+			pods.Prefix = r.cut(forPods, family, pools, services.Prefix)
+		}
+		if !services.Prefix.IsValid() {
+			services.Prefix = r.cut(forServices, family, pools, pods.Prefix)
+		}
+		if services.Prefix.Overlaps(pods.Prefix) && services.Prefix.Bits() <= pods.Prefix.Bits() {
+			r.refuse("the Service range %s covers the whole pod range %s. Move one of them with %s or %s",
+				services.Prefix, pods.Prefix, forServices.field, forPods.field)
+		}
+		r.draft.Pods, r.draft.Services = append(r.draft.Pods, pods), append(r.draft.Services, services)
+	}
+}
+
+// fixedRange returns the pinned or the default range, or the zero Range if it is to be cut from a Pool.
+func (r *request) fixedRange(p purpose, family ipam.Family, pins []netip.Prefix, pools []ipam.Pool) record.Range {
+	if pin := family.Pick(pins); pin.IsValid() {
+		r.checkPin(p, pin, pools)
+		return record.Range{Prefix: pin}
+	}
+	if len(poolsFor(pools, p.use, family)) > 0 {
+		return record.Range{}
+	}
+	return record.Range{Prefix: family.Pick(p.defaults), Private: true}
+}
+
+// families decides the cluster's IP families and their order: by its pins, else by the Pools, else by what its hosts have.
+func (r *request) families(pools []ipam.Pool, pinnedPods, pinnedServices []netip.Prefix) []ipam.Family {
+	var families []ipam.Family
+	for _, pin := range slices.Concat(pinnedPods, pinnedServices) {
+		if family := ipam.FamilyOf(pin.Addr()); !slices.Contains(families, family) {
+			families = append(families, family)
+		}
+	}
+	if len(families) > 0 {
+		return families
+	}
+	for _, family := range ipam.Families {
+		if len(poolsFor(pools, api.UsePods, family))+len(poolsFor(pools, api.UseServices, family)) > 0 {
+			families = append(families, family)
+		}
+	}
+	if len(families) > 0 {
+		return families
+	}
+	if len(r.membersWithout(ipam.IPv4)) > 0 && len(r.membersWithout(ipam.IPv6)) == 0 {
+		return []ipam.Family{ipam.IPv6}
+	}
+	return []ipam.Family{ipam.IPv4}
+}
+
+func poolsFor(pools []ipam.Pool, use api.PoolUse, family ipam.Family) []ipam.Pool {
+	return slices.DeleteFunc(slices.Clone(pools), func(pool ipam.Pool) bool { return pool.Use != use || !pool.Has(family) })
+}
