@@ -1,0 +1,36 @@
+package addressing
+
+import (
+	"go4.org/netipx"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/ipam"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// Usage counts, for each family of a Pool, the ranges that clusters hold in it, cut or pinned, and the cuts that are left.
+func Usage(view store.View, pool ipam.Pool) []api.PoolUsage {
+	held := HeldIn(view, pool.Offered)
+	var usage []api.PoolUsage
+	for _, family := range ipam.Families {
+		if !pool.Has(family) {
+			continue
+		}
+		var used int64
+		cuts := pool.Cuts(family)
+		for _, h := range held {
+			if ipam.FamilyOf(h.Prefix.Addr()) == family {
+				used++
+				cuts.OccupyPrefix(h.Prefix)
+			}
+		}
+		for _, within := range pool.Offered.Ranges() {
+			for address := range record.HostsWithin(view, within) {
+				cuts.Occupy(netipx.IPRangeFrom(address, address))
+			}
+		}
+		usage = append(usage, api.PoolUsage{Family: string(family), Used: used, Free: cuts.Count().String()})
+	}
+	return usage
+}
