@@ -40,7 +40,7 @@ func BenchmarkTake(b *testing.B) {
 					if !found {
 						b.Fatal("no block is free")
 					}
-					blocks.keep(block.Addr(), netipx.PrefixLastIP(block))
+					blocks.keep(block.Addr(), lastOf(block))
 				}
 			})
 		}

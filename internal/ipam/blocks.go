@@ -5,6 +5,7 @@
 package ipam
 
 import (
+	"encoding/binary"
 	"iter"
 	"math/big"
 	"net/netip"
@@ -50,13 +51,15 @@ func (b *Blocks) Occupy(r netipx.IPRange) {
 }
 
 // OccupyPrefix is Occupy for a prefix.
-func (b *Blocks) OccupyPrefix(prefix netip.Prefix) { b.Occupy(netipx.RangeOfPrefix(prefix)) }
+func (b *Blocks) OccupyPrefix(prefix netip.Prefix) {
+	b.Occupy(netipx.IPRangeFrom(prefix.Masked().Addr(), lastOf(prefix)))
+}
 
 // Next returns the first free block after last, the block given before it, and starts over at the end of the ranges.
 // So a freed block is given again only once the search has gone round. With the invalid Prefix it returns the lowest.
 // It passes over what the holdings have, and leaves the block free.
 func (b *Blocks) Next(last netip.Prefix, holdings ...Holdings) (netip.Prefix, bool) {
-	from := netipx.PrefixLastIP(last).Next()
+	from := lastOf(last).Next()
 	block, found := b.search(from, holdings)
 	if !found && from.IsValid() {
 		return b.search(netip.Addr{}, holdings)
@@ -108,20 +111,18 @@ func (b *Blocks) search(from netip.Addr, holdings []Holdings) (netip.Prefix, boo
 	}
 }
 
-// pass returns the start of the first block, from the start of within, that held does not touch. It may lie beyond within.
+// pass moves from the start of within past blocks that held touches, perhaps beyond within. If it stays, that block is clear.
 func (b *Blocks) pass(within netipx.IPRange, held Holdings) netip.Addr {
 	from := within.From()
 	if !within.IsValid() {
 		return from
 	}
 	for r := range held(within) {
-		if r.To().Less(from) {
-			continue
-		}
-		if b.blockAt(from).To().Less(r.From()) {
+		// A block may have thousands of occupants. The next search finds its way past them sooner than this loop would.
+		if r.To().Less(from) || b.endOfBlock(from).Less(r.From()) {
 			break
 		}
-		if from = b.blockAt(r.To()).To().Next(); !from.IsValid() {
+		if from = b.endOfBlock(r.To()).Next(); !from.IsValid() {
 			break
 		}
 	}
@@ -139,8 +140,8 @@ func (b *Blocks) stretchFrom(address netip.Addr) (stretch netipx.IPRange) {
 
 // keep adds the whole blocks between two addresses, if there are any.
 func (b *Blocks) keep(from, to netip.Addr) {
-	if block := b.blockAt(to); block.To() != to {
-		to = block.From().Prev()
+	if b.endOfBlock(to) != to {
+		to = b.startOfBlock(to).Prev()
 	}
 	if stretch := netipx.IPRangeFrom(b.roundUp(from), to); stretch.IsValid() {
 		b.free.ReplaceOrInsert(stretch)
@@ -149,12 +150,31 @@ func (b *Blocks) keep(from, to netip.Addr) {
 
 // roundUp returns the first start of a block that is not before address; the invalid Addr if the family has none.
 func (b *Blocks) roundUp(address netip.Addr) netip.Addr {
-	if block := b.blockAt(address); block.From() != address {
-		return block.To().Next()
+	if b.startOfBlock(address) != address {
+		return b.endOfBlock(address).Next()
 	}
 	return address
 }
 
-func (b *Blocks) blockAt(address netip.Addr) netipx.IPRange {
-	return netipx.RangeOfPrefix(netip.PrefixFrom(address, b.bits))
+func (b *Blocks) startOfBlock(address netip.Addr) netip.Addr {
+	return netip.PrefixFrom(address, b.bits).Masked().Addr()
+}
+
+func (b *Blocks) endOfBlock(address netip.Addr) netip.Addr {
+	return lastOf(netip.PrefixFrom(address, b.bits))
+}
+
+// lastOf is netipx.PrefixLastIP, which sets one bit at a time and would take most of a search.
+func lastOf(prefix netip.Prefix) netip.Addr {
+	if !prefix.IsValid() {
+		return netip.Addr{}
+	}
+	bytes, hostBits := prefix.Addr().As16(), prefix.Addr().BitLen()-prefix.Bits()
+	high, low := bytes[:8], bytes[8:]
+	binary.BigEndian.PutUint64(high, binary.BigEndian.Uint64(high)|(uint64(1)<<max(hostBits-64, 0)-1))
+	binary.BigEndian.PutUint64(low, binary.BigEndian.Uint64(low)|(uint64(1)<<hostBits-1))
+	if prefix.Addr().Is4() {
+		return netip.AddrFrom16(bytes).Unmap()
+	}
+	return netip.AddrFrom16(bytes)
 }
