@@ -15,6 +15,9 @@ func firewallOf(l layout, uplink int) table {
 	if !l.Network.OwnCNI {
 		t = append(t, guardPods(l))
 	}
+	if !l.Network.OwnCNI && l.hasTunnels() {
+		t = append(t, markPods())
+	}
 	return t
 }
 
@@ -62,6 +65,14 @@ func guardPods(l layout) chain {
 	for _, inside := range slices.Concat(l.Network.PodCIDRs, l.Network.ServiceCIDRs) {
 		c.add("%s daddr %s iifname != %s drop", familyOf(inside.Addr()).nft, inside.Masked(), podLinks)
 	}
+	return c
+}
+
+// markPods leaves out the answers of host ports and NodePorts, which must go back the way that the request came.
+func markPods() chain {
+	c := chain{name: "marks", hook: "filter hook prerouting priority mangle + 1"}
+	c.add("ct status dnat ct direction reply accept")
+	c.add("iifname %q meta mark set meta mark | %#x", bridgeName, podMark)
 	return c
 }
 

@@ -31,7 +31,18 @@ func removeIptablesChains() error {
 			}
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, noChainsLeft())...)
+}
+
+// noChainsLeft notices chains that iptables has passed over: it does not show a table that holds a native nftables rule.
+func noChainsLeft() error {
+	chains, err := (&nftables.Conn{}).ListChains()
+	for _, c := range chains {
+		if slices.Contains(kubeletChains, c.Name) {
+			return fmt.Errorf("iptables cannot remove the chain %s from the table %s %s: delete it with nft", c.Name, tableFamilies[c.Table.Family], c.Table.Name)
+		}
+	}
+	return err
 }
 
 // savedTable is one table as iptables-save prints it.

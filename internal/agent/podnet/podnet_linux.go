@@ -26,6 +26,8 @@ const (
 	routeProtocol = 109
 	// podTable holds routes that apply to pods only. It is also the priority of the rule that selects it.
 	podTable = 7445
+	// podMark is the bit on packets that podTable applies to. kube-proxy and portmap have the two above it.
+	podMark = 0x1000
 )
 
 // directories are where the pod network has files.

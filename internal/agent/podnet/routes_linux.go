@@ -126,7 +126,7 @@ func (r route) message() *netlink.Route {
 	return message
 }
 
-// rule sends what comes from one of this node's blocks through podTable first.
+// rule sends what comes from one of this node's blocks with podMark through podTable first.
 type rule struct{ from netip.Prefix }
 
 func (r rule) String() string { return fmt.Sprintf("the routing rule for %s", r.from) }
@@ -167,5 +167,6 @@ func (r rule) message() *netlink.Rule {
 	message := netlink.NewRule()
 	message.Family, message.Src = familyOf(r.from.Addr()).number, toIPNet(r.from)
 	message.Table, message.Priority, message.Protocol = podTable, podTable, routeProtocol
+	message.Mark, message.Mask = podMark, new(uint32(podMark))
 	return message
 }

@@ -18,12 +18,22 @@ func ensureSettings(l layout) error {
 		// Without this, a Service's answer from a pod on the same bridge would skip the reverse translation.
 		errs = append(errs, set("bridge/bridge-nf-call-"+f.iptables, "1"))
 		if f == ipv4 {
-			errs = append(errs, set("ipv4/ip_forward", "1"))
+			errs = append(errs, forwardIPv4(l))
 		} else {
 			errs = append(errs, forwardIPv6())
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func forwardIPv4(l layout) error {
+	err := set("ipv4/ip_forward", "1")
+	if !l.hasTunnels() {
+		return err
+	}
+	// A host in another segment answers pods through the tunnel, which a strict reverse path check would refuse.
+	const loose = "2"
+	return errors.Join(err, set("ipv4/conf/"+tunnelName+"/rp_filter", loose))
 }
 
 func forwardIPv6() error {

@@ -13,7 +13,8 @@ import (
 type health string
 
 const (
-	// absent backends refuse connections, or have not been checked yet.
+	unchecked health = "unchecked"
+	// absent backends refuse connections, or show a wrong certificate.
 	absent health = "absent"
 	// silent backends are on a host that does not answer at all.
 	silent health = "silent"
@@ -59,7 +60,7 @@ func (p *pool) configure(addresses []string, prefer string, roots *x509.CertPool
 	p.prefer, p.roots = prefer, roots
 	for _, address := range addresses {
 		if !slices.ContainsFunc(p.backends, func(b *backend) bool { return b.address == address }) {
-			b := &backend{address: address, health: absent, links: map[*context.CancelFunc]bool{}}
+			b := &backend{address: address, health: unchecked, links: map[*context.CancelFunc]bool{}}
 			p.backends, added = append(p.backends, b), append(added, b)
 		}
 	}
