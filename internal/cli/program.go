@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"fmt"
 	"log/slog"
 	"net/netip"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/muster/muster/internal/agent/dns"
+	"github.com/muster/muster/internal/agent/netpolicy"
 	"github.com/muster/muster/internal/gateway/balancer"
 )
 
@@ -27,7 +31,7 @@ func newBalancerProgram(env *environment) *cobra.Command {
 }
 
 func newDNSProgram(env *environment) *cobra.Command {
-	var listen, kubeconfig string
+	var listen, kubeconfig, node string
 	cmd := &cobra.Command{
 		Use: "dns --listen ADDR --kubeconfig FILE", Short: "Resolve names for a node's pods",
 		Example: "  muster program dns --listen 169.254.20.10 --kubeconfig dns.kubeconfig", Args: cobra.NoArgs,
@@ -39,12 +43,28 @@ func newDNSProgram(env *environment) *cobra.Command {
 			if kubeconfig == "" {
 				return usagef("--kubeconfig must name a kubeconfig for the cluster")
 			}
+			if node != "" {
+				client, err := clusterClient(kubeconfig)
+				if err != nil {
+					return err
+				}
+				go netpolicy.Run(cmd.Context(), client, node, programLog(env))
+			}
 			return dns.Serve(cmd.Context(), netip.AddrPortFrom(address, dns.Port), kubeconfig, programLog(env))
 		},
 	}
 	cmd.Flags().StringVar(&listen, "listen", "", "IP address to answer on, at port 53")
 	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig that may list and watch Services, EndpointSlices and Namespaces")
+	cmd.Flags().StringVar(&node, "policy-node", "", "also enforce NetworkPolicies for the pods of this node, which saves a process")
 	return cmd
+}
+
+func clusterClient(kubeconfig string) (*kubernetes.Clientset, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("reading --kubeconfig: %w", err)
+	}
+	return kubernetes.NewForConfig(config)
 }
 
 func programLog(env *environment) *slog.Logger { return slog.New(slog.NewTextHandler(env.ErrOut, nil)) }

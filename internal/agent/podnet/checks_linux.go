@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/nftables"
 
+	"github.com/muster/muster/internal/agent/podnet/nft"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -26,11 +27,11 @@ func ForwardBlocked() (what string) {
 	chains, _ := conn.ListChains()
 	for _, c := range chains {
 		kind, routed := tableFamilies[c.Table.Family]
-		if !routed || c.Hooknum == nil || *c.Hooknum != *nftables.ChainHookForward || !drops(c) {
+		if !routed || c.Hooknum == nil || *c.Hooknum != *nftables.ChainHookForward || !nft.Drops(c) {
 			continue
 		}
 		rules, _ := tool{}.run("nft", "list", "chain", kind, c.Table.Name, c.Name)
-		if !admitsPods(rules, `iifname "`+bridgeName+`"`, `oifname "`+bridgeName+`"`) {
+		if !admitsPods(rules, `iifname "`+Bridge+`"`, `oifname "`+Bridge+`"`) {
 			found = append(found, fmt.Sprintf("chain %s of nftables table %s %s has the policy drop", c.Name, kind, c.Table.Name))
 		}
 	}
@@ -44,7 +45,7 @@ func ForwardBlocked() (what string) {
 			program = f.iptables
 		}
 		rules, _ := tool{}.run(program, "-w", "-S", "FORWARD")
-		if strings.Contains(rules, "-P FORWARD DROP") && !admitsPods(rules, "-i "+bridgeName, "-o "+bridgeName) {
+		if strings.Contains(rules, "-P FORWARD DROP") && !admitsPods(rules, "-i "+Bridge, "-o "+Bridge) {
 			found = append(found, fmt.Sprintf("chain FORWARD of %s has the policy DROP", program))
 		}
 	}

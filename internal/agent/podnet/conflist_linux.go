@@ -44,7 +44,7 @@ func (d directories) writeConflist(l layout, mtu int) error {
 		addresses.Ranges = append(addresses.Ranges, []addressRange{{block.Masked()}})
 	}
 	encoded, err := json.MarshalIndent(conflist{CNIVersion: cniVersion, Name: networkName, Plugins: []cniPlugin{
-		{Type: "bridge", Bridge: bridgeName, MTU: mtu, IsDefaultGateway: true, HairpinMode: true, IPAM: addresses},
+		{Type: "bridge", Bridge: Bridge, MTU: mtu, IsDefaultGateway: true, HairpinMode: true, IPAM: addresses},
 		{Type: "portmap", Capabilities: map[string]bool{"portMappings": true}},
 	}}, "", "  ")
 	if err != nil {

@@ -75,7 +75,7 @@ func (d directories) restoreHostPorts() error {
 // live tells a running pod from the record of one that a reboot ended.
 func (r attachmentResult) live() bool {
 	for _, end := range r.Interfaces {
-		if end.Sandbox == "" && end.Name != bridgeName {
+		if end.Sandbox == "" && end.Name != Bridge {
 			link, _ := findLink(end.Name)
 			return link != nil
 		}

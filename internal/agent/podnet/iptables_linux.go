@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/google/nftables"
+
+	"github.com/muster/muster/internal/agent/podnet/nft"
 )
 
 var (
@@ -125,7 +127,7 @@ func removeIfEmpty(f family, name string) error {
 		if c.Table.Name != name {
 			continue
 		}
-		if rules, err := conn.GetRules(t, c); err != nil || len(rules) > 0 || c.Hooknum == nil || drops(c) {
+		if rules, err := conn.GetRules(t, c); err != nil || len(rules) > 0 || c.Hooknum == nil || nft.Drops(c) {
 			return nil
 		}
 	}

@@ -51,7 +51,7 @@ func ensureBridge(l layout, mtu int) (netlink.Link, error) {
 	for _, block := range l.Self.PodCIDRs {
 		addresses = append(addresses, netip.PrefixFrom(gatewayOf(block), block.Bits()))
 	}
-	want := &netlink.Bridge{LinkAttrs: attributes(l, bridgeName, mtu)}
+	want := &netlink.Bridge{LinkAttrs: attributes(l, Bridge, mtu)}
 	return ensureLink(want, addresses, func(have netlink.Link) bool { return have.Type() == want.Type() })
 }
 

@@ -18,7 +18,6 @@ const VXLANPort = 8472
 
 // What marks things in the kernel as Muster's.
 const (
-	bridgeName  = "muster0"
 	tunnelName  = "muster-vxlan"
 	tableName   = "muster"
 	networkName = "muster"
@@ -61,7 +60,7 @@ func (d directories) apply(node *protocol.Node) error {
 	l := newLayout(node)
 
 	// One part that cannot be repaired must not keep the others broken, so all are tried.
-	firewallErr := ensureFirewall(firewallOf(l, uplink.Attrs().Index))
+	firewallErr := firewallOf(l, uplink.Attrs().Index).Ensure()
 	dnsErr := ensureDNSAddress(node.Network.DNSAddress())
 	if node.Network.OwnCNI {
 		return errors.Join(firewallErr, dnsErr, ensureRoutes(l.serviceRoutes(links{uplink: uplink})))

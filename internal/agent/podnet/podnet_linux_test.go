@@ -111,7 +111,7 @@ func TestOwnCNIGetsNoPodNetwork(t *testing.T) {
 	plan(onlyIPv4, a, b)
 	a.plan.Network.OwnCNI = true
 	a.apply()
-	for _, trace := range []string{bridgeName + ":", tunnelName + ":", "conflist", "10.244.1.0", "masquerade"} {
+	for _, trace := range []string{Bridge + ":", tunnelName + ":", "conflist", "10.244.1.0", "masquerade"} {
 		if state := a.state(); strings.Contains(state, trace) {
 			t.Errorf("found %s in:\n%s", trace, state)
 		}

@@ -25,7 +25,7 @@ func (d directories) remove() error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(d.removeFiles(), removePodLinks(), removeLink(bridgeName), removeLink(tunnelName),
+	err = errors.Join(d.removeFiles(), removePodLinks(), removeLink(Bridge), removeLink(tunnelName),
 		removeDNSAddresses(), removeIptablesChains(), removeTables())
 	if err := errors.Join(err, forgetConnections(routes)); err != nil {
 		return err
@@ -44,7 +44,7 @@ func (d directories) removeFiles() error {
 }
 
 func removePodLinks() error {
-	bridge, err := findLink(bridgeName)
+	bridge, err := findLink(Bridge)
 	if bridge == nil {
 		return err
 	}
@@ -93,7 +93,7 @@ func removeTables() error {
 		return fmt.Errorf("listing nftables tables: %w", err)
 	}
 	for _, t := range tables {
-		if t.Name == proxyTable || t.Name == tableName && t.Family == nftables.TableFamilyINet {
+		if t.Name == proxyTable || t.Name == tableName || t.Name == PolicyTable {
 			conn.DelTable(t)
 		}
 	}

@@ -53,7 +53,7 @@ func forwardIPv6() error {
 	}
 	errs := []error{set(forwarding, "1")}
 	// No pod may announce itself as the host's router.
-	for _, link := range []string{bridgeName, tunnelName} {
+	for _, link := range []string{Bridge, tunnelName} {
 		if acceptRA := "ipv6/conf/" + link + "/accept_ra"; setting(acceptRA) != "" {
 			errs = append(errs, set(acceptRA, "0"))
 		}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package nft
+
+func (Table) intact() bool { return false }
