@@ -16,7 +16,7 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-func requireNetworkTools(t *testing.T) {
+func requireNetworkTools(t testing.TB) {
 	testenv.NeedRoot(t)
 	testenv.Need(t, "ip", "nft", "iptables", "conntrack", "busybox", pluginDir+"/bridge")
 }

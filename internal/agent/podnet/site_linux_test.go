@@ -21,7 +21,7 @@ import (
 
 // machine is a network namespace that lives as long as its test: a router, a host or a pod.
 type machine struct {
-	t         *testing.T
+	t         testing.TB
 	name      string
 	namespace netns.NsHandle
 	addresses []netip.Prefix
@@ -30,7 +30,7 @@ type machine struct {
 	plan *protocol.Node
 }
 
-func newMachine(t *testing.T, name string) *machine {
+func newMachine(t testing.TB, name string) *machine {
 	m := &machine{t: t, name: name}
 	made := make(chan error)
 	go func() {
@@ -88,8 +88,12 @@ type site struct {
 }
 
 func newSite(t *testing.T) *site {
-	requireNetworkTools(t)
 	t.Parallel()
+	return newRouter(t)
+}
+
+func newRouter(t testing.TB) *site {
+	requireNetworkTools(t)
 	s := &site{machine: newMachine(t, "router")}
 	s.addresses = prefixes("10.77.1.1/24", "fd77:1::1/64")
 	s.sh(`cd /proc/sys/net; echo 1 >ipv4/ip_forward; echo 1 >ipv6/conf/all/forwarding
