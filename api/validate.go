@@ -1,0 +1,39 @@
+package api
+
+import (
+	"regexp"
+
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+var (
+	digestPattern  = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	versionPattern = regexp.MustCompile(`^v(0|[1-9]\d{0,3})\.(0|[1-9]\d{0,3})\.(0|[1-9]\d{0,3})$`)
+)
+
+// IsDigest reports whether text is sha256: followed by 64 lower-case hexadecimal digits.
+func IsDigest(text string) bool { return digestPattern.MatchString(text) }
+
+// validateSiteMeta checks the metadata of a resource that has no namespace.
+func validateSiteMeta(meta *metav1.ObjectMeta, name apivalidation.ValidateNameFunc) field.ErrorList {
+	return apivalidation.ValidateObjectMeta(meta, false, name, field.NewPath("metadata"))
+}
+
+// invalidFor turns the findings of one of Kubernetes' string checks into errors.
+func invalidFor(path *field.Path, value string, problems []string) field.ErrorList {
+	var errs field.ErrorList
+	for _, problem := range problems {
+		errs = append(errs, field.Invalid(path, value, problem))
+	}
+	return errs
+}
+
+// validateSecretName checks a reference to a Secret.
+func validateSecretName(path *field.Path, name string) field.ErrorList {
+	if name == "" {
+		return field.ErrorList{field.Required(path, "name a Secret")}
+	}
+	return invalidFor(path, name, apivalidation.NameIsDNSSubdomain(name, false))
+}

@@ -1,0 +1,105 @@
+package api
+
+import (
+	"fmt"
+	"slices"
+
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// The most entries that a Cluster's lists may have.
+const (
+	maxWorkerGroups = 100
+	maxManifests    = 100
+	maxExtraSANs    = 100
+)
+
+// gatewaysGroup is kept free for hosts that hold a cluster's address.
+const gatewaysGroup = "gateways"
+
+// Validate returns all that is wrong with the cluster by itself. Its namespace may be empty.
+func (c *Cluster) Validate() field.ErrorList {
+	errs := apivalidation.ValidateObjectMeta(&c.ObjectMeta, c.Namespace != "", apivalidation.NameIsDNSLabel, field.NewPath("metadata"))
+	spec := field.NewPath("spec")
+	if c.Spec.Version != "" && !versionPattern.MatchString(c.Spec.Version) {
+		errs = append(errs, field.Invalid(spec.Child("version"), c.Spec.Version, "must name a Release, such as v1.34.3; `muster get releases` lists them"))
+	}
+	if count := c.Spec.ControlPlane.Count; count != 1 && count != 3 && count != 5 {
+		errs = append(errs, field.Invalid(spec.Child("controlPlane", "count"), count,
+			"must be 1, 3 or 5, since etcd needs a majority; use 3 to survive the loss of one host"))
+	}
+	errs = append(errs, c.Spec.ControlPlane.validate(spec.Child("controlPlane"))...)
+	errs = append(errs, validateWorkers(spec.Child("workers"), c.Spec.Workers)...)
+
+	var nodes, hosts int64
+	for _, group := range c.Spec.Groups() {
+		nodes += int64(max(group.Count, 0))
+		hosts += int64(max(group.Count, 0)) + int64(max(group.Standby, 0))
+	}
+	if hosts > MaxClusterHosts {
+		errs = append(errs, field.Invalid(spec.Child("workers"), hosts, fmt.Sprintf(
+			"a cluster holds at most %d hosts, control plane and standbys included; lower a count, or make two clusters", MaxClusterHosts)))
+	}
+	errs = append(errs, c.Spec.Network.validate(spec.Child("network"), nodes)...)
+	return append(errs, validateManifests(spec.Child("manifests"), c.Spec.Manifests)...)
+}
+
+func validateWorkers(path *field.Path, groups []WorkerGroup) field.ErrorList {
+	if len(groups) > maxWorkerGroups {
+		return field.ErrorList{field.TooMany(path, len(groups), maxWorkerGroups)}
+	}
+	var errs field.ErrorList
+	for i, group := range groups {
+		at := path.Index(i)
+		switch name := at.Child("name"); {
+		case group.Name == "":
+			errs = append(errs, field.Required(name, "give the group a name, such as general"))
+		case group.Name == ControlPlaneGroup || group.Name == gatewaysGroup:
+			errs = append(errs, field.Invalid(name, group.Name, "is reserved for a group of Muster's own; choose another name"))
+		case slices.ContainsFunc(groups[:i], func(earlier WorkerGroup) bool { return earlier.Name == group.Name }):
+			errs = append(errs, field.Invalid(name, group.Name, "an earlier group has this name; give each its own"))
+		default:
+			errs = append(errs, invalidFor(name, group.Name, validation.IsDNS1123Label(group.Name))...)
+		}
+		errs = append(errs, apivalidation.ValidateNonnegativeField(int64(group.Count), at.Child("count"))...)
+		errs = append(errs, group.validate(at)...)
+	}
+	return errs
+}
+
+func (g *HostGroup) validate(path *field.Path) field.ErrorList {
+	errs := apivalidation.ValidateNonnegativeField(int64(g.Standby), path.Child("standby"))
+	errs = append(errs, metavalidation.ValidateLabelSelector(g.Selector, metavalidation.LabelSelectorValidationOptions{}, path.Child("selector"))...)
+	if g.Minimum.CPU.Sign() < 0 {
+		errs = append(errs, field.Invalid(path.Child("minimum", "cpu"), g.Minimum.CPU.String(), "must not be negative"))
+	}
+	if g.Minimum.Memory.Sign() < 0 {
+		errs = append(errs, field.Invalid(path.Child("minimum", "memory"), g.Minimum.Memory.String(), "must not be negative"))
+	}
+	if g.Spread == nil {
+		return errs
+	}
+	if key := path.Child("spread", "key"); g.Spread.Key == "" {
+		errs = append(errs, field.Required(key, "name the label to spread over, such as rack"))
+	} else {
+		errs = append(errs, metavalidation.ValidateLabelName(g.Spread.Key, key)...)
+	}
+	return append(errs, apivalidation.ValidateNonnegativeField(int64(g.Spread.Max), path.Child("spread", "max"))...)
+}
+
+func validateManifests(path *field.Path, manifests []Manifest) field.ErrorList {
+	if len(manifests) > maxManifests {
+		return field.ErrorList{field.TooMany(path, len(manifests), maxManifests)}
+	}
+	var errs field.ErrorList
+	for i, manifest := range manifests {
+		errs = append(errs, validateSecretName(path.Index(i).Child("secret"), manifest.Secret)...)
+		if manifest.Key != "" {
+			errs = append(errs, invalidFor(path.Index(i).Child("key"), manifest.Key, validation.IsConfigMapKey(manifest.Key))...)
+		}
+	}
+	return errs
+}

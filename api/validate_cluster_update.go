@@ -1,0 +1,42 @@
+package api
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// ValidateUpdate is Validate, and refuses what cannot change once the cluster holds hosts.
+// Writing down a default, or a value that status has pinned, is no change.
+func (c *Cluster) ValidateUpdate(old *Cluster) field.ErrorList {
+	errs := c.Validate()
+	if old.Status.Version == "" {
+		return errs
+	}
+	keep := func(same bool, path *field.Path, current any) {
+		if !same {
+			errs = append(errs, field.Forbidden(path, fmt.Sprintf(
+				"cannot change once the cluster holds hosts; keep it as it is (%v), or make a new cluster. Workers and standbys may change", current)))
+		}
+	}
+	spec, status := field.NewPath("spec"), &old.Status
+	keep(slices.Contains([]string{"", old.Spec.Version, status.Version}, c.Spec.Version), spec.Child("version"), status.Version)
+	keep(c.Spec.ControlPlane.Count == old.Spec.ControlPlane.Count, spec.Child("controlPlane", "count"), old.Spec.ControlPlane.Count)
+
+	network, is, was := spec.Child("network"), &c.Spec.Network, &old.Spec.Network
+	sameRanges := func(is, was, pinned []string) bool {
+		return slices.Equal(is, was) || len(is) > 0 && slices.Equal(is, pinned)
+	}
+	keep(sameRanges(is.PodCIDRs, was.PodCIDRs, status.PodCIDRs), network.Child("podCIDRs"), status.PodCIDRs)
+	keep(sameRanges(is.ServiceCIDRs, was.ServiceCIDRs, status.ServiceCIDRs), network.Child("serviceCIDRs"), status.ServiceCIDRs)
+	keep(is.NodeMask().IPv4 == was.NodeMask().IPv4, network.Child("nodeMaskSize", "ipv4"), was.NodeMask().IPv4)
+	keep(is.NodeMask().IPv6 == was.NodeMask().IPv6, network.Child("nodeMaskSize", "ipv6"), was.NodeMask().IPv6)
+	keep(is.APIPort() == was.APIPort(), network.Child("endpoint", "port"), was.APIPort())
+	keep(slices.Equal(is.Endpoint.ExtraSANs, was.Endpoint.ExtraSANs), network.Child("endpoint", "extraSANs"), was.Endpoint.ExtraSANs)
+	provider := func(p Provider) Provider { return cmp.Or(p, ProviderBuiltin) }
+	keep(provider(is.CNI) == provider(was.CNI), network.Child("cni"), provider(was.CNI))
+	keep(provider(is.KubeProxy) == provider(was.KubeProxy), network.Child("kubeProxy"), provider(was.KubeProxy))
+	return errs
+}
