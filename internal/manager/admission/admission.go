@@ -1,0 +1,81 @@
+// Package admission holds the rules that span records. They run inside a write's transaction, so what they saw still
+// holds when it commits. Like any transaction they must be quick and do no I/O.
+package admission
+
+import (
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// Rules returns every rule.
+func Rules() RuleSet {
+	return RuleSet{
+		on(record.Hosts, checkHost),
+		on(record.Releases, checkRelease),
+		on(record.Namespaces, checkNamespace),
+	}
+}
+
+// RuleSet judges users' writes. For its methods, before is nil for a creation and after is nil for a deletion.
+type RuleSet []rule
+
+type rule struct {
+	kind  *store.Kind
+	check func(view store.View, before, after store.Object) error
+}
+
+// on makes a rule. view is the state without the write. A refusal is an error of k8s.io/apimachinery/pkg/api/errors.
+func on[P store.Object](table store.Table[P], check func(view store.View, before, after P) error) rule {
+	return rule{kind: table.Kind, check: func(view store.View, before, after store.Object) error {
+		typedBefore, _ := before.(P)
+		typedAfter, _ := after.(P)
+		return check(view, typedBefore, typedAfter)
+	}}
+}
+
+// Check says whether a write would be admitted.
+func (rules RuleSet) Check(view store.View, kind *store.Kind, before, after store.Object) error {
+	// Deleting an object that has finalizers only marks it, but there is no way back from that.
+	if before != nil && after != nil && before.GetDeletionTimestamp() == nil && after.GetDeletionTimestamp() != nil {
+		after = nil
+	}
+	for _, rule := range rules {
+		if rule.kind != kind {
+			continue
+		}
+		if err := rule.check(view, before, after); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Admit checks a write, and makes the writes that must go with it.
+func (rules RuleSet) Admit(tx *store.Tx, kind *store.Kind, before, after store.Object) error {
+	if err := rules.Check(tx, kind, before, after); err != nil {
+		return err
+	}
+	if kind == record.Hosts.Kind && after == nil {
+		record.Identities.Delete(tx, before.GetName())
+	}
+	return nil
+}
+
+func forbidden(resource schema.GroupResource, name, format string, args ...any) error {
+	return apierrors.NewForbidden(resource, name, fmt.Errorf(format, args...))
+}
+
+// some lists the first few names.
+func some(names []string) string {
+	const shown = 10
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}

@@ -1,0 +1,49 @@
+package admission
+
+import (
+	"fmt"
+	"net/netip"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+func checkHost(view store.View, before, after *api.Host) error {
+	if after == nil {
+		if holder, _ := record.HolderOf(view, before.Name); holder != nil {
+			return forbidden(api.GroupVersion.WithResource("hosts").GroupResource(), before.Name,
+				"cluster %s holds it until it is wiped. Shrink or delete the cluster; if the machine is gone for good, run `muster host forget %s`",
+				holder.Cluster, before.Name)
+		}
+		return nil
+	}
+	var errs field.ErrorList
+	address, bmc := field.NewPath("spec", "address"), field.NewPath("spec", "bmc", "address")
+	if holder, member := record.HolderOf(view, after.Name); holder != nil && before != nil && movesAddress(before, after, member) {
+		errs = append(errs, field.Forbidden(address, fmt.Sprintf(
+			"cannot change while cluster %s holds the host: its certificates and its peers name the address. Change it once the host is Available", holder.Cluster)))
+	}
+	if other := record.OtherHostAt(view, after); other != "" {
+		errs = append(errs, field.Invalid(address, after.Spec.Address, fmt.Sprintf("host %q has this address; correct one of the two, or delete the other", other)))
+	}
+	if other := record.OtherHostWithBMC(view, after); other != "" {
+		errs = append(errs, field.Invalid(bmc, after.Spec.BMC.Address, fmt.Sprintf("host %q has this BMC; correct one of the two, or delete the other", other)))
+	}
+	if len(errs) > 0 {
+		return apierrors.NewInvalid(api.GroupVersion.WithKind("Host").GroupKind(), after.Name, errs)
+	}
+	return nil
+}
+
+// movesAddress is false for writing down the address that the host was claimed with.
+func movesAddress(before, after *api.Host, member *record.Member) bool {
+	if before.Spec.Address == after.Spec.Address {
+		return false
+	}
+	wanted, err := netip.ParseAddr(after.Spec.Address)
+	return err != nil || len(member.Addresses) == 0 || member.Addresses[0].Addr() != wanted
+}

@@ -1,0 +1,70 @@
+package apiserver
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+)
+
+func clusters() kind {
+	ready := func(c *api.Cluster) string { return string(condition(c.Status.Conditions, api.ClusterReady).Status) }
+	return &resource[*api.Cluster]{
+		version: api.GroupVersion, table: record.Clusters, list: &api.ClusterList{}, namespaced: true, categories: []string{"all"},
+		prepare: prepareCluster,
+		validate: func(cluster, old *api.Cluster) field.ErrorList {
+			if old == nil {
+				return cluster.Validate()
+			}
+			return cluster.ValidateUpdate(old)
+		},
+		selectable: map[string]func(*api.Cluster) string{
+			"status.version": func(c *api.Cluster) string { return c.Status.Version },
+		},
+		columns: []column[*api.Cluster]{
+			nameColumn[*api.Cluster](),
+			{name: "Ready", cell: func(c *api.Cluster) string { return cmp.Or(ready(c), "Unknown") }},
+			{name: "Status", cell: func(c *api.Cluster) string {
+				if c.DeletionTimestamp != nil {
+					return api.ReasonDeleting
+				}
+				return c.Blocker().Reason
+			}},
+			{name: "Version", cell: func(c *api.Cluster) string { return cmp.Or(c.Status.Version, c.Spec.Version) }},
+			{name: "Control-Plane", cell: func(c *api.Cluster) string { return readyOfWanted(c, c.Spec.Groups()[:1]) }},
+			{name: "Workers", cell: func(c *api.Cluster) string { return readyOfWanted(c, c.Spec.Workers) }},
+			{name: "Endpoint", cell: func(c *api.Cluster) string { return c.Status.Endpoint }},
+			ageColumn[*api.Cluster](),
+			{name: "Pods", wide: true, cell: func(c *api.Cluster) string { return strings.Join(c.Status.PodCIDRs, ",") }},
+			{name: "Services", wide: true, cell: func(c *api.Cluster) string { return strings.Join(c.Status.ServiceCIDRs, ",") }},
+			{name: "Message", wide: true, cell: func(c *api.Cluster) string { return c.Blocker().Message }},
+		},
+	}
+}
+
+// prepareCluster gives a new cluster the finalizer, and puts it back when an update lacks it.
+func prepareCluster(_ context.Context, cluster, old *api.Cluster) {
+	needed := old == nil || slices.Contains(old.Finalizers, api.FinalizerWipe)
+	if needed && !slices.Contains(cluster.Finalizers, api.FinalizerWipe) {
+		cluster.Finalizers = append(cluster.Finalizers, api.FinalizerWipe)
+	}
+}
+
+func readyOfWanted(cluster *api.Cluster, groups []api.WorkerGroup) string {
+	var ready, wanted int32
+	for _, group := range groups {
+		wanted += group.Count
+		for _, status := range cluster.Status.Groups {
+			if status.Name == group.Name {
+				ready += status.Ready
+			}
+		}
+	}
+	return fmt.Sprintf("%d/%d", ready, wanted)
+}

@@ -1,0 +1,80 @@
+package apiserver
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/registry/generic/registry"
+	"k8s.io/apiserver/pkg/registry/rest"
+
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// endpoint is the generic registry, with admission for dry runs: those never reach a transaction, where it otherwise runs.
+// It takes the place of the library's admission plugins, of which none is configured.
+type endpoint struct {
+	*registry.Store
+
+	shortNames, categories []string
+	check                  func(before, after store.Object) error
+}
+
+func (e *endpoint) ShortNames() []string { return e.shortNames }
+
+func (e *endpoint) Categories() []string { return e.categories }
+
+func (e *endpoint) checkCreate(_ context.Context, created runtime.Object) error {
+	return e.check(nil, created.(store.Object))
+}
+
+func (e *endpoint) checkUpdate(_ context.Context, updated, old runtime.Object) error {
+	return e.check(old.(store.Object), updated.(store.Object))
+}
+
+func (e *endpoint) checkDelete(_ context.Context, old runtime.Object) error {
+	return e.check(old.(store.Object), nil)
+}
+
+// both runs the library's own check, which for a create by update is authorisation, and then ours.
+func both(first, second rest.ValidateObjectFunc) rest.ValidateObjectFunc {
+	return func(ctx context.Context, object runtime.Object) error {
+		if err := first(ctx, object); err != nil {
+			return err
+		}
+		return second(ctx, object)
+	}
+}
+
+func (e *endpoint) Create(ctx context.Context, created runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+	if len(options.DryRun) > 0 {
+		validate = both(validate, e.checkCreate)
+	}
+	return e.Store.Create(ctx, created, validate, options)
+}
+
+func (e *endpoint) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, validateCreate rest.ValidateObjectFunc,
+	validateUpdate rest.ValidateObjectUpdateFunc, allowCreate bool, options *metav1.UpdateOptions,
+) (runtime.Object, bool, error) {
+	if len(options.DryRun) > 0 {
+		validateCreate, validateUpdate = both(validateCreate, e.checkCreate), e.checkUpdate
+	}
+	return e.Store.Update(ctx, name, info, validateCreate, validateUpdate, allowCreate, options)
+}
+
+func (e *endpoint) Delete(ctx context.Context, name string, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions) (runtime.Object, bool, error) {
+	if len(options.DryRun) > 0 {
+		validate = both(validate, e.checkDelete)
+	}
+	return e.Store.Delete(ctx, name, validate, options)
+}
+
+func (e *endpoint) DeleteCollection(ctx context.Context, validate rest.ValidateObjectFunc, options *metav1.DeleteOptions,
+	selection *internalversion.ListOptions,
+) (runtime.Object, error) {
+	if len(options.DryRun) > 0 {
+		validate = both(validate, e.checkDelete)
+	}
+	return e.Store.DeleteCollection(ctx, validate, options, selection)
+}

@@ -1,0 +1,19 @@
+package apiserver
+
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// resources returns every served kind.
+func resources(hasFile func(digest string) bool) []kind {
+	return []kind{hosts(), clusters(), releases(hasFile), pools(), secrets(), events(), namespaces()}
+}
+
+// condition returns the condition of a type, or an empty one.
+func condition(conditions []metav1.Condition, conditionType string) metav1.Condition {
+	if found := meta.FindStatusCondition(conditions, conditionType); found != nil {
+		return *found
+	}
+	return metav1.Condition{}
+}
