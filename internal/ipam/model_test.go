@@ -1,6 +1,7 @@
 package ipam
 
 import (
+	"flag"
 	"iter"
 	"net/netip"
 	"slices"
@@ -9,6 +10,9 @@ import (
 	"go4.org/netipx"
 	"pgregory.net/rapid"
 )
+
+// Runs repeat unless -rapid.seed says otherwise.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 // The model is one flag for each of 256 addresses, searched one block at a time.
 func TestBlocksAgreeWithABitmap(t *testing.T) {

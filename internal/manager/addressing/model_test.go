@@ -1,6 +1,7 @@
 package addressing
 
 import (
+	"flag"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -13,6 +14,9 @@ import (
 	"github.com/muster/muster/internal/manager/audit"
 	"github.com/muster/muster/internal/manager/record"
 )
+
+// Runs repeat unless -rapid.seed says otherwise.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 // ring is the naive allocator: a name in each slot, tried one by one from the cursor.
 type ring struct {
