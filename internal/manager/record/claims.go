@@ -20,7 +20,9 @@ func allocationClaims(object store.Object) []store.Claim {
 	allocation := object.(*Allocation)
 	var claims []store.Claim
 	for _, prefix := range allocation.SiteWide() {
-		claims = append(claims, prefixClaim(addressSpace, prefix))
+		claim, r := prefixClaim(addressSpace, prefix), netipx.RangeOfPrefix(prefix)
+		claim.Before, claim.After = sortable(r.From().Prev()), sortable(r.To().Next())
+		claims = append(claims, claim)
 	}
 	blockSpace := "blocks/" + allocation.Name
 	for _, member := range allocation.Members {
@@ -78,10 +80,11 @@ func fromSortable(key string) netip.Addr {
 }
 
 // HeldAddresses yields, in address order, the stretches that clusters hold site-wide and that overlap within.
+// Ranges that touch come as one.
 func HeldAddresses(view store.View, within netipx.IPRange) iter.Seq[netipx.IPRange] {
 	return func(yield func(netipx.IPRange) bool) {
-		for owner := range view.Owners(rangeClaim(addressSpace, within)) {
-			if !yield(netipx.IPRangeFrom(fromSortable(owner.First), fromSortable(owner.Last))) {
+		for run := range view.Runs(rangeClaim(addressSpace, within)) {
+			if !yield(netipx.IPRangeFrom(fromSortable(run.First), fromSortable(run.Last))) {
 				return
 			}
 		}

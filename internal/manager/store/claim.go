@@ -13,6 +13,8 @@ type Claim struct {
 	First, Last string
 	// What names the stretch for people.
 	What string
+	// Before and After, if set, are the points next to First and Last. Claims that touch then form runs; see View.Runs.
+	Before, After string
 }
 
 // Owner is a Claim and the record that holds it.

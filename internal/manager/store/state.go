@@ -15,6 +15,9 @@ type View interface {
 	Scan(kind *Kind, prefix, from string) iter.Seq[Object]
 	// Owners yields, in order, the claims that overlap wanted.
 	Owners(wanted Claim) iter.Seq[Owner]
+	// Runs is Owners for the claims that have Before and After, with those that touch merged into one.
+	// It lets a search for free room pass any number of claims in one step.
+	Runs(wanted Claim) iter.Seq[Claim]
 	// Revision is that of the last change.
 	Revision() uint64
 }
@@ -33,6 +36,7 @@ type state struct {
 	revision uint64
 	items    *btree.BTreeG[*item]
 	owners   *btree.BTreeG[*Owner]
+	runs     runs
 }
 
 func newState() state {
@@ -45,11 +49,12 @@ func newState() state {
 			return a.key < b.key
 		}),
 		owners: btree.NewG(degree, ownerLess),
+		runs:   runs{btree.NewG(degree, runLess)},
 	}
 }
 
 func (s *state) fork() state {
-	return state{revision: s.revision, items: s.items.Clone(), owners: s.owners.Clone()}
+	return state{revision: s.revision, items: s.items.Clone(), owners: s.owners.Clone(), runs: runs{s.runs.Clone()}}
 }
 
 func (s *state) Revision() uint64 { return s.revision }
@@ -91,10 +96,12 @@ func (s *state) set(next *item) (before Object) {
 		before = old.object
 		for _, owner := range old.owners() {
 			s.owners.Delete(owner)
+			s.runs.remove(owner.Claim)
 		}
 	}
 	for _, owner := range next.owners() {
 		s.owners.ReplaceOrInsert(owner)
+		s.runs.add(owner.Claim)
 	}
 	return before
 }
