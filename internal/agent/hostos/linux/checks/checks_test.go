@@ -55,7 +55,7 @@ func TestChecksOfFiles(t *testing.T) {
 		"no nft":      {host.checkNetfilterTools, files{"/usr/sbin/iptables": ""}, fails, "nft"},
 		"no iptables": {host.checkNetfilterTools, files{"/usr/sbin/nft": ""}, warns, "hostPort"},
 		"static":      {host.checkStatic, files{"/proc/self/exe": programWith(elf.PT_LOAD)}, ok, "statically"},
-		"dynamic":     {host.checkStatic, files{"/proc/self/exe": programWith(elf.PT_INTERP)}, fails, "dynamically"},
+		"dynamic":     {host.checkStatic, files{"/proc/self/exe": programWith(elf.PT_INTERP)}, warns, "dynamically"},
 		"no /proc":    {host.checkStatic, nil, warns, "cannot read"},
 	} {
 		t.Run(name, func(t *testing.T) { expect(t, c.check(fakeHost(t, c.files)), c.severity, c.found) })

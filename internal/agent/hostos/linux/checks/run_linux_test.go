@@ -31,8 +31,8 @@ func TestAMachineThatRunsLabsFailsNothingAndSaysTheSameTwice(t *testing.T) {
 	first := Run(t.Context(), options)
 	for _, check := range first {
 		t.Logf("%+v", check)
-		// How the test was linked, and what the developer's own machine runs, are not the kernel's fault.
-		if check.Severity == api.CheckFailed && check.Name != "static" && check.Name != "kubelet" {
+		// The developer's machine may have a kubelet of its own.
+		if check.Severity == api.CheckFailed && check.Name != "kubelet" {
 			t.Errorf("failed: %+v", check)
 		}
 	}

@@ -65,7 +65,7 @@ func (h host) checkStatic() api.HostCheck {
 	}
 	defer program.Close()
 	if slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-		return failed(name, "muster is linked dynamically, so it cannot run as each pod's pause program, in an image without libraries",
+		return warning(name, "muster is linked dynamically, so it may not start on a host with other libraries",
 			"Install a released binary, or build one with CGO_ENABLED=0.")
 	}
 	return passed(name, "muster is linked statically")
