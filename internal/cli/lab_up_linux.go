@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/enroll"
+	"github.com/muster/muster/internal/lab"
+	"github.com/muster/muster/internal/release"
+)
+
+func newLabUp(env *environment, dir *string) *cobra.Command {
+	var options lab.Options
+	cmd := &cobra.Command{
+		Use: "up", Short: "Start a manager and hosts, and wait until the hosts are Available", Args: cobra.NoArgs,
+		Example: "  sudo muster lab up --hosts 5 --racks 3\n  muster lab up --dir /tmp/fleet --hosts 1000 --racks 20 --simulate",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := options.Validate(); err != nil {
+				return usageError{err}
+			}
+			made, err := lab.Up(cmd.Context(), *dir, options, env.ErrOut)
+			if err != nil {
+				return err
+			}
+			fmt.Fprintln(env.ErrOut, "The lab is up. To use it:")
+			fmt.Fprintf(env.Out, "export MUSTER_CONFIG=%s\n", enroll.Quote(made.Kubeconfig()))
+			if files := made.SSHFiles(); options.SSH {
+				fmt.Fprintf(env.ErrOut, "Its hosts are listed in %s. To enrol the first:\nmuster host enroll root@%s --identity %s --known-hosts %s\n",
+					files.Inventory, made.Host(1).IPv4.Addr(), enroll.Quote(files.Identity), enroll.Quote(files.KnownHosts))
+			}
+			return nil
+		},
+	}
+	flags := cmd.Flags()
+	flags.IntVar(&options.Hosts, "hosts", 5, "the number of hosts")
+	flags.IntVar(&options.Racks, "racks", 3, "the number of racks, which the hosts are put in by turns")
+	flags.BoolVar(&options.Routed, "routed", false, "give each rack a subnet of its own")
+	flags.BoolVar(&options.NAT, "nat", false, "let the hosts reach what this machine reaches")
+	flags.BoolVar(&options.SSH, "ssh", false, "boot the hosts with an SSH server and no agent, to be enrolled")
+	flags.BoolVar(&options.Simulate, "simulate", false, "simulate the hosts: no root, no Kubernetes, thousands of them")
+	flags.TextVar(&options.Subnet, "subnet", netip.Prefix{}, "the lab's IPv4 network as a `CIDR` (default: the first free one from 10.77.0.0)")
+	flags.DurationVar(&options.Heartbeat, "heartbeat", 0, "the manager's --heartbeat (default: the manager's own)")
+	flags.StringVar(&options.ReleaseDir, "release", cmp.Or(os.Getenv("MUSTER_RELEASE"), release.DefaultDir), "the directory with Kubernetes and etcd; also $MUSTER_RELEASE")
+	return cmd
+}

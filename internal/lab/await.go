@@ -1,0 +1,116 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
+)
+
+// patience is how long a lab may make no progress before it gives up.
+const patience = 2 * time.Minute
+
+// blocker is what a wait is still for: how many things, and why the first of them.
+type blocker struct {
+	count   int
+	machine string
+	cause   error
+}
+
+// await polls until check returns nil, and gives up when the count has not fallen for a while.
+func (s *site) await(ctx context.Context, check func(context.Context) *blocker) error {
+	least, since := 0, time.Now()
+	for {
+		began := time.Now()
+		attempt, cancel := context.WithTimeout(ctx, 30*time.Second)
+		blocked := check(attempt)
+		cancel()
+		if blocked == nil {
+			return nil
+		}
+		if least == 0 || blocked.count < least {
+			least, since = blocked.count, time.Now()
+		}
+		if ctx.Err() != nil || time.Since(since) > patience {
+			return fmt.Errorf("gave up waiting for %s: %w%s", blocked.machine, blocked.cause, s.lastWords(blocked.machine))
+		}
+		// Listing a large fleet is work that would slow its hosts down.
+		time.Sleep(min(max(100*time.Millisecond, 2*time.Since(began)), 3*time.Second))
+	}
+}
+
+func (s *site) awaitManager(ctx context.Context) error {
+	return s.await(ctx, func(ctx context.Context) *blocker {
+		if err := s.connect(ctx); err != nil {
+			return &blocker{1, managerName, err}
+		}
+		return nil
+	})
+}
+
+func (s *site) connect(ctx context.Context) error {
+	kubeconfig, err := os.ReadFile(filepath.Join(s.disk(managerName).Path(managerDataDir), kubeconfigName))
+	if err != nil {
+		return err
+	}
+	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
+	if err != nil {
+		return err
+	}
+	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil } // no proxy can reach a lab
+	if s.manager, err = client.New(config); err != nil {
+		return err
+	}
+	if _, err := s.manager.Releases().List(ctx, metav1.ListOptions{}); err != nil {
+		return err
+	}
+	return writeForUser(s.Kubeconfig(), kubeconfig)
+}
+
+func (s *site) awaitHosts(ctx context.Context) error {
+	if s.SSH {
+		return s.await(ctx, s.silentSSH)
+	}
+	return s.await(ctx, s.unreadyHosts)
+}
+
+func (s *site) silentSSH(context.Context) *blocker {
+	for number := 1; number <= s.Hosts; number++ {
+		conn, err := net.DialTimeout("tcp", net.JoinHostPort(s.Host(number).IPv4.Addr().String(), "22"), 2*time.Second)
+		if err != nil {
+			return &blocker{s.Hosts - number + 1, hostName(number), err}
+		}
+		_ = conn.Close()
+	}
+	return nil
+}
+
+func (s *site) unreadyHosts(ctx context.Context) (blocked *blocker) {
+	hosts, err := s.manager.Hosts().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return &blocker{s.Hosts, managerName, err}
+	}
+	for _, host := range hosts.Items {
+		status := host.Status
+		connected := meta.IsStatusConditionTrue(status.Conditions, api.HostConnected)
+		if status.Phase == api.HostAvailable && connected && status.CachedRelease == s.version {
+			continue
+		}
+		if blocked == nil {
+			blocked = &blocker{0, host.Name, fmt.Errorf("it is %s (connected: %t, release held: %q)", status.Phase, connected, status.CachedRelease)}
+		}
+		blocked.count++
+	}
+	return blocked
+}

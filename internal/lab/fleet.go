@@ -1,0 +1,157 @@
+package lab
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/muster/muster/internal/lab/process"
+	"github.com/muster/muster/internal/lab/wire"
+)
+
+// Simulator makes a simulated host.
+type Simulator func(name string, addresses []netip.Prefix) SimulatedHost
+
+// SimulatedHost is a host whose agent runs in this process.
+type SimulatedHost interface {
+	// RunAgent runs the agent until ctx ends.
+	RunAgent(ctx context.Context, settings AgentSettings) error
+	PowerOff()
+	// SetReachable decides whether the other hosts' programs reach this one's.
+	SetReachable(bool)
+}
+
+// AgentSettings are what a simulated host's agent runs with.
+type AgentSettings struct {
+	Server, Token, DataDir string
+	Dial                   func(ctx context.Context, network, address string) (net.Conn, error)
+	Log                    *slog.Logger
+}
+
+// fleet is a simulated lab's machines, inside its daemon. The manager is a real one, as a plain process.
+type fleet struct {
+	*Lab
+	members map[string]*member
+	manager process.Process
+}
+
+type member struct {
+	mu sync.Mutex
+	State
+	// cable carries the machine's connections; each boot of a host has its own.
+	cable *wire.Cable
+	host  SimulatedHost
+	stop  func()
+}
+
+func newFleet(lab *Lab, simulator Simulator) *fleet {
+	f := &fleet{Lab: lab, members: map[string]*member{managerName: {cable: wire.NewCable()}}}
+	for number := 1; number <= lab.Hosts; number++ {
+		f.members[hostName(number)] = &member{host: simulator(hostName(number), lab.Host(number).Addresses())}
+	}
+	return f
+}
+
+func (f *fleet) state(name string) (State, error) {
+	m := f.members[name]
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f.noticeExit(m)
+	return m.State, nil
+}
+
+func (f *fleet) noticeExit(m *member) {
+	if m.host == nil && !f.manager.Running() {
+		m.State = State{}
+	}
+}
+
+func (f *fleet) do(ctx context.Context, action Action, name string) error {
+	m := f.members[name]
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f.noticeExit(m)
+	switch {
+	case action == Kill && !m.On, action == Start && m.On:
+		return nil
+	case action == Kill:
+		return f.powerOff(ctx, m)
+	case action == Start:
+		if err := f.powerOn(name, m); err != nil {
+			return err
+		}
+		m.On = true
+	case !m.On:
+		return f.errOff(name)
+	case action == Pause, action == Resume:
+		m.Paused = action == Pause
+	default:
+		m.Cut = action == Cut
+	}
+	// Goroutines cannot be frozen, so a paused host is one that nobody hears from.
+	m.cable.SetUp(!m.Paused && !m.Cut)
+	switch {
+	case m.host != nil:
+		m.host.SetReachable(!m.Paused && !m.Cut)
+		return nil
+	case m.Paused:
+		return f.manager.Signal(syscall.SIGSTOP)
+	default:
+		return f.manager.Signal(syscall.SIGCONT)
+	}
+}
+
+func (f *fleet) powerOff(ctx context.Context, m *member) error {
+	m.State = State{}
+	m.cable.SetUp(false)
+	if m.host == nil {
+		return f.manager.Kill(ctx)
+	}
+	m.host.SetReachable(false)
+	m.stop()
+	m.host.PowerOff()
+	return nil
+}
+
+func (f *fleet) powerOn(name string, m *member) (err error) {
+	if m.host == nil {
+		f.manager, err = f.child(managerName, 0, f.managerArgs(f.disk(name).Path(managerDataDir))...).Start()
+		return err
+	}
+	token, err := os.ReadFile(f.data("run", "token"))
+	if err != nil {
+		return err
+	}
+	if m.cable != nil {
+		m.cable.Reset()
+	}
+	m.cable = wire.NewCable()
+	settings := AgentSettings{
+		Server: "https://" + f.Server, Token: string(token), DataDir: string(f.disk(name)),
+		Dial: wire.Path{m.cable, f.members[managerName].cable}.Dial, Log: slog.With("host", name),
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { keepAgent(ctx, m.host, settings) })
+	m.stop = func() {
+		cancel()
+		running.Wait()
+	}
+	return nil
+}
+
+// keepAgent does for a simulated host what its init would.
+func keepAgent(ctx context.Context, host SimulatedHost, settings AgentSettings) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if err := host.RunAgent(ctx, settings); ctx.Err() == nil {
+			settings.Log.Error("the agent ended", "error", err)
+		}
+	}, time.Second)
+}

@@ -1,0 +1,94 @@
+package lab
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"strings"
+
+	"github.com/muster/muster/internal/enroll"
+	"github.com/muster/muster/internal/lab/guest"
+)
+
+const (
+	managerUnit    = "muster-server.service"
+	managerDataDir = "/var/lib/muster/server"
+	imageName      = "busybox.tar"
+)
+
+func (l *Lab) managerArgs(dataDir string) []string {
+	args := []string{"server", "--name", managerName, "--data-dir", dataDir, "--listen", l.Server}
+	if l.Heartbeat > 0 {
+		args = append(args, "--heartbeat", l.Heartbeat.String())
+	}
+	return args
+}
+
+func (l *Lab) provisionManager() error {
+	disk := l.disk(managerName)
+	return errors.Join(
+		disk.Format(managerName, l.binary(), ""),
+		disk.Link(l.binary(), enroll.BinaryPath),
+		disk.Install(managerUnit, service(enroll.BinaryPath+" "+strings.Join(l.managerArgs(managerDataDir), " "))),
+	)
+}
+
+func (l *Lab) provisionHost(name string, install func(guest.Disk) error) error {
+	disk := l.disk(name)
+	if err := disk.Format(name, l.binary(), l.resolvConf()); err != nil {
+		return err
+	}
+	return errors.Join(disk.Link(l.data(imageName), "/etc/muster/images/"+imageName), install(disk))
+}
+
+// installAgent leaves the disk as enrolment would, except that the agent has yet to join.
+func (l *Lab) installAgent(disk guest.Disk, token string) error {
+	settings := enroll.EnvironmentFile(map[string]string{"MUSTER_SERVER": "https://" + l.Server, "MUSTER_TOKEN": token})
+	return errors.Join(
+		disk.Link(l.binary(), enroll.BinaryPath),
+		disk.Write(enroll.SettingsPath, settings, 0o600),
+		disk.Install(enroll.UnitName, enroll.Unit),
+	)
+}
+
+func service(command string, settings ...string) string {
+	return fmt.Sprintf("[Service]\nExecStart=%s\nRestart=always\n%s\n", command, strings.Join(settings, "\n"))
+}
+
+// resolvConf names those of this machine's resolvers that a host can reach.
+func (l *Lab) resolvConf() (conf string) {
+	for _, path := range []string{"/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"} {
+		if conf != "" || !l.NAT {
+			break
+		}
+		content, _ := os.ReadFile(path)
+		for line := range strings.Lines(string(content)) {
+			server, err := netip.ParseAddr(strings.TrimSpace(strings.TrimPrefix(line, "nameserver")))
+			if err == nil && server.Is4() && !server.IsLoopback() {
+				conf += fmt.Sprintln("nameserver", server)
+			}
+		}
+	}
+	return conf
+}
+
+// Logs returns the files that tell what a machine has done: its own log, and those of its services.
+func (l *Lab) Logs(name string) []string {
+	disk := l.disk(name)
+	return []string{l.data("logs", name+".log"), disk.Log(managerUnit), disk.Log(enroll.UnitName), disk.Log(sshUnit)}
+}
+
+// lastWords quotes the end of a machine's logs, for an error that is about to take them away.
+func (l *Lab) lastWords(name string) (words string) {
+	if l.Simulate && name != managerName {
+		name = daemonName
+	}
+	for _, path := range l.Logs(name) {
+		if content, _ := os.ReadFile(path); len(content) > 0 {
+			lines := strings.Split(strings.TrimSpace(string(content)), "\n")
+			words += fmt.Sprintf("\nThe log of %s ends:\n  %s", name, strings.Join(lines[max(0, len(lines)-10):], "\n  "))
+		}
+	}
+	return words
+}

@@ -1,0 +1,161 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/lab/guest"
+	"github.com/muster/muster/internal/release"
+)
+
+const bmcSecret = "lab-bmc"
+
+// site fills a new lab: the manager, what it is told, and the hosts.
+type site struct {
+	*Lab
+	progress io.Writer
+	version  string
+	files    []release.File
+	manager  *client.Client
+	bmcs     bmcs
+}
+
+func (s *site) populate(ctx context.Context) error {
+	steps := []struct {
+		title string
+		do    func(context.Context) error
+	}{
+		{"Starting manager " + managerName + " at " + s.Server, s.startManager},
+		{"Adding Release " + s.version, s.addRelease},
+		{"Describing the site", s.describe},
+		{"Booting hosts h1 to " + hostName(s.Hosts), s.bootHosts},
+		{"Waiting for the hosts", s.awaitHosts},
+	}
+	for _, step := range steps {
+		fmt.Fprintln(s.progress, step.title)
+		if err := step.do(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *site) readRelease(ctx context.Context) (err error) {
+	if s.files, err = release.Scan(s.ReleaseDir); err != nil {
+		return fmt.Errorf("%w\nRun `make tools` in Muster's source, or point --release at Kubernetes and etcd", err)
+	}
+	s.version, err = release.Version(ctx, s.files, "")
+	return err
+}
+
+func (s *site) startManager(ctx context.Context) error {
+	if !s.Simulate {
+		if err := s.provisionManager(); err != nil {
+			return err
+		}
+	}
+	if err := s.Do(ctx, Start, managerName); err != nil {
+		return err
+	}
+	return s.awaitManager(ctx)
+}
+
+func (s *site) addRelease(ctx context.Context) error {
+	if s.Simulate {
+		for _, name := range api.RequiredPrograms() {
+			path := s.data("run", name)
+			if err := os.WriteFile(path, []byte("simulated "+name), 0o644); err != nil {
+				return err
+			}
+			file, err := release.Describe(name, path)
+			if err != nil {
+				return err
+			}
+			for _, file.Architecture = range []string{"amd64", "arm64"} {
+				s.files = append(s.files, file)
+			}
+		}
+	}
+	_, err := release.Add(ctx, s.manager, s.version, s.files, io.Discard)
+	return err
+}
+
+func (s *site) describe(ctx context.Context) (err error) {
+	if s.bmcs, err = s.readBMCs(); err != nil {
+		return err
+	}
+	pool := &api.Pool{ObjectMeta: metav1.ObjectMeta{Name: "endpoints"}, Spec: api.PoolSpec{Use: api.UseEndpoints, Ranges: s.Endpoints()}}
+	if _, err := s.manager.Pools().Create(ctx, pool, metav1.CreateOptions{}); err != nil || s.SSH {
+		return err
+	}
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: bmcSecret}, Data: map[string][]byte{"username": []byte(bmcUser), "password": []byte(s.bmcs.Password)}}
+	if _, err := s.manager.Secrets(metav1.NamespaceDefault).Create(ctx, secret, metav1.CreateOptions{}); err != nil {
+		return err
+	}
+	return s.eachHost(ctx, 64, func(ctx context.Context, number int) error {
+		_, err := s.manager.Hosts().Create(ctx, s.host(number), metav1.CreateOptions{})
+		return err
+	})
+}
+
+func (s *site) host(number int) *api.Host {
+	host := &api.Host{ObjectMeta: metav1.ObjectMeta{Name: hostName(number), Labels: map[string]string{"rack": s.rackName(number)}}}
+	if address := s.bmcs.Addresses[host.Name]; address != "" {
+		host.Spec.BMC = &api.BMC{
+			Address:     address,
+			Credentials: api.SecretRef{Namespace: metav1.NamespaceDefault, Name: bmcSecret},
+			TLS:         api.BMCTLS{Fingerprint: s.bmcs.Fingerprint},
+		}
+	}
+	return host
+}
+
+func (l *Lab) rackName(host int) string { return fmt.Sprint("r", l.Rack(host)) }
+
+func (s *site) bootHosts(ctx context.Context) error {
+	if err := s.provisionHosts(ctx); err != nil {
+		return err
+	}
+	return s.eachHost(ctx, 2*runtime.NumCPU(), func(ctx context.Context, number int) error { return s.Do(ctx, Start, hostName(number)) })
+}
+
+func (s *site) provisionHosts(ctx context.Context) error {
+	if s.SSH {
+		return errors.Join(writeImage(s.data(imageName)), s.provisionSSH(s.bmcs))
+	}
+	token, err := s.manager.CreateToken(ctx, api.TokenRequest{})
+	if err != nil {
+		return fmt.Errorf("making a join token: %w", err)
+	}
+	if s.Simulate {
+		return os.WriteFile(s.data("run", "token"), []byte(token.Token), 0o600)
+	}
+	if err := writeImage(s.data(imageName)); err != nil {
+		return err
+	}
+	return s.eachHost(ctx, 1, func(_ context.Context, number int) error {
+		return s.provisionHost(hostName(number), func(disk guest.Disk) error { return s.installAgent(disk, token.Token) })
+	})
+}
+
+func (s *site) eachHost(ctx context.Context, parallel int, do func(ctx context.Context, number int) error) error {
+	group, running := errgroup.WithContext(ctx)
+	group.SetLimit(parallel)
+	for number := 1; number <= s.Hosts && running.Err() == nil; number++ {
+		group.Go(func() error { return do(running, number) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,81 @@
+package lab
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"encoding/csv"
+	"encoding/pem"
+	"errors"
+	"fmt"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+
+	"github.com/muster/muster/internal/lab/guest"
+)
+
+const (
+	sshd    = "/usr/sbin/sshd"
+	sshUnit = "ssh.service"
+
+	sshdConfig = "HostKey /etc/ssh/ssh_host_ed25519_key\nAuthorizedKeysFile /etc/ssh/authorized_keys\n" +
+		"PasswordAuthentication no\nKbdInteractiveAuthentication no\n"
+)
+
+// SSHFiles are what it takes to enrol the hosts of a lab made with Options.SSH.
+type SSHFiles struct{ Identity, KnownHosts, Inventory string }
+
+// SSHFiles returns the files' paths.
+func (l *Lab) SSHFiles() SSHFiles {
+	return SSHFiles{Identity: l.data("id_ed25519"), KnownHosts: l.data("known_hosts"), Inventory: l.data("hosts.csv")}
+}
+
+// provisionSSH makes hosts that let root in, and the user lab, who may use sudo.
+func (l *Lab) provisionSSH(bmcs bmcs) error {
+	identity, authorized, err := newSSHKey()
+	if err != nil {
+		return err
+	}
+	var knownHosts, inventory bytes.Buffer
+	rows := [][]string{{"name", "address", "bmc", "username", "password", "rack"}}
+	for number := 1; number <= l.Hosts; number++ {
+		name, port := hostName(number), l.Host(number)
+		hostKey, public, err := newSSHKey()
+		if err != nil {
+			return err
+		}
+		fmt.Fprintln(&knownHosts, knownhosts.Line([]string{port.IPv4.Addr().String(), port.IPv6.Addr().String()}, public))
+		rows = append(rows, []string{name, port.IPv4.Addr().String(), bmcs.Addresses[name], bmcUser, bmcs.Password, l.rackName(number)})
+		err = l.provisionHost(name, func(disk guest.Disk) error {
+			return errors.Join(
+				disk.Write("/etc/ssh/sshd_config", sshdConfig, 0o644),
+				disk.Write("/etc/ssh/ssh_host_ed25519_key", string(hostKey), 0o600),
+				disk.Write("/etc/ssh/authorized_keys", string(ssh.MarshalAuthorizedKey(authorized)), 0o644),
+				disk.Write("/etc/sudoers", "lab ALL=(ALL) NOPASSWD: ALL\n", 0o440),
+				disk.Write("/etc/pam.d/other", "auth required pam_deny.so\naccount required pam_permit.so\nsession required pam_permit.so\n", 0o644),
+				disk.Install(sshUnit, service(sshd+" -D -e", "RuntimeDirectory=sshd")),
+			)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	files := l.SSHFiles()
+	return errors.Join(
+		csv.NewWriter(&inventory).WriteAll(rows),
+		writeForUser(files.Identity, identity), writeForUser(files.KnownHosts, knownHosts.Bytes()), writeForUser(files.Inventory, inventory.Bytes()),
+	)
+}
+
+func newSSHKey() (private []byte, public ssh.PublicKey, err error) {
+	publicKey, privateKey, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	block, err := ssh.MarshalPrivateKey(privateKey, "")
+	if err != nil {
+		return nil, nil, err
+	}
+	public, err = ssh.NewPublicKey(publicKey)
+	return pem.EncodeToMemory(block), public, err
+}
