@@ -30,7 +30,10 @@ type ClusterReport struct {
 	Plan string `json:"plan"`
 	// Serving is true while the API answers.
 	Serving bool `json:"serving,omitempty"`
-	// Problem is what the steward cannot get done; empty when all is in place.
+	// Usable is true once pods can be made, and Settled once all that the plan asks of the steward is done.
+	Usable  bool `json:"usable,omitempty"`
+	Settled bool `json:"settled,omitempty"`
+	// Problem is what the steward keeps failing at, if anything.
 	Problem string       `json:"problem,omitempty"`
 	Nodes   []NodeReport `json:"nodes,omitempty"`
 }
@@ -43,3 +46,6 @@ type NodeReport struct {
 	Why      string         `json:"why,omitempty"`
 	PodCIDRs []netip.Prefix `json:"podCIDRs,omitempty"`
 }
+
+// StepWiping is the step of a host that is carrying out a Wipe.
+const StepWiping = "wiping"

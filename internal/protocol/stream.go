@@ -50,7 +50,8 @@ func (s *Stream[In, Out]) Receive() (message In, err error) {
 	if err != nil {
 		return message, err
 	}
-	return message, json.Unmarshal(encoded, &message)
+	err = json.Unmarshal(encoded, &message)
+	return message, err
 }
 
 // Send writes a message. If it cannot, it closes the stream, and Receive reports that.

@@ -1,7 +1,9 @@
 package record
 
 import (
+	"cmp"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -131,4 +133,30 @@ func DropMember(tx *store.Tx, allocation *Allocation, host string) error {
 	Authorities.Delete(tx, allocation.Name)
 	Observations.Delete(tx, allocation.Name)
 	return nil
+}
+
+// ChangedMembers returns the hosts whose entries differ between two versions of an allocation, either of which may be nil.
+func ChangedMembers(before, after *Allocation) []string {
+	before, after = cmp.Or(before, &Allocation{}), cmp.Or(after, &Allocation{})
+	var hosts []string
+	for _, old := range before.Members {
+		if after.Member(old.Host) == nil {
+			hosts = append(hosts, old.Host)
+		}
+	}
+	for _, now := range after.Members {
+		if !reflect.DeepEqual(before.Member(now.Host), &now) {
+			hosts = append(hosts, now.Host)
+		}
+	}
+	return hosts
+}
+
+// Strings returns prefixes as the API shows them.
+func Strings(prefixes []netip.Prefix) []string {
+	var texts []string
+	for _, prefix := range prefixes {
+		texts = append(texts, prefix.String())
+	}
+	return texts
 }

@@ -13,6 +13,8 @@ var Refusals = declare[Refusal](store.Kind{Name: "refusals"})
 type Refusal struct {
 	metav1.ObjectMeta `json:"metadata"`
 
+	// Cluster is the Cluster's key.
+	Cluster string `json:"cluster"`
 	// SpecGeneration is the generation of the spec that was refused.
 	SpecGeneration int64  `json:"specGeneration"`
 	Reason         string `json:"reason"`

@@ -1,0 +1,38 @@
+package actions
+
+import (
+	"errors"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/manager/route"
+)
+
+// hasFile reads the file, so that adding a Release again repairs one that the disk has damaged.
+func (a *Actions) hasFile(w http.ResponseWriter, r *http.Request) {
+	digest := r.PathValue("digest")
+	if a.Files.Verify(digest) != nil {
+		w.WriteHeader(http.StatusNotFound)
+		return
+	}
+	// The caller is about to name the file in a Release, so it must not be pruned as unused in between.
+	path, _ := a.Files.Path(digest)
+	_ = os.Chtimes(path, time.Time{}, time.Now())
+}
+
+func (a *Actions) putFile(w http.ResponseWriter, r *http.Request) {
+	err := blob.ErrTooLarge
+	if r.ContentLength <= blob.MaxBytes {
+		err = a.Files.Put(r.PathValue("digest"), r.Body)
+	}
+	switch {
+	case errors.Is(err, blob.ErrTooLarge):
+		route.Fail(w, route.Errorf(http.StatusRequestEntityTooLarge, "%v", err))
+	case errors.Is(err, blob.ErrBadDigest), errors.Is(err, blob.ErrMismatch):
+		route.Fail(w, route.Errorf(http.StatusBadRequest, "the file was not kept: %v", err))
+	case err != nil:
+		route.Fail(w, err)
+	}
+}

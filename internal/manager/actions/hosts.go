@@ -1,0 +1,88 @@
+package actions
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+const (
+	callTimeout     = 30 * time.Second
+	defaultLogLines = 100
+)
+
+func (a *Actions) call(r *http.Request, call protocol.Call) (*protocol.Reply, error) {
+	ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
+	defer cancel()
+	return a.Fleet.Call(ctx, r.PathValue("name"), call)
+}
+
+func (a *Actions) hostChecks(r *http.Request, _ route.None) ([]api.HostCheck, error) {
+	reply, err := a.call(r, protocol.Call{Checks: true})
+	if err != nil {
+		return nil, err
+	}
+	return append(reply.Checks, clockCheck(a.Fleet.Presence(r.PathValue("name")).Skew)), nil
+}
+
+func clockCheck(skew time.Duration) api.HostCheck {
+	if problem := protocol.ClockProblem(skew); problem != "" {
+		return api.HostCheck{Name: "clock-drift", Severity: api.CheckWarning, Found: problem, Fix: "synchronise both machines, for instance with chrony"}
+	}
+	return api.HostCheck{Name: "clock-drift", Severity: api.CheckPassed, Found: "within a minute of the manager's clock"}
+}
+
+func (a *Actions) hostLogs(r *http.Request, _ route.None) (string, error) {
+	lines, err := strconv.Atoi(r.URL.Query().Get("lines"))
+	if err != nil || lines <= 0 {
+		lines = defaultLogLines
+	}
+	reply, err := a.call(r, protocol.Call{Logs: &protocol.LogsCall{Program: r.PathValue("program"), Lines: lines}})
+	if err != nil {
+		return "", err
+	}
+	return reply.Logs, nil
+}
+
+// forget takes the operator's word, in place of a confirmed wipe, that a host uses nothing any more.
+func (a *Actions) forget(r *http.Request, _ route.None) (route.None, error) {
+	name := r.PathValue("name")
+	return route.None{}, a.Store.Update(r.Context(), func(tx *store.Tx) error {
+		host := record.Hosts.Get(tx, name)
+		if host == nil {
+			return route.Errorf(http.StatusNotFound, "there is no host %q; `muster get hosts` lists them", name)
+		}
+		if allocation, member := record.HolderOf(tx, name); member != nil {
+			if err := mayForget(host, allocation, *member); err != nil {
+				return err
+			}
+			reopened := allocation.Edit()
+			reopened.Generation = 0
+			if err := record.DropMember(tx, reopened, name); err != nil {
+				return err
+			}
+		}
+		record.Hosts.Delete(tx, name)
+		record.Identities.Delete(tx, name)
+		return nil
+	})
+}
+
+func mayForget(host *api.Host, allocation *record.Allocation, member record.Member) error {
+	switch {
+	case member.Stage == record.Wiping:
+		return nil
+	case record.IsConnected(host):
+		return route.Errorf(http.StatusConflict, "host %q is alive and in cluster %s. Lower its group's count or delete the cluster, so that it is wiped", host.Name, allocation.Cluster)
+	case member.IsControlPlane():
+		return route.Errorf(http.StatusConflict, "host %q is an etcd member of cluster %s, and a control plane's hosts cannot be changed. Bring the host back, or delete the cluster", host.Name, allocation.Cluster)
+	}
+	return nil
+}

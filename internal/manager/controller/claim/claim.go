@@ -1,0 +1,127 @@
+// Package claim gives clusters their hosts and addresses. A cluster gets all that its spec asks for in one transaction,
+// or nothing changes and a Refusal says why. It owns Refusals, and adds members to Allocations.
+package claim
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+const (
+	// site is the one key: clusters compete for hosts, so they are served in one queue.
+	site = "site"
+	// gather lets a burst of changes to hosts cost waiting clusters one new attempt, not one each.
+	gather = 50 * time.Millisecond
+)
+
+// errStale means that a placement was worked out on records that have changed since.
+var errStale = errors.New("the placement is stale")
+
+// Reconciler serves waiting clusters in order of age.
+type Reconciler struct {
+	Store *store.Store
+}
+
+// Notice implements controller.Reconciler.
+func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
+	switch change.Kind {
+	case record.Clusters.Kind:
+		if before, after, _ := record.Clusters.Changed(change); before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
+			queue.Add(site)
+		}
+	case record.Hosts.Kind:
+		if before, after, _ := record.Hosts.Changed(change); before == nil || after == nil || !fitsAlike(before, after) {
+			queue.AddAfter(site, gather)
+		}
+	case record.Releases.Kind, record.Pools.Kind, record.Allocations.Kind, record.Observations.Kind:
+		queue.AddAfter(site, gather)
+	}
+}
+
+func fitsAlike(a, b *api.Host) bool {
+	left, right := a.Status, b.Status
+	left.Progress, left.CachedRelease = right.Progress, right.CachedRelease
+	return a.Generation == b.Generation && maps.Equal(a.Labels, b.Labels) && equality.Semantic.DeepEqual(left, right)
+}
+
+// Reconcile implements controller.Reconciler.
+func (r *Reconciler) Reconcile(ctx context.Context, _ string, _ controller.Queue) error {
+	var failures error
+	for _, cluster := range waiting(r.Store.Snapshot()) {
+		err := errStale
+		// Trying again at once keeps the cluster's place in the queue.
+		for attempt := 0; errors.Is(err, errStale) && attempt < 20; attempt++ {
+			err = r.serve(ctx, store.KeyOf(cluster))
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		failures = cmp.Or(failures, err)
+	}
+	return failures
+}
+
+func isWaiting(view store.View, cluster *api.Cluster) bool {
+	if cluster == nil || cluster.DeletionTimestamp != nil {
+		return false
+	}
+	allocation := record.AllocationFor(view, cluster)
+	return allocation == nil || allocation.Generation != cluster.Generation
+}
+
+func waiting(view store.View) []*api.Cluster {
+	var clusters []*api.Cluster
+	since := map[*api.Cluster]uint64{}
+	for cluster := range record.Clusters.All(view) {
+		if !isWaiting(view, cluster) {
+			continue
+		}
+		clusters = append(clusters, cluster)
+		since[cluster] = math.MaxUint64
+		if refusal := record.Refusals.Get(view, string(cluster.UID)); refusal != nil {
+			since[cluster] = refusal.Since
+		}
+	}
+	slices.SortFunc(clusters, func(a, b *api.Cluster) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(since[a], since[b]), cmp.Compare(revision(a), revision(b)))
+	})
+	return clusters
+}
+
+func revision(object store.Object) uint64 {
+	n, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64)
+	return n
+}
+
+// serve places one cluster outside the transaction, which is the slow part, and commits on condition of what it read.
+func (r *Reconciler) serve(ctx context.Context, key string) error {
+	view := r.Store.Snapshot()
+	cluster := record.Clusters.Get(view, key)
+	if !isWaiting(view, cluster) {
+		return nil
+	}
+	p := propose(view, cluster)
+	if p.refusal == nil {
+		if err := r.Store.Update(ctx, p.commit); !p.refusedBy(err) {
+			return err
+		}
+	}
+	if old := record.Refusals.Get(view, string(cluster.UID)); old != nil && old.SpecGeneration == cluster.Generation &&
+		old.Reason == p.refusal.Reason && old.Message == p.refusal.Message {
+		return nil
+	}
+	return r.Store.Update(ctx, p.refuse)
+}

@@ -1,0 +1,93 @@
+package claim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/addressing"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/text"
+)
+
+// current returns the Cluster if neither its spec nor its allocation has changed since the proposal.
+func (p *proposal) current(tx *store.Tx) (*api.Cluster, error) {
+	cluster := record.Clusters.Get(tx, store.KeyOf(p.cluster))
+	if cluster == nil || cluster.UID != p.cluster.UID || cluster.Generation != p.cluster.Generation || cluster.DeletionTimestamp != nil ||
+		record.AllocationFor(tx, cluster) != p.held {
+		return nil, errStale
+	}
+	return cluster, nil
+}
+
+func (p *proposal) commit(tx *store.Tx) error {
+	cluster, err := p.current(tx)
+	if err != nil {
+		return err
+	}
+	if record.Releases.Get(tx, p.release.Name) != p.release {
+		return errStale
+	}
+	var names []string
+	for _, read := range p.taken {
+		host := record.Hosts.Get(tx, read.Name)
+		if holder, _ := record.HolderOf(tx, read.Name); holder != nil || host == nil || host.UID != read.UID || !fitsAlike(read, host) {
+			return errStale
+		}
+		names = append(names, read.Name)
+	}
+	allocation := p.next.Edit()
+	if err := addressing.Assign(tx, cluster, allocation); err != nil {
+		return err
+	}
+	if err := record.Allocations.Put(tx, allocation); err != nil {
+		return err
+	}
+	record.Refusals.Delete(tx, allocation.Name)
+	if p.authorities != nil {
+		if err := record.Authorities.Put(tx, p.authorities); err != nil {
+			return err
+		}
+		// Validation freezes the version, the control plane and the network once status.version is set,
+		// so it is set with the claim and not a moment later.
+		pinned := cluster.DeepCopy()
+		pinned.Status.Version = allocation.Version
+		if err := record.Clusters.Put(tx, pinned); err != nil {
+			return err
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	slices.Sort(names)
+	return record.AddEvent(tx, "Cluster", cluster, record.Event{Reason: "Claimed", Message: "claimed " + text.List(names)})
+}
+
+// refusedBy turns the errors of commit that the operator must mend into a refusal, and reports whether err was one.
+func (p *proposal) refusedBy(err error) bool {
+	if _, ok := errors.AsType[*addressing.Refusal](err); ok {
+		p.setRefusal(api.ReasonUnschedulable, err.Error())
+	} else if _, taken := errors.AsType[*store.TakenError](err); taken || errors.Is(err, store.ErrTooLarge) {
+		p.setRefusal(api.ReasonUnschedulable, fmt.Sprintf("the store refused the claim of cluster %q: %v. Run `muster check`.", p.cluster.Name, err))
+	}
+	return p.refusal != nil
+}
+
+func (p *proposal) refuse(tx *store.Tx) error {
+	cluster, err := p.current(tx)
+	if err != nil {
+		return err
+	}
+	refusal := *p.refusal
+	refusal.Since = tx.Revision()
+	old := record.Refusals.Get(tx, refusal.Name)
+	if old != nil {
+		refusal.Since = old.Since
+	}
+	if err := record.Refusals.Put(tx, &refusal); err != nil || (old != nil && old.Reason == refusal.Reason) {
+		return err
+	}
+	return record.AddEvent(tx, "Cluster", cluster, record.Event{Warning: refusal.Reason == api.ReasonUnschedulable, Reason: refusal.Reason, Message: refusal.Message})
+}

@@ -1,0 +1,145 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/addressing"
+	"github.com/muster/muster/internal/manager/plan"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/text"
+)
+
+// ready judges whether the cluster is usable now. A silent agent alone does not count against it:
+// what matters is the Node, and the steward sees that.
+func (s *survey) ready() verdict {
+	if !record.IsConnected(record.Hosts.Get(s.view, s.allocation.Steward)) {
+		return verdict{reason: api.ReasonHostSilent, unknown: s.report.Serving, message: fmt.Sprintf(
+			"no control-plane host's agent answers, so the cluster cannot be seen. Check the power and the network of %s", text.List(s.controlPlanes()))}
+	}
+	var behind []record.Member
+	nodes := 0
+	for _, member := range s.allocation.Members {
+		if member.Standby || member.Stage != "" {
+			continue
+		}
+		nodes++
+		if !s.report.Serving || !s.nodes[member.Host].Ready || !progressOf(record.Hosts.Get(s.view, member.Host), member).Done {
+			behind = append(behind, member)
+		}
+	}
+	if len(behind) > 0 {
+		return s.explain(behind)
+	}
+	if !s.report.Usable {
+		return verdict{reason: api.ReasonProgressing, message: cmp.Or(s.report.Problem, "waiting for the controller manager")}
+	}
+	return verdict{reason: api.ReasonReady, message: fmt.Sprintf("%d of %[1]d nodes are Ready", nodes)}
+}
+
+// rolledOut judges whether anything that the spec asks for is still to be done.
+func (s *survey) rolledOut(ready verdict) verdict {
+	if s.allocation.Generation != s.cluster.Generation {
+		return unplaced(s.view, s.cluster)
+	}
+	if !ready.holds() {
+		return verdict{reason: ready.reason, message: ready.message}
+	}
+	var behind []record.Member
+	for _, member := range s.allocation.Members {
+		host := record.Hosts.Get(s.view, member.Host)
+		if member.Stage == record.Wiping && !record.IsConnected(host) {
+			continue
+		}
+		progress, node := progressOf(host, member), s.plans.Plan(member).Node
+		if member.Stage != "" || node == nil || !progress.Done || progress.Plan != node.Digest {
+			behind = append(behind, member)
+		}
+	}
+	if len(behind) > 0 {
+		return s.explain(behind)
+	}
+	if problem := s.insideProblem(); problem != "" {
+		return verdict{reason: api.ReasonHostFailing, message: problem}
+	}
+	if !s.reportIsCurrent || !s.report.Settled {
+		return verdict{reason: api.ReasonProgressing, message: "waiting for " + s.allocation.Steward + " to apply the change inside the cluster"}
+	}
+	return verdict{reason: api.ReasonReady, message: "the cluster matches its spec"}
+}
+
+// insideProblem is what keeps the steward from finishing, if anything.
+func (s *survey) insideProblem() string {
+	if _, err := plan.Manifests(s.view, s.cluster); err != nil {
+		return err.Error()
+	}
+	if conflicts := addressing.Conflicts(s.view, s.allocation); len(conflicts) > 0 {
+		return conflicts[0]
+	}
+	return s.report.Problem
+}
+
+// explain names the likeliest cause of members being behind: a silent host, then a failing one, then ordinary work.
+func (s *survey) explain(behind []record.Member) verdict {
+	var silent, steps []string
+	var failing string
+	hostsAt := map[string][]string{}
+	for _, member := range behind {
+		host := record.Hosts.Get(s.view, member.Host)
+		progress := progressOf(host, member)
+		if !record.IsConnected(host) && member.Stage == "" {
+			silent = append(silent, member.Host)
+			continue
+		}
+		if progress.Problem != "" && failing == "" {
+			failing = fmt.Sprintf("host %s, %s: %s", member.Host, progress.Step, progress.Problem)
+			if progress.Program != "" {
+				failing += fmt.Sprintf(". See `muster host logs %s %s`", member.Host, progress.Program)
+			}
+		}
+		step := s.stepOf(member, progress)
+		if hostsAt[step] == nil {
+			steps = append(steps, step)
+		}
+		hostsAt[step] = append(hostsAt[step], member.Host)
+	}
+	if len(silent) > 0 {
+		return verdict{reason: api.ReasonHostSilent, message: fmt.Sprintf(
+			"the agent of %s does not answer. Check its power (`muster host power status %s`) and its network", text.List(silent), silent[0])}
+	}
+	if failing = cmp.Or(failing, s.insideProblem()); failing != "" {
+		return verdict{reason: api.ReasonHostFailing, message: failing}
+	}
+	var parts []string
+	for _, step := range steps[:min(len(steps), 4)] {
+		parts = append(parts, text.List(hostsAt[step])+": "+step)
+	}
+	return verdict{reason: api.ReasonProgressing, message: strings.Join(parts, "; ")}
+}
+
+func (s *survey) stepOf(member record.Member, progress api.HostProgress) string {
+	node := s.nodes[member.Host]
+	switch {
+	case member.Stage == record.Draining:
+		return cmp.Or(node.Why, "draining")
+	case !progress.Done:
+		return progress.Step
+	case member.Standby || node.Ready:
+		return "taking up the change"
+	case node.Why != "":
+		return "the Node is not Ready: " + node.Why
+	}
+	return "waiting for the Node to be Ready"
+}
+
+func (s *survey) controlPlanes() []string {
+	var names []string
+	for _, member := range s.allocation.Members {
+		if member.IsControlPlane() {
+			names = append(names, member.Host)
+		}
+	}
+	return names
+}

@@ -1,0 +1,133 @@
+package cluster
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/plan"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// verdict is a condition without its type. It holds when reason is api.ReasonReady.
+type verdict struct {
+	reason, message string
+	unknown         bool
+}
+
+func (v verdict) holds() bool { return v.reason == api.ReasonReady }
+
+func (v verdict) set(cluster *api.Cluster, kind string) {
+	status := metav1.ConditionFalse
+	if v.holds() {
+		status = metav1.ConditionTrue
+	} else if v.unknown {
+		status = metav1.ConditionUnknown
+	}
+	meta.SetStatusCondition(&cluster.Status.Conditions, metav1.Condition{
+		Type: kind, Status: status, Reason: v.reason, Message: v.message, ObservedGeneration: cluster.Generation,
+	})
+}
+
+// survey is one cluster's records, gathered once.
+type survey struct {
+	view       store.View
+	cluster    *api.Cluster
+	allocation *record.Allocation
+	plans      *plan.Cluster
+	report     protocol.ClusterReport
+	// reportIsCurrent is false while the steward has yet to speak of the present plan.
+	reportIsCurrent bool
+	nodes           map[string]protocol.NodeReport
+}
+
+func describe(view store.View, cluster *api.Cluster) {
+	allocation := record.AllocationFor(view, cluster)
+	if allocation == nil {
+		waiting := unplaced(view, cluster)
+		waiting.set(cluster, api.ClusterReady)
+		waiting.set(cluster, api.ClusterRolledOut)
+		return
+	}
+	s := &survey{view: view, cluster: cluster, allocation: allocation, plans: plan.ForCluster(view, allocation), nodes: map[string]protocol.NodeReport{}}
+	s.report, s.reportIsCurrent = lastReport(view, allocation, s.plans)
+	for _, node := range s.report.Nodes {
+		s.nodes[node.Name] = node
+	}
+	status := &cluster.Status
+	status.Version = allocation.Version
+	status.PodCIDRs, status.ServiceCIDRs = record.Strings(record.Prefixes(allocation.Pods)), record.Strings(record.Prefixes(allocation.Services))
+	status.Groups = s.groups()
+	s.describeEndpoint()
+
+	ready := s.ready()
+	ready.set(cluster, api.ClusterReady)
+	s.rolledOut(ready).set(cluster, api.ClusterRolledOut)
+}
+
+func unplaced(view store.View, cluster *api.Cluster) verdict {
+	if refusal := record.Refusals.Get(view, string(cluster.UID)); refusal != nil && refusal.SpecGeneration == cluster.Generation {
+		return verdict{reason: refusal.Reason, message: refusal.Message}
+	}
+	return verdict{reason: api.ReasonProgressing, message: "choosing hosts"}
+}
+
+func (s *survey) groups() []api.GroupStatus {
+	var groups []api.GroupStatus
+	for _, group := range s.cluster.Spec.Groups() {
+		counted := api.GroupStatus{Name: group.Name}
+		for _, member := range s.allocation.Members {
+			switch {
+			case member.Group != group.Name || member.Stage != "":
+			case member.Standby:
+				counted.Standby++
+			case s.report.Serving && s.nodes[member.Host].Ready:
+				counted.Active, counted.Ready = counted.Active+1, counted.Ready+1
+			default:
+				counted.Active++
+			}
+		}
+		groups = append(groups, counted)
+	}
+	return groups
+}
+
+// describeEndpoint keeps the endpoint where it is for as long as that API server is well.
+func (s *survey) describeEndpoint() {
+	status := &s.cluster.Status
+	var well []string
+	status.APIServers = nil
+	for _, member := range s.allocation.Members {
+		if !member.IsControlPlane() {
+			continue
+		}
+		address := netip.AddrPortFrom(member.Addresses[0].Addr(), uint16(s.cluster.Spec.Network.APIPort())).String()
+		status.APIServers = append(status.APIServers, address)
+		if host := record.Hosts.Get(s.view, member.Host); record.IsConnected(host) && progressOf(host, member).Done {
+			well = append(well, address)
+		}
+	}
+	current := strings.TrimPrefix(status.Endpoint, "https://")
+	switch {
+	case slices.Contains(well, current):
+	case len(well) > 0:
+		status.Endpoint = fmt.Sprintf("https://%s", well[0])
+	case current == "" && len(status.APIServers) > 0:
+		status.Endpoint = fmt.Sprintf("https://%s", status.APIServers[0])
+	}
+}
+
+// progressOf ignores what a Host's status says about any other claim than the member's.
+func progressOf(host *api.Host, member record.Member) api.HostProgress {
+	if host == nil || host.Status.Claim == nil || host.Status.Claim.UID != member.Claim || host.Status.Progress == nil {
+		return api.HostProgress{Step: "waiting for its agent"}
+	}
+	return *host.Status.Progress
+}

@@ -1,0 +1,54 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/text"
+)
+
+// tearDown orders every wipe, and lets the Cluster go once only silent hosts are left.
+// Those stay in the allocation, with their addresses, until they return or are written off.
+func tearDown(tx *store.Tx, cluster *api.Cluster) error {
+	record.Refusals.Delete(tx, string(cluster.UID))
+	var wiping []string
+	var failing *verdict
+	if allocation := record.AllocationFor(tx, cluster); allocation != nil {
+		next := allocation.Edit()
+		next.Steward = ""
+		for i, member := range next.Members {
+			next.Members[i].Stage = record.Wiping
+			host := record.Hosts.Get(tx, member.Host)
+			if !record.IsConnected(host) {
+				continue
+			}
+			wiping = append(wiping, host.Name)
+			if p := host.Status.Progress; host.Status.Phase == api.HostWiping && p != nil && p.Problem != "" && failing == nil {
+				failing = &verdict{reason: api.ReasonDeleting, message: fmt.Sprintf(
+					"the wipe of host %s keeps failing: %s. Mend that on the host, or write it off with `muster host forget %[1]s`", host.Name, p.Problem)}
+			}
+		}
+		if err := record.Allocations.Put(tx, next); err != nil {
+			return err
+		}
+	}
+
+	state := verdict{reason: api.ReasonDeleting, message: "wiping " + text.List(wiping)}
+	if failing != nil {
+		state = *failing
+	}
+	if len(wiping) == 0 {
+		cluster.Finalizers = slices.DeleteFunc(cluster.Finalizers, func(f string) bool { return f == api.FinalizerWipe })
+		if len(cluster.Finalizers) == 0 {
+			record.Clusters.Delete(tx, store.KeyOf(cluster))
+			return nil
+		}
+		state.message = "the hosts are released; waiting for the finalizers " + text.List(cluster.Finalizers) + " to be removed"
+	}
+	state.set(cluster, api.ClusterReady)
+	state.set(cluster, api.ClusterRolledOut)
+	return record.Clusters.Put(tx, cluster)
+}

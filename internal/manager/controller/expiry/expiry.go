@@ -1,0 +1,86 @@
+// Package expiry removes what has had its time: join tokens, events, and release files that no Release names.
+package expiry
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+const (
+	eventLifetime = 24 * time.Hour
+	// fileGrace spares the files of a `release add` that is still under way.
+	fileGrace = 6 * time.Hour
+	filesKey  = "files"
+)
+
+// Reconciler is keyed by kind and key.
+type Reconciler struct {
+	Store *store.Store
+	Files blob.Dir
+}
+
+// Notice implements controller.Reconciler.
+func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
+	if at, expires := expiryOf(change.After); expires {
+		queue.AddAfter(change.Kind.Name+":"+change.Key, time.Until(at))
+	}
+	if change.Kind == record.Sites.Kind {
+		queue.Add(filesKey)
+	}
+}
+
+func expiryOf(object store.Object) (at time.Time, expires bool) {
+	switch object := object.(type) {
+	case *record.Token:
+		return object.Expires.Time, true
+	case *corev1.Event:
+		if object.LastTimestamp.After(object.CreationTimestamp.Time) {
+			return object.LastTimestamp.Add(eventLifetime), true
+		}
+		return object.CreationTimestamp.Add(eventLifetime), true
+	}
+	return at, false
+}
+
+// Reconcile implements controller.Reconciler.
+func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller.Queue) error {
+	if key == filesKey {
+		queue.AddAfter(filesKey, time.Hour)
+		return r.pruneFiles(ctx)
+	}
+	kind := record.Events.Kind
+	kindName, recordKey, _ := strings.Cut(key, ":")
+	if kindName == record.Tokens.Name {
+		kind = record.Tokens.Kind
+	}
+	return r.Store.Update(ctx, func(tx *store.Tx) error {
+		if at, expires := expiryOf(tx.Get(kind, recordKey)); expires && time.Until(at) > 0 {
+			queue.AddAfter(key, time.Until(at))
+		} else {
+			tx.Delete(kind, recordKey)
+		}
+		return nil
+	})
+}
+
+func (r *Reconciler) pruneFiles(ctx context.Context) error {
+	view, err := r.Store.Sync(ctx)
+	if err != nil {
+		return err
+	}
+	wanted := map[string]bool{}
+	for release := range record.Releases.All(view) {
+		for _, file := range release.Spec.Files {
+			wanted[file.Digest] = true
+		}
+	}
+	return r.Files.Prune(wanted, fileGrace)
+}

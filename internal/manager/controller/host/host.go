@@ -1,0 +1,98 @@
+// Package host turns what agents report into records. It owns a Host's status, but for power and BMCReady,
+// and its muster.dev labels. It stores the stewards' observations, and frees a host once its wipe is confirmed.
+package host
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/fleet"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// Reconciler is keyed by host name.
+type Reconciler struct {
+	Store    *store.Store
+	Presence func(host string) fleet.Presence
+}
+
+// Notice implements controller.Reconciler.
+func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
+	switch change.Kind {
+	case record.Hosts.Kind:
+		if before, after, _ := record.Hosts.Changed(change); after != nil && (before == nil || before.UID != after.UID || before.Generation != after.Generation) {
+			queue.Add(change.Key)
+		}
+	case record.Identities.Kind:
+		queue.Add(change.Key)
+	case record.Allocations.Kind:
+		before, after, _ := record.Allocations.Changed(change)
+		for _, host := range record.ChangedMembers(before, after) {
+			queue.Add(host)
+		}
+		if after != nil && after.Steward != "" {
+			queue.Add(after.Steward)
+		}
+	}
+}
+
+// Reconcile implements controller.Reconciler.
+func (r *Reconciler) Reconcile(ctx context.Context, name string, queue controller.Queue) error {
+	return r.Store.Update(ctx, func(tx *store.Tx) error {
+		old := record.Hosts.Get(tx, name)
+		if old == nil {
+			return nil
+		}
+		presence := r.Presence(name)
+		if presence.Liveness == fleet.Undecided {
+			queue.AddAfter(name, time.Until(presence.DecidedAt))
+		}
+		if presence.Report != nil {
+			if err := takeReport(tx, old, presence.Report); err != nil {
+				return err
+			}
+		}
+		host := old.DeepCopy()
+		describe(tx, host, presence)
+		if err := announce(tx, old, host); err != nil {
+			return err
+		}
+		return record.Hosts.Put(tx, host)
+	})
+}
+
+// takeReport acts on the parts of a report that concern the host's cluster. Each counts only for the claim that it names.
+func takeReport(tx *store.Tx, host *api.Host, report *protocol.Report) error {
+	allocation, member := record.HolderOf(tx, host.Name)
+	switch {
+	case member == nil:
+		return nil
+	case member.Stage == record.Wiping && report.Wiped == member.Claim:
+		if err := record.DropMember(tx, allocation, host.Name); err != nil {
+			return err
+		}
+		return record.AddEvent(tx, "Host", host, record.Event{Reason: "Wiped", Message: "erased all of cluster " + allocation.Cluster})
+	case allocation.Steward == host.Name && report.Claim == member.Claim && report.Cluster != nil:
+		return record.Observations.Put(tx, &record.Observation{
+			ObjectMeta: metav1.ObjectMeta{Name: allocation.Name}, Steward: host.Name, Report: *report.Cluster,
+		})
+	}
+	return nil
+}
+
+func announce(tx *store.Tx, old, host *api.Host) error {
+	switch {
+	case host.Status.Phase == api.HostQuarantined && old.Status.Phase != api.HostQuarantined:
+		return record.AddEvent(tx, "Host", host, record.Event{Warning: true, Reason: "Quarantined", Message: host.Status.Progress.Problem})
+	case record.IsConnected(old) && !record.IsConnected(host):
+		return record.AddEvent(tx, "Host", host, record.Event{Warning: true, Reason: "Silent", Message: fmt.Sprintf("the agent of %s stopped answering", host.Name)})
+	}
+	return nil
+}

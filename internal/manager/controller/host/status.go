@@ -1,0 +1,129 @@
+package host
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/fleet"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// describe brings a copy of a Host up to date. Without a report, what the agent said last stands.
+func describe(view store.View, host *api.Host, presence fleet.Presence) {
+	status := &host.Status
+	enrolled := record.Identities.Get(view, host.Name) != nil
+	switch {
+	case !enrolled:
+		setCondition(host, api.HostConnected, false, "NotEnrolled", "no agent has joined under this name; run `muster host enroll` for the machine")
+	case presence.Liveness == fleet.Connected:
+		setCondition(host, api.HostConnected, true, "Connected", "")
+		describeMachine(host, presence)
+	case presence.Liveness == fleet.Silent:
+		setCondition(host, api.HostConnected, false, "Silent", "the agent does not answer; check the host's power, its network and the muster-agent service")
+	}
+	status.Address = host.Spec.Address
+	if found, err := netip.ParsePrefix(firstOf(status.Addresses)); err == nil && status.Address == "" {
+		status.Address = found.Addr().String()
+	}
+
+	allocation, member := record.HolderOf(view, host.Name)
+	wasHeld := status.Claim != nil
+	describeClaim(host, allocation, member)
+	switch {
+	case member != nil:
+		describeMember(host, allocation, *member, presence.Report)
+	case !enrolled || (presence.Report == nil && status.Phase == api.HostPending):
+		status.Phase, status.Progress = api.HostPending, nil
+	case presence.Report != nil && presence.Report.Claim != "":
+		// Absence is never an order: the store may be older than the claim.
+		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: "held back", Problem: fmt.Sprintf(
+			"host %s runs a cluster that this site has no record of. If that cluster is not wanted, stop the agent and run `muster agent wipe` on the host", host.Name)}
+	case presence.Report != nil || wasHeld:
+		status.Phase, status.Progress = api.HostAvailable, nil
+	}
+}
+
+func describeMachine(host *api.Host, presence fleet.Presence) {
+	report := presence.Report
+	host.Status.Facts, host.Status.CachedRelease, host.Status.Addresses = report.Facts, report.Cached, record.Strings(report.Addresses)
+	if len(report.Failed) == 0 {
+		setCondition(host, api.HostChecksPassed, true, "Passed", "")
+	} else {
+		var found []string
+		for _, check := range report.Failed {
+			found = append(found, fmt.Sprintf("%s: %s (%s)", check.Name, check.Found, check.Fix))
+		}
+		setCondition(host, api.HostChecksPassed, false, "Failed", strings.Join(found, "; "))
+	}
+	if problem := protocol.ClockProblem(presence.Skew); problem != "" {
+		setCondition(host, api.HostClockInSync, false, "Drift", problem+"; synchronise both, for instance with chrony")
+	} else {
+		setCondition(host, api.HostClockInSync, true, "InSync", "")
+	}
+}
+
+func describeClaim(host *api.Host, allocation *record.Allocation, member *record.Member) {
+	if member == nil {
+		host.Status.Claim = nil
+		for _, label := range []string{api.LabelCluster, api.LabelNamespace, api.LabelGroup} {
+			delete(host.Labels, label)
+		}
+		return
+	}
+	if host.Status.Claim == nil || host.Status.Claim.UID != member.Claim {
+		host.Status.Progress = nil
+	}
+	host.Status.Claim = &api.HostClaim{
+		UID: member.Claim, Cluster: allocation.Cluster, Group: member.Group, Standby: member.Standby, PodCIDRs: record.Strings(member.PodCIDRs),
+	}
+	namespace, name, _ := strings.Cut(allocation.Cluster, "/")
+	metav1.SetMetaDataLabel(&host.ObjectMeta, api.LabelCluster, name)
+	metav1.SetMetaDataLabel(&host.ObjectMeta, api.LabelNamespace, namespace)
+	metav1.SetMetaDataLabel(&host.ObjectMeta, api.LabelGroup, member.Group)
+}
+
+func describeMember(host *api.Host, allocation *record.Allocation, member record.Member, report *protocol.Report) {
+	status := &host.Status
+	if report != nil && report.Progress != nil {
+		status.Progress = report.Progress
+	}
+	switch {
+	case member.Stage != record.Wiping:
+		status.Phase = api.HostClaimed
+		if report != nil && !slices.Contains(report.Addresses, member.Addresses[0]) {
+			status.Progress = &api.HostProgress{Step: "waiting for its address", Problem: fmt.Sprintf(
+				"the cluster knows the host at %s, which it no longer has. Give it that address back", member.Addresses[0])}
+		}
+	case record.IsConnected(host):
+		status.Phase = api.HostWiping
+		if status.Progress == nil || status.Progress.Step != protocol.StepWiping {
+			status.Progress = &api.HostProgress{Step: protocol.StepWiping}
+		}
+	default:
+		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: "waiting to be wiped", Problem: fmt.Sprintf(
+			"host %s left cluster %s while silent. It is wiped when it returns; if it never will, run `muster host forget %s`", host.Name, allocation.Cluster, host.Name)}
+	}
+}
+
+func setCondition(host *api.Host, kind string, holds bool, reason, message string) {
+	status := metav1.ConditionFalse
+	if holds {
+		status = metav1.ConditionTrue
+	}
+	meta.SetStatusCondition(&host.Status.Conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message})
+}
+
+func firstOf(items []string) string {
+	if len(items) == 0 {
+		return ""
+	}
+	return items[0]
+}

@@ -1,0 +1,62 @@
+package fleet
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// What an agent says is a tenant's word. These functions bound it before it can reach the store or a terminal.
+
+func boundText(text string) string { return clip(text, 1000) }
+
+func boundName(text string) string { return clip(text, 128) }
+
+func clip(text string, limit int) string {
+	if len(text) > limit {
+		text = strings.ToValidUTF8(text[:limit], "") + "…"
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return ' '
+	}, text)
+}
+
+func first[T any](items []T, limit int) []T { return items[:min(len(items), limit)] }
+
+func boundHardware(hardware protocol.Hardware) protocol.Hardware {
+	hardware.FirmwareUUID, hardware.MACs = boundName(hardware.FirmwareUUID), first(hardware.MACs, 64)
+	for i, mac := range hardware.MACs {
+		hardware.MACs[i] = boundName(mac)
+	}
+	return hardware
+}
+
+func boundReport(r *protocol.Report) *protocol.Report {
+	for _, name := range []*string{&r.Facts.Architecture, &r.Facts.OS, &r.Facts.Kernel, &r.Facts.AgentVersion, &r.Claim, &r.Wiped, &r.Cached} {
+		*name = boundName(*name)
+	}
+	r.Addresses = first(slices.DeleteFunc(r.Addresses, func(p netip.Prefix) bool { return !p.IsValid() || !p.Addr().IsGlobalUnicast() }), 2)
+	r.Failed = first(r.Failed, 16)
+	for i, check := range r.Failed {
+		r.Failed[i] = api.HostCheck{Name: boundName(check.Name), Severity: api.CheckFailed, Found: boundText(check.Found), Fix: boundText(check.Fix)}
+	}
+	if p := r.Progress; p != nil {
+		p.Step, p.Plan, p.Program, p.Problem = boundName(p.Step), boundName(p.Plan), boundName(p.Program), boundText(p.Problem)
+	}
+	if c := r.Cluster; c != nil {
+		c.Plan, c.Problem, c.Nodes = boundName(c.Plan), boundText(c.Problem), first(c.Nodes, 2*api.MaxClusterHosts)
+		for i := range c.Nodes {
+			node := &c.Nodes[i]
+			node.Name, node.Why = boundName(node.Name), clip(node.Why, 300)
+			node.PodCIDRs = first(slices.DeleteFunc(node.PodCIDRs, func(p netip.Prefix) bool { return !p.IsValid() }), 2)
+		}
+	}
+	return r
+}

@@ -1,0 +1,90 @@
+package fleet
+
+import (
+	"context"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/plan"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// Run sends agents their plans as the records change. When ctx ends it closes every stream.
+func (f *Fleet) Run(ctx context.Context) {
+	// Many changes in one snapshot can touch one cluster; its plans are worked out once.
+	var plannedAt *store.Snapshot
+	planned := map[string]bool{}
+	f.Store.Follow(ctx, func(view *store.Snapshot, change store.Change) {
+		if view != plannedAt {
+			plannedAt, planned = view, map[string]bool{}
+		}
+		for _, uid := range f.notice(view, change) {
+			if allocation := record.Allocations.Get(view, uid); allocation != nil && !planned[uid] {
+				planned[uid] = true
+				f.replanCluster(view, allocation)
+			}
+		}
+	})
+	f.stopped.Store(true)
+	for _, s := range f.sessions() {
+		s.stream.Close()
+	}
+}
+
+// notice replans the single hosts that a change touches, and returns the UIDs of the clusters that it touches.
+func (f *Fleet) notice(view *store.Snapshot, change store.Change) (clusters []string) {
+	switch change.Kind {
+	case record.Allocations.Kind:
+		if before, after, _ := record.Allocations.Changed(change); before != nil {
+			for _, member := range before.Members {
+				if after == nil || after.Member(member.Host) == nil {
+					f.replanHost(view, member.Host)
+				}
+			}
+		}
+		return []string{change.Key}
+	case record.Clusters.Kind:
+		if before, after, _ := record.Clusters.Changed(change); before != nil && after != nil && before.Generation != after.Generation {
+			return []string{string(after.UID)}
+		}
+	case record.Secrets.Kind:
+		for _, cluster := range plan.UsersOfSecret(view, change.Object()) {
+			clusters = append(clusters, string(cluster.UID))
+		}
+	case record.Hosts.Kind:
+		before, after, _ := record.Hosts.Changed(change)
+		if before != nil && after != nil && after.Status.Claim == nil && idlePlanInputs(before) != idlePlanInputs(after) {
+			f.replanHost(view, change.Key)
+		}
+	case record.Releases.Kind:
+		for _, s := range f.sessions() {
+			if holder, _ := record.HolderOf(view, s.host); holder == nil {
+				f.replanHost(view, s.host)
+			}
+		}
+	case record.Identities.Kind:
+		if s := f.session(change.Key); s != nil && !s.isEnrolled(f.Store.Snapshot()) {
+			go s.stream.Close()
+		}
+	}
+	return clusters
+}
+
+func idlePlanInputs(host *api.Host) [3]string {
+	return [3]string{host.Spec.Address, string(host.Status.Phase), host.Status.Facts.Architecture}
+}
+
+func (f *Fleet) replanHost(view *store.Snapshot, host string) {
+	if s := f.session(host); s != nil && s.isEnrolled(view) {
+		s.offer(view.Revision(), plan.ForHost(view, host))
+	}
+}
+
+func (f *Fleet) replanCluster(view *store.Snapshot, allocation *record.Allocation) {
+	plans := plan.ForCluster(view, allocation)
+	for _, member := range allocation.Members {
+		if s := f.session(member.Host); s != nil && s.isEnrolled(view) {
+			s.offer(view.Revision(), plans.Plan(member))
+		}
+	}
+}

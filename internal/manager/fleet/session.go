@@ -1,0 +1,120 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// session is one stream from one agent.
+type session struct {
+	host, key, instance string
+	stream              *protocol.Stream[protocol.Up, protocol.Down]
+	ended               chan struct{}
+
+	mu sync.Mutex
+	// revision and offered describe the newest plan, so that an older or an equal one is not sent after it.
+	revision uint64
+	offered  string
+	// unsent waits for the sender, which exists only while sending is true. A slow agent skips plans and delays no other.
+	unsent  *protocol.Plan
+	sending bool
+	lastID  uint64
+	waiting map[uint64]chan *protocol.Reply
+}
+
+func newSession(identity *record.Identity, instance string, stream *protocol.Stream[protocol.Up, protocol.Down]) *session {
+	return &session{host: identity.Name, key: identity.Key, instance: instance, stream: stream, ended: make(chan struct{})}
+}
+
+func (s *session) isEnrolled(view store.View) bool {
+	identity := record.Identities.Get(view, s.host)
+	return identity != nil && identity.Key == s.key
+}
+
+func (s *session) offer(revision uint64, plan protocol.Plan) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if revision < s.revision {
+		return
+	}
+	s.revision = revision
+	if s.offered == plan.Summary() {
+		return
+	}
+	s.offered, s.unsent = plan.Summary(), &plan
+	if !s.sending {
+		s.sending = true
+		go s.sendPlans()
+	}
+}
+
+func (s *session) sendPlans() {
+	for {
+		s.mu.Lock()
+		plan := s.unsent
+		s.unsent, s.sending = nil, plan != nil
+		s.mu.Unlock()
+		if plan == nil {
+			return
+		}
+		s.stream.Send(protocol.Down{Plan: plan})
+	}
+}
+
+func (s *session) call(ctx context.Context, call protocol.Call) (*protocol.Reply, error) {
+	answer := make(chan *protocol.Reply, 1)
+	s.mu.Lock()
+	s.lastID++
+	call.ID = s.lastID
+	if s.waiting == nil {
+		s.waiting = map[uint64]chan *protocol.Reply{}
+	}
+	s.waiting[call.ID] = answer
+	s.mu.Unlock()
+	defer s.deliver(&protocol.Reply{ID: call.ID})
+
+	go s.stream.Send(protocol.Down{Call: &call})
+	select {
+	case reply := <-answer:
+		return reply, nil
+	case <-s.ended:
+		return nil, errors.New("its stream ended")
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (s *session) deliver(reply *protocol.Reply) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if answer, ok := s.waiting[reply.ID]; ok {
+		answer <- reply
+		delete(s.waiting, reply.ID)
+	}
+}
+
+// Call asks a host's agent a question.
+func (f *Fleet) Call(ctx context.Context, host string, call protocol.Call) (*protocol.Reply, error) {
+	if record.Hosts.Get(f.Store.Snapshot(), host) == nil {
+		return nil, route.Errorf(http.StatusNotFound, "there is no host %q; `muster get hosts` lists them", host)
+	}
+	s := f.session(host)
+	if s == nil {
+		return nil, route.Errorf(http.StatusConflict, "host %q has no agent connected; check its power, its network and the muster-agent service", host)
+	}
+	reply, err := s.call(ctx, call)
+	if err != nil {
+		return nil, route.Errorf(http.StatusConflict, "the agent of host %q did not answer: %v", host, err)
+	}
+	if reply.Error != "" {
+		return nil, route.Errorf(http.StatusBadRequest, "host %q: %s", host, boundText(reply.Error))
+	}
+	return reply, nil
+}

@@ -1,0 +1,131 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/muster/muster/internal/manager/plan"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+var upgrader = websocket.Upgrader{ReadBufferSize: 1024, WriteBufferSize: 8192, WriteBufferPool: &sync.Pool{}, HandshakeTimeout: 30 * time.Second}
+
+func (f *Fleet) stream(w http.ResponseWriter, r *http.Request) {
+	identity, err := f.Site.Agent(r)
+	if err != nil {
+		route.Fail(w, err)
+		return
+	}
+	conn, err := upgrader.Upgrade(w, r, nil)
+	if err != nil {
+		return
+	}
+	// Returning frees the HTTP server's buffers and the stack that the handshake grew.
+	go f.serve(identity, protocol.NewStream[protocol.Up, protocol.Down](conn, protocol.MaxUpBytes, protocol.MissedHeartbeats*f.Heartbeat))
+}
+
+func (f *Fleet) serve(identity *record.Identity, stream *protocol.Stream[protocol.Up, protocol.Down]) {
+	defer stream.Close()
+	first, err := stream.Receive()
+	if err != nil || first.Hello == nil {
+		return
+	}
+	skew := time.Until(first.Hello.Clock)
+	s := newSession(identity, first.Hello.Instance, stream)
+	if why := f.isClone(identity, first.Hello); why != "" {
+		f.refuseClone(s, why)
+		return
+	}
+	stream.Send(protocol.Down{Welcome: &protocol.Welcome{Heartbeat: f.Heartbeat}})
+	f.attach(s, skew)
+	defer f.detach(s)
+
+	// Read after attaching: a change is then either in this snapshot or is offered to this session.
+	view := f.Store.Snapshot()
+	if !s.isEnrolled(view) || f.stopped.Load() {
+		return
+	}
+	s.offer(view.Revision(), plan.ForHost(view, s.host))
+	for {
+		message, err := stream.Receive()
+		switch {
+		case err != nil:
+			return
+		case message.Report != nil:
+			f.setReport(s, boundReport(message.Report))
+		case message.Reply != nil:
+			s.deliver(message.Reply)
+		}
+	}
+}
+
+// isClone says why a stream with a host's key is not from that host, or returns "".
+func (f *Fleet) isClone(identity *record.Identity, hello *protocol.Hello) string {
+	if why := identity.Hardware.Differs(hello.Hardware); why != "" {
+		return why
+	}
+	old := f.session(identity.Name)
+	if old == nil || old.instance == hello.Instance {
+		return ""
+	}
+	// The old stream is either the remains of a reboot or a live twin. Only a live one answers.
+	ctx, cancel := context.WithTimeout(context.Background(), min(f.Heartbeat, 2*time.Second))
+	defer cancel()
+	if _, err := old.call(ctx, protocol.Call{}); err != nil {
+		return ""
+	}
+	return "the enrolled agent is connected at this moment"
+}
+
+func (f *Fleet) refuseClone(s *session, why string) {
+	message := fmt.Sprintf("refused a machine that has the key of host %q but is not that host: %s. "+
+		"If its disk is a copy, run `muster agent uninstall` on the copy and enrol it under its own name", s.host, why)
+	f.Log.Warn(message)
+	s.stream.Send(protocol.Down{Refusal: message})
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	_ = f.Store.Update(ctx, func(tx *store.Tx) error {
+		if host := record.Hosts.Get(tx, s.host); host != nil {
+			return record.AddEvent(tx, "Host", host, record.Event{Warning: true, Reason: "CloneRefused", Message: message})
+		}
+		return nil
+	})
+}
+
+func (f *Fleet) attach(s *session, skew time.Duration) {
+	f.mu.Lock()
+	old := f.hosts[s.host]
+	f.hosts[s.host] = &link{session: s, skew: skew, silentAt: time.Now().Add(protocol.MissedHeartbeats * f.Heartbeat)}
+	f.mu.Unlock()
+	if old != nil && old.session != nil {
+		go old.session.stream.Close()
+	}
+}
+
+// detach leaves a host time to come back: its agent may be restarting, or this manager may have been the one that stalled.
+func (f *Fleet) detach(s *session) {
+	close(s.ended)
+	f.mu.Lock()
+	if l := f.hosts[s.host]; l != nil && l.session == s {
+		*l = link{silentAt: time.Now().Add(2 * f.Heartbeat)}
+	}
+	f.mu.Unlock()
+	f.Changed(s.host)
+}
+
+func (f *Fleet) setReport(s *session, report *protocol.Report) {
+	f.mu.Lock()
+	if l := f.hosts[s.host]; l != nil && l.session == s {
+		l.report = report
+	}
+	f.mu.Unlock()
+	f.Changed(s.host)
+}

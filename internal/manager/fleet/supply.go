@@ -1,0 +1,77 @@
+package fleet
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/muster/muster/internal/manager/plan"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/pki"
+	"github.com/muster/muster/internal/protocol"
+)
+
+const downloadTimeout = 30 * time.Minute
+
+// certificates signs a node's keys, for the claim that it holds at the store's head and no other.
+func (f *Fleet) certificates(r *http.Request, request protocol.CertificateRequest) (protocol.Certificates, error) {
+	identity, err := f.Site.Agent(r)
+	if err != nil {
+		return nil, err
+	}
+	view, err := f.Store.Sync(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	allocation, member := record.HolderOf(view, identity.Name)
+	if member == nil || member.Claim != request.Claim {
+		return nil, route.Errorf(http.StatusForbidden, "host %q does not hold that claim", identity.Name)
+	}
+	plans := plan.ForCluster(view, allocation)
+	authorities := map[pki.Pair]*pki.Authority{}
+	signed := protocol.Certificates{}
+	for name, text := range request.PublicKeys {
+		pair, profile, ok := plans.Certificate(*member, name)
+		if !ok {
+			return nil, route.Errorf(http.StatusForbidden, "host %q has no right to the identity %.40q", identity.Name, name)
+		}
+		public, err := pki.ParsePublicKey(text)
+		if err != nil {
+			return nil, route.Errorf(http.StatusBadRequest, "the public key for %s: %v", name, err)
+		}
+		if authorities[pair] == nil {
+			if authorities[pair], err = pair.Authority(); err != nil {
+				return nil, err
+			}
+		}
+		if signed[name], err = authorities[pair].Sign(public, profile, time.Now()); err != nil {
+			return nil, err
+		}
+	}
+	return signed, nil
+}
+
+// file serves a release file. Idle hosts that fetch ahead take turns, so that a new Release does not starve a claimed host.
+func (f *Fleet) file(w http.ResponseWriter, r *http.Request) {
+	identity, err := f.Site.Agent(r)
+	if err != nil {
+		route.Fail(w, err)
+		return
+	}
+	digest := r.PathValue("digest")
+	if !f.Files.Has(digest) {
+		route.Fail(w, route.Errorf(http.StatusNotFound, "the manager lacks the file %.71q; run `muster release add` for its Release again", digest))
+		return
+	}
+	if holder, _ := record.HolderOf(f.Store.Snapshot(), identity.Name); holder == nil {
+		select {
+		case f.downloads <- struct{}{}:
+			defer func() { <-f.downloads }()
+		case <-r.Context().Done():
+			return
+		}
+	}
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(downloadTimeout))
+	path, _ := f.Files.Path(digest)
+	http.ServeFile(w, r, path)
+}

@@ -1,0 +1,91 @@
+// Package manager puts a manager together: the store, the API, the agents' streams and the controllers.
+package manager
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/fleet"
+	"github.com/muster/muster/internal/manager/kv"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// Config is what a manager runs with.
+type Config struct {
+	Dir      *DataDir
+	Backend  kv.Backend
+	Listener net.Listener
+	// Advertise is the host and port that clients reach the manager at.
+	Advertise string
+	// Names are further names and addresses for its certificate.
+	Names     []string
+	Heartbeat time.Duration
+	Log       *slog.Logger
+}
+
+// parts are what the routes and the controllers are built from.
+type parts struct {
+	Config
+	records *store.Store
+	site    *auth.Site
+	fleet   *fleet.Fleet
+	files   blob.Dir
+}
+
+// Run serves until ctx ends. Nothing is served or decided before the store has loaded.
+func Run(ctx context.Context, config Config) error {
+	defer config.Listener.Close()
+	records, err := config.Dir.openStore(ctx, config.Backend, store.Options{Kinds: record.Kinds(), Log: config.Log})
+	if err != nil {
+		return err
+	}
+	defer records.Close()
+	p := &parts{Config: config, records: records, files: config.Dir.files()}
+	if p.site, err = auth.Open(ctx, records); err != nil {
+		return err
+	}
+	p.fleet = fleet.New(fleet.Config{Store: records, Site: p.site, Files: p.files, Heartbeat: config.Heartbeat, Log: config.Log})
+	loops := p.controllers()
+	handler, err := p.routes()
+	if err != nil {
+		return err
+	}
+	if err := config.Dir.writeKubeconfig(p.site, config.Advertise); err != nil {
+		return err
+	}
+
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+	running.Go(func() { p.fleet.Run(ctx) })
+	for _, loop := range loops {
+		running.Go(func() { loop.Run(ctx, records, config.Log) })
+	}
+	return p.serve(ctx, handler)
+}
+
+func (p *parts) serve(ctx context.Context, handler http.Handler) error {
+	host, _, _ := net.SplitHostPort(p.Advertise)
+	server := &http.Server{
+		Handler: handler, TLSConfig: p.site.TLSConfig(append([]string{host}, p.Names...)),
+		ReadHeaderTimeout: time.Minute, IdleTimeout: 90 * time.Second, MaxHeaderBytes: 64 << 10,
+		// Port scans and agents that lose power break handshakes all day.
+		ErrorLog:    slog.NewLogLogger(p.Log.Handler(), slog.LevelDebug),
+		BaseContext: func(net.Listener) context.Context { return ctx },
+	}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	p.Log.Info("serving", "url", "https://"+p.Advertise, "kubeconfig", p.Dir.Kubeconfig())
+	if err := server.ServeTLS(p.Listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
