@@ -1,0 +1,136 @@
+// Package agent makes one host match the plan that a manager has for it, and reports how the host stands.
+// It keeps its last plan on disk, and follows it whether or not a manager answers.
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/muster/muster/internal/agent/hostos"
+	"github.com/muster/muster/internal/dirlock"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// Config is what an agent runs with.
+type Config struct {
+	// Servers are the managers' URLs. Servers, Token and Name are needed only until the host has joined.
+	Servers []string
+	Token   string
+	Name    string
+	DataDir string
+	OS      hostos.OS
+	// Dial replaces the network, for simulations.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+	Log  *slog.Logger
+}
+
+type agent struct {
+	Config
+	instance string
+	manager  *managerLink
+	status   *status
+	// plans holds the newest plan that the worker has not seen yet.
+	plans chan protocol.Plan
+}
+
+// Run joins if need be, and then works until ctx ends. What it started keeps running.
+func Run(ctx context.Context, config Config) error {
+	config.complete()
+	lock, err := lockDataDir(config.DataDir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	id, err := loadIdentity(config)
+	if err != nil {
+		return err
+	}
+	saved, err := loadState(config.DataDir)
+	if err != nil {
+		return err
+	}
+	if id.Certificate == "" {
+		if err := joinPatiently(ctx, config, id); err != nil || ctx.Err() != nil {
+			return err
+		}
+	}
+	a := &agent{Config: config, instance: rand.Text(), status: newStatus(saved), plans: make(chan protocol.Plan, 1)}
+	if a.manager, err = newManagerLink(config, id); err != nil {
+		return err
+	}
+	a.Log.Info("agent started", "host", id.Name)
+
+	var running sync.WaitGroup
+	running.Go(func() { a.work(ctx, saved) })
+	a.inspect(ctx)
+	running.Go(func() { a.keepInspecting(ctx) })
+	a.stayConnected(ctx)
+	running.Wait()
+	return nil
+}
+
+// Wipe erases whatever claim the host holds. The host stays enrolled. The agent must not be running.
+func Wipe(ctx context.Context, config Config) error {
+	lock, err := lockDataDir(config.DataDir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return wipeHeld(ctx, config)
+}
+
+// Erase is Wipe, and then removes the data directory with the host's identity.
+func Erase(ctx context.Context, config Config) error {
+	lock, err := lockDataDir(config.DataDir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := wipeHeld(ctx, config); err != nil {
+		return err
+	}
+	if err := config.OS.Cache(ctx, protocol.Release{}, nil); err != nil {
+		return err
+	}
+	// Only what the agent made is removed, in case the directory was badly chosen.
+	for _, name := range []string{stateFile, identityFile} {
+		if err := os.RemoveAll(filepath.Join(config.DataDir, name)); err != nil {
+			return err
+		}
+	}
+	_ = os.Remove(config.DataDir)
+	return nil
+}
+
+func wipeHeld(ctx context.Context, config Config) error {
+	saved, err := loadState(config.DataDir)
+	if err != nil || saved.Node == nil {
+		return err
+	}
+	return saved.wipe(ctx, config.OS)
+}
+
+func (c *Config) complete() {
+	if c.Log == nil {
+		c.Log = slog.New(slog.DiscardHandler)
+	}
+	if c.Dial == nil {
+		c.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext
+	}
+}
+
+func lockDataDir(path string) (io.Closer, error) {
+	lock, err := dirlock.Lock(path)
+	if errors.Is(err, dirlock.ErrLocked) {
+		return nil, fmt.Errorf("an agent is running on %s; stop it first, for instance with `systemctl stop muster-agent`", path)
+	}
+	return lock, err
+}

@@ -1,0 +1,114 @@
+//go:build linux
+
+package linux
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"time"
+
+	"github.com/muster/muster/internal/agent/dns"
+	"github.com/muster/muster/internal/agent/podnet"
+	"github.com/muster/muster/internal/gateway/balancer"
+	"github.com/muster/muster/internal/kubeconf"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// duties is what a node keeps true, in the order in which its steps are reported.
+// Each waits only for what it would otherwise crash on, or go into a long backoff over.
+func (r *run) duties(p *probes) []*duty {
+	c := r.config
+	network := &duty{step: "setting up the network", check: func(context.Context) error { return podnet.Apply(r.node) }}
+	duties := []*duty{network}
+
+	if r.node.ControlPlane != nil {
+		etcd := programDuty(c.Etcd(), p.get(kubeconf.EtcdHealthURL), network)
+		duties = append(duties, etcd, programDuty(c.APIServer(), p.get(c.APIServerHealthURL()), etcd))
+	}
+	runtime := programDuty(c.Containerd(), listening("unix", kubeconf.ContainerdSocket))
+	images := &duty{step: "importing images", check: r.importImages, timeout: 10 * time.Minute, every: time.Minute, after: []*duty{runtime}}
+	routes := &duty{step: "configuring the local balancer", check: r.configureBalancer, every: time.Minute}
+	local := programDuty(kubeconf.Program{Name: "balancer", Args: []string{"program", "balancer", "--config", r.balancerConfig()}},
+		listening("tcp", kubeconf.LocalAPI.String()), routes)
+	api := &duty{step: "waiting for the control plane", check: p.get("https://" + kubeconf.LocalAPI.String() + "/readyz"), once: true, patient: true, after: []*duty{local}}
+	duties = append(duties, runtime, images, routes, local, api)
+
+	if r.node.ControlPlane != nil {
+		duties = append(duties,
+			programDuty(c.ControllerManager(), p.get(kubeconf.ControllerManagerHealthURL), api),
+			programDuty(c.Scheduler(), p.get(kubeconf.SchedulerHealthURL), api))
+	}
+	registered := &duty{step: "waiting for its Node", check: r.awaitNode(p), once: true, patient: true, after: []*duty{local}}
+	duties = append(duties, registered, programDuty(c.Kubelet(), p.get(kubeconf.KubeletHealthURL), network, images, registered))
+	if !r.node.Network.OwnProxy {
+		duties = append(duties, programDuty(c.Proxy(), r.proxyIsWell(p), registered))
+	}
+	resolves := func(ctx context.Context) error { return dns.Probe(ctx, r.node.Network.DNSAddress()) }
+	renew := func(ctx context.Context) error { return certify(ctx, c, r.manager, outdated(r.node)) }
+	return append(duties,
+		programDuty(r.dnsProgram(), resolves, network, registered),
+		&duty{step: "renewing certificates", check: renew, every: 10 * time.Minute})
+}
+
+func programDuty(program kubeconf.Program, check check, after ...*duty) *duty {
+	return &duty{step: "starting " + program.Name, program: &program, check: check, after: after, patient: true}
+}
+
+func (r *run) dnsProgram() kubeconf.Program {
+	args := []string{"program", "dns", "--listen", r.node.Network.DNSAddress().String(), "--kubeconfig", r.config.Kubeconfig(protocol.DNS)}
+	if !r.node.Network.OwnCNI {
+		args = append(args, "--policy-node", r.node.Self.Name)
+	}
+	return kubeconf.Program{Name: "dns", Args: args}
+}
+
+func (r *run) balancerConfig() string { return r.config.Conf("balancer.json") }
+
+func (r *run) configureBalancer(context.Context) error {
+	config := balancer.Config{Listen: kubeconf.LocalAPI.String(), AuthorityFile: r.config.Authority()}
+	for _, peer := range r.node.Peers {
+		if !peer.IsControlPlane() {
+			continue
+		}
+		backend := netip.AddrPortFrom(peer.Address(), r.node.Network.APIPort).String()
+		config.Backends = append(config.Backends, backend)
+		if peer.Name == r.node.Self.Name {
+			config.Prefer = backend
+		}
+	}
+	return config.Write(r.balancerConfig())
+}
+
+// awaitNode holds back a new kubelet until the steward has made its Node: one that starts earlier backs off for up to
+// twenty seconds. Later starts do not wait, so that a rebooted host needs no steward.
+func (r *run) awaitNode(p *probes) check {
+	marker := r.config.Conf("registered")
+	exists := p.get("https://" + kubeconf.LocalAPI.String() + "/api/v1/nodes/" + r.node.Self.Name)
+	return func(ctx context.Context) error {
+		if readLine(marker) != "" {
+			return nil
+		}
+		if err := exists(ctx); err != nil {
+			return err
+		}
+		return writeFiles(map[string][]byte{marker: []byte(r.node.Self.Name + "\n")})
+	}
+}
+
+// proxyIsWell restarts a kube-proxy whose rules someone has flushed, since it would not notice for an hour.
+func (r *run) proxyIsWell(p *probes) check {
+	alive := p.get(kubeconf.ProxyHealthURL)
+	hadRules, started := false, time.Now()
+	return func(ctx context.Context) error {
+		if !podnet.ProxyRulesMissing(r.node) {
+			hadRules = true
+			return alive(ctx)
+		}
+		if hadRules || time.Since(started) > 2*time.Minute {
+			hadRules, started = false, time.Now()
+			_ = r.programs.Kill(ctx, "kube-proxy")
+		}
+		return errors.New("its nftables rules are missing")
+	}
+}

@@ -1,0 +1,102 @@
+//go:build linux
+
+package linux
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/dns"
+	"github.com/muster/muster/internal/agent/hostos"
+	"github.com/muster/muster/internal/agent/pause"
+	"github.com/muster/muster/internal/agent/steward"
+	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/kubeconf"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// run is one call of Host.Run.
+type run struct {
+	*Host
+	config  kubeconf.Config
+	node    *protocol.Node
+	manager hostos.Manager
+	report  hostos.Reporter
+}
+
+// Run implements hostos.OS.
+func (h *Host) Run(ctx context.Context, node *protocol.Node, manager hostos.Manager, report hostos.Reporter) {
+	r := &run{Host: h, node: node, manager: manager, report: report, config: kubeconf.Config{Node: node, Host: kubeconf.Host{
+		Dir: h.nodeDir(), Systemd: hasSystemd(), Restricted: !mayLowerOOMScores(),
+		ResolvConf: dns.ResolvConf(), CNIBinDir: h.cniDir(), PauseImage: pause.Image,
+	}}}
+	if node.Network.OwnCNI {
+		r.config.CNIBinDir = sharedCNIDir
+	}
+
+	const fetching = "fetching the release"
+	announce := func() { report.Progress(api.HostProgress{Step: fetching, Plan: node.Digest}) }
+	if !r.insist(ctx, fetching, func() error { return h.fetch(ctx, node.Release, manager, announce) }) {
+		return
+	}
+	if node.Standby {
+		report.Progress(api.HostProgress{Step: "standing by", Done: true, Plan: node.Digest})
+		return
+	}
+	var probes *probes
+	ready := r.insist(ctx, "finding its programs", func() error { return h.linkPrograms(node) }) &&
+		r.insist(ctx, "getting certificates", func() error { return certify(ctx, r.config, manager, missing) }) &&
+		r.insist(ctx, "writing its configuration", func() (err error) {
+			if err = writeFiles(r.config.SharedFiles()); err == nil {
+				probes, err = newProbes(r.config)
+			}
+			return err
+		})
+	if !ready {
+		return
+	}
+	defer probes.close()
+
+	var running sync.WaitGroup
+	if node.Steward != nil {
+		running.Go(func() {
+			r.insist(ctx, "starting the steward", func() error {
+				return steward.Run(ctx, r.config.Kubeconfig(protocol.StewardClient), node, report.Cluster)
+			})
+		})
+	}
+	r.keep(ctx, r.duties(probes))
+	running.Wait()
+}
+
+// insist repeats a step until it works or ctx ends. A step that works at once is not reported,
+// so an agent that restarts on a healthy node never makes it look unwell.
+func (r *run) insist(ctx context.Context, step string, attempt func() error) bool {
+	for delay := 200 * time.Millisecond; ; delay = min(2*delay, 5*time.Second) {
+		err := attempt()
+		if err == nil || ctx.Err() != nil {
+			return ctx.Err() == nil
+		}
+		r.Log.Warn("a step failed and will be tried again", "step", step, "error", err)
+		r.report.Progress(api.HostProgress{Step: step, Plan: r.node.Digest, Problem: err.Error()})
+		sleep(ctx, delay)
+	}
+}
+
+func writeFiles(files map[string][]byte) error {
+	for path, content := range files {
+		if err := atomicfile.Write(path, content, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,133 @@
+//go:build linux
+
+package linux
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/agent/podnet"
+	"github.com/muster/muster/internal/kubeconf"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// everyProgram is in the order of stopping: first those that would start or rewrite something.
+var everyProgram = []string{
+	"kubelet", "kube-proxy", "containerd", "dns", "kube-scheduler", "kube-controller-manager", "kube-apiserver", "etcd", "balancer",
+}
+
+// Wipe implements hostos.OS.
+func (h *Host) Wipe(ctx context.Context, node *protocol.Node) error {
+	// The tenant had root, so the cached files are read again before anyone else runs them.
+	clear(h.verified)
+	if _, err := os.Stat(h.binDir()); node.Standby && errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, name := range everyProgram {
+		if err := h.programs.Kill(ctx, name); err != nil {
+			return err
+		}
+	}
+	if err := killPods(ctx); err != nil {
+		return err
+	}
+	if err := podnet.Remove(); err != nil {
+		return err
+	}
+	if err := h.unlinkPlugins(); err != nil {
+		return err
+	}
+	podNetworks, _ := filepath.Glob("/run/netns/cni-*")
+	results, _ := filepath.Glob("/var/lib/cni/results/*")
+	paths := slices.Concat(podNetworks, results, []string{
+		kubeconf.KubeletDir, kubeconf.RunDir, "/var/log/pods", "/var/log/containers", podnet.DataDir, h.nodeDir(),
+	})
+	if node.Network.OwnCNI {
+		// Its configuration would take the place of the next cluster's.
+		paths = append(paths, kubeconf.CNIConfDir)
+	}
+	for _, path := range paths {
+		if err := erase(path); err != nil {
+			return err
+		}
+	}
+	for _, mayBeShared := range []string{"/var/lib/cni/results", "/var/lib/cni", "/run/containerd/s", "/run/containerd"} {
+		_ = os.Remove(mayBeShared)
+	}
+	unix.Sync()
+	return nil
+}
+
+func (h *Host) unlinkPlugins() (err error) {
+	entries, _ := os.ReadDir(sharedCNIDir)
+	for _, entry := range entries {
+		path := filepath.Join(sharedCNIDir, entry.Name())
+		if target, _ := os.Readlink(path); strings.HasPrefix(target, h.binDir()+"/") {
+			err = errors.Join(err, os.Remove(path))
+		}
+	}
+	return err
+}
+
+// erase removes a path, but only once nothing is mounted below it: a pod's volume is somebody's data.
+// A directory that is a disk of its own, or a link to one, is emptied and stays.
+func erase(path string) error {
+	target, err := filepath.EvalSymlinks(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	if err := unmountBelow(target); err != nil {
+		return err
+	}
+	if ownDisk, _ := mountinfo.Mounted(target); !ownDisk && !isLink(path) {
+		return os.RemoveAll(target)
+	}
+	entries, err := os.ReadDir(target)
+	for _, entry := range entries {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(target, entry.Name())))
+	}
+	return err
+}
+
+func isLink(path string) bool {
+	_, err := os.Readlink(path)
+	return err == nil
+}
+
+func unmountBelow(dir string) error {
+	ours := func(mount *mountinfo.Info) (skip, stop bool) {
+		// The kubelet binds its directory onto itself to make it shared.
+		itself := mount.Mountpoint == dir && (mount.FSType == "nsfs" || (dir == kubeconf.KubeletDir && strings.HasSuffix(mount.Root, "/lib/kubelet")))
+		return !itself && !strings.HasPrefix(mount.Mountpoint, dir+"/"), false
+	}
+	var failure error
+	// Mounts can be stacked, and one that is hidden shows only once the one above has gone.
+	for range 10 {
+		mounts, err := mountinfo.GetMounts(ours)
+		if err != nil || len(mounts) == 0 {
+			return err
+		}
+		slices.SortFunc(mounts, func(a, b *mountinfo.Info) int { return cmp.Compare(len(b.Mountpoint), len(a.Mountpoint)) })
+		for _, mount := range mounts {
+			// Private first: unmounting a pod's copy of a host's directory must not unmount the host's own below it.
+			_ = unix.Mount("", mount.Mountpoint, "", unix.MS_PRIVATE, "")
+		}
+		for _, mount := range mounts {
+			failure = errors.Join(fmt.Errorf("%s stays mounted", mount.Mountpoint), unix.Unmount(mount.Mountpoint, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW))
+		}
+	}
+	return failure
+}

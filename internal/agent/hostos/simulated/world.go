@@ -1,0 +1,87 @@
+// Package simulated is a hostos.OS that starts no programs. Its hosts fetch their files and have their keys signed
+// like real ones, and share a World from which a steward tells which nodes would be Ready.
+package simulated
+
+import (
+	"net/netip"
+	"sync"
+
+	"github.com/muster/muster/internal/protocol"
+)
+
+// World is a set of simulated hosts that can see each other.
+type World struct {
+	mu       sync.Mutex
+	clusters map[string]*cluster
+}
+
+// cluster is the hosts that run one cluster's programs, by name.
+type cluster struct {
+	running map[string]*Host
+	changed chan struct{}
+}
+
+// NewWorld returns a World without hosts.
+func NewWorld() *World { return &World{clusters: map[string]*cluster{}} }
+
+// Host adds a machine.
+func (w *World) Host(name string, addresses []netip.Prefix) *Host {
+	return &Host{world: w, name: name, addresses: addresses, files: map[string]bool{}}
+}
+
+// cluster must be called with mu held.
+func (w *World) cluster(uid string) *cluster {
+	if w.clusters[uid] == nil {
+		w.clusters[uid] = &cluster{running: map[string]*Host{}, changed: make(chan struct{})}
+	}
+	return w.clusters[uid]
+}
+
+func (c *cluster) notify() {
+	close(c.changed)
+	c.changed = make(chan struct{})
+}
+
+// setRunning says which plan's programs run on a host; nil is none.
+func (w *World) setRunning(h *Host, node *protocol.Node) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if old := h.running; old != nil {
+		if node != nil && node.Claim == old.Claim {
+			return
+		}
+		delete(w.cluster(old.ClusterUID).running, old.Self.Name)
+		w.cluster(old.ClusterUID).notify()
+	}
+	if h.running = node; node != nil {
+		w.cluster(node.ClusterUID).running[node.Self.Name] = h
+		w.cluster(node.ClusterUID).notify()
+	}
+}
+
+// observe returns what a steward would see, and a channel that is closed when that may have changed.
+func (w *World) observe(steward *Host, node *protocol.Node) (protocol.ClusterReport, <-chan struct{}) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	c := w.cluster(node.ClusterUID)
+	report := protocol.ClusterReport{Plan: node.Digest}
+	members, up := 0, 0
+	for _, peer := range node.Peers {
+		host := c.running[peer.Name]
+		ready := host == steward || (host != nil && !host.unreachable && !steward.unreachable)
+		if peer.IsControlPlane() {
+			members++
+			if ready {
+				up++
+			}
+		}
+		if !peer.Leaving {
+			report.Nodes = append(report.Nodes, protocol.NodeReport{Name: peer.Name, Ready: ready, PodCIDRs: peer.PodCIDRs})
+		}
+	}
+	if 2*up <= members {
+		return protocol.ClusterReport{Plan: node.Digest}, c.changed
+	}
+	report.Serving, report.Usable, report.Settled = true, true, true
+	return report, c.changed
+}

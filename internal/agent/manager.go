@@ -1,0 +1,134 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/muster/muster/internal/protocol"
+)
+
+const (
+	dialTimeout    = 5 * time.Second
+	requestTimeout = time.Minute
+)
+
+// refusal is a no that trying again will not change.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+func isRefusal(err error) bool {
+	_, ok := errors.AsType[refusal](err)
+	return ok
+}
+
+// managerLink reaches whichever manager answers. It implements hostos.Manager.
+type managerLink struct {
+	servers []string
+	// preferred is the index of the server that answered last.
+	preferred atomic.Int64
+	transport *http.Transport
+}
+
+func newManagerLink(config Config, id *identity) (*managerLink, error) {
+	certificate, err := tls.X509KeyPair([]byte(id.Certificate), []byte(id.Key))
+	if err != nil {
+		return nil, fmt.Errorf("the certificate in %s: %w", identityFile, err)
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(id.Authority))
+	return dialManagers(config, id.Servers, &tls.Config{
+		Certificates: []tls.Certificate{certificate}, RootCAs: roots, ServerName: protocol.ServerName,
+		ClientSessionCache: tls.NewLRUClientSessionCache(1),
+	}), nil
+}
+
+// dialManagers ignores proxy variables: managers are on the site's own network.
+// Requests are rare, so no idle connection is kept to cost the manager memory.
+func dialManagers(config Config, servers []string, security *tls.Config) *managerLink {
+	return &managerLink{servers: servers, transport: &http.Transport{
+		DialContext: config.Dial, TLSClientConfig: security, TLSHandshakeTimeout: requestTimeout, DisableKeepAlives: true,
+	}}
+}
+
+// try calls attempt for one server after another, until one accepts or refuses.
+func (m *managerLink) try(attempt func(server string) error) (err error) {
+	start := int(m.preferred.Load())
+	for i := range m.servers {
+		index := (start + i) % len(m.servers)
+		if err = attempt(m.servers[index]); err == nil || isRefusal(err) {
+			m.preferred.Store(int64(index))
+			break
+		}
+	}
+	return err
+}
+
+func (m *managerLink) request(ctx context.Context, method, path string, body []byte) (content io.ReadCloser, err error) {
+	err = m.try(func(server string) error {
+		request, err := http.NewRequestWithContext(ctx, method, server+path, bytes.NewReader(body))
+		if err != nil {
+			return err
+		}
+		response, err := m.transport.RoundTrip(request)
+		if err != nil {
+			return fmt.Errorf("manager %s: %w", server, err)
+		}
+		if response.StatusCode != http.StatusOK {
+			defer response.Body.Close()
+			return failureOf(response)
+		}
+		content = response.Body
+		return nil
+	})
+	return content, err
+}
+
+func failureOf(response *http.Response) error {
+	var status struct{ Message string }
+	_ = json.NewDecoder(io.LimitReader(response.Body, 64<<10)).Decode(&status)
+	message := cmp.Or(status.Message, "the manager answered "+response.Status)
+	if response.StatusCode >= http.StatusInternalServerError || response.StatusCode == http.StatusTooManyRequests {
+		return errors.New(message)
+	}
+	return refusal(message)
+}
+
+func exchange[Out, In any](ctx context.Context, m *managerLink, method, path string, in In) (out Out, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	body, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	content, err := m.request(ctx, method, path, body)
+	if err != nil {
+		return out, err
+	}
+	defer content.Close()
+	err = json.NewDecoder(content).Decode(&out)
+	return out, err
+}
+
+func (m *managerLink) enrolled(ctx context.Context) error {
+	_, err := exchange[struct{}](ctx, m, http.MethodGet, protocol.EnrolledPath, struct{}{})
+	return err
+}
+
+func (m *managerLink) Sign(ctx context.Context, request protocol.CertificateRequest) (protocol.Certificates, error) {
+	return exchange[protocol.Certificates](ctx, m, http.MethodPost, protocol.CertificatesPath, request)
+}
+
+func (m *managerLink) Fetch(ctx context.Context, digest string) (io.ReadCloser, error) {
+	return m.request(ctx, http.MethodGet, protocol.FilesPath+digest, nil)
+}

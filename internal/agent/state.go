@@ -1,0 +1,91 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	"github.com/muster/muster/internal/agent/hostos"
+	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// format is the version of the files in the data directory. Files of a later format are refused.
+const format = 1
+
+const stateFile = "state.json"
+
+// state is what the host holds. It is written before the host is touched, so no crash leaves anything that it does not cover.
+type state struct {
+	Format  int        `json:"format"`
+	Address netip.Addr `json:"address,omitzero"`
+	// Node is the plan of the claim that the host holds, and Wiping is set once its erasure has begun.
+	Node   *protocol.Node `json:"node,omitempty"`
+	Wiping bool           `json:"wiping,omitempty"`
+	// Wiped is the last claim that was erased.
+	Wiped string `json:"wiped,omitempty"`
+
+	path string
+}
+
+func loadState(dir string) (*state, error) {
+	s := &state{Format: format, path: filepath.Join(dir, stateFile)}
+	return s, readStamped(s.path, s)
+}
+
+// update changes the state on disk, and only then in memory.
+func (s *state) update(change func(*state)) error {
+	next := *s
+	change(&next)
+	if err := writeJSON(s.path, next); err != nil {
+		return err
+	}
+	*s = next
+	return nil
+}
+
+// wipe erases the claim that is held.
+func (s *state) wipe(ctx context.Context, host hostos.OS) error {
+	// A full disk must not stop the very thing that frees it, so the mark is not insisted on.
+	_ = s.update(func(s *state) { s.Wiping = true })
+	s.Wiping = true
+	if err := host.Wipe(ctx, s.Node); err != nil {
+		return err
+	}
+	return s.update(func(s *state) { s.Node, s.Wiping, s.Wiped = nil, false, s.Node.Claim })
+}
+
+// readStamped leaves into alone if there is no file.
+func readStamped[T any](path string, into *T) error {
+	content, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	var stamp struct{ Format int }
+	if err = json.Unmarshal(content, &stamp); err == nil && stamp.Format > format {
+		return fmt.Errorf("%s has format %d and this Muster reads up to %d; run the newer Muster that wrote it", path, stamp.Format, format)
+	}
+	if err == nil {
+		err = json.Unmarshal(content, into)
+	}
+	if err != nil {
+		return fmt.Errorf("%s is damaged: %w; restore it, or reinstall the host", path, err)
+	}
+	return nil
+}
+
+func writeJSON[T any](path string, value T) error {
+	content, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, content, 0o600)
+}

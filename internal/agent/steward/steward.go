@@ -1,0 +1,130 @@
+// Package steward does a cluster's inside work from one of its control-plane hosts, so that a manager needs no route
+// into a tenant's network: role bindings, Node objects, drains and manifests. It reports the cluster as it finds it.
+// Every step is repeatable, so two stewards during a handover do no harm.
+package steward
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/muster/muster/internal/protocol"
+)
+
+const (
+	fieldManager = "muster"
+	// doubt is how long the API or a step may fail before the steward says so.
+	doubt          = 10 * time.Second
+	requestTimeout = 10 * time.Second
+	steadyInterval = 5 * time.Second
+)
+
+type steward struct {
+	node   *protocol.Node
+	config *rest.Config
+	client kubernetes.Interface
+	nodes  *nodeWatch
+
+	// rolesAt is when the roles were last put in place, and usable is set once pods can be made.
+	rolesAt time.Time
+	usable  bool
+	// applied counts the manifests that are in place.
+	applied int
+}
+
+// Run works until ctx ends. It fails only if it cannot read the kubeconfig.
+func Run(ctx context.Context, kubeconfig string, node *protocol.Node, report func(protocol.ClusterReport)) error {
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return err
+	}
+	config.QPS, config.UserAgent = -1, "muster-steward"
+	config.WarningHandler = rest.NewWarningWriter(io.Discard, rest.WarningWriterOptions{})
+	typed := rest.CopyConfig(config)
+	typed.ContentType = runtime.ContentTypeProtobuf
+	client, err := kubernetes.NewForConfig(typed)
+	if err != nil {
+		return err
+	}
+	s := &steward{node: node, config: config, client: client, nodes: newNodeWatch(client)}
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	// Started only once the API answers: a watch that fails first backs off for seconds.
+	watch := sync.OnceFunc(func() { running.Go(func() { s.nodes.run(ctx) }) })
+	began := time.Now()
+	lastServing, lastFine := began, began
+	for ctx.Err() == nil {
+		delay := min(100*time.Millisecond+time.Since(lastFine)/20, steadyInterval)
+		if s.serving(ctx) {
+			lastServing = time.Now()
+			watch()
+			seen, err := s.pass(ctx)
+			if err == nil && seen.Settled {
+				lastFine, delay = time.Now(), steadyInterval
+			} else if err != nil && time.Since(lastFine) > doubt {
+				seen.Problem = err.Error()
+			}
+			if seen.Serving && ctx.Err() == nil && (err == nil || seen.Problem != "") {
+				report(seen)
+			}
+		} else if lastFine = time.Now(); time.Since(lastServing) > doubt && ctx.Err() == nil {
+			delay = time.Second
+			report(protocol.ClusterReport{Plan: node.Digest})
+		}
+		select {
+		case <-s.nodes.changed:
+		case <-time.After(delay):
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+func (s *steward) serving(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return s.client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error() == nil
+}
+
+// pass takes every step that is due. One that fails holds up no other.
+func (s *steward) pass(ctx context.Context) (protocol.ClusterReport, error) {
+	ctx, cancel := context.WithTimeout(ctx, 6*requestTimeout)
+	defer cancel()
+	report := protocol.ClusterReport{Plan: s.node.Digest}
+	rolesErr := s.ensureRoles(ctx)
+	if !s.nodes.await(ctx) {
+		return report, errors.New("the cluster's Nodes cannot be listed")
+	}
+	var nodesErr error
+	report.Nodes, report.Settled, nodesErr = s.ensureNodes(ctx)
+	manifestsErr := s.applyManifests(ctx)
+	usableErr := s.checkUsable(ctx)
+	err := cmp.Or(rolesErr, nodesErr, manifestsErr, usableErr)
+	report.Serving, report.Usable = true, s.usable && !s.rolesAt.IsZero()
+	report.Settled = report.Settled && report.Usable && err == nil
+	return report, err
+}
+
+// checkUsable waits for the account without which the API refuses every pod. It also shows that a controller manager leads.
+func (s *steward) checkUsable(ctx context.Context) error {
+	if s.usable {
+		return nil
+	}
+	_, err := s.client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
+	s.usable = err == nil
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

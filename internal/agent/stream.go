@@ -1,0 +1,129 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gorilla/websocket"
+
+	"github.com/muster/muster/internal/protocol"
+)
+
+type stream = protocol.Stream[protocol.Down, protocol.Up]
+
+func (a *agent) stayConnected(ctx context.Context) {
+	retry := newBackoff()
+	var last string
+	for {
+		welcomed, err := a.converse(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if welcomed {
+			retry, last = newBackoff(), ""
+		}
+		if err.Error() != last {
+			last = err.Error()
+			a.Log.Warn("no stream to a manager; the host carries on, and the agent keeps trying", "error", err)
+		}
+		if isRefusal(err) {
+			retry.ceiling = 20 * time.Second
+		}
+		if !retry.wait(ctx) {
+			return
+		}
+	}
+}
+
+// converse holds one stream until it breaks.
+func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
+	s, err := a.manager.openStream(ctx)
+	if err != nil {
+		return false, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	context.AfterFunc(ctx, s.Close)
+
+	s.Send(protocol.Up{Hello: &protocol.Hello{Instance: a.instance, Hardware: a.OS.Hardware(), Clock: time.Now()}})
+	for {
+		message, err := s.Receive()
+		switch {
+		case err != nil:
+			return welcomed, err
+		case message.Refusal != "":
+			return false, refusal(message.Refusal)
+		case message.Welcome != nil && !welcomed:
+			welcomed = true
+			heartbeat := max(message.Welcome.Heartbeat, 10*time.Millisecond)
+			s.SetSilence(protocol.MissedHeartbeats * heartbeat)
+			a.Log.Info("connected to a manager")
+			go a.keepReporting(ctx, s, heartbeat)
+		case message.Plan != nil:
+			select {
+			case <-a.plans:
+			default:
+			}
+			a.plans <- *message.Plan
+		case message.Call != nil:
+			go func() { s.Send(protocol.Up{Reply: a.answer(ctx, message.Call)}) }()
+		}
+	}
+}
+
+func (m *managerLink) openStream(ctx context.Context) (s *stream, err error) {
+	dialer := websocket.Dialer{
+		NetDialContext: m.transport.DialContext, TLSClientConfig: m.transport.TLSClientConfig,
+		HandshakeTimeout: requestTimeout / 2, ReadBufferSize: 1024, WriteBufferSize: 2048,
+	}
+	err = m.try(func(server string) error {
+		conn, response, err := dialer.DialContext(ctx, "wss"+strings.TrimPrefix(server, "https")+protocol.StreamPath, nil)
+		if response != nil {
+			defer response.Body.Close()
+		}
+		switch {
+		case err != nil && response != nil:
+			return failureOf(response)
+		case err != nil:
+			return fmt.Errorf("manager %s: %w", server, err)
+		}
+		s = protocol.NewStream[protocol.Down, protocol.Up](conn, protocol.MaxDownBytes, requestTimeout/2)
+		return nil
+	})
+	return s, err
+}
+
+func (a *agent) keepReporting(ctx context.Context, s *stream, heartbeat time.Duration) {
+	ticker := time.NewTicker(heartbeat)
+	defer ticker.Stop()
+	for {
+		report, changed := a.status.current()
+		s.Send(protocol.Up{Report: &report})
+		for waiting := true; waiting; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+				s.Ping()
+			case <-changed:
+				waiting = false
+			}
+		}
+	}
+}
+
+func (a *agent) answer(ctx context.Context, call *protocol.Call) *protocol.Reply {
+	reply := &protocol.Reply{ID: call.ID}
+	switch {
+	case call.Checks:
+		reply.Checks = a.inspect(ctx)
+	case call.Logs != nil:
+		var err error
+		if reply.Logs, err = a.OS.Logs(call.Logs.Program, call.Logs.Lines); err != nil {
+			reply.Error = err.Error()
+		}
+	}
+	return reply
+}

@@ -1,0 +1,82 @@
+package supervisor
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const (
+	rotateAbove = 20 << 20
+	// maxTailBytes fits a message to the manager even if every byte needs escaping.
+	maxTailBytes = 160 << 10
+	logSuffix    = ".log"
+)
+
+func (s *Supervisor) logPath(name string) string { return filepath.Join(s.logDir, name+logSuffix) }
+
+func (s *Supervisor) openLog(name string) (*os.File, error) {
+	if err := os.MkdirAll(s.logDir, 0o700); err != nil {
+		return nil, err
+	}
+	return os.OpenFile(s.logPath(name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+}
+
+// rotateLog copies and truncates, since the program keeps the file open. It truncates even if the copy fails:
+// the likely cause is a full disk.
+func (s *Supervisor) rotateLog(name string) {
+	path := s.logPath(name)
+	if info, err := os.Stat(path); err != nil || info.Size() < rotateAbove {
+		return
+	}
+	if kept, err := readEnd(path, rotateAbove); err == nil {
+		_ = os.WriteFile(path+".1", kept, 0o600)
+	}
+	_ = os.Truncate(path, 0)
+}
+
+// Tail returns the last lines of a program's log.
+func (s *Supervisor) Tail(name string, lines int) (string, error) {
+	var known []string
+	entries, _ := os.ReadDir(s.logDir)
+	for _, entry := range entries {
+		if program, ok := strings.CutSuffix(entry.Name(), logSuffix); ok {
+			known = append(known, program)
+		}
+	}
+	if len(known) == 0 {
+		return "", errors.New("no program has run here; the host is in no cluster, or stands by")
+	}
+	if !slices.Contains(known, name) {
+		return "", fmt.Errorf("no program %.40q runs here; choose from %s", name, strings.Join(known, ", "))
+	}
+	text, err := readEnd(s.logPath(name), maxTailBytes)
+	if err != nil {
+		return "", err
+	}
+	older, err := readEnd(s.logPath(name)+".1", maxTailBytes-int64(len(text)))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
+	all := slices.Collect(bytes.Lines(append(older, text...)))
+	return string(bytes.Join(all[len(all)-max(0, min(lines, len(all))):], nil)), nil
+}
+
+func readEnd(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(io.NewSectionReader(file, max(0, info.Size()-limit), limit))
+}

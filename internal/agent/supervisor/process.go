@@ -1,0 +1,89 @@
+package supervisor
+
+import (
+	"os"
+	"strings"
+
+	"github.com/prometheus/procfs"
+)
+
+const versionVariable = "MUSTER_PROGRAM_VERSION="
+
+// process is a program's one process: a child of this agent, or of an earlier one.
+type process struct {
+	handle  *os.Process
+	version string
+
+	// A child has exited, and status is set once that is closed. An adopted process has started instead.
+	exited  chan struct{}
+	status  error
+	started uint64
+}
+
+// find adopts the process that was started under path, if there is one.
+func find(path string) *process {
+	for _, candidate := range Processes() {
+		if args, _ := candidate.CmdLine(); len(args) == 0 || args[0] != path {
+			continue
+		}
+		// A child that the program has forked looks the same until it calls exec, but leads no session.
+		stat, err := candidate.Stat()
+		if err != nil || stat.Session != candidate.PID || !SharesNamespace(candidate, "pid") {
+			continue
+		}
+		handle, err := os.FindProcess(candidate.PID)
+		if err != nil {
+			continue
+		}
+		adopted := &process{handle: handle, started: stat.Starttime}
+		environment, _ := candidate.Environ()
+		for _, entry := range environment {
+			if version, ok := strings.CutPrefix(entry, versionVariable); ok {
+				adopted.version = version
+			}
+		}
+		return adopted
+	}
+	return nil
+}
+
+// Processes returns every process that can be seen.
+func Processes() []procfs.Proc {
+	all, _ := procfs.AllProcs()
+	return all
+}
+
+// SharesNamespace reports whether a process is in the caller's namespace of a kind.
+// A machine that runs a lab sees the lab hosts' programs under the very paths of its own.
+func SharesNamespace(other procfs.Proc, kind string) bool {
+	theirs, err := other.Namespaces()
+	self, _ := procfs.Self()
+	ours, _ := self.Namespaces()
+	return err == nil && theirs[kind].Inode == ours[kind].Inode
+}
+
+func (p *process) alive() bool {
+	if p.exited != nil {
+		select {
+		case <-p.exited:
+			return false
+		default:
+			return true
+		}
+	}
+	now, err := procfs.NewProc(p.handle.Pid)
+	if err != nil {
+		return false
+	}
+	stat, err := now.Stat()
+	// A zombie still holds its ports for as long as it has other threads.
+	return err == nil && stat.Starttime == p.started && (stat.State != "Z" || stat.NumThreads > 1)
+}
+
+// outcome describes how a process that is not alive ended.
+func (p *process) outcome() string {
+	if p.status != nil {
+		return p.status.Error()
+	}
+	return "it exited"
+}

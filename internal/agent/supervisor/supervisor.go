@@ -1,0 +1,165 @@
+// Package supervisor runs programs that outlive the agent, and adopts them again when it restarts.
+//
+// There are no pid files, which a crash could leave unwritten and a reboot stale. A program is recognised in /proc
+// by the path that it was started under, and its environment says which configuration it was started with.
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	stopGrace = 10 * time.Second
+	// A program that ran for stableAfter is not held to its earlier exits.
+	stableAfter = time.Minute
+	maxBackoff  = 10 * time.Second
+)
+
+// Program is something to keep running.
+type Program struct {
+	// Name is that of an executable, or a link to one, in the supervisor's directory of programs.
+	Name string
+	Args []string
+	// Version names everything that the program reads only when it starts. A running program of another Version is restarted.
+	Version string
+}
+
+// State is how a program stands.
+type State struct {
+	Running bool
+	// Since is when it was started or adopted.
+	Since time.Time
+	// Exits counts its recent exits, and LastExit describes the last.
+	Exits    int
+	LastExit string
+}
+
+// Supervisor keeps the programs of one directory. Calls about different programs may run at once.
+type Supervisor struct {
+	binDir, logDir string
+
+	mu    sync.Mutex
+	slots map[string]*slot
+}
+
+type slot struct {
+	process *process
+	State
+	notBefore time.Time
+}
+
+// New returns a supervisor for the programs in binDir, which comes first on their PATH.
+func New(binDir, logDir string) *Supervisor {
+	return &Supervisor{binDir: binDir, logDir: logDir, slots: map[string]*slot{}}
+}
+
+// slot adopts a program the first time that it is asked about.
+func (s *Supervisor) slot(name string) *slot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.slots[name] == nil {
+		s.slots[name] = &slot{process: find(filepath.Join(s.binDir, name)), State: State{Since: time.Now()}}
+	}
+	return s.slots[name]
+}
+
+// Check returns how a program stands, and starts nothing.
+func (s *Supervisor) Check(name string) State {
+	slot := s.slot(name)
+	if slot.process != nil && time.Since(slot.Since) > stableAfter {
+		slot.Exits = 0
+	}
+	if slot.process != nil && !slot.process.alive() {
+		slot.failed(slot.process.outcome())
+	}
+	slot.Running = slot.process != nil
+	return slot.State
+}
+
+func (slot *slot) failed(how string) {
+	slot.process, slot.LastExit = nil, how
+	slot.notBefore = time.Now().Add(min(100*time.Millisecond<<min(slot.Exits, 10), maxBackoff))
+	slot.Exits++
+}
+
+// Ensure starts a program that is not running, unless it has just exited, and restarts one of another Version.
+func (s *Supervisor) Ensure(ctx context.Context, program Program) State {
+	slot := s.slot(program.Name)
+	if s.Check(program.Name).Running && slot.process.version != program.Version {
+		_ = s.Stop(ctx, program.Name)
+	}
+	if slot.process == nil && time.Now().After(slot.notBefore) && ctx.Err() == nil {
+		var err error
+		if slot.process, err = s.start(program); err != nil {
+			slot.failed(err.Error())
+		}
+		slot.Since = time.Now()
+	}
+	s.rotateLog(program.Name)
+	return s.Check(program.Name)
+}
+
+func (s *Supervisor) start(program Program) (*process, error) {
+	log, err := s.openLog(program.Name)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	cmd := exec.Command(filepath.Join(s.binDir, program.Name), program.Args...)
+	// The agent's own environment may hold its join token, and ETCD_ variables would override flags.
+	cmd.Env = []string{"PATH=" + s.binDir + ":" + SystemPath, versionVariable + program.Version}
+	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", log, log
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	started := &process{handle: cmd.Process, version: program.Version, exited: make(chan struct{})}
+	go func() {
+		started.status = cmd.Wait()
+		close(started.exited)
+	}()
+	return started, nil
+}
+
+// SystemPath is where programs look for those of the host.
+const SystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// Stop asks a program to end, and kills it if it does not.
+func (s *Supervisor) Stop(ctx context.Context, name string) error {
+	if s.end(ctx, name, syscall.SIGTERM) == nil {
+		return nil
+	}
+	return s.Kill(ctx, name)
+}
+
+// Kill ends a program at once, and returns when it is gone.
+func (s *Supervisor) Kill(ctx context.Context, name string) error {
+	return s.end(ctx, name, syscall.SIGKILL)
+}
+
+func (s *Supervisor) end(ctx context.Context, name string, signal syscall.Signal) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	slot := s.slot(name)
+	if slot.process != nil {
+		if err := slot.process.handle.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
+			return fmt.Errorf("ending %s: %w", name, err)
+		}
+		for deadline := time.Now().Add(stopGrace); slot.process.alive(); time.Sleep(10 * time.Millisecond) {
+			if ctx.Err() != nil || time.Now().After(deadline) {
+				return fmt.Errorf("%s (process %d) does not end", name, slot.process.handle.Pid)
+			}
+		}
+	}
+	slot.process, slot.State, slot.notBefore = nil, State{}, time.Time{}
+	return nil
+}

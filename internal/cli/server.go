@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/internal/manager"
+	"github.com/muster/muster/internal/manager/kv/etcdkv"
+)
+
+type serverOptions struct {
+	dataDir, listen, advertise, name string
+	names                            []string
+	heartbeat                        time.Duration
+}
+
+func newServer(env *environment) *cobra.Command {
+	var o serverOptions
+	cmd := &cobra.Command{
+		Use:   "server",
+		Short: "Run a manager",
+		Long: "Run a manager: the API, the controllers and an embedded etcd. It writes admin.kubeconfig into its data directory.\n" +
+			"Every flag can be set by a variable, such as MUSTER_DATA_DIR.",
+		Example: "  muster server --data-dir /var/lib/muster/server --listen :7443",
+		Args:    cobra.NoArgs,
+		PreRunE: flagsFromVariables,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd, env) },
+	}
+	hostname, _ := os.Hostname()
+	flags := cmd.Flags()
+	flags.StringVar(&o.dataDir, "data-dir", "/var/lib/muster/server", "where the store, its encryption key and the release files are kept")
+	flags.StringVar(&o.listen, "listen", ":7443", "the address to serve on")
+	flags.StringVar(&o.advertise, "advertise", "", "the HOST:PORT that clients reach this manager at (default: from --listen)")
+	flags.StringSliceVar(&o.names, "tls-san", nil, "further names or addresses for the manager's certificate")
+	flags.StringVar(&o.name, "name", hostname, "this manager's name")
+	flags.DurationVar(&o.heartbeat, "heartbeat", 5*time.Second, "how often agents ping; a host is silent after five times this")
+	return cmd
+}
+
+func (o *serverOptions) run(cmd *cobra.Command, env *environment) error {
+	if o.heartbeat < 100*time.Millisecond {
+		return usagef("--heartbeat %s is too short; give at least 100ms", o.heartbeat)
+	}
+	if _, _, err := net.SplitHostPort(o.advertise); o.advertise != "" && err != nil {
+		return usagef("--advertise %q is not HOST:PORT", o.advertise)
+	}
+	dir, err := manager.OpenDataDir(o.dataDir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	listener, err := net.Listen("tcp", o.listen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer listener.Close()
+	backend, err := etcdkv.Embed(cmd.Context(), dir.Etcd())
+	if err != nil {
+		return err
+	}
+	defer backend.Close()
+
+	own := ownAddresses()
+	if o.advertise == "" {
+		o.advertise = advertised(listener.Addr().(*net.TCPAddr).AddrPort(), own)
+	}
+	names := append([]string{"localhost"}, o.names...)
+	if hostname, err := os.Hostname(); err == nil {
+		names = append(names, hostname)
+	}
+	for _, address := range own {
+		names = append(names, address.String())
+	}
+	return manager.Run(cmd.Context(), manager.Config{
+		Dir: dir, Backend: backend, Listener: listener, Advertise: o.advertise, Names: names, Heartbeat: o.heartbeat,
+		Log: env.serviceLog().With("manager", o.name),
+	})
+}
+
+func ownAddresses() []netip.Addr {
+	var own []netip.Addr
+	addresses, _ := net.InterfaceAddrs()
+	for _, address := range addresses {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil && !prefix.Addr().IsLinkLocalUnicast() {
+			own = append(own, prefix.Addr())
+		}
+	}
+	return own
+}
+
+// advertised names a listener on all addresses by the first one that other machines could reach.
+func advertised(listening netip.AddrPort, own []netip.Addr) string {
+	address := listening.Addr().Unmap()
+	if address.IsUnspecified() {
+		address = netip.MustParseAddr("127.0.0.1")
+		for _, candidate := range own {
+			if candidate.IsGlobalUnicast() {
+				address = candidate
+				break
+			}
+		}
+	}
+	return netip.AddrPortFrom(address, listening.Port()).String()
+}

@@ -1,0 +1,148 @@
+package kubeconf
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/muster/muster/internal/protocol"
+)
+
+// Where the control plane's programs say whether they are well.
+const (
+	EtcdHealthURL              = etcdMetricsURL + "/health"
+	ControllerManagerHealthURL = "https://127.0.0.1:10257/healthz"
+	SchedulerHealthURL         = "https://127.0.0.1:10259/healthz"
+
+	etcdMetricsURL = "http://127.0.0.1:2381"
+)
+
+func (c Config) etcdAuthority() string       { return c.pki("etcd-ca.crt") }
+func (c Config) frontProxyAuthority() string { return c.pki("front-proxy-ca.crt") }
+func (c Config) serviceAccountKey() string   { return c.pki("service-account.key") }
+
+func httpsURL(address netip.Addr, port uint16) string {
+	return "https://" + netip.AddrPortFrom(address, port).String()
+}
+
+// APIServerHealthURL is where this host's API server says whether it is ready.
+func (c Config) APIServerHealthURL() string {
+	return httpsURL(LocalAPI.Addr(), c.Node.Network.APIPort) + "/readyz"
+}
+
+// Etcd returns this host's member. All members found the cluster together, which is faster than joining one by one.
+func (c Config) Etcd() Program {
+	var members []string
+	for _, peer := range c.Node.Peers {
+		if peer.IsControlPlane() {
+			members = append(members, peer.Name+"="+httpsURL(peer.Address(), protocol.EtcdPeerPort))
+		}
+	}
+	self := c.Node.Self
+	peerURL, clientURL := httpsURL(self.Address(), protocol.EtcdPeerPort), httpsURL(self.Address(), protocol.EtcdClientPort)
+	return Program{Name: "etcd", Args: flags{
+		"name":                        self.Name,
+		"data-dir":                    filepath.Join(c.Dir, "etcd"),
+		"initial-cluster":             strings.Join(members, ","),
+		"initial-cluster-token":       c.Node.ClusterUID,
+		"initial-advertise-peer-urls": peerURL,
+		"listen-peer-urls":            peerURL,
+		"advertise-client-urls":       clientURL,
+		"listen-client-urls":          httpsURL(LocalAPI.Addr(), protocol.EtcdClientPort) + "," + clientURL,
+		"listen-metrics-urls":         etcdMetricsURL,
+		"client-cert-auth":            "true",
+		"cert-file":                   c.Certificate(protocol.Etcd),
+		"key-file":                    c.Key(protocol.Etcd),
+		"trusted-ca-file":             c.etcdAuthority(),
+		"peer-client-cert-auth":       "true",
+		"peer-cert-file":              c.Certificate(protocol.Etcd),
+		"peer-key-file":               c.Key(protocol.Etcd),
+		"peer-trusted-ca-file":        c.etcdAuthority(),
+		"enable-grpc-gateway":         "false",
+		"snapshot-count":              "10000",
+	}.args()}
+}
+
+// APIServer returns this host's API server. It uses the local etcd member alone: if that is unwell, so is /readyz,
+// and the balancers go elsewhere.
+func (c Config) APIServer() Program {
+	encryption := c.Conf("encryption.json")
+	return Program{
+		Name: "kube-apiserver",
+		Files: map[string][]byte{encryption: fmt.Appendf(nil, `{
+  "apiVersion": "apiserver.config.k8s.io/v1",
+  "kind": "EncryptionConfiguration",
+  "resources": [{"resources": ["secrets"], "providers": [{"secretbox": {"keys": [{"name": "key1", "secret": %q}]}}]}]
+}
+`, base64.StdEncoding.EncodeToString(c.Node.ControlPlane.EncryptionKey))},
+		Args: flags{
+			"advertise-address":                  c.nodeAddresses()[0].String(),
+			"secure-port":                        strconv.Itoa(int(c.Node.Network.APIPort)),
+			"service-cluster-ip-range":           commaList(c.Node.Network.ServiceCIDRs),
+			"tls-cert-file":                      c.Certificate(protocol.APIServer),
+			"tls-private-key-file":               c.Key(protocol.APIServer),
+			"client-ca-file":                     c.Authority(),
+			"authorization-mode":                 "Node,RBAC",
+			"enable-admission-plugins":           "NodeRestriction",
+			"allow-privileged":                   "true",
+			"profiling":                          "false",
+			"encryption-provider-config":         encryption,
+			"etcd-servers":                       httpsURL(LocalAPI.Addr(), protocol.EtcdClientPort),
+			"etcd-cafile":                        c.etcdAuthority(),
+			"etcd-certfile":                      c.Certificate(protocol.APIServerEtcdClient),
+			"etcd-keyfile":                       c.Key(protocol.APIServerEtcdClient),
+			"kubelet-certificate-authority":      c.Authority(),
+			"kubelet-client-certificate":         c.Certificate(protocol.APIServerKubeletClient),
+			"kubelet-client-key":                 c.Key(protocol.APIServerKubeletClient),
+			"kubelet-preferred-address-types":    "InternalIP",
+			"service-account-issuer":             "https://kubernetes.default.svc.cluster.local",
+			"service-account-key-file":           c.serviceAccountKey(),
+			"service-account-signing-key-file":   c.serviceAccountKey(),
+			"enable-aggregator-routing":          "true",
+			"proxy-client-cert-file":             c.Certificate(protocol.FrontProxyClient),
+			"proxy-client-key-file":              c.Key(protocol.FrontProxyClient),
+			"requestheader-client-ca-file":       c.frontProxyAuthority(),
+			"requestheader-allowed-names":        protocol.FrontProxyName,
+			"requestheader-username-headers":     "X-Remote-User",
+			"requestheader-group-headers":        "X-Remote-Group",
+			"requestheader-extra-headers-prefix": "X-Remote-Extra-",
+		}.args(),
+	}
+}
+
+// ControllerManager returns the controller manager. It allocates no node blocks, since those are the manager's to give,
+// and signs no certificates, since the authority's key is on no host.
+func (c Config) ControllerManager() Program {
+	f := c.apiClientFlags(protocol.ControllerManager, protocol.ControllerManagerServing)
+	f["cluster-name"] = strings.ReplaceAll(c.Node.Cluster, "/", "-")
+	f["allocate-node-cidrs"] = "false"
+	f["root-ca-file"] = c.Authority()
+	f["service-account-private-key-file"] = c.serviceAccountKey()
+	f["use-service-account-credentials"] = "true"
+	f["flex-volume-plugin-dir"] = c.volumePluginDir()
+	// At the default of 20 a second, making the controllers' own accounts alone takes seconds.
+	f["kube-api-qps"], f["kube-api-burst"] = "200", "400"
+	return Program{Name: "kube-controller-manager", Args: f.args()}
+}
+
+// Scheduler returns the scheduler.
+func (c Config) Scheduler() Program {
+	return Program{Name: "kube-scheduler", Args: c.apiClientFlags(protocol.Scheduler, protocol.SchedulerServing).args()}
+}
+
+func (c Config) apiClientFlags(client, serving protocol.Identity) flags {
+	return flags{
+		"kubeconfig":                 c.Kubeconfig(client),
+		"authentication-kubeconfig":  c.Kubeconfig(client),
+		"authorization-kubeconfig":   c.Kubeconfig(client),
+		"authentication-skip-lookup": "true",
+		"client-ca-file":             c.Authority(),
+		"bind-address":               LocalAPI.Addr().String(),
+		"tls-cert-file":              c.Certificate(serving),
+		"tls-private-key-file":       c.Key(serving),
+		"profiling":                  "false",
+	}
+}

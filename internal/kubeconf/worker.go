@@ -1,0 +1,145 @@
+package kubeconf
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"github.com/muster/muster/internal/protocol"
+)
+
+// Paths that Kubernetes' add-ons expect, and so are not under Host.Dir.
+const (
+	KubeletDir = "/var/lib/kubelet"
+	CNIConfDir = "/etc/cni/net.d"
+	// RunDir keeps Muster's containerd apart from one that the host may have.
+	RunDir           = "/run/muster"
+	ContainerdSocket = RunDir + "/containerd.sock"
+	ContainerdState  = RunDir + "/containerd"
+)
+
+// Where a node's programs say whether they are well.
+const (
+	KubeletHealthURL = "http://127.0.0.1:10248/healthz"
+	ProxyHealthURL   = "http://127.0.0.1:10256/livez"
+)
+
+func (c Config) volumePluginDir() string { return filepath.Join(c.Dir, "volume-plugins") }
+
+// Containerd returns the container runtime. Version 2 of its configuration is read by containerd 1.6 and 2 alike.
+func (c Config) Containerd() Program {
+	path := c.Conf("containerd.toml")
+	return Program{Name: "containerd", Args: flags{"config": path}.args(), Files: map[string][]byte{path: fmt.Appendf(nil, `version = 2
+root = %q
+state = %q
+
+[grpc]
+address = %q
+
+[plugins."io.containerd.internal.v1.opt"]
+path = %q
+
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = %q
+restrict_oom_score_adj = %t
+
+[plugins."io.containerd.grpc.v1.cri".cni]
+bin_dir = %q
+conf_dir = %q
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+Root = %q
+SystemdCgroup = %t
+`, filepath.Join(c.Dir, "containerd"), ContainerdState, ContainerdSocket, filepath.Join(c.Dir, "containerd-opt"),
+		c.PauseImage, c.Restricted, c.CNIBinDir, CNIConfDir, RunDir+"/runc", c.Systemd)}}
+}
+
+// kubeletConfig is the part of KubeletConfiguration that Muster sets.
+type kubeletConfig struct {
+	APIVersion     string `json:"apiVersion"`
+	Kind           string `json:"kind"`
+	Authentication struct {
+		X509 struct {
+			ClientCAFile string `json:"clientCAFile"`
+		} `json:"x509"`
+	} `json:"authentication"`
+	TLSCertFile              string            `json:"tlsCertFile"`
+	TLSPrivateKeyFile        string            `json:"tlsPrivateKeyFile"`
+	ContainerRuntimeEndpoint string            `json:"containerRuntimeEndpoint"`
+	CgroupDriver             string            `json:"cgroupDriver"`
+	ClusterDomain            string            `json:"clusterDomain"`
+	ClusterDNS               []string          `json:"clusterDNS"`
+	ResolvConf               string            `json:"resolvConf"`
+	VolumePluginDir          string            `json:"volumePluginDir"`
+	MaxPods                  int               `json:"maxPods"`
+	OOMScoreAdj              int               `json:"oomScoreAdj"`
+	EvictionHard             map[string]string `json:"evictionHard"`
+	// These are all false, against the kubelet's defaults. The steward makes the Node, so that it has its blocks
+	// and taints from its first moment.
+	RegisterNode           bool `json:"registerNode"`
+	FailSwapOn             bool `json:"failSwapOn"`
+	FailCgroupV1           bool `json:"failCgroupV1"`
+	MakeIPTablesUtilChains bool `json:"makeIPTablesUtilChains"`
+}
+
+// Kubelet returns the kubelet. With a configuration file it refuses anonymous callers and asks the API who may do what.
+func (c Config) Kubelet() Program {
+	config := kubeletConfig{
+		APIVersion: "kubelet.config.k8s.io/v1beta1", Kind: "KubeletConfiguration",
+		TLSCertFile: c.Certificate(protocol.KubeletServing), TLSPrivateKeyFile: c.Key(protocol.KubeletServing),
+		ContainerRuntimeEndpoint: "unix://" + ContainerdSocket, CgroupDriver: "cgroupfs",
+		ClusterDomain: "cluster.local", ClusterDNS: []string{c.Node.Network.DNSAddress().String()}, ResolvConf: c.ResolvConf,
+		VolumePluginDir: c.volumePluginDir(), MaxPods: c.maxPods(), OOMScoreAdj: c.oomScore(),
+		// The defaults of 10 and 15 per cent would evict with hundreds of gigabytes free on a large disk.
+		EvictionHard: map[string]string{"memory.available": "100Mi", "nodefs.available": "1Gi", "imagefs.available": "1Gi", "nodefs.inodesFree": "2%"},
+	}
+	config.Authentication.X509.ClientCAFile = c.Authority()
+	if c.Systemd {
+		config.CgroupDriver = "systemd"
+	}
+	path := c.Conf("kubelet.json")
+	return Program{Name: "kubelet", Files: map[string][]byte{path: encode(config)}, Args: flags{
+		"config":            path,
+		"kubeconfig":        c.Kubeconfig(protocol.Kubelet),
+		"hostname-override": c.Node.Self.Name,
+		"node-ip":           commaList(c.nodeAddresses()),
+	}.args()}
+}
+
+// maxPods keeps the scheduler from sending a node more pods than its block has addresses for.
+func (c Config) maxPods() int {
+	const usual, reserved = 110, 3 // the network, the bridge and the broadcast address
+	most := usual
+	for _, block := range c.Node.Self.PodCIDRs {
+		if hostBits := block.Addr().BitLen() - block.Bits(); hostBits < 7 && !c.Node.Network.OwnCNI {
+			most = min(most, max(1, 1<<hostBits-reserved))
+		}
+	}
+	return most
+}
+
+func (c Config) oomScore() int {
+	if c.Restricted {
+		return 0
+	}
+	return -999
+}
+
+// Proxy returns kube-proxy. It leaves the kernel's connection-tracking settings as the host has them.
+func (c Config) Proxy() Program {
+	return Program{Name: "kube-proxy", Args: flags{
+		"kubeconfig":                        c.Kubeconfig(protocol.KubeProxy),
+		"hostname-override":                 c.Node.Self.Name,
+		"bind-address":                      c.nodeAddresses()[0].String(),
+		"healthz-bind-address":              "0.0.0.0:10256",
+		"metrics-bind-address":              "127.0.0.1:10249",
+		"proxy-mode":                        "nftables",
+		"cluster-cidr":                      commaList(c.Node.Network.PodCIDRs),
+		"oom-score-adj":                     fmt.Sprint(c.oomScore()),
+		"conntrack-max-per-core":            "0",
+		"conntrack-tcp-timeout-established": "0",
+		"conntrack-tcp-timeout-close-wait":  "0",
+	}.args()}
+}
