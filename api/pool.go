@@ -41,7 +41,7 @@ func ParsePoolRange(text string) (first, last netip.Addr, err error) {
 	case first.Zone() != "" || last.Zone() != "":
 		err = errors.New("must not name a zone; leave out the % and what follows it")
 	case first.Is4In6() || last.Is4In6():
-		err = errors.New("must not be IPv4 written as IPv6; leave out the ::ffff:")
+		err = errors.New("must not be IPv4 written as IPv6; leave out the ::ffff: in front")
 	case first.Is4() != last.Is4():
 		err = errors.New("must start and end in one IP family")
 	case last.Less(first):

@@ -67,15 +67,6 @@ func (r *request) refuse(format string, args ...any) {
 	r.faults = append(r.faults, fmt.Sprintf(format, args...))
 }
 
-// Some joins the first few of a list, so that a message about a thousand hosts still fits a condition.
-func Some(names []string) string {
-	const shown = 5
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-}
-
 // advance returns a copy of a cursor's prefixes with last in the place of its family's.
 func advance(cursor []netip.Prefix, last netip.Prefix) []netip.Prefix {
 	moved := []netip.Prefix{last}

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/ipam"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/text"
 )
 
 // cut returns the next free cut of the Pools, which form one ring in address order. avoid is the cluster's other range.
@@ -120,5 +121,5 @@ func poolNames(pools []ipam.Pool) string {
 	for i, pool := range pools {
 		names[i] = fmt.Sprintf("%q", pool.Name)
 	}
-	return Some(names)
+	return text.List(names)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/internal/ipam"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/text"
 )
 
 // checkMembers refuses hosts that could not work in the cluster's ranges. Members on their way out do not count.
@@ -17,7 +18,7 @@ func (r *request) checkMembers() {
 		if lacking := r.membersWithout(family); len(lacking) > 0 {
 			r.refuse("host %s has no %s address, which the pod range %s needs. "+
 				"Give the host one, select other hosts, or make the cluster with %s of the other family only",
-				Some(lacking), family, pods.Prefix, forPods.field)
+				text.List(lacking), family, pods.Prefix, forPods.field)
 		}
 		r.checkNoMemberIn(forPods, pods)
 		r.checkNoMemberIn(forServices, r.draft.Services[i])
@@ -46,10 +47,10 @@ func (r *request) checkNoMemberIn(p purpose, in record.Range) {
 	switch {
 	case len(inside) == 0:
 	case record.Allocations.Get(r.view, r.draft.Name) != nil:
-		r.refuse("the %s %s contains the address of host %s. Cordon the host or give it another address", p.noun, in.Prefix, Some(inside))
+		r.refuse("the %s %s contains the address of host %s. Cordon the host or give it another address", p.noun, in.Prefix, text.List(inside))
 	default:
 		r.refuse("the %s %s contains the address of host %s. Pin another in %s, or add a Pool with use: %s",
-			p.noun, in.Prefix, Some(inside), p.field, p.use)
+			p.noun, in.Prefix, text.List(inside), p.field, p.use)
 	}
 }
 
@@ -122,12 +123,12 @@ func (r *request) blocksToCome(pods netip.Prefix) string {
 			strangers = append(strangers, fmt.Sprintf("%q", node.Name))
 		}
 	}
-	var text string
+	var notes string
 	if len(leaving) > 0 {
-		text += fmt.Sprintf("; host %s keeps its block until it is wiped or written off with `muster host forget`", Some(leaving))
+		notes += fmt.Sprintf("; host %s keeps its block until it is wiped or written off with `muster host forget`", text.List(leaving))
 	}
 	if len(strangers) > 0 {
-		text += fmt.Sprintf("; Node %s is no host of the cluster and keeps its block until it is deleted", Some(strangers))
+		notes += fmt.Sprintf("; Node %s is no host of the cluster and keeps its block until it is deleted", text.List(strangers))
 	}
-	return text
+	return notes
 }

@@ -10,15 +10,16 @@ import (
 	"github.com/muster/muster/internal/ipam"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/text"
 )
 
-func (r *request) readPins(p purpose, texts []string) []netip.Prefix {
+func (r *request) readPins(p purpose, cidrs []string) []netip.Prefix {
 	var pins []netip.Prefix
-	for _, text := range texts {
-		pin, err := netip.ParsePrefix(text)
+	for _, cidr := range cidrs {
+		pin, err := netip.ParsePrefix(cidr)
 		switch {
 		case err != nil || pin.Addr().Is4In6():
-			r.refuse("%q in %s is not a CIDR. Write one such as %s", text, p.field, p.defaults[0])
+			r.refuse("%q in %s is not a CIDR. Write one such as %s", cidr, p.field, p.defaults[0])
 		case ipam.FamilyOf(pin.Addr()).Pick(pins).IsValid():
 			r.refuse("%s has two %s ranges. Keep one", p.field, ipam.FamilyOf(pin.Addr()))
 		default:
@@ -42,7 +43,7 @@ func (r *request) checkPin(p purpose, pin netip.Prefix, pools []ipam.Pool) {
 		hosts = append(hosts, fmt.Sprintf("%s (%s)", host, address))
 	}
 	if len(hosts) > 0 {
-		clash("contains the address of host %s", Some(hosts))
+		clash("contains the address of host %s", text.List(hosts))
 	}
 	for _, pool := range pools {
 		if pool.Use == api.UseEndpoints && pool.Offered.OverlapsPrefix(pin) {
@@ -76,8 +77,8 @@ func Holders(view store.View, held []record.HeldRange) string {
 			for j, member := range h.Allocation.Members {
 				hosts[j] = member.Host
 			}
-			names[i] += fmt.Sprintf(" (deleted; held until host %s is wiped or written off with `muster host forget`)", Some(hosts))
+			names[i] += fmt.Sprintf(" (deleted; held until host %s is wiped or written off with `muster host forget`)", text.List(hosts))
 		}
 	}
-	return Some(names)
+	return text.List(names)
 }
