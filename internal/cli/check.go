@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+)
+
+func newCheck(env *environment) *cobra.Command {
+	return &cobra.Command{
+		Use: "check", Short: "Verify that no host or address has two owners", Example: "  muster check", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			manager, err := env.client()
+			if err != nil {
+				return err
+			}
+			result, err := manager.Check(cmd.Context())
+			if err != nil {
+				return err
+			}
+			for _, conflict := range result.Conflicts {
+				fmt.Fprintln(env.Out, conflict)
+			}
+			if len(result.Conflicts) > 0 {
+				return fmt.Errorf("conflicts at revision %d: %d", result.Revision, len(result.Conflicts))
+			}
+			_, err = fmt.Fprintf(env.Out, "ok: nothing has two owners (revision %d, allocations %d, hosts %d, ranges %d)\n",
+				result.Revision, result.Allocations, result.Hosts, result.Ranges)
+			return err
+		},
+	}
+}

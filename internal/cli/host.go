@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/cli/progress"
+)
+
+func newHost(env *environment) *cobra.Command {
+	return parent("host", "Look after machines",
+		newHostCheck(env),
+		newHostLogs(env),
+		newHostForget(env),
+		forEachHost(env, "cordon", "cordoned", "Keep hosts out of new placements; a cluster that holds one keeps it", setUnschedulable(true)),
+		forEachHost(env, "uncordon", "uncordoned", "Let clusters take hosts again", setUnschedulable(false)),
+	)
+}
+
+type hostAction func(ctx context.Context, manager *client.Client, name string) error
+
+// forEachHost returns a command that acts on every host that it is given, even after one has failed.
+func forEachHost(env *environment, verb, done, short string, act hostAction) *cobra.Command {
+	return &cobra.Command{
+		Use: verb + " NAME...", Short: short, Example: "  muster host " + verb + " h7", Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			manager, err := env.client()
+			if err != nil {
+				return err
+			}
+			var failures []error
+			for _, name := range names {
+				if err := act(cmd.Context(), manager, name); err != nil {
+					failures = append(failures, err)
+				} else {
+					fmt.Fprintf(env.Out, "host/%s %s\n", name, done)
+				}
+			}
+			return errors.Join(failures...)
+		},
+	}
+}
+
+func setUnschedulable(value bool) hostAction {
+	return func(ctx context.Context, manager *client.Client, name string) error {
+		patch := fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, value)
+		_, err := manager.Hosts().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
+	}
+}
+
+func newHostForget(env *environment) *cobra.Command {
+	cmd := forEachHost(env, "forget", "forgotten", "Write off hosts that will not return",
+		func(ctx context.Context, manager *client.Client, name string) error {
+			return manager.ForgetHost(ctx, name)
+		})
+	cmd.Long = `Write off hosts that will not return: delete each Host, and free the addresses that it may still be using.
+
+Nothing is wiped. Make sure that the machine is off for good, or it may clash with whoever gets those addresses next.`
+	return cmd
+}
+
+func newHostCheck(env *environment) *cobra.Command {
+	return &cobra.Command{
+		Use: "check NAME", Short: "Have a host's agent look for what would break a node", Example: "  muster host check h7", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			manager, err := env.client()
+			if err != nil {
+				return err
+			}
+			checks, err := manager.CheckHost(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			err = printRows(env.Out, "", []string{"CHECK", "RESULT", "DETAIL"}, checks, func(check api.HostCheck) []string {
+				if check.Fix != "" {
+					check.Found += "; fix: " + check.Fix
+				}
+				return []string{check.Name, string(check.Severity), check.Found}
+			})
+			if err == nil && slices.ContainsFunc(checks, func(check api.HostCheck) bool { return check.Severity == api.CheckFailed }) {
+				return fmt.Errorf("host %q gets no new cluster until the failed checks pass", args[0])
+			}
+			return err
+		},
+	}
+}
+
+func newHostLogs(env *environment) *cobra.Command {
+	var lines int
+	cmd := &cobra.Command{
+		Use: "logs NAME PROGRAM", Short: "Print the end of the log of a program that a host's agent supervises", Args: cobra.ExactArgs(2),
+		Example: "  muster host logs h7 kubelet\n  muster host logs h1 etcd --tail 20",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if lines < 1 {
+				return usagef("--tail must be at least 1")
+			}
+			manager, err := env.client()
+			if err != nil {
+				return err
+			}
+			log, err := manager.HostLogs(cmd.Context(), args[0], args[1], lines)
+			if err != nil {
+				return err
+			}
+			_, err = fmt.Fprint(env.Out, progress.CleanLines(log))
+			return err
+		},
+	}
+	cmd.Flags().IntVar(&lines, "tail", 100, "how many lines to print")
+	return cmd
+}

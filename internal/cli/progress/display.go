@@ -1,0 +1,139 @@
+package progress
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/muster/muster/api"
+)
+
+type display interface {
+	show(view)
+	// finish shows the last view.
+	finish(view)
+}
+
+func newDisplay(out io.Writer) display {
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+		return &terminal{out: out, rows: func() int {
+			if _, rows, err := term.GetSize(int(file.Fd())); err == nil && rows > 0 {
+				return rows
+			}
+			return 24
+		}}
+	}
+	return &pipe{out: out, said: map[string]string{}}
+}
+
+// pipe prints a line whenever something has changed.
+type pipe struct {
+	out  io.Writer
+	said map[string]string
+}
+
+func (p *pipe) show(v view) {
+	say := func(subject, text string) {
+		if p.said[subject] != text {
+			p.said[subject] = text
+			fmt.Fprintf(p.out, "%5.1fs %s: %s\n", v.elapsed.Seconds(), subject, text)
+		}
+	}
+	if v.trouble != nil {
+		say("manager", "does not answer; trying again")
+	} else if p.said["manager"] != "" {
+		say("manager", "answers again")
+	}
+	for _, r := range v.where(func(r rollout) bool { return r.loaded }) {
+		for _, host := range r.hosts {
+			say("host "+host.Name, Step(host))
+		}
+		say("cluster "+r.title(), r.state())
+	}
+}
+
+func (p *pipe) finish(v view) { p.show(v) }
+
+// terminal redraws one block of lines in place.
+type terminal struct {
+	out     io.Writer
+	rows    func() int
+	drawn   int
+	drawnAt time.Time
+}
+
+// Lines are cut off by the terminal rather than wrapped, so each takes one row whatever the width of its characters.
+const (
+	wrapOff    = "\x1b[?7l"
+	wrapOn     = "\x1b[?7h"
+	eraseLine  = "\x1b[2K"
+	eraseBelow = "\x1b[J"
+	cursorUp   = "\x1b[%dA"
+)
+
+func (t *terminal) show(v view) {
+	if time.Since(t.drawnAt) >= refreshEvery/2 {
+		t.finish(v)
+	}
+}
+
+func (t *terminal) finish(v view) {
+	// The cursor rests on the row below the block, and cannot go back to rows that have scrolled off.
+	lines := frame(v, max(t.rows()-1, 1))
+	text := "\r" + wrapOff
+	if t.drawn > 0 {
+		text += fmt.Sprintf(cursorUp, t.drawn)
+	}
+	for _, line := range lines {
+		text += eraseLine + line + "\n"
+	}
+	fmt.Fprint(t.out, text+eraseBelow+wrapOn)
+	t.drawn, t.drawnAt = len(lines), time.Now()
+}
+
+// frame lays a view out in at most rows lines. Where the hosts do not all fit, those that fail or are at work come first.
+func frame(v view, rows int) []string {
+	var lines []string
+	if v.trouble != nil {
+		lines = append(lines, "The manager does not answer; trying again: "+Clean(v.trouble.Error()))
+	}
+	for i, r := range v.rollouts {
+		lines = append(lines, fmt.Sprintf("cluster %s (%s): %s", r.title(), v.elapsed.Truncate(time.Second), r.state()))
+		later := len(v.rollouts) - i - 1
+		lines = append(lines, hostLines(r, (rows-len(lines)-later)/(later+1))...)
+	}
+	return lines[:min(len(lines), rows)]
+}
+
+func hostLines(r rollout, rows int) []string {
+	if rows <= 0 {
+		return nil
+	}
+	hosts, hidden := r.hosts, []*api.Host(nil)
+	if len(hosts) > rows {
+		hosts = r.byUrgency()
+		hosts, hidden = hosts[:rows-1], hosts[rows-1:]
+	}
+	var nameWidth, groupWidth int
+	for _, host := range hosts {
+		nameWidth, groupWidth = max(nameWidth, len(host.Name)), max(groupWidth, len(host.Labels[api.LabelGroup]))
+	}
+	marks := [...]string{failing: "!", working: "·", settled: "✓"}
+	var lines []string
+	for _, host := range hosts {
+		line := fmt.Sprintf("  %s %-*s  %-*s  %s", marks[urgency(host)], nameWidth, host.Name, groupWidth, host.Labels[api.LabelGroup], Step(host))
+		lines = append(lines, strings.TrimRight(line, " "))
+	}
+	if len(hidden) > 0 {
+		var counts [len(marks)]int
+		for _, host := range hidden {
+			counts[urgency(host)]++
+		}
+		lines = append(lines, fmt.Sprintf("  and %d more: %d failing, %d at work, %d done", len(hidden), counts[failing], counts[working], counts[settled]))
+	}
+	return lines
+}

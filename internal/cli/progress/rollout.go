@@ -1,0 +1,119 @@
+package progress
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+)
+
+// view is all that is known at one instant.
+type view struct {
+	rollouts []rollout
+	elapsed  time.Duration
+	// trouble is why the rollouts may be out of date.
+	trouble error
+}
+
+func (v view) where(matches func(rollout) bool) []rollout {
+	return slices.DeleteFunc(slices.Clone(v.rollouts), func(r rollout) bool { return !matches(r) })
+}
+
+// rollout is how one Target stands.
+type rollout struct {
+	Target
+	loaded  bool
+	cluster *api.Cluster
+	hosts   []*api.Host
+}
+
+func (r rollout) title() string {
+	if r.Namespace == metav1.NamespaceDefault {
+		return r.Name
+	}
+	return r.Namespace + "/" + r.Name
+}
+
+// condition is empty unless it was judged for the applied generation or a later one.
+func (r rollout) condition(conditionType string) metav1.Condition {
+	if r.cluster != nil && !r.isDeleted() {
+		if found := meta.FindStatusCondition(r.cluster.Status.Conditions, conditionType); found != nil && found.ObservedGeneration >= r.Generation {
+			return *found
+		}
+	}
+	return metav1.Condition{}
+}
+
+// blocker returns the condition that keeps the rollout pending; one that needs somebody to act comes first.
+func (r rollout) blocker() metav1.Condition {
+	ready, rolledOut := r.condition(api.ClusterReady), r.condition(api.ClusterRolledOut)
+	if ready.Status == metav1.ConditionTrue || rolledOut.Reason == api.ReasonUnschedulable {
+		return rolledOut
+	}
+	return ready
+}
+
+func (r rollout) isPending() bool { return r.blocker().Status != metav1.ConditionTrue }
+
+func (r rollout) isUnschedulable() bool { return r.blocker().Reason == api.ReasonUnschedulable }
+
+func (r rollout) isDeleted() bool {
+	return r.loaded && (r.cluster == nil || r.cluster.UID != r.UID || r.cluster.DeletionTimestamp != nil)
+}
+
+func (r rollout) state() string {
+	switch blocker := r.blocker(); {
+	case r.isDeleted():
+		return api.ReasonDeleting
+	case !r.isPending():
+		return strings.TrimSuffix("Ready at "+Clean(r.cluster.Status.Endpoint), " at ")
+	case blocker.Reason == "":
+		return "waiting for the manager to look at this change"
+	default:
+		return Clean(strings.TrimSuffix(blocker.Reason+": "+blocker.Message, ": "))
+	}
+}
+
+// How much a host needs a reader's eye, most first.
+const (
+	failing = iota
+	working
+	settled
+)
+
+func urgency(host *api.Host) int {
+	switch progress := host.Status.Progress; {
+	case isSilent(host), progress != nil && progress.Problem != "":
+		return failing
+	case progress == nil || !progress.Done:
+		return working
+	}
+	return settled
+}
+
+func (r rollout) byUrgency() []*api.Host {
+	return slices.SortedStableFunc(slices.Values(r.hosts), func(a, b *api.Host) int { return cmp.Compare(urgency(a), urgency(b)) })
+}
+
+func isSilent(host *api.Host) bool {
+	return meta.IsStatusConditionFalse(host.Status.Conditions, api.HostConnected)
+}
+
+// Step says in one printable line what a claimed host is doing.
+func Step(host *api.Host) string {
+	switch progress := host.Status.Progress; {
+	case isSilent(host):
+		return "its agent does not answer"
+	case progress == nil:
+		return "waiting for its agent"
+	case progress.Problem != "":
+		return Clean(progress.Step + ": " + progress.Problem)
+	default:
+		return Clean(progress.Step)
+	}
+}

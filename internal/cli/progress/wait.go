@@ -1,0 +1,106 @@
+// Package progress waits for clusters to roll out, and shows meanwhile what each of their hosts is doing.
+package progress
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
+)
+
+const (
+	// unschedulableGrace lets hosts from the same input join before a cluster counts as not fitting.
+	unschedulableGrace = 3 * time.Second
+	refreshEvery       = 200 * time.Millisecond
+)
+
+// Target is a Cluster as it was applied.
+type Target struct {
+	Namespace, Name string
+	UID             types.UID
+	Generation      int64
+}
+
+// Wait returns nil once every target is Ready and has rolled out its generation or a later one. It outlasts a manager's
+// restart. It gives up when a target does not fit or is deleted, or after timeout unless that is 0. Progress goes to out.
+func Wait(ctx context.Context, manager *client.Client, targets []Target, timeout time.Duration, out io.Writer) error {
+	started := time.Now()
+	site := watchSite(ctx, manager, targets)
+	defer site.stop()
+	screen := newDisplay(out)
+	refresh := time.NewTicker(refreshEvery)
+	defer refresh.Stop()
+	unfitSince := started
+	for {
+		now := site.view()
+		now.elapsed = time.Since(started)
+		unfit := now.where(rollout.isUnschedulable)
+		if len(unfit) == 0 || now.trouble != nil {
+			unfitSince = time.Now()
+		}
+		var failure error
+		switch pending, deleted := now.where(rollout.isPending), now.where(rollout.isDeleted); {
+		case len(pending) == 0:
+			screen.finish(now)
+			return nil
+		case len(deleted) > 0:
+			failure = fmt.Errorf("cluster %s is deleted, or being deleted; apply it again once it is gone", deleted[0].title())
+		case time.Since(unfitSince) >= unschedulableGrace:
+			failure = explain(ctx, manager, unfit, "", "It stays queued, and proceeds by itself once it fits.")
+		case timeout > 0 && now.elapsed >= timeout:
+			failure = explain(ctx, manager, pending, fmt.Sprintf("timed out after %s: ", timeout), "The manager keeps working on it.")
+			if now.trouble != nil {
+				failure = errors.Join(failure, fmt.Errorf("that may be out of date, since the manager does not answer: %w", now.trouble))
+			}
+		}
+		if failure != nil {
+			screen.finish(now)
+			return failure
+		}
+		screen.show(now)
+		select {
+		case <-site.changed:
+		case <-refresh.C:
+		case <-ctx.Done():
+			return errors.New("interrupted; the manager keeps working on what was applied")
+		}
+	}
+}
+
+// explain says what blocks each rollout, with the last log lines of the programs that fail.
+func explain(ctx context.Context, manager *client.Client, blocked []rollout, opening, closing string) error {
+	const hostsShown, logLines = 3, 15
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	text := opening
+	for _, r := range blocked {
+		text += fmt.Sprintf("cluster %s: %s\n", r.title(), r.state())
+		hosts := r.byUrgency()
+		for _, host := range hosts[:min(len(hosts), hostsShown)] {
+			if urgency(host) == settled {
+				break
+			}
+			text += fmt.Sprintf("  %s: %s\n", host.Name, Step(host))
+			text += logTail(ctx, manager, host, logLines)
+		}
+	}
+	return errors.New(text + closing)
+}
+
+func logTail(ctx context.Context, manager *client.Client, host *api.Host, lines int) string {
+	if host.Status.Progress == nil || host.Status.Progress.Program == "" {
+		return ""
+	}
+	program := Clean(host.Status.Progress.Program)
+	log, err := manager.HostLogs(ctx, host.Name, program, lines)
+	if err != nil {
+		return fmt.Sprintf("    the log of %s cannot be read: %s\n", program, Clean(err.Error()))
+	}
+	return fmt.Sprintf("    last lines of %s:\n%s", program, indent(CleanLines(log), "    | "))
+}
