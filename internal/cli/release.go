@@ -1,48 +1,135 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"net/url"
+	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/release"
 )
 
+type releaseOptions struct {
+	release.Download
+	dir string
+}
+
 func newReleaseAdd(env *environment) *cobra.Command {
-	var from string
+	o := releaseOptions{Download: release.Download{Progress: env.ErrOut}}
 	cmd := &cobra.Command{
-		Use: "add [VERSION]", Short: "Add a Kubernetes version", Args: cobra.MaximumNArgs(1),
-		Example: "  muster release add --from ./kubernetes",
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			var version string
-			if len(args) > 0 {
-				if version, err = release.ParseVersion(args[0]); err != nil {
-					return usageError{err}
-				}
+		Use: "add [VERSION]", Short: "Add a Kubernetes version, from its makers or from a directory", Args: cobra.MaximumNArgs(1),
+		Example: "  muster release add v1.34.3\n  muster release add --from /media/usb/v1.34.3",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 && o.dir == "" {
+				return usagef("name a version to download, such as %s, or a directory with --from", release.DefaultVersion)
+			}
+			if err := o.parse(args); err != nil {
+				return err
 			}
 			manager, err := env.client()
 			if err != nil {
 				return err
 			}
-			if from, err = filepath.Abs(from); err != nil {
-				return err
+			add := o.addFromDir
+			if o.dir == "" {
+				add = o.addFromMakers
 			}
-			files, err := release.Scan(from)
+			created, err := add(cmd.Context(), manager)
 			if err != nil {
 				return err
 			}
-			if version, err = release.Version(cmd.Context(), files, version); err != nil {
-				return err
-			}
-			created, err := release.Add(cmd.Context(), manager, version, files, env.ErrOut)
-			if err != nil {
-				return err
-			}
-			_, err = fmt.Fprintf(env.Out, "release.muster.dev/%s %s\n", version, map[bool]string{true: "created", false: "unchanged"}[created])
+			_, err = fmt.Fprintf(env.Out, "release.muster.dev/%s %s\n", o.Version, orUnchanged(created, "created"))
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&from, "from", "", "take the programs from this directory")
+	cmd.Flags().StringVar(&o.dir, "from", "", "take the programs from this directory, and download nothing")
+	o.addFlags(cmd.Flags())
+	cmd.MarkFlagsMutuallyExclusive("from", "arch")
+	cmd.MarkFlagsMutuallyExclusive("from", "mirror")
 	return cmd
+}
+
+func newReleaseDownload(env *environment) *cobra.Command {
+	o := releaseOptions{Download: release.Download{Progress: env.ErrOut}}
+	cmd := &cobra.Command{
+		Use: "download VERSION DIR", Short: "Download a Kubernetes version, to carry to a site without internet", Args: cobra.ExactArgs(2),
+		Example: "  muster release download v1.34.3 /media/usb/v1.34.3",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := o.parse(args); err != nil {
+				return err
+			}
+			return o.To(cmd.Context(), args[1])
+		},
+	}
+	o.addFlags(cmd.Flags())
+	return cmd
+}
+
+func (o *releaseOptions) addFlags(flags *pflag.FlagSet) {
+	flags.StringSliceVar(&o.Architectures, "arch", []string{"amd64", "arm64"}, "the architectures to download")
+	flags.StringVar(&o.Mirror, "mirror", "", "download from URL/dl.k8s.io/… and URL/github.com/… instead")
+}
+
+func (o *releaseOptions) parse(args []string) error {
+	faults := make([]error, 1)
+	if len(args) > 0 {
+		o.Version, faults[0] = release.ParseVersion(args[0])
+	}
+	o.Architectures = slices.Compact(slices.Sorted(slices.Values(o.Architectures)))
+	if list := strings.Join(o.Architectures, ","); !slices.Contains([]string{"amd64", "arm64", "amd64,arm64"}, list) {
+		faults = append(faults, fmt.Errorf("--arch is %q; give amd64, arm64 or both", list))
+	}
+	if mirror, err := url.Parse(o.Mirror); o.Mirror != "" && (err != nil || mirror.Host == "" || mirror.User != nil || mirror.Scheme != "https" && mirror.Scheme != "http") {
+		faults = append(faults, errors.New("--mirror must be an http or https URL without a password"))
+	}
+	if err := errors.Join(faults...); err != nil {
+		return usageError{err}
+	}
+	return nil
+}
+
+func (o *releaseOptions) addFromMakers(ctx context.Context, manager *client.Client) (created bool, err error) {
+	existing, err := manager.Releases().Get(ctx, o.Version, metav1.GetOptions{})
+	if err == nil {
+		fmt.Fprintf(o.Progress, "Release %s exists, for %s. To fetch it afresh, delete it first.\n", o.Version, strings.Join(existing.Architectures(), " and "))
+	}
+	if !apierrors.IsNotFound(err) {
+		return false, err
+	}
+	if o.dir, err = os.MkdirTemp("", "muster-release-"); err != nil {
+		return false, err
+	}
+	defer os.RemoveAll(o.dir)
+	if err := o.To(ctx, o.dir); err != nil {
+		return false, err
+	}
+	files, err := release.Scan(o.dir)
+	if err != nil {
+		return false, err
+	}
+	return release.Add(ctx, manager, o.Version, files, o.Progress)
+}
+
+func (o *releaseOptions) addFromDir(ctx context.Context, manager *client.Client) (created bool, err error) {
+	if o.dir, err = filepath.Abs(o.dir); err != nil {
+		return false, err
+	}
+	files, err := release.Scan(o.dir)
+	if err != nil {
+		return false, err
+	}
+	if o.Version, err = release.Version(ctx, files, o.Version); err != nil {
+		return false, err
+	}
+	return release.Add(ctx, manager, o.Version, files, o.Progress)
 }

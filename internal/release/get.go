@@ -1,0 +1,75 @@
+package release
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+)
+
+const (
+	attempts   = 3
+	retryDelay = 500 * time.Millisecond
+	stallLimit = time.Minute
+)
+
+var (
+	errNotFound = errors.New("there is no such file")
+	errStalled  = errors.New("nothing arrived for a minute")
+)
+
+// get hands the body at a URL to read, and starts over a few times if either fails.
+func get(ctx context.Context, address string, read func(io.Reader) error) error {
+	for attempt := 1; ; attempt++ {
+		err := getOnce(ctx, address, read)
+		switch {
+		case err == nil:
+			return nil
+		case errors.Is(err, errNotFound):
+			return fmt.Errorf("downloading %s: %w. Check that the version exists", address, err)
+		case attempt == attempts || ctx.Err() != nil:
+			return fmt.Errorf("downloading %s: %w. Try again, set HTTPS_PROXY, or on a site without internet use --from", address, err)
+		}
+		time.Sleep(time.Duration(attempt) * retryDelay)
+	}
+}
+
+func getOnce(ctx context.Context, address string, read func(io.Reader) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stall := time.AfterFunc(stallLimit, func() { cancel(errStalled) })
+	defer stall.Stop()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return failure.Err
+	} else if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	switch response.StatusCode {
+	case http.StatusOK:
+		return read(watchedReader{response.Body, stall})
+	case http.StatusNotFound:
+		return errNotFound
+	default:
+		return fmt.Errorf("the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	}
+}
+
+// watchedReader puts its timer off for as long as data arrives.
+type watchedReader struct {
+	io.Reader
+	stall *time.Timer
+}
+
+func (r watchedReader) Read(buffer []byte) (int, error) {
+	r.stall.Reset(stallLimit)
+	return r.Reader.Read(buffer)
+}
