@@ -17,6 +17,7 @@ import (
 
 func newHost(env *environment) *cobra.Command {
 	return parent("host", "Look after machines",
+		newHostEnroll(env),
 		newHostCheck(env),
 		newHostLogs(env),
 		newHostForget(env),

@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/internal/agent"
 	"github.com/muster/muster/internal/enroll"
 )
 
@@ -43,10 +45,14 @@ func newAgentUninstall(env *environment) *cobra.Command {
 			"the service and the binary. The manager keeps the Host until `muster host forget`.",
 		Example: "  sudo muster agent uninstall",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := enroll.Uninstall(cmd.Context()); err != nil {
+			config, err := (&agentOptions{dataDir: enroll.DataDir}).config(env)
+			if err != nil {
 				return err
 			}
-			_, err := fmt.Fprintln(env.Out, enroll.UnitName, "removed")
+			if err := enroll.Uninstall(cmd.Context(), func(ctx context.Context) error { return agent.Erase(ctx, config) }); err != nil {
+				return err
+			}
+			_, err = fmt.Fprintln(env.Out, enroll.UnitName, "removed")
 			return err
 		},
 	}

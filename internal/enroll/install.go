@@ -16,7 +16,7 @@ import (
 )
 
 // identityPath changes when the host joins, which a running agent does not notice.
-const identityPath = "/var/lib/muster/agent/identity.json"
+const identityPath = DataDir + "/identity.json"
 
 // Settings are how an installed agent joins and runs. What is left empty stays as it was.
 type Settings struct {
@@ -40,7 +40,7 @@ func Install(ctx context.Context, settings Settings) (changed bool, err error) {
 	}
 	// The token goes to this one run, and never to the disk.
 	join := exec.CommandContext(ctx, BinaryPath, "agent", "join")
-	join.Env = append(os.Environ(), "MUSTER_DATA_DIR="+filepath.Dir(identityPath), "MUSTER_SERVER="+strings.Join(settings.Servers, ","),
+	join.Env = append(os.Environ(), "MUSTER_DATA_DIR="+DataDir, "MUSTER_SERVER="+strings.Join(settings.Servers, ","),
 		"MUSTER_TOKEN="+settings.Token, "MUSTER_NAME="+settings.Name, "MUSTER_NODE_CIDR="+settings.NodeCIDR)
 	if _, err := output(join); err != nil {
 		return false, fmt.Errorf("joining: %w", err)
@@ -68,7 +68,7 @@ func Install(ctx context.Context, settings Settings) (changed bool, err error) {
 
 // Uninstall stops the service, erases all that the agent put on the machine, and removes the agent.
 // It can be cut off and run again.
-func Uninstall(ctx context.Context) error {
+func Uninstall(ctx context.Context, erase func(context.Context) error) error {
 	if err := checkMachine(ctx); err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func Uninstall(ctx context.Context) error {
 			return err
 		}
 	}
-	if _, err := output(exec.CommandContext(ctx, "/proc/self/exe", eraseArgs...)); err != nil {
+	if err := erase(ctx); err != nil {
 		return fmt.Errorf("erasing the host's data: %w", err)
 	}
 	doomed := []string{unitPath, SettingsPath}
@@ -90,14 +90,12 @@ func Uninstall(ctx context.Context) error {
 			return err
 		}
 	}
-	for _, dir := range []string{filepath.Dir(SettingsPath), "/var/lib/muster"} {
+	for _, dir := range []string{filepath.Dir(SettingsPath), filepath.Dir(DataDir)} {
 		_ = os.Remove(dir) // only if empty
 	}
 	_, err := systemctl(ctx, "daemon-reload")
 	return err
 }
-
-var eraseArgs = []string{"agent", "wipe"}
 
 func checkMachine(ctx context.Context) error {
 	if runtime.GOOS != "linux" {

@@ -12,6 +12,7 @@ import (
 const (
 	BinaryPath   = "/usr/local/bin/muster"
 	SettingsPath = "/etc/muster/agent.env"
+	DataDir      = "/var/lib/muster/agent"
 	UnitName     = "muster-agent.service"
 
 	unitPath = "/etc/systemd/system/" + UnitName
