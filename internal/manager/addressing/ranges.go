@@ -22,7 +22,7 @@ type purpose struct {
 var (
 	forPods = purpose{
 		use: api.UsePods, noun: "pod range", field: "spec.network.podCIDRs",
-		defaults: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd6d:7573:7465::/48")},
+		defaults: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd6d:7573:7467::/48")},
 	}
 	forServices = purpose{
 		use: api.UseServices, noun: "Service range", field: "spec.network.serviceCIDRs",

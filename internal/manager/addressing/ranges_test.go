@@ -2,11 +2,14 @@ package addressing
 
 import (
 	"fmt"
+	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
 )
 
 func TestWhereRangesComeFrom(t *testing.T) {
@@ -24,7 +27,7 @@ func TestWhereRangesComeFrom(t *testing.T) {
 			"[10.128.0.0/16 fd00:1::/56] [10.96.0.0/16 fd6d:7573:7466::/112] [10.128.0.0/24 fd00:1::/64]",
 		},
 		"an IPv6 Pool":     {[]api.PoolSpec{podPool("fd00:1::/40")}, unpinned, "[fd00:1::/56] [fd6d:7573:7466::/112] "},
-		"a Service Pool":   {[]api.PoolSpec{services("172.16.0.0/12", "fd00:2::/64")}, unpinned, "[10.244.0.0/16 fd6d:7573:7465::/48] [172.16.0.0/20 fd00:2::/112]"},
+		"a Service Pool":   {[]api.PoolSpec{services("172.16.0.0/12", "fd00:2::/64")}, unpinned, "[10.244.0.0/16 fd6d:7573:7467::/48] [172.16.0.0/20 fd00:2::/112]"},
 		"a pin's families": {[]api.PoolSpec{dual, services("172.16.0.0/12", "fd00:2::/64")}, pinned("10.130.0.9/16"), "[10.130.0.0/16] [172.16.0.0/20] "},
 		"a pin's order":    {[]api.PoolSpec{dual}, api.Network{ServiceCIDRs: []string{"fd00:9::/112", "10.9.0.0/24"}}, "[fd00:1::/56 10.128.0.0/16] [fd00:9::/112 10.9.0.0/24]"},
 		"past exclusions": {
@@ -138,4 +141,12 @@ func TestCutsTooSmallForTheNodesAreRefused(t *testing.T) {
 	s := newSite(t)
 	s.pool("pods", api.PoolSpec{Use: api.UsePods, Ranges: []string{"10.0.0.0/8"}, MaskSize: api.MaskSize{IPv4: 24}})
 	s.refused(s.join("a", unpinned, node("h1"), node("h2")), `Pool "pods" are too small for 2 node blocks of /24`)
+}
+
+func TestNoDefaultHoldsTheNodesResolver(t *testing.T) {
+	for _, r := range slices.Concat(forPods.defaults, forServices.defaults) {
+		if resolver := (protocol.Network{PodCIDRs: []netip.Prefix{r}}).DNSAddress(); r.Contains(resolver) {
+			t.Errorf("%s holds %s", r, resolver)
+		}
+	}
 }
