@@ -112,8 +112,7 @@ func TestDisk(t *testing.T) {
 			return d, err
 		})
 	}
-	expect(t, measure(disk{free: 80 * gibibyte, size: 100 * gibibyte}, nil), ok, "at least 10 GiB")
-	expect(t, measure(disk{free: 80 * gibibyte, size: 1000 * gibibyte}, nil), warns, "15%")
+	expect(t, measure(disk{free: 80 * gibibyte}, nil), ok, "at least 10 GiB")
 	expect(t, measure(disk{free: 5 * gibibyte}, nil), warns, "10 GiB")
 	expect(t, measure(disk{free: gibibyte - 1}, nil), fails, "1 GiB")
 	expect(t, measure(disk{free: 80 * gibibyte, readOnly: true}, nil), fails, "read-only")

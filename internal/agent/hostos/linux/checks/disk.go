@@ -10,15 +10,13 @@ import (
 
 const (
 	gibibyte = 1 << 30
-	// leastSpace is what a Release's programs and an empty etcd take.
+	// leastSpace is where Muster's kubelet starts to evict pods.
 	leastSpace = 1 * gibibyte
 	ampleSpace = 10 * gibibyte
-	// amplePercent is the share below which a kubelet by default evicts pods to make room for images.
-	amplePercent = 15
 )
 
 type disk struct {
-	free, size       uint64
+	free             uint64
 	readOnly, noExec bool
 }
 
@@ -42,8 +40,6 @@ func (h host) checkDisk(stat func(path string) (disk, error)) api.HostCheck {
 		return failed(name, fmt.Sprintf("less than %d GiB free for %s", leastSpace/gibibyte, dir), makeRoom)
 	case d.free < ampleSpace:
 		return warning(name, fmt.Sprintf("less than %d GiB free for %s", ampleSpace/gibibyte, dir), makeRoom)
-	case d.free < d.size/100*amplePercent:
-		return warning(name, fmt.Sprintf("less than %d%% free for %s, so the kubelet may evict pods", amplePercent, dir), makeRoom)
 	}
 	return passed(name, fmt.Sprintf("at least %d GiB free for %s", ampleSpace/gibibyte, dir))
 }

@@ -67,7 +67,7 @@ func statDisk(path string) (disk, error) {
 		return disk{}, err
 	}
 	return disk{
-		free: stat.Bavail * uint64(stat.Bsize), size: stat.Blocks * uint64(stat.Bsize),
+		free:     stat.Bavail * uint64(stat.Bsize),
 		readOnly: stat.Flags&unix.ST_RDONLY != 0, noExec: stat.Flags&unix.ST_NOEXEC != 0,
 	}, nil
 }
