@@ -2,4 +2,6 @@ package cli
 
 import "github.com/spf13/cobra"
 
-func inventoryCommands(*environment) []*cobra.Command { return nil }
+func inventoryCommands(env *environment) []*cobra.Command {
+	return []*cobra.Command{newImport(env), newPlan(env)}
+}

@@ -1,0 +1,87 @@
+package bmc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"syscall"
+	"unicode"
+
+	"github.com/stmcginnis/gofish/common"
+
+	"github.com/muster/muster/api"
+)
+
+const checkAddress = "check spec.bmc.address, and that the manager can reach it"
+
+// Error is fit for a condition: it holds no password, and the same fault gives the same words each time.
+type Error struct {
+	// Reason is one of the reasons of api.HostBMCReady.
+	Reason  string
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// failure takes words that continue "the BMC at ADDRESS".
+func failure(reason, format string, args ...any) *Error {
+	return &Error{reason, fmt.Sprintf(format, args...)}
+}
+
+var errBadCredentials = failure(api.ReasonBadCredentials, "refused the user name or password; correct the Secret that spec.bmc.credentials names")
+
+func httpStatus(err error) int {
+	if answer, ok := errors.AsType[*common.Error](err); ok {
+		return answer.HTTPReturnedStatusCode
+	}
+	return 0
+}
+
+func refusedCredentials(err error) bool {
+	return errors.Is(err, errBadCredentials) || httpStatus(err) == http.StatusUnauthorized
+}
+
+func (c *Client) explain(err error) *Error {
+	cause := classify(err)
+	text := strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, cause.Message)
+	return failure(cause.Reason, "the BMC at %s %.600s", c.target.Address, text)
+}
+
+// classify never repeats the body of an answer, in which a BMC may echo the password.
+func classify(err error) *Error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known
+	}
+	if _, ok := errors.AsType[*net.DNSError](err); ok {
+		return failure(api.ReasonBMCUnreachable, "has a name that does not resolve; %s", checkAddress)
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return failure(api.ReasonBMCUnreachable, "cannot be reached (%v); %s", errno, checkAddress)
+	}
+	network, isNetwork := errors.AsType[net.Error](err)
+	switch status := httpStatus(err); {
+	case status == http.StatusUnauthorized:
+		return errBadCredentials
+	case status == http.StatusForbidden:
+		return failure(api.ReasonBadCredentials, "does not let this user do that; give the user the role Operator")
+	case status == http.StatusNotFound:
+		return failure(api.ReasonBMCFailed, "has no such Redfish resource; correct the path in spec.bmc.address, or leave it out")
+	case status != 0:
+		return failure(api.ReasonBMCFailed, "answered %d %s; look at its log", status, http.StatusText(status))
+	case errors.Is(err, context.Canceled), isNetwork && network.Timeout():
+		return failure(api.ReasonBMCUnreachable, "did not answer in time; %s", checkAddress)
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return failure(api.ReasonBMCFailed, "speaks plain HTTP; start spec.bmc.address with redfish+http://")
+	case isNetwork:
+		return failure(api.ReasonBMCUnreachable, "broke off the connection or its TLS handshake; %s", checkAddress)
+	}
+	return failure(api.ReasonBMCFailed, "gave an answer that its protocol does not allow; check the scheme and port in spec.bmc.address")
+}

@@ -1,0 +1,121 @@
+package power
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/bmc"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// line is this manager's dealings with one host's BMC.
+type line struct {
+	store *store.Store
+	name  string
+	// Reconciler.mu covers busy and again. The rest belongs to the one step under way.
+	busy, again bool
+
+	access    access
+	client    *bmc.Client
+	firstPoll time.Time
+	// lastCall is when the last call ended, and last is its outcome. failures counts those in a row.
+	lastCall     time.Time
+	last         outcome
+	failures     int
+	wasConnected bool
+}
+
+// outcome has a state or a fault.
+type outcome struct {
+	state    api.PowerState
+	switched bool
+	fault    *bmc.Error
+}
+
+func (o outcome) refused() bool { return o.fault != nil && o.fault.Reason == api.ReasonBadCredentials }
+
+// step does at most one thing, and returns how long the next can wait.
+func (l *line) step(ctx context.Context) (next time.Duration, gone bool) {
+	view := l.store.Snapshot()
+	host := record.Hosts.Get(view, l.name)
+	var err error
+	if host == nil || host.Spec.BMC == nil {
+		gone, err = true, l.store.Update(ctx, l.forget)
+	} else {
+		next, err = l.serve(ctx, view, host)
+	}
+	if err != nil {
+		return storeRetry, false
+	}
+	return next, gone
+}
+
+func (l *line) serve(ctx context.Context, view store.View, host *api.Host) (time.Duration, error) {
+	if access := accessFor(view, host.Spec.BMC); access != l.access || l.client == nil {
+		if l.client != nil || access.fault.Reason != "" {
+			l.firstPoll = time.Time{}
+		}
+		l.access, l.client, l.lastCall, l.last, l.failures = access, bmc.New(access.target), time.Time{}, outcome{}, 0
+		l.wasConnected = connected(host)
+	}
+	power := powerOf(view, l.name)
+	if i := slices.IndexFunc(power.Orders, func(o record.PowerOrder) bool { return !o.Finished() }); i >= 0 {
+		return 0, l.carryOut(ctx, host, power.Orders[i].ID)
+	}
+	if claim := claimOf(host); claim != "" && claim != power.SettledClaim && (l.last.fault == nil || l.untilPoll(host) <= 0) {
+		return 0, l.store.Update(ctx, func(tx *store.Tx) error { return orderForClaim(tx, l.name) })
+	}
+	if l.untilPoll(host) <= 0 {
+		l.wasConnected = connected(host)
+		l.call(ctx, "", time.Now().Add(readTimeout))
+	}
+	return l.untilPoll(host), l.report(ctx, host)
+}
+
+func (l *line) untilPoll(host *api.Host) time.Duration {
+	interval := pollSilent
+	switch {
+	case l.last.refused():
+		interval = pollRefused
+	case l.wasConnected != connected(host):
+		return 0
+	case l.lastCall.IsZero():
+		return time.Until(l.firstPoll)
+	case l.failures > 0:
+		interval = min(firstRetry<<min(l.failures-1, 10), pollSilent)
+	case connected(host):
+		interval = pollConnected
+	}
+	return time.Until(l.lastCall.Add(interval))
+}
+
+// call switches the host, or with an empty want reads its state.
+func (l *line) call(ctx context.Context, want api.PowerState, deadline time.Time) outcome {
+	if l.last.refused() && time.Since(l.lastCall) < retryRefused {
+		return l.last
+	}
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	result := outcome{state: want}
+	var err error
+	switch fault := l.access.fault; {
+	case fault.Reason != "":
+		err = &fault
+	case want == "":
+		result.state, err = l.client.State(ctx)
+	default:
+		result.switched, err = l.client.Set(ctx, want)
+	}
+	if fault, failed := errors.AsType[*bmc.Error](err); failed {
+		result.state, result.fault = "", fault
+		l.failures++
+	} else {
+		l.failures = 0
+	}
+	l.lastCall, l.last = time.Now(), result
+	return result
+}

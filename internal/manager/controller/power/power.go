@@ -1,0 +1,141 @@
+// Package power talks to hosts' BMCs. It owns Host.status.power, the BMCReady condition and the Power records.
+//
+// Every command is first an order in the store, with a deadline. Each host's BMC is served by a goroutine
+// of its own, so a slow or dead one holds up no other.
+package power
+
+import (
+	"context"
+	"math/rand/v2"
+	"reflect"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+const (
+	// A connected host is known to be on, so its poll only checks the BMC.
+	pollConnected = 10 * time.Minute
+	pollSilent    = time.Minute
+	// BMCs lock an account after a few wrong passwords. A changed Secret is tried at once.
+	pollRefused    = time.Hour
+	retryRefused   = time.Minute
+	firstRetry     = 2 * time.Second
+	readTimeout    = 30 * time.Second
+	orderLifetime  = 90 * time.Second
+	storeRetry     = time.Second
+	mostOpenOrders = 16
+)
+
+// Reconciler is keyed by host name. One worker is enough, as Reconcile never waits for a BMC.
+type Reconciler struct {
+	store *store.Store
+	// users are the hosts that refer to each Secret. Only Notice touches it.
+	users map[string]sets.Set[string]
+
+	mu    sync.Mutex
+	lines map[string]*line
+}
+
+// New returns a Reconciler over the records.
+func New(records *store.Store) *Reconciler {
+	return &Reconciler{store: records, users: map[string]sets.Set[string]{}, lines: map[string]*line{}}
+}
+
+// Notice queues a host when its BMC, Secrets, orders, claim or connection change.
+func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
+	switch change.Kind {
+	case record.Powers.Kind:
+		queue.Add(change.Key)
+	case record.Secrets.Kind:
+		for host := range r.users[change.Key] {
+			queue.Add(host)
+		}
+	case record.Hosts.Kind:
+		before, after, _ := record.Hosts.Changed(change)
+		if reflect.DeepEqual(watched(before), watched(after)) {
+			return
+		}
+		for _, key := range secretKeys(before) {
+			if r.users[key].Delete(change.Key).Len() == 0 {
+				delete(r.users, key)
+			}
+		}
+		for _, key := range secretKeys(after) {
+			if r.users[key] == nil {
+				r.users[key] = sets.New[string]()
+			}
+			r.users[key].Insert(change.Key)
+		}
+		queue.Add(change.Key)
+	}
+}
+
+type hostView struct {
+	bmc                 *api.BMC
+	claim               string
+	connected, reported bool
+}
+
+func watched(host *api.Host) (view hostView) {
+	if host == nil {
+		return view
+	}
+	view.bmc, view.reported = host.Spec.BMC, meta.FindStatusCondition(host.Status.Conditions, api.HostBMCReady) != nil
+	if view.bmc != nil {
+		view.claim, view.connected = claimOf(host), connected(host)
+	}
+	return view
+}
+
+func connected(host *api.Host) bool {
+	return meta.IsStatusConditionTrue(host.Status.Conditions, api.HostConnected)
+}
+
+func claimOf(host *api.Host) string {
+	if host.Status.Phase != api.HostClaimed || host.Status.Claim == nil {
+		return ""
+	}
+	return host.Status.Claim.UID
+}
+
+// Reconcile starts the host's next step, or has it looked at again when the one under way has ended.
+func (r *Reconciler) Reconcile(ctx context.Context, name string, queue controller.Queue) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	l := r.lines[name]
+	if l == nil {
+		l = &line{store: r.store, name: name}
+		// After a restart, the reads of a whole site are spread out.
+		if host := record.Hosts.Get(r.store.Snapshot(), name); host != nil && meta.IsStatusConditionTrue(host.Status.Conditions, api.HostBMCReady) {
+			l.firstPoll = time.Now().Add(rand.N(pollSilent))
+		}
+		r.lines[name] = l
+	}
+	if l.busy {
+		l.again = true
+		return nil
+	}
+	l.busy, l.again = true, false
+	go func() {
+		next, gone := l.step(ctx)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		switch l.busy = false; {
+		case l.again:
+			queue.Add(name)
+		case gone:
+			delete(r.lines, name)
+		default:
+			queue.AddAfter(name, next)
+		}
+	}()
+	return nil
+}

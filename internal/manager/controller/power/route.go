@@ -1,0 +1,95 @@
+package power
+
+import (
+	"context"
+	"crypto/rand"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+const (
+	checkEvery = 50 * time.Millisecond
+	// reportGrace is how long after its deadline an order's outcome may take to be recorded and collected.
+	reportGrace = 10 * time.Second
+)
+
+// Handler serves POST hosts/{name}/power. It works on any manager, since it only records an order and waits.
+func Handler(records *store.Store) http.Handler {
+	return route.JSON(func(r *http.Request, request api.PowerRequest) (api.PowerResult, error) {
+		state, err := Do(r.Context(), records, r.PathValue("name"), request.Action)
+		return api.PowerResult{Power: state}, err
+	})
+}
+
+// Do records an order and waits for its outcome. An order that is recorded stands even if ctx ends.
+func Do(ctx context.Context, records *store.Store, host string, action api.PowerAction) (api.PowerState, error) {
+	if !slices.Contains(api.PowerActions(), action) {
+		return "", route.Errorf(http.StatusBadRequest, "the action is %.40q, and must be one of %v", action, api.PowerActions())
+	}
+	id := rand.Text()
+	if err := records.Update(ctx, func(tx *store.Tx) error { return addOrder(tx, host, id, action) }); err != nil {
+		return "", err
+	}
+	order, err := awaitOrder(ctx, records, host, id)
+	if err != nil {
+		return "", err
+	}
+	// Should this fail, a later order clears this one away.
+	_ = records.Update(ctx, func(tx *store.Tx) error {
+		power := powerOf(tx, host)
+		if removeOrder(power, id); len(power.Orders) == 0 && power.SettledClaim == "" {
+			record.Powers.Delete(tx, host)
+			return nil
+		}
+		return record.Powers.Put(tx, power)
+	})
+	if order.Failure != "" {
+		return "", route.Errorf(http.StatusBadGateway, "%s", order.Failure)
+	}
+	return order.Result, nil
+}
+
+func addOrder(tx *store.Tx, name, id string, action api.PowerAction) error {
+	host, power := record.Hosts.Get(tx, name), powerOf(tx, name)
+	power.Orders = slices.DeleteFunc(power.Orders, func(o record.PowerOrder) bool { return o.Finished() && time.Since(o.Deadline) > reportGrace })
+	switch {
+	case host == nil:
+		return route.Errorf(http.StatusNotFound, "there is no host %.80q; `muster get hosts` lists them", name)
+	case host.Spec.BMC == nil:
+		return route.Errorf(http.StatusConflict, "host %q has no BMC; set its spec.bmc", name)
+	case len(power.Orders) >= mostOpenOrders:
+		return route.Errorf(http.StatusConflict, "host %q has %d power orders waiting; try again when its BMC has answered", name, len(power.Orders))
+	}
+	// The operator has the last word, even over a claim that the Host's status does not show yet.
+	if action == api.PowerActionOff {
+		if _, member := record.HolderOf(tx, name); member != nil {
+			power.SettledClaim = member.Claim
+		}
+	}
+	power.Orders = append(power.Orders, newOrder(host, id, action))
+	return record.Powers.Put(tx, power)
+}
+
+func awaitOrder(ctx context.Context, records *store.Store, host, id string) (*record.PowerOrder, error) {
+	for tick := time.Tick(checkEvery); ; {
+		switch order := findOrder(powerOf(records.Snapshot(), host), id); {
+		case order == nil:
+			return nil, route.Errorf(http.StatusConflict, "host %q or its BMC was removed before the order was finished", host)
+		case order.Finished():
+			return order, nil
+		case time.Since(order.Deadline) > reportGrace:
+			return nil, route.Errorf(http.StatusServiceUnavailable, "no manager reported on the order before its deadline; see `muster host power status %s`", host)
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
