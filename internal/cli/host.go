@@ -20,6 +20,7 @@ func newHost(env *environment) *cobra.Command {
 		newHostEnroll(env),
 		newHostCheck(env),
 		newHostLogs(env),
+		newHostPower(env),
 		newHostForget(env),
 		forEachHost(env, "cordon", "cordoned", "Keep hosts out of new placements; a cluster that holds one keeps it", setUnschedulable(true)),
 		forEachHost(env, "uncordon", "uncordoned", "Let clusters take hosts again", setUnschedulable(false)),

@@ -7,6 +7,7 @@ import (
 	"github.com/muster/muster/internal/manager/controller/expiry"
 	"github.com/muster/muster/internal/manager/controller/host"
 	"github.com/muster/muster/internal/manager/controller/pool"
+	"github.com/muster/muster/internal/manager/controller/power"
 )
 
 func (p *parts) controllers() []*controller.Loop {
@@ -17,6 +18,7 @@ func (p *parts) controllers() []*controller.Loop {
 		controller.NewLoop("claims", 1, &claim.Reconciler{Store: p.records}),
 		controller.NewLoop("clusters", 16, &cluster.Reconciler{Store: p.records}),
 		controller.NewLoop("pools", 1, &pool.Reconciler{Store: p.records}),
+		controller.NewLoop("power", 1, power.New(p.records)),
 		controller.NewLoop("expiry", 8, &expiry.Reconciler{Store: p.records, Files: p.files}),
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/actions"
 	"github.com/muster/muster/internal/manager/apiserver"
+	"github.com/muster/muster/internal/manager/controller/power"
 )
 
 func (p *parts) routes() (http.Handler, error) {
@@ -20,6 +21,7 @@ func (p *parts) routes() (http.Handler, error) {
 	}
 	admin := http.NewServeMux()
 	(&actions.Actions{Store: p.records, Site: p.site, Fleet: p.fleet, Files: p.files}).Register(admin)
+	admin.Handle("POST "+api.ActionPrefix+"/hosts/{name}/power", power.Handler(p.records))
 
 	mux := http.NewServeMux()
 	mux.Handle("/", resources)

@@ -72,6 +72,7 @@ func (l *line) carryOut(ctx context.Context, host *api.Host, id string) error {
 	case order.BMC != host.Spec.BMC.Address:
 		dropped = "the host's BMC has changed since it was given; ask again if you still want it"
 	default:
+		l.wasConnected = connected(host)
 		result = l.call(ctx, firstState[order.Action], order.Deadline)
 	}
 	return l.store.Update(ctx, func(tx *store.Tx) error {
