@@ -20,7 +20,10 @@ const (
 	bookmarkRevisions = 1000
 )
 
-// watcher reads the store's history at its client's pace, so it needs no buffer and holds up no write.
+// watchBuffer lets the server send a burst of events with one flush.
+const watchBuffer = 16
+
+// watcher reads the store's history at its client's pace, so it holds up no write.
 type watcher struct {
 	storage *Storage
 	name    string
@@ -43,6 +46,9 @@ func (s *Storage) Watch(ctx context.Context, key string, options storage.ListOpt
 		return nil, err
 	}
 	snapshot, err := s.syncTo(ctx, options.ResourceVersion)
+	if ctx.Err() != nil {
+		return watch.NewEmptyWatch(), nil
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +60,7 @@ func (s *Storage) Watch(ctx context.Context, key string, options storage.ListOpt
 		from = snapshot.Revision()
 	}
 	ctx, stop := context.WithCancel(ctx)
-	w := &watcher{storage: s, name: name, options: options, events: make(chan watch.Event), done: ctx.Done(), stop: stop, told: from}
+	w := &watcher{storage: s, name: name, options: options, events: make(chan watch.Event, watchBuffer), done: ctx.Done(), stop: stop, told: from}
 	go func() {
 		defer close(w.events)
 		defer stop()
