@@ -1,0 +1,43 @@
+package wire
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"testing"
+	"time"
+)
+
+func TestACutCableHoldsBackDataAndTheClose(t *testing.T) {
+	for want, mend := range map[string]func(*Cable){"last words": func(c *Cable) { c.SetUp(true) }, "": (*Cable).Reset} {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer listener.Close()
+		cable := NewCable()
+		near, err := Path{cable}.Dial(t.Context(), "tcp", listener.Addr().String())
+		if err != nil {
+			t.Fatal(err)
+		}
+		far, err := listener.Accept()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer far.Close()
+
+		cable.SetUp(false)
+		_, _ = io.WriteString(near, "last words")
+		_ = near.Close()
+		_ = far.SetDeadline(time.Now().Add(100 * time.Millisecond))
+		if heard, err := io.ReadAll(far); len(heard) > 0 || !errors.Is(err, os.ErrDeadlineExceeded) {
+			t.Errorf("through a cut cable came %q, %v", heard, err)
+		}
+		mend(cable)
+		_ = far.SetDeadline(time.Now().Add(time.Minute))
+		if heard, err := io.ReadAll(far); string(heard) != want || err != nil {
+			t.Errorf("afterwards came %q, %v; want %q and the close", heard, err, want)
+		}
+	}
+}
