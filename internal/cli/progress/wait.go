@@ -8,6 +8,7 @@ import (
 	"io"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api"
@@ -98,6 +99,10 @@ func logTail(ctx context.Context, manager *client.Client, host *api.Host, lines 
 		return ""
 	}
 	program := Clean(host.Status.Progress.Program)
+	if len(content.IsPathSegmentName(program)) > 0 {
+		// The name goes into a request made with the user's rights.
+		return ""
+	}
 	log, err := manager.HostLogs(ctx, host.Name, program, lines)
 	if err != nil {
 		return fmt.Sprintf("    the log of %s cannot be read: %s\n", program, Clean(err.Error()))
