@@ -90,7 +90,7 @@ func Read(files []File, options Options) (*Inventory, error) {
 	return inventory, nil
 }
 
-var manifestStart = regexp.MustCompile(`(?m)\A\s*[{\[]\s*["{]|^[ -]*(apiVersion|kind) *:`)
+var manifestStart = regexp.MustCompile(`(?m)\A\s*[{\[]\s*["{]|^[ {-]*(apiVersion|kind) *:`)
 
 func (r *reader) readFile(file File) error {
 	content, err := io.ReadAll(io.LimitReader(file.Content, MaxFileSize+1))

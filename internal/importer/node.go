@@ -153,7 +153,7 @@ func (n node) dropUnread() {
 		return
 	}
 	for _, item := range n.items() {
-		if !item.is(yaml.MappingNode) {
+		if !item.is(yaml.MappingNode) || n.doc.read[item.yaml] {
 			continue
 		}
 		for _, e := range item.entries() {
