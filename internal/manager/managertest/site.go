@@ -1,0 +1,140 @@
+// Package managertest runs a whole site in one process: a manager on a store in memory, and real agents on simulated hosts.
+// It needs no root, and makes faults cheap to stage.
+package managertest
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"net"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/agent/hostos/simulated"
+	"github.com/muster/muster/internal/manager"
+	"github.com/muster/muster/internal/manager/kv/memkv"
+)
+
+// Version is the Release that a new Site has.
+const Version = "v1.34.3"
+
+const heartbeat = 400 * time.Millisecond
+
+// Site is a manager and its hosts. All of it stops when the test ends.
+type Site struct {
+	*client.Client
+	T       testing.TB
+	Backend *memkv.Backend
+	World   *simulated.World
+	// Address is the manager's, and Token joins any host.
+	Address, Token string
+
+	dir         string
+	stopManager func()
+	hosts       int
+}
+
+// NewSite starts a manager that has a Release and no hosts.
+func NewSite(t testing.TB) *Site {
+	s := &Site{T: t, Backend: memkv.New(), World: simulated.NewWorld(), Address: "127.0.0.1:0", dir: t.TempDir()}
+	t.Cleanup(s.StopManager)
+	s.StartManager()
+	token, err := s.CreateToken(t.Context(), api.TokenRequest{})
+	s.Must(err)
+	s.Token = token.Token
+	s.AddRelease(Version)
+	return s
+}
+
+// Must ends the test on an error.
+func (s *Site) Must(err error) {
+	s.T.Helper()
+	if err != nil {
+		s.T.Fatal(err)
+	}
+}
+
+// StartManager returns once the manager serves.
+func (s *Site) StartManager() {
+	s.T.Helper()
+	dir, err := manager.OpenDataDir(s.dir)
+	s.Must(err)
+	listener, err := net.Listen("tcp", s.Address)
+	s.Must(err)
+	s.Address = listener.Addr().String()
+	s.stopManager = background(func(ctx context.Context) {
+		defer dir.Close()
+		err := manager.Run(ctx, manager.Config{
+			Dir: dir, Backend: s.Backend, Listener: listener, Advertise: s.Address, Heartbeat: heartbeat, Log: s.log("manager"),
+		})
+		if err != nil && ctx.Err() == nil {
+			s.T.Errorf("the manager stopped: %v", err)
+		}
+	})
+	s.Eventually("the manager serves", func() error {
+		if s.Client, err = client.FromKubeconfig(dir.Kubeconfig()); err == nil {
+			_, err = s.Check(s.T.Context())
+		}
+		return err
+	})
+}
+
+// StopManager cuts the manager off wherever it is.
+func (s *Site) StopManager() {
+	if s.stopManager != nil {
+		s.stopManager()
+	}
+}
+
+// AddRelease adds a Release of placeholder files.
+func (s *Site) AddRelease(version string) {
+	s.T.Helper()
+	release := &api.Release{ObjectMeta: metav1.ObjectMeta{Name: version}}
+	for _, name := range api.RequiredPrograms() {
+		content := name + " " + version
+		digest := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(content)))
+		s.Must(s.PutFile(s.T.Context(), digest, strings.NewReader(content)))
+		release.Spec.Files = append(release.Spec.Files, api.ReleaseFile{Name: name, Architecture: runtime.GOARCH, Digest: digest, Size: int64(len(content))})
+	}
+	_, err := s.Releases().Create(s.T.Context(), release, metav1.CreateOptions{})
+	s.Must(err)
+}
+
+// Eventually waits until check returns nil.
+func (s *Site) Eventually(what string, check func() error) {
+	s.T.Helper()
+	for deadline := time.Now().Add(90 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+		err := check()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			s.T.Fatalf("gave up waiting until %s: %v", what, err)
+		}
+	}
+}
+
+func (s *Site) log(who string) *slog.Logger {
+	return slog.New(slog.NewTextHandler(s.T.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})).With("in", who)
+}
+
+// background runs work until the returned function is called, which waits for it and may be called again.
+func background(work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		work(ctx)
+	}()
+	return func() {
+		cancel()
+		<-done
+	}
+}
