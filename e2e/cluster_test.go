@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -144,7 +145,7 @@ func (c *demoCluster) runsApps() {
 
 func (c *demoCluster) streams() {
 	says(c.t, "started left", func() result { return c.k.tryKubectl("logs", "left") })
-	forward := c.k.command(c.t.Context(), kubectlPath(c.t), "port-forward", "--address", "127.0.0.1", "pod/right", ":8080")
+	forward := c.k.command(c.t.Context(), filepath.Join(releaseDir, "kubectl"), "port-forward", "--address", "127.0.0.1", "pod/right", ":8080")
 	out, _ := forward.StdoutPipe()
 	if err := forward.Start(); err != nil {
 		c.t.Fatal(err)
@@ -168,7 +169,7 @@ const nodeDir = "/var/lib/muster/agent/node"
 
 // kubectlOn runs kubectl on a host, as one of the identities that the host holds.
 func (l *lab) kubectlOn(host, identity, args string) result {
-	return l.tryOn(host, fmt.Sprintf("%s --cache-dir /tmp/cache --request-timeout 10s --kubeconfig %s/conf/%s.kubeconfig %s", kubectlPath(l.t), nodeDir, identity, args))
+	return l.tryOn(host, fmt.Sprintf("%s --cache-dir /tmp/cache --request-timeout 10s --kubeconfig %s/conf/%s.kubeconfig %s", filepath.Join(releaseDir, "kubectl"), nodeDir, identity, args))
 }
 
 func (c *demoCluster) isLockedDown() {
