@@ -17,7 +17,11 @@ const (
 
 // Groups returns every group under its name, the control plane first.
 func (s *ClusterSpec) Groups() []WorkerGroup {
-	return append([]WorkerGroup{{Name: ControlPlaneGroup, HostGroup: s.ControlPlane}}, s.Workers...)
+	groups := append([]WorkerGroup{{Name: ControlPlaneGroup, HostGroup: s.ControlPlane}}, s.Workers...)
+	if s.Gateways.Count != 0 || s.Gateways.Standby != 0 {
+		groups = append(groups, WorkerGroup{Name: GatewaysGroup, HostGroup: s.Gateways.HostGroup})
+	}
+	return groups
 }
 
 // APIPort returns the endpoint's port, or the default.

@@ -34,6 +34,10 @@ type ClusterSpec struct {
 	ControlPlane HostGroup `json:"controlPlane"`
 	// Workers are the groups that run pods. Without any, pods run on the control plane.
 	Workers []WorkerGroup `json:"workers,omitempty" patchStrategy:"merge" patchMergeKey:"name"`
+	// Gateways is the group, named gateways, that holds the cluster's address and forwards its ports.
+	Gateways Gateways `json:"gateways,omitzero"`
+	// JumpHost opens SSH on the cluster's address.
+	JumpHost *JumpHost `json:"jumpHost,omitempty"`
 	// Network holds the cluster's address ranges and its endpoint.
 	Network Network `json:"network,omitzero"`
 	// Manifests are applied to the cluster, in order, as soon as its API answers.
@@ -111,22 +115,6 @@ type MaskSize struct {
 	IPv6 int32 `json:"ipv6,omitempty"`
 }
 
-// EndpointMode is a way to reach a cluster's API.
-type EndpointMode string
-
-// EndpointHosts reaches the API at the control-plane hosts' own addresses.
-const EndpointHosts EndpointMode = "hosts"
-
-// Endpoint says how clients reach a cluster's API.
-type Endpoint struct {
-	// Mode is hosts: the control-plane hosts' own addresses.
-	Mode EndpointMode `json:"mode,omitempty"`
-	// Port is the API's port; by default 6443.
-	Port int32 `json:"port,omitempty"`
-	// ExtraSANs are further names and addresses for the API servers' certificates.
-	ExtraSANs []string `json:"extraSANs,omitempty"`
-}
-
 // Manifest is Kubernetes YAML kept in a Secret of the cluster's namespace.
 type Manifest struct {
 	// Secret is the Secret's name.
@@ -170,6 +158,12 @@ type ClusterStatus struct {
 	Version string `json:"version,omitempty"`
 	// Endpoint is the URL of the cluster's API.
 	Endpoint string `json:"endpoint,omitempty"`
+	// EndpointMode is the mode in use.
+	EndpointMode EndpointMode `json:"endpointMode,omitempty"`
+	// Addresses are where published ports are: the floating address, or else that of each host that forwards.
+	Addresses []string `json:"addresses,omitempty"`
+	// JumpHost says how to reach the jump host.
+	JumpHost *JumpHostStatus `json:"jumpHost,omitempty"`
 	// APIServers are the address and port of each API server.
 	APIServers []string `json:"apiServers,omitempty"`
 	// PodCIDRs are the pod ranges in use.
@@ -186,9 +180,9 @@ type ClusterStatus struct {
 type GroupStatus struct {
 	// Name is the group's name.
 	Name string `json:"name"`
-	// Active is the number of hosts that should be nodes.
+	// Active is the number of hosts that should be at work.
 	Active int32 `json:"active"`
-	// Ready is the number of those whose Node is Ready.
+	// Ready is the number of those whose Node is Ready, or that forward.
 	Ready int32 `json:"ready"`
 	// Standby is the number of hosts held in reserve.
 	Standby int32 `json:"standby,omitempty"`

@@ -31,6 +31,9 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&Cluster{}, &ClusterList{},
 		&Release{}, &ReleaseList{},
 		&Pool{}, &PoolList{},
+		&App{}, &AppList{},
+		&Tenant{}, &TenantList{},
+		&Member{}, &MemberList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

@@ -17,9 +17,6 @@ const (
 	maxExtraSANs    = 100
 )
 
-// gatewaysGroup is kept free for hosts that hold a cluster's address.
-const gatewaysGroup = "gateways"
-
 // Validate returns all that is wrong with the cluster by itself. Its namespace may be empty.
 func (c *Cluster) Validate() field.ErrorList {
 	errs := apivalidation.ValidateObjectMeta(&c.ObjectMeta, c.Namespace != "", apivalidation.NameIsDNSLabel, field.NewPath("metadata"))
@@ -57,7 +54,7 @@ func validateWorkers(path *field.Path, groups []WorkerGroup) field.ErrorList {
 		switch name := at.Child("name"); {
 		case group.Name == "":
 			errs = append(errs, field.Required(name, "give the group a name, such as general"))
-		case group.Name == ControlPlaneGroup || group.Name == gatewaysGroup:
+		case group.Name == ControlPlaneGroup || group.Name == GatewaysGroup:
 			errs = append(errs, field.Invalid(name, group.Name, "is reserved for a group of Muster's own; choose another name"))
 		case slices.ContainsFunc(groups[:i], func(earlier WorkerGroup) bool { return earlier.Name == group.Name }):
 			errs = append(errs, field.Invalid(name, group.Name, "an earlier group has this name; give each its own"))

@@ -78,6 +78,21 @@ func (c *Client) Clusters(namespace string) *gentype.ClientWithList[*api.Cluster
 	return gentype.NewClientWithList("clusters", c.rest, c.parameters, namespace, empty[api.Cluster], empty[api.ClusterList])
 }
 
+// Apps returns a namespace's Apps, or for lists and watches with "" those of all namespaces.
+func (c *Client) Apps(namespace string) *gentype.ClientWithList[*api.App, *api.AppList] {
+	return gentype.NewClientWithList("apps", c.rest, c.parameters, namespace, empty[api.App], empty[api.AppList])
+}
+
+// Tenants returns the site's Tenants.
+func (c *Client) Tenants() *gentype.ClientWithList[*api.Tenant, *api.TenantList] {
+	return gentype.NewClientWithList("tenants", c.rest, c.parameters, "", empty[api.Tenant], empty[api.TenantList])
+}
+
+// Members returns the site's managers.
+func (c *Client) Members() *gentype.ClientWithList[*api.Member, *api.MemberList] {
+	return gentype.NewClientWithList("members", c.rest, c.parameters, "", empty[api.Member], empty[api.MemberList])
+}
+
 // Secrets returns a namespace's Secrets.
 func (c *Client) Secrets(namespace string) corev1client.SecretInterface {
 	return c.core.Secrets(namespace)

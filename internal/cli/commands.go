@@ -18,7 +18,8 @@ func newRoot(env *environment) *cobra.Command {
 	}
 	env.addFlags(root.PersistentFlags())
 	root.AddCommand(newServer(env), newAgent(env), newVersion(env))
-	root.AddCommand(slices.Concat(resourceCommands(env), inventoryCommands(env), networkCommands(env), labCommands(env))...)
+	root.AddCommand(slices.Concat(resourceCommands(env), inventoryCommands(env), networkCommands(env), labCommands(env),
+		appCommands(env), gatewayCommands(env), memberCommands(env))...)
 	return root
 }
 

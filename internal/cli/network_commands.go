@@ -6,6 +6,7 @@ func networkCommands(env *environment) []*cobra.Command { return []*cobra.Comman
 
 func newProgram(env *environment) *cobra.Command {
 	cmd := parent("program", "Run one of the programs that an agent supervises", newBalancerProgram(env), newDNSProgram(env))
+	cmd.AddCommand(jumpPrograms(env)...)
 	cmd.Hidden = true
 	cmd.Example = "  muster program balancer --config balancer.json"
 	return cmd

@@ -5,17 +5,19 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/manager"
-	"github.com/muster/muster/internal/manager/kv/etcdkv"
 )
 
 type serverOptions struct {
 	dataDir, listen, advertise, name string
-	names                            []string
+	names, siteRanges                []string
+	store                            storeOptions
+	access                           accessOptions
 	heartbeat                        time.Duration
 }
 
@@ -39,6 +41,9 @@ func newServer(env *environment) *cobra.Command {
 	flags.StringSliceVar(&o.names, "tls-san", nil, "further names or addresses for the manager's certificate")
 	flags.StringVar(&o.name, "name", hostname, "this manager's name")
 	flags.DurationVar(&o.heartbeat, "heartbeat", 5*time.Second, "how often agents ping; a host is silent after five times this")
+	flags.StringSliceVar(&o.siteRanges, "site-ranges", nil, "the clients that ports of scope site admit (default: the private ranges)")
+	o.store.addFlags(flags)
+	o.access.addFlags(flags)
 	return cmd
 }
 
@@ -48,6 +53,14 @@ func (o *serverOptions) run(cmd *cobra.Command, env *environment) error {
 	}
 	if _, _, err := net.SplitHostPort(o.advertise); o.advertise != "" && err != nil {
 		return usagef("--advertise %q is not HOST:PORT", o.advertise)
+	}
+	var siteRanges []netip.Prefix
+	for _, text := range o.siteRanges {
+		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
+		if err != nil {
+			return usagef("--site-ranges has %q, which is not a range; write it like 10.0.0.0/8", text)
+		}
+		siteRanges = append(siteRanges, prefix.Masked())
 	}
 	dir, err := manager.OpenDataDir(o.dataDir)
 	if err != nil {
@@ -59,11 +72,6 @@ func (o *serverOptions) run(cmd *cobra.Command, env *environment) error {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	defer listener.Close()
-	backend, err := etcdkv.Embed(cmd.Context(), dir.Etcd())
-	if err != nil {
-		return err
-	}
-	defer backend.Close()
 
 	own := ownAddresses()
 	if o.advertise == "" {
@@ -76,10 +84,15 @@ func (o *serverOptions) run(cmd *cobra.Command, env *environment) error {
 	for _, address := range own {
 		names = append(names, address.String())
 	}
-	return manager.Run(cmd.Context(), manager.Config{
-		Dir: dir, Backend: backend, Listener: listener, Advertise: o.advertise, Names: names, Heartbeat: o.heartbeat,
-		Log: env.serviceLog().With("manager", o.name),
-	})
+	config := manager.Config{
+		Dir: dir, Listener: listener, Advertise: o.advertise, Names: names, Heartbeat: o.heartbeat,
+		Log: env.serviceLog().With("manager", o.name), SiteRanges: siteRanges, Access: o.access.Options,
+	}
+	if err := o.store.open(cmd.Context(), &config); err != nil {
+		return err
+	}
+	defer config.Backend.Close()
+	return manager.Run(cmd.Context(), config)
 }
 
 func ownAddresses() []netip.Addr {

@@ -2,6 +2,7 @@ package manager
 
 import (
 	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/controller/app"
 	"github.com/muster/muster/internal/manager/controller/claim"
 	"github.com/muster/muster/internal/manager/controller/cluster"
 	"github.com/muster/muster/internal/manager/controller/expiry"
@@ -14,6 +15,7 @@ func (p *parts) controllers() []*controller.Loop {
 	hosts := controller.NewLoop("hosts", 64, &host.Reconciler{Store: p.records, Presence: p.fleet.Presence})
 	p.fleet.Changed = hosts.Add
 	return []*controller.Loop{
+		controller.NewLoop("apps", 16, &app.Reconciler{Store: p.records}),
 		hosts,
 		controller.NewLoop("claims", 1, &claim.Reconciler{Store: p.records}),
 		controller.NewLoop("clusters", 16, &cluster.Reconciler{Store: p.records}),

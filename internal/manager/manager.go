@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -28,7 +29,10 @@ type Config struct {
 	// Names are further names and addresses for its certificate.
 	Names     []string
 	Heartbeat time.Duration
-	Log       *slog.Logger
+	// SiteRanges are the clients that the scope "site" admits; nil means the private ranges.
+	SiteRanges []netip.Prefix
+	Access     auth.Options
+	Log        *slog.Logger
 }
 
 // parts are what the routes and the controllers are built from.
@@ -50,6 +54,9 @@ func Run(ctx context.Context, config Config) error {
 	defer records.Close()
 	p := &parts{Config: config, records: records, files: config.Dir.files()}
 	if p.site, err = auth.Open(ctx, records); err != nil {
+		return err
+	}
+	if err := p.storeSettings(ctx); err != nil {
 		return err
 	}
 	p.fleet = fleet.New(fleet.Config{Store: records, Site: p.site, Files: p.files, Heartbeat: config.Heartbeat, Log: config.Log})

@@ -27,6 +27,9 @@ func (p *parts) routes() (http.Handler, error) {
 	mux.Handle("/", resources)
 	mux.Handle(api.ActionPrefix+"/", p.site.AdminsOnly(admin))
 	p.fleet.Register(mux)
+	p.jumpRoutes(mux)
+	p.xdsRoutes(mux)
+	p.storeRoutes(admin, mux)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", p.ready)
 	return mux, nil

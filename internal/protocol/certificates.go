@@ -1,5 +1,7 @@
 package protocol
 
+import "github.com/muster/muster/api"
+
 // Identity is one certificate that a node may hold. The manager, not the agent, decides what names go into it.
 type Identity string
 
@@ -10,6 +12,9 @@ const (
 	KubeProxy      Identity = "kube-proxy"
 	DNS            Identity = "dns"
 )
+
+// Gateway is the identity of a host that forwards: a gateway's only one, and one of a control-plane host's.
+const Gateway Identity = "gateway"
 
 // The further identities of a control-plane host.
 const (
@@ -29,18 +34,22 @@ const (
 const (
 	AdminsGroup        = "muster:admins"
 	DNSGroup           = "muster:dns"
+	GatewayGroup       = "muster:gateways"
 	KubeletClientGroup = "muster:kubelet-clients"
 )
 
 // FrontProxyName is the only client name whose forwarded identity headers an API server trusts.
 const FrontProxyName = "front-proxy-client"
 
-// Identities returns the certificates that a node holds.
-func Identities(controlPlane bool) []Identity {
+// Identities returns the certificates that a host of a group holds.
+func Identities(group string) []Identity {
+	if group == api.GatewaysGroup {
+		return []Identity{Gateway}
+	}
 	all := []Identity{Kubelet, KubeletServing, KubeProxy, DNS}
-	if controlPlane {
+	if group == api.ControlPlaneGroup {
 		all = append(all, Etcd, APIServer, APIServerEtcdClient, APIServerKubeletClient, FrontProxyClient,
-			ControllerManager, ControllerManagerServing, Scheduler, SchedulerServing, StewardClient)
+			ControllerManager, ControllerManagerServing, Scheduler, SchedulerServing, StewardClient, Gateway)
 	}
 	return all
 }

@@ -42,16 +42,18 @@ type Node struct {
 	Standby bool `json:"standby,omitempty"`
 	Self    Peer `json:"self"`
 
-	// Peers are all of the cluster's nodes, this one included, in the order of their names.
+	// Peers are all of the cluster's nodes and gateways, this one included, in the order of their names.
 	Peers   []Peer  `json:"peers,omitempty"`
 	Network Network `json:"network,omitzero"`
 	// Authority is the cluster's authority, as PEM.
 	Authority    string        `json:"authority,omitempty"`
 	ControlPlane *ControlPlane `json:"controlPlane,omitempty"`
-	Steward      *Steward      `json:"steward,omitempty"`
+	// Front is set on every host that is not a standby.
+	Front   *Front   `json:"front,omitempty"`
+	Steward *Steward `json:"steward,omitempty"`
 }
 
-// Peer is one node of a cluster.
+// Peer is one node or gateway of a cluster.
 type Peer struct {
 	Name  string `json:"name"`
 	Group string `json:"group"`
@@ -64,6 +66,9 @@ type Peer struct {
 
 // IsControlPlane reports whether the node runs etcd and an API server.
 func (p Peer) IsControlPlane() bool { return p.Group == api.ControlPlaneGroup }
+
+// IsGateway reports whether the host only forwards. It is no node, and has no PodCIDRs.
+func (p Peer) IsGateway() bool { return p.Group == api.GatewaysGroup }
 
 // Address returns the host's main address.
 func (p Peer) Address() netip.Addr { return p.Addresses[0].Addr() }
@@ -93,6 +98,7 @@ type ControlPlane struct {
 type Steward struct {
 	// Manifests are YAML to apply, in order.
 	Manifests []Manifest `json:"manifests,omitempty"`
+	Apps      []App      `json:"apps,omitempty"`
 }
 
 // Manifest is one key of a Secret that spec.manifests names.

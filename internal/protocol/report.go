@@ -36,6 +36,9 @@ type ClusterReport struct {
 	// Problem is what the steward keeps failing at, if anything.
 	Problem string       `json:"problem,omitempty"`
 	Nodes   []NodeReport `json:"nodes,omitempty"`
+	Apps    []AppReport  `json:"apps,omitempty"`
+	// Balanced are the ports that LoadBalancer Services hold.
+	Balanced []Port `json:"balanced,omitempty"`
 }
 
 // NodeReport is one Node object of a tenant cluster.

@@ -35,6 +35,9 @@ func (s *steward) ensureNodes(ctx context.Context) (reports []protocol.NodeRepor
 		}
 	}
 	for _, peer := range s.node.Peers {
+		if peer.IsGateway() {
+			continue
+		}
 		peers[peer.Name] = true
 		node := nodes[peer.Name]
 		var err error
@@ -89,7 +92,7 @@ func (s *steward) shape(node *corev1.Node, peer protocol.Peer) *corev1.Node {
 	}
 	metav1.SetMetaDataLabel(&node.ObjectMeta, controlPlaneRole, "")
 	isRole := func(taint corev1.Taint) bool { return taint.Key == controlPlaneRole }
-	hasWorkers := slices.ContainsFunc(s.node.Peers, func(p protocol.Peer) bool { return !p.IsControlPlane() && !p.Leaving })
+	hasWorkers := slices.ContainsFunc(s.node.Peers, func(p protocol.Peer) bool { return !p.IsControlPlane() && !p.IsGateway() && !p.Leaving })
 	if !hasWorkers {
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isRole)
 	} else if !slices.ContainsFunc(node.Spec.Taints, isRole) {

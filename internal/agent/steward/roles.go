@@ -33,6 +33,7 @@ func (s *steward) ensureRoles(ctx context.Context) error {
 	}
 	for _, bound := range []struct{ group, role string }{
 		{protocol.DNSGroup, protocol.DNSGroup},
+		{protocol.GatewayGroup, protocol.DNSGroup},
 		{protocol.AdminsGroup, "cluster-admin"},
 		{protocol.KubeletClientGroup, "system:kubelet-api-admin"},
 	} {

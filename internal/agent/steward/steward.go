@@ -30,10 +30,12 @@ const (
 )
 
 type steward struct {
-	node   *protocol.Node
-	config *rest.Config
-	client kubernetes.Interface
-	nodes  *nodeWatch
+	node      *protocol.Node
+	config    *rest.Config
+	client    kubernetes.Interface
+	nodes     *nodeWatch
+	apps      apps
+	balancers balancers
 
 	// rolesAt is when the roles were last put in place, and usable is set once pods can be made.
 	rolesAt time.Time
@@ -61,7 +63,11 @@ func Run(ctx context.Context, kubeconfig string, node *protocol.Node, report fun
 	var running sync.WaitGroup
 	defer running.Wait()
 	// Started only once the API answers: a watch that fails first backs off for seconds.
-	watch := sync.OnceFunc(func() { running.Go(func() { s.nodes.run(ctx) }) })
+	watch := sync.OnceFunc(func() {
+		running.Go(func() { s.nodes.run(ctx) })
+		running.Go(func() { s.apps.watch(ctx, s) })
+		running.Go(func() { s.balancers.watch(ctx, s) })
+	})
 	began := time.Now()
 	lastServing, lastFine := began, began
 	for ctx.Err() == nil {
@@ -110,7 +116,10 @@ func (s *steward) pass(ctx context.Context) (protocol.ClusterReport, error) {
 	report.Nodes, report.Settled, nodesErr = s.ensureNodes(ctx)
 	manifestsErr := s.applyManifests(ctx)
 	usableErr := s.checkUsable(ctx)
-	err := cmp.Or(rolesErr, nodesErr, manifestsErr, usableErr)
+	var appsErr, balancersErr error
+	report.Apps, appsErr = s.apps.pass(ctx, s)
+	report.Balanced, balancersErr = s.balancers.pass(ctx, s)
+	err := cmp.Or(rolesErr, nodesErr, manifestsErr, usableErr, appsErr, balancersErr)
 	report.Serving, report.Usable = true, s.usable && !s.rolesAt.IsZero()
 	report.Settled = report.Settled && report.Usable && err == nil
 	return report, err

@@ -52,6 +52,7 @@ func boundReport(r *protocol.Report) *protocol.Report {
 	}
 	if c := r.Cluster; c != nil {
 		c.Plan, c.Problem, c.Nodes = boundName(c.Plan), boundText(c.Problem), first(c.Nodes, 2*api.MaxClusterHosts)
+		c.Apps, c.Balanced = boundApps(c.Apps), first(c.Balanced, 4096)
 		for i := range c.Nodes {
 			node := &c.Nodes[i]
 			node.Name, node.Why = boundName(node.Name), clip(node.Why, 300)

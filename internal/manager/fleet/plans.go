@@ -33,7 +33,14 @@ func (f *Fleet) Run(ctx context.Context) {
 
 // notice replans the single hosts that a change touches, and returns the UIDs of the clusters that it touches.
 func (f *Fleet) notice(view *store.Snapshot, change store.Change) (clusters []string) {
+	clusters = plan.ClustersOfApps(view, change)
 	switch change.Kind {
+	case record.Publications.Kind:
+		return []string{change.Key}
+	case record.SiteSettings.Kind:
+		for allocation := range record.Allocations.All(view) {
+			clusters = append(clusters, allocation.Name)
+		}
 	case record.Allocations.Kind:
 		if before, after, _ := record.Allocations.Changed(change); before != nil {
 			for _, member := range before.Members {

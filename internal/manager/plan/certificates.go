@@ -11,7 +11,7 @@ import (
 // Certificate says which authority signs one of a member's identities, and what goes into the certificate.
 // ok is false for an identity that the member has no right to.
 func (c *Cluster) Certificate(member record.Member, identity protocol.Identity) (authority pki.Pair, profile pki.Profile, ok bool) {
-	if c.cluster == nil || c.authorities == nil || !member.IsNode() || !slices.Contains(protocol.Identities(member.IsControlPlane()), identity) {
+	if c.cluster == nil || c.authorities == nil || !member.IsActive() || !slices.Contains(protocol.Identities(member.Group), identity) {
 		return authority, profile, false
 	}
 	client := func(name string, groups ...string) pki.Profile {
@@ -28,6 +28,8 @@ func (c *Cluster) Certificate(member record.Member, identity protocol.Identity) 
 		profile = client("system:kube-proxy")
 	case protocol.DNS:
 		profile = client("muster:dns:"+member.Host, protocol.DNSGroup)
+	case protocol.Gateway:
+		profile = client("muster:gateway:"+member.Host, protocol.GatewayGroup)
 	case protocol.Etcd:
 		authority, profile = c.authorities.Etcd, pki.Profile{Name: member.Host, Client: true, Serves: localNames(member)}
 	case protocol.APIServer:

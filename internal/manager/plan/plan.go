@@ -45,6 +45,7 @@ type Cluster struct {
 	authorities *record.ClusterAuthorities
 	peers       []protocol.Peer
 	peersDigest string
+	front       *protocol.Front
 }
 
 // ForCluster prepares the plans of an allocation's members.
@@ -54,7 +55,7 @@ func ForCluster(view store.View, allocation *record.Allocation) *Cluster {
 		release: record.Releases.Get(view, allocation.Version), authorities: record.Authorities.Get(view, allocation.Name),
 	}
 	for _, member := range allocation.Members {
-		if member.IsNode() {
+		if member.IsActive() {
 			c.peers = append(c.peers, peerOf(member))
 		}
 	}
@@ -79,6 +80,9 @@ func (c *Cluster) node(member record.Member) *protocol.Node {
 		Claim: member.Claim, Cluster: c.allocation.Cluster, ClusterUID: c.allocation.Name, Standby: member.Standby, Self: peerOf(member),
 		Release: filesFor(c.release, member.Architecture, member.Group == api.ControlPlaneGroup),
 	}
+	if member.Group == api.GatewaysGroup {
+		node.Release.Files = nil
+	}
 	if member.Standby {
 		node.Digest = digestOf(node)
 		return node
@@ -89,6 +93,7 @@ func (c *Cluster) node(member record.Member) *protocol.Node {
 		PodCIDRs: record.Prefixes(c.allocation.Pods), ServiceCIDRs: record.Prefixes(c.allocation.Services),
 		APIPort: uint16(network.APIPort()), OwnCNI: network.CNI == api.ProviderNone, OwnProxy: network.KubeProxy == api.ProviderNone,
 	}
+	node.Front = c.frontFor(member)
 	if member.IsControlPlane() {
 		node.ControlPlane = &protocol.ControlPlane{
 			EtcdAuthority: c.authorities.Etcd.Certificate, FrontProxyAuthority: c.authorities.FrontProxy.Certificate,
@@ -97,7 +102,7 @@ func (c *Cluster) node(member record.Member) *protocol.Node {
 		}
 		if member.Host == c.allocation.Steward {
 			manifests, _ := Manifests(c.view, c.cluster)
-			node.Steward = &protocol.Steward{Manifests: manifests}
+			node.Steward = &protocol.Steward{Manifests: manifests, Apps: c.apps()}
 		}
 	}
 	// The peers are hashed once for the cluster; hashing them for each host would be quadratic.
@@ -111,7 +116,14 @@ func (c *Cluster) servingNames(member record.Member) []string {
 		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
 		c.allocation.Services[0].Prefix.Addr().Next().String(),
 	}
-	return slices.Concat(names, localNames(member), c.cluster.Spec.Network.Endpoint.ExtraSANs)
+	endpoint := c.cluster.Spec.Network.Endpoint
+	switch c.allocation.Mode {
+	case api.EndpointFloating:
+		names = append(names, c.allocation.Floating.String())
+	case api.EndpointExternal:
+		names = append(names, endpoint.Address)
+	}
+	return slices.Concat(names, localNames(member), endpoint.ExtraSANs)
 }
 
 func peerOf(member record.Member) protocol.Peer {

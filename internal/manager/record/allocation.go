@@ -32,6 +32,11 @@ type Allocation struct {
 	LastBlocks []netip.Prefix `json:"lastBlocks,omitempty"`
 	// Members are in the order of their hosts' names.
 	Members []Member `json:"members"`
+	// Mode is the endpoint's, and Floating is valid when that is api.EndpointFloating.
+	Mode     api.EndpointMode `json:"mode"`
+	Floating netip.Addr       `json:"floating,omitzero"`
+	// Relieved is set while gateways do all the forwarding, and the control-plane hosts none.
+	Relieved bool `json:"relieved,omitempty"`
 	// Steward is the host that does the cluster's inside work.
 	Steward string `json:"steward,omitempty"`
 }
@@ -68,7 +73,10 @@ type Member struct {
 }
 
 // IsNode reports whether the member runs Kubernetes.
-func (m Member) IsNode() bool { return !m.Standby && m.Stage != Wiping }
+func (m Member) IsNode() bool { return m.IsActive() && m.Group != api.GatewaysGroup }
+
+// IsActive reports whether the member runs anything: it is a node or a gateway.
+func (m Member) IsActive() bool { return !m.Standby && m.Stage != Wiping }
 
 // IsControlPlane reports whether the member runs etcd and an API server.
 func (m Member) IsControlPlane() bool { return m.IsNode() && m.Group == api.ControlPlaneGroup }
@@ -132,6 +140,7 @@ func DropMember(tx *store.Tx, allocation *Allocation, host string) error {
 	Allocations.Delete(tx, allocation.Name)
 	Authorities.Delete(tx, allocation.Name)
 	Observations.Delete(tx, allocation.Name)
+	Publications.Delete(tx, allocation.Name)
 	return nil
 }
 
@@ -159,4 +168,9 @@ func Strings(prefixes []netip.Prefix) []string {
 		texts = append(texts, prefix.String())
 	}
 	return texts
+}
+
+// IsStayingGateway reports whether the member is a gateway that is not on its way out.
+func (m Member) IsStayingGateway() bool {
+	return m.Group == api.GatewaysGroup && !m.Standby && m.Stage == ""
 }

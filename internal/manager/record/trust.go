@@ -39,6 +39,9 @@ type ClusterAuthorities struct {
 	FrontProxy        pki.Pair `json:"frontProxy"`
 	ServiceAccountKey string   `json:"serviceAccountKey"`
 	EncryptionKey     []byte   `json:"encryptionKey"`
+	// ElectionKey is protocol.Front's Key, and JumpHostSeed makes the jump host's Ed25519 key.
+	ElectionKey  []byte `json:"electionKey"`
+	JumpHostSeed []byte `json:"jumpHostSeed"`
 }
 
 // Token is a join token, without its secret.

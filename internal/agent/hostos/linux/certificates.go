@@ -23,7 +23,7 @@ import (
 // A key is kept across renewals, so that a program never reads a certificate and a key that do not match.
 func certify(ctx context.Context, config kubeconf.Config, manager hostos.Manager, wanted func(protocol.Identity, *x509.Certificate) bool) error {
 	request := protocol.CertificateRequest{Claim: config.Node.Claim, PublicKeys: map[protocol.Identity]string{}}
-	for _, identity := range protocol.Identities(config.Node.Self.IsControlPlane()) {
+	for _, identity := range protocol.Identities(config.Node.Self.Group) {
 		certificate, _ := pki.ParseCertificate(readLine(config.Certificate(identity)))
 		key, err := pki.ParseKey(readLine(config.Key(identity)))
 		if err != nil {

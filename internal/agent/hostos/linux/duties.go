@@ -46,6 +46,7 @@ func (r *run) duties(p *probes) []*duty {
 	}
 	resolves := func(ctx context.Context) error { return dns.Probe(ctx, r.node.Network.DNSAddress()) }
 	renew := func(ctx context.Context) error { return certify(ctx, c, r.manager, outdated(r.node)) }
+	duties = append(duties, r.jumpDuties()...)
 	return append(duties,
 		programDuty(r.dnsProgram(), resolves, network, registered),
 		&duty{step: "renewing certificates", check: renew, every: 10 * time.Minute})

@@ -28,7 +28,7 @@ const (
 var (
 	hostCNIDirs = []string{sharedCNIDir, "/usr/lib/cni", "/usr/libexec/cni"}
 	// ownPrograms are Muster's binary under other names.
-	ownPrograms = []string{"balancer", "dns"}
+	ownPrograms = []string{"balancer", "dns", "gateway", "jump"}
 )
 
 // Cache implements hostos.OS.

@@ -23,7 +23,7 @@ import (
 
 // everyProgram is in the order of stopping: first those that would start or rewrite something.
 var everyProgram = []string{
-	"kubelet", "kube-proxy", "containerd", "dns", "kube-scheduler", "kube-controller-manager", "kube-apiserver", "etcd", "balancer",
+	"gateway", "jump", "kubelet", "kube-proxy", "containerd", "dns", "kube-scheduler", "kube-controller-manager", "kube-apiserver", "etcd", "balancer",
 }
 
 // Wipe implements hostos.OS.

@@ -144,7 +144,7 @@ func (h *Host) prepare(ctx context.Context, node *protocol.Node, manager hostos.
 		return err
 	}
 	request := protocol.CertificateRequest{Claim: node.Claim, PublicKeys: map[protocol.Identity]string{}}
-	for _, identity := range protocol.Identities(node.Self.IsControlPlane()) {
+	for _, identity := range protocol.Identities(node.Self.Group) {
 		request.PublicKeys[identity] = pki.NewKey().PublicPEM()
 	}
 	if _, err := manager.Sign(ctx, request); err != nil {

@@ -75,7 +75,7 @@ func (w *World) observe(steward *Host, node *protocol.Node) (protocol.ClusterRep
 				up++
 			}
 		}
-		if !peer.Leaving {
+		if !peer.Leaving && !peer.IsGateway() {
 			report.Nodes = append(report.Nodes, protocol.NodeReport{Name: peer.Name, Ready: ready, PodCIDRs: peer.PodCIDRs})
 		}
 	}
@@ -83,5 +83,6 @@ func (w *World) observe(steward *Host, node *protocol.Node) (protocol.ClusterRep
 		return protocol.ClusterReport{Plan: node.Digest}, c.changed
 	}
 	report.Serving, report.Usable, report.Settled = true, true, true
+	report.Apps = observeApps(node)
 	return report, c.changed
 }

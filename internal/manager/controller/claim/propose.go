@@ -101,7 +101,7 @@ func holding(view store.View, name string) (api.HostPhase, bool) {
 func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
 	name := metav1.ObjectMeta{Name: string(p.cluster.UID)}
 	if p.held == nil {
-		p.next = &record.Allocation{ObjectMeta: name, Cluster: store.KeyOf(p.cluster), Version: p.release.Name}
+		p.next = &record.Allocation{ObjectMeta: name, Cluster: store.KeyOf(p.cluster), Version: p.release.Name, Mode: api.EndpointHosts}
 		p.authorities = newAuthorities(name, p.next.Cluster)
 	} else {
 		p.next = p.held.Edit()
@@ -160,12 +160,17 @@ func addressesOf(host *api.Host) []netip.Prefix {
 
 func newAuthorities(name metav1.ObjectMeta, cluster string) *record.ClusterAuthorities {
 	now := time.Now()
-	authorities := &record.ClusterAuthorities{
+	return &record.ClusterAuthorities{
 		ObjectMeta: name, Cluster: pki.NewAuthority(cluster, now), Etcd: pki.NewAuthority(cluster+" etcd", now),
-		FrontProxy: pki.NewAuthority(cluster+" front proxy", now), ServiceAccountKey: pki.NewKey().PEM(), EncryptionKey: make([]byte, 32),
+		FrontProxy: pki.NewAuthority(cluster+" front proxy", now), ServiceAccountKey: pki.NewKey().PEM(),
+		EncryptionKey: randomKey(), ElectionKey: randomKey(), JumpHostSeed: randomKey(),
 	}
-	_, _ = rand.Read(authorities.EncryptionKey)
-	return authorities
+}
+
+func randomKey() []byte {
+	key := make([]byte, 32)
+	_, _ = rand.Read(key)
+	return key
 }
 
 func (p *proposal) setRefusal(reason, message string) {

@@ -1,0 +1,24 @@
+package api
+
+import "cmp"
+
+// Filled returns the range with its defaults.
+func (r PortRange) Filled() PortRange {
+	return PortRange{From: r.From, To: cmp.Or(r.To, r.From), Protocol: cmp.Or(r.Protocol, TCP), Scope: cmp.Or(r.Scope, ScopePublic)}
+}
+
+// PortIn returns the jump host's port under an endpoint mode.
+func (j *JumpHost) PortIn(mode EndpointMode) int32 {
+	if mode == EndpointFloating {
+		return cmp.Or(j.Port, 22)
+	}
+	return cmp.Or(j.Port, 2222)
+}
+
+// IsHostPort reports whether a program that Muster runs on a cluster's hosts listens on a port.
+func IsHostPort(port int32, protocol Protocol) bool {
+	if protocol == UDP {
+		return port == 7446 || port == 8472
+	}
+	return (2379 <= port && port <= 2381) || (7445 <= port && port <= 7448) || (10248 <= port && port <= 10259)
+}

@@ -1,0 +1,5 @@
+//go:build linux
+
+package linux
+
+func (r *run) jumpDuties() []*duty { return nil }

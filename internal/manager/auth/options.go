@@ -1,0 +1,4 @@
+package auth
+
+// Options say who else may log in, and what is recorded.
+type Options struct{}

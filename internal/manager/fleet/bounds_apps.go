@@ -1,0 +1,5 @@
+package fleet
+
+import "github.com/muster/muster/internal/protocol"
+
+func boundApps(apps []protocol.AppReport) []protocol.AppReport { return apps }

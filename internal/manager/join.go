@@ -1,0 +1,5 @@
+package manager
+
+import "net/http"
+
+func (p *parts) storeRoutes(admin, open *http.ServeMux) {}
