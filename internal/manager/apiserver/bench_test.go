@@ -1,26 +1,34 @@
 package apiserver_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
 )
 
-// BenchmarkCreateHost shows that admission costs the same whatever the size of the site.
+func numberedHost(n int) *api.Host {
+	return &api.Host{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("h", n)}, Spec: api.HostSpec{
+		Address: fmt.Sprintf("fd00::%x:%x", n>>16, n&0xffff),
+		BMC:     &api.BMC{Address: fmt.Sprint("redfish://bmc.example/redfish/v1/Systems/", n)},
+	}}
+}
+
+// BenchmarkCreateHost compares a write, with its admission, on an empty site and on a large one.
 func BenchmarkCreateHost(b *testing.B) {
 	for _, size := range []int{0, 10_000} {
 		b.Run(fmt.Sprint("hosts=", size), func(b *testing.B) {
-			s, n := newSite(b), 0
-			create := func() {
-				n++
-				s.expect("POST", hostsPath, fmt.Sprintf(
-					`{metadata: {name: h%d}, spec: {address: "fd00::%x:%x", bmc: {address: "redfish://bmc.example/redfish/v1/Systems/%[1]d"}}}`,
-					n, n>>16, n&0xffff), 201)
+			s := newSite(b)
+			for n := range size {
+				s.control(func(tx *store.Tx) error { return record.Hosts.Put(tx, numberedHost(n)) })
 			}
-			for range size {
-				create()
-			}
-			for b.Loop() {
-				create()
+			for n := size; b.Loop(); n++ {
+				s.expect("POST", hostsPath, string(must(json.Marshal(numberedHost(n)))), 201)
 			}
 		})
 	}
