@@ -39,7 +39,7 @@ func TestSpreadsheetToClusterOverSSH(t *testing.T) {
 	lab.apply(lab.muster("import", path))
 
 	lab.refused(enroll("root@h1", "--known-hosts", t.TempDir()+"/none"), 1, "--accept-new-host-keys")
-	lab.refused(enroll("lab@h1", "nobody@h3", "root@"+address(4)), 1, "Add --sudo", "logging in as nobody")
+	lab.refused(enroll("lab@h1", "stranger@h3", "root@"+address(4)), 1, "Add --sudo", "logging in as stranger")
 	if phase := lab.host("lab7-spare").Status.Phase; phase != api.HostAvailable {
 		t.Errorf("the spare is %s: the others' failures must not stop it", phase)
 	}
