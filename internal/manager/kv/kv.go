@@ -46,11 +46,30 @@ type Backend interface {
 	Get(ctx context.Context, key string) (Entry, error)
 	// List returns, in key order, all that starts with prefix at one instant.
 	List(ctx context.Context, prefix string) ([]Entry, error)
+	// Keys is List without the values.
+	Keys(ctx context.Context, prefix string) ([]string, error)
+	// DeletePrefix deletes all that starts with prefix, at one instant. A prefix is text, not a path: "a" covers "ab".
+	DeletePrefix(ctx context.Context, prefix string) error
 	// Commit returns the Guard's new version.
 	Commit(ctx context.Context, txn Txn) (uint64, error)
 	// Watch calls changed with the key's version, now and after it changes, until ctx ends or the watch breaks.
 	// It is a hint: it may skip versions and repeat them.
 	Watch(ctx context.Context, key string, changed func(version uint64)) error
+	// WatchPrefix calls changed with all that starts with prefix, in key order, now and after each change or deletion,
+	// until ctx ends or the watch breaks; the caller then watches again. It may skip states and repeat them, but never goes back.
+	WatchPrefix(ctx context.Context, prefix string, changed func([]Entry)) error
+	// Hold writes a key that exists for as long as this process renews it, and takes it from whoever held it before.
+	// ctx bounds only the call. A holder may be paused past its lease, so holding a key excludes nobody: guard the write.
+	Hold(ctx context.Context, key string, value []byte) (Lease, error)
 	Limits() Limits
 	Close() error
+}
+
+// KeysOf returns the entries' keys.
+func KeysOf(entries []Entry) []string {
+	keys := make([]string, len(entries))
+	for i, entry := range entries {
+		keys[i] = entry.Key
+	}
+	return keys
 }

@@ -6,6 +6,8 @@ import (
 
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
+	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
+	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
 )
 
 // Embed runs a one-member etcd in this process, with its data in dir. It listens on no socket.
@@ -30,7 +32,7 @@ func Embed(ctx context.Context, dir string) (*Backend, error) {
 		return nil, ctx.Err()
 	}
 	client := v3client.New(server.Server)
-	return &Backend{client: client, prefix: "/muster/", close: func() error {
+	return &Backend{client: client, watches: adapter.WatchServerToWatchClient(v3rpc.NewWatchServer(server.Server)), prefix: "/muster/", close: func() error {
 		// An in-process client has no connection, and its Close reports only its own cancellation.
 		_ = client.Close()
 		server.Close()

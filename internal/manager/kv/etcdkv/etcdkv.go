@@ -3,9 +3,9 @@ package etcdkv
 
 import (
 	"context"
-	"errors"
 	"strings"
 
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -16,9 +16,10 @@ const listPage = 2000
 
 // Backend is a kv.Backend on etcd.
 type Backend struct {
-	client *clientv3.Client
-	prefix string
-	close  func() error
+	client  *clientv3.Client
+	watches etcdserverpb.WatchClient
+	prefix  string
+	close   func() error
 }
 
 // Get implements kv.Backend.
@@ -32,11 +33,27 @@ func (b *Backend) Get(ctx context.Context, key string) (kv.Entry, error) {
 
 // List implements kv.Backend.
 func (b *Backend) List(ctx context.Context, prefix string) ([]kv.Entry, error) {
+	return b.list(ctx, prefix)
+}
+
+// Keys implements kv.Backend.
+func (b *Backend) Keys(ctx context.Context, prefix string) ([]string, error) {
+	entries, err := b.list(ctx, prefix, clientv3.WithKeysOnly())
+	return kv.KeysOf(entries), err
+}
+
+// DeletePrefix implements kv.Backend.
+func (b *Backend) DeletePrefix(ctx context.Context, prefix string) error {
+	_, err := b.client.Delete(ctx, b.prefix+prefix, clientv3.WithPrefix())
+	return err
+}
+
+func (b *Backend) list(ctx context.Context, prefix string, options ...clientv3.OpOption) ([]kv.Entry, error) {
 	var entries []kv.Entry
 	var revision int64
 	from, end := b.prefix+prefix, clientv3.GetPrefixRangeEnd(b.prefix+prefix)
 	for {
-		page, err := b.client.Get(ctx, from, clientv3.WithRange(end), clientv3.WithLimit(listPage), clientv3.WithRev(revision))
+		page, err := b.client.Get(ctx, from, append(options, clientv3.WithRange(end), clientv3.WithLimit(listPage), clientv3.WithRev(revision))...)
 		if err != nil {
 			return nil, err
 		}
@@ -72,29 +89,6 @@ func (b *Backend) Commit(ctx context.Context, txn kv.Txn) (uint64, error) {
 		return 0, kv.ErrConflict
 	}
 	return uint64(response.Header.Revision), nil
-}
-
-// Watch implements kv.Backend.
-func (b *Backend) Watch(ctx context.Context, key string, changed func(uint64)) error {
-	// Without WithRequireLeader, a watch on a member that is cut off hangs in silence.
-	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
-	defer cancel()
-	for response := range b.client.Watch(ctx, b.prefix+key, clientv3.WithCreatedNotify()) {
-		if err := response.Err(); err != nil {
-			return err
-		}
-		if response.Created {
-			entry, err := b.Get(ctx, key)
-			if err != nil {
-				return err
-			}
-			changed(entry.Version)
-		}
-		if n := len(response.Events); n > 0 {
-			changed(uint64(response.Events[n-1].Kv.ModRevision))
-		}
-	}
-	return errors.Join(errors.New("the watch ended"), ctx.Err())
 }
 
 // Limits implements kv.Backend. They are etcd's defaults, less room for the request's framing.

@@ -11,70 +11,70 @@ import (
 	"github.com/muster/muster/internal/manager/kv"
 )
 
-// Fault is what happens to one commit.
-type Fault int
-
-// The faults.
-const (
-	None Fault = iota
-	LoseRequest
-	LoseReply
-)
-
-// ErrLost is the error of a commit that met a Fault.
-var ErrLost = errors.New("the connection to the store broke")
-
-// Backend is a kv.Backend. Closing it keeps its keys, so a test can open a store on it again.
-type Backend struct {
+// server is what all clients share. mu also covers the clients' own fields.
+type server struct {
 	mu      sync.Mutex
 	entries map[string]kv.Entry
+	leases  map[string]*lease
 	version uint64
+	// changed is closed and replaced whenever a key or a client's link changes.
 	changed chan struct{}
-	fault   func() Fault
 }
 
-// New returns an empty Backend.
+// Backend is one client of the keys. Closing it keeps them, so a test can open a store on it again.
+type Backend struct {
+	*server
+	link  link
+	fault func() Fault
+}
+
+// New returns the first client of an empty store.
 func New() *Backend {
-	return &Backend{entries: map[string]kv.Entry{}, changed: make(chan struct{})}
+	return &Backend{server: &server{entries: map[string]kv.Entry{}, leases: map[string]*lease{}, changed: make(chan struct{})}}
 }
 
-// SetFaults has next decide the fate of each commit; nil ends the faults.
-func (b *Backend) SetFaults(next func() Fault) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.fault = next
-}
+// Client returns another client of the same keys, with faults of its own.
+func (b *Backend) Client() *Backend { return &Backend{server: b.server} }
 
 // Get implements kv.Backend.
-func (b *Backend) Get(ctx context.Context, key string) (kv.Entry, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	entry := b.entries[key]
+func (b *Backend) Get(ctx context.Context, key string) (entry kv.Entry, err error) {
+	err = b.call(ctx, func() { entry = b.entries[key] })
 	entry.Key = key
-	return entry, ctx.Err()
+	return entry, err
 }
 
 // List implements kv.Backend.
-func (b *Backend) List(ctx context.Context, prefix string) ([]kv.Entry, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	var entries []kv.Entry
-	for key, entry := range b.entries {
-		if strings.HasPrefix(key, prefix) {
-			entries = append(entries, entry)
+func (b *Backend) List(ctx context.Context, prefix string) (entries []kv.Entry, err error) {
+	err = b.call(ctx, func() { entries = b.list(prefix) })
+	return entries, err
+}
+
+// Keys implements kv.Backend.
+func (b *Backend) Keys(ctx context.Context, prefix string) ([]string, error) {
+	entries, err := b.List(ctx, prefix)
+	return kv.KeysOf(entries), err
+}
+
+// DeletePrefix implements kv.Backend.
+func (b *Backend) DeletePrefix(ctx context.Context, prefix string) error {
+	return b.call(ctx, func() {
+		var ops []kv.Op
+		for _, entry := range b.list(prefix) {
+			ops = append(ops, kv.Op{Key: entry.Key, Delete: true})
 		}
-	}
-	slices.SortFunc(entries, func(a, b kv.Entry) int { return strings.Compare(a.Key, b.Key) })
-	return entries, ctx.Err()
+		b.apply(ops...)
+	})
 }
 
 // Commit implements kv.Backend.
-func (b *Backend) Commit(ctx context.Context, txn kv.Txn) (uint64, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if err := ctx.Err(); err != nil {
-		return 0, err
+func (b *Backend) Commit(ctx context.Context, txn kv.Txn) (version uint64, err error) {
+	if unreachable := b.call(ctx, func() { version, err = b.commit(txn) }); unreachable != nil {
+		return 0, unreachable
 	}
+	return version, err
+}
+
+func (b *Backend) commit(txn kv.Txn) (uint64, error) {
 	fault := None
 	if b.fault != nil {
 		fault = b.fault()
@@ -87,16 +87,7 @@ func (b *Backend) Commit(ctx context.Context, txn kv.Txn) (uint64, error) {
 	case b.entries[txn.Guard].Version != txn.Version:
 		return 0, kv.ErrConflict
 	}
-	b.version++
-	for _, op := range txn.Ops {
-		if op.Delete {
-			delete(b.entries, op.Key)
-		} else {
-			b.entries[op.Key] = kv.Entry{Key: op.Key, Value: op.Value, Version: b.version}
-		}
-	}
-	close(b.changed)
-	b.changed = make(chan struct{})
+	b.apply(txn.Ops...)
 	if fault == LoseReply {
 		return 0, ErrLost
 	}
@@ -105,15 +96,33 @@ func (b *Backend) Commit(ctx context.Context, txn kv.Txn) (uint64, error) {
 
 // Watch implements kv.Backend.
 func (b *Backend) Watch(ctx context.Context, key string, changed func(uint64)) error {
+	var version uint64
+	return b.follow(ctx, func() { version = b.entries[key].Version }, func() { changed(version) })
+}
+
+// WatchPrefix implements kv.Backend.
+func (b *Backend) WatchPrefix(ctx context.Context, prefix string, changed func([]kv.Entry)) error {
+	var now, told []kv.Entry
+	first := true
+	return b.follow(ctx, func() { now = b.list(prefix) }, func() {
+		if first || !slices.EqualFunc(now, told, func(a, b kv.Entry) bool { return a.Key == b.Key && a.Version == b.Version }) {
+			first, told = false, now
+			changed(slices.Clone(now))
+		}
+	})
+}
+
+// follow calls read under the lock and then tell outside it, now and after each change.
+func (b *Backend) follow(ctx context.Context, read, tell func()) error {
 	for {
-		b.mu.Lock()
-		version, next := b.entries[key].Version, b.changed
-		b.mu.Unlock()
-		changed(version)
+		var next chan struct{}
+		if err := b.call(ctx, func() { read(); next = b.changed }); err != nil {
+			return err
+		}
+		tell()
 		select {
 		case <-next:
 		case <-ctx.Done():
-			return ctx.Err()
 		}
 	}
 }
@@ -123,3 +132,35 @@ func (b *Backend) Limits() kv.Limits { return kv.Limits{Ops: 64, Bytes: 370 << 1
 
 // Close implements kv.Backend.
 func (b *Backend) Close() error { return nil }
+
+func (s *server) list(prefix string) []kv.Entry {
+	var entries []kv.Entry
+	for key, entry := range s.entries {
+		if strings.HasPrefix(key, prefix) {
+			entries = append(entries, entry)
+		}
+	}
+	slices.SortFunc(entries, func(a, b kv.Entry) int { return strings.Compare(a.Key, b.Key) })
+	return entries
+}
+
+func (s *server) apply(ops ...kv.Op) {
+	s.version++
+	for _, op := range ops {
+		if held := s.leases[op.Key]; held != nil {
+			delete(s.leases, op.Key)
+			held.end()
+		}
+		if op.Delete {
+			delete(s.entries, op.Key)
+		} else {
+			s.entries[op.Key] = kv.Entry{Key: op.Key, Value: op.Value, Version: s.version}
+		}
+	}
+	s.wake()
+}
+
+func (s *server) wake() {
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
