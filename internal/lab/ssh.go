@@ -37,7 +37,7 @@ func (l *Lab) provisionSSH(bmcs bmcs) error {
 		return err
 	}
 	var knownHosts, inventory bytes.Buffer
-	rows := [][]string{{"name", "address", "bmc", "username", "password", "rack"}}
+	rows := [][]string{{"name", "address", "bmc", "username", "password", "fingerprint", "rack"}}
 	for number := 1; number <= l.Hosts; number++ {
 		name, port := hostName(number), l.Host(number)
 		hostKey, public, err := newSSHKey()
@@ -45,7 +45,7 @@ func (l *Lab) provisionSSH(bmcs bmcs) error {
 			return err
 		}
 		fmt.Fprintln(&knownHosts, knownhosts.Line([]string{port.IPv4.Addr().String(), port.IPv6.Addr().String()}, public))
-		rows = append(rows, []string{name, port.IPv4.Addr().String(), bmcs.Addresses[name], bmcUser, bmcs.Password, l.rackName(number)})
+		rows = append(rows, []string{name, port.IPv4.Addr().String(), bmcs.Addresses[name], bmcUser, bmcs.Password, bmcs.Fingerprint, l.rackName(number)})
 		err = l.provisionHost(name, func(disk guest.Disk) error {
 			return errors.Join(
 				disk.Write("/etc/ssh/sshd_config", sshdConfig, 0o644),
