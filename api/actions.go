@@ -5,20 +5,47 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // ActionPrefix starts the routes that are not resources. They take and return JSON, and fail with a Kubernetes Status.
 const ActionPrefix = "/muster/v1"
 
-// TokenRequest asks for a join token.
+// Role is what a caller may do.
+type Role string
+
+// The roles.
+const (
+	// RoleAdmin may do everything but speak for a host.
+	RoleAdmin Role = "admin"
+	// RoleTenant has one namespace, and sees the hosts that it holds.
+	RoleTenant Role = "tenant"
+	// RoleAgent speaks for one host. A token of this role is a join token: it enrols a host and opens nothing else.
+	RoleAgent Role = "agent"
+)
+
+// TokenRequest asks for a token.
 // +kubebuilder:object:generate=false
 type TokenRequest struct {
-	// TTL is how long the token works; by default 24 hours.
+	// Role is agent by default.
+	Role Role `json:"role,omitempty"`
+	// Namespace is a tenant's namespace.
+	Namespace string `json:"namespace,omitempty"`
+	// TTL is how long the token works; by default 24 hours for a join token, and 30 days for the others.
 	TTL metav1.Duration `json:"ttl,omitzero"`
-	// Host binds the token to one host name, and to one use.
+	// Host binds a join token to one host name, and to one use.
 	Host string `json:"host,omitempty"`
+	// Description says who or what the token is for.
+	Description string `json:"description,omitempty"`
 }
 
-// Token is a join token. The manager keeps only its hash.
+// Token describes a token. The manager keeps only the hash of its secret.
 // +kubebuilder:object:generate=false
 type Token struct {
-	Token   string      `json:"token"`
-	Expires metav1.Time `json:"expires"`
+	// Token is the secret text. Only the answer to a TokenRequest has it.
+	Token string `json:"token,omitempty"`
+	// ID names the token in lists and in the audit log.
+	ID          string      `json:"id"`
+	Role        Role        `json:"role"`
+	Namespace   string      `json:"namespace,omitempty"`
+	Host        string      `json:"host,omitempty"`
+	Description string      `json:"description,omitempty"`
+	CreatedBy   string      `json:"createdBy,omitempty"`
+	Expires     metav1.Time `json:"expires"`
 }
 
 // CredentialRequest asks for an administrator's certificate for a tenant cluster.

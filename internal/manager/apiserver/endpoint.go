@@ -78,3 +78,15 @@ func (e *endpoint) DeleteCollection(ctx context.Context, validate rest.ValidateO
 	}
 	return e.Store.DeleteCollection(ctx, validate, options, selection)
 }
+
+// readOnly hides the methods that write, so that discovery offers only get, list and watch.
+type readOnly struct{ reading }
+
+type reading interface {
+	rest.Storage
+	rest.Scoper
+	rest.SingularNameProvider
+	rest.Getter
+	rest.Lister
+	rest.Watcher
+}

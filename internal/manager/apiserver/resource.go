@@ -38,6 +38,8 @@ type resource[P object] struct {
 	table      store.Table[P]
 	list       runtime.Object
 	namespaced bool
+	// readOnly kinds are written by managers alone, and need no validate.
+	readOnly   bool
 	shortNames []string
 	categories []string
 	columns    []column[P]
@@ -107,7 +109,7 @@ func (r *resource[P]) serve(scheme *runtime.Scheme, codecs serializer.CodecFacto
 		keyOf = registry.NamespaceKeyFunc
 	}
 	strategy := strategy[P]{resource: r, ObjectTyper: scheme, NameGenerator: names.SimpleNameGenerator}
-	return &endpoint{
+	served := &endpoint{
 		shortNames: r.shortNames, categories: r.categories,
 		check: func(before, after store.Object) error {
 			return rules.Check(records.Snapshot(), r.table.Kind, before, after)
@@ -135,4 +137,8 @@ func (r *resource[P]) serve(scheme *runtime.Scheme, codecs serializer.CodecFacto
 			Storage:                 registry.DryRunnableStorage{Storage: backing, Codec: codecs.LegacyCodec(r.version)},
 		},
 	}
+	if r.readOnly {
+		return readOnly{served}
+	}
+	return served
 }

@@ -1,0 +1,33 @@
+package api
+
+import (
+	"slices"
+
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+// MaxTenantPools is the most Pools that a Tenant may name.
+const MaxTenantPools = 256
+
+// Validate returns all that is wrong with the tenant by itself. The Pools that it names need not exist yet.
+func (t *Tenant) Validate() field.ErrorList {
+	errs := validateSiteMeta(&t.ObjectMeta, apivalidation.ValidateNamespaceName)
+	spec := field.NewPath("spec")
+	if limit := t.Spec.MaxHosts; limit != nil && *limit < 0 {
+		errs = append(errs, field.Invalid(spec.Child("maxHosts"), *limit, "must be 0 or more; leave it out for no limit"))
+	}
+	errs = append(errs, metavalidation.ValidateLabelSelector(t.Spec.HostSelector, metavalidation.LabelSelectorValidationOptions{}, spec.Child("hostSelector"))...)
+	if len(t.Spec.Pools) > MaxTenantPools {
+		return append(errs, field.TooMany(spec.Child("pools"), len(t.Spec.Pools), MaxTenantPools))
+	}
+	for i, name := range t.Spec.Pools {
+		path := spec.Child("pools").Index(i)
+		errs = append(errs, invalidFor(path, name, apivalidation.NameIsDNSSubdomain(name, false))...)
+		if slices.Contains(t.Spec.Pools[:i], name) {
+			errs = append(errs, field.Duplicate(path, name))
+		}
+	}
+	return errs
+}
