@@ -10,7 +10,7 @@ LINTER := $(shell go env GOPATH)/bin/golangci-lint-$(LINTER_VERSION)
 build:
 	go build -ldflags '-s -w -X github.com/muster/muster/internal/buildinfo.version=$(VERSION)' -o bin/muster ./cmd/muster
 
-# Debian's packages, Kubernetes and etcd.
+# Debian's packages, Kubernetes, etcd and Consul.
 tools:
 	@scripts/tools
 

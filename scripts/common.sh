@@ -3,6 +3,8 @@
 
 kubernetes_version=v1.34.3
 release_dir=${MUSTER_RELEASE:-/usr/local/lib/muster/releases/$kubernetes_version}
+consul_version=1.7.3
+stores_dir=/usr/local/lib/muster/stores
 PATH=$PATH:/usr/sbin:/sbin
 export CGO_ENABLED=0
 
