@@ -22,3 +22,19 @@ func IsHostPort(port int32, protocol Protocol) bool {
 	}
 	return (2379 <= port && port <= 2381) || (7445 <= port && port <= 7448) || (10248 <= port && port <= 10259)
 }
+
+// WantedMode returns the mode that the spec asks for, or "" if it leaves that to the site. An address alone means floating.
+func (e *Endpoint) WantedMode() EndpointMode {
+	if e.Mode == "" && e.Address != "" {
+		return EndpointFloating
+	}
+	return e.Mode
+}
+
+// FrontGroups returns the groups whose hosts may come to hold the cluster's floating address.
+func (s *ClusterSpec) FrontGroups() []string {
+	if s.Gateways.Count > 0 {
+		return []string{GatewaysGroup}
+	}
+	return []string{GatewaysGroup, ControlPlaneGroup}
+}

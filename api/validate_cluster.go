@@ -14,7 +14,6 @@ import (
 const (
 	maxWorkerGroups = 100
 	maxManifests    = 100
-	maxExtraSANs    = 100
 )
 
 // Validate returns all that is wrong with the cluster by itself. Its namespace may be empty.
@@ -33,7 +32,9 @@ func (c *Cluster) Validate() field.ErrorList {
 
 	var nodes, hosts int64
 	for _, group := range c.Spec.Groups() {
-		nodes += int64(max(group.Count, 0))
+		if group.Name != GatewaysGroup {
+			nodes += int64(max(group.Count, 0))
+		}
 		hosts += int64(max(group.Count, 0)) + int64(max(group.Standby, 0))
 	}
 	if hosts > MaxClusterHosts {
@@ -41,6 +42,7 @@ func (c *Cluster) Validate() field.ErrorList {
 			"a cluster holds at most %d hosts, control plane and standbys included; lower a count, or make two clusters", MaxClusterHosts)))
 	}
 	errs = append(errs, c.Spec.Network.validate(spec.Child("network"), nodes)...)
+	errs = append(errs, c.Spec.validateFront(spec, c.modeInUse())...)
 	return append(errs, validateManifests(spec.Child("manifests"), c.Spec.Manifests)...)
 }
 

@@ -18,7 +18,7 @@ func (c *Cluster) ValidateUpdate(old *Cluster) field.ErrorList {
 	keep := func(same bool, path *field.Path, current any) {
 		if !same {
 			errs = append(errs, field.Forbidden(path, fmt.Sprintf(
-				"cannot change once the cluster holds hosts; keep it as it is (%v), or make a new cluster. Workers and standbys may change", current)))
+				"cannot change once the cluster holds hosts; keep it as it is (%v), or make a new cluster. Workers, gateways and standbys may change", current)))
 		}
 	}
 	spec, status := field.NewPath("spec"), &old.Status
@@ -34,7 +34,12 @@ func (c *Cluster) ValidateUpdate(old *Cluster) field.ErrorList {
 	keep(is.NodeMask().IPv4 == was.NodeMask().IPv4, network.Child("nodeMaskSize", "ipv4"), was.NodeMask().IPv4)
 	keep(is.NodeMask().IPv6 == was.NodeMask().IPv6, network.Child("nodeMaskSize", "ipv6"), was.NodeMask().IPv6)
 	keep(is.APIPort() == was.APIPort(), network.Child("endpoint", "port"), was.APIPort())
-	keep(slices.Equal(is.Endpoint.ExtraSANs, was.Endpoint.ExtraSANs), network.Child("endpoint", "extraSANs"), was.Endpoint.ExtraSANs)
+	wanted := is.Endpoint.WantedMode()
+	keep(wanted == was.Endpoint.WantedMode() || wanted == status.EndpointMode, network.Child("endpoint", "mode"), status.EndpointMode)
+	if status.EndpointMode == EndpointFloating {
+		keep(is.Endpoint.Address == was.Endpoint.Address || is.Endpoint.Address == "" || slices.Contains(status.Addresses, is.Endpoint.Address),
+			network.Child("endpoint", "address"), status.Addresses)
+	}
 	provider := func(p Provider) Provider { return cmp.Or(p, ProviderBuiltin) }
 	keep(provider(is.CNI) == provider(was.CNI), network.Child("cni"), provider(was.CNI))
 	keep(provider(is.KubeProxy) == provider(was.KubeProxy), network.Child("kubeProxy"), provider(was.KubeProxy))

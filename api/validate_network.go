@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -111,43 +109,6 @@ func (p Provider) validate(path *field.Path) field.ErrorList {
 		return nil
 	}
 	return field.ErrorList{field.NotSupported(path, p, []Provider{ProviderBuiltin, ProviderNone})}
-}
-
-func (e *Endpoint) validate(path *field.Path) field.ErrorList {
-	var errs field.ErrorList
-	if e.Mode != "" && e.Mode != EndpointHosts {
-		errs = append(errs, field.NotSupported(path.Child("mode"), e.Mode, []EndpointMode{EndpointHosts}))
-	}
-	if e.Port < 0 || e.Port > 65535 {
-		errs = append(errs, field.Invalid(path.Child("port"), e.Port, "must be from 1 to 65535"))
-	} else if user := nodePortUser(e.Port); user != "" {
-		errs = append(errs, field.Invalid(path.Child("port"), e.Port, fmt.Sprintf("is taken on the hosts by %s; use another, such as %d", user, DefaultAPIPort)))
-	}
-	if len(e.ExtraSANs) > maxExtraSANs {
-		return append(errs, field.TooMany(path.Child("extraSANs"), len(e.ExtraSANs), maxExtraSANs))
-	}
-	for i, name := range e.ExtraSANs {
-		address, err := netip.ParseAddr(name)
-		if isAddress := err == nil && address.Zone() == ""; !isAddress && len(validation.IsDNS1123Subdomain(strings.TrimPrefix(name, "*."))) > 0 {
-			errs = append(errs, field.Invalid(path.Child("extraSANs").Index(i), name, "must be an IP address or a lower-case DNS name, without a scheme or a port"))
-		}
-	}
-	return errs
-}
-
-// nodePortUser names what listens at a port on a control-plane host, if anything does.
-func nodePortUser(port int32) string {
-	switch {
-	case port == 53:
-		return "the resolver"
-	case port >= 2379 && port <= 2381:
-		return "etcd"
-	case port == 7445:
-		return "the local API balancer"
-	case port >= 10248 && port <= 10259:
-		return "Kubernetes' own programs (10248 to 10259)"
-	}
-	return ""
 }
 
 // unroutableIn names a kind of address in prefix that no other host can reach, if there is one.

@@ -59,7 +59,9 @@ func TestClusterChanges(t *testing.T) {
 
 	t.Log("shrinking drains, and names the pod and the budget that hold it up")
 	l.apply(smallCluster(0, 0, more))
-	says(t, "disruption budget keep-web", func() result { return l.tryMuster("get", "cluster", "small", "-o", "jsonpath={.status.conditions[*].message}") })
+	says(t, "disruption budget keep-web", func() result {
+		return l.tryMuster("get", "cluster", "small", "-o", "jsonpath={.status.conditions[*].message}")
+	})
 	if phase := l.host("h2").Status.Phase; phase != api.HostClaimed {
 		t.Fatalf("the worker is %s before its drain has finished", phase)
 	}

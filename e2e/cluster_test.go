@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -122,7 +124,7 @@ func (c *demoCluster) runPod(k shell, name, host string) {
 }
 
 func (c *demoCluster) fetch(k shell, from, url string) func() result {
-	return func() result { return k.tryKubectl("exec", from, "--", "wget", "-qO-", "-T", "3", url) }
+	return func() result { return k.tryKubectl("exec", from, "--", "timeout", "5", "wget", "-qO-", url) }
 }
 
 func (c *demoCluster) runsApps() {
@@ -134,7 +136,7 @@ func (c *demoCluster) runsApps() {
 	says(c.t, "I am left", c.fetch(c.k, "right", "http://left.default.svc.cluster.local:8080"))
 	says(c.t, "Hello from pod", c.fetch(c.k, "left", "http://hello"))
 	says(c.t, "Hello from pod", func() result {
-		return c.tryOn("m1", "busybox wget -qO- -T 3 http://"+c.host(c.planes[0]).Status.Address+":30080")
+		return c.tryOn("m1", "curl -sf -m 3 http://"+c.host(c.planes[0]).Status.Address+":30080")
 	})
 	for host := range strings.FieldsSeq(c.k.kubectl("get", "pods", "-l", "app=hello", "-o", "jsonpath={.items[*].spec.nodeName}")) {
 		if host != c.workers[0] && host != c.workers[1] {
@@ -169,7 +171,17 @@ const nodeDir = "/var/lib/muster/agent/node"
 
 // kubectlOn runs kubectl on a host, as one of the identities that the host holds.
 func (l *lab) kubectlOn(host, identity, args string) result {
-	return l.tryOn(host, fmt.Sprintf("%s --cache-dir /tmp/cache --request-timeout 10s --kubeconfig %s/conf/%s.kubeconfig %s", filepath.Join(releaseDir, "kubectl"), nodeDir, identity, args))
+	if l.tryOn(host, "test -x /var/tmp/kubectl").err() != nil {
+		program, err := os.ReadFile(filepath.Join(releaseDir, "kubectl"))
+		if err == nil {
+			dir := filepath.Join(l.dir, "data", "machines", host, "var", "tmp")
+			err = errors.Join(os.MkdirAll(dir, 0o777), os.WriteFile(filepath.Join(dir, "kubectl"), program, 0o755))
+		}
+		if err != nil {
+			l.t.Fatal(err)
+		}
+	}
+	return l.tryOn(host, fmt.Sprintf("/var/tmp/kubectl --cache-dir /tmp/cache --request-timeout 10s --kubeconfig %s/conf/%s.kubeconfig %s", nodeDir, identity, args))
 }
 
 func (c *demoCluster) isLockedDown() {

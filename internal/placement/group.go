@@ -2,6 +2,7 @@ package placement
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,8 @@ type group struct {
 	name            string
 	active, total   int
 	selector        labels.Selector // nil matches every host
+	permitted       labels.Selector // likewise
+	floating        netip.Addr      // if valid, a host's subnet must have it
 	milliCPU        int64
 	memory          int64
 	architectures   []string
@@ -33,6 +36,10 @@ func newGroups(request *Request, site *site) ([]*group, error) {
 		}
 		if slices.ContainsFunc(groups[:i], func(other *group) bool { return other.name == g.name }) {
 			return nil, fmt.Errorf("has two groups named %q. Rename one", g.name)
+		}
+		g.permitted = request.Permitted
+		if slices.Contains(request.Front, g.name) {
+			g.floating = request.Floating
 		}
 		for _, a := range request.Held {
 			if a.Group == g.name {
@@ -84,6 +91,10 @@ func (g *group) need() int { return g.total - len(g.kept) }
 func (g *group) match(h *api.Host) (domain string, v verdict) {
 	facts := &h.Status.Facts
 	switch {
+	case g.permitted != nil && !g.permitted.Matches(labels.Set(h.Labels)):
+		return "", notPermitted
+	case g.floating.IsValid() && !slices.ContainsFunc(h.Status.Addresses, g.sharesSubnet):
+		return "", otherSubnet
 	case g.selector != nil && !g.selector.Matches(labels.Set(h.Labels)):
 		return "", mismatched
 	case g.architectures != nil && facts.Architecture != "" && !slices.Contains(g.architectures, facts.Architecture):
@@ -100,4 +111,9 @@ func (g *group) match(h *api.Host) (domain string, v verdict) {
 		return "", noSpreadLabel
 	}
 	return domain, fits
+}
+
+func (g *group) sharesSubnet(address string) bool {
+	subnet, err := netip.ParsePrefix(address)
+	return err == nil && subnet.Contains(g.floating)
 }

@@ -8,6 +8,9 @@ package placement
 
 import (
 	"fmt"
+	"net/netip"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/muster/muster/api"
 )
@@ -25,6 +28,11 @@ type Request struct {
 	Hosts []*api.Host
 	// Taken is the authority on whether any cluster holds a host, as status may lag. Nil trusts status.
 	Taken func(host string) (phase api.HostPhase, taken bool)
+	// Permitted, if set, limits every group to the hosts that the tenant may use.
+	Permitted labels.Selector
+	// Floating, if valid, limits the groups named in Front to hosts whose subnet has that address.
+	Floating netip.Addr
+	Front    []string
 	// Explain fills in Result.Rejected, which costs a string for each host and group.
 	Explain bool
 }

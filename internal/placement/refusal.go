@@ -22,6 +22,8 @@ var wordings = [verdictCount]struct {
 }{
 	claimed:           {phrase: "claimed"},
 	otherGroup:        {phrase: "needed by another group"},
+	notPermitted:      {phrase: "outside the Tenant's hostSelector"},
+	otherSubnet:       {phrase: "outside the floating address's subnet"},
 	mismatched:        {phrase: "outside the selector"},
 	shortOfCPU:        {phrase: "short of CPU"},
 	shortOfMemory:     {phrase: "short of memory"},

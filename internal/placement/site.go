@@ -16,6 +16,8 @@ const (
 	fits verdict = iota
 	claimed
 	otherGroup
+	notPermitted
+	otherSubnet
 	mismatched
 	shortOfCPU
 	shortOfMemory

@@ -27,11 +27,11 @@ func (r *Refusal) Error() string {
 	return fmt.Sprintf("cluster %q cannot get its addresses: %s", r.Cluster, strings.Join(r.Faults, ". Also, ")+".")
 }
 
-// Assign completes the caller's own copy of an allocation, whose members are decided: it fills Pods and Services if they
-// are empty, and gives blocks to each node that has none. The caller must put the allocation in the same transaction.
+// Assign completes the caller's own copy of an allocation, whose members are decided: it fills the ranges and the endpoint
+// if they are empty, and gives blocks to each node that has none. The caller must put the allocation in the same transaction.
 // On a *Refusal neither the allocation nor the transaction has changed.
 func Assign(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation) error {
-	r := &request{view: tx, network: &cluster.Spec.Network, draft: allocation.Edit()}
+	r := newRequest(tx, cluster, allocation)
 	if len(r.draft.Pods) == 0 {
 		r.chooseRanges()
 	}
@@ -39,6 +39,10 @@ func Assign(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation) e
 		r.checkMembers()
 		r.giveBlocks()
 	}
+	if len(r.faults) == 0 && r.draft.Mode == "" {
+		r.chooseEndpoint()
+	}
+	r.checkFront()
 	if len(r.faults) > 0 {
 		return &Refusal{Cluster: cluster.Name, Faults: r.faults}
 	}
@@ -48,6 +52,7 @@ func Assign(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation) e
 		}
 	}
 	allocation.Pods, allocation.Services, allocation.LastBlocks = r.draft.Pods, r.draft.Services, r.draft.LastBlocks
+	allocation.Mode, allocation.Floating = r.draft.Mode, r.draft.Floating
 	for i, member := range r.draft.Members {
 		allocation.Members[i].PodCIDRs = member.PodCIDRs
 	}
@@ -57,10 +62,15 @@ func Assign(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation) e
 // request is one call of Assign. Its steps change only the draft, and note faults in place of stopping at the first.
 type request struct {
 	view    store.View
+	cluster *api.Cluster
 	network *api.Network
 	draft   *record.Allocation
 	moved   []*record.Cursor
 	faults  []string
+}
+
+func newRequest(view store.View, cluster *api.Cluster, allocation *record.Allocation) *request {
+	return &request{view: view, cluster: cluster, network: &cluster.Spec.Network, draft: allocation.Edit()}
 }
 
 func (r *request) refuse(format string, args ...any) {

@@ -3,6 +3,7 @@ package addressing
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"go4.org/netipx"
 
@@ -30,7 +31,7 @@ func (r *request) readPins(p purpose, cidrs []string) []netip.Prefix {
 }
 
 // checkPin holds a pinned range to the same rules as a cut, whether or not the site has Pools.
-func (r *request) checkPin(p purpose, pin netip.Prefix, pools []ipam.Pool) {
+func (r *request) checkPin(p purpose, pin netip.Prefix) {
 	clash := func(format string, args ...any) {
 		r.refuse("the pinned %s %s %s. Pin another in %s, or leave that out", p.noun, pin, fmt.Sprintf(format, args...), p.field)
 	}
@@ -45,9 +46,14 @@ func (r *request) checkPin(p purpose, pin netip.Prefix, pools []ipam.Pool) {
 	if len(hosts) > 0 {
 		clash("contains the address of host %s", text.List(hosts))
 	}
+	inside := func(pool ipam.Pool) bool { return pool.Use == p.use && pool.Offered.ContainsPrefix(pin) }
+	if names := record.LimitsOf(r.view, r.cluster.Namespace).Pools; len(names) > 0 && !slices.ContainsFunc(r.permittedPools(), inside) {
+		clash("is in none of the Pools that Tenant %q may use (%s)", r.cluster.Namespace, text.List(names))
+	}
+	pools := Pools(r.view)
 	for _, pool := range pools {
-		if pool.Use == api.UseEndpoints && pool.Offered.OverlapsPrefix(pin) {
-			clash("overlaps the endpoints Pool %q", pool.Name)
+		if (pool.Use == api.UseEndpoints) != (p.use == api.UseEndpoints) && pool.Offered.OverlapsPrefix(pin) {
+			clash("overlaps the %s Pool %q", pool.Use, pool.Name)
 		}
 		for _, excluded := range Reserved(pool, pools).Ranges() {
 			if excluded.Overlaps(within) {

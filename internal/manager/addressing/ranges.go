@@ -39,8 +39,14 @@ func Pools(view store.View) []ipam.Pool {
 	return pools
 }
 
+// permittedPools are those that the cluster's Tenant may draw from.
+func (r *request) permittedPools() []ipam.Pool {
+	names := record.LimitsOf(r.view, r.cluster.Namespace).Pools
+	return slices.DeleteFunc(Pools(r.view), func(pool ipam.Pool) bool { return len(names) > 0 && !slices.Contains(names, pool.Name) })
+}
+
 func (r *request) chooseRanges() {
-	pools := Pools(r.view)
+	pools := r.permittedPools()
 	pinnedPods, pinnedServices := r.readPins(forPods, r.network.PodCIDRs), r.readPins(forServices, r.network.ServiceCIDRs)
 	if len(r.faults) > 0 {
 		return
@@ -65,7 +71,7 @@ func (r *request) chooseRanges() {
 // fixedRange returns the pinned or the default range, or the zero Range if it is to be cut from a Pool.
 func (r *request) fixedRange(p purpose, family ipam.Family, pins []netip.Prefix, pools []ipam.Pool) record.Range {
 	if pin := family.Pick(pins); pin.IsValid() {
-		r.checkPin(p, pin, pools)
+		r.checkPin(p, pin)
 		return record.Range{Prefix: pin}
 	}
 	if len(poolsFor(pools, p.use, family)) > 0 {

@@ -61,6 +61,9 @@ func (a *audit) noteRanges(allocation *record.Allocation) {
 			a.site = append(a.site, holding{prefix: r.Prefix, owner: allocation.Name, what: "range", of: "cluster " + allocation.Cluster})
 		}
 	}
+	if address := allocation.Floating; address.IsValid() {
+		a.site = append(a.site, holding{prefix: netip.PrefixFrom(address, address.BitLen()), owner: allocation.Name, what: "floating address", of: "cluster " + allocation.Cluster})
+	}
 	for _, member := range allocation.Members {
 		for _, address := range member.Addresses {
 			alone := netip.PrefixFrom(address.Addr(), address.Addr().BitLen())

@@ -17,7 +17,7 @@ func Candidates(allocation *record.Allocation) []protocol.Candidate {
 		switch {
 		case member.IsActive() && member.Group == api.GatewaysGroup:
 			candidates = append(candidates, protocol.Candidate{Name: member.Host, Yielding: member.Stage != ""})
-		case member.IsControlPlane() && !(hasGateways && allocation.Relieved):
+		case member.IsControlPlane() && allocation.CanForward(member) && (!hasGateways || !allocation.Relieved):
 			candidates = append(candidates, protocol.Candidate{Name: member.Host, Yielding: hasGateways})
 		}
 	}

@@ -174,3 +174,8 @@ func Strings(prefixes []netip.Prefix) []string {
 func (m Member) IsStayingGateway() bool {
 	return m.Group == api.GatewaysGroup && !m.Standby && m.Stage == ""
 }
+
+// CanForward reports whether a member could do the front's job: it is on the subnet of the floating address, if there is one.
+func (a *Allocation) CanForward(member Member) bool {
+	return !a.Floating.IsValid() || slices.ContainsFunc(member.Addresses, func(own netip.Prefix) bool { return own.Contains(a.Floating) })
+}

@@ -51,6 +51,9 @@ func (a *Allocation) SiteWide() []netip.Prefix {
 			prefixes = append(prefixes, services.Prefix)
 		}
 	}
+	if a.Floating.IsValid() {
+		prefixes = append(prefixes, netip.PrefixFrom(a.Floating, a.Floating.BitLen()))
+	}
 	return prefixes
 }
 

@@ -46,7 +46,7 @@ func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue contro
 		if before, after, _ := record.Hosts.Changed(change); before == nil || after == nil || !fitsAlike(before, after) {
 			queue.AddAfter(site, gather)
 		}
-	case record.Releases.Kind, record.Pools.Kind, record.Allocations.Kind, record.Observations.Kind:
+	case record.Releases.Kind, record.Pools.Kind, record.Tenants.Kind, record.Allocations.Kind, record.Observations.Kind:
 		queue.AddAfter(site, gather)
 	}
 }

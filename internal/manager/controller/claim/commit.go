@@ -27,7 +27,7 @@ func (p *proposal) commit(tx *store.Tx) error {
 	if err != nil {
 		return err
 	}
-	if record.Releases.Get(tx, p.release.Name) != p.release {
+	if record.Releases.Get(tx, p.release.Name) != p.release || record.Tenants.Get(tx, cluster.Namespace) != p.tenant {
 		return errStale
 	}
 	var names []string
@@ -37,6 +37,9 @@ func (p *proposal) commit(tx *store.Tx) error {
 			return errStale
 		}
 		names = append(names, read.Name)
+	}
+	if err := p.checkQuota(tx); err != nil {
+		return err
 	}
 	allocation := p.next.Edit()
 	if err := addressing.Assign(tx, cluster, allocation); err != nil {
@@ -53,7 +56,7 @@ func (p *proposal) commit(tx *store.Tx) error {
 		// Validation freezes the version, the control plane and the network once status.version is set,
 		// so it is set with the claim and not a moment later.
 		pinned := cluster.DeepCopy()
-		pinned.Status.Version = allocation.Version
+		pinned.Status.Version, pinned.Status.EndpointMode = allocation.Version, allocation.Mode
 		if err := record.Clusters.Put(tx, pinned); err != nil {
 			return err
 		}
@@ -65,9 +68,32 @@ func (p *proposal) commit(tx *store.Tx) error {
 	return record.AddEvent(tx, "Cluster", cluster, record.Event{Reason: "Claimed", Message: "claimed " + text.List(names)})
 }
 
+// overQuota refuses a claim that would take a namespace past its Tenant's maxHosts.
+type overQuota struct{ reason, message string }
+
+func (e overQuota) Error() string { return e.message }
+
+func (p *proposal) checkQuota(view store.View) error {
+	if p.tenant == nil || p.tenant.Spec.MaxHosts == nil || len(p.taken) == 0 {
+		return nil
+	}
+	held, leaving := record.HostsHeldIn(view, p.tenant.Name)
+	limit := int(*p.tenant.Spec.MaxHosts)
+	account := fmt.Sprintf("cluster %q needs %d more hosts; Tenant %q holds %d and may hold %d.", p.cluster.Name, len(p.taken), p.tenant.Name, held, limit)
+	switch {
+	case held+len(p.taken) <= limit:
+		return nil
+	case held-leaving+len(p.taken) <= limit:
+		return overQuota{api.ReasonWaitingForHosts, account + " Wait: it will fit once the wipes under way have finished."}
+	}
+	return overQuota{api.ReasonUnschedulable, account + " Lower a count, delete a cluster, or have an administrator raise maxHosts."}
+}
+
 // refusedBy turns the errors of commit that the operator must mend into a refusal, and reports whether err was one.
 func (p *proposal) refusedBy(err error) bool {
-	if _, ok := errors.AsType[*addressing.Refusal](err); ok {
+	if quota, ok := errors.AsType[overQuota](err); ok {
+		p.setRefusal(quota.reason, quota.message)
+	} else if _, ok := errors.AsType[*addressing.Refusal](err); ok {
 		p.setRefusal(api.ReasonUnschedulable, err.Error())
 	} else if _, taken := errors.AsType[*store.TakenError](err); taken || errors.Is(err, store.ErrTooLarge) {
 		p.setRefusal(api.ReasonUnschedulable, fmt.Sprintf("the store refused the claim of cluster %q: %v. Run `muster check`.", p.cluster.Name, err))

@@ -23,6 +23,7 @@ import (
 type proposal struct {
 	cluster *api.Cluster
 	release *api.Release
+	tenant  *api.Tenant
 	// held is the allocation that was read, or nil, and taken are the free hosts as they were read.
 	held  *record.Allocation
 	taken []*api.Host
@@ -33,16 +34,11 @@ type proposal struct {
 }
 
 func propose(view store.View, cluster *api.Cluster) *proposal {
-	p := &proposal{cluster: cluster, held: record.AllocationFor(view, cluster)}
+	p := &proposal{cluster: cluster, held: record.AllocationFor(view, cluster), tenant: record.Tenants.Get(view, cluster.Namespace)}
 	if p.release = p.pickRelease(view); p.release == nil {
 		return p
 	}
-	result := placement.Place(placement.Request{
-		Cluster: store.KeyOf(cluster), Groups: cluster.Spec.Groups(), Held: staying(p.held), Architectures: p.release.Architectures(),
-		Hosts: slices.Collect(record.Hosts.All(view)),
-		Taken: func(host string) (api.HostPhase, bool) { return holding(view, host) },
-	})
-	switch {
+	switch result := p.place(view); {
 	case result.Feasible:
 		p.assign(view, result.Assignments)
 	case result.AfterWipes:
@@ -101,7 +97,7 @@ func holding(view store.View, name string) (api.HostPhase, bool) {
 func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
 	name := metav1.ObjectMeta{Name: string(p.cluster.UID)}
 	if p.held == nil {
-		p.next = &record.Allocation{ObjectMeta: name, Cluster: store.KeyOf(p.cluster), Version: p.release.Name, Mode: api.EndpointHosts}
+		p.next = &record.Allocation{ObjectMeta: name, Cluster: store.KeyOf(p.cluster), Version: p.release.Name}
 		p.authorities = newAuthorities(name, p.next.Cluster)
 	} else {
 		p.next = p.held.Edit()

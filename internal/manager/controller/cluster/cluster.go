@@ -34,7 +34,11 @@ func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue con
 		queue.Add(object.Cluster)
 	case *record.Refusal:
 		queue.Add(object.Cluster)
-	case *record.Observation:
+	case *record.Settings:
+		for cluster := range record.Clusters.All(view) {
+			queue.Add(store.KeyOf(cluster))
+		}
+	case *record.Observation, *record.Publication:
 		if allocation := record.Allocations.Get(view, change.Key); allocation != nil {
 			queue.Add(allocation.Cluster)
 		}
@@ -74,31 +78,39 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, _ controller.Que
 	})
 }
 
-// advance hands the steward's job on when its host is silent, and orders the wipe of each node that the steward has removed.
+// advance takes the steps that the members' progress allows.
 func advance(tx *store.Tx, allocation *record.Allocation) error {
 	next := allocation.Edit()
-	if !record.IsConnected(record.Hosts.Get(tx, allocation.Steward)) {
-		for _, member := range allocation.Members {
-			if member.IsControlPlane() && record.IsConnected(record.Hosts.Get(tx, member.Host)) {
-				next.Steward = member.Host
-				return record.Allocations.Put(tx, next)
-			}
+	replaceSilentSteward(tx, next)
+	relieve(tx, allocation, next)
+	wipeDrained(tx, allocation, next)
+	return record.Allocations.Put(tx, next)
+}
+
+func replaceSilentSteward(view store.View, next *record.Allocation) {
+	for _, member := range next.Members {
+		if member.IsControlPlane() && !record.IsConnected(record.Hosts.Get(view, next.Steward)) && record.IsConnected(record.Hosts.Get(view, member.Host)) {
+			next.Steward = member.Host
 		}
 	}
-	if !slices.ContainsFunc(allocation.Members, func(m record.Member) bool { return m.Stage == record.Draining }) {
-		return nil
+}
+
+// wipeDrained orders the wipe of each node that the steward has removed.
+func wipeDrained(view store.View, allocation, next *record.Allocation) {
+	isDraining := func(m record.Member) bool { return m.Stage == record.Draining && m.IsNode() }
+	if !slices.ContainsFunc(allocation.Members, isDraining) {
+		return
 	}
 	// Only a report on the plan that asks for the removal proves it: under an older plan the Node may be yet to come.
-	report, current := lastReport(tx, allocation, plan.ForCluster(tx, allocation))
+	report, current := lastReport(view, allocation, plan.ForCluster(view, allocation))
 	if !current || !report.Serving {
-		return nil
+		return
 	}
 	for i, member := range next.Members {
-		if member.Stage == record.Draining && !slices.ContainsFunc(report.Nodes, func(n protocol.NodeReport) bool { return n.Name == member.Host }) {
+		if isDraining(member) && !slices.ContainsFunc(report.Nodes, func(n protocol.NodeReport) bool { return n.Name == member.Host }) {
 			next.Members[i].Stage = record.Wiping
 		}
 	}
-	return record.Allocations.Put(tx, next)
 }
 
 // lastReport returns what a steward said last, and whether that was about the present plan.

@@ -19,10 +19,10 @@ func (s *survey) ready() verdict {
 		return verdict{reason: api.ReasonHostSilent, unknown: s.report.Serving, message: fmt.Sprintf(
 			"no control-plane host's agent answers, so the cluster cannot be seen. Check the power and the network of %s", text.List(s.controlPlanes()))}
 	}
-	var behind []record.Member
+	behind := s.stalledFront()
 	nodes := 0
 	for _, member := range s.allocation.Members {
-		if member.Standby || member.Stage != "" {
+		if !member.IsNode() || member.Stage != "" {
 			continue
 		}
 		nodes++
@@ -122,11 +122,13 @@ func (s *survey) explain(behind []record.Member) verdict {
 func (s *survey) stepOf(member record.Member, progress api.HostProgress) string {
 	node := s.nodes[member.Host]
 	switch {
+	case member.Stage == record.Draining && !member.IsNode():
+		return "handing over"
 	case member.Stage == record.Draining:
 		return cmp.Or(node.Why, "draining")
 	case !progress.Done:
 		return progress.Step
-	case member.Standby || node.Ready:
+	case !member.IsNode() || node.Ready:
 		return "taking up the change"
 	case node.Why != "":
 		return "the Node is not Ready: " + node.Why

@@ -1,11 +1,6 @@
 package cluster
 
 import (
-	"fmt"
-	"net/netip"
-	"slices"
-	"strings"
-
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -65,7 +60,7 @@ func describe(view store.View, cluster *api.Cluster) {
 	status.Version = allocation.Version
 	status.PodCIDRs, status.ServiceCIDRs = record.Strings(record.Prefixes(allocation.Pods)), record.Strings(record.Prefixes(allocation.Services))
 	status.Groups = s.groups()
-	s.describeEndpoint()
+	s.describeFront()
 
 	ready := s.ready()
 	ready.set(cluster, api.ClusterReady)
@@ -88,7 +83,7 @@ func (s *survey) groups() []api.GroupStatus {
 			case member.Group != group.Name || member.Stage != "":
 			case member.Standby:
 				counted.Standby++
-			case s.report.Serving && s.nodes[member.Host].Ready:
+			case s.report.Serving && s.nodes[member.Host].Ready, member.Group == api.GatewaysGroup && s.isWell(member):
 				counted.Active, counted.Ready = counted.Active+1, counted.Ready+1
 			default:
 				counted.Active++
@@ -97,31 +92,6 @@ func (s *survey) groups() []api.GroupStatus {
 		groups = append(groups, counted)
 	}
 	return groups
-}
-
-// describeEndpoint keeps the endpoint where it is for as long as that API server is well.
-func (s *survey) describeEndpoint() {
-	status := &s.cluster.Status
-	var well []string
-	status.APIServers = nil
-	for _, member := range s.allocation.Members {
-		if !member.IsControlPlane() {
-			continue
-		}
-		address := netip.AddrPortFrom(member.Addresses[0].Addr(), uint16(s.cluster.Spec.Network.APIPort())).String()
-		status.APIServers = append(status.APIServers, address)
-		if host := record.Hosts.Get(s.view, member.Host); record.IsConnected(host) && progressOf(host, member).Done {
-			well = append(well, address)
-		}
-	}
-	current := strings.TrimPrefix(status.Endpoint, "https://")
-	switch {
-	case slices.Contains(well, current):
-	case len(well) > 0:
-		status.Endpoint = fmt.Sprintf("https://%s", well[0])
-	case current == "" && len(status.APIServers) > 0:
-		status.Endpoint = fmt.Sprintf("https://%s", status.APIServers[0])
-	}
 }
 
 // progressOf ignores what a Host's status says about any other claim than the member's.

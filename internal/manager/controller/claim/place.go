@@ -1,0 +1,74 @@
+package claim
+
+import (
+	"net/netip"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/addressing"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/placement"
+)
+
+// place chooses hosts. A floating address ties the hosts that may hold it to one subnet, so the two are chosen together;
+// but only a cluster that asks for one is bent to a subnet, since that can cost it its spread over racks.
+func (p *proposal) place(view store.View) placement.Result {
+	spec := &p.cluster.Spec
+	request := placement.Request{
+		Cluster: store.KeyOf(p.cluster), Groups: spec.Groups(), Held: staying(p.held), Architectures: p.release.Architectures(),
+		Hosts: slices.Collect(record.Hosts.All(view)),
+		Taken: func(host string) (api.HostPhase, bool) { return holding(view, host) },
+	}
+	if p.tenant != nil && p.tenant.Spec.HostSelector != nil {
+		var err error
+		if request.Permitted, err = metav1.LabelSelectorAsSelector(p.tenant.Spec.HostSelector); err != nil {
+			return placement.Result{Message: "the hostSelector of Tenant " + p.tenant.Name + " is invalid. Correct it."}
+		}
+	}
+	request.Front = spec.FrontGroups()
+	if p.held != nil {
+		request.Floating = p.held.Floating
+	}
+	free := placement.Place(request)
+	if p.held != nil || !free.Feasible || spec.Network.Endpoint.WantedMode() != api.EndpointFloating {
+		return free
+	}
+
+	var front [][]netip.Prefix
+	for _, assignment := range free.Assignments {
+		if slices.Contains(request.Front, assignment.Group) {
+			front = append(front, addressesOf(record.Hosts.Get(view, assignment.Host)))
+		}
+	}
+	hasAddress := func(subnet netip.Prefix) bool { return addressing.FloatingIn(view, p.cluster, subnet).IsValid() }
+	if slices.ContainsFunc(addressing.SharedSubnets(front), hasAddress) {
+		return free
+	}
+	// If no subnet will do, the claim of the free placement is refused, with the reason.
+	best := free
+	for _, subnet := range subnetsOf(request.Hosts) {
+		if request.Floating = addressing.FloatingIn(view, p.cluster, subnet); !request.Floating.IsValid() {
+			continue
+		}
+		if bent := placement.Place(request); bent.Feasible {
+			return bent
+		} else if bent.AfterWipes {
+			best = bent
+		}
+	}
+	return best
+}
+
+func subnetsOf(hosts []*api.Host) []netip.Prefix {
+	var subnets []netip.Prefix
+	for _, host := range hosts {
+		for _, address := range addressesOf(host) {
+			subnets = append(subnets, address.Masked())
+		}
+	}
+	slices.SortFunc(subnets, netip.Prefix.Compare)
+	return slices.Compact(subnets)
+}

@@ -1,0 +1,123 @@
+package cluster
+
+import (
+	"crypto/ed25519"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/ipam"
+	"github.com/muster/muster/internal/manager/plan"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// relieve lets yielding hosts go once those that take over forward under the present plan:
+// control-plane hosts stop forwarding, and gateways that are leaving are wiped.
+func relieve(view store.View, allocation, next *record.Allocation) {
+	hasGateways := slices.ContainsFunc(allocation.Members, record.Member.IsStayingGateway)
+	next.Relieved = allocation.Relieved && hasGateways
+
+	var yielding []string
+	for _, candidate := range plan.Candidates(allocation) {
+		if candidate.Yielding {
+			yielding = append(yielding, candidate.Name)
+		}
+	}
+	if len(yielding) == 0 {
+		next.Relieved = hasGateways
+		return
+	}
+	plans, takenOver := plan.ForCluster(view, allocation), false
+	for _, candidate := range plan.Candidates(allocation) {
+		member, host := *allocation.Member(candidate.Name), record.Hosts.Get(view, candidate.Name)
+		if progress, node := progressOf(host, member), plans.Plan(member).Node; !candidate.Yielding && node != nil {
+			takenOver = takenOver || (record.IsConnected(host) && progress.Done && progress.Plan == node.Digest)
+		}
+	}
+	if !takenOver {
+		return
+	}
+	next.Relieved = hasGateways
+	for _, name := range yielding {
+		if member := next.Member(name); member.Group == api.GatewaysGroup {
+			member.Stage = record.Wiping
+		}
+	}
+}
+
+func (s *survey) isWell(member record.Member) bool {
+	host := record.Hosts.Get(s.view, member.Host)
+	return record.IsConnected(host) && progressOf(host, member).Done
+}
+
+// stalledFront returns the hosts that should forward if none of them does.
+func (s *survey) stalledFront() []record.Member {
+	var gateways []record.Member
+	for _, candidate := range plan.Candidates(s.allocation) {
+		member := *s.allocation.Member(candidate.Name)
+		if s.isWell(member) {
+			return nil
+		}
+		if member.Group == api.GatewaysGroup {
+			gateways = append(gateways, member)
+		}
+	}
+	return gateways
+}
+
+func (s *survey) describeFront() {
+	status := &s.cluster.Status
+	status.EndpointMode, status.Addresses, status.JumpHost = s.allocation.Mode, nil, nil
+	if s.allocation.Floating.IsValid() {
+		status.Addresses = []string{s.allocation.Floating.String()}
+	} else {
+		family := ipam.FamilyOf(s.allocation.Pods[0].Prefix.Addr())
+		for _, candidate := range plan.Candidates(s.allocation) {
+			if !candidate.Yielding {
+				status.Addresses = append(status.Addresses, family.Pick(s.allocation.Member(candidate.Name).Addresses).Addr().String())
+			}
+		}
+	}
+	if front := s.plans.Front(); front != nil && front.Jump != nil {
+		// An Ed25519 key always has an SSH form.
+		key, _ := ssh.NewPublicKey(ed25519.NewKeyFromSeed(front.Jump.HostKeySeed).Public())
+		status.JumpHost = &api.JumpHostStatus{Port: int32(front.Jump.Port), HostKey: strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key)))}
+	}
+	s.describeEndpoint()
+}
+
+// describeEndpoint keeps an endpoint of mode hosts where it is for as long as that API server is well.
+func (s *survey) describeEndpoint() {
+	status, network := &s.cluster.Status, &s.cluster.Spec.Network
+	var well []string
+	status.APIServers = nil
+	for _, member := range s.allocation.Members {
+		if !member.IsControlPlane() {
+			continue
+		}
+		address := netip.AddrPortFrom(member.Addresses[0].Addr(), uint16(network.APIPort())).String()
+		status.APIServers = append(status.APIServers, address)
+		if s.isWell(member) {
+			well = append(well, address)
+		}
+	}
+	port, at := strconv.Itoa(int(network.APIPort())), strings.TrimPrefix(status.Endpoint, "https://")
+	switch {
+	case s.allocation.Mode == api.EndpointFloating:
+		at = net.JoinHostPort(s.allocation.Floating.String(), port)
+	case s.allocation.Mode == api.EndpointExternal:
+		at = net.JoinHostPort(network.Endpoint.Address, port)
+	case slices.Contains(well, at):
+	case len(well) > 0:
+		at = well[0]
+	case at == "" && len(status.APIServers) > 0:
+		at = status.APIServers[0]
+	}
+	status.Endpoint = "https://" + at
+}
