@@ -1,5 +1,13 @@
 package manager
 
-import "net/http"
+import (
+	"net/http"
 
-func (p *parts) xdsRoutes(*http.ServeMux) {}
+	"github.com/muster/muster/internal/manager/roster"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// xdsRoutes are how proxies discover their backends.
+func (p *parts) xdsRoutes(mux *http.ServeMux) {
+	mux.Handle("GET "+protocol.ManagersPath, roster.Handler(p.records))
+}
