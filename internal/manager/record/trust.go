@@ -3,6 +3,7 @@ package record
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
@@ -18,6 +19,8 @@ var (
 	Tokens = declare[Token](store.Kind{Name: "tokens"})
 	// Identities are named after their Host, and go with it.
 	Identities = declare[Identity](store.Kind{Name: "identities", Claims: identityClaims})
+	// BMCSecrets are keyed like the Secret that they mark. They are never deleted, since the store's history outlives the Secret.
+	BMCSecrets = declare[BMCSecret](store.Kind{Name: "bmcsecrets"})
 )
 
 // SiteName is the key of the one Site.
@@ -44,12 +47,17 @@ type ClusterAuthorities struct {
 	JumpHostSeed []byte `json:"jumpHostSeed"`
 }
 
-// Token is a join token, without its secret.
+// Token is a token, without its secret.
 type Token struct {
 	metav1.ObjectMeta `json:"metadata"`
 
 	SecretHash string      `json:"secretHash"`
 	Expires    metav1.Time `json:"expires"`
+	// Role is empty for a join token. Namespace is a tenant's.
+	Role        api.Role `json:"role,omitempty"`
+	Namespace   string   `json:"namespace,omitempty"`
+	Description string   `json:"description,omitempty"`
+	CreatedBy   string   `json:"createdBy,omitempty"`
 	// Host, if set, is the only name that the token enrols. UsedBy is then the key that spent it.
 	Host   string `json:"host,omitempty"`
 	UsedBy string `json:"usedBy,omitempty"`
@@ -67,4 +75,14 @@ type Identity struct {
 func identityClaims(object store.Object) []store.Claim {
 	key := object.(*Identity).Key
 	return []store.Claim{{Space: "agent-key", First: key, Last: key, What: "the agent's key"}}
+}
+
+// BMCSecret marks a Secret's name as one that holds, held or will hold the way into a BMC.
+type BMCSecret struct {
+	metav1.ObjectMeta `json:"metadata"`
+}
+
+// IsBMCSecret reports whether a Secret must reach no tenant and no cluster.
+func IsBMCSecret(view store.View, secret store.Object) bool {
+	return BMCSecrets.Get(view, store.KeyOf(secret)) != nil
 }
