@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -13,17 +14,18 @@ import (
 
 // group is one group's demands, and the held hosts that it keeps.
 type group struct {
-	name            string
-	active, total   int
-	selector        labels.Selector // nil matches every host
-	permitted       labels.Selector // likewise
-	floating        netip.Addr      // if valid, a host's subnet must have it
-	milliCPU        int64
-	memory          int64
-	architectures   []string
-	spreadKey       string // empty without a spread
-	mostInOneDomain int
-	kept            []member
+	name                 string
+	active, total        int
+	selector             labels.Selector // nil matches every host
+	permitted            labels.Selector // likewise
+	floating             netip.Addr      // if valid, a host's subnet must have it
+	needsIPv4, needsIPv6 bool
+	milliCPU             int64
+	memory               int64
+	architectures        []string
+	spreadKey            string // empty without a spread
+	mostInOneDomain      int
+	kept                 []member
 }
 
 func newGroups(request *Request, site *site) ([]*group, error) {
@@ -37,7 +39,7 @@ func newGroups(request *Request, site *site) ([]*group, error) {
 		if slices.ContainsFunc(groups[:i], func(other *group) bool { return other.name == g.name }) {
 			return nil, fmt.Errorf("has two groups named %q. Rename one", g.name)
 		}
-		g.permitted = request.Permitted
+		g.permitted, g.needsIPv4, g.needsIPv6 = request.Permitted, request.NeedsIPv4, request.NeedsIPv6
 		if slices.Contains(request.Front, g.name) {
 			g.floating = request.Floating
 		}
@@ -99,6 +101,8 @@ func (g *group) match(h *api.Host) (domain string, v verdict) {
 		return "", mismatched
 	case g.architectures != nil && facts.Architecture != "" && !slices.Contains(g.architectures, facts.Architecture):
 		return "", wrongArchitecture
+	case g.needsIPv4 && lacksFamily(h, "."), g.needsIPv6 && lacksFamily(h, ":"):
+		return "", wrongFamily
 	case g.milliCPU > 0 && facts.CPU.MilliValue() < g.milliCPU:
 		return "", shortOfCPU
 	case g.memory > 0 && facts.Memory.Value() < g.memory:
@@ -116,4 +120,10 @@ func (g *group) match(h *api.Host) (domain string, v verdict) {
 func (g *group) sharesSubnet(address string) bool {
 	subnet, err := netip.ParsePrefix(address)
 	return err == nil && subnet.Contains(g.floating)
+}
+
+// lacksFamily tells a family by the separator in its addresses. A host that has not reported any is given the benefit of the doubt.
+func lacksFamily(h *api.Host, separator string) bool {
+	addresses := h.Status.Addresses
+	return len(addresses) > 0 && !slices.ContainsFunc(addresses, func(a string) bool { return strings.Contains(a, separator) })
 }

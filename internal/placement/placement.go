@@ -30,6 +30,8 @@ type Request struct {
 	Taken func(host string) (phase api.HostPhase, taken bool)
 	// Permitted, if set, limits every group to the hosts that the tenant may use.
 	Permitted labels.Selector
+	// NeedsIPv4 and NeedsIPv6 limit every group to the hosts with such an address.
+	NeedsIPv4, NeedsIPv6 bool
 	// Floating, if valid, limits the groups named in Front to hosts whose subnet has that address.
 	Floating netip.Addr
 	Front    []string

@@ -28,6 +28,7 @@ var wordings = [verdictCount]struct {
 	shortOfCPU:        {phrase: "short of CPU"},
 	shortOfMemory:     {phrase: "short of memory"},
 	wrongArchitecture: {phrase: "of an architecture that the release lacks"},
+	wrongFamily:       {phrase: "without an IP family that the cluster needs", named: true},
 	domainFull:        {phrase: "over the spread limit"},
 	noSpreadLabel:     {phrase: "without the label", named: true},
 	wiping:            {phrase: "being wiped", named: true},

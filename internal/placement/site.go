@@ -22,6 +22,7 @@ const (
 	shortOfCPU
 	shortOfMemory
 	wrongArchitecture
+	wrongFamily
 	domainFull
 	noSpreadLabel
 	wiping

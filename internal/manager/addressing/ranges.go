@@ -82,8 +82,27 @@ func (r *request) fixedRange(p purpose, family ipam.Family, pins []netip.Prefix,
 
 // families decides the cluster's IP families and their order: by its pins, else by the Pools, else by what its hosts have.
 func (r *request) families(pools []ipam.Pool, pinnedPods, pinnedServices []netip.Prefix) []ipam.Family {
+	if families := askedFamilies(pools, slices.Concat(pinnedPods, pinnedServices)); len(families) > 0 {
+		return families
+	}
+	if len(r.membersWithout(ipam.IPv4)) > 0 && len(r.membersWithout(ipam.IPv6)) == 0 {
+		return []ipam.Family{ipam.IPv6}
+	}
+	return []ipam.Family{ipam.IPv4}
+}
+
+// NeededFamilies returns the IP families that every host of a cluster must have; none if the hosts are to decide.
+func NeededFamilies(view store.View, cluster *api.Cluster) []ipam.Family {
+	if held := record.AllocationFor(view, cluster); held != nil {
+		return askedFamilies(nil, record.Prefixes(held.Pods))
+	}
+	r := newRequest(view, cluster, &record.Allocation{})
+	return askedFamilies(r.permittedPools(), slices.Concat(r.readPins(forPods, r.network.PodCIDRs), r.readPins(forServices, r.network.ServiceCIDRs)))
+}
+
+func askedFamilies(pools []ipam.Pool, pins []netip.Prefix) []ipam.Family {
 	var families []ipam.Family
-	for _, pin := range slices.Concat(pinnedPods, pinnedServices) {
+	for _, pin := range pins {
 		if family := ipam.FamilyOf(pin.Addr()); !slices.Contains(families, family) {
 			families = append(families, family)
 		}
@@ -96,13 +115,7 @@ func (r *request) families(pools []ipam.Pool, pinnedPods, pinnedServices []netip
 			families = append(families, family)
 		}
 	}
-	if len(families) > 0 {
-		return families
-	}
-	if len(r.membersWithout(ipam.IPv4)) > 0 && len(r.membersWithout(ipam.IPv6)) == 0 {
-		return []ipam.Family{ipam.IPv6}
-	}
-	return []ipam.Family{ipam.IPv4}
+	return families
 }
 
 func poolsFor(pools []ipam.Pool, use api.PoolUse, family ipam.Family) []ipam.Pool {

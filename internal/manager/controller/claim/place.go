@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/ipam"
 	"github.com/muster/muster/internal/manager/addressing"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -28,6 +29,8 @@ func (p *proposal) place(view store.View) placement.Result {
 			return placement.Result{Message: "the hostSelector of Tenant " + p.tenant.Name + " is invalid. Correct it."}
 		}
 	}
+	families := addressing.NeededFamilies(view, p.cluster)
+	request.NeedsIPv4, request.NeedsIPv6 = slices.Contains(families, ipam.IPv4), slices.Contains(families, ipam.IPv6)
 	request.Front = spec.FrontGroups()
 	if p.held != nil {
 		request.Floating = p.held.Floating
