@@ -101,7 +101,7 @@ func Erase(ctx context.Context, config Config) error {
 		return err
 	}
 	// Only what the agent made is removed, in case the directory was badly chosen.
-	for _, name := range []string{stateFile, identityFile} {
+	for _, name := range []string{stateFile, managersFile, identityFile} {
 		if err := os.RemoveAll(filepath.Join(config.DataDir, name)); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
@@ -69,21 +70,23 @@ func join(ctx context.Context, config Config, id *identity) error {
 	if err := id.save(config.DataDir); err != nil {
 		return err
 	}
-	var authority *x509.Certificate
+	var authority atomic.Pointer[x509.Certificate]
 	pinned := &tls.Config{
 		// The usual verification needs the authority, which is known only by its fingerprint so far.
-		InsecureSkipVerify: true,
-		VerifyConnection: func(connection tls.ConnectionState) (err error) {
-			authority, err = verifyPinned(connection.PeerCertificates, token.Authority)
+		InsecureSkipVerify: true, ServerName: protocol.ServerName,
+		VerifyConnection: func(connection tls.ConnectionState) error {
+			found, err := verifyPinned(connection.PeerCertificates, token.Authority)
+			authority.CompareAndSwap(nil, found)
 			return err
 		},
 	}
 	request := protocol.Join{Token: token.Text(), Name: id.Name, PublicKey: key.PublicPEM(), Hardware: id.Hardware}
-	joined, err := exchange[protocol.Joined](ctx, dialManagers(config, id.Servers, pinned), http.MethodPost, protocol.JoinPath, request)
+	managers := &managerLink{servers: newServers(id.Servers, learned{}), dial: config.Dial, security: pinned}
+	joined, err := exchange[protocol.Joined](ctx, managers, http.MethodPost, protocol.JoinPath, request)
 	if err != nil {
 		return err
 	}
-	id.Certificate, id.Authority = joined.Certificate, pki.CertificatePEM(authority)
+	id.Certificate, id.Authority = joined.Certificate, pki.CertificatePEM(authority.Load())
 	return id.save(config.DataDir)
 }
 

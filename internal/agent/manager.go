@@ -10,8 +10,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
-	"sync/atomic"
+	"path/filepath"
 	"time"
 
 	"github.com/muster/muster/internal/protocol"
@@ -34,10 +35,9 @@ func isRefusal(err error) bool {
 
 // managerLink reaches whichever manager answers. It implements hostos.Manager.
 type managerLink struct {
-	servers []string
-	// preferred is the index of the server that answered last.
-	preferred atomic.Int64
-	transport *http.Transport
+	servers  *servers
+	dial     func(ctx context.Context, network, address string) (net.Conn, error)
+	security *tls.Config
 }
 
 func newManagerLink(config Config, id *identity) (*managerLink, error) {
@@ -47,42 +47,27 @@ func newManagerLink(config Config, id *identity) (*managerLink, error) {
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(id.Authority))
-	return dialManagers(config, id.Servers, &tls.Config{
+	var saved learned
+	if err := readStamped(filepath.Join(config.DataDir, managersFile), &saved); err != nil {
+		config.Log.Warn("starting without the managers' addresses that were learned", "error", err)
+	}
+	return &managerLink{servers: newServers(id.Servers, saved), dial: config.Dial, security: &tls.Config{
 		Certificates: []tls.Certificate{certificate}, RootCAs: roots, ServerName: protocol.ServerName,
 		ClientSessionCache: tls.NewLRUClientSessionCache(1),
-	}), nil
+	}}, nil
 }
 
-// dialManagers ignores proxy variables: managers are on the site's own network.
+// request ignores proxy variables: managers are on the site's own network.
 // Requests are rare, so no idle connection is kept to cost the manager memory.
-func dialManagers(config Config, servers []string, security *tls.Config) *managerLink {
-	return &managerLink{servers: servers, transport: &http.Transport{
-		DialContext: config.Dial, TLSClientConfig: security, TLSHandshakeTimeout: requestTimeout, DisableKeepAlives: true,
-	}}
-}
-
-// try calls attempt for one server after another, until one accepts or refuses.
-func (m *managerLink) try(attempt func(server string) error) (err error) {
-	start := int(m.preferred.Load())
-	for i := range m.servers {
-		index := (start + i) % len(m.servers)
-		if err = attempt(m.servers[index]); err == nil || isRefusal(err) {
-			m.preferred.Store(int64(index))
-			break
-		}
-	}
-	return err
-}
-
 func (m *managerLink) request(ctx context.Context, method, path string, body []byte) (content io.ReadCloser, err error) {
-	err = m.try(func(server string) error {
-		request, err := http.NewRequestWithContext(ctx, method, server+path, bytes.NewReader(body))
+	err = m.try(ctx, func(conn *connection) error {
+		request, err := http.NewRequestWithContext(ctx, method, conn.server.url+path, bytes.NewReader(body))
 		if err != nil {
 			return err
 		}
-		response, err := m.transport.RoundTrip(request)
+		response, err := (&http.Transport{DialTLSContext: conn.dial, DisableKeepAlives: true}).RoundTrip(request)
 		if err != nil {
-			return fmt.Errorf("manager %s: %w", server, err)
+			return fmt.Errorf("manager %s: %w", conn.server.url, err)
 		}
 		if response.StatusCode != http.StatusOK {
 			defer response.Body.Close()

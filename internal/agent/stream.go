@@ -2,7 +2,9 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -12,6 +14,8 @@ import (
 )
 
 type stream = protocol.Stream[protocol.Down, protocol.Up]
+
+var errDetour = errors.New("the managers can be dialled directly")
 
 func (a *agent) stayConnected(ctx context.Context) {
 	retry := newBackoff()
@@ -24,7 +28,7 @@ func (a *agent) stayConnected(ctx context.Context) {
 		if welcomed {
 			retry, last = newBackoff(), ""
 		}
-		if err.Error() != last {
+		if err.Error() != last && !errors.Is(err, errDetour) {
 			last = err.Error()
 			a.Log.Warn("no stream to a manager; the host carries on, and the agent keeps trying", "error", err)
 		}
@@ -39,10 +43,11 @@ func (a *agent) stayConnected(ctx context.Context) {
 
 // converse holds one stream until it breaks.
 func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
-	s, err := a.manager.openStream(ctx)
+	s, via, err := a.manager.openStream(ctx)
 	if err != nil {
 		return false, err
 	}
+	defer a.manager.servers.mark(via, true)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, s.Close)
@@ -59,8 +64,15 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 			welcomed = true
 			heartbeat := max(message.Welcome.Heartbeat, 10*time.Millisecond)
 			s.SetSilence(protocol.MissedHeartbeats * heartbeat)
-			a.Log.Info("connected to a manager")
+			a.Log.Info("connected to a manager", "server", via.url)
 			go a.keepReporting(ctx, s, heartbeat)
+		case len(message.Managers) > 0:
+			if err := writeJSON(filepath.Join(a.DataDir, managersFile), a.manager.servers.learn(message.Managers)); err != nil {
+				a.Log.Warn("cannot save the managers' addresses", "error", err)
+			}
+			if a.manager.servers.isDetour(via) {
+				return welcomed, errDetour
+			}
 		case message.Plan != nil:
 			select {
 			case <-a.plans:
@@ -73,13 +85,11 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 	}
 }
 
-func (m *managerLink) openStream(ctx context.Context) (s *stream, err error) {
-	dialer := websocket.Dialer{
-		NetDialContext: m.transport.DialContext, TLSClientConfig: m.transport.TLSClientConfig,
-		HandshakeTimeout: requestTimeout / 2, ReadBufferSize: 1024, WriteBufferSize: 2048,
-	}
-	err = m.try(func(server string) error {
-		conn, response, err := dialer.DialContext(ctx, "wss"+strings.TrimPrefix(server, "https")+protocol.StreamPath, nil)
+func (m *managerLink) openStream(ctx context.Context) (s *stream, via *server, err error) {
+	err = m.try(ctx, func(secured *connection) error {
+		via = secured.server
+		dialer := websocket.Dialer{NetDialTLSContext: secured.dial, HandshakeTimeout: requestTimeout / 2, ReadBufferSize: 1024, WriteBufferSize: 2048}
+		conn, response, err := dialer.DialContext(ctx, "wss"+strings.TrimPrefix(via.url, "https")+protocol.StreamPath, nil)
 		if response != nil {
 			defer response.Body.Close()
 		}
@@ -87,12 +97,12 @@ func (m *managerLink) openStream(ctx context.Context) (s *stream, err error) {
 		case err != nil && response != nil:
 			return failureOf(response)
 		case err != nil:
-			return fmt.Errorf("manager %s: %w", server, err)
+			return fmt.Errorf("manager %s: %w", via.url, err)
 		}
 		s = protocol.NewStream[protocol.Down, protocol.Up](conn, protocol.MaxDownBytes, requestTimeout/2)
 		return nil
 	})
-	return s, err
+	return s, via, err
 }
 
 func (a *agent) keepReporting(ctx context.Context, s *stream, heartbeat time.Duration) {

@@ -11,10 +11,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/internal/manager"
+	"github.com/muster/muster/internal/manager/membership"
 )
 
 type serverOptions struct {
 	dataDir, listen, advertise, name string
+	replicaPattern                   string
 	names, siteRanges                []string
 	store                            storeOptions
 	access                           accessOptions
@@ -39,7 +41,9 @@ func newServer(env *environment) *cobra.Command {
 	flags.StringVar(&o.listen, "listen", ":7443", "the address to serve on")
 	flags.StringVar(&o.advertise, "advertise", "", "the HOST:PORT that clients reach this manager at (default: from --listen)")
 	flags.StringSliceVar(&o.names, "tls-san", nil, "further names or addresses for the manager's certificate")
-	flags.StringVar(&o.name, "name", hostname, "this manager's name")
+	flags.StringVar(&o.name, "name", hostname, "this manager's name; it displaces a running manager of the same name")
+	flags.StringVar(&o.replicaPattern, "replica-pattern", membership.DefaultPattern,
+		"a regular expression whose groups pick the replica out of a name; a manager displaces an earlier one of its replica")
 	flags.DurationVar(&o.heartbeat, "heartbeat", 5*time.Second, "how often agents ping; a host is silent after five times this")
 	flags.StringSliceVar(&o.siteRanges, "site-ranges", nil, "the clients that ports of scope site admit (default: the private ranges)")
 	o.store.addFlags(flags)
@@ -53,6 +57,13 @@ func (o *serverOptions) run(cmd *cobra.Command, env *environment) error {
 	}
 	if _, _, err := net.SplitHostPort(o.advertise); o.advertise != "" && err != nil {
 		return usagef("--advertise %q is not HOST:PORT", o.advertise)
+	}
+	if err := membership.CheckName(o.name); err != nil {
+		return usagef("--name %v", err)
+	}
+	pattern, err := membership.ParsePattern(o.replicaPattern)
+	if err != nil {
+		return usagef("--replica-pattern %v", err)
 	}
 	var siteRanges []netip.Prefix
 	for _, text := range o.siteRanges {
@@ -85,7 +96,7 @@ func (o *serverOptions) run(cmd *cobra.Command, env *environment) error {
 		names = append(names, address.String())
 	}
 	config := manager.Config{
-		Dir: dir, Listener: listener, Advertise: o.advertise, Names: names, Heartbeat: o.heartbeat,
+		Name: o.name, ReplicaPattern: pattern, Dir: dir, Listener: listener, Advertise: o.advertise, Names: names, Heartbeat: o.heartbeat,
 		Log: env.serviceLog().With("manager", o.name), SiteRanges: siteRanges, Access: o.access.Options,
 	}
 	if err := o.store.open(cmd.Context(), &config); err != nil {

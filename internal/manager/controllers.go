@@ -1,6 +1,9 @@
 package manager
 
 import (
+	"context"
+	"sync"
+
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/controller/app"
 	"github.com/muster/muster/internal/manager/controller/claim"
@@ -9,18 +12,35 @@ import (
 	"github.com/muster/muster/internal/manager/controller/host"
 	"github.com/muster/muster/internal/manager/controller/pool"
 	"github.com/muster/muster/internal/manager/controller/power"
+	"github.com/muster/muster/internal/manager/membership"
 )
 
-func (p *parts) controllers() []*controller.Loop {
-	hosts := controller.NewLoop("hosts", 64, &host.Reconciler{Store: p.records, Presence: p.fleet.Presence})
-	p.fleet.Changed = hosts.Add
-	return []*controller.Loop{
-		controller.NewLoop("apps", 16, &app.Reconciler{Store: p.records}),
-		hosts,
-		controller.NewLoop("claims", 1, &claim.Reconciler{Store: p.records}),
-		controller.NewLoop("clusters", 16, &cluster.Reconciler{Store: p.records}),
-		controller.NewLoop("pools", 1, &pool.Reconciler{Store: p.records}),
-		controller.NewLoop("power", 1, power.New(p.records)),
-		controller.NewLoop("expiry", 8, &expiry.Reconciler{Store: p.records, Files: p.files}),
+// control runs the controllers for one term. Each term has new ones, which look at every record afresh.
+func (p *parts) control(ctx context.Context, term membership.Term) {
+	var running sync.WaitGroup
+	for _, loop := range p.controllers(term) {
+		running.Go(func() { loop.Run(ctx, p.records, p.Log) })
 	}
+	running.Wait()
+}
+
+func (p *parts) controllers(term membership.Term) []*controller.Loop {
+	hosts := controller.NewLoop("hosts", 64, &host.Reconciler{Store: p.records, Presence: p.fleet.Presence}).For(term.Hosts())
+	p.fleet.OnChange(hosts.Add)
+	loops := []*controller.Loop{
+		hosts,
+		controller.NewLoop("clusters", 16, &cluster.Reconciler{Store: p.records}).For(term.Clusters()),
+		controller.NewLoop("apps", 16, &app.Reconciler{Store: p.records}).For(term.Clusters()),
+		controller.NewLoop("files", 2, p.depot),
+	}
+	if !term.Leader {
+		return loops
+	}
+	return append(loops,
+		controller.NewLoop("assignment", 1, &membership.Assigner{Store: p.records}).For(term.Site()),
+		controller.NewLoop("claims", 1, &claim.Reconciler{Store: p.records}).For(term.Site()),
+		controller.NewLoop("pools", 1, &pool.Reconciler{Store: p.records}).For(term.Site()),
+		controller.NewLoop("power", 1, power.New(p.records)).For(term.Site()),
+		controller.NewLoop("expiry", 8, &expiry.Reconciler{Store: p.records}).For(term.Site()),
+	)
 }

@@ -8,19 +8,27 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"regexp"
 	"sync"
 	"time"
 
 	"github.com/muster/muster/internal/blob"
 	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/depot"
 	"github.com/muster/muster/internal/manager/fleet"
 	"github.com/muster/muster/internal/manager/kv"
+	"github.com/muster/muster/internal/manager/membership"
+	"github.com/muster/muster/internal/manager/peer"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
 
 // Config is what a manager runs with.
 type Config struct {
+	// Name is the manager's among the Members. ReplicaPattern tells which names are one replica; nil means the default.
+	Name           string
+	ReplicaPattern *regexp.Regexp
+
 	Dir      *DataDir
 	Backend  kv.Backend
 	Listener net.Listener
@@ -42,9 +50,11 @@ type parts struct {
 	site    *auth.Site
 	fleet   *fleet.Fleet
 	files   blob.Dir
+	depot   *depot.Depot
 }
 
-// Run serves until ctx ends. Nothing is served or decided before the store has loaded.
+// Run serves until ctx ends, or until a newer manager of the same replica displaces this one.
+// Nothing is served or decided before the store has loaded.
 func Run(ctx context.Context, config Config) error {
 	defer config.Listener.Close()
 	records, err := config.Dir.openStore(ctx, config.Backend, store.Options{Kinds: record.Kinds(), Log: config.Log})
@@ -59,8 +69,12 @@ func Run(ctx context.Context, config Config) error {
 	if err := p.storeSettings(ctx); err != nil {
 		return err
 	}
-	p.fleet = fleet.New(fleet.Config{Store: records, Site: p.site, Files: p.files, Heartbeat: config.Heartbeat, Log: config.Log})
-	loops := p.controllers()
+	peers := peer.New(records, config.Name, p.site.PeerTLS())
+	defer peers.Close()
+	p.depot = depot.New(records, p.files, peers)
+	p.fleet = fleet.New(fleet.Config{
+		Name: config.Name, Store: records, Site: p.site, Peers: peers, Files: p.depot, Heartbeat: config.Heartbeat, Log: config.Log,
+	})
 	handler, err := p.routes()
 	if err != nil {
 		return err
@@ -69,15 +83,30 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 
+	return p.work(ctx, handler)
+}
+
+// work joins the Members only now that requests can be served, since front doors and agents follow them.
+func (p *parts) work(ctx context.Context, handler http.Handler) error {
+	seat, err := membership.Join(ctx, membership.Config{
+		Store: p.records, Backend: p.Backend, Name: p.Name, Address: p.Advertise, Pattern: p.ReplicaPattern, CutOff: p.fleet.SetCutOff, Log: p.Log,
+	})
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	var running sync.WaitGroup
-	defer running.Wait()
-	defer cancel()
+	var displaced error
+	running.Go(func() {
+		defer cancel()
+		displaced = seat.Keep(ctx)
+	})
 	running.Go(func() { p.fleet.Run(ctx) })
-	for _, loop := range loops {
-		running.Go(func() { loop.Run(ctx, records, config.Log) })
-	}
-	return p.serve(ctx, handler)
+	running.Go(func() { seat.Serve(ctx, p.control) })
+	err = p.serve(ctx, handler)
+	cancel()
+	running.Wait()
+	return errors.Join(displaced, err)
 }
 
 func (p *parts) serve(ctx context.Context, handler http.Handler) error {

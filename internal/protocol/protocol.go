@@ -43,6 +43,8 @@ type Down struct {
 	Refusal string `json:"refusal,omitempty"`
 	Plan    *Plan  `json:"plan,omitempty"`
 	Call    *Call  `json:"call,omitempty"`
+	// Managers are the live managers, as HOST:PORT. They are sent after the Welcome and whenever they change.
+	Managers []string `json:"managers,omitempty"`
 }
 
 // Up is one message from an agent. Exactly one field is set, and the first message is a Hello.
@@ -85,4 +87,6 @@ type Reply struct {
 	Error  string          `json:"error,omitempty"`
 	Logs   string          `json:"logs,omitempty"`
 	Checks []api.HostCheck `json:"checks,omitempty"`
+	// Skew is how far the host's clock is ahead. The manager that holds the stream sets it.
+	Skew time.Duration `json:"skew,omitempty"`
 }

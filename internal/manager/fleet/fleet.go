@@ -1,5 +1,6 @@
 // Package fleet is the manager's side of the agents: it enrols them, holds their streams, sends each its plan,
 // and knows who is alive. That knowledge lives in memory; the host controller stores what changes.
+// An agent may be connected to any manager, and a Link records which.
 package fleet
 
 import (
@@ -9,21 +10,25 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/muster/muster/internal/blob"
 	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/depot"
+	"github.com/muster/muster/internal/manager/peer"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
 )
 
-// minimumStartGrace covers an agent's longest wait between attempts to connect.
-const minimumStartGrace = 10 * time.Second
+// minimumGrace covers an agent's longest wait between attempts to connect.
+const minimumGrace = 10 * time.Second
 
 // Config is what a Fleet works with.
 type Config struct {
+	// Name is this manager's.
+	Name      string
 	Store     *store.Store
 	Site      *auth.Site
-	Files     blob.Dir
+	Peers     *peer.Client
+	Files     *depot.Depot
 	Heartbeat time.Duration
 	Log       *slog.Logger
 }
@@ -32,24 +37,21 @@ type Config struct {
 type Fleet struct {
 	Config
 
-	// Changed is called with a host's name whenever its Presence may have changed. Set it before serving.
-	Changed func(host string)
-
-	graceEnds time.Time
 	downloads chan struct{}
 	stopped   atomic.Bool
+	cutOff    atomic.Bool
+	onChange  atomic.Pointer[func(host string)]
 
 	mu    sync.Mutex
 	hosts map[string]*link
 }
 
-// link is what is known of one host's agent since this manager started.
+// link is what is known of one host's agent since the host became this manager's to judge.
 type link struct {
 	// session is nil between streams, and silentAt then says when the host stops being given the benefit of the doubt.
 	session  *session
 	silentAt time.Time
 	report   *protocol.Report
-	skew     time.Duration
 }
 
 // Liveness is whether an agent is there.
@@ -74,39 +76,55 @@ type Presence struct {
 	DecidedAt time.Time
 }
 
-// New returns a Fleet whose grace period starts now.
+// New returns a Fleet that has heard from nobody.
 func New(config Config) *Fleet {
 	const parallelDownloads = 32
-	return &Fleet{
-		Config: config, Changed: func(string) {}, hosts: map[string]*link{}, downloads: make(chan struct{}, parallelDownloads),
-		graceEnds: time.Now().Add(max(minimumStartGrace, 2*protocol.MissedHeartbeats*config.Heartbeat)),
+	return &Fleet{Config: config, hosts: map[string]*link{}, downloads: make(chan struct{}, parallelDownloads)}
+}
+
+// OnChange has changed called with a host's name whenever its Presence may have changed, in place of any earlier function.
+func (f *Fleet) OnChange(changed func(host string)) { f.onChange.Store(&changed) }
+
+func (f *Fleet) changed(host string) {
+	if changed := f.onChange.Load(); changed != nil {
+		(*changed)(host)
 	}
 }
 
-// Register adds the agents' routes. Each does its own authentication.
+// Register adds the routes for agents and for other managers. Each does its own authentication.
 func (f *Fleet) Register(mux *http.ServeMux) {
 	mux.Handle("POST "+protocol.JoinPath, route.JSON(f.join))
 	mux.Handle("GET "+protocol.EnrolledPath, route.JSON(f.enrolled))
 	mux.Handle("POST "+protocol.CertificatesPath, route.JSON(f.certificates))
 	mux.HandleFunc("GET "+protocol.StreamPath, f.stream)
 	mux.HandleFunc("GET "+protocol.FilesPath+"{digest}", f.file)
+	mux.Handle("POST "+callPath+"{host}", f.Site.PeersOnly(route.JSON(f.callForPeer)))
+	mux.Handle(depot.Path+"{digest}", f.Site.PeersOnly(f.Files))
 }
 
-// Presence returns what is known of a host's agent.
+// Presence returns what is known of the agent of a host that is this manager's to judge.
+// The first question about a host starts its grace period: its agent may be on its way here from a manager that died.
 func (f *Fleet) Presence(host string) Presence {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	decidedAt := f.graceEnds
-	if l := f.hosts[host]; l != nil {
-		if l.session != nil && l.report != nil {
-			return Presence{Liveness: Connected, Report: l.report, Skew: l.skew}
-		}
-		decidedAt = l.silentAt
+	l := f.hosts[host]
+	if l == nil {
+		l = &link{silentAt: f.graceEnd()}
+		f.hosts[host] = l
 	}
-	if time.Now().Before(decidedAt) {
-		return Presence{Liveness: Undecided, DecidedAt: decidedAt}
+	switch {
+	case l.session != nil && l.report != nil:
+		return Presence{Liveness: Connected, Report: l.report, Skew: l.session.skew}
+	case f.cutOff.Load():
+		return Presence{Liveness: Undecided, DecidedAt: f.graceEnd()}
+	case time.Now().Before(l.silentAt):
+		return Presence{Liveness: Undecided, DecidedAt: l.silentAt}
 	}
 	return Presence{Liveness: Silent}
+}
+
+func (f *Fleet) graceEnd() time.Time {
+	return time.Now().Add(max(minimumGrace, 2*protocol.MissedHeartbeats*f.Heartbeat))
 }
 
 func (f *Fleet) session(host string) *session {

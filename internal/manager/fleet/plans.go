@@ -26,9 +26,7 @@ func (f *Fleet) Run(ctx context.Context) {
 		}
 	})
 	f.stopped.Store(true)
-	for _, s := range f.sessions() {
-		s.stream.Close()
-	}
+	f.dropAgents()
 }
 
 // notice replans the single hosts that a change touches, and returns the UIDs of the clusters that it touches.
@@ -68,6 +66,12 @@ func (f *Fleet) notice(view *store.Snapshot, change store.Change) (clusters []st
 			if holder, _ := record.HolderOf(view, s.host); holder == nil {
 				f.replanHost(view, s.host)
 			}
+		}
+	case record.Links.Kind:
+		f.noticeLink(change.Key)
+	case record.Members.Kind:
+		if record.MovesManagers(change) {
+			f.noticeManagers()
 		}
 	case record.Identities.Kind:
 		if s := f.session(change.Key); s != nil && !s.isEnrolled(f.Store.Snapshot()) {

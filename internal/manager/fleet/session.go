@@ -3,11 +3,11 @@ package fleet
 import (
 	"context"
 	"errors"
-	"net/http"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/muster/muster/internal/manager/record"
-	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -16,7 +16,13 @@ import (
 type session struct {
 	host, key, instance string
 	stream              *protocol.Stream[protocol.Up, protocol.Down]
+	skew                time.Duration
 	ended               chan struct{}
+	// linked is set once the host's Link names this manager.
+	linked atomic.Bool
+	// telling orders the lists of managers, and told is the last one sent.
+	telling sync.Mutex
+	told    []string
 
 	mu sync.Mutex
 	// revision and offered describe the newest plan, so that an older or an equal one is not sent after it.
@@ -29,8 +35,10 @@ type session struct {
 	waiting map[uint64]chan *protocol.Reply
 }
 
-func newSession(identity *record.Identity, instance string, stream *protocol.Stream[protocol.Up, protocol.Down]) *session {
-	return &session{host: identity.Name, key: identity.Key, instance: instance, stream: stream, ended: make(chan struct{})}
+func newSession(identity *record.Identity, hello *protocol.Hello, stream *protocol.Stream[protocol.Up, protocol.Down]) *session {
+	return &session{
+		host: identity.Name, key: identity.Key, instance: hello.Instance, skew: time.Until(hello.Clock), stream: stream, ended: make(chan struct{}),
+	}
 }
 
 func (s *session) isEnrolled(view store.View) bool {
@@ -98,23 +106,4 @@ func (s *session) deliver(reply *protocol.Reply) {
 		answer <- reply
 		delete(s.waiting, reply.ID)
 	}
-}
-
-// Call asks a host's agent a question.
-func (f *Fleet) Call(ctx context.Context, host string, call protocol.Call) (*protocol.Reply, error) {
-	if record.Hosts.Get(f.Store.Snapshot(), host) == nil {
-		return nil, route.Errorf(http.StatusNotFound, "there is no host %q; `muster get hosts` lists them", host)
-	}
-	s := f.session(host)
-	if s == nil {
-		return nil, route.Errorf(http.StatusConflict, "host %q has no agent connected; check its power, its network and the muster-agent service", host)
-	}
-	reply, err := s.call(ctx, call)
-	if err != nil {
-		return nil, route.Errorf(http.StatusConflict, "the agent of host %q did not answer: %v", host, err)
-	}
-	if reply.Error != "" {
-		return nil, route.Errorf(http.StatusBadRequest, "host %q: %s", host, boundText(reply.Error))
-	}
-	return reply, nil
 }

@@ -19,6 +19,10 @@ import (
 var upgrader = websocket.Upgrader{ReadBufferSize: 1024, WriteBufferSize: 8192, WriteBufferPool: &sync.Pool{}, HandshakeTimeout: 30 * time.Second}
 
 func (f *Fleet) stream(w http.ResponseWriter, r *http.Request) {
+	if f.cutOff.Load() {
+		route.Fail(w, route.Errorf(http.StatusServiceUnavailable, "manager %s is cut off from the store", f.Name))
+		return
+	}
 	identity, err := f.Site.Agent(r)
 	if err != nil {
 		route.Fail(w, err)
@@ -38,21 +42,24 @@ func (f *Fleet) serve(identity *record.Identity, stream *protocol.Stream[protoco
 	if err != nil || first.Hello == nil {
 		return
 	}
-	skew := time.Until(first.Hello.Clock)
-	s := newSession(identity, first.Hello.Instance, stream)
+	s := newSession(identity, first.Hello, stream)
 	if why := f.isClone(identity, first.Hello); why != "" {
 		f.refuseClone(s, why)
 		return
 	}
-	stream.Send(protocol.Down{Welcome: &protocol.Welcome{Heartbeat: f.Heartbeat}})
-	f.attach(s, skew)
+	f.attach(s)
 	defer f.detach(s)
+	if err := f.takeLink(s); err != nil {
+		return
+	}
 
 	// Read after attaching: a change is then either in this snapshot or is offered to this session.
 	view := f.Store.Snapshot()
-	if !s.isEnrolled(view) || f.stopped.Load() {
+	if !s.isEnrolled(view) || !f.holdsLink(view, s.host) || f.stopped.Load() || f.cutOff.Load() {
 		return
 	}
+	stream.Send(protocol.Down{Welcome: &protocol.Welcome{Heartbeat: f.Heartbeat}})
+	f.tellManagers(s)
 	s.offer(view.Revision(), plan.ForHost(view, s.host))
 	for {
 		message, err := stream.Receive()
@@ -72,14 +79,14 @@ func (f *Fleet) isClone(identity *record.Identity, hello *protocol.Hello) string
 	if why := identity.Hardware.Differs(hello.Hardware); why != "" {
 		return why
 	}
-	old := f.session(identity.Name)
-	if old == nil || old.instance == hello.Instance {
+	link := record.Links.Get(f.Store.Snapshot(), identity.Name)
+	if link == nil || link.Instance == hello.Instance {
 		return ""
 	}
 	// The old stream is either the remains of a reboot or a live twin. Only a live one answers.
 	ctx, cancel := context.WithTimeout(context.Background(), min(f.Heartbeat, 2*time.Second))
 	defer cancel()
-	if _, err := old.call(ctx, protocol.Call{}); err != nil {
+	if _, err := f.callVia(ctx, link, protocol.Call{}); err != nil {
 		return ""
 	}
 	return "the enrolled agent is connected at this moment"
@@ -100,10 +107,10 @@ func (f *Fleet) refuseClone(s *session, why string) {
 	})
 }
 
-func (f *Fleet) attach(s *session, skew time.Duration) {
+func (f *Fleet) attach(s *session) {
 	f.mu.Lock()
 	old := f.hosts[s.host]
-	f.hosts[s.host] = &link{session: s, skew: skew, silentAt: time.Now().Add(protocol.MissedHeartbeats * f.Heartbeat)}
+	f.hosts[s.host] = &link{session: s, silentAt: f.graceEnd()}
 	f.mu.Unlock()
 	if old != nil && old.session != nil {
 		go old.session.stream.Close()
@@ -116,9 +123,12 @@ func (f *Fleet) detach(s *session) {
 	f.mu.Lock()
 	if l := f.hosts[s.host]; l != nil && l.session == s {
 		*l = link{silentAt: time.Now().Add(2 * f.Heartbeat)}
+		if !s.linked.Load() || !f.holdsLink(f.Store.Snapshot(), s.host) {
+			delete(f.hosts, s.host)
+		}
 	}
 	f.mu.Unlock()
-	f.Changed(s.host)
+	f.changed(s.host)
 }
 
 func (f *Fleet) setReport(s *session, report *protocol.Report) {
@@ -127,5 +137,5 @@ func (f *Fleet) setReport(s *session, report *protocol.Report) {
 		l.report = report
 	}
 	f.mu.Unlock()
-	f.Changed(s.host)
+	f.changed(s.host)
 }

@@ -59,8 +59,8 @@ func (f *Fleet) file(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	digest := r.PathValue("digest")
-	if !f.Files.Has(digest) {
-		route.Fail(w, route.Errorf(http.StatusNotFound, "the manager lacks the file %.71q; run `muster release add` for its Release again", digest))
+	if err := f.Files.Obtain(r.Context(), digest); err != nil {
+		route.Fail(w, err)
 		return
 	}
 	if holder, _ := record.HolderOf(f.Store.Snapshot(), identity.Name); holder == nil {
@@ -72,6 +72,6 @@ func (f *Fleet) file(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(downloadTimeout))
-	path, _ := f.Files.Path(digest)
+	path, _ := f.Files.Dir.Path(digest)
 	http.ServeFile(w, r, path)
 }

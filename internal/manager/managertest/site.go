@@ -7,7 +7,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"log/slog"
-	"net"
 	"runtime"
 	"strings"
 	"testing"
@@ -18,7 +17,6 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/agent/hostos/simulated"
-	"github.com/muster/muster/internal/manager"
 	"github.com/muster/muster/internal/manager/kv/memkv"
 )
 
@@ -27,24 +25,25 @@ const Version = "v1.34.3"
 
 const heartbeat = 400 * time.Millisecond
 
-// Site is a manager and its hosts. All of it stops when the test ends.
+// Site is managers and their hosts. All of it stops when the test ends.
 type Site struct {
+	// Client calls First.
 	*client.Client
 	T       testing.TB
 	Backend *memkv.Backend
 	World   *simulated.World
-	// Address is the manager's, and Token joins any host.
+	// First is the manager m1.
+	First *Manager
+	// Address is First's, and Token joins any host.
 	Address, Token string
 
-	dir         string
-	stopManager func()
-	hosts       int
+	hosts int
 }
 
 // NewSite starts a manager that has a Release and no hosts.
 func NewSite(t testing.TB) *Site {
-	s := &Site{T: t, Backend: memkv.New(), World: simulated.NewWorld(), Address: "127.0.0.1:0", dir: t.TempDir()}
-	t.Cleanup(s.StopManager)
+	s := &Site{T: t, Backend: memkv.New(), World: simulated.NewWorld()}
+	s.First = s.NewManager("m1")
 	s.StartManager()
 	token, err := s.CreateToken(t.Context(), api.TokenRequest{})
 	s.Must(err)
@@ -61,37 +60,15 @@ func (s *Site) Must(err error) {
 	}
 }
 
-// StartManager returns once the manager serves.
+// StartManager starts First, and returns once it serves.
 func (s *Site) StartManager() {
 	s.T.Helper()
-	dir, err := manager.OpenDataDir(s.dir)
-	s.Must(err)
-	listener, err := net.Listen("tcp", s.Address)
-	s.Must(err)
-	s.Address = listener.Addr().String()
-	s.stopManager = background(func(ctx context.Context) {
-		defer dir.Close()
-		err := manager.Run(ctx, manager.Config{
-			Dir: dir, Backend: s.Backend, Listener: listener, Advertise: s.Address, Heartbeat: heartbeat, Log: s.log("manager"),
-		})
-		if err != nil && ctx.Err() == nil {
-			s.T.Errorf("the manager stopped: %v", err)
-		}
-	})
-	s.Eventually("the manager serves", func() error {
-		if s.Client, err = client.FromKubeconfig(dir.Kubeconfig()); err == nil {
-			_, err = s.Check(s.T.Context())
-		}
-		return err
-	})
+	s.First.Start()
+	s.Client, s.Address = s.First.Client, s.First.Address
 }
 
-// StopManager cuts the manager off wherever it is.
-func (s *Site) StopManager() {
-	if s.stopManager != nil {
-		s.stopManager()
-	}
-}
+// StopManager stops First wherever it is.
+func (s *Site) StopManager() { s.First.Stop() }
 
 // AddRelease adds a Release of placeholder files.
 func (s *Site) AddRelease(version string) {

@@ -42,14 +42,24 @@ func (s *Store) commitLoop(ctx context.Context) {
 				return
 			}
 		}
-		for len(waiting) < maxWaiting && len(s.requests) > 0 {
-			waiting = append(waiting, <-s.requests)
-		}
+		waiting = s.gather(waiting)
 		b := s.prepare(waiting)
-		err := s.commit(ctx, b)
+		var err error
+		switch {
+		case len(b.writes) == 0:
+			b, err = s.confirm(ctx, b, waiting)
+		case s.turns.mustQueue():
+			s.turns.await(ctx)
+			if err = s.catchUp(ctx); err == nil {
+				continue
+			}
+		default:
+			err = s.commit(ctx, b)
+		}
 		if errors.Is(err, errBehind) {
 			continue
 		}
+		s.turns.leave(ctx)
 		for i, verdict := range b.verdicts {
 			if err != nil {
 				verdict = err
@@ -60,16 +70,36 @@ func (s *Store) commitLoop(ctx context.Context) {
 	}
 }
 
+func (s *Store) gather(waiting []*request) []*request {
+	for len(waiting) < maxWaiting && len(s.requests) > 0 {
+		waiting = append(waiting, <-s.requests)
+	}
+	return waiting
+}
+
+// confirm settles a batch that writes nothing. Its requests came before the head was read, so the state
+// at that head is new enough for them, however far other managers have moved it since.
+func (s *Store) confirm(ctx context.Context, b *batch, waiting []*request) (*batch, error) {
+	from := s.head.Commit
+	if err := s.catchUp(ctx); err != nil || s.head.Commit == from {
+		return b, err
+	}
+	if b = s.prepare(waiting); len(b.writes) > 0 {
+		return b, errBehind
+	}
+	return b, nil
+}
+
 // prepare runs as many of the requests as fit one commit, and at least one.
 func (s *Store) prepare(requests []*request) *batch {
 	limits := s.backend.Limits()
-	// The head and the log entry take two operations and a few bytes.
-	fits := func(writes, bytes int) bool { return writes <= limits.Ops-2 && bytes <= limits.Bytes-1024 }
+	// The head, the log entry and the ticket take three operations and a few bytes.
+	fits := func(writes, bytes int) bool { return writes <= limits.Ops-3 && bytes <= limits.Bytes-1024 }
 
 	b := &batch{state: s.Snapshot().fork()}
 	for _, r := range requests {
 		tx := &Tx{state: b.fork(), codec: s.codec}
-		err := r.ctx.Err()
+		err := r.admit(tx)
 		if err == nil {
 			err = r.change(tx)
 		}
@@ -84,7 +114,7 @@ func (s *Store) prepare(requests []*request) *batch {
 		case err != nil:
 		case !fits(len(tx.writes), bytes):
 			err = fmt.Errorf("%w: %d records of %d KiB compressed, where %d records and %d KiB fit",
-				ErrTooLarge, len(tx.writes), bytes/2>>10, limits.Ops-2, limits.Bytes/2>>10)
+				ErrTooLarge, len(tx.writes), bytes/2>>10, limits.Ops-3, limits.Bytes/2>>10)
 		case !fits(len(b.writes)+len(tx.writes), b.bytes+bytes):
 			return b
 		default:
@@ -99,25 +129,21 @@ func (s *Store) prepare(requests []*request) *batch {
 // commit makes a batch durable. With errBehind, nothing was written and the store has caught up.
 func (s *Store) commit(ctx context.Context, b *batch) error {
 	from := s.head
-	if len(b.writes) == 0 {
-		if err := s.catchUp(ctx); err != nil || s.head.Commit == from.Commit {
-			return err
-		}
-		return errBehind
-	}
 	entry := logEntry{commit: from.Commit + 1, writes: b.writes}
 	_, _ = rand.Read(entry.id[:])
 	to := head{Format: Format, Commit: entry.commit, Revision: b.revision}
 
 	attempt, cancel := context.WithTimeout(ctx, backendTimeout)
-	version, err := s.backend.Commit(attempt, entry.txn(from, to))
+	version, err := s.backend.Commit(attempt, s.turns.spend(entry.txn(from, to)))
 	cancel()
 	switch {
 	case err == nil:
 		to.version = version
+		s.turns.spent()
 		s.publish(s.Snapshot().successor(b.state, b.changes), to)
 		return nil
 	case errors.Is(err, kv.ErrConflict):
+		s.turns.lost = true
 		return s.fallBehind(ctx)
 	}
 	return s.settle(ctx, entry, entry.txn(from, to), err)

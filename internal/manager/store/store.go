@@ -45,6 +45,7 @@ type Store struct {
 
 	current  atomic.Pointer[Snapshot]
 	requests chan *request
+	turns    *turns
 	// head belongs to the committing goroutine; headVersion is its version for the others.
 	head        head
 	headVersion atomic.Uint64
@@ -60,7 +61,7 @@ func Open(ctx context.Context, backend kv.Backend, options Options) (*Store, err
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{backend: backend, codec: codec, log: options.Log, requests: make(chan *request, 1024)}
+	s := &Store{backend: backend, codec: codec, log: options.Log, requests: make(chan *request, 1024), turns: newTurns(backend)}
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
 	}
@@ -71,6 +72,7 @@ func Open(ctx context.Context, backend kv.Backend, options Options) (*Store, err
 	s.closed = ctx.Done()
 	s.running.Go(func() { s.commitLoop(ctx) })
 	s.running.Go(func() { s.tail(ctx) })
+	s.running.Go(func() { s.turns.watch(ctx) })
 	return s, nil
 }
 

@@ -1,4 +1,4 @@
-// Package expiry removes what has had its time: join tokens, events, and release files that no Release names.
+// Package expiry removes what has had its time: join tokens and events.
 package expiry
 
 import (
@@ -8,32 +8,22 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/muster/muster/internal/blob"
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
 
-const (
-	eventLifetime = 24 * time.Hour
-	// fileGrace spares the files of a `release add` that is still under way.
-	fileGrace = 6 * time.Hour
-	filesKey  = "files"
-)
+const eventLifetime = 24 * time.Hour
 
 // Reconciler is keyed by kind and key.
 type Reconciler struct {
 	Store *store.Store
-	Files blob.Dir
 }
 
 // Notice implements controller.Reconciler.
 func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
 	if at, expires := expiryOf(change.After); expires {
 		queue.AddAfter(change.Kind.Name+":"+change.Key, time.Until(at))
-	}
-	if change.Kind == record.Sites.Kind {
-		queue.Add(filesKey)
 	}
 }
 
@@ -52,10 +42,6 @@ func expiryOf(object store.Object) (at time.Time, expires bool) {
 
 // Reconcile implements controller.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller.Queue) error {
-	if key == filesKey {
-		queue.AddAfter(filesKey, time.Hour)
-		return r.pruneFiles(ctx)
-	}
 	kind := record.Events.Kind
 	kindName, recordKey, _ := strings.Cut(key, ":")
 	if kindName == record.Tokens.Name {
@@ -69,18 +55,4 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller
 		}
 		return nil
 	})
-}
-
-func (r *Reconciler) pruneFiles(ctx context.Context) error {
-	view, err := r.Store.Sync(ctx)
-	if err != nil {
-		return err
-	}
-	wanted := map[string]bool{}
-	for release := range record.Releases.All(view) {
-		for _, file := range release.Spec.Files {
-			wanted[file.Digest] = true
-		}
-	}
-	return r.Files.Prune(wanted, fileGrace)
 }

@@ -1,5 +1,6 @@
 // Package host turns what agents report into records. It owns a Host's status, but for power and BMCReady,
-// and its muster.dev labels. It stores the stewards' observations, and frees a host once its wipe is confirmed.
+// and its muster.dev labels, and removes the Link of a Host that is gone.
+// It stores the stewards' observations, and frees a host once its wipe is confirmed.
 package host
 
 import (
@@ -27,7 +28,7 @@ type Reconciler struct {
 func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
 	switch change.Kind {
 	case record.Hosts.Kind:
-		if before, after, _ := record.Hosts.Changed(change); after != nil && (before == nil || before.UID != after.UID || before.Generation != after.Generation) {
+		if before, after, _ := record.Hosts.Changed(change); before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
 			queue.Add(change.Key)
 		}
 	case record.Identities.Kind:
@@ -48,6 +49,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string, queue controlle
 	return r.Store.Update(ctx, func(tx *store.Tx) error {
 		old := record.Hosts.Get(tx, name)
 		if old == nil {
+			record.Links.Delete(tx, name)
 			return nil
 		}
 		presence := r.Presence(name)

@@ -1,0 +1,111 @@
+// Package depot keeps every release file on every manager. Files are too large for the store, so managers copy them from each other.
+package depot
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/manager/peer"
+	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// Path, followed by a digest, is the route that a Depot serves.
+const Path = peer.Prefix + "files/"
+
+const copyTimeout = 30 * time.Minute
+
+// Depot is one manager's release files.
+type Depot struct {
+	Dir blob.Dir
+
+	records *store.Store
+	peers   *peer.Client
+	copies  singleflight.Group
+}
+
+// New returns the Depot of a directory.
+func New(records *store.Store, dir blob.Dir, peers *peer.Client) *Depot {
+	return &Depot{Dir: dir, records: records, peers: peers}
+}
+
+// Obtain returns once this manager has the file. A copy that is under way goes on when ctx ends, for the next caller.
+func (d *Depot) Obtain(ctx context.Context, digest string) error {
+	if d.Dir.Has(digest) {
+		return nil
+	}
+	copied := d.copies.DoChan(digest, func() (any, error) { return nil, d.copyFromPeer(digest) })
+	select {
+	case result := <-copied:
+		return result.Err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (d *Depot) copyFromPeer(digest string) error {
+	if !api.IsDigest(digest) {
+		return route.Errorf(http.StatusNotFound, "%.80q names no file: %v", digest, blob.ErrBadDigest)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), copyTimeout)
+	defer cancel()
+	if _, err := d.records.Sync(ctx); err != nil {
+		return err
+	}
+	var causes string
+	for _, member := range d.peers.Others() {
+		err := d.peers.Do(ctx, member, http.MethodGet, Path+digest, nil, func(content io.Reader) error { return d.Dir.Put(digest, content) })
+		if err == nil {
+			return nil
+		}
+		causes += " (from " + member.Name + ": " + err.Error() + ")"
+	}
+	return route.Errorf(http.StatusNotFound, "the manager lacks the file %q%s; run `muster release add` for its Release again", digest, causes)
+}
+
+// Spread has every manager obtain a file, and returns once each has it, has failed or has gone. It reports whether this one has it.
+func (d *Depot) Spread(ctx context.Context, digest string) bool {
+	if d.Obtain(ctx, digest) != nil {
+		return false
+	}
+	others := d.peers.Others()
+	done := make(chan error, len(others))
+	for _, member := range others {
+		go func() {
+			_, err := peer.Post[route.None](ctx, d.peers, member, Path+digest, route.None{})
+			done <- err
+		}()
+	}
+	// A manager that failed says so in its own log, and tries again once a Release names the file.
+	for range others {
+		<-done
+	}
+	return true
+}
+
+// Secure is Spread for the API, which asks before it accepts a Release.
+func (d *Depot) Secure(digest string) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), copyTimeout)
+	defer cancel()
+	return d.Spread(ctx, digest)
+}
+
+// ServeHTTP serves other managers: GET reads a file that is here, and POST has this manager obtain one.
+func (d *Depot) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	digest := r.PathValue("digest")
+	switch path, _ := d.Dir.Path(digest); {
+	case r.Method == http.MethodPost:
+		route.JSON(func(r *http.Request, none route.None) (route.None, error) { return none, d.Obtain(r.Context(), digest) }).ServeHTTP(w, r)
+	case d.Dir.Has(digest):
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(copyTimeout))
+		http.ServeFile(w, r, path)
+	default:
+		route.Fail(w, route.Errorf(http.StatusNotFound, "it has no such file"))
+	}
+}

@@ -1,0 +1,127 @@
+// Package membership says which managers there are, which one leads, and whose each cluster is.
+//
+// A lease on the backend shows that a manager is alive, and nothing more. Who is a Member and what it holds are records,
+// changed in one transaction, so that any other transaction can check at the head that its writer is still entitled.
+// No clocks are compared: of two managers of one replica, the one that joined later in the store's order stays.
+package membership
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/kv"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// LeasePrefix, followed by a manager's instance, is the key that it holds on the backend.
+const LeasePrefix = "members/"
+
+// A Member's annotations. The instance differs for each run of a manager.
+const (
+	instanceAnnotation = "muster.dev/instance"
+	replicaAnnotation  = "muster.dev/replica"
+)
+
+// ErrDisplaced means that another manager has joined as this one's replica.
+var ErrDisplaced = errors.New("this manager has been displaced")
+
+// Config is what a manager joins with.
+type Config struct {
+	Store   *store.Store
+	Backend kv.Backend
+	// Name is the Member's, and Address where it serves.
+	Name, Address string
+	// Pattern comes from ParsePattern; nil means DefaultPattern.
+	Pattern *regexp.Regexp
+	// CutOff is told when the store stops answering, and when it answers again.
+	CutOff func(bool)
+	Log    *slog.Logger
+}
+
+// Seat is one manager's place among the Members.
+type Seat struct {
+	Config
+	instance, replica string
+
+	// These belong to Join and then to Keep. lease is nil while none is held.
+	lease  kv.Lease
+	cutOff bool
+}
+
+// Join makes this manager a Member, in place of any other of its name or replica. It waits for a store that does not answer.
+// The caller must go on to Keep.
+func Join(ctx context.Context, config Config) (*Seat, error) {
+	if err := CheckName(config.Name); err != nil {
+		return nil, err
+	}
+	s := &Seat{Config: config, instance: rand.Text(), replica: replicaOf(cmp.Or(config.Pattern, defaultPattern), config.Name)}
+	for {
+		_, err := s.living(ctx)
+		if err == nil {
+			err = s.register(ctx, true)
+		}
+		if err == nil {
+			return s, nil
+		}
+		if ctx.Err() == nil {
+			s.Log.Warn("cannot join the managers yet; trying again", "error", err)
+		}
+		if !pause(ctx) {
+			s.leave(ctx)
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (s *Seat) is(member *api.Member) bool {
+	return member.Annotations[instanceAnnotation] == s.instance
+}
+
+func (s *Seat) isSameReplica(member *api.Member) bool {
+	return member.Name == s.Name || (s.replica != "" && member.Annotations[replicaAnnotation] == s.replica)
+}
+
+// register adds this manager's Member. Only a manager that has just started may displace: one that comes back
+// from a pause and finds its place taken is the old self.
+func (s *Seat) register(ctx context.Context, displace bool) error {
+	self := api.Member{ObjectMeta: metav1.ObjectMeta{
+		Name: s.Name, UID: uuid.NewUUID(), CreationTimestamp: metav1.Now(), Annotations: map[string]string{instanceAnnotation: s.instance},
+	}}
+	if s.replica != "" {
+		self.Annotations[replicaAnnotation] = s.replica
+	}
+	return s.Store.Update(ctx, func(tx *store.Tx) error {
+		members, self := readRoster(tx), self.DeepCopy()
+		switch old := slices.IndexFunc(members, s.isSameReplica); {
+		case slices.ContainsFunc(members, s.is):
+			return nil
+		case old >= 0 && !displace:
+			return fmt.Errorf("%w by %s at %s, which joined later as the same replica. If both are meant to run, give each a --name of its own",
+				ErrDisplaced, members[old].Name, members[old].Status.Address)
+		case old >= 0:
+			self.Status = members[old].Status
+		}
+		self.Status.Address = s.Address
+		return append(slices.DeleteFunc(members, s.isSameReplica), self).store(tx, s.Name)
+	})
+}
+
+// remove takes Members out, and hands their work to the others in the same transaction.
+func (s *Seat) remove(ctx context.Context, match func(*api.Member) bool) error {
+	return s.Store.Update(ctx, func(tx *store.Tx) error {
+		if members := readRoster(tx); slices.ContainsFunc(members, match) {
+			return slices.DeleteFunc(members, match).store(tx, s.Name)
+		}
+		return nil
+	})
+}

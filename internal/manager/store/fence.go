@@ -1,0 +1,25 @@
+package store
+
+import (
+	"context"
+	"errors"
+)
+
+// ErrFenced refuses a transaction whose writer is no longer entitled to it.
+var ErrFenced = errors.New("the work has moved to another manager")
+
+type fenceKey struct{}
+
+// WithFence makes every Update and Sync under the returned context conditional: entitled is asked inside the transaction,
+// about the state at the head. It must obey the same rules as a transaction's function.
+func WithFence(ctx context.Context, entitled func(View) bool) context.Context {
+	return context.WithValue(ctx, fenceKey{}, entitled)
+}
+
+// admit says why a request may not run on this state, or returns nil.
+func (r *request) admit(view View) error {
+	if entitled, ok := r.ctx.Value(fenceKey{}).(func(View) bool); ok && !entitled(view) {
+		return ErrFenced
+	}
+	return r.ctx.Err()
+}
