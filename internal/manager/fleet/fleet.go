@@ -5,7 +5,6 @@ package fleet
 
 import (
 	"log/slog"
-	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -92,7 +91,7 @@ func (f *Fleet) changed(host string) {
 }
 
 // Register adds the routes for agents and for other managers. Each does its own authentication.
-func (f *Fleet) Register(mux *http.ServeMux) {
+func (f *Fleet) Register(mux route.Mux) {
 	mux.Handle("POST "+protocol.JoinPath, route.JSON(f.join))
 	mux.Handle("GET "+protocol.EnrolledPath, route.JSON(f.enrolled))
 	mux.Handle("POST "+protocol.CertificatesPath, route.JSON(f.certificates))

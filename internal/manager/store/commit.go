@@ -139,6 +139,7 @@ func (s *Store) commit(ctx context.Context, b *batch) error {
 	switch {
 	case err == nil:
 		to.version = version
+		s.commits.Add(1)
 		s.turns.spent()
 		s.publish(s.Snapshot().successor(b.state, b.changes), to)
 		return nil
@@ -176,6 +177,7 @@ func (s *Store) settle(ctx context.Context, entry logEntry, txn kv.Txn, cause er
 		case winner.id != entry.id:
 			return s.fallBehind(ctx)
 		default:
+			s.commits.Add(1)
 			return s.catchUp(ctx)
 		}
 	}

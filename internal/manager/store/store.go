@@ -49,6 +49,7 @@ type Store struct {
 	// head belongs to the committing goroutine; headVersion is its version for the others.
 	head        head
 	headVersion atomic.Uint64
+	commits     atomic.Uint64
 
 	closed  <-chan struct{}
 	cancel  context.CancelFunc
@@ -84,6 +85,9 @@ func (s *Store) Close() {
 
 // Snapshot returns the newest state that this manager has seen. Another manager may be ahead of it.
 func (s *Store) Snapshot() *Snapshot { return s.current.Load() }
+
+// Commits returns how many commits this manager has made since it opened the store.
+func (s *Store) Commits() uint64 { return s.commits.Load() }
 
 // Sync returns a state that has every write acknowledged before the call, by any manager.
 func (s *Store) Sync(ctx context.Context) (*Snapshot, error) {
