@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/agent/dns"
 	"github.com/muster/muster/internal/agent/netpolicy"
+	"github.com/muster/muster/internal/gateway"
 	"github.com/muster/muster/internal/gateway/balancer"
 )
 
@@ -27,6 +28,22 @@ func newBalancerProgram(env *environment) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&config, "config", "", "JSON file with the address and the backends; changes are followed")
+	return cmd
+}
+
+func newGatewayProgram(env *environment) *cobra.Command {
+	var config string
+	cmd := &cobra.Command{
+		Use: "gateway --config FILE", Short: "Hold a cluster's floating address and forward its ports",
+		Example: "  muster program gateway --config gateway.json", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if config == "" {
+				return usagef("--config must name the gateway's file")
+			}
+			return gateway.Run(cmd.Context(), config, programLog(env))
+		},
+	}
+	cmd.Flags().StringVar(&config, "config", "", "JSON file with the cluster's hosts and ports; changes are followed")
 	return cmd
 }
 

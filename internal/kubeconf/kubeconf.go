@@ -68,8 +68,11 @@ var LocalAPI = netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), protocol.Loc
 func (c Config) SharedFiles() map[string][]byte {
 	files := map[string][]byte{c.Authority(): []byte(c.Node.Authority)}
 	clients := []protocol.Identity{protocol.Kubelet, protocol.KubeProxy, protocol.DNS}
+	if c.Node.Self.IsGateway() {
+		clients = []protocol.Identity{protocol.Gateway}
+	}
 	if plane := c.Node.ControlPlane; plane != nil {
-		clients = append(clients, protocol.ControllerManager, protocol.Scheduler, protocol.StewardClient)
+		clients = append(clients, protocol.Gateway, protocol.ControllerManager, protocol.Scheduler, protocol.StewardClient)
 		files[c.etcdAuthority()] = []byte(plane.EtcdAuthority)
 		files[c.frontProxyAuthority()] = []byte(plane.FrontProxyAuthority)
 		files[c.serviceAccountKey()] = []byte(plane.ServiceAccountKey)

@@ -93,3 +93,14 @@ func (f *Front) Reserved(port Port, apiPort uint16) string {
 	}
 	return ""
 }
+
+// Taken is Reserved for a LoadBalancer Service, which also gives way to Apps.
+func (f *Front) Taken(port Port, apiPort uint16) string {
+	if slices.ContainsFunc(f.Published, func(p PublishedPort) bool { return p.Port == port }) {
+		return "an App"
+	}
+	return f.Reserved(port, apiPort)
+}
+
+// BalancerClass is the loadBalancerClass of the gateways, which also serve Services that name none.
+const BalancerClass = "muster.dev/gateway"

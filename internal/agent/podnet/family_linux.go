@@ -3,6 +3,7 @@ package podnet
 import (
 	"net"
 	"net/netip"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -37,6 +38,11 @@ func (f family) pick(prefixes []netip.Prefix) netip.Prefix {
 		}
 	}
 	return netip.Prefix{}
+}
+
+// all returns the prefixes of this family.
+func (f family) all(prefixes []netip.Prefix) []netip.Prefix {
+	return slices.DeleteFunc(slices.Clone(prefixes), func(p netip.Prefix) bool { return familyOf(p.Addr()) != f })
 }
 
 // address returns a host's address of this family, or an invalid one.

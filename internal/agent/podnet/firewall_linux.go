@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/podnet/nft"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -31,6 +32,8 @@ var (
 func guardPorts(l layout, uplink int) nft.Chain {
 	c := nft.Chain{Name: "ports", Hook: "filter hook input priority filter"}
 	c.Add(`iif "lo" accept`)
+	// A gateway leads the jump host's port there.
+	c.Add("tcp dport %d ct direction original ct status & dnat == 0 drop", protocol.JumpPort)
 	dns := l.Network.DNSAddress()
 	c.Add("iif %d %s daddr %s drop", uplink, familyOf(dns).nft, dns)
 	for _, f := range families {
@@ -43,6 +46,14 @@ func guardPorts(l layout, uplink int) nft.Chain {
 	}
 	c.Add("tcp dport %s drop", clusterPorts)
 	c.Add("udp dport %d drop", VXLANPort)
+	if l.Self.IsControlPlane() && l.Front != nil && l.Front.APIScope == api.ScopeSite {
+		for _, f := range families {
+			if admitted := nft.Ranges(f.all(slices.Concat(l.Front.SiteRanges, l.Network.PodCIDRs))); admitted != "" {
+				c.Add("tcp dport %d %s saddr %s accept", l.Network.APIPort, f.nft, admitted)
+			}
+		}
+		c.Add("tcp dport %d drop", l.Network.APIPort)
+	}
 	return c
 }
 

@@ -23,7 +23,7 @@ type layout struct {
 	strangers []string
 }
 
-// path leads to one block of another node.
+// path leads to one block of another node, or to a gateway in another segment, whose block is its address.
 type path struct {
 	peer      protocol.Peer
 	block     netip.Prefix
@@ -35,6 +35,9 @@ func newLayout(node *protocol.Node) layout {
 	for _, peer := range node.Peers {
 		if peer.Name == node.Self.Name {
 			continue
+		}
+		if peer.IsGateway() {
+			l.paths = append(l.paths, l.pathsToGateway(peer)...)
 		}
 		for _, block := range peer.PodCIDRs {
 			switch {
@@ -48,6 +51,17 @@ func newLayout(node *protocol.Node) layout {
 		}
 	}
 	return l
+}
+
+// pathsToGateway are for the answers of pods, which the site's routers would drop.
+func (l layout) pathsToGateway(gateway protocol.Peer) (paths []path) {
+	for _, block := range l.Self.PodCIDRs {
+		f := familyOf(block.Addr())
+		if address := f.address(gateway); address.IsValid() && !shareSegment(l.Self, gateway, f) && l.underlay.address(gateway).IsValid() {
+			paths = append(paths, path{peer: gateway, block: single(address), tunnelled: true})
+		}
+	}
+	return paths
 }
 
 func underlayOf(node *protocol.Node) family {
@@ -105,6 +119,9 @@ func gatewayOf(block netip.Prefix) netip.Addr { return block.Masked().Addr().Nex
 // tunnelHop is the next hop of a tunnelled path. It only selects a permanent neighbour entry.
 // IPv6 insists that a next hop be on the link, hence a link-local address.
 func (p path) tunnelHop() netip.Addr {
+	if p.block.Addr().Is4() && p.peer.IsGateway() {
+		return p.block.Addr()
+	}
 	if p.block.Addr().Is4() {
 		return gatewayOf(p.block)
 	}

@@ -61,11 +61,28 @@ func (d directories) apply(node *protocol.Node) error {
 
 	// One part that cannot be repaired must not keep the others broken, so all are tried.
 	firewallErr := firewallOf(l, uplink.Attrs().Index).Ensure()
+	if node.Self.IsGateway() {
+		return errors.Join(firewallErr, ensureWayToPods(l, links{uplink: uplink}))
+	}
 	dnsErr := ensureDNSAddress(node.Network.DNSAddress())
 	if node.Network.OwnCNI {
+		if node.Front.IsCandidate(node.Self.Name) {
+			firewallErr = errors.Join(firewallErr, ensureForwarding(l))
+		}
 		return errors.Join(firewallErr, dnsErr, ensureRoutes(l.serviceRoutes(links{uplink: uplink})))
 	}
 	return errors.Join(firewallErr, dnsErr, d.ensurePodNetwork(l, links{uplink: uplink}))
+}
+
+// ensureWayToPods is all of the pod network that a gateway has.
+func ensureWayToPods(l layout, on links) (err error) {
+	if l.Network.OwnCNI {
+		return ensureForwarding(l)
+	}
+	if on.tunnel, err = ensureTunnel(l, on.uplink.Attrs().MTU-l.tunnelOverhead()); err != nil {
+		return err
+	}
+	return errors.Join(ensureForwarding(l), ensureRoutes(l.routes(on)), l.unreachablePeers())
 }
 
 func (d directories) ensurePodNetwork(l layout, on links) (err error) {

@@ -51,12 +51,18 @@ func (l layout) routesAlong(p path, on links) []route {
 		return []route{toBlock}
 	}
 	toBlock.via, toBlock.link, toBlock.onLink = p.tunnelHop(), on.tunnel.Attrs().Index, f == ipv4
-	if !f.address(p.peer).IsValid() {
+	if l.Self.IsGateway() {
+		toBlock.source = f.address(l.Self)
+	}
+	if l.Self.IsGateway() || !f.address(p.peer).IsValid() {
 		return []route{toBlock}
 	}
 	// Pods reach the peer host itself through the tunnel too: the site's routers do not know their addresses.
 	toHost := toBlock
 	toHost.table, toHost.to = podTable, single(f.address(p.peer))
+	if p.peer.IsGateway() {
+		return []route{toHost}
+	}
 	return []route{toBlock, toHost}
 }
 
@@ -66,6 +72,8 @@ func (l layout) serviceRoutes(on links) (routes []route) {
 	for _, services := range l.Network.ServiceCIDRs {
 		r := route{table: unix.RT_TABLE_MAIN, to: services.Masked(), source: familyOf(services.Addr()).address(l.Self)}
 		switch {
+		case l.Self.IsGateway():
+			continue
 		case r.source.IsValid():
 			r.link = on.uplink.Attrs().Index
 		case on.bridge != nil:

@@ -17,7 +17,14 @@ func ensureSettings(l layout) error {
 		f := familyOf(block.Addr())
 		// Without this, a Service's answer from a pod on the same bridge would skip the reverse translation.
 		errs = append(errs, set("bridge/bridge-nf-call-"+f.iptables, "1"))
-		if f == ipv4 {
+	}
+	return errors.Join(append(errs, ensureForwarding(l))...)
+}
+
+func ensureForwarding(l layout) error {
+	var errs []error
+	for _, pods := range l.Network.PodCIDRs {
+		if pods.Addr().Is4() {
 			errs = append(errs, forwardIPv4(l))
 		} else {
 			errs = append(errs, forwardIPv6())
@@ -28,7 +35,7 @@ func ensureSettings(l layout) error {
 
 func forwardIPv4(l layout) error {
 	err := set("ipv4/ip_forward", "1")
-	if !l.hasTunnels() {
+	if l.Network.OwnCNI || !l.hasTunnels() {
 		return err
 	}
 	// A host in another segment answers pods through the tunnel, which a strict reverse path check would refuse.

@@ -2,12 +2,96 @@ package steward
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/muster/muster/internal/gateway/tenant"
 	"github.com/muster/muster/internal/protocol"
 )
 
-type balancers struct{}
+// balancers gives LoadBalancer Services ports of the cluster's front. A Service's status is the only record of a grant,
+// and the gateways forward what it says.
+type balancers struct {
+	// services is set once all have been listed.
+	services atomic.Pointer[corelisters.ServiceLister]
+	// written are the Services whose status has been written since the watch last showed them, by the version that it showed.
+	written map[string]*corev1.Service
+}
 
-func (b *balancers) watch(context.Context, *steward) {}
+func (b *balancers) watch(ctx context.Context, s *steward) {
+	informer := coreinformers.NewServiceInformer(s.client, metav1.NamespaceAll, 0, cache.Indexers{})
+	// It fails only on an informer that has stopped.
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(any) { s.nodes.signal() }, UpdateFunc: func(_, _ any) { s.nodes.signal() }, DeleteFunc: func(any) { s.nodes.signal() },
+	})
+	go func() {
+		select {
+		case <-informer.HasSyncedChecker().Done():
+			b.services.Store(new(corelisters.NewServiceLister(informer.GetIndexer())))
+			s.nodes.signal()
+		case <-ctx.Done():
+		}
+	}()
+	informer.RunWithContext(ctx)
+}
 
-func (b *balancers) pass(context.Context, *steward) ([]protocol.Port, error) { return nil, nil }
+// pass returns the ports that Services hold.
+func (b *balancers) pass(ctx context.Context, s *steward) (held []protocol.Port, err error) {
+	if s.node.Front == nil {
+		return nil, nil
+	}
+	lister := b.services.Load()
+	if lister == nil {
+		return nil, errors.New("the cluster's Services cannot be listed")
+	}
+	services, _ := (*lister).List(labels.Everything())
+	services = slices.DeleteFunc(services, func(service *corev1.Service) bool { return !tenant.IsBalanced(service) })
+	written := map[string]*corev1.Service{}
+	for i, service := range services {
+		if newer := b.written[versionOf(service)]; newer != nil {
+			services[i], written[versionOf(service)] = newer, newer
+		}
+	}
+	b.written = written
+	for _, g := range grantPorts(services, s.node) {
+		held = append(held, g.granted...)
+		err = errors.Join(err, b.record(ctx, s, g))
+	}
+	return held, err
+}
+
+func versionOf(service *corev1.Service) string { return string(service.UID) + service.ResourceVersion }
+
+// record writes a grant into its Service's status. The event comes first, since a status that is right is never looked at again.
+func (b *balancers) record(ctx context.Context, s *steward, g grant) error {
+	service := g.service.DeepCopy()
+	g.writeTo(&service.Status)
+	if equality.Semantic.DeepEqual(service.Status, g.service.Status) {
+		return nil
+	}
+	if len(g.refusals) > 0 {
+		// A namespace that is being deleted, or whose quota is spent, takes no events. The condition says the same.
+		_, _ = s.client.CoreV1().Events(service.Namespace).Create(ctx, g.event(), metav1.CreateOptions{})
+	}
+	updated, err := s.client.CoreV1().Services(service.Namespace).UpdateStatus(ctx, service, metav1.UpdateOptions{FieldManager: fieldManager})
+	switch {
+	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
+		// The watch is about to show the change, and wakes the steward.
+		return nil
+	case err != nil:
+		return fmt.Errorf("writing the status of Service %s/%s: %w", service.Namespace, service.Name, err)
+	}
+	b.written[versionOf(g.service)] = updated
+	return nil
+}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/agent/dns"
@@ -15,23 +16,28 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// duties is what a node keeps true, in the order in which its steps are reported.
+// duties is what a host keeps true, in the order in which its steps are reported.
 // Each waits only for what it would otherwise crash on, or go into a long backoff over.
 func (r *run) duties(p *probes) []*duty {
 	c := r.config
 	network := &duty{step: "setting up the network", check: func(context.Context) error { return podnet.Apply(r.node) }}
-	duties := []*duty{network}
+	routes := &duty{step: "configuring the local balancer", check: r.configureBalancer, every: time.Minute}
+	local := programDuty(kubeconf.Program{Name: "balancer", Args: []string{"program", "balancer", "--config", r.balancerConfig()}},
+		listening("tcp", kubeconf.LocalAPI.String()), routes)
+	api := &duty{step: "waiting for the control plane", check: p.get("https://" + kubeconf.LocalAPI.String() + "/readyz"), once: true, patient: true, after: []*duty{local}}
+	renew := func(ctx context.Context) error { return certify(ctx, c, r.manager, outdated(r.node)) }
+	last := slices.Concat(r.gatewayDuties(network), r.jumpDuties(), []*duty{{step: "renewing certificates", check: renew, every: 10 * time.Minute}})
+	if r.node.Self.IsGateway() {
+		return append([]*duty{network, routes, local, api}, last...)
+	}
 
+	duties := []*duty{network}
 	if r.node.ControlPlane != nil {
 		etcd := programDuty(c.Etcd(), p.get(kubeconf.EtcdHealthURL), network)
 		duties = append(duties, etcd, programDuty(c.APIServer(), p.get(c.APIServerHealthURL()), etcd))
 	}
 	runtime := programDuty(c.Containerd(), listening("unix", kubeconf.ContainerdSocket))
 	images := &duty{step: "importing images", check: r.importImages, timeout: 10 * time.Minute, every: time.Minute, after: []*duty{runtime}}
-	routes := &duty{step: "configuring the local balancer", check: r.configureBalancer, every: time.Minute}
-	local := programDuty(kubeconf.Program{Name: "balancer", Args: []string{"program", "balancer", "--config", r.balancerConfig()}},
-		listening("tcp", kubeconf.LocalAPI.String()), routes)
-	api := &duty{step: "waiting for the control plane", check: p.get("https://" + kubeconf.LocalAPI.String() + "/readyz"), once: true, patient: true, after: []*duty{local}}
 	duties = append(duties, runtime, images, routes, local, api)
 
 	if r.node.ControlPlane != nil {
@@ -45,11 +51,8 @@ func (r *run) duties(p *probes) []*duty {
 		duties = append(duties, programDuty(c.Proxy(), r.proxyIsWell(p), registered))
 	}
 	resolves := func(ctx context.Context) error { return dns.Probe(ctx, r.node.Network.DNSAddress()) }
-	renew := func(ctx context.Context) error { return certify(ctx, c, r.manager, outdated(r.node)) }
-	duties = append(duties, r.jumpDuties()...)
-	return append(duties,
-		programDuty(r.dnsProgram(), resolves, network, registered),
-		&duty{step: "renewing certificates", check: renew, every: 10 * time.Minute})
+	duties = append(duties, programDuty(r.dnsProgram(), resolves, network, registered))
+	return append(duties, last...)
 }
 
 func programDuty(program kubeconf.Program, check check, after ...*duty) *duty {

@@ -105,6 +105,9 @@ func (h *Host) linkPrograms(node *protocol.Node) error {
 	if !node.Network.OwnCNI {
 		needed = append(needed, "cni/bridge", "cni/host-local", "cni/portmap")
 	}
+	if node.Self.IsGateway() {
+		needed = nil
+	}
 	var missing []string
 	for _, name := range needed {
 		if targets[name] == "" {

@@ -17,12 +17,16 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// probes ask the node's programs how they are, as the kubelet.
+// probes ask the node's programs how they are, as the kubelet or, where there is none, as the gateway.
 type probes struct{ client *http.Client }
 
 func newProbes(config kubeconf.Config) (*probes, error) {
+	identity := protocol.Kubelet
+	if config.Node.Self.IsGateway() {
+		identity = protocol.Gateway
+	}
 	security, err := transport.TLSConfigFor(&transport.Config{TLS: transport.TLSConfig{
-		CAFile: config.Authority(), CertFile: config.Certificate(protocol.Kubelet), KeyFile: config.Key(protocol.Kubelet),
+		CAFile: config.Authority(), CertFile: config.Certificate(identity), KeyFile: config.Key(identity),
 	}})
 	return &probes{&http.Client{Transport: &http.Transport{TLSClientConfig: security}}}, err
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/internal/agent/podnet"
+	"github.com/muster/muster/internal/gateway"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -39,6 +40,9 @@ func (h *Host) Wipe(ctx context.Context, node *protocol.Node) error {
 		}
 	}
 	if err := killPods(ctx); err != nil {
+		return err
+	}
+	if err := gateway.Remove(h.gatewayConfig()); err != nil {
 		return err
 	}
 	if err := podnet.Remove(); err != nil {

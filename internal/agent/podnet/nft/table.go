@@ -3,6 +3,7 @@
 package nft
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"net/netip"
@@ -35,6 +36,26 @@ func Set(addresses []netip.Addr) string {
 	var elements []string
 	for _, address := range slices.Compact(slices.SortedFunc(slices.Values(addresses), netip.Addr.Compare)) {
 		elements = append(elements, address.String())
+	}
+	return "{ " + strings.Join(elements, ", ") + " }"
+}
+
+// Ranges writes prefixes of one family as a set, leaving out those that others cover. It returns "" if there are none.
+func Ranges(prefixes []netip.Prefix) string {
+	sorted := make([]netip.Prefix, len(prefixes))
+	for i, prefix := range prefixes {
+		sorted[i] = prefix.Masked()
+	}
+	slices.SortFunc(sorted, func(a, b netip.Prefix) int { return cmp.Or(a.Addr().Compare(b.Addr()), a.Bits()-b.Bits()) })
+	var elements []string
+	var last netip.Prefix
+	for _, prefix := range sorted {
+		if !last.Contains(prefix.Addr()) {
+			elements, last = append(elements, prefix.String()), prefix
+		}
+	}
+	if len(elements) == 0 {
+		return ""
 	}
 	return "{ " + strings.Join(elements, ", ") + " }"
 }

@@ -1,0 +1,125 @@
+// Package gateway is the program that makes a cluster reachable: it takes part in holding the floating address, and has
+// the kernel forward the cluster's ports. It needs neither a manager nor its agent, and carries on while the API is down.
+package gateway
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+
+	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// configFormat is the version of the file that this program writes, and the newest that it reads.
+const configFormat = 1
+
+// Config is the content of a gateway's file.
+type Config struct {
+	Self    protocol.Peer    `json:"self"`
+	Peers   []protocol.Peer  `json:"peers"`
+	Network protocol.Network `json:"network"`
+	Front   protocol.Front   `json:"front"`
+	// Authority signed the API servers' certificates. It is PEM.
+	Authority string `json:"authority"`
+	// Kubeconfig may list and watch Services, EndpointSlices and Nodes, and StateFile keeps what it last showed.
+	// These two are read only at the start.
+	Kubeconfig string `json:"kubeconfig"`
+	StateFile  string `json:"stateFile"`
+}
+
+// ConfigFor returns the Config of a host that is a candidate.
+func ConfigFor(node *protocol.Node, kubeconfig, stateFile string) Config {
+	front := *node.Front
+	if front.Jump != nil {
+		front.Jump = &protocol.Jump{Port: front.Jump.Port}
+	}
+	return Config{Self: node.Self, Peers: node.Peers, Network: node.Network, Front: front, Authority: node.Authority, Kubeconfig: kubeconfig, StateFile: stateFile}
+}
+
+type configFile struct {
+	Format int `json:"format"`
+	Config
+}
+
+func (c Config) encode() []byte {
+	encoded, _ := json.Marshal(configFile{configFormat, c})
+	return append(encoded, '\n')
+}
+
+// Write replaces the file at path, unless it already says the same. A running gateway follows it.
+func (c Config) Write(path string) error { return atomicfile.Write(path, c.encode(), 0o600) }
+
+// digest names the content of a file.
+func digest(content []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(content)) }
+
+func load(path string) (c Config, sum string, err error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return c, "", err
+	}
+	var file configFile
+	if err := json.Unmarshal(content, &file); err != nil {
+		return c, "", fmt.Errorf("%s is not a gateway's JSON configuration: %w", path, err)
+	}
+	if file.Format > configFormat {
+		return c, "", fmt.Errorf("%s has format %d, and this Muster reads up to %d: upgrade it", path, file.Format, configFormat)
+	}
+	if err := file.validate(); err != nil {
+		return c, "", fmt.Errorf("%s: %w", path, err)
+	}
+	return file.Config, digest(content), nil
+}
+
+func (c Config) validate() error {
+	var faults []error
+	if len(c.Self.Addresses) == 0 {
+		faults = append(faults, errors.New("self.addresses: the host needs one"))
+	}
+	if slices.ContainsFunc(c.Peers, func(p protocol.Peer) bool { return len(p.Addresses) == 0 }) {
+		faults = append(faults, errors.New("peers: each needs an address"))
+	}
+	if floating := c.Front.Address; floating.IsValid() {
+		if !addressLike(c.Self, floating).IsValid() {
+			faults = append(faults, fmt.Errorf("front.address: the host has no address of the same IP family as %s", floating))
+		}
+		if slices.ContainsFunc(append(c.Peers, c.Self), func(p protocol.Peer) bool { return addressLike(p, floating).Addr() == floating }) {
+			faults = append(faults, fmt.Errorf("front.address: %s is a host's own", floating))
+		}
+		if len(c.Front.Key) == 0 {
+			faults = append(faults, errors.New("front.key: the election of a floating address needs one"))
+		}
+	}
+	if c.Kubeconfig == "" || c.StateFile == "" {
+		faults = append(faults, errors.New("kubeconfig and stateFile: both must name a file"))
+	}
+	return errors.Join(faults...)
+}
+
+// addressLike returns a host's address of the same family as another, or an invalid one.
+func addressLike(host protocol.Peer, other netip.Addr) netip.Prefix {
+	for _, address := range host.Addresses {
+		if address.Addr().Is4() == other.Is4() {
+			return address
+		}
+	}
+	return netip.Prefix{}
+}
+
+func (c Config) yielding() bool {
+	return slices.Contains(c.Front.Candidates, protocol.Candidate{Name: c.Self.Name, Yielding: true})
+}
+
+// addresses returns, in the family of like, those of the peers that fit.
+func (c Config) addresses(like netip.Addr, fits func(protocol.Peer) bool) (all []netip.Addr) {
+	for _, peer := range c.Peers {
+		if address := addressLike(peer, like); address.IsValid() && fits(peer) {
+			all = append(all, address.Addr())
+		}
+	}
+	return all
+}

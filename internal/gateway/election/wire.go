@@ -1,0 +1,62 @@
+package election
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/json"
+	"net/netip"
+	"slices"
+)
+
+// wireFormat is the version of the datagrams. Those of another are ignored.
+const wireFormat = 1
+
+type envelope struct {
+	Format int `json:"format"`
+	// Run is different for each process, and Serial counts its datagrams. Clocks play no part, since they may step back.
+	Run    uint64 `json:"run"`
+	Serial uint64 `json:"serial"`
+	Message
+}
+
+// Wire turns messages into datagrams that only the holders of a key can make, and accepts each at most once.
+// Seal and Open may run at the same time as each other.
+type Wire struct {
+	key         []byte
+	floating    netip.Addr
+	run, serial uint64
+	latest      map[uint64]uint64
+}
+
+// NewWire returns a Wire for the election of one address. run must be random.
+func NewWire(key []byte, floating netip.Addr, run uint64) *Wire {
+	return &Wire{key: key, floating: floating, run: run, latest: map[uint64]uint64{}}
+}
+
+// Seal returns the datagram for a message.
+func (w *Wire) Seal(m Message) []byte {
+	w.serial++
+	body, _ := json.Marshal(envelope{wireFormat, w.run, w.serial, m})
+	return slices.Concat(w.sign(body), body)
+}
+
+// Open returns the message in a datagram, unless that is forged, repeated or overtaken.
+func (w *Wire) Open(datagram []byte) (m Message, ok bool) {
+	if len(datagram) < sha256.Size {
+		return m, false
+	}
+	signature, body := datagram[:sha256.Size], datagram[sha256.Size:]
+	var e envelope
+	if !hmac.Equal(signature, w.sign(body)) || json.Unmarshal(body, &e) != nil || e.Format != wireFormat || e.Serial <= w.latest[e.Run] {
+		return m, false
+	}
+	w.latest[e.Run] = e.Serial
+	return e.Message, true
+}
+
+func (w *Wire) sign(body []byte) []byte {
+	mac := hmac.New(sha256.New, w.key)
+	mac.Write(w.floating.AsSlice())
+	mac.Write(body)
+	return mac.Sum(nil)
+}

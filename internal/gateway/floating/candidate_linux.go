@@ -1,0 +1,205 @@
+package floating
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/muster/muster/internal/gateway/election"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// Seat is what stays the same for as long as a Candidate runs.
+type Seat struct {
+	Name    string
+	Address netip.Addr
+	// Own is the host's address in the segment of Address.
+	Own netip.Prefix
+	Key string
+}
+
+// Situation is what may change.
+type Situation struct {
+	election.Standing
+	// Candidates and Hosts are the addresses of the cluster's others, in the floating address's family.
+	Candidates, Hosts []netip.Addr
+}
+
+// Candidate is this host in the election.
+type Candidate struct {
+	Seat
+	log     *slog.Logger
+	conn    *net.UDPConn
+	wire    *election.Wire
+	segment segment
+	link    int
+	stop    context.CancelFunc
+	tasks   sync.WaitGroup
+
+	situation atomic.Pointer[Situation]
+	// decided wakes the goroutine that changes the link, which the kernel may keep waiting for longer than a beat may be late.
+	decided chan struct{}
+
+	mu             sync.Mutex
+	voter          *election.Voter
+	witnesses      witnesses
+	holding, claim bool
+	failure        error
+}
+
+// Start joins the election.
+func Start(seat Seat, situation Situation, log *slog.Logger) (*Candidate, error) {
+	segment, link, err := openSegment(seat.Own.Addr())
+	if err != nil {
+		return nil, err
+	}
+	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(seat.Own.Addr(), protocol.ElectionPort)))
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("listening for the other gateways: %w", err), segment.Close())
+	}
+	left, _ := linkWith(seat.Address)
+	ctx, stop := context.WithCancel(context.Background())
+	c := &Candidate{
+		Seat: seat, log: log, conn: conn, segment: segment, link: link.Index, stop: stop, decided: make(chan struct{}, 1),
+		wire: election.NewWire([]byte(seat.Key), seat.Address, rand.Uint64()), voter: election.NewVoter(seat.Name, seat.Own.Addr(), left != 0),
+	}
+	c.Update(situation)
+	c.tasks.Go(c.hearCandidates)
+	c.tasks.Go(c.hearWitnesses)
+	c.tasks.Go(func() { c.vote(ctx) })
+	c.tasks.Go(func() { c.carryOut(ctx) })
+	return c, nil
+}
+
+// Update takes effect at the next step. It also looks for the host's routers again.
+func (c *Candidate) Update(situation Situation) {
+	c.situation.Store(&situation)
+	near := slices.DeleteFunc(slices.Clone(situation.Hosts), func(host netip.Addr) bool { return !c.Own.Contains(host) })
+	routers := routersOn(c.link, c.Own.Addr(), slices.DeleteFunc(slices.Clone(situation.Hosts), c.Own.Contains))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.witnesses.all = append(routers, near...)
+}
+
+// Stop gives up the address, and tells the others so.
+func (c *Candidate) Stop() error {
+	c.stop()
+	c.tasks.Wait()
+	return Release(c.Address)
+}
+
+// Misplaced reports whether the host's own address has moved to another link, so that the Candidate must start anew.
+func (c *Candidate) Misplaced() bool {
+	link, _ := linkWith(c.Own.Addr())
+	return link != 0 && link != c.link
+}
+
+// Holder returns who holds the address, or why nobody does.
+func (c *Candidate) Holder() (election.Message, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	holder, held := c.voter.Holder()
+	switch {
+	case c.failure != nil:
+		return holder, c.failure
+	case !held:
+		return holder, fmt.Errorf("nobody holds %s. This host takes it only while it reaches its router or another of the cluster's hosts", c.Address)
+	}
+	return holder, nil
+}
+
+func (c *Candidate) vote(ctx context.Context) {
+	defer c.segment.Close()
+	defer c.conn.Close()
+	ticker := time.NewTicker(election.Tick)
+	defer ticker.Stop()
+	for last := time.Now(); ; {
+		select {
+		case <-ticker.C:
+			now := time.Now()
+			c.step(now.Sub(last))
+			last = now
+		case <-ctx.Done():
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.send(c.voter.Farewell())
+			return
+		}
+	}
+}
+
+func (c *Candidate) step(elapsed time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	standing := c.situation.Load().Standing
+	standing.Fit = standing.Fit && c.failure == nil
+	if len(c.witnesses.all) == 0 {
+		// A lone host without a router has nobody to be cut off from.
+		c.voter.Touch()
+	}
+	decision := c.voter.Step(elapsed, standing)
+	if decision.Send {
+		c.send(c.voter.Message())
+	}
+	if decision.Probe {
+		for _, witness := range c.witnesses.next() {
+			c.segment.ask(witness)
+		}
+	}
+	if decision.Hold != c.holding {
+		c.log.Info("the election has decided", "address", c.Address, "holding", decision.Hold, "term", c.voter.Message().Term)
+	}
+	c.holding, c.claim = decision.Hold, c.claim || decision.Claim
+	select {
+	case c.decided <- struct{}{}:
+	default:
+	}
+}
+
+func (c *Candidate) send(m election.Message) {
+	datagram := c.wire.Seal(m)
+	others := append(c.voter.Rivals(), c.situation.Load().Candidates...)
+	slices.SortFunc(others, netip.Addr.Compare)
+	for _, other := range slices.Compact(others) {
+		_ = c.conn.SetWriteDeadline(time.Now().Add(election.Tick))
+		_, _ = c.conn.WriteToUDPAddrPort(datagram, netip.AddrPortFrom(other, protocol.ElectionPort))
+	}
+}
+
+func (c *Candidate) hearCandidates() {
+	for datagram := make([]byte, 1500); ; {
+		n, err := c.conn.Read(datagram)
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if m, ok := c.wire.Open(datagram[:n]); ok {
+			c.mu.Lock()
+			c.voter.Hear(m)
+			c.mu.Unlock()
+		}
+	}
+}
+
+// hearWitnesses carries on after other errors: a socket reports once that its link went down, and works again when it is up.
+func (c *Candidate) hearWitnesses() {
+	for {
+		neighbour, err := c.segment.answer()
+		if errors.Is(err, net.ErrClosed) || errors.Is(err, os.ErrClosed) {
+			return
+		}
+		c.mu.Lock()
+		if err == nil && c.witnesses.answered(neighbour) {
+			c.voter.Touch()
+		}
+		c.mu.Unlock()
+	}
+}

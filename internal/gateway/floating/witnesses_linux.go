@@ -1,0 +1,44 @@
+package floating
+
+import (
+	"net/netip"
+	"slices"
+)
+
+// witnesses are the neighbours whose answer shows that a host is not cut off: its routers and the cluster's other hosts.
+type witnesses struct {
+	all []netip.Addr
+	// reliable has answered since the last round, and turn goes round the rest.
+	reliable netip.Addr
+	turn     int
+}
+
+// next returns whom to ask: the one that answered last time, or else the first and a few more.
+func (w *witnesses) next() []netip.Addr {
+	const atOnce = 4
+	reliable := w.reliable
+	w.reliable = netip.Addr{}
+	switch {
+	case reliable.IsValid():
+		return []netip.Addr{reliable}
+	case len(w.all) <= atOnce:
+		return w.all
+	}
+	asked := []netip.Addr{w.all[0]}
+	for len(asked) < atOnce {
+		w.turn++
+		asked = append(asked, w.all[w.turn%len(w.all)])
+	}
+	return asked
+}
+
+// answered notes an answer, and reports whether it was a witness's.
+func (w *witnesses) answered(neighbour netip.Addr) bool {
+	if !slices.Contains(w.all, neighbour) {
+		return false
+	}
+	if !w.reliable.IsValid() {
+		w.reliable = neighbour
+	}
+	return true
+}

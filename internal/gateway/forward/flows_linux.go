@@ -1,0 +1,42 @@
+package forward
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/api"
+)
+
+// ForgetStale makes the kernel forget the flows that are Stale. Their next packet meets the rules as they are now.
+func (r Rules) ForgetStale() error {
+	for _, family := range []netlink.InetFamily{unix.AF_INET, unix.AF_INET6} {
+		_, err := netlink.ConntrackDeleteFilters(netlink.ConntrackTable, family, staleFlows{r})
+		if err != nil && !errors.Is(err, unix.ENOENT) {
+			return fmt.Errorf("forgetting connections to ports and backends that are gone: %w", err)
+		}
+	}
+	return nil
+}
+
+type staleFlows struct{ Rules }
+
+var protocols = map[uint8]api.Protocol{unix.IPPROTO_TCP: api.TCP, unix.IPPROTO_UDP: api.UDP}
+
+func (s staleFlows) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
+	protocol, forwardable := protocols[flow.Forward.Protocol]
+	return forwardable && s.Stale(Flow{
+		Protocol: protocol, Client: toAddr(flow.Forward.SrcIP), Forwarded: flow.Mark&mark != 0,
+		Dialled: netip.AddrPortFrom(toAddr(flow.Forward.DstIP), flow.Forward.DstPort),
+		Backend: netip.AddrPortFrom(toAddr(flow.Reverse.SrcIP), flow.Reverse.SrcPort),
+	})
+}
+
+func toAddr(ip net.IP) netip.Addr {
+	address, _ := netip.AddrFromSlice(ip)
+	return address.Unmap()
+}

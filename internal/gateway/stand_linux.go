@@ -1,0 +1,73 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/gateway/election"
+	"github.com/muster/muster/internal/gateway/floating"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// stand keeps the host in the election of the floating address, if there is one.
+func (g *gateway) stand(standing election.Standing) (err error) {
+	c, address := g.config, g.config.Front.Address
+	seat := floating.Seat{Name: c.Self.Name, Address: address, Own: addressLike(c.Self, address), Key: string(c.Front.Key)}
+	if g.candidate != nil && (g.candidate.Seat != seat || g.candidate.Misplaced()) {
+		err = g.standDown()
+	}
+	if err != nil || !address.IsValid() {
+		return err
+	}
+	situation := floating.Situation{
+		Standing:   standing,
+		Hosts:      c.addresses(address, func(p protocol.Peer) bool { return p.Name != c.Self.Name }),
+		Candidates: c.addresses(address, func(p protocol.Peer) bool { return p.Name != c.Self.Name && c.Front.IsCandidate(p.Name) }),
+	}
+	if g.candidate == nil {
+		g.candidate, err = floating.Start(seat, situation, g.log)
+		return err
+	}
+	g.candidate.Update(situation)
+	return nil
+}
+
+func (g *gateway) standDown() error {
+	if g.candidate == nil {
+		return nil
+	}
+	defer func() { g.candidate = nil }()
+	return g.candidate.Stop()
+}
+
+// checkAddress returns nil if the API answers at the floating address, and would without the yielding candidates.
+func (g *gateway) checkAddress(serving bool) error {
+	if g.candidate == nil {
+		return nil
+	}
+	holder, err := g.candidate.Holder()
+	switch {
+	case err != nil:
+		return err
+	case !serving:
+		return errors.New("no API server is ready")
+	case holder.Yielding && !g.config.yielding():
+		return fmt.Errorf("%s has yet to hand over %s", holder.Name, g.config.Front.Address)
+	}
+	return nil
+}
+
+// raisePriority keeps a busy host from passing for a dead one. Priority belongs to threads, and new ones inherit it.
+// Where it is not permitted, the gateway runs as it is.
+func raisePriority() {
+	threads, _ := os.ReadDir("/proc/self/task")
+	for _, thread := range threads {
+		if id, err := strconv.Atoi(thread.Name()); err == nil {
+			_ = unix.Setpriority(unix.PRIO_PROCESS, id, -10)
+		}
+	}
+}

@@ -1,0 +1,79 @@
+// Package tenant follows what a gateway must know of its cluster, and keeps it on disk for when the API is down.
+package tenant
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"os"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/atomicfile"
+)
+
+// stateFormat is the version of the file that this program writes, and the newest that it reads.
+const stateFormat = 1
+
+// State is a cluster as far as forwarding depends on it. Its lists are sorted.
+type State struct {
+	Services []Service `json:"services,omitempty"`
+	// Unready are the names of the Nodes that are not Ready.
+	Unready []string `json:"unready,omitempty"`
+}
+
+// Service is a Service of the cluster.
+type Service struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Sources, unless nil, are the only clients that its load balancer admits.
+	Sources []netip.Prefix `json:"sources,omitzero"`
+	Sticky  bool           `json:"sticky,omitempty"`
+	Ports   []Port         `json:"ports"`
+}
+
+// Port is a port of a Service.
+type Port struct {
+	Name     string       `json:"name,omitempty"`
+	Protocol api.Protocol `json:"protocol"`
+	Number   uint16       `json:"number"`
+	NodePort uint16       `json:"nodePort,omitempty"`
+	// Granted is true once the steward has given Number to the Service's load balancer.
+	Granted   bool       `json:"granted,omitempty"`
+	Endpoints []Endpoint `json:"endpoints,omitempty"`
+}
+
+// Endpoint is a pod that takes new connections.
+type Endpoint struct {
+	Address netip.AddrPort `json:"address"`
+	Node    string         `json:"node,omitempty"`
+}
+
+type stateFile struct {
+	Format int `json:"format"`
+	*State
+}
+
+// Save replaces the file at path.
+func (s *State) Save(path string) error {
+	encoded, err := json.Marshal(stateFile{stateFormat, s})
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, append(encoded, '\n'), 0o600)
+}
+
+// Load reads what Save wrote.
+func Load(path string) (*State, error) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	file := stateFile{State: &State{}}
+	if err := json.Unmarshal(content, &file); err != nil {
+		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+	}
+	if file.Format > stateFormat {
+		return nil, fmt.Errorf("%s has format %d, and this Muster reads up to %d: upgrade it", path, file.Format, stateFormat)
+	}
+	return file.State, nil
+}

@@ -1,0 +1,88 @@
+package tenant
+
+import (
+	"context"
+	"reflect"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	discoveryinformers "k8s.io/client-go/informers/discovery/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+)
+
+// settle is the least time between two states, which bounds the work in a cluster that never rests.
+const settle = 100 * time.Millisecond
+
+// Watch calls changed with each new State until ctx ends. The first call comes once everything has been listed.
+func Watch(ctx context.Context, client kubernetes.Interface, changed func(*State)) {
+	awaitAccess(ctx, client)
+	services := coreinformers.NewServiceInformer(client, metav1.NamespaceAll, 0, cache.Indexers{})
+	endpoints := discoveryinformers.NewEndpointSliceInformer(client, metav1.NamespaceAll, 0, cache.Indexers{})
+	nodes := coreinformers.NewNodeInformer(client, 0, cache.Indexers{})
+	informers := []cache.SharedIndexInformer{services, endpoints, nodes}
+
+	due := make(chan struct{}, 1)
+	signal := func() {
+		select {
+		case due <- struct{}{}:
+		default:
+		}
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, informer := range informers {
+		// It fails only on an informer that has stopped.
+		_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc: func(any) { signal() }, UpdateFunc: func(_, _ any) { signal() }, DeleteFunc: func(any) { signal() },
+		})
+		running.Go(func() { informer.RunWithContext(ctx) })
+	}
+	for _, informer := range informers {
+		select {
+		case <-informer.HasSyncedChecker().Done():
+		case <-ctx.Done():
+		}
+	}
+	for last := (*State)(nil); ctx.Err() == nil; sleep(ctx, settle) {
+		state := digest(list[corev1.Service](services), list[discoveryv1.EndpointSlice](endpoints), list[corev1.Node](nodes))
+		if !reflect.DeepEqual(state, last) {
+			last = state
+			changed(state)
+		}
+		select {
+		case <-due:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// awaitAccess waits for the API and for the steward's role binding. An informer that failed first would back off for seconds.
+func awaitAccess(ctx context.Context, client kubernetes.Interface) {
+	for began := time.Now(); ctx.Err() == nil; sleep(ctx, min(settle+time.Since(began)/100, 2*time.Second)) {
+		attempt, cancel := context.WithTimeout(ctx, 10*time.Second)
+		_, err := client.CoreV1().Services(metav1.NamespaceDefault).List(attempt, metav1.ListOptions{Limit: 1})
+		cancel()
+		if err == nil {
+			return
+		}
+	}
+}
+
+func list[T any](informer cache.SharedIndexInformer) (all []*T) {
+	for _, object := range informer.GetStore().List() {
+		all = append(all, object.(*T))
+	}
+	return all
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
