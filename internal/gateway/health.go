@@ -15,13 +15,15 @@ import (
 var healthAddress = fmt.Sprintf("127.0.0.1:%d", protocol.GatewayHealthPort)
 
 // Probe returns nil if this host's gateway forwards as c says, and the floating address is where it may stay.
-func (c Config) Probe(ctx context.Context) error {
+func (c Config) Probe(ctx context.Context) error { return c.probe(ctx, http.DefaultClient) }
+
+func (c Config) probe(ctx context.Context, client *http.Client) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+healthAddress+"/readyz?config="+digest(c.encode()), nil)
 	if err != nil {
 		return err
 	}
 	request.Close = true
-	response, err := http.DefaultClient.Do(request)
+	response, err := client.Do(request)
 	if err != nil {
 		return errors.New("the gateway does not answer")
 	}

@@ -60,24 +60,24 @@ func (d directories) apply(node *protocol.Node) error {
 	l := newLayout(node)
 
 	// One part that cannot be repaired must not keep the others broken, so all are tried.
-	firewallErr := firewallOf(l, uplink.Attrs().Index).Ensure()
+	guardErr := firewallOf(l, uplink.Attrs().Index).Ensure()
+	if node.Front.IsCandidate(node.Self.Name) {
+		guardErr = errors.Join(guardErr, ensureGatewaySettings(l, uplink.Attrs().Name))
+	}
 	if node.Self.IsGateway() {
-		return errors.Join(firewallErr, ensureWayToPods(l, links{uplink: uplink}))
+		return errors.Join(guardErr, ensureWayToPods(l, links{uplink: uplink}))
 	}
 	dnsErr := ensureDNSAddress(node.Network.DNSAddress())
 	if node.Network.OwnCNI {
-		if node.Front.IsCandidate(node.Self.Name) {
-			firewallErr = errors.Join(firewallErr, ensureForwarding(l))
-		}
-		return errors.Join(firewallErr, dnsErr, ensureRoutes(l.serviceRoutes(links{uplink: uplink})))
+		return errors.Join(guardErr, dnsErr, ensureRoutes(l.serviceRoutes(links{uplink: uplink})))
 	}
-	return errors.Join(firewallErr, dnsErr, d.ensurePodNetwork(l, links{uplink: uplink}))
+	return errors.Join(guardErr, dnsErr, d.ensurePodNetwork(l, links{uplink: uplink}))
 }
 
 // ensureWayToPods is all of the pod network that a gateway has.
 func ensureWayToPods(l layout, on links) (err error) {
 	if l.Network.OwnCNI {
-		return ensureForwarding(l)
+		return nil
 	}
 	if on.tunnel, err = ensureTunnel(l, on.uplink.Attrs().MTU-l.tunnelOverhead()); err != nil {
 		return err

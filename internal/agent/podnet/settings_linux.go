@@ -21,11 +21,17 @@ func ensureSettings(l layout) error {
 	return errors.Join(append(errs, ensureForwarding(l))...)
 }
 
+// ensureGatewaySettings also turns off redirects. Forwarded packets leave by the link that they came in on, and the
+// redirects that the kernel would make for them, only to drop them, use up its allowance of real ICMP errors.
+func ensureGatewaySettings(l layout, uplink string) error {
+	return errors.Join(ensureForwarding(l), set("ipv4/conf/all/send_redirects", "0"), set("ipv4/conf/"+uplink+"/send_redirects", "0"))
+}
+
 func ensureForwarding(l layout) error {
 	var errs []error
 	for _, pods := range l.Network.PodCIDRs {
 		if pods.Addr().Is4() {
-			errs = append(errs, forwardIPv4(l))
+			errs = append(errs, forwardIPv4())
 		} else {
 			errs = append(errs, forwardIPv6())
 		}
@@ -33,9 +39,9 @@ func ensureForwarding(l layout) error {
 	return errors.Join(errs...)
 }
 
-func forwardIPv4(l layout) error {
+func forwardIPv4() error {
 	err := set("ipv4/ip_forward", "1")
-	if l.Network.OwnCNI || !l.hasTunnels() {
+	if setting("ipv4/conf/"+tunnelName+"/rp_filter") == "" {
 		return err
 	}
 	// A host in another segment answers pods through the tunnel, which a strict reverse path check would refuse.
