@@ -253,8 +253,8 @@ func (h *host) probe() error {
 func (h *host) signal(signal syscall.Signal) { _ = h.process.Process.Signal(signal) }
 
 // cut parts a host from its switch as a dead cable beyond the first hop would: its own link stays up.
-func (h *host) cut()  { h.site.router.sh("ip link set %s-port nomaster", h.name) }
-func (h *host) heal() { h.site.router.sh("ip link set %s-port master s1", h.name) }
+func (h *host) cut()  { h.site.router.sh("ip link set %s-port nomaster arp off", h.name) }
+func (h *host) heal() { h.site.router.sh("ip link set %s-port master s1 arp on", h.name) }
 
 func (h *host) hasAddress() bool {
 	return strings.Contains(h.sh("ip -o addr show dev eth0"), " "+h.site.front.Address.String()+"/")
