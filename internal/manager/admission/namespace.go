@@ -9,7 +9,7 @@ import (
 
 // NamespaceContents returns the kinds whose records make a namespace exist, and keep it from being deleted.
 func NamespaceContents() []*store.Kind {
-	return []*store.Kind{record.Clusters.Kind, record.Secrets.Kind}
+	return []*store.Kind{record.Clusters.Kind, record.Apps.Kind, record.Secrets.Kind}
 }
 
 func checkNamespace(view store.View, before, after *corev1.Namespace) error {

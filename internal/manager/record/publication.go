@@ -1,6 +1,8 @@
 package record
 
 import (
+	"fmt"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/manager/store"
@@ -8,11 +10,35 @@ import (
 )
 
 // Publications are named like Allocations, and live as long.
-var Publications = declare[Publication](store.Kind{Name: "publications"})
+var Publications = declare[Publication](store.Kind{Name: "publications", Claims: publicationClaims})
 
-// Publication is the ports of one cluster's front that Apps hold.
+// Publication is the Apps that one cluster has been given, and the ports of its front that they hold.
 type Publication struct {
 	metav1.ObjectMeta `json:"metadata"`
 
+	// Serial rises whenever Apps changes.
+	Serial int64 `json:"serial"`
+	// Apps are in the order of their arrival. One that is deleted stays until the steward has removed what it made.
+	Apps  []GivenApp               `json:"apps,omitempty"`
 	Ports []protocol.PublishedPort `json:"ports"`
+}
+
+// GivenApp is an App that may have objects in a cluster.
+type GivenApp struct {
+	Name string `json:"name"`
+	UID  string `json:"uid"`
+	// Digest is protocol.App's. It is here so that Serial rises with it.
+	Digest string `json:"digest,omitempty"`
+}
+
+func publicationClaims(object store.Object) []store.Claim {
+	publication := object.(*Publication)
+	var claims []store.Claim
+	for _, port := range publication.Ports {
+		point := fmt.Sprintf("%s %05d", port.Protocol, port.Number)
+		claims = append(claims, store.Claim{
+			Space: "ports/" + publication.Name, First: point, Last: point, What: fmt.Sprintf("port %d/%s", port.Number, port.Protocol),
+		})
+	}
+	return claims
 }
