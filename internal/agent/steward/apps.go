@@ -2,12 +2,188 @@ package steward
 
 import (
 	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	appsinformers "k8s.io/client-go/informers/apps/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster/muster/internal/protocol"
 )
 
-type apps struct{}
+const (
+	appWriters = 8
+	// appRest follows each App's writes. It bounds their rate when they fail, or when something in the cluster keeps undoing them.
+	appRest = 2 * time.Second
+	byApp   = "app"
+)
 
-func (a *apps) watch(context.Context, *steward) {}
+// apps carries out the plan's orders about Apps. It writes in the background, so that no App holds up the steward's other work.
+type apps struct {
+	setUp                                sync.Once
+	deployments, services, secrets, pods cache.SharedIndexInformer
+	changed                              chan struct{}
 
-func (a *apps) pass(context.Context, *steward) ([]protocol.AppReport, error) { return nil, nil }
+	mu sync.Mutex
+	// failures are by the App's UID.
+	failures map[string]error
+}
+
+// appObjects are the objects that carry one App's UID.
+type appObjects struct {
+	deployment *appsv1.Deployment
+	service    *corev1.Service
+	secrets    []*corev1.Secret
+	pods       []*corev1.Pod
+}
+
+func (a *apps) informers(client kubernetes.Interface) []cache.SharedIndexInformer {
+	a.setUp.Do(func() {
+		marked := func(options *metav1.ListOptions) { options.LabelSelector = labelAppUID }
+		index := func() cache.Indexers {
+			return cache.Indexers{byApp: func(object any) ([]string, error) {
+				return []string{object.(metav1.Object).GetLabels()[labelAppUID]}, nil
+			}}
+		}
+		a.deployments = appsinformers.NewFilteredDeploymentInformer(client, protocol.AppNamespace, 0, index(), marked)
+		a.services = coreinformers.NewFilteredServiceInformer(client, protocol.AppNamespace, 0, index(), marked)
+		a.secrets = coreinformers.NewFilteredSecretInformer(client, protocol.AppNamespace, 0, index(), marked)
+		a.pods = coreinformers.NewFilteredPodInformer(client, protocol.AppNamespace, 0, index(), marked)
+		a.changed, a.failures = make(chan struct{}, 1), map[string]error{}
+	})
+	return []cache.SharedIndexInformer{a.deployments, a.services, a.secrets, a.pods}
+}
+
+// await reports whether the first listings have finished.
+func (a *apps) await(ctx context.Context, client kubernetes.Interface) bool {
+	for _, informer := range a.informers(client) {
+		select {
+		case <-informer.HasSyncedChecker().Done():
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
+
+func (a *apps) watch(ctx context.Context, s *steward) {
+	if len(s.node.Steward.Apps) == 0 {
+		return
+	}
+	signal := func() {
+		s.nodes.signal()
+		a.signal()
+	}
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, informer := range a.informers(s.client) {
+		// It fails only on an informer that has stopped.
+		_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+			AddFunc: func(any) { signal() }, UpdateFunc: func(_, _ any) { signal() }, DeleteFunc: func(any) { signal() },
+		})
+		running.Go(func() { informer.RunWithContext(ctx) })
+	}
+	if a.await(ctx, s.client) {
+		a.keep(ctx, s)
+	}
+}
+
+// keep writes whatever differs from the plan, until ctx ends.
+func (a *apps) keep(ctx context.Context, s *steward) {
+	var writers errgroup.Group
+	defer func() { _ = writers.Wait() }() // Failures are kept by App.
+	writers.SetLimit(appWriters)
+	writer := &appWriter{client: s.client, node: s.node}
+	// busy has the UID of each App that is being written, or that rests after that.
+	var busy sync.Map
+	for ctx.Err() == nil {
+		for _, app := range s.node.Steward.Apps {
+			if _, is := busy.Load(app.UID); is {
+				continue
+			}
+			steps := writer.due(app, a.objectsOf(app.UID))
+			if len(steps) == 0 {
+				a.note(s, app.UID, nil)
+				continue
+			}
+			busy.Store(app.UID, true)
+			writers.Go(func() error {
+				err := writer.write(ctx, app, steps)
+				a.note(s, app.UID, err)
+				time.AfterFunc(appRest, func() {
+					busy.Delete(app.UID)
+					a.signal()
+				})
+				return nil
+			})
+		}
+		select {
+		case <-a.changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (a *apps) signal() {
+	select {
+	case a.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (a *apps) note(s *steward, uid string, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err != nil || a.failures[uid] != nil {
+		a.failures[uid] = err
+		s.nodes.signal()
+	}
+}
+
+// pass reports the Apps. What is wrong with one is in its report, and is no failure of the cluster.
+func (a *apps) pass(ctx context.Context, s *steward) ([]protocol.AppReport, error) {
+	if len(s.node.Steward.Apps) == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if !a.await(ctx, s.client) {
+		return nil, errors.New("the objects of the cluster's Apps cannot be listed")
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var reports []protocol.AppReport
+	for _, app := range s.node.Steward.Apps {
+		reports = append(reports, reportApp(s.node, app, a.objectsOf(app.UID), a.failures[app.UID]))
+	}
+	return reports, nil
+}
+
+func (a *apps) objectsOf(uid string) appObjects {
+	objects := appObjects{secrets: indexed[*corev1.Secret](a.secrets, uid), pods: indexed[*corev1.Pod](a.pods, uid)}
+	for _, deployment := range indexed[*appsv1.Deployment](a.deployments, uid) {
+		objects.deployment = deployment
+	}
+	for _, service := range indexed[*corev1.Service](a.services, uid) {
+		objects.service = service
+	}
+	return objects
+}
+
+func indexed[P metav1.Object](informer cache.SharedIndexInformer, uid string) []P {
+	all, _ := informer.GetIndexer().ByIndex(byApp, uid) // The index exists.
+	var objects []P
+	for _, object := range all {
+		if _, isPod := object.(*corev1.Pod); isPod || isMadeFor(object.(P), uid) {
+			objects = append(objects, object.(P))
+		}
+	}
+	return objects
+}

@@ -1,5 +1,5 @@
 // Package steward does a cluster's inside work from one of its control-plane hosts, so that a manager needs no route
-// into a tenant's network: role bindings, Node objects, drains and manifests. It reports the cluster as it finds it.
+// into a tenant's network: role bindings, Node objects, drains, manifests and Apps. It reports the cluster as it finds it.
 // Every step is repeatable, so two stewards during a handover do no harm.
 package steward
 
