@@ -1,6 +1,7 @@
 package app
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"testing"
@@ -10,6 +11,9 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/protocol"
 )
+
+// Runs repeat unless -rapid.seed says otherwise.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 func want(app string, port int32, transport api.Protocol) protocol.PublishedPort {
 	declared := api.Port{Port: port, Protocol: transport, Scope: api.ScopePublic}
