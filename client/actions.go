@@ -14,9 +14,19 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// CreateToken makes a token that agents join with.
+// CreateToken makes a token: by default, one that agents join with.
 func (c *Client) CreateToken(ctx context.Context, request api.TokenRequest) (api.Token, error) {
 	return post[api.Token](ctx, c.action(http.MethodPost, "tokens"), request)
+}
+
+// Tokens lists the tokens that still work, without their secrets.
+func (c *Client) Tokens(ctx context.Context) ([]api.Token, error) {
+	return decode[[]api.Token](ctx, c.action(http.MethodGet, "tokens"))
+}
+
+// RevokeToken ends the token with this ID at once, and every request that is open under it.
+func (c *Client) RevokeToken(ctx context.Context, id string) error {
+	return c.action(http.MethodDelete, "tokens", id).Do(ctx).Error()
 }
 
 // ClusterCredential has a tenant cluster's authority sign the caller's key as an administrator.
@@ -59,6 +69,12 @@ func (c *Client) PutFile(ctx context.Context, digest string, content io.Reader) 
 }
 
 func (c *Client) action(method string, segments ...string) *rest.Request {
+	for _, segment := range segments {
+		if segment == "" || len(rest.IsValidPathSegmentName(segment)) > 0 {
+			// AbsPath would let such a name lead to another route. Name refuses it, and the request is then never sent.
+			return c.rest.Verb(method).Name(segment)
+		}
+	}
 	return c.rest.Verb(method).AbsPath(append([]string{api.ActionPrefix}, segments...)...)
 }
 

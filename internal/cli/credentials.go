@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -46,33 +45,4 @@ func newKubeconfig(env *environment) *cobra.Command {
 	}
 	cmd.Flags().DurationVar(&ttl, "ttl", 24*time.Hour, "how long the kubeconfig works")
 	return cmd
-}
-
-func newToken(env *environment) *cobra.Command {
-	var request api.TokenRequest
-	create := &cobra.Command{
-		Use: "create", Short: "Print a new token that agents join with", Args: cobra.NoArgs,
-		Example: "  muster token create --ttl 1h\n  muster token create --host h7",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if request.TTL.Duration <= 0 {
-				return usagef("--ttl must be positive, such as 1h")
-			}
-			manager, err := env.client()
-			if err != nil {
-				return err
-			}
-			token, err := manager.CreateToken(cmd.Context(), request)
-			if err != nil {
-				return err
-			}
-			if _, err := fmt.Fprintln(env.Out, token.Token); err != nil {
-				return err
-			}
-			fmt.Fprintf(env.ErrOut, "The token expires at %s, and cannot be shown again.\n", token.Expires.Format(time.RFC3339))
-			return nil
-		},
-	}
-	create.Flags().DurationVar(&request.TTL.Duration, "ttl", 24*time.Hour, "how long the token works")
-	create.Flags().StringVar(&request.Host, "host", "", "bind the token to this host name, and to one use")
-	return parent("token", "Manage the tokens that agents join with", create)
 }

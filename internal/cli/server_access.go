@@ -4,8 +4,21 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/auth/auditlog"
 )
 
 type accessOptions struct{ auth.Options }
 
-func (o *accessOptions) addFlags(*pflag.FlagSet) {}
+func (o *accessOptions) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.OIDC.IssuerURL, "oidc-issuer-url", "", "accept the ID tokens of this OpenID Connect issuer")
+	flags.StringVar(&o.OIDC.ClientID, "oidc-client-id", "", "the audience that ID tokens must name")
+	flags.StringVar(&o.OIDC.CAFile, "oidc-ca-file", "", "the authorities of the issuer's certificate (default: the system's)")
+	flags.StringVar(&o.OIDC.UsernameClaim, "oidc-username-claim", "sub", "the claim that names the user in the audit log")
+	flags.StringVar(&o.OIDC.GroupsClaim, "oidc-groups-claim", "groups", "the claim that lists the user's groups")
+	flags.StringSliceVar(&o.OIDC.AdminGroups, "oidc-admin-group", nil, "groups whose members are administrators")
+	flags.StringSliceVar(&o.OIDC.TenantGroups, "oidc-tenant-group", nil, "GROUP=NAMESPACE: the group's members are that tenant")
+	flags.StringVar(&o.Audit.Dir, "audit-dir", "", "where the audit log is kept (default: audit in the data directory)")
+	flags.IntVar(&o.Audit.Megabytes, "audit-file-size", auditlog.DefaultMegabytes, "the size in MiB at which the audit log is rotated")
+	flags.IntVar(&o.Audit.Keep, "audit-files", auditlog.DefaultKeep, "how many rotated files of the audit log are kept")
+	flags.StringVar(&o.MetricsListen, "metrics-listen", "", "also serve /metrics, /healthz and /readyz on this address, to anyone and without TLS")
+}

@@ -1,5 +1,5 @@
 package manager
 
-import "net/http"
+import "github.com/muster/muster/internal/manager/route"
 
-func (p *parts) storeRoutes(admin, open *http.ServeMux) {}
+func (p *parts) storeRoutes(admin, open route.Mux) {}

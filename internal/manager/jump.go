@@ -1,5 +1,5 @@
 package manager
 
-import "net/http"
+import "github.com/muster/muster/internal/manager/route"
 
-func (p *parts) jumpRoutes(*http.ServeMux) {}
+func (p *parts) jumpRoutes(route.Mux) {}

@@ -75,7 +75,9 @@ func Run(ctx context.Context, config Config) error {
 	p.fleet = fleet.New(fleet.Config{
 		Name: config.Name, Store: records, Site: p.site, Peers: peers, Files: p.depot, Heartbeat: config.Heartbeat, Log: config.Log,
 	})
-	handler, err := p.routes()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	handler, err := p.routes(ctx)
 	if err != nil {
 		return err
 	}

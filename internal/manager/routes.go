@@ -1,47 +1,52 @@
 package manager
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"net/http"
-	"time"
+	"path/filepath"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/actions"
 	"github.com/muster/muster/internal/manager/apiserver"
+	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/auth/auditlog"
 	"github.com/muster/muster/internal/manager/controller/power"
+	"github.com/muster/muster/internal/manager/route"
 )
 
-func (p *parts) routes() (http.Handler, error) {
+// routes returns all that the manager serves. What it opens for that is closed when ctx ends.
+// Each route needs a row in access_test.go.
+func (p *parts) routes(ctx context.Context) (http.Handler, error) {
 	resources, err := apiserver.New(apiserver.Config{
-		Store: p.records, Authenticator: p.site.Authenticator(), Authorizer: p.site.Authorizer(), Address: p.Advertise, HasFile: p.files.Has,
+		Store: p.records, Authenticator: p.site.Authenticator(), Authorizer: p.site.Authorizer(), Address: p.Advertise, HasFile: p.depot.Secure,
 	})
 	if err != nil {
 		return nil, err
 	}
-	admin := http.NewServeMux()
-	(&actions.Actions{Store: p.records, Site: p.site, Fleet: p.fleet, Files: p.files}).Register(admin)
-	admin.Handle("POST "+api.ActionPrefix+"/hosts/{name}/power", power.Handler(p.records))
-
-	mux := http.NewServeMux()
-	mux.Handle("/", resources)
-	mux.Handle(api.ActionPrefix+"/", p.site.AdminsOnly(admin))
-	p.fleet.Register(mux)
-	p.jumpRoutes(mux)
-	p.xdsRoutes(mux)
-	p.storeRoutes(admin, mux)
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", p.ready)
-	return mux, nil
-}
-
-// ready answers anyone, so it gives no detail.
-func (p *parts) ready(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second)
-	defer cancel()
-	if _, err := p.records.Sync(ctx); err != nil {
-		http.Error(w, "the store does not answer; see the manager's log", http.StatusServiceUnavailable)
-		return
+	if err := p.site.AcceptOIDC(ctx, p.Access.OIDC, p.Log); err != nil {
+		return nil, err
 	}
-	fmt.Fprintln(w, "ok")
+	auditing := p.Access.Audit
+	auditing.Dir = cmp.Or(auditing.Dir, filepath.Join(p.Dir.path, "audit"))
+	audit, err := auditlog.Open(auditing, p.Log)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, audit.Close)
+	measured := p.metrics(audit)
+
+	table := &route.Table{}
+	open, users, admins := table.Open(), table.Behind(p.site.UsersOnly), table.Behind(p.site.AdminsOnly)
+	users.Handle("/", resources)
+	(&actions.Actions{Store: p.records, Site: p.site, Fleet: p.fleet, Files: p.files}).Register(admins, users)
+	admins.Handle("POST "+api.ActionPrefix+"/hosts/{name}/power", power.Handler(p.records))
+	admins.Handle("GET "+api.ActionPrefix+"/routes", route.JSON(func(*http.Request, route.None) ([]string, error) { return table.Patterns(), nil }))
+	admins.Handle("GET /metrics", measured)
+	p.probeRoutes(open)
+	p.fleet.Register(open)
+	p.jumpRoutes(open)
+	p.xdsRoutes(open)
+	p.storeRoutes(admins, open)
+	return &gate{routes: table, site: p.site, limits: auth.NewLimits(), audit: audit, metrics: measured}, p.serveMetrics(ctx, measured)
 }

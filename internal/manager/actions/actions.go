@@ -1,10 +1,9 @@
-// Package actions serves what administrators ask of a manager beyond reading and writing resources.
+// Package actions serves what administrators and tenants ask of a manager beyond reading and writing resources.
 package actions
 
 import (
 	"cmp"
 	"net/http"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,17 +31,19 @@ type Actions struct {
 	Files blob.Dir
 }
 
-// Register adds the routes to a mux that only administrators reach.
-func (a *Actions) Register(mux *http.ServeMux) {
-	handle := func(method, path string, handler http.Handler) { mux.Handle(method+" "+api.ActionPrefix+path, handler) }
-	handle("POST", "/tokens", route.JSON(a.createToken))
-	handle("GET", "/check", route.JSON(a.check))
-	handle("POST", "/namespaces/{namespace}/clusters/{name}/credential", route.JSON(a.credential))
-	handle("GET", "/hosts/{name}/checks", route.JSON(a.hostChecks))
-	handle("GET", "/hosts/{name}/logs/{program}", route.JSON(a.hostLogs))
-	handle("POST", "/hosts/{name}/forget", route.JSON(a.forget))
-	handle("HEAD", "/files/{digest}", http.HandlerFunc(a.hasFile))
-	handle("PUT", "/files/{digest}", http.HandlerFunc(a.putFile))
+// Register adds the routes. Only administrators reach admins; tenants also reach users.
+func (a *Actions) Register(admins, users route.Mux) {
+	at := func(method, path string) string { return method + " " + api.ActionPrefix + path }
+	admins.Handle(at("POST", "/tokens"), route.JSON(a.createToken))
+	admins.Handle(at("GET", "/tokens"), route.JSON(a.listTokens))
+	admins.Handle(at("DELETE", "/tokens/{id}"), route.JSON(a.revokeToken))
+	admins.Handle(at("GET", "/check"), route.JSON(a.check))
+	admins.Handle(at("POST", "/hosts/{name}/forget"), route.JSON(a.forget))
+	admins.HandleFunc(at("HEAD", "/files/{digest}"), a.hasFile)
+	admins.HandleFunc(at("PUT", "/files/{digest}"), a.putFile)
+	users.Handle(at("POST", "/namespaces/{namespace}/clusters/{name}/credential"), route.JSON(a.credential))
+	users.Handle(at("GET", "/hosts/{name}/checks"), route.JSON(a.hostChecks))
+	users.Handle(at("GET", "/hosts/{name}/logs/{program}"), route.JSON(a.hostLogs))
 }
 
 func lifetime(ttl metav1.Duration) (time.Duration, error) {
@@ -50,18 +51,6 @@ func lifetime(ttl metav1.Duration) (time.Duration, error) {
 		return 0, route.Errorf(http.StatusBadRequest, "a ttl of %s is out of range; choose one from 1s to %s", ttl.Duration, maxTTL)
 	}
 	return cmp.Or(ttl.Duration, defaultTTL), nil
-}
-
-func (a *Actions) createToken(r *http.Request, request api.TokenRequest) (api.Token, error) {
-	ttl, err := lifetime(request.TTL)
-	if err != nil {
-		return api.Token{}, err
-	}
-	host := strings.ToLower(request.Host)
-	if faults := (&api.Host{ObjectMeta: metav1.ObjectMeta{Name: host}}).Validate(); host != "" && len(faults) > 0 {
-		return api.Token{}, route.Errorf(http.StatusBadRequest, "%.80q cannot be a host's name: %s", host, faults[0].Detail)
-	}
-	return a.Site.CreateToken(r.Context(), host, ttl)
 }
 
 func (a *Actions) check(r *http.Request, _ route.None) (api.CheckResult, error) {

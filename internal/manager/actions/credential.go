@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
@@ -14,6 +15,10 @@ import (
 
 // credential signs a cluster administrator's key. Its rights come from a role binding, never from system:masters.
 func (a *Actions) credential(r *http.Request, request api.CredentialRequest) (none api.Credential, err error) {
+	namespace, name := r.PathValue("namespace"), r.PathValue("name")
+	if !auth.CallerOf(r.Context()).Owns(namespace) {
+		return none, route.Errorf(http.StatusForbidden, "namespace %.63q is not this tenant's; choose its own with --namespace", namespace)
+	}
 	ttl, err := lifetime(request.TTL)
 	if err != nil {
 		return none, err
@@ -26,10 +31,9 @@ func (a *Actions) credential(r *http.Request, request api.CredentialRequest) (no
 	if err != nil {
 		return none, err
 	}
-	namespace, name := r.PathValue("namespace"), r.PathValue("name")
 	cluster := record.Clusters.Get(view, store.Key(namespace, name))
 	if cluster == nil {
-		return none, route.Errorf(http.StatusNotFound, "there is no cluster %q in namespace %q; `muster get clusters -A` lists them", name, namespace)
+		return none, route.Errorf(http.StatusNotFound, "there is no cluster %q in namespace %q; `muster get clusters` lists them", name, namespace)
 	}
 	authorities := record.Authorities.Get(view, string(cluster.UID))
 	if authorities == nil || cluster.Status.Endpoint == "" {

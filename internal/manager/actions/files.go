@@ -34,5 +34,7 @@ func (a *Actions) putFile(w http.ResponseWriter, r *http.Request) {
 		route.Fail(w, route.Errorf(http.StatusBadRequest, "the file was not kept: %v", err))
 	case err != nil:
 		route.Fail(w, err)
+	default:
+		a.Fleet.Files.Spread(r.Context(), r.PathValue("digest"))
 	}
 }

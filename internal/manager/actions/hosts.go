@@ -1,12 +1,14 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strconv"
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
@@ -21,7 +23,26 @@ const (
 func (a *Actions) call(r *http.Request, call protocol.Call) (*protocol.Reply, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
 	defer cancel()
-	return a.Fleet.Call(ctx, r.PathValue("name"), call)
+	host := r.PathValue("name")
+	if err := a.mayLookInto(ctx, host); err != nil {
+		return nil, err
+	}
+	reply, err := a.Fleet.Call(ctx, host, call)
+	// The host may have gone to another tenant meanwhile.
+	return reply, cmp.Or(a.mayLookInto(r.Context(), host), err)
+}
+
+// mayLookInto gives a tenant one answer for every host that it does not hold, whether or not that exists.
+func (a *Actions) mayLookInto(ctx context.Context, host string) error {
+	caller := auth.CallerOf(ctx)
+	if caller.Role == api.RoleAdmin {
+		return nil
+	}
+	view, err := a.Store.Sync(ctx)
+	if err == nil && !caller.Holds(view, host) {
+		return route.Errorf(http.StatusForbidden, "this tenant holds no host %.63q; `muster get hosts` lists those that it holds", host)
+	}
+	return err
 }
 
 func (a *Actions) hostChecks(r *http.Request, _ route.None) ([]api.HostCheck, error) {
@@ -29,7 +50,7 @@ func (a *Actions) hostChecks(r *http.Request, _ route.None) ([]api.HostCheck, er
 	if err != nil {
 		return nil, err
 	}
-	return append(reply.Checks, clockCheck(a.Fleet.Presence(r.PathValue("name")).Skew)), nil
+	return append(reply.Checks, clockCheck(reply.Skew)), nil
 }
 
 func clockCheck(skew time.Duration) api.HostCheck {

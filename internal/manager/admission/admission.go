@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
@@ -58,14 +59,14 @@ func (rules RuleSet) Check(view store.View, kind *store.Kind, before, after stor
 }
 
 // Admit checks a write, and makes the writes that must go with it.
-func (rules RuleSet) Admit(tx *store.Tx, kind *store.Kind, before, after store.Object) error {
+func (rules RuleSet) Admit(tx *store.Tx, writer api.Role, kind *store.Kind, before, after store.Object) error {
 	if err := rules.Check(tx, kind, before, after); err != nil {
 		return err
 	}
 	if kind == record.Hosts.Kind && after == nil {
 		record.Identities.Delete(tx, before.GetName())
 	}
-	return nil
+	return markBMCSecrets(tx, writer, before, after)
 }
 
 func forbidden(resource schema.GroupResource, name, format string, args ...any) error {

@@ -45,6 +45,17 @@ type Config struct {
 // The libraries log the errors that they send to clients, and those can quote a Secret. Panics still reach the http.Server.
 var silenceKlog = sync.OnceFunc(func() { klog.SetSlogLogger(slog.New(slog.DiscardHandler)) })
 
+var plurals = sync.OnceValue(func() map[string]bool {
+	names := map[string]bool{}
+	for _, kind := range resources(nil) {
+		names[kind.groupResource().Resource] = true
+	}
+	return names
+})
+
+// Serves reports whether a plural, such as "hosts", names a served kind.
+func Serves(plural string) bool { return plurals()[plural] }
+
 // New returns the handler for /api, /apis, /openapi and /version. It starts nothing; a watch ends with its request.
 func New(config Config) (http.Handler, error) {
 	if config.Store == nil || config.Authenticator == nil || config.Authorizer == nil || config.HasFile == nil {

@@ -21,6 +21,7 @@ import (
 
 	"github.com/muster/muster/internal/manager/admission"
 	"github.com/muster/muster/internal/manager/apiserver/storage"
+	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -100,8 +101,9 @@ func (r *resource[P]) predicate(label labels.Selector, selector fields.Selector)
 func (r *resource[P]) serve(scheme *runtime.Scheme, codecs serializer.CodecFactory, records *store.Store, rules admission.RuleSet) rest.Storage {
 	backing := &storage.Storage{
 		Store: records, Kind: r.table.Kind, Imply: r.imply,
-		Admit: func(tx *store.Tx, before, after store.Object) error {
-			return rules.Admit(tx, r.table.Kind, before, after)
+		Audience: func(ctx context.Context) storage.Audience { return auth.CallerOf(ctx) },
+		Admit: func(ctx context.Context, tx *store.Tx, before, after store.Object) error {
+			return rules.Admit(tx, auth.CallerOf(ctx).Role, r.table.Kind, before, after)
 		},
 	}
 	keyOf := registry.NoNamespaceKeyFunc

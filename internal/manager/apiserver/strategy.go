@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/storage/names"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/muster/muster/internal/manager/route"
 )
 
 // strategy tells the generic registry how a resource is created and updated.
@@ -24,6 +26,7 @@ func part(object runtime.Object, name string) reflect.Value {
 }
 
 func (s strategy[P]) PrepareForCreate(ctx context.Context, created runtime.Object) {
+	route.SetSubject(ctx, created.(P).GetName())
 	if status := part(created, "Status"); status.IsValid() {
 		status.SetZero()
 	}

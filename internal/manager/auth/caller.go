@@ -5,16 +5,68 @@ import (
 	"crypto/x509"
 	"net/http"
 	"slices"
+	"strings"
+	"time"
 
 	"k8s.io/apiserver/pkg/authentication/authenticator"
 	x509request "k8s.io/apiserver/pkg/authentication/request/x509"
 	"k8s.io/apiserver/pkg/authentication/user"
-	"k8s.io/apiserver/pkg/authorization/authorizer"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/pki"
 )
+
+// confirmTimeout is how long a request with a token waits for the store, before it is judged by what this manager knows.
+const confirmTimeout = 3 * time.Second
+
+// Caller is who made a request. A stranger has no Name.
+type Caller struct {
+	// Name is a certificate's common name, token:ID or oidc:USER.
+	Name string
+	// Role is empty for strangers, for logins whose groups map to nothing, and for managers and proxies.
+	Role api.Role
+	// Namespaces are a tenant's.
+	Namespaces []string
+
+	// groups are a certificate's. Nothing that a token or an issuer says gets here.
+	groups  []string
+	token   string
+	expires time.Time
+	// refusal says why a stranger is one.
+	refusal error
+}
+
+func stranger(format string, args ...any) *Caller {
+	return &Caller{refusal: route.Errorf(http.StatusUnauthorized, "Unauthorized: "+format, args...)}
+}
+
+type callerKey struct{}
+
+// CallerOf returns who made the request that ctx belongs to. Outside a request, that is a stranger.
+func CallerOf(ctx context.Context) *Caller {
+	if caller, ok := ctx.Value(callerKey{}).(*Caller); ok {
+		return caller
+	}
+	return stranger("the request was not identified")
+}
+
+// IsMachine reports whether the caller is a manager or a proxy: it has a certificate of the site, and none of the roles.
+func (c *Caller) IsMachine() bool { return c.Role == "" && len(c.groups) > 0 }
+
+// Owns reports whether a namespace is the caller's.
+func (c *Caller) Owns(namespace string) bool {
+	return c.Role == api.RoleAdmin || slices.Contains(c.Namespaces, namespace)
+}
+
+// Revoked reports whether the token that the caller came with is gone.
+func (c *Caller) Revoked(view store.View) bool {
+	return c.token != "" && record.Tokens.Get(view, c.token) == nil
+}
+
+func (c *Caller) info() user.Info { return &user.DefaultInfo{Name: c.Name, Groups: c.groups} }
 
 type verifier = authenticator.Request
 
@@ -23,64 +75,70 @@ func newVerifier(authority *pki.Authority) verifier {
 	return x509request.New(options, x509request.CommonNameUserConversion)
 }
 
-// Authenticator accepts the client certificates that the site's authority has signed.
-func (s *Site) Authenticator() authenticator.Request { return s.verifier }
-
-// Authorizer opens the resources to administrators alone.
-func (s *Site) Authorizer() authorizer.Authorizer {
-	return authorizer.AuthorizerFunc(func(_ context.Context, request authorizer.Attributes) (authorizer.Decision, string, error) {
-		if in(request.GetUser(), adminsGroup) {
-			return authorizer.DecisionAllow, "", nil
+// Identify says who is calling, without asking the store. As in Kubernetes, a valid certificate counts before a token.
+func (s *Site) Identify(r *http.Request) *Caller {
+	response, ok, err := s.verifier.AuthenticateRequest(r)
+	if ok {
+		caller := &Caller{Name: response.User.GetName(), groups: response.User.GetGroups()}
+		switch {
+		case slices.Contains(caller.groups, adminsGroup):
+			caller.Role = api.RoleAdmin
+		case slices.Contains(caller.groups, agentsGroup):
+			caller.Role = api.RoleAgent
 		}
-		return authorizer.DecisionDeny, "only administrators may use the API", nil
-	})
-}
-
-func in(caller user.Info, group string) bool {
-	return caller != nil && slices.Contains(caller.GetGroups(), group)
-}
-
-func (s *Site) require(r *http.Request, group string) (user.Info, error) {
-	response, ok, _ := s.verifier.AuthenticateRequest(r)
-	if !ok {
-		return nil, route.Errorf(http.StatusUnauthorized, "Unauthorized")
+		return caller
 	}
-	if !in(response.User, group) {
-		return nil, route.Errorf(http.StatusForbidden, "%s is only for %s", r.URL.Path, group)
+	switch bearer := bearerOf(r); {
+	case strings.HasPrefix(bearer, accessTokenPrefix):
+		return holderOf(s.records.Snapshot(), bearer)
+	case bearer != "" && s.login != nil:
+		return s.login.identify(r.Context(), bearer)
+	case bearer != "":
+		return stranger("that is no token for the API; ask for one from `muster token create --role tenant`")
+	case err != nil:
+		return stranger("the client certificate has expired, or is not from this site")
 	}
-	return response.User, nil
+	return stranger("the request has no certificate and no token")
 }
 
-// AdminsOnly guards a handler.
-func (s *Site) AdminsOnly(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, err := s.require(r, adminsGroup); err != nil {
-			route.Fail(w, err)
+func bearerOf(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
+}
+
+// Admit returns a context for the request that has its caller, and ends when the caller's token expires or is revoked.
+// A token is first checked at the store's head, since another manager may have made or revoked it a moment ago.
+func (s *Site) Admit(r *http.Request, caller *Caller) (context.Context, context.CancelFunc) {
+	if bearer := bearerOf(r); len(caller.groups) == 0 && strings.HasPrefix(bearer, accessTokenPrefix) {
+		ctx, cancel := context.WithTimeout(r.Context(), confirmTimeout)
+		view, err := s.records.Sync(ctx)
+		cancel()
+		if err == nil {
+			caller = holderOf(view, bearer)
+		} else if caller.refusal != nil {
+			caller = &Caller{refusal: route.Errorf(http.StatusServiceUnavailable, "the token cannot be checked, since the store does not answer; try again")}
+		}
+	}
+	ctx := context.WithValue(r.Context(), callerKey{}, caller)
+	if caller.expires.IsZero() {
+		return ctx, func() {}
+	}
+	ctx, cancel := context.WithDeadline(ctx, caller.expires)
+	if caller.token != "" {
+		go s.cancelWhenRevoked(ctx, caller, cancel)
+	}
+	return ctx, cancel
+}
+
+func (s *Site) cancelWhenRevoked(ctx context.Context, caller *Caller, cancel context.CancelFunc) {
+	defer cancel()
+	for now := s.records.Snapshot(); !caller.Revoked(now); now = s.records.Snapshot() {
+		select {
+		case <-now.Superseded():
+		case <-ctx.Done():
 			return
 		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-// Agent returns the identity of the enrolled host that is calling.
-func (s *Site) Agent(r *http.Request) (*record.Identity, error) {
-	caller, err := s.require(r, agentsGroup)
-	if err != nil {
-		return nil, err
 	}
-	key := pki.Fingerprint(r.TLS.PeerCertificates[0])
-	identity := record.Identities.Get(s.records.Snapshot(), caller.GetName())
-	if identity == nil || identity.Key != key {
-		// The host may have joined through another manager a moment ago.
-		view, err := s.records.Sync(r.Context())
-		if err != nil {
-			return nil, err
-		}
-		identity = record.Identities.Get(view, caller.GetName())
-	}
-	if identity == nil || identity.Key != key {
-		return nil, route.Errorf(http.StatusUnauthorized,
-			"host %q is no longer enrolled with this key; run `muster host enroll`, or `muster agent join` with a new token", caller.GetName())
-	}
-	return identity, nil
 }

@@ -27,6 +27,8 @@ type Site struct {
 	records   *store.Store
 	authority *pki.Authority
 	verifier  verifier
+	// login is nil without an OIDC issuer.
+	login *login
 }
 
 // Open loads the site's authority, and makes it on the first start.

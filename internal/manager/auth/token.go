@@ -22,17 +22,26 @@ import (
 
 // CreateToken makes a join token. With a host's name, it enrols only that host, and only once.
 func (s *Site) CreateToken(ctx context.Context, host string, ttl time.Duration) (api.Token, error) {
-	token := protocol.Token{
-		ID: strings.ToLower(rand.Text()[:8]), Secret: strings.ToLower(rand.Text()[:26]), Authority: pki.Fingerprint(s.authority.Certificate),
+	return s.IssueToken(ctx, api.TokenRequest{Role: api.RoleAgent, Host: host, TTL: metav1.Duration{Duration: ttl}})
+}
+
+// IssueToken makes a token of any role, from a request that is valid and complete.
+func (s *Site) IssueToken(ctx context.Context, request api.TokenRequest) (api.Token, error) {
+	id, secret := strings.ToLower(rand.Text()[:8]), strings.ToLower(rand.Text()[:26])
+	stored := &record.Token{
+		ObjectMeta: metav1.ObjectMeta{Name: id}, SecretHash: hashSecret(secret),
+		Namespace: request.Namespace, Host: request.Host, Description: request.Description, CreatedBy: CallerOf(ctx).Name,
+		// The store keeps whole seconds; rounding up keeps a short-lived token from being born expired.
+		Expires: metav1.NewTime(time.Now().Add(request.TTL.Duration + time.Second).Truncate(time.Second)),
 	}
-	// The store keeps whole seconds; rounding up keeps a short-lived token from being born expired.
-	expires := metav1.NewTime(time.Now().Add(ttl + time.Second).Truncate(time.Second))
-	err := s.records.Update(ctx, func(tx *store.Tx) error {
-		return record.Tokens.Put(tx, &record.Token{
-			ObjectMeta: metav1.ObjectMeta{Name: token.ID}, SecretHash: hashSecret(token.Secret), Expires: expires, Host: host,
-		})
-	})
-	return api.Token{Token: token.Text(), Expires: expires}, err
+	text := protocol.Token{ID: id, Secret: secret, Authority: pki.Fingerprint(s.authority.Certificate)}.Text()
+	if request.Role != api.RoleAgent {
+		stored.Role, text = request.Role, accessTokenPrefix+id+"."+secret
+	}
+	token := describeToken(stored)
+	token.Token = text
+	route.SetSubject(ctx, "token:"+id)
+	return token, s.records.Update(ctx, func(tx *store.Tx) error { return record.Tokens.Put(tx, stored) })
 }
 
 // SpendToken checks a token in the transaction that enrols a host with a key, and reports whether it was bound to that host.
@@ -46,7 +55,7 @@ func SpendToken(tx *store.Tx, text, host, key string, now time.Time) (bound bool
 	}
 	stored := record.Tokens.Get(tx, token.ID)
 	switch {
-	case stored == nil || subtle.ConstantTimeCompare([]byte(stored.SecretHash), []byte(hashSecret(token.Secret))) != 1:
+	case stored == nil || stored.Role != "" || subtle.ConstantTimeCompare([]byte(stored.SecretHash), []byte(hashSecret(token.Secret))) != 1:
 		return refuse("is unknown or has expired")
 	case now.After(stored.Expires.Time):
 		return refuse("has expired")

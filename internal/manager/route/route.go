@@ -43,6 +43,7 @@ var reasons = map[int]metav1.StatusReason{
 	http.StatusNotFound:              metav1.StatusReasonNotFound,
 	http.StatusConflict:              metav1.StatusReasonConflict,
 	http.StatusRequestEntityTooLarge: metav1.StatusReasonRequestEntityTooLarge,
+	http.StatusTooManyRequests:       metav1.StatusReasonTooManyRequests,
 	http.StatusServiceUnavailable:    metav1.StatusReasonServiceUnavailable,
 }
 

@@ -40,7 +40,11 @@ func (s *Storage) GetList(ctx context.Context, key string, options storage.ListO
 
 	var items []runtime.Object
 	var remaining int64
+	audience := s.audience(ctx)
 	for record := range s.scope(records, name, from, options.Recursive) {
+		if record = audience.show(snapshot, record); record == nil {
+			continue
+		}
 		if limit := options.Predicate.Limit; limit > 0 && int64(len(items)) == limit {
 			remaining++
 			continue

@@ -32,9 +32,11 @@ type Storage struct {
 	Store *store.Store
 	Kind  *store.Kind
 	// Admit, if set, runs inside each write's transaction, before the write. before is nil for a creation and after for a deletion.
-	Admit func(tx *store.Tx, before, after store.Object) error
+	Admit func(ctx context.Context, tx *store.Tx, before, after store.Object) error
 	// Imply, if set, adds records that exist without being stored. Watches do not report their coming and going.
 	Imply func(Reader) Reader
+	// Audience, if set, says who a request is for.
+	Audience func(context.Context) Audience
 }
 
 var _ storage.Interface = (*Storage)(nil)
@@ -64,7 +66,7 @@ func (s *Storage) Get(ctx context.Context, key string, options storage.GetOption
 	if err != nil {
 		return err
 	}
-	switch found := s.reader(snapshot).Get(s.Kind, name); {
+	switch found := s.audience(ctx).show(snapshot, s.reader(snapshot).Get(s.Kind, name)); {
 	case found != nil:
 		copyInto(out, found)
 		return nil

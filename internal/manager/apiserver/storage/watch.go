@@ -25,12 +25,13 @@ const watchBuffer = 16
 
 // watcher reads the store's history at its client's pace, so it holds up no write.
 type watcher struct {
-	storage *Storage
-	name    string
-	options storage.ListOptions
-	events  chan watch.Event
-	done    <-chan struct{}
-	stop    context.CancelFunc
+	storage  *Storage
+	audience viewer
+	name     string
+	options  storage.ListOptions
+	events   chan watch.Event
+	done     <-chan struct{}
+	stop     context.CancelFunc
 	// told is the last revision that the client has heard of.
 	told uint64
 }
@@ -60,7 +61,10 @@ func (s *Storage) Watch(ctx context.Context, key string, options storage.ListOpt
 		from = snapshot.Revision()
 	}
 	ctx, stop := context.WithCancel(ctx)
-	w := &watcher{storage: s, name: name, options: options, events: make(chan watch.Event, watchBuffer), done: ctx.Done(), stop: stop, told: from}
+	w := &watcher{
+		storage: s, audience: s.audience(ctx), name: name, options: options,
+		events: make(chan watch.Event, watchBuffer), done: ctx.Done(), stop: stop, told: from,
+	}
 	go func() {
 		defer close(w.events)
 		defer stop()
@@ -77,7 +81,7 @@ func (w *watcher) ResultChan() <-chan watch.Event { return w.events }
 
 func (w *watcher) sendState(snapshot *store.Snapshot) bool {
 	for record := range w.storage.scope(snapshot, w.name, "", w.options.Recursive) {
-		if w.matches(record) && !w.send(watch.Added, clone(record)) {
+		if record = w.audience.show(snapshot, record); w.matches(record) && !w.send(watch.Added, clone(record)) {
 			return false
 		}
 	}
@@ -90,13 +94,16 @@ func (w *watcher) follow(seen uint64) {
 	defer quiet.Stop()
 	for {
 		now := w.storage.Store.Snapshot()
+		if w.audience.revoked(now) {
+			return
+		}
 		changes, err := now.Since(seen)
 		if err != nil {
 			w.send(watch.Error, &expired(seen).ErrStatus)
 			return
 		}
 		for _, change := range changes {
-			if !w.sendChange(change) {
+			if !w.sendChange(now, change) {
 				return
 			}
 		}
@@ -114,11 +121,12 @@ func (w *watcher) follow(seen uint64) {
 	}
 }
 
-func (w *watcher) sendChange(change store.Change) bool {
+func (w *watcher) sendChange(now store.View, change store.Change) bool {
 	inScope := change.Key == w.name || w.options.Recursive && strings.HasPrefix(change.Key, w.name)
 	if change.Kind != w.storage.Kind || !inScope {
 		return true
 	}
+	change.Before, change.After = w.audience.show(now, change.Before), w.audience.show(now, change.After)
 	was, is := w.matches(change.Before), w.matches(change.After)
 	if !was && !is {
 		return true

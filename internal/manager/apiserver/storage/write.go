@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -87,7 +88,12 @@ func (s *Storage) retry(ctx context.Context, key string, write func(name string,
 		return err
 	}
 	for {
-		if err := write(name, s.reader(snapshot).Get(s.Kind, name)); !errors.Is(err, errChanged) {
+		before := s.reader(snapshot).Get(s.Kind, name)
+		// This comes before the patch is tried, whose errors would tell what the record holds.
+		if err := s.mayWrite(ctx, snapshot, before); err != nil {
+			return err
+		}
+		if err := write(name, before); !errors.Is(err, errChanged) {
 			return err
 		}
 		snapshot = s.Store.Snapshot()
@@ -106,6 +112,9 @@ func (s *Storage) swap(ctx context.Context, name string, before, after store.Obj
 	var outcome store.Object
 	var revision uint64
 	err := s.update(ctx, func(tx *store.Tx) (err error) {
+		if err := cmp.Or(s.mayWrite(ctx, tx, before), s.mayWrite(ctx, tx, after)); err != nil {
+			return err
+		}
 		current := tx.Get(s.Kind, name)
 		if before != nil {
 			current = s.reader(tx).Get(s.Kind, name)
@@ -114,7 +123,7 @@ func (s *Storage) swap(ctx context.Context, name string, before, after store.Obj
 			return errChanged
 		}
 		if s.Admit != nil {
-			if err := s.Admit(tx, before, after); err != nil {
+			if err := s.Admit(ctx, tx, before, after); err != nil {
 				return err
 			}
 		}

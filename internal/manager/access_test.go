@@ -1,0 +1,201 @@
+package manager_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/managertest"
+	"github.com/muster/muster/internal/pki"
+)
+
+// who is a set of callers.
+type who uint
+
+const (
+	byStranger who = 1 << iota
+	byForger
+	byJoinToken
+	byRevokedToken
+	byAgent
+	byOwner
+	byOtherTenant
+	byAdmin
+	byAdminToken
+	byManager
+	byProxy
+
+	byNobody who = 0
+	byAnyone     = ^byNobody
+	byAdmins     = byAdmin | byAdminToken
+	byUsers      = byAdmins | byOwner | byOtherTenant
+)
+
+// accessRow is one request, and the callers that get past its guard. All others must get 401 or 403.
+type accessRow struct {
+	// route is the pattern as it was registered.
+	route string
+	may   who
+	// request is the method and the path, if they are not the route with x for each wildcard.
+	request, body string
+}
+
+// routeRows needs a row for each route. The owner is the tenant shop, whose cluster web holds h1, which is the agent.
+func routeRows(claim string) []accessRow {
+	join := fmt.Sprintf(`{"name": "h9", "token": "none", "publicKey": %q}`, pki.NewKey().PublicPEM())
+	return []accessRow{
+		{route: "GET /healthz", may: byAnyone},
+		{route: "GET /readyz", may: byAnyone},
+		{route: "GET /metrics", may: byAdmins},
+		{route: "GET /muster/v1/managers", may: byAnyone},
+		{route: "GET /muster/v1/routes", may: byAdmins},
+
+		{route: "/", request: "GET /api", may: byUsers},
+		{route: "/", request: "GET /apis/muster.dev/v1", may: byUsers},
+		{route: "/", request: "GET /openapi/v3", may: byUsers},
+		{route: "/", request: "GET /version", may: byUsers},
+		{route: "/", request: "GET /debug/pprof/", may: byAdmins},
+		{route: "/", request: "GET /muster/v1/no-such-route", may: byAdmins},
+
+		{route: "POST /muster/v1/tokens", may: byAdmins},
+		{route: "GET /muster/v1/tokens", may: byAdmins},
+		{route: "DELETE /muster/v1/tokens/{id}", may: byAdmins},
+		{route: "GET /muster/v1/check", may: byAdmins},
+		{route: "HEAD /muster/v1/files/{digest}", may: byAdmins},
+		{route: "PUT /muster/v1/files/{digest}", may: byAdmins},
+		{route: "POST /muster/v1/hosts/{name}/forget", request: "POST /muster/v1/hosts/h1/forget", may: byAdmins},
+		{route: "POST /muster/v1/hosts/{name}/power", request: "POST /muster/v1/hosts/h1/power", may: byAdmins},
+		{route: "GET /muster/v1/hosts/{name}/checks", request: "GET /muster/v1/hosts/h1/checks", may: byAdmins | byOwner},
+		{route: "GET /muster/v1/hosts/{name}/checks", may: byAdmins},
+		{route: "GET /muster/v1/hosts/{name}/logs/{program}", request: "GET /muster/v1/hosts/h1/logs/etcd", may: byAdmins | byOwner},
+		{
+			route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/credential", may: byAdmins | byOwner,
+			request: "POST /muster/v1/namespaces/shop/clusters/web/credential",
+		},
+
+		// The token in the body is all that counts.
+		{route: "POST /muster/v1/agent/join", body: join, may: byNobody},
+		{route: "GET /muster/v1/agent/enrolled", may: byAgent},
+		{route: "GET /muster/v1/agent/stream", may: byAgent},
+		{route: "GET /muster/v1/agent/files/{digest}", may: byAgent},
+		{route: "POST /muster/v1/agent/certificates", body: `{"claim": "` + claim + `"}`, may: byAgent},
+		{route: "POST /muster/v1/agent/certificates", body: `{"claim": "another"}`, may: byNobody},
+
+		{route: "POST /muster/v1/peer/calls/{host}", may: byManager},
+		{route: "/muster/v1/peer/files/{digest}", request: "GET /muster/v1/peer/files/x", may: byManager},
+		{route: "/muster/v1/peer/files/{digest}", request: "POST /muster/v1/peer/files/x", may: byManager},
+	}
+}
+
+// resourceRights needs an entry for each kind: who may read and write it, in the namespace shop if it has one.
+var resourceRights = map[string]struct{ read, write who }{
+	"clusters":   {byAdmins | byOwner, byAdmins | byOwner},
+	"apps":       {byAdmins | byOwner, byAdmins | byOwner},
+	"secrets":    {byAdmins | byOwner, byAdmins | byOwner},
+	"events":     {byAdmins | byOwner, byAdmins},
+	"hosts":      {byUsers, byAdmins},
+	"releases":   {byUsers, byAdmins},
+	"tenants":    {byUsers, byAdmins},
+	"namespaces": {byUsers, byAdmins},
+	"pools":      {byAdmins, byAdmins},
+	"members":    {byAdmins, byAdmins},
+}
+
+func resourceRows(t *testing.T, admin visitor) (rows []accessRow) {
+	for _, group := range []string{"/api/v1", "/apis/muster.dev/v1"} {
+		var served metav1.APIResourceList
+		admin.site.Must(json.Unmarshal([]byte(admin.expect(http.StatusOK, "GET", group, "")), &served))
+		for _, resource := range served.APIResources {
+			rights, known := resourceRights[resource.Name]
+			if !known {
+				t.Errorf("%s is served, and has no entry in resourceRights", resource.Name)
+			}
+			add := func(may who, request string) { rows = append(rows, accessRow{route: "/", request: request, may: may}) }
+			path := group + "/" + resource.Name
+			if resource.Namespaced {
+				add(byAdmins, "GET "+path)
+				add(byAdmins, "GET "+path+"?watch=true")
+				path = group + "/namespaces/shop/" + resource.Name
+			}
+			for _, request := range []string{"GET %s", "GET %s/x", "GET %s?watch=true"} {
+				add(rights.read, fmt.Sprintf(request, path))
+			}
+			for _, request := range []string{"POST %s", "PUT %s/x", "PATCH %s/x", "DELETE %s/x", "DELETE %s?labelSelector=none"} {
+				add(rights.write, fmt.Sprintf(request, path))
+			}
+		}
+	}
+	return rows
+}
+
+func (row accessRow) methodAndPath() (method, path string) {
+	if row.request != "" {
+		method, path, _ = strings.Cut(row.request, " ")
+		return method, path
+	}
+	method, path, _ = strings.Cut(row.route, " ")
+	segments := strings.Split(path, "/")
+	for i, segment := range segments {
+		if strings.HasPrefix(segment, "{") {
+			segments[i] = "x"
+		}
+	}
+	return method, strings.Join(segments, "/")
+}
+
+func TestEveryRoleOnEveryRoute(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewSite(t)
+	machine := s.AddHosts(1)["h1"]
+	host := holdHost(s, "shop", "web", api.ClusterSpec{})
+	revoked, admin := tokenFor(s, api.RoleAdmin, ""), visit(s, adminConfig(s, s.First))
+	s.Must(s.RevokeToken(t.Context(), revoked.ID))
+	callers := []struct {
+		name string
+		is   who
+		visitor
+	}{
+		{"a stranger", byStranger, visitWithToken(s, s.First, "")},
+		{"another site's administrator", byForger, visitSignedBy(s, pki.NewAuthority("muster", time.Now()), "muster:admins")},
+		{"a join token", byJoinToken, visitWithToken(s, s.First, s.Token)},
+		{"a join token dressed up", byJoinToken, visitWithToken(s, s.First, "muster1api"+s.Token[len("muster1"):strings.LastIndex(s.Token, ".")])},
+		{"a revoked token", byRevokedToken, visitWithToken(s, s.First, revoked.Token)},
+		{"an agent", byAgent, visitWithTLS(s, credentialsOf(s, machine))},
+		{"the owner", byOwner, visitAsTenant(s, "shop")},
+		{"another tenant", byOtherTenant, visitAsTenant(s, "default")},
+		{"an administrator", byAdmin, admin},
+		{"an administrator's token", byAdminToken, visitWithToken(s, s.First, tokenFor(s, api.RoleAdmin, "").Token)},
+		{"a manager", byManager, visitInGroup(s, "muster:managers")},
+		{"a proxy", byProxy, visitInGroup(s, "muster:xds")},
+	}
+
+	rows := append(routeRows(host.Status.Claim.UID), resourceRows(t, admin)...)
+	var routes []string
+	s.Must(json.Unmarshal([]byte(admin.expect(http.StatusOK, "GET", "/muster/v1/routes", "")), &routes))
+	for _, route := range routes {
+		if !slices.ContainsFunc(rows, func(row accessRow) bool { return row.route == route }) {
+			t.Errorf("%q is served, and has no row in routeRows", route)
+		}
+	}
+	for _, row := range rows {
+		if !slices.Contains(routes, row.route) {
+			t.Errorf("%q has a row, and is not served", row.route)
+		}
+		method, path := row.methodAndPath()
+		for _, caller := range callers {
+			response := caller.open(method, path, row.body)
+			response.Body.Close()
+			refused := response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden
+			if may := row.may&caller.is != 0; refused == may || response.StatusCode == http.StatusTooManyRequests {
+				t.Errorf("%s %s by %s: got %d, and allowed is %t", method, path, caller.name, response.StatusCode, may)
+			}
+		}
+	}
+}

@@ -1,0 +1,42 @@
+package admission
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// markBMCSecrets takes from tenants each Secret that a Host names. A BMC's login is often applied before its Host,
+// so a login that an administrator creates is taken as well.
+func markBMCSecrets(tx *store.Tx, writer api.Role, before, after store.Object) error {
+	var refs []api.SecretRef
+	switch after := after.(type) {
+	case *api.Host:
+		if bmc := after.Spec.BMC; bmc != nil {
+			refs = append(refs, bmc.Credentials)
+			if bmc.TLS.CARef != nil {
+				refs = append(refs, *bmc.TLS.CARef)
+			}
+		}
+	case *corev1.Secret:
+		_, named := after.Data["username"]
+		if _, locked := after.Data["password"]; named && locked && before == nil && writer == api.RoleAdmin {
+			refs = append(refs, api.SecretRef{Namespace: after.Namespace, Name: after.Name})
+		}
+	}
+	for _, ref := range refs {
+		mark := &record.BMCSecret{ObjectMeta: metav1.ObjectMeta{Namespace: cmp.Or(ref.Namespace, metav1.NamespaceDefault), Name: ref.Name}}
+		if ref.Name == "" || record.IsBMCSecret(tx, mark) {
+			continue
+		}
+		if err := record.BMCSecrets.Put(tx, mark); err != nil {
+			return err
+		}
+	}
+	return nil
+}

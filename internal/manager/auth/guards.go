@@ -1,0 +1,82 @@
+package auth
+
+import (
+	"net/http"
+	"slices"
+
+	"k8s.io/apiserver/pkg/authentication/user"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/pki"
+)
+
+// callerOf also serves handlers that are used without Admit in front of them.
+func (s *Site) callerOf(r *http.Request) *Caller {
+	if caller, ok := r.Context().Value(callerKey{}).(*Caller); ok {
+		return caller
+	}
+	return s.Identify(r)
+}
+
+// require admits the certificates of one group.
+func (s *Site) require(r *http.Request, group string) (user.Info, error) {
+	caller := s.callerOf(r)
+	if caller.refusal != nil {
+		return nil, caller.refusal
+	}
+	if !slices.Contains(caller.groups, group) {
+		return nil, route.Errorf(http.StatusForbidden, "%s is only for %s", r.URL.Path, group)
+	}
+	return caller.info(), nil
+}
+
+// AdminsOnly guards a handler.
+func (s *Site) AdminsOnly(next http.Handler) http.Handler {
+	return s.only(next, "administrators", api.RoleAdmin)
+}
+
+// UsersOnly guards a handler that itself keeps each tenant to what is its own.
+func (s *Site) UsersOnly(next http.Handler) http.Handler {
+	return s.only(next, "administrators and tenants", api.RoleAdmin, api.RoleTenant)
+}
+
+func (s *Site) only(next http.Handler, who string, roles ...api.Role) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch caller := s.callerOf(r); {
+		case caller.refusal != nil:
+			route.Fail(w, caller.refusal)
+		case slices.Contains(roles, caller.Role):
+			next.ServeHTTP(w, r)
+		case caller.Role == "" && !caller.IsMachine():
+			route.Fail(w, route.Errorf(http.StatusForbidden,
+				"none of the groups of %q has a role here; an administrator gives one with --oidc-tenant-group or --oidc-admin-group", caller.Name))
+		default:
+			route.Fail(w, route.Errorf(http.StatusForbidden, "%s is only for %s", r.URL.Path, who))
+		}
+	})
+}
+
+// Agent returns the identity of the enrolled host that is calling.
+func (s *Site) Agent(r *http.Request) (*record.Identity, error) {
+	caller, err := s.require(r, agentsGroup)
+	if err != nil {
+		return nil, err
+	}
+	key := pki.Fingerprint(r.TLS.PeerCertificates[0])
+	identity := record.Identities.Get(s.records.Snapshot(), caller.GetName())
+	if identity == nil || identity.Key != key {
+		// The host may have joined through another manager a moment ago.
+		view, err := s.records.Sync(r.Context())
+		if err != nil {
+			return nil, err
+		}
+		identity = record.Identities.Get(view, caller.GetName())
+	}
+	if identity == nil || identity.Key != key {
+		return nil, route.Errorf(http.StatusUnauthorized,
+			"host %q is no longer enrolled with this key; run `muster host enroll`, or `muster agent join` with a new token", caller.GetName())
+	}
+	return identity, nil
+}

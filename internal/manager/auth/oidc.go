@@ -1,0 +1,153 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"gopkg.in/go-jose/go-jose.v2/jwt"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apiserver/pkg/apis/apiserver"
+	"k8s.io/apiserver/pkg/server/dynamiccertificates"
+	"k8s.io/apiserver/plugin/pkg/authenticator/token/oidc"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/route"
+)
+
+// OIDC names an OpenID Connect issuer whose ID tokens are accepted. Without an IssuerURL there is none.
+type OIDC struct {
+	IssuerURL, ClientID string
+	// CAFile holds the authorities of the issuer's certificate; by default they are the system's.
+	CAFile string
+	// UsernameClaim is sub by default, and GroupsClaim is groups.
+	UsernameClaim, GroupsClaim string
+	AdminGroups                []string
+	// TenantGroups are each GROUP=NAMESPACE.
+	TenantGroups []string
+}
+
+type login struct {
+	issuer      oidc.AuthenticatorTokenWithHealthCheck
+	adminGroups []string
+	namespaces  map[string][]string
+}
+
+// AcceptOIDC makes the site accept an issuer's tokens until ctx ends. Call it before serving. The issuer need not be up yet.
+func (s *Site) AcceptOIDC(ctx context.Context, o OIDC, log *slog.Logger) error {
+	if o.IssuerURL+o.ClientID+o.CAFile == "" && len(o.AdminGroups)+len(o.TenantGroups) == 0 {
+		return nil
+	}
+	namespaces, faults := o.namespacesByGroup()
+	options, more := o.library()
+	if err := errors.Join(faults, more); err != nil {
+		return err
+	}
+	issuer, err := oidc.New(ctx, options)
+	if err != nil {
+		return fmt.Errorf("the --oidc flags: %w", err)
+	}
+	s.login = &login{issuer: issuer, adminGroups: o.AdminGroups, namespaces: namespaces}
+	go s.login.warnUntilReached(ctx, log.With("issuer", o.IssuerURL))
+	return nil
+}
+
+func (o OIDC) namespacesByGroup() (namespaces map[string][]string, faults error) {
+	if len(o.AdminGroups)+len(o.TenantGroups) == 0 {
+		return nil, errors.New("no login would have a role; give --oidc-admin-group or --oidc-tenant-group")
+	}
+	namespaces = map[string][]string{}
+	for _, pair := range o.TenantGroups {
+		// A group from LDAP has equals signs of its own.
+		at := strings.LastIndex(pair, "=")
+		if at <= 0 || len(apivalidation.ValidateNamespaceName(pair[at+1:], false)) > 0 {
+			faults = errors.Join(faults, fmt.Errorf("--oidc-tenant-group %q is not GROUP=NAMESPACE, such as shop-team=shop", pair))
+			continue
+		}
+		namespaces[pair[:at]] = append(namespaces[pair[:at]], pair[at+1:])
+	}
+	return namespaces, faults
+}
+
+func (o OIDC) library() (options oidc.Options, faults error) {
+	if !strings.HasPrefix(o.IssuerURL, "https://") {
+		faults = errors.New("--oidc-issuer-url must be the issuer's https URL")
+	}
+	if o.ClientID == "" {
+		faults = errors.Join(faults, errors.New("--oidc-client-id must name the client that the tokens are issued for"))
+	}
+	options.SupportedSigningAlgs = oidc.AllValidSigningAlgorithms()
+	options.JWTAuthenticator = apiserver.JWTAuthenticator{
+		Issuer: apiserver.Issuer{URL: o.IssuerURL, Audiences: []string{o.ClientID}},
+		ClaimMappings: apiserver.ClaimMappings{
+			Username: apiserver.PrefixedClaimOrExpression{Claim: cmp.Or(o.UsernameClaim, "sub"), Prefix: ptr.To("oidc:")},
+			Groups:   apiserver.PrefixedClaimOrExpression{Claim: cmp.Or(o.GroupsClaim, "groups"), Prefix: ptr.To("")},
+		},
+	}
+	if o.CAFile == "" {
+		return options, faults
+	}
+	bundle, err := os.ReadFile(o.CAFile)
+	if err == nil {
+		options.CAContentProvider, err = dynamiccertificates.NewStaticCAContent("oidc", bundle)
+	}
+	if err != nil {
+		faults = errors.Join(faults, fmt.Errorf("--oidc-ca-file must hold PEM certificates: %w", err))
+	}
+	return options, faults
+}
+
+// warnUntilReached speaks for the library, which retries by itself and whose log is silenced.
+func (l *login) warnUntilReached(ctx context.Context, log *slog.Logger) {
+	for wait := 5 * time.Second; ; wait = time.Minute {
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return
+		}
+		err := l.issuer.HealthCheck()
+		if err == nil {
+			return
+		}
+		log.Warn("the OIDC issuer does not answer, so its logins fail; still trying", "error", err)
+	}
+}
+
+func (l *login) identify(ctx context.Context, token string) *Caller {
+	response, ok, err := l.issuer.AuthenticateToken(ctx, token)
+	switch {
+	case err != nil && l.issuer.HealthCheck() != nil:
+		return &Caller{refusal: route.Errorf(http.StatusServiceUnavailable, "the manager has not reached the OIDC issuer yet; its log says why")}
+	case err != nil:
+		return stranger("the ID token was refused (%.200v); log in again", err)
+	case !ok:
+		return stranger("the token is neither from `muster token create --role` nor from this site's OIDC issuer")
+	}
+	var claims jwt.Claims
+	parsed, err := jwt.ParseSigned(token)
+	// The signature was verified above.
+	if err != nil || parsed.UnsafeClaimsWithoutVerification(&claims) != nil {
+		return stranger("the ID token's expiry cannot be read; log in again")
+	}
+	caller := &Caller{Name: response.User.GetName(), expires: claims.Expiry.Time()}
+	for _, group := range response.User.GetGroups() {
+		if slices.Contains(l.adminGroups, group) {
+			caller.Role, caller.Namespaces = api.RoleAdmin, nil
+			return caller
+		}
+		caller.Namespaces = append(caller.Namespaces, l.namespaces[group]...)
+	}
+	if len(caller.Namespaces) > 0 {
+		slices.Sort(caller.Namespaces)
+		caller.Role, caller.Namespaces = api.RoleTenant, slices.Compact(caller.Namespaces)
+	}
+	return caller
+}

@@ -1,0 +1,55 @@
+// Package metrics serves a manager's Prometheus metrics. No label names an object or a caller,
+// so the number of series does not grow with the site.
+package metrics
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// Sources are read at each scrape. None may block.
+type Sources struct {
+	Snapshot func() *store.Snapshot
+	// Commits counts this manager's commits, and AuditLost the entries that its audit log could not take.
+	Commits, AuditLost func() uint64
+	// Connected reports whether a host's agent has its stream to this manager.
+	Connected func(host string) bool
+	Leader    func() bool
+}
+
+// Metrics is the handler for /metrics.
+type Metrics struct {
+	http.Handler
+
+	requests *prometheus.CounterVec
+	seconds  *prometheus.HistogramVec
+}
+
+// New returns metrics with a registry of their own.
+func New(sources Sources) *Metrics {
+	registry := prometheus.NewRegistry()
+	m := &Metrics{
+		Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8}),
+		requests: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "muster_requests_total", Help: "Requests answered.",
+		}, []string{"route", "verb", "code"}),
+		seconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "muster_request_duration_seconds", Help: "Time until the answer began.", Buckets: []float64{.001, .005, .025, .1, .5, 2.5, 15},
+		}, []string{"route", "verb"}),
+	}
+	registry.MustRegister(m.requests, m.seconds, site{sources}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+// Observe counts a request. route and verb must each come from a fixed set.
+func (m *Metrics) Observe(route, verb string, code int, took time.Duration) {
+	m.requests.WithLabelValues(route, verb, strconv.Itoa(code)).Inc()
+	m.seconds.WithLabelValues(route, verb).Observe(took.Seconds())
+}
