@@ -76,7 +76,7 @@ const hostState = `set +e
 	ip rule; ip -6 rule; nft list tables; iptables-save 2>/dev/null | grep -E 'CNI|KUBE'
 	grep -cE 'kubelet|containerd|netns|muster/agent' /proc/mounts
 	find /var/lib/kubelet /var/lib/cni /var/lib/muster/agent/node /var/log/pods /run/muster /run/containerd /etc/cni/net.d/* /sys/fs/cgroup/*/kubepods 2>/dev/null
-	cat /proc/[0-9]*/comm 2>/dev/null | grep -E 'kube|etcd|containerd|pause|httpd|balancer|dns'
+	cat /proc/[0-9]*/comm 2>/dev/null | grep -E 'kube|etcd|containerd|pause|httpd|balancer|dns|gateway'
 	true`
 
 func (l *lab) isPristine(host, pristine string) {
@@ -228,15 +228,15 @@ func (c *demoCluster) isLockedDown() {
 }
 
 func (c *demoCluster) survivesAgentRestart() {
-	const programs = "pidof etcd kube-apiserver kube-controller-manager kube-scheduler containerd kubelet kube-proxy balancer dns"
+	const programs = "pidof etcd kube-apiserver kube-controller-manager kube-scheduler containerd kubelet kube-proxy balancer dns gateway"
 	host := c.planes[0]
 	before := c.on(host, programs)
-	if len(strings.Fields(before)) != 9 {
+	if len(strings.Fields(before)) != 10 {
 		c.t.Fatalf("%s runs the processes %s", host, before)
 	}
 	c.on(host, ": >/var/log/muster-agent.service.log; systemctl kill -s KILL muster-agent")
 	eventually(c.t, "the new agent has checked every program", func() error {
-		return c.tryOn(host, `[ "$(grep -ac 'msg=done step="starting' /var/log/muster-agent.service.log)" = 9 ]`).err()
+		return c.tryOn(host, `[ "$(grep -ac 'msg=done step="starting' /var/log/muster-agent.service.log)" = 10 ]`).err()
 	})
 	if after := c.on(host, programs); after != before {
 		c.t.Errorf("the processes were %s and are %s", before, after)
@@ -253,25 +253,18 @@ func (c *demoCluster) survivesControlPlane() {
 	// The first control-plane host is the steward, and so the hardest one to lose.
 	dead := c.planes[0]
 	c.muster("lab", "kill", dead)
-	eventually(c.t, "the endpoint is a live API server", func() error {
-		if endpoint := c.muster("get", "cluster", "demo", "-o", "jsonpath={.status.endpoint}"); strings.Contains(endpoint, c.host(dead).Status.Address+":") {
-			return fmt.Errorf("it is %s", endpoint)
-		}
-		return nil
-	})
-	k := c.tenant("demo")
 	c.muster("lab", "kill", "m1")
 
 	eventually(c.t, "the API takes a write", func() error {
-		return k.tryKubectl("scale", "deployment", "hello", "--replicas", "3", "--request-timeout", "5s").err()
+		return c.k.tryKubectl("scale", "deployment", "hello", "--replicas", "3", "--request-timeout", "5s").err()
 	})
-	k.kubectl("wait", "deployment/hello", "--for", "jsonpath={.status.readyReplicas}=3", "--timeout", "3m")
+	c.k.kubectl("wait", "deployment/hello", "--for", "jsonpath={.status.readyReplicas}=3", "--timeout", "3m")
 	for _, worker := range c.workers {
 		says(c.t, worker, func() result { return c.kubectlOn(worker, "kubelet", "get node "+worker+" -o name") })
 	}
 
 	renewed := func() string {
-		return k.kubectl("-n", "kube-node-lease", "get", "lease", dead, "-o", "jsonpath={.spec.renewTime}")
+		return c.k.kubectl("-n", "kube-node-lease", "get", "lease", dead, "-o", "jsonpath={.spec.renewTime}")
 	}
 	last := renewed()
 	c.muster("lab", "start", dead)

@@ -142,3 +142,22 @@ func TestFrontIsValidatedAllAtOnce(t *testing.T) {
 		t.Errorf("the refusal repeats what may be a private key: %v", err)
 	}
 }
+
+func TestDefaultIsFloatingWhereAPoolFitsAndCostsNoSpread(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewSite(t)
+	addRacks(s, "111123")
+	addPool(s, "front", api.UseEndpoints, "10.9.1.200-10.9.1.210")
+	for _, c := range []struct {
+		name, spec string
+		want       api.EndpointMode
+	}{
+		{"spread", "controlPlane: {count: 3, spread: {key: rack}}", api.EndpointHosts},
+		{"together", "controlPlane: {count: 3}", api.EndpointFloating},
+	} {
+		s.Must(applyCluster(s, c.name, c.spec))
+		if cluster, _ := s.AwaitReason(c.name, api.ReasonReady); cluster.Status.EndpointMode != c.want || cluster.Spec.Network.Endpoint.Mode != "" {
+			t.Errorf("%s has the mode %s", c.name, cluster.Status.EndpointMode)
+		}
+	}
+}

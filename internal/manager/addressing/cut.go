@@ -89,7 +89,7 @@ func (r *request) awaitedWipes(pools []ipam.Pool, family ipam.Family) string {
 	if len(awaited) == 0 {
 		return ""
 	}
-	return ", which waits for " + Holders(r.view, awaited)
+	return ", which waits for " + Holders(r.view, awaited, r.cluster.Namespace)
 }
 
 // HeldIn returns, in address order, the site-wide ranges that overlap a set.

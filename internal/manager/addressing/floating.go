@@ -1,7 +1,6 @@
 package addressing
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
 
@@ -79,8 +78,8 @@ func (r *request) frontMembers() (names []string, addresses [][]netip.Prefix) {
 // chooseEndpoint settles the mode of a new cluster, and its floating address.
 func (r *request) chooseEndpoint() {
 	wanted := r.network.Endpoint.WantedMode()
-	if wanted != api.EndpointFloating {
-		r.draft.Mode = cmp.Or(wanted, api.EndpointHosts)
+	if wanted == api.EndpointExternal || wanted == api.EndpointHosts {
+		r.draft.Mode = wanted
 		return
 	}
 	names, addresses := r.frontMembers()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"go4.org/netipx"
 
@@ -37,7 +38,7 @@ func (r *request) checkPin(p purpose, pin netip.Prefix) {
 	}
 	within := netipx.RangeOfPrefix(pin)
 	if held := record.HeldRanges(r.view, within); len(held) > 0 {
-		clash("overlaps %s", Holders(r.view, held))
+		clash("overlaps %s", Holders(r.view, held, r.cluster.Namespace))
 	}
 	var hosts []string
 	for address, host := range record.HostsWithin(r.view, within) {
@@ -74,9 +75,14 @@ func Reserved(pool ipam.Pool, pools []ipam.Pool) *netipx.IPSet {
 }
 
 // Holders names ranges with the clusters that hold them, and the hosts that a deleted cluster's range waits for.
-func Holders(view store.View, held []record.HeldRange) string {
+// A reader, if given, is the namespace that the text is for: it learns no other tenant's names.
+func Holders(view store.View, held []record.HeldRange, reader string) string {
 	names := make([]string, len(held))
 	for i, h := range held {
+		if reader != "" && !strings.HasPrefix(h.Allocation.Cluster, reader+"/") {
+			names[i] = h.Prefix.String() + " of another tenant"
+			continue
+		}
 		names[i] = fmt.Sprintf("%s of cluster %s", h.Prefix, h.Allocation.Cluster)
 		if cluster := record.ClusterOf(view, h.Allocation); cluster == nil || cluster.DeletionTimestamp != nil {
 			hosts := make([]string, len(h.Allocation.Members))

@@ -90,5 +90,5 @@ func (e poolEdit) intrusions() []string {
 }
 
 func (e poolEdit) holdersIn(set *netipx.IPSet) string {
-	return addressing.Holders(e.view, addressing.HeldIn(e.view, set))
+	return addressing.Holders(e.view, addressing.HeldIn(e.view, set), "")
 }

@@ -24,6 +24,7 @@ func Check(view store.View) api.CheckResult {
 		a.checkHosts(allocation)
 		a.noteRanges(allocation)
 		a.checkBlocks(allocation)
+		a.checkPorts(allocation)
 	}
 	a.checkSiteRanges()
 	return a.result
