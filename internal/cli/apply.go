@@ -28,8 +28,8 @@ func newApply(env *environment) *cobra.Command {
 		Use: "apply -f FILE", Short: "Create or update resources from files", Args: cobra.NoArgs,
 		Long: `Create or update resources from files, directories, or with "-f -" standard input.
 
-With --wait, show each host's progress and return once every Cluster in the input is Ready and has rolled out
-this change. A cluster that does not fit, or is late, fails the command with the cause, and stays as applied.`,
+With --wait, show each host's progress and return once every Cluster and App in the input is Ready and has
+rolled out this change. One that is stuck or late fails the command with the cause, and stays as applied.`,
 		Example: `  muster apply -f examples/cluster.yaml --wait
   muster apply -f site/ --dry-run=server`,
 		Run: func(cmd *cobra.Command, args []string) {
@@ -44,7 +44,7 @@ this change. A cluster that does not fit, or is late, fails the command with the
 		},
 	}
 	flags.AddFlags(cmd)
-	cmd.Flags().BoolVar(&wait, "wait", false, "wait until every Cluster in the input is Ready and rolled out")
+	cmd.Flags().BoolVar(&wait, "wait", false, "wait until every Cluster and App in the input is Ready and rolled out")
 	cmd.Flags().DurationVar(&timeout, "timeout", 10*time.Minute, "how long --wait waits; 0 means no limit")
 
 	send := fromKubectl(env, cmd, "all", "applyset", "cascade", "openapi-patch", "prune", "prune-allowlist", "subresource").RunE
@@ -67,14 +67,15 @@ func waitForApplied(ctx context.Context, env *environment, options *apply.ApplyO
 	}
 	var targets []progress.Target
 	for _, info := range applied {
-		if info.Mapping.GroupVersionKind != api.GroupVersion.WithKind("Cluster") {
+		isApp := info.Mapping.GroupVersionKind == api.GroupVersion.WithKind("App")
+		if !isApp && info.Mapping.GroupVersionKind != api.GroupVersion.WithKind("Cluster") {
 			continue
 		}
 		stored, err := meta.Accessor(info.Object)
 		if err != nil {
 			return err
 		}
-		targets = append(targets, progress.Target{Namespace: info.Namespace, Name: info.Name, UID: stored.GetUID(), Generation: stored.GetGeneration()})
+		targets = append(targets, progress.TargetOf(stored, isApp))
 	}
 	manager, err := env.client()
 	if err != nil {

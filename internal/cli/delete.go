@@ -17,7 +17,8 @@ func newDelete(env *environment) *cobra.Command {
 	flags := kubectldelete.NewDeleteCommandFlags("containing the resources to delete.")
 	cmd := &cobra.Command{
 		Use: "delete (TYPE NAME... | -f FILE)", Short: "Delete resources", SuggestFor: []string{"rm", "remove"},
-		Long: "Delete resources, and wait until they are gone. A Cluster goes once each of its hosts is wiped, or quarantined if it is silent.",
+		Long: "Delete resources, and wait until they are gone. A Cluster goes once each of its hosts is wiped, or quarantined if it is silent,\n" +
+			"and takes its Apps along. An App goes once its cluster has removed what it made, or cannot be reached.",
 		Example: `  muster delete cluster shop
   muster delete -f examples/cluster.yaml --wait=false`,
 		Run: func(cmd *cobra.Command, args []string) {

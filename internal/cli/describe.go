@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -34,7 +35,7 @@ func newDescribe(env *environment) *cobra.Command {
 	flags := describecmd.NewDescribeFlags(factory, env.IOStreams)
 	cmd := &cobra.Command{
 		Use: "describe TYPE [NAME...]", Short: "Show resources with their conditions, hosts and events",
-		Example: "  muster describe cluster shop\n  muster describe hosts -l rack=r1",
+		Example: "  muster describe cluster shop\n  muster describe app greeter\n  muster describe hosts -l rack=r1",
 		Run: func(cmd *cobra.Command, args []string) {
 			options, err := flags.ToOptions("muster", args)
 			cmdutil.CheckErr(err)
@@ -70,7 +71,7 @@ func (d describer) Describe(namespace, name string, settings describe.DescriberS
 		return "", err
 	}
 	var out bytes.Buffer
-	if err := describeFields(&out, object); err != nil {
+	if err := describeFields(&out, object.DeepCopy()); err != nil {
 		return "", err
 	}
 	if object.GetKind() == "Cluster" {
@@ -83,6 +84,9 @@ func (d describer) Describe(namespace, name string, settings describe.DescriberS
 		section(&out, "Hosts", []string{"NAME", "GROUP", "PHASE", "ADDRESS", "STEP"}, hosts.Items, func(host api.Host) []string {
 			return []string{host.Name, host.Labels[api.LabelGroup], string(host.Status.Phase), host.Status.Address, progress.Step(&host)}
 		})
+	}
+	if err := d.describeApps(&out, object); err != nil {
+		return "", err
 	}
 	if !settings.ShowEvents {
 		return out.String(), nil
@@ -100,6 +104,30 @@ func (d describer) Describe(namespace, name string, settings describe.DescriberS
 	return out.String(), nil
 }
 
+// describeApps prints an App's endpoints, or a Cluster's Apps.
+func (d describer) describeApps(out io.Writer, object *unstructured.Unstructured) error {
+	switch object.GetKind() {
+	case "App":
+		var app api.App
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &app); err != nil {
+			return err
+		}
+		section(out, "Endpoints", []string{"SCOPE", "ADDRESS", "PROTOCOL", "CONTAINER PORT"}, app.Status.Endpoints, func(e api.AppEndpoint) []string {
+			return []string{string(e.Scope), net.JoinHostPort(e.Address, fmt.Sprint(e.Port)), string(e.Protocol), fmt.Sprint(e.ContainerPort)}
+		})
+	case "Cluster":
+		apps, err := d.manager.Apps(object.GetNamespace()).List(d.ctx, metav1.ListOptions{FieldSelector: "spec.cluster=" + object.GetName()})
+		if err != nil {
+			return err
+		}
+		section(out, "Apps", []string{"NAME", "STATUS", "MESSAGE"}, apps.Items, func(app api.App) []string {
+			ready := cmp.Or(meta.FindStatusCondition(app.Status.Conditions, api.AppReady), &metav1.Condition{})
+			return []string{app.Name, ready.Reason, ready.Message}
+		})
+	}
+	return nil
+}
+
 // describeFields prints spec and status as YAML, under the names that a user writes, and the conditions as a table.
 func describeFields(out io.Writer, object *unstructured.Unstructured) error {
 	var conditioned struct {
@@ -111,6 +139,7 @@ func describeFields(out io.Writer, object *unstructured.Unstructured) error {
 		return err
 	}
 	unstructured.RemoveNestedField(object.Object, "status", "conditions")
+	unstructured.RemoveNestedField(object.Object, "status", "endpoints")
 
 	fmt.Fprintf(out, "Name:       %s\n", object.GetName())
 	if object.GetNamespace() != "" {

@@ -52,7 +52,7 @@ func (p *pipe) show(v view) {
 		for _, host := range r.hosts {
 			say("host "+host.Name, Step(host))
 		}
-		say("cluster "+r.title(), r.state())
+		say(r.title(), r.state())
 	}
 }
 
@@ -102,7 +102,7 @@ func frame(v view, rows int) []string {
 		lines = append(lines, "The manager does not answer; trying again: "+Clean(v.trouble.Error()))
 	}
 	for i, r := range v.rollouts {
-		lines = append(lines, fmt.Sprintf("cluster %s (%s): %s", r.title(), v.elapsed.Truncate(time.Second), r.state()))
+		lines = append(lines, fmt.Sprintf("%s (%s): %s", r.title(), v.elapsed.Truncate(time.Second), r.state()))
 		later := len(v.rollouts) - i - 1
 		lines = append(lines, hostLines(r, (rows-len(lines)-later)/(later+1))...)
 	}

@@ -2,6 +2,8 @@ package progress
 
 import (
 	"cmp"
+	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/text"
 )
 
 // view is all that is known at one instant.
@@ -30,19 +33,31 @@ type rollout struct {
 	loaded  bool
 	cluster *api.Cluster
 	hosts   []*api.Host
+	app     *api.App
 }
 
 func (r rollout) title() string {
 	if r.Namespace == metav1.NamespaceDefault {
-		return r.Name
+		return r.Kind() + " " + r.Name
 	}
-	return r.Namespace + "/" + r.Name
+	return r.Kind() + " " + r.Namespace + "/" + r.Name
+}
+
+// stored returns the metadata and the conditions of whatever has the target's name now, or nils.
+func (r rollout) stored() (*metav1.ObjectMeta, []metav1.Condition) {
+	switch {
+	case r.app != nil:
+		return &r.app.ObjectMeta, r.app.Status.Conditions
+	case r.cluster != nil:
+		return &r.cluster.ObjectMeta, r.cluster.Status.Conditions
+	}
+	return nil, nil
 }
 
 // condition is empty unless it was judged for the applied generation or a later one.
 func (r rollout) condition(conditionType string) metav1.Condition {
-	if r.cluster != nil && !r.isDeleted() {
-		if found := meta.FindStatusCondition(r.cluster.Status.Conditions, conditionType); found != nil && found.ObservedGeneration >= r.Generation {
+	if _, conditions := r.stored(); !r.isDeleted() {
+		if found := meta.FindStatusCondition(conditions, conditionType); found != nil && found.ObservedGeneration >= r.Generation {
 			return *found
 		}
 	}
@@ -51,6 +66,9 @@ func (r rollout) condition(conditionType string) metav1.Condition {
 
 // blocker returns the condition that keeps the rollout pending; one that needs somebody to act comes first.
 func (r rollout) blocker() metav1.Condition {
+	if r.IsApp {
+		return r.condition(api.AppReady)
+	}
 	ready, rolledOut := r.condition(api.ClusterReady), r.condition(api.ClusterRolledOut)
 	if ready.Status == metav1.ConditionTrue || rolledOut.Reason == api.ReasonUnschedulable {
 		return rolledOut
@@ -60,10 +78,20 @@ func (r rollout) blocker() metav1.Condition {
 
 func (r rollout) isPending() bool { return r.blocker().Status != metav1.ConditionTrue }
 
-func (r rollout) isUnschedulable() bool { return r.blocker().Reason == api.ReasonUnschedulable }
+func (r rollout) isUnschedulable() bool {
+	return !r.IsApp && r.blocker().Reason == api.ReasonUnschedulable
+}
+
+// isStuck reports whether an App needs somebody to act.
+func (r rollout) isStuck() bool {
+	return r.IsApp && slices.Contains([]string{
+		api.ReasonSecretMissing, api.ReasonImageMissing, api.ReasonCrashLoop, api.ReasonUnschedulable, api.ReasonConflict, api.ReasonRefused,
+	}, r.blocker().Reason)
+}
 
 func (r rollout) isDeleted() bool {
-	return r.loaded && (r.cluster == nil || r.cluster.UID != r.UID || r.cluster.DeletionTimestamp != nil)
+	stored, _ := r.stored()
+	return r.loaded && (stored == nil || stored.UID != r.UID || stored.DeletionTimestamp != nil)
 }
 
 func (r rollout) state() string {
@@ -71,12 +99,26 @@ func (r rollout) state() string {
 	case r.isDeleted():
 		return api.ReasonDeleting
 	case !r.isPending():
-		return strings.TrimSuffix("Ready at "+Clean(r.cluster.Status.Endpoint), " at ")
+		return strings.TrimSuffix("Ready at "+Clean(r.address()), " at ")
 	case blocker.Reason == "":
 		return "waiting for the manager to look at this change"
 	default:
 		return Clean(strings.TrimSuffix(blocker.Reason+": "+blocker.Message, ": "))
 	}
+}
+
+// address is a cluster's endpoint, or an App's published ones.
+func (r rollout) address() string {
+	if !r.IsApp {
+		return r.cluster.Status.Endpoint
+	}
+	var published []string
+	for _, endpoint := range r.app.Status.Endpoints {
+		if endpoint.Scope == api.ScopeSite {
+			published = append(published, net.JoinHostPort(endpoint.Address, fmt.Sprint(endpoint.Port))+"/"+string(endpoint.Protocol))
+		}
+	}
+	return text.List(published)
 }
 
 // How much a host needs a reader's eye, most first.

@@ -20,7 +20,7 @@ import (
 
 const retryEvery = 500 * time.Millisecond
 
-// site follows the clusters and the claimed hosts of the targets' namespaces.
+// site follows the clusters, the Apps and the claimed hosts of the targets' namespaces.
 type site struct {
 	targets []Target
 	changed chan struct{}
@@ -30,6 +30,7 @@ type site struct {
 	mu       sync.Mutex
 	clusters map[string]*mirror[*api.Cluster]
 	hosts    map[string]*mirror[*api.Host]
+	apps     map[string]*mirror[*api.App]
 }
 
 // mirror is a list kept current. Unlike an informer it retries at a steady pace, and says when it is out of date.
@@ -49,10 +50,15 @@ func watchSite(ctx context.Context, manager *client.Client, targets []Target) *s
 	var running sync.WaitGroup
 	s := &site{
 		targets: targets, changed: make(chan struct{}, 1), stop: func() { cancel(); running.Wait() },
-		clusters: map[string]*mirror[*api.Cluster]{}, hosts: map[string]*mirror[*api.Host]{},
+		clusters: map[string]*mirror[*api.Cluster]{}, hosts: map[string]*mirror[*api.Host]{}, apps: map[string]*mirror[*api.App]{},
 	}
 	for _, target := range targets {
-		if s.clusters[target.Namespace] != nil {
+		if target.IsApp && s.apps[target.Namespace] == nil {
+			apps := &mirror[*api.App]{}
+			s.apps[target.Namespace] = apps
+			running.Go(func() { follow(ctx, s, apps, manager.Apps(target.Namespace), "") })
+		}
+		if target.IsApp || s.clusters[target.Namespace] != nil {
 			continue
 		}
 		clusters, hosts := &mirror[*api.Cluster]{}, &mirror[*api.Host]{}
@@ -131,6 +137,11 @@ func (s *site) view() view {
 	defer s.mu.Unlock()
 	var v view
 	for _, target := range s.targets {
+		if apps := s.apps[target.Namespace]; target.IsApp {
+			v.rollouts = append(v.rollouts, rollout{Target: target, loaded: apps.objects != nil, app: apps.objects[target.Name]})
+			v.trouble = cmp.Or(v.trouble, apps.trouble)
+			continue
+		}
 		clusters, hosts := s.clusters[target.Namespace], s.hosts[target.Namespace]
 		r := rollout{Target: target, loaded: clusters.objects != nil, cluster: clusters.objects[target.Name]}
 		for _, host := range hosts.objects {

@@ -1,4 +1,4 @@
-// Package progress waits for clusters to roll out, and shows meanwhile what each of their hosts is doing.
+// Package progress waits for clusters and Apps to roll out, and shows meanwhile what each host is doing.
 package progress
 
 import (
@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api"
@@ -18,18 +19,34 @@ import (
 const (
 	// unschedulableGrace lets hosts from the same input join before a cluster counts as not fitting.
 	unschedulableGrace = 3 * time.Second
-	refreshEvery       = 200 * time.Millisecond
+	// stuckGrace lets an App outlast a registry's hiccup, or a crash while a neighbour starts.
+	stuckGrace   = 30 * time.Second
+	refreshEvery = 200 * time.Millisecond
 )
 
-// Target is a Cluster as it was applied.
+// Target is a Cluster or an App as it was applied.
 type Target struct {
 	Namespace, Name string
 	UID             types.UID
 	Generation      int64
+	IsApp           bool
+}
+
+// TargetOf returns the target for an object as the manager has just stored it.
+func TargetOf(stored metav1.Object, isApp bool) Target {
+	return Target{Namespace: stored.GetNamespace(), Name: stored.GetName(), UID: stored.GetUID(), Generation: stored.GetGeneration(), IsApp: isApp}
+}
+
+// Kind is "app" or "cluster".
+func (t Target) Kind() string {
+	if t.IsApp {
+		return "app"
+	}
+	return "cluster"
 }
 
 // Wait returns nil once every target is Ready and has rolled out its generation or a later one. It outlasts a manager's
-// restart. It gives up when a target does not fit or is deleted, or after timeout unless that is 0. Progress goes to out.
+// restart. It gives up when a target does not fit, is stuck or is deleted, or after timeout unless that is 0. Progress goes to out.
 func Wait(ctx context.Context, manager *client.Client, targets []Target, timeout time.Duration, out io.Writer) error {
 	started := time.Now()
 	site := watchSite(ctx, manager, targets)
@@ -37,7 +54,7 @@ func Wait(ctx context.Context, manager *client.Client, targets []Target, timeout
 	screen := newDisplay(out)
 	refresh := time.NewTicker(refreshEvery)
 	defer refresh.Stop()
-	unfitSince := started
+	unfitSince, stuckSince := started, started
 	for {
 		now := site.view()
 		now.elapsed = time.Since(started)
@@ -45,15 +62,21 @@ func Wait(ctx context.Context, manager *client.Client, targets []Target, timeout
 		if len(unfit) == 0 || now.trouble != nil {
 			unfitSince = time.Now()
 		}
+		stuck := now.where(rollout.isStuck)
+		if len(stuck) == 0 || now.trouble != nil {
+			stuckSince = time.Now()
+		}
 		var failure error
 		switch pending, deleted := now.where(rollout.isPending), now.where(rollout.isDeleted); {
 		case len(pending) == 0:
 			screen.finish(now)
 			return nil
 		case len(deleted) > 0:
-			failure = fmt.Errorf("cluster %s is deleted, or being deleted; apply it again once it is gone", deleted[0].title())
+			failure = fmt.Errorf("%s is deleted, or being deleted; apply it again once it is gone", deleted[0].title())
 		case time.Since(unfitSince) >= unschedulableGrace:
 			failure = explain(ctx, manager, unfit, "", "It stays queued, and proceeds by itself once it fits.")
+		case time.Since(stuckSince) >= stuckGrace:
+			failure = explain(ctx, manager, stuck, "", "It stays applied, and proceeds by itself once that is mended.")
 		case timeout > 0 && now.elapsed >= timeout:
 			failure = explain(ctx, manager, pending, fmt.Sprintf("timed out after %s: ", timeout), "The manager keeps working on it.")
 			if now.trouble != nil {
@@ -81,7 +104,7 @@ func explain(ctx context.Context, manager *client.Client, blocked []rollout, ope
 	defer cancel()
 	text := opening
 	for _, r := range blocked {
-		text += fmt.Sprintf("cluster %s: %s\n", r.title(), r.state())
+		text += fmt.Sprintf("%s: %s\n", r.title(), r.state())
 		hosts := r.byUrgency()
 		for _, host := range hosts[:min(len(hosts), hostsShown)] {
 			if urgency(host) == settled {

@@ -108,3 +108,23 @@ func TestAFrameFitsItsRowsAndKeepsTheFailingHost(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAppIsAwaitedForTheAppliedGeneration(t *testing.T) {
+	target := Target{Namespace: "default", Name: "web", UID: "uid", Generation: 2, IsApp: true}
+	for _, c := range []struct {
+		generation     int64
+		reason         string
+		pending, stuck bool
+	}{
+		{2, api.ReasonReady, false, false},
+		{1, api.ReasonReady, true, false},
+		{1, api.ReasonCrashLoop, true, false},
+		{2, api.ReasonWaitingForCluster, true, false},
+		{2, api.ReasonUnschedulable, true, true},
+	} {
+		app := &api.App{ObjectMeta: metav1.ObjectMeta{UID: target.UID}, Status: api.AppStatus{Conditions: shop(c.generation, c.reason, "").Status.Conditions}}
+		if r := (rollout{Target: target, loaded: true, app: app}); r.isPending() != c.pending || r.isStuck() != c.stuck || r.isUnschedulable() {
+			t.Errorf("%+v: pending %t, stuck %t", c, r.isPending(), r.isStuck())
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/cli/progress"
+	"github.com/muster/muster/internal/export"
+	"github.com/muster/muster/internal/pki"
+	"github.com/muster/muster/internal/text"
+)
+
+// exportTTL is how long the credential of an export works.
+const exportTTL = 15 * time.Minute
+
+func newExport(env *environment) *cobra.Command {
+	var (
+		output      string
+		withSecrets bool
+	)
+	cmd := &cobra.Command{
+		Use: "export CLUSTER", Short: "Write what is deployed in a cluster to application.tar.gz", Args: cobra.ExactArgs(1),
+		Long: `Write what is deployed in a cluster now as manifests, without status, generated fields and generated objects.
+It reads the cluster's own API, so this machine must reach the cluster's endpoint. The contents of volumes are not exported.`,
+		Example: `  muster export shop
+  tar xzf application.tar.gz
+  for file in application/*.yaml; do kubectl apply --server-side -f "$file"; done`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if info, err := os.Lstat(output); output == "" || (output != "-" && err == nil && !info.Mode().IsRegular()) {
+				return usagef("--output must name a plain file, or be - for standard output")
+			}
+			config, err := tenantConfig(cmd.Context(), env, args[0])
+			if err != nil {
+				return err
+			}
+			application, err := export.Read(cmd.Context(), config, withSecrets)
+			if err != nil {
+				return fmt.Errorf("cluster %q cannot be read at %s: %s. See `muster describe cluster %[1]s`", args[0], config.Host, progress.Clean(err.Error()))
+			}
+			var archive bytes.Buffer
+			if err := application.WriteArchive(&archive, time.Now()); err != nil {
+				return err
+			}
+			if output == "-" {
+				_, err = archive.WriteTo(env.Out)
+			} else if err = atomicfile.Write(output, archive.Bytes(), 0o600); err == nil {
+				_, err = fmt.Fprintf(env.Out, "wrote %d objects to %s\n", len(application.Objects), output)
+			}
+			if application.SecretsLeftOut > 0 {
+				fmt.Fprintf(env.ErrOut, "Secrets left out: %d. Add --include-secrets for them.\n", application.SecretsLeftOut)
+			}
+			if err == nil && len(application.Unreachable) > 0 {
+				err = fmt.Errorf("the export lacks any objects of %s, whose servers do not answer. See `kubectl get apiservices`", progress.Clean(text.List(application.Unreachable)))
+			}
+			return err
+		},
+	}
+	cmd.Flags().StringVarP(&output, "output", "o", "application.tar.gz", "the file to write, or - for standard output")
+	cmd.Flags().BoolVar(&withSecrets, "include-secrets", false, "export Secrets too, unencrypted")
+	return cmd
+}
+
+// tenantConfig reaches a cluster's own API with a key that never leaves memory.
+func tenantConfig(ctx context.Context, env *environment, cluster string) (*rest.Config, error) {
+	manager, err := env.client()
+	if err != nil {
+		return nil, err
+	}
+	namespace, err := env.namespace()
+	if err != nil {
+		return nil, err
+	}
+	key := pki.NewKey()
+	credential, err := manager.ClusterCredential(ctx, namespace, cluster, api.CredentialRequest{PublicKey: key.PublicPEM(), TTL: metav1.Duration{Duration: exportTTL}})
+	if err != nil {
+		return nil, err
+	}
+	return &rest.Config{
+		Host: credential.Server, QPS: -1, Timeout: time.Minute, WarningHandler: rest.NoWarnings{},
+		TLSClientConfig: rest.TLSClientConfig{CAData: []byte(credential.Authority), CertData: []byte(credential.Certificate), KeyData: []byte(key.PEM())},
+	}, nil
+}
