@@ -1,5 +1,92 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"text/tabwriter"
+	"time"
 
-func memberCommands(*environment) []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/client"
+)
+
+func memberCommands(env *environment) []*cobra.Command {
+	return []*cobra.Command{parent("member", "Add managers, and take them out of the embedded store", newMemberToken(env), newMemberList(env), newMemberRemove(env))}
+}
+
+func newMemberToken(env *environment) *cobra.Command {
+	var ttl metav1.Duration
+	cmd := &cobra.Command{
+		Use: "token", Short: "Print a new token that managers join with", Args: cobra.NoArgs,
+		Long:    "Print a new token that managers join with. Whoever has it can get the site's encryption key and all of its records.",
+		Example: "  muster member token\n  MUSTER_TOKEN=muster1.... muster server --join https://m1.example:7443",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if ttl.Duration <= 0 {
+				return usagef("--ttl must be positive, such as 1h")
+			}
+			manager, err := env.client()
+			if err != nil {
+				return err
+			}
+			token, err := manager.CreateManagerToken(cmd.Context(), ttl)
+			if err != nil {
+				return err
+			}
+			if _, err := fmt.Fprintln(env.Out, token.Token); err != nil {
+				return err
+			}
+			fmt.Fprintf(env.ErrOut, "The token expires at %s, and cannot be shown again.\n", token.Expires.Format(time.RFC3339))
+			return nil
+		},
+	}
+	cmd.Flags().DurationVar(&ttl.Duration, "ttl", time.Hour, "how long the token works")
+	return cmd
+}
+
+func newMemberList(env *environment) *cobra.Command {
+	return &cobra.Command{
+		Use: "list", Short: "List the members of the embedded store, running or not", Example: "  muster member list", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			manager, err := env.client()
+			if err != nil {
+				return err
+			}
+			members, err := manager.StoreMembers(cmd.Context())
+			if err != nil {
+				return err
+			}
+			table := tabwriter.NewWriter(env.Out, 0, 0, 3, ' ', 0)
+			fmt.Fprintln(table, "NAME\tADDRESS\tVOTES\tHEALTHY")
+			for _, member := range members {
+				fmt.Fprintf(table, "%s\t%s\t%t\t%t\n", cmp.Or(member.Name, "<not started>"), member.Address, member.Votes, member.Healthy)
+			}
+			return table.Flush()
+		},
+	}
+}
+
+func newMemberRemove(env *environment) *cobra.Command {
+	return &cobra.Command{
+		Use: "remove NAME", Short: "Take a manager out of the embedded store, unless that would cost it its majority", Args: cobra.ExactArgs(1),
+		Long:    "Take a manager out of the embedded store, unless that would cost it its majority. If the manager runs, it exits.\nOne that never started is named by its address.",
+		Example: "  muster member remove m3\n  muster member remove 10.0.0.7:7443",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			manager, err := env.client()
+			if err != nil {
+				return err
+			}
+			left, err := manager.RemoveStoreMember(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			if len(left) == 2 && !slices.ContainsFunc(left, func(member client.StoreMember) bool { return !member.Votes }) {
+				fmt.Fprintln(env.ErrOut, "Two voting members are left, and the store needs both. Join a third, or remove one more.")
+			}
+			_, err = fmt.Fprintf(env.Out, "member/%s removed\n", args[0])
+			return err
+		},
+	}
+}

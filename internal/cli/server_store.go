@@ -2,19 +2,128 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/manager"
+	"github.com/muster/muster/internal/manager/joining"
+	"github.com/muster/muster/internal/manager/kv"
+	"github.com/muster/muster/internal/manager/kv/consulkv"
 	"github.com/muster/muster/internal/manager/kv/etcdkv"
 )
 
-type storeOptions struct{}
+type storeOptions struct {
+	url, keyFile, token string
+	join                []string
+	access              kv.Access
+}
 
-func (o *storeOptions) addFlags(*pflag.FlagSet) {}
+func (o *storeOptions) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.url, "store", "", "etcd://HOST:PORT,.../PREFIX or consul://HOST:PORT,.../PREFIX (default: an embedded etcd)")
+	flags.BoolVar(&o.access.TLS, "store-tls", false, "reach --store over TLS; implied by --store-ca and --store-cert")
+	flags.StringVar(&o.access.AuthorityFile, "store-ca", "", "a PEM file of the authorities to trust for --store (default: the system's)")
+	flags.StringVar(&o.access.CertificateFile, "store-cert", "", "a PEM file with the client certificate for --store")
+	flags.StringVar(&o.access.KeyFile, "store-key", "", "a PEM file with the key of --store-cert")
+	flags.StringVar(&o.access.CredentialsFile, "store-credentials-file", "", "a file with etcd's USER:PASSWORD, or Consul's token")
+	flags.StringVar(&o.keyFile, "encryption-key-file", "", "the site's encryption key (default: encryption.key in --data-dir)")
+	flags.StringSliceVar(&o.join, "join", nil, "the https:// URLs of managers to join, on the first start")
+	flags.StringVar(&o.token, "token", "", "for --join, from \"muster member token\"; $MUSTER_TOKEN keeps it out of the process list")
+}
 
-// open sets config.Backend. The rest of config is already filled in.
-func (o *storeOptions) open(ctx context.Context, config *manager.Config) (err error) {
-	config.Backend, err = etcdkv.Embed(ctx, config.Dir.Etcd())
-	return err
+func (o *storeOptions) check() (remote kv.Remote, err error) {
+	var faults []error
+	if o.url != "" {
+		if remote, err = kv.ParseRemote(o.url, o.access); err != nil {
+			faults = append(faults, fmt.Errorf("--store: %w", err))
+		}
+	} else if o.access != (kv.Access{}) {
+		faults = append(faults, errors.New("the --store-... flags need --store"))
+	}
+	for _, server := range o.join {
+		if parsed, err := url.Parse(server); err != nil || parsed.Scheme != "https" || parsed.Host == "" || parsed.User != nil {
+			faults = append(faults, errors.New("--join takes URLs like https://m1.example:7443"))
+		}
+	}
+	return remote, errors.Join(faults...)
+}
+
+// open sets config.Backend, and for the embedded store leaves config.Listener only the API's share of the port.
+func (o *storeOptions) open(ctx context.Context, config *manager.Config) error {
+	remote, err := o.check()
+	if err != nil {
+		return usageError{err}
+	}
+	if o.keyFile != "" {
+		config.Dir.KeyFile = o.keyFile
+	}
+	if o.url == "" {
+		return o.embed(ctx, config)
+	}
+	if etcdkv.HasData(config.Dir.Etcd()) {
+		return fmt.Errorf("%s holds an embedded store, which --store would leave behind; leave out --store, or give another --data-dir", config.Dir.Etcd())
+	}
+	if len(o.join) > 0 && !config.Dir.HasKey() {
+		if _, err := o.askToJoin(ctx, config, ""); err != nil {
+			return err
+		}
+	}
+	if remote.Scheme == kv.Consul {
+		config.Backend, err = consulkv.Dial(remote)
+	} else {
+		config.Backend, err = etcdkv.Dial(remote)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", remote, err)
+	}
+	if err := kv.Await(ctx, config.Backend, config.Log.With("store", remote.String())); err != nil {
+		return errors.Join(fmt.Errorf("%s: %w; check --store-credentials-file", remote, err), config.Backend.Close())
+	}
+	return nil
+}
+
+func (o *storeOptions) embed(ctx context.Context, config *manager.Config) error {
+	port := joining.Share(config.Listener, etcdkv.PeerName)
+	settings := etcdkv.Config{Dir: config.Dir.Etcd(), Name: config.Name, Address: config.Advertise, Peers: port.Peers, Log: config.Log}
+	for attempt := 1; ; attempt++ {
+		if len(o.join) > 0 && !etcdkv.HasData(settings.Dir) {
+			welcome, err := o.askToJoin(ctx, config, config.Advertise)
+			if err != nil {
+				return err
+			}
+			settings.Invitation = welcome.Invitation
+		}
+		member, err := etcdkv.Start(ctx, settings)
+		if err == nil {
+			config.Backend, config.Listener = member, port.API
+			go func() {
+				if removed := member.Wait(); removed != nil {
+					time.Sleep(time.Second) // for the answer to `member remove`, if this manager was the one asked
+					port.API.Fail(removed)
+				}
+			}()
+			return kv.Await(ctx, member, config.Log)
+		}
+		// An invitation goes stale when another manager joins in the same moment.
+		if settings.Invitation == nil || etcdkv.HasData(settings.Dir) || attempt == 10 {
+			return err
+		}
+		config.Log.Warn("cannot join yet; trying again", "error", err)
+		time.Sleep(wait.Jitter(time.Duration(attempt)*100*time.Millisecond, 5))
+	}
+}
+
+func (o *storeOptions) askToJoin(ctx context.Context, config *manager.Config, address string) (joining.Welcome, error) {
+	if o.token == "" {
+		return joining.Welcome{}, usagef("--join needs a token from `muster member token`, in $MUSTER_TOKEN or --token")
+	}
+	welcome, err := joining.Ask(ctx, o.join, joining.Request{Token: o.token, Name: config.Name, Address: address}, config.Log)
+	if err != nil {
+		return welcome, err
+	}
+	return welcome, config.Dir.KeepKey(welcome.EncryptionKey)
 }

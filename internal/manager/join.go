@@ -1,5 +1,88 @@
 package manager
 
-import "github.com/muster/muster/internal/manager/route"
+import (
+	"cmp"
+	"errors"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
 
-func (p *parts) storeRoutes(admin, open route.Mux) {}
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/joining"
+	"github.com/muster/muster/internal/manager/kv"
+	"github.com/muster/muster/internal/manager/route"
+)
+
+func (p *parts) storeRoutes(admin, open *http.ServeMux) {
+	open.Handle("POST "+joining.Path, route.JSON(p.welcome))
+	admin.Handle("POST "+api.ActionPrefix+"/members/tokens", route.JSON(p.createManagerToken))
+	admin.Handle("GET "+api.ActionPrefix+"/members", p.groupRoute(func(r *http.Request, group kv.Group) ([]kv.Member, error) {
+		return group.Members(r.Context())
+	}))
+	admin.Handle("DELETE "+api.ActionPrefix+"/members", p.groupRoute(func(r *http.Request, group kv.Group) ([]kv.Member, error) {
+		if name := r.URL.Query().Get("name"); name != "" {
+			return group.Remove(r.Context(), name)
+		}
+		return nil, route.Errorf(http.StatusBadRequest, "give the member's name or address")
+	}))
+}
+
+func (p *parts) createManagerToken(r *http.Request, request api.TokenRequest) (api.Token, error) {
+	if request.TTL.Duration < 0 {
+		return api.Token{}, route.Errorf(http.StatusBadRequest, "the ttl %s is negative", request.TTL.Duration)
+	}
+	return p.site.CreateManagerToken(r.Context(), cmp.Or(request.TTL.Duration, time.Hour))
+}
+
+func (p *parts) groupRoute(serve func(*http.Request, kv.Group) ([]kv.Member, error)) http.Handler {
+	return route.JSON(func(r *http.Request, _ route.None) ([]kv.Member, error) {
+		group, embedded := p.Backend.(kv.Group)
+		if !embedded {
+			return nil, route.Errorf(http.StatusConflict, "this site's store is not embedded, so its managers are no members of it; a manager leaves by being stopped")
+		}
+		members, err := serve(r, group)
+		return members, withStatus(err)
+	})
+}
+
+func (p *parts) welcome(r *http.Request, request joining.Request) (joining.Welcome, error) {
+	if err := p.site.CheckManagerToken(r.Context(), request.Token); err != nil {
+		return joining.Welcome{}, err
+	}
+	welcome := joining.Welcome{EncryptionKey: p.Dir.key}
+	switch group, embedded := p.Backend.(kv.Group); {
+	case embedded && request.Address == "":
+		return joining.Welcome{}, route.Errorf(http.StatusConflict, "this site's store is embedded in its managers; leave out --store")
+	case !embedded && request.Address != "":
+		return joining.Welcome{}, route.Errorf(http.StatusConflict, "this site's store is not embedded; give the --store that its other managers have")
+	case embedded:
+		if request.Name == "" || !isHostPort(request.Address) {
+			return joining.Welcome{}, route.Errorf(http.StatusBadRequest, "a manager needs a --name, and an --advertise that is HOST:PORT")
+		}
+		invitation, err := group.Admit(r.Context(), request.Name, request.Address)
+		if err != nil {
+			return joining.Welcome{}, withStatus(err)
+		}
+		welcome.Invitation = &invitation
+	}
+	p.Log.Info("a manager is joining", "name", request.Name, "from", r.RemoteAddr)
+	return welcome, nil
+}
+
+func isHostPort(address string) bool {
+	host, port, err := net.SplitHostPort(address)
+	parsed, malformed := url.Parse("https://" + address)
+	return err == nil && malformed == nil && host != "" && port != "" && parsed.Host == address
+}
+
+func withStatus(err error) error {
+	refusal, refused := errors.AsType[*kv.Refusal](err)
+	switch {
+	case !refused:
+		return err
+	case refusal.NotFound:
+		return route.Errorf(http.StatusNotFound, "%v", refusal)
+	}
+	return route.Errorf(http.StatusConflict, "%v", refusal)
+}

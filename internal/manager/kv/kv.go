@@ -5,6 +5,7 @@ package kv
 import (
 	"context"
 	"errors"
+	"slices"
 )
 
 // ErrConflict means that a transaction's condition did not hold and nothing was written.
@@ -72,4 +73,9 @@ func KeysOf(entries []Entry) []string {
 		keys[i] = entry.Key
 	}
 	return keys
+}
+
+// SameVersions reports whether two listings show the same state.
+func SameVersions(a, b []Entry) bool {
+	return slices.EqualFunc(a, b, func(a, b Entry) bool { return a.Key == b.Key && a.Version == b.Version })
 }

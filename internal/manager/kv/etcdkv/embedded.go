@@ -2,40 +2,153 @@ package etcdkv
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
 
+	"go.etcd.io/etcd/client/pkg/v3/transport"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
+	"go.etcd.io/etcd/server/v3/storage/wal"
+
+	"github.com/muster/muster/internal/manager/kv"
 )
 
+// maxMembers bounds the group. Five of them vote.
+const maxMembers = 15
+
+// Config is what an embedded member runs with.
+type Config struct {
+	Dir, Name string
+	// Address is the HOST:PORT at which the other members reach Peers.
+	Address string
+	// Peers takes their connections. Without it the member stays alone.
+	Peers net.Listener
+	// Invitation makes a Dir without data join a group instead of founding one.
+	Invitation *kv.Invitation
+	Log        *slog.Logger
+}
+
+// Member is an etcd member in this process. It is a kv.Backend and a kv.Group.
+type Member struct {
+	*Backend
+	config  Config
+	etcd    *embed.Etcd
+	client  *clientv3.Client
+	peers   *peers
+	local   *local
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
 // Embed runs a one-member etcd in this process, with its data in dir. It listens on no socket.
-func Embed(ctx context.Context, dir string) (*Backend, error) {
+func Embed(ctx context.Context, dir string) (*Member, error) {
+	return Start(ctx, Config{Dir: dir, Name: "default", Address: "localhost:2380", Log: slog.New(slog.DiscardHandler)})
+}
+
+// HasData reports whether a member has run in dir.
+func HasData(dir string) bool { return wal.Exist(filepath.Join(dir, "member", "wal")) }
+
+// Start returns once the member is part of a group that has a leader, however long that takes.
+func Start(ctx context.Context, config Config) (*Member, error) {
+	if strings.ContainsAny(config.Name, ",=") || config.Name == "" {
+		return nil, kv.Refusef("%q cannot be a manager's name; give another with --name", config.Name)
+	}
+	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
+		return nil, err
+	}
+	m := &Member{config: config}
+	var err error
+	if m.peers, err = openPeers(config); err != nil {
+		return nil, err
+	}
+	if m.etcd, err = embed.StartEtcd(config.forEtcd(m.peers.files)); err != nil {
+		return nil, fmt.Errorf("starting the embedded etcd in %s: %w", config.Dir, err)
+	}
+	server := m.etcd.Server
+	m.client = v3client.New(server)
+	m.local = newLocal(server, m.stop)
+	m.Backend = &Backend{keys: m.client.KV, leases: adapter.LeaseServerToLeaseClient(v3rpc.NewLeaseServer(server)), link: m.local, prefix: "/muster/"}
+	m.open, m.cancel = context.WithCancel(context.Background())
+	m.running.Go(func() { m.local.followLeader(m.open) })
+	if config.Peers != nil {
+		m.peers.serve(config.Peers, m.peerHandler())
+	}
+	if err := m.awaitReady(ctx); err != nil {
+		m.stop()
+		return nil, err
+	}
+	m.running.Go(func() { m.keepUp(m.open) })
+	return m, nil
+}
+
+func (c Config) forEtcd(peerTLS transport.TLSInfo) *embed.Config {
 	config := embed.NewConfig()
-	config.Dir = dir
-	config.ListenClientUrls, config.ListenPeerUrls = nil, nil
-	config.LogLevel = "error"
+	config.Dir, config.Name, config.LogLevel = c.Dir, c.Name, "error"
+	config.ListenClientUrls, config.ListenPeerUrls, config.AdvertiseClientUrls = nil, nil, nil
+	config.AdvertisePeerUrls, config.PeerTLSInfo = []url.URL{{Scheme: "https", Host: c.Address}}, peerTLS
+	config.InitialCluster = c.Name + "=" + peerURL(c.Address)
+	if c.Invitation != nil {
+		config.ClusterState = embed.ClusterStateFlagExisting
+		for i, address := range c.Invitation.Peers {
+			config.InitialCluster += fmt.Sprintf(",%s-peer-%d=%s", c.Name, i, peerURL(address))
+		}
+	}
+	// An election, a lease and the election timeout that a new leader adds to it come to less than five seconds.
+	config.TickMs, config.ElectionMs = 60, 600
+	// etcd's check refuses every change for five seconds after a member connects. Member has its own.
+	config.StrictReconfigCheck, config.MaxLearners = false, maxMembers
 	// Muster never reads etcd's history; a minute of it lets a long List finish.
 	config.AutoCompactionMode, config.AutoCompactionRetention = "periodic", "1m"
 	config.QuotaBackendBytes = 8 << 30
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 500
+	return config
+}
 
-	server, err := embed.StartEtcd(config)
-	if err != nil {
-		return nil, fmt.Errorf("starting the embedded etcd in %s: %w", dir, err)
+func (m *Member) awaitReady(ctx context.Context) error {
+	for remind := time.Tick(3 * time.Second); ; {
+		select {
+		case <-m.etcd.Server.ReadyNotify():
+			return nil
+		case <-m.etcd.Server.StopNotify():
+			return m.whyStopped()
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-remind:
+			m.config.Log.Warn("the store is not up yet; waiting for a majority of the voting managers", "others", m.otherVoters())
+		}
 	}
-	select {
-	case <-server.Server.ReadyNotify():
-	case <-ctx.Done():
-		server.Close()
-		return nil, ctx.Err()
-	}
-	client := v3client.New(server.Server)
-	return &Backend{client: client, watches: adapter.WatchServerToWatchClient(v3rpc.NewWatchServer(server.Server)), prefix: "/muster/", close: func() error {
-		// An in-process client has no connection, and its Close reports only its own cancellation.
-		_ = client.Close()
-		server.Close()
+}
+
+// Wait returns nil after Close, and kv.ErrRemoved if the member stopped because the group no longer has it.
+func (m *Member) Wait() error {
+	<-m.etcd.Server.StopNotify()
+	return m.whyStopped()
+}
+
+// Unless it is closed, etcd stops only on learning of its removal: it meets every other trouble with a panic.
+func (m *Member) whyStopped() error {
+	if errors.Is(m.open.Err(), context.Canceled) {
 		return nil
-	}}, nil
+	}
+	return fmt.Errorf("%w. To bring it back, delete %s and start it with --join", kv.ErrRemoved, m.config.Dir)
+}
+
+func (m *Member) stop() {
+	m.cancel()
+	m.running.Wait()
+	_ = m.client.Close() // it has no connection, and reports only its own cancellation
+	// This hands the leadership on, for which the peers must still get through.
+	m.etcd.Close()
+	m.peers.close()
 }

@@ -1,12 +1,14 @@
-// Package etcdkv keeps the store in etcd.
+// Package etcdkv keeps the store in etcd: one that runs elsewhere, or one whose members are the managers.
 package etcdkv
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/muster/muster/internal/manager/kv"
@@ -16,19 +18,41 @@ const listPage = 2000
 
 // Backend is a kv.Backend on etcd.
 type Backend struct {
-	client  *clientv3.Client
-	watches etcdserverpb.WatchClient
-	prefix  string
-	close   func() error
+	keys   clientv3.KV
+	leases etcdserverpb.LeaseClient
+	link   link
+	prefix string
+	// open ends with Close.
+	open context.Context
+}
+
+// link is how a Backend reaches etcd: in this process, or over the network.
+type link interface {
+	// write runs a call that etcd may drop without a word when its leader changes, and does not let it wait for long.
+	write(ctx context.Context, call func(context.Context) error) error
+	// watch runs a stream for as long as its member has a leader.
+	watch(ctx context.Context, call func(context.Context, etcdserverpb.WatchClient) error) error
+	// keepAlive renews a lease. That it has run out is no error.
+	keepAlive(ctx context.Context, id int64) error
+	close()
 }
 
 // Get implements kv.Backend.
 func (b *Backend) Get(ctx context.Context, key string) (kv.Entry, error) {
-	response, err := b.client.Get(ctx, b.prefix+key)
+	response, err := b.read(ctx, b.prefix+key)
 	if err != nil || len(response.Kvs) == 0 {
 		return kv.Entry{Key: key}, err
 	}
 	return b.entry(response.Kvs[0]), nil
+}
+
+func (b *Backend) read(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	for {
+		response, err := b.keys.Get(ctx, key, options...)
+		if !errors.Is(err, rpctypes.ErrLeaderChanged) {
+			return response, err
+		}
+	}
 }
 
 // List implements kv.Backend.
@@ -44,8 +68,10 @@ func (b *Backend) Keys(ctx context.Context, prefix string) ([]string, error) {
 
 // DeletePrefix implements kv.Backend.
 func (b *Backend) DeletePrefix(ctx context.Context, prefix string) error {
-	_, err := b.client.Delete(ctx, b.prefix+prefix, clientv3.WithPrefix())
-	return err
+	return b.link.write(ctx, func(ctx context.Context) error {
+		_, err := b.keys.Delete(ctx, b.prefix+prefix, clientv3.WithPrefix())
+		return err
+	})
 }
 
 func (b *Backend) list(ctx context.Context, prefix string, options ...clientv3.OpOption) ([]kv.Entry, error) {
@@ -53,7 +79,7 @@ func (b *Backend) list(ctx context.Context, prefix string, options ...clientv3.O
 	var revision int64
 	from, end := b.prefix+prefix, clientv3.GetPrefixRangeEnd(b.prefix+prefix)
 	for {
-		page, err := b.client.Get(ctx, from, append(options, clientv3.WithRange(end), clientv3.WithLimit(listPage), clientv3.WithRev(revision))...)
+		page, err := b.read(ctx, from, append(options, clientv3.WithRange(end), clientv3.WithLimit(listPage), clientv3.WithRev(revision))...)
 		if err != nil {
 			return nil, err
 		}
@@ -81,7 +107,11 @@ func (b *Backend) Commit(ctx context.Context, txn kv.Txn) (uint64, error) {
 		}
 	}
 	unchanged := clientv3.Compare(clientv3.ModRevision(b.prefix+txn.Guard), "=", int64(txn.Version))
-	response, err := b.client.Txn(ctx).If(unchanged).Then(ops...).Commit()
+	var response *clientv3.TxnResponse
+	err := b.link.write(ctx, func(ctx context.Context) (err error) {
+		response, err = b.keys.Txn(ctx).If(unchanged).Then(ops...).Commit()
+		return err
+	})
 	if err != nil {
 		return 0, err
 	}
@@ -95,7 +125,10 @@ func (b *Backend) Commit(ctx context.Context, txn kv.Txn) (uint64, error) {
 func (b *Backend) Limits() kv.Limits { return kv.Limits{Ops: 128, Bytes: 1400 << 10} }
 
 // Close implements kv.Backend.
-func (b *Backend) Close() error { return b.close() }
+func (b *Backend) Close() error {
+	b.link.close()
+	return nil
+}
 
 func (b *Backend) entry(pair *mvccpb.KeyValue) kv.Entry {
 	return kv.Entry{Key: strings.TrimPrefix(string(pair.Key), b.prefix), Value: pair.Value, Version: uint64(pair.ModRevision)}

@@ -13,7 +13,7 @@ import (
 
 // Watch implements kv.Backend.
 func (b *Backend) Watch(ctx context.Context, key string, changed func(uint64)) error {
-	return b.watch(ctx, b.prefix+key, "", func(last *mvccpb.Event) error {
+	return b.watch(ctx, b.prefix+key, "", func(ctx context.Context, last *mvccpb.Event) error {
 		if last != nil && last.Type == mvccpb.PUT {
 			changed(uint64(last.Kv.ModRevision))
 			return nil
@@ -28,7 +28,7 @@ func (b *Backend) Watch(ctx context.Context, key string, changed func(uint64)) e
 
 // WatchPrefix implements kv.Backend.
 func (b *Backend) WatchPrefix(ctx context.Context, prefix string, changed func([]kv.Entry)) error {
-	return b.watch(ctx, b.prefix+prefix, clientv3.GetPrefixRangeEnd(b.prefix+prefix), func(*mvccpb.Event) error {
+	return b.watch(ctx, b.prefix+prefix, clientv3.GetPrefixRangeEnd(b.prefix+prefix), func(ctx context.Context, _ *mvccpb.Event) error {
 		entries, err := b.List(ctx, prefix)
 		if err == nil {
 			changed(entries)
@@ -41,11 +41,14 @@ func (b *Backend) WatchPrefix(ctx context.Context, prefix string, changed func([
 //
 // It uses the bare stream, because the client's Watch resumes a broken one from its revision,
 // and etcd 3.4 then drops a deletion that a compaction fell on.
-func (b *Backend) watch(ctx context.Context, from, end string, moved func(last *mvccpb.Event) error) error {
-	// Without WithRequireLeader, a watch on a member that is cut off hangs in silence.
-	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
-	defer cancel()
-	stream, err := b.watches.Watch(ctx)
+func (b *Backend) watch(ctx context.Context, from, end string, moved func(ctx context.Context, last *mvccpb.Event) error) error {
+	return b.link.watch(ctx, func(ctx context.Context, watches etcdserverpb.WatchClient) error {
+		return follow(ctx, watches, from, end, moved)
+	})
+}
+
+func follow(ctx context.Context, watches etcdserverpb.WatchClient, from, end string, moved func(context.Context, *mvccpb.Event) error) error {
+	stream, err := watches.Watch(ctx)
 	if err != nil {
 		return err
 	}
@@ -58,9 +61,9 @@ func (b *Backend) watch(ctx context.Context, from, end string, moved func(last *
 		case response.Canceled:
 			err = fmt.Errorf("etcd ended the watch (compacted to revision %d): %s", response.CompactRevision, response.CancelReason)
 		case len(response.Events) > 0:
-			err = moved(response.Events[len(response.Events)-1])
+			err = moved(ctx, response.Events[len(response.Events)-1])
 		case response.Created:
-			err = moved(nil)
+			err = moved(ctx, nil)
 		}
 	}
 	return err

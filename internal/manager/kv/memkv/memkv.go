@@ -105,7 +105,7 @@ func (b *Backend) WatchPrefix(ctx context.Context, prefix string, changed func([
 	var now, told []kv.Entry
 	first := true
 	return b.follow(ctx, func() { now = b.list(prefix) }, func() {
-		if first || !slices.EqualFunc(now, told, func(a, b kv.Entry) bool { return a.Key == b.Key && a.Version == b.Version }) {
+		if first || !kv.SameVersions(now, told) {
 			first, told = false, now
 			changed(slices.Clone(now))
 		}
@@ -128,7 +128,7 @@ func (b *Backend) follow(ctx context.Context, read, tell func()) error {
 }
 
 // Limits implements kv.Backend. They are the tightest of the real backends'.
-func (b *Backend) Limits() kv.Limits { return kv.Limits{Ops: 64, Bytes: 370 << 10} }
+func (b *Backend) Limits() kv.Limits { return kv.Limits{Ops: 64, Bytes: 360 << 10} }
 
 // Close implements kv.Backend.
 func (b *Backend) Close() error { return nil }

@@ -1,0 +1,103 @@
+package etcdkv
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/internal/manager/kv"
+)
+
+const (
+	maxVoters = 5
+	// defragmentAbove is the least waste that is worth the pause of copying the live data.
+	defragmentAbove = 64 << 20
+)
+
+// keepUp does what an operator of etcd would.
+func (m *Member) keepUp(ctx context.Context) {
+	chores := []struct {
+		title string
+		do    func(context.Context) error
+	}{
+		{"publish this member's address", m.publishAddress},
+		{"promote a member", m.promote},
+		{"defragment the store", m.defragment},
+	}
+	for tick := time.Tick(time.Second); ; {
+		for _, chore := range chores {
+			if err := chore.do(ctx); err != nil && ctx.Err() == nil {
+				m.config.Log.Warn("cannot "+chore.title+" yet", "error", err)
+			}
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// publishAddress follows a manager that has moved, or whose data is from a time when it had no peers.
+func (m *Member) publishAddress(ctx context.Context) error {
+	id, want := m.etcd.Server.MemberID(), []string{peerURL(m.config.Address)}
+	if own := m.etcd.Server.Cluster().Member(id); own == nil || slices.Equal(own.PeerURLs, want) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	_, err := m.client.MemberUpdate(ctx, uint64(id), want)
+	return err
+}
+
+// promote is the leader's job. It decides anew each time, so a promotion whose reply was lost is seen to be done.
+func (m *Member) promote(ctx context.Context) error {
+	server := m.etcd.Server
+	var started []seat
+	for _, member := range server.Cluster().Members() {
+		started = append(started, seat{Member: kv.Member{Votes: !member.IsLearner, Healthy: member.IsStarted()}})
+	}
+	if server.Leader() != server.MemberID() || len(promotable(started, 0)) == 0 {
+		return nil
+	}
+	applied := server.AppliedIndex()
+	if seats, err := m.survey(ctx); err != nil || len(promotable(seats, applied)) == 0 {
+		return err
+	}
+	return m.change(ctx, func(ctx context.Context, seats []seat) error {
+		for _, s := range promotable(seats, applied) {
+			if _, err := m.client.MemberPromote(ctx, s.id); err != nil {
+				return err
+			}
+			m.config.Log.Info("a member of the store now votes", "member", s.label())
+		}
+		return nil
+	})
+}
+
+// promotable returns the learners that have caught up and would bring the voters to the next odd number.
+// An even number survives no more failures than the odd one below it, and two survive fewer than one.
+func promotable(seats []seat, applied uint64) []seat {
+	var ready []seat
+	voters := 0
+	for _, s := range seats {
+		if s.Votes {
+			voters++
+		} else if s.Healthy && s.applied >= applied {
+			ready = append(ready, s)
+		}
+	}
+	if need := 1 + voters%2; voters < maxVoters && len(ready) >= need {
+		return ready[:need]
+	}
+	return nil
+}
+
+// defragment gives back the space that compaction has freed, once that is most of the file.
+func (m *Member) defragment(context.Context) error {
+	file := m.etcd.Server.Backend()
+	if used := file.SizeInUse(); file.Size()-used < max(used, defragmentAbove) {
+		return nil
+	}
+	return m.etcd.Server.Defragment()
+}
