@@ -23,7 +23,7 @@ type simulatedLabHost struct {
 
 func (h simulatedLabHost) RunAgent(ctx context.Context, settings lab.AgentSettings) error {
 	return agent.Run(ctx, agent.Config{
-		Servers: []string{settings.Server}, Token: settings.Token, Name: h.name, DataDir: settings.DataDir,
+		Servers: settings.Servers, Token: settings.Token, Name: h.name, DataDir: settings.DataDir,
 		OS: h.Host, Dial: settings.Dial, Log: settings.Log,
 	})
 }

@@ -16,7 +16,7 @@ import (
 func newLabUp(env *environment, dir *string) *cobra.Command {
 	var options lab.Options
 	cmd := &cobra.Command{
-		Use: "up", Short: "Start a manager and hosts, and wait until the hosts are Available", Args: cobra.NoArgs,
+		Use: "up", Short: "Start managers and hosts, and wait until the hosts are Available", Args: cobra.NoArgs,
 		Example: "  sudo muster lab up --hosts 5 --racks 3\n  muster lab up --dir /tmp/fleet --hosts 1000 --racks 20 --simulate",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := options.Validate(); err != nil {
@@ -38,6 +38,8 @@ func newLabUp(env *environment, dir *string) *cobra.Command {
 	flags := cmd.Flags()
 	flags.IntVar(&options.Hosts, "hosts", 5, "the number of hosts")
 	flags.IntVar(&options.Racks, "racks", 3, "the number of racks, which the hosts are put in by turns")
+	flags.IntVar(&options.Managers, "managers", 1, "the number of managers")
+	flags.StringVar(&options.Store, "store", lab.Embedded, "where the managers keep their records: embedded, etcd or consul")
 	flags.BoolVar(&options.Routed, "routed", false, "give each rack a subnet of its own")
 	flags.BoolVar(&options.NAT, "nat", false, "let the hosts reach what this machine reaches")
 	flags.BoolVar(&options.SSH, "ssh", false, "boot the hosts with an SSH server and no agent, to be enrolled")

@@ -24,14 +24,14 @@ const (
 // State is how a machine is. One that is off is neither paused nor cut, and starts that way.
 type State struct{ On, Paused, Cut bool }
 
-// Machine is a manager or a host.
+// Machine is a server or a host.
 type Machine struct {
 	Name string
 	Port fabric.Port
 	State
 }
 
-// machines are a lab's manager and hosts, of either kind.
+// machines are a lab's servers and hosts, of either kind.
 type machines interface {
 	do(ctx context.Context, action Action, name string) error
 	state(name string) (State, error)
@@ -59,7 +59,7 @@ func (l *Lab) Do(ctx context.Context, action Action, names ...string) error {
 	return errors.Join(faults...)
 }
 
-// Machines returns the manager and then the hosts.
+// Machines returns the servers and then the hosts.
 func (l *Lab) Machines() (all []Machine, err error) {
 	machines, err := l.reach()
 	if err != nil {
@@ -89,7 +89,7 @@ func (l *Lab) port(name string) fabric.Port {
 	if number, _ := l.number(name); number > 0 {
 		return l.Host(number)
 	}
-	return l.Manager()
+	return l.serverPort(name)
 }
 
 func (l *Lab) errOff(name string) error {

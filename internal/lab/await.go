@@ -4,18 +4,12 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"net/http"
-	"net/url"
-	"os"
-	"path/filepath"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/client"
 )
 
 // patience is how long a lab may make no progress before it gives up.
@@ -50,34 +44,6 @@ func (s *site) await(ctx context.Context, check func(context.Context) *blocker) 
 	}
 }
 
-func (s *site) awaitManager(ctx context.Context) error {
-	return s.await(ctx, func(ctx context.Context) *blocker {
-		if err := s.connect(ctx); err != nil {
-			return &blocker{1, managerName, err}
-		}
-		return nil
-	})
-}
-
-func (s *site) connect(ctx context.Context) error {
-	kubeconfig, err := os.ReadFile(filepath.Join(s.disk(managerName).Path(managerDataDir), kubeconfigName))
-	if err != nil {
-		return err
-	}
-	config, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
-	if err != nil {
-		return err
-	}
-	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil } // no proxy can reach a lab
-	if s.manager, err = client.New(config); err != nil {
-		return err
-	}
-	if _, err := s.manager.Releases().List(ctx, metav1.ListOptions{}); err != nil {
-		return err
-	}
-	return writeForUser(s.Kubeconfig(), kubeconfig)
-}
-
 func (s *site) awaitHosts(ctx context.Context) error {
 	if s.SSH {
 		return s.await(ctx, s.silentSSH)
@@ -99,7 +65,7 @@ func (s *site) silentSSH(context.Context) *blocker {
 func (s *site) unreadyHosts(ctx context.Context) (blocked *blocker) {
 	hosts, err := s.manager.Hosts().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return &blocker{s.Hosts, managerName, err}
+		return &blocker{s.Hosts, firstManager, err}
 	}
 	for _, host := range hosts.Items {
 		status := host.Status

@@ -65,10 +65,13 @@ func Daemon(ctx context.Context, simulator Simulator) error {
 	lab.awaitRemoval(ctx)
 	// Without the directory or the daemon the lab is of no use, and `lab down` might not find its machines.
 	ctx = context.WithoutCancel(ctx)
-	if lab.Simulate {
-		return machines.do(ctx, Kill, managerName)
+	if !lab.Simulate {
+		return lab.Cgroup.Destroy(ctx)
 	}
-	return lab.Cgroup.Destroy(ctx)
+	for _, name := range lab.servers() {
+		err = errors.Join(err, machines.do(ctx, Kill, name))
+	}
+	return err
 }
 
 func (l *Lab) awaitRemoval(ctx context.Context) {

@@ -22,8 +22,8 @@ func (l *Lab) Down(ctx context.Context) error {
 			return err
 		}
 	}
-	if manager, running := l.find(managerName); running && l.Simulate {
-		if err := manager.Kill(ctx); err != nil {
+	if l.Simulate {
+		if err := l.killServers(ctx); err != nil {
 			return err
 		}
 	}
@@ -45,6 +45,16 @@ func (l *Lab) Down(ctx context.Context) error {
 		_ = os.Remove(l.Dir) // it stays if the user has put files in it
 	}
 	return nil
+}
+
+// killServers ends the plain processes that are a simulated lab's servers.
+func (l *Lab) killServers(ctx context.Context) (err error) {
+	for _, name := range l.servers() {
+		if server, running := l.find(name); running {
+			err = errors.Join(err, server.Kill(ctx))
+		}
+	}
+	return err
 }
 
 // uplinkGoes waits for the lab's link to vanish. One that stays is a new lab's, which took the subnet after a crash.

@@ -30,16 +30,18 @@ type SimulatedHost interface {
 
 // AgentSettings are what a simulated host's agent runs with.
 type AgentSettings struct {
-	Server, Token, DataDir string
-	Dial                   func(ctx context.Context, network, address string) (net.Conn, error)
-	Log                    *slog.Logger
+	Servers        []string
+	Token, DataDir string
+	Dial           func(ctx context.Context, network, address string) (net.Conn, error)
+	Log            *slog.Logger
 }
 
-// fleet is a simulated lab's machines, inside its daemon. The manager is a real one, as a plain process.
+// fleet is a simulated lab's machines, inside its daemon. The servers are real ones, as plain processes.
 type fleet struct {
 	*Lab
 	members map[string]*member
-	manager process.Process
+	// cables are the servers', by address.
+	cables map[string]*wire.Cable
 }
 
 type member struct {
@@ -47,12 +49,18 @@ type member struct {
 	State
 	// cable carries the machine's connections; each boot of a host has its own.
 	cable *wire.Cable
-	host  SimulatedHost
-	stop  func()
+	// host is nil for a server, which has a process.
+	host    SimulatedHost
+	process process.Process
+	stop    func()
 }
 
 func newFleet(lab *Lab, simulator Simulator) *fleet {
-	f := &fleet{Lab: lab, members: map[string]*member{managerName: {cable: wire.NewCable()}}}
+	f := &fleet{Lab: lab, members: map[string]*member{}, cables: map[string]*wire.Cable{}}
+	for _, name := range lab.servers() {
+		f.members[name] = &member{cable: wire.NewCable()}
+		f.cables[lab.address(name).String()] = f.members[name].cable
+	}
 	for number := 1; number <= lab.Hosts; number++ {
 		f.members[hostName(number)] = &member{host: simulator(hostName(number), lab.Host(number).Addresses())}
 	}
@@ -68,7 +76,7 @@ func (f *fleet) state(name string) (State, error) {
 }
 
 func (f *fleet) noticeExit(m *member) {
-	if m.host == nil && !f.manager.Running() {
+	if m.host == nil && !m.process.Running() {
 		m.State = State{}
 	}
 }
@@ -101,10 +109,11 @@ func (f *fleet) do(ctx context.Context, action Action, name string) error {
 	case m.host != nil:
 		m.host.SetReachable(!m.Paused && !m.Cut)
 		return nil
-	case m.Paused:
-		return f.manager.Signal(syscall.SIGSTOP)
+	// Nothing comes between two processes on loopback, so a server is cut off from the others by stopping it.
+	case m.Paused, m.Cut && len(f.cables) > 1:
+		return m.process.Signal(syscall.SIGSTOP)
 	default:
-		return f.manager.Signal(syscall.SIGCONT)
+		return m.process.Signal(syscall.SIGCONT)
 	}
 }
 
@@ -112,7 +121,7 @@ func (f *fleet) powerOff(ctx context.Context, m *member) error {
 	m.State = State{}
 	m.cable.SetUp(false)
 	if m.host == nil {
-		return f.manager.Kill(ctx)
+		return m.process.Kill(ctx)
 	}
 	m.host.SetReachable(false)
 	m.stop()
@@ -122,7 +131,12 @@ func (f *fleet) powerOff(ctx context.Context, m *member) error {
 
 func (f *fleet) powerOn(name string, m *member) (err error) {
 	if m.host == nil {
-		f.manager, err = f.child(managerName, 0, f.managerArgs(f.disk(name).Path(managerDataDir))...).Start()
+		server, child := f.server(name), f.child(name, 0)
+		child.Command = append([]string{server.program}, server.args...)
+		for variable, value := range server.secrets {
+			child.Variables = append(child.Variables, variable+"="+value)
+		}
+		m.process, err = child.Start()
 		return err
 	}
 	token, err := os.ReadFile(f.data("run", "token"))
@@ -134,8 +148,8 @@ func (f *fleet) powerOn(name string, m *member) (err error) {
 	}
 	m.cable = wire.NewCable()
 	settings := AgentSettings{
-		Server: "https://" + f.Server, Token: string(token), DataDir: string(f.disk(name)),
-		Dial: wire.Path{m.cable, f.members[managerName].cable}.Dial, Log: slog.With("host", name),
+		Servers: f.urls(f.managers()), Token: string(token), DataDir: string(f.disk(name)),
+		Dial: f.dialer(m.cable), Log: slog.With("host", name),
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -145,6 +159,16 @@ func (f *fleet) powerOn(name string, m *member) (err error) {
 		running.Wait()
 	}
 	return nil
+}
+
+func (f *fleet) dialer(own *wire.Cable) func(ctx context.Context, network, address string) (net.Conn, error) {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		path := wire.Path{own}
+		if far := f.cables[address]; far != nil {
+			path = append(path, far)
+		}
+		return path.Dial(ctx, network, address)
+	}
 }
 
 // keepAgent does for a simulated host what its init would.

@@ -1,4 +1,4 @@
-// Package lab runs a whole site on one Linux machine: a manager, and hosts with BMCs. The hosts are made of
+// Package lab runs a whole site on one Linux machine: managers, and hosts with BMCs. The hosts are made of
 // namespaces and run the real agent and real Kubernetes, or else are simulated.
 //
 // A lab's directory records all that the lab has made, before it is made, so Down works after any crash.
@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,8 +30,7 @@ const (
 	kubeconfigName = "admin.kubeconfig"
 	dataName       = "data"
 
-	managerName = "m1"
-	daemonName  = "daemon"
+	daemonName = "daemon"
 )
 
 // ErrNoLab is the kind of error for a directory that holds no lab.
@@ -45,8 +45,10 @@ type Lab struct {
 	MadeDir bool `json:"madeDir,omitempty"`
 	// Cgroup has a child for each real machine.
 	Cgroup cgroup.Group `json:"cgroup,omitempty"`
-	// Server is the manager's address and port.
+	// Server is the first manager's address and port.
 	Server string `json:"server"`
+	// StoreProgram is the path of etcd or Consul.
+	StoreProgram string `json:"storeProgram,omitempty"`
 }
 
 // Open reads the record in a lab's directory.
@@ -101,22 +103,18 @@ func (l *Lab) save() error {
 
 func hostName(number int) string { return fmt.Sprint("h", number) }
 
-// machines returns the names of the manager and the hosts. A host's index is its number.
-func (l *Lab) machines() []string {
-	names := []string{managerName}
-	for number := 1; number <= l.Hosts; number++ {
-		names = append(names, hostName(number))
-	}
-	return names
-}
+func (l *Lab) machines() []string { return append(l.servers(), numbered("h", l.Hosts)...) }
 
-// number returns a host's number, or 0 for the manager.
+// number returns a host's number, or 0 for a server.
 func (l *Lab) number(name string) (int, error) {
 	number, _ := strconv.Atoi(strings.TrimPrefix(name, "h"))
-	if name == managerName || number >= 1 && number <= l.Hosts && name == hostName(number) {
+	if number >= 1 && number <= l.Hosts && name == hostName(number) {
 		return number, nil
 	}
-	return 0, fmt.Errorf("the lab has no machine %q; it has %s and h1 to h%d", name, managerName, l.Hosts)
+	if slices.Contains(l.servers(), name) {
+		return 0, nil
+	}
+	return 0, fmt.Errorf("the lab has no machine %q; it has %s and h1 to h%d", name, strings.Join(l.servers(), ", "), l.Hosts)
 }
 
 // lock waits for an exclusive lock on an existing file or directory.

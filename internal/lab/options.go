@@ -15,14 +15,17 @@ import (
 const (
 	maxHosts          = 100
 	maxSimulatedHosts = 15000
+	maxManagers       = 7
 	maxRacks          = 250
 )
 
 // Options say what lab to make. Without a subnet, a free one is picked.
 type Options struct {
 	fabric.Layout
-	Simulate bool `json:"simulate,omitempty"`
-	NAT      bool `json:"nat,omitempty"`
+	Managers int    `json:"managers,omitempty"`
+	Store    string `json:"store,omitempty"`
+	Simulate bool   `json:"simulate,omitempty"`
+	NAT      bool   `json:"nat,omitempty"`
 	// SSH boots hosts with an SSH server and no agent, and tells the manager nothing of them.
 	SSH bool `json:"ssh,omitempty"`
 	// Heartbeat is the manager's; zero leaves its default.
@@ -47,6 +50,8 @@ func (o Options) Validate() error {
 		refuse(!isPrivate(o.Subnet) || o.Subnet != o.Subnet.Masked() || o.Subnet.Bits() > o.Bits(),
 			"--subnet is %s; this lab needs a private IPv4 network of /%d or larger, such as %s", o.Subnet, o.Bits(), o.DefaultSubnet())
 	}
+	refuse(o.Managers < 1 || o.Managers > maxManagers, "--managers is %d; a lab has 1 to %d", o.Managers, maxManagers)
+	refuse(o.Store != Embedded && o.Store != Etcd && o.Store != Consul, "--store is %q; it is %s, %s or %s", o.Store, Embedded, Etcd, Consul)
 	refuse(o.Simulate && o.NAT, "simulated hosts send no traffic; leave out --nat or --simulate")
 	refuse(o.Simulate && o.SSH, "simulated hosts run no SSH server; leave out --ssh or --simulate")
 	refuse(o.Heartbeat < 0, "--heartbeat is %s; it cannot be negative", o.Heartbeat)

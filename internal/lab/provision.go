@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/muster/muster/internal/enroll"
@@ -12,26 +13,36 @@ import (
 )
 
 const (
-	managerUnit    = "muster-server.service"
-	managerDataDir = "/var/lib/muster/server"
-	imageName      = "busybox.tar"
+	managerUnit = "muster-server.service"
+	secretsPath = "/etc/muster/server.env"
+	imageName   = "busybox.tar"
 )
 
-func (l *Lab) managerArgs(dataDir string) []string {
-	args := []string{"server", "--name", managerName, "--data-dir", dataDir, "--listen", l.Server}
-	if l.Heartbeat > 0 {
-		args = append(args, "--heartbeat", l.Heartbeat.String())
+func (l *Lab) provisionServer(name string) error {
+	if l.Simulate {
+		return nil
 	}
-	return args
+	disk, server := l.disk(name), l.server(name)
+	if err := errors.Join(disk.Format(name, l.binary(), ""), disk.Link(l.binary(), enroll.BinaryPath)); err != nil {
+		return err
+	}
+	program := enroll.BinaryPath
+	if server.program != l.binary() {
+		program = "/usr/local/sbin/" + l.Store
+		if disk.Link(server.program, program) != nil {
+			if err := copyProgram(server.program, disk.Path(program)); err != nil {
+				return err
+			}
+		}
+	}
+	return errors.Join(l.writeSecrets(name), disk.Install(server.unit, service(program+" "+strings.Join(server.args, " "), "EnvironmentFile="+secretsPath)))
 }
 
-func (l *Lab) provisionManager() error {
-	disk := l.disk(managerName)
-	return errors.Join(
-		disk.Format(managerName, l.binary(), ""),
-		disk.Link(l.binary(), enroll.BinaryPath),
-		disk.Install(managerUnit, service(enroll.BinaryPath+" "+strings.Join(l.managerArgs(managerDataDir), " "))),
-	)
+func (l *Lab) writeSecrets(name string) error {
+	if l.Simulate {
+		return nil
+	}
+	return l.disk(name).Write(secretsPath, enroll.EnvironmentFile(l.server(name).secrets), 0o600)
 }
 
 func (l *Lab) provisionHost(name string, install func(guest.Disk) error) error {
@@ -44,7 +55,7 @@ func (l *Lab) provisionHost(name string, install func(guest.Disk) error) error {
 
 // installAgent leaves the disk as enrolment would, except that the agent has yet to join.
 func (l *Lab) installAgent(disk guest.Disk, token string) error {
-	settings := enroll.EnvironmentFile(map[string]string{"MUSTER_SERVER": "https://" + l.Server, "MUSTER_TOKEN": token})
+	settings := enroll.EnvironmentFile(map[string]string{"MUSTER_SERVER": strings.Join(l.urls(l.managers()), ","), "MUSTER_TOKEN": token})
 	return errors.Join(
 		disk.Link(l.binary(), enroll.BinaryPath),
 		disk.Write(enroll.SettingsPath, settings, 0o600),
@@ -76,12 +87,12 @@ func (l *Lab) resolvConf() (conf string) {
 // Logs returns the files that tell what a machine has done: its own log, and those of its services.
 func (l *Lab) Logs(name string) []string {
 	disk := l.disk(name)
-	return []string{l.data("logs", name+".log"), disk.Log(managerUnit), disk.Log(enroll.UnitName), disk.Log(sshUnit)}
+	return []string{l.data("logs", name+".log"), disk.Log(managerUnit), disk.Log(storeUnit), disk.Log(enroll.UnitName), disk.Log(sshUnit)}
 }
 
 // lastWords quotes the end of a machine's logs, for an error that is about to take them away.
 func (l *Lab) lastWords(name string) (words string) {
-	if l.Simulate && name != managerName {
+	if l.Simulate && !slices.Contains(l.servers(), name) {
 		name = daemonName
 	}
 	for _, path := range l.Logs(name) {

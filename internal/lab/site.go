@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -20,7 +21,7 @@ import (
 
 const bmcSecret = "lab-bmc"
 
-// site fills a new lab: the manager, what it is told, and the hosts.
+// site fills a new lab: the managers, what they are told, and the hosts.
 type site struct {
 	*Lab
 	progress io.Writer
@@ -35,7 +36,7 @@ func (s *site) populate(ctx context.Context) error {
 		title string
 		do    func(context.Context) error
 	}{
-		{"Starting manager " + managerName + " at " + s.Server, s.startManager},
+		{"Starting " + strings.Join(s.servers(), ", "), s.startManagers},
 		{"Adding Release " + s.version, s.addRelease},
 		{"Describing the site", s.describe},
 		{"Booting hosts h1 to " + hostName(s.Hosts), s.bootHosts},
@@ -56,18 +57,6 @@ func (s *site) readRelease(ctx context.Context) (err error) {
 	}
 	s.version, err = release.Version(ctx, s.files, "")
 	return err
-}
-
-func (s *site) startManager(ctx context.Context) error {
-	if !s.Simulate {
-		if err := s.provisionManager(); err != nil {
-			return err
-		}
-	}
-	if err := s.Do(ctx, Start, managerName); err != nil {
-		return err
-	}
-	return s.awaitManager(ctx)
 }
 
 func (s *site) addRelease(ctx context.Context) error {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	mathrand "math/rand/v2"
 	"net"
 	"net/netip"
 	"os"
@@ -16,8 +17,6 @@ import (
 	"github.com/muster/muster/internal/release"
 )
 
-const managerPort = 7443
-
 // Up makes a lab in dir, and returns once its hosts are Available and hold the Release. If it fails, it leaves nothing.
 func Up(ctx context.Context, dir string, options Options, progress io.Writer) (*Lab, error) {
 	dir, err := filepath.Abs(dir)
@@ -26,6 +25,9 @@ func Up(ctx context.Context, dir string, options Options, progress io.Writer) (*
 	}
 	lab := &Lab{Format: format, Options: options, Dir: dir}
 	site := &site{Lab: lab, progress: progress, version: release.DefaultVersion}
+	if lab.StoreProgram, err = options.findStore(); err != nil {
+		return nil, err
+	}
 	if !lab.Simulate {
 		if err := options.checkMachine(); err != nil {
 			return nil, err
@@ -102,7 +104,11 @@ func (l *Lab) choosePlace() (err error) {
 		if !l.Subnet.IsValid() {
 			l.Subnet = l.DefaultSubnet()
 		}
-		free, err := net.Listen("tcp", "127.0.0.1:0")
+		first := [4]byte{127, 0, 0, 1}
+		if len(l.servers()) > 1 {
+			first = [4]byte{127, 77 + mathrand.N[byte](128), byte(mathrand.Uint32()), l.Manager(1).IPv4.Addr().As4()[3]}
+		}
+		free, err := net.Listen("tcp", netip.AddrFrom4(first).String()+":0")
 		if err != nil {
 			return err
 		}
@@ -114,7 +120,7 @@ func (l *Lab) choosePlace() (err error) {
 	}
 	parent, err := cgroup.Parent()
 	l.Cgroup = parent.Child("muster-lab-" + rand.Text()[:8])
-	l.Server = netip.AddrPortFrom(l.Manager().IPv4.Addr(), managerPort).String()
+	l.Server = netip.AddrPortFrom(l.Manager(1).IPv4.Addr(), managerPort).String()
 	return err
 }
 
@@ -124,13 +130,17 @@ func (l *Lab) makeData() error {
 			return err
 		}
 	}
-	self, err := os.Open("/proc/self/exe")
+	return errors.Join(giveToUser(l.data()), os.Mkdir(l.data("machines"), 0o700), copyProgram("/proc/self/exe", l.binary()))
+}
+
+func copyProgram(from, to string) error {
+	source, err := os.Open(from)
 	if err != nil {
 		return err
 	}
-	defer self.Close()
-	return errors.Join(giveToUser(l.data()), os.Mkdir(l.data("machines"), 0o700), atomicfile.WriteFrom(l.binary(), 0o755, func(w io.Writer) error {
-		_, err := io.Copy(w, self)
+	defer source.Close()
+	return atomicfile.WriteFrom(to, 0o755, func(w io.Writer) error {
+		_, err := io.Copy(w, source)
 		return err
-	}))
+	})
 }

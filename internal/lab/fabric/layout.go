@@ -15,11 +15,12 @@ const (
 	routerOffset   = 1
 	machineOffset  = 2
 	managerOffset  = 3
+	storeOffset    = 141 // between the hosts and the endpoints of the largest real lab
 	hostOffset     = 11
 	endpointOffset = 200
 )
 
-// Layout gives every part of a lab its addresses. Segment 0 has the manager and the link to the machine. It has
+// Layout gives every part of a lab its addresses. Segment 0 has the managers and the link to the machine. It has
 // the hosts too unless the lab is routed, where rack N is segment N.
 type Layout struct {
 	Subnet netip.Prefix `json:"subnet"`
@@ -56,8 +57,11 @@ func (l Layout) Host(host int) Port {
 	return l.port(0, hostOffset+host-1)
 }
 
-// Manager returns the port of the manager.
-func (l Layout) Manager() Port { return l.port(0, managerOffset) }
+// Manager returns the port of a manager. They count from 1.
+func (l Layout) Manager(number int) Port { return l.port(0, managerOffset+number-1) }
+
+// StoreMember returns the port of a member of a store that is not embedded.
+func (l Layout) StoreMember(number int) Port { return l.port(0, storeOffset+number-1) }
 
 // Router returns the port that is a segment's default route.
 func (l Layout) Router(segment int) Port { return l.port(segment, routerOffset) }

@@ -26,7 +26,7 @@ func checkLayout(t *testing.T, layout Layout) {
 		}
 		taken[address] = true
 	}
-	ports := []Port{layout.Manager(), layout.uplink()}
+	ports := []Port{layout.Manager(1), layout.uplink()}
 	for segment := range layout.segments() {
 		ports = append(ports, layout.Router(segment))
 	}

@@ -18,6 +18,8 @@ const ready = "ready"
 // Child is a program to start in a session of its own.
 type Child struct {
 	Command []string
+	// Variables are NAME=VALUE. PATH is the only other one.
+	Variables []string
 	// Namespaces are the CLONE_NEW flags of those that it gets.
 	Namespaces uintptr
 	// Record is the file for Find, and Log takes its output.
@@ -34,7 +36,7 @@ func (c Child) start(stdin io.Reader, extra []*os.File) (Process, error) {
 	}
 	defer log.Close()
 	cmd := exec.Command(c.Command[0], c.Command[1:]...)
-	cmd.Dir, cmd.Env = "/", []string{"PATH=" + Path}
+	cmd.Dir, cmd.Env = "/", append([]string{"PATH=" + Path}, c.Variables...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = stdin, log, log, extra
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: c.Namespaces}
 	if err := cmd.Start(); err != nil {
