@@ -110,7 +110,7 @@ func (f *fleet) do(ctx context.Context, action Action, name string) error {
 		m.host.SetReachable(!m.Paused && !m.Cut)
 		return nil
 	// Nothing comes between two processes on loopback, so a server is cut off from the others by stopping it.
-	case m.Paused, m.Cut && len(f.cables) > 1:
+	case m.Paused, m.Cut && len(f.servers()) > 1:
 		return m.process.Signal(syscall.SIGSTOP)
 	default:
 		return m.process.Signal(syscall.SIGCONT)

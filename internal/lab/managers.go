@@ -1,8 +1,10 @@
 package lab
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -24,16 +26,22 @@ func (s *site) startManagers(ctx context.Context) error {
 	if s.manager, err = s.awaitKubeconfig(ctx, firstManager, s.managerKubeconfig(firstManager)); err != nil {
 		return err
 	}
-	if s.Managers > 1 {
-		if err := s.joinManagers(ctx); err != nil {
-			return err
-		}
-	}
 	kubeconfig, err := os.ReadFile(s.managerKubeconfig(firstManager))
 	if err != nil {
 		return err
 	}
-	return writeForUser(s.Kubeconfig(), kubeconfig)
+	if s.Managers == 1 {
+		return writeForUser(s.Kubeconfig(), kubeconfig)
+	}
+	if err := s.joinManagers(ctx); err != nil {
+		return err
+	}
+	kubeconfig = bytes.ReplaceAll(kubeconfig, []byte("https://"+s.Server), []byte("https://"+s.address(doorName).String()))
+	if err := errors.Join(writeForUser(s.Kubeconfig(), kubeconfig), s.startServers(ctx, []string{doorName})); err != nil {
+		return err
+	}
+	_, err = s.awaitKubeconfig(ctx, doorName, s.Kubeconfig())
+	return err
 }
 
 func (s *site) startServers(ctx context.Context, names []string) error {

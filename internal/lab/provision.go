@@ -87,7 +87,7 @@ func (l *Lab) resolvConf() (conf string) {
 // Logs returns the files that tell what a machine has done: its own log, and those of its services.
 func (l *Lab) Logs(name string) []string {
 	disk := l.disk(name)
-	return []string{l.data("logs", name+".log"), disk.Log(managerUnit), disk.Log(storeUnit), disk.Log(enroll.UnitName), disk.Log(sshUnit)}
+	return []string{l.data("logs", name+".log"), disk.Log(managerUnit), disk.Log(doorUnit), disk.Log(storeUnit), disk.Log(enroll.UnitName), disk.Log(sshUnit)}
 }
 
 // lastWords quotes the end of a machine's logs, for an error that is about to take them away.

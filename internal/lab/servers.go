@@ -10,9 +10,12 @@ import (
 	"github.com/muster/muster/internal/lab/fabric"
 )
 
-// A lab's servers are its machines that are not hosts: the managers, and the members of a store that is not embedded.
+// A lab's servers are its machines that are not hosts: the managers, their front door if there are several,
+// and the members of a store that is not embedded.
 const (
 	firstManager = "m1"
+	doorName     = "door"
+	doorUnit     = "muster-gateway.service"
 
 	managerPort    = 7443
 	managerDataDir = "/var/lib/muster/server"
@@ -38,9 +41,17 @@ func numbered(letter string, count int) (names []string) {
 
 func (l *Lab) managers() []string { return numbered("m", max(l.Managers, 1)) }
 
-func (l *Lab) servers() []string { return slices.Concat(l.managers(), l.storeMembers()) }
+func (l *Lab) servers() []string {
+	if l.Managers > 1 {
+		return slices.Concat(l.managers(), []string{doorName}, l.storeMembers())
+	}
+	return slices.Concat(l.managers(), l.storeMembers())
+}
 
 func (l *Lab) serverPort(name string) fabric.Port {
+	if name == doorName {
+		return l.Door()
+	}
 	if i := slices.Index(l.storeMembers(), name); i >= 0 {
 		return l.StoreMember(i + 1)
 	}
@@ -77,9 +88,17 @@ func (l *Lab) server(name string) server {
 	if slices.Contains(l.storeMembers(), name) {
 		return l.storeServer(name)
 	}
+	if name == doorName {
+		return server{unit: doorUnit, program: l.binary(), args: []string{
+			"gateway", "--listen", l.address(name).String(), "--server", strings.Join(l.urls(l.managers()), ","),
+		}}
+	}
 	s := server{unit: managerUnit, program: l.binary(), args: []string{
 		"server", "--name", name, "--data-dir", l.inside(name, managerDataDir), "--listen", l.address(name).String(),
 	}}
+	if l.Managers > 1 {
+		s.args = append(s.args, "--tls-san", l.address(doorName).Addr().String())
+	}
 	if l.Heartbeat > 0 {
 		s.args = append(s.args, "--heartbeat", l.Heartbeat.String())
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/muster/muster/internal/manager/route"
 )
 
-func (p *parts) storeRoutes(admin, open *http.ServeMux) {
+func (p *parts) storeRoutes(admin, open route.Mux) {
 	open.Handle("POST "+joining.Path, route.JSON(p.welcome))
 	admin.Handle("POST "+api.ActionPrefix+"/members/tokens", route.JSON(p.createManagerToken))
 	admin.Handle("GET "+api.ActionPrefix+"/members", p.groupRoute(func(r *http.Request, group kv.Group) ([]kv.Member, error) {

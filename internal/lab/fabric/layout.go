@@ -16,6 +16,7 @@ const (
 	machineOffset  = 2
 	managerOffset  = 3
 	storeOffset    = 141 // between the hosts and the endpoints of the largest real lab
+	doorOffset     = 10
 	hostOffset     = 11
 	endpointOffset = 200
 )
@@ -59,6 +60,9 @@ func (l Layout) Host(host int) Port {
 
 // Manager returns the port of a manager. They count from 1.
 func (l Layout) Manager(number int) Port { return l.port(0, managerOffset+number-1) }
+
+// Door returns the port of the front door.
+func (l Layout) Door() Port { return l.port(0, doorOffset) }
 
 // StoreMember returns the port of a member of a store that is not embedded.
 func (l Layout) StoreMember(number int) Port { return l.port(0, storeOffset+number-1) }

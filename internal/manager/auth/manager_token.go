@@ -2,22 +2,41 @@ package auth
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/subtle"
 	"net/http"
+	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
 )
 
-// anyManager is what a manager's token is bound to. No host can have this name, so the token enrols none.
-const anyManager = "(manager)"
+const (
+	managerRole api.Role = "manager"
+	// anyManager is what a manager's token is bound to. No host can have this name, so the token enrols none.
+	anyManager = "(manager)"
+)
 
 // CreateManagerToken makes a token that any number of managers can join with. It is worth the whole site.
 func (s *Site) CreateManagerToken(ctx context.Context, ttl time.Duration) (api.Token, error) {
-	return s.CreateToken(ctx, anyManager, ttl)
+	token := protocol.Token{
+		ID: strings.ToLower(rand.Text()[:8]), Secret: strings.ToLower(rand.Text()[:26]), Authority: pki.Fingerprint(s.authority.Certificate),
+	}
+	expires := metav1.NewTime(time.Now().Add(ttl + time.Second).Truncate(time.Second))
+	err := s.records.Update(ctx, func(tx *store.Tx) error {
+		return record.Tokens.Put(tx, &record.Token{
+			ObjectMeta: metav1.ObjectMeta{Name: token.ID, CreationTimestamp: metav1.Now()},
+			SecretHash: hashSecret(token.Secret), Expires: expires, Role: managerRole, Host: anyManager,
+		})
+	})
+	return api.Token{Token: token.Text(), Expires: expires}, err
 }
 
 // CheckManagerToken accepts only what CreateManagerToken has made.
@@ -33,7 +52,7 @@ func (s *Site) CheckManagerToken(ctx context.Context, text string) error {
 	}
 	stored := record.Tokens.Get(view, token.ID)
 	if stored == nil || subtle.ConstantTimeCompare([]byte(stored.SecretHash), []byte(hashSecret(token.Secret))) != 1 ||
-		stored.Host != anyManager || time.Now().After(stored.Expires.Time) {
+		stored.Role != managerRole || time.Now().After(stored.Expires.Time) {
 		return refusal
 	}
 	return nil
