@@ -21,11 +21,9 @@ type storeOptions struct {
 	url, keyFile, token string
 	join                []string
 	access              kv.Access
-	name                pflag.Value
 }
 
 func (o *storeOptions) addFlags(flags *pflag.FlagSet) {
-	o.name = flags.Lookup("name").Value
 	flags.StringVar(&o.url, "store", "", "etcd://HOST:PORT,.../PREFIX or consul://HOST:PORT,.../PREFIX (default: an embedded etcd)")
 	flags.BoolVar(&o.access.TLS, "store-tls", false, "reach --store over TLS; implied by --store-ca and --store-cert")
 	flags.StringVar(&o.access.AuthorityFile, "store-ca", "", "a PEM file of the authorities to trust for --store (default: the system's)")
@@ -90,7 +88,7 @@ func (o *storeOptions) open(ctx context.Context, config *manager.Config) error {
 
 func (o *storeOptions) embed(ctx context.Context, config *manager.Config) error {
 	port := joining.Share(config.Listener, etcdkv.PeerName)
-	settings := etcdkv.Config{Dir: config.Dir.Etcd(), Name: o.name.String(), Address: config.Advertise, Peers: port.Peers, Log: config.Log}
+	settings := etcdkv.Config{Dir: config.Dir.Etcd(), Name: config.Name, Address: config.Advertise, Peers: port.Peers, Log: config.Log}
 	for attempt := 1; ; attempt++ {
 		if len(o.join) > 0 && !etcdkv.HasData(settings.Dir) {
 			welcome, err := o.askToJoin(ctx, config, config.Advertise)
@@ -123,7 +121,7 @@ func (o *storeOptions) askToJoin(ctx context.Context, config *manager.Config, ad
 	if o.token == "" {
 		return joining.Welcome{}, usagef("--join needs a token from `muster member token`, in $MUSTER_TOKEN or --token")
 	}
-	welcome, err := joining.Ask(ctx, o.join, joining.Request{Token: o.token, Name: o.name.String(), Address: address}, config.Log)
+	welcome, err := joining.Ask(ctx, o.join, joining.Request{Token: o.token, Name: config.Name, Address: address}, config.Log)
 	if err != nil {
 		return welcome, err
 	}

@@ -88,6 +88,11 @@ func routeRows(claim string) []accessRow {
 		{route: "POST /muster/v1/agent/certificates", body: `{"claim": "` + claim + `"}`, may: byAgent},
 		{route: "POST /muster/v1/agent/certificates", body: `{"claim": "another"}`, may: byNobody},
 
+		{route: "POST /members/v1/join", may: byNobody},
+		{route: "POST /muster/v1/members/tokens", may: byAdmins},
+		{route: "GET /muster/v1/members", may: byAdmins},
+		{route: "DELETE /muster/v1/members", may: byAdmins},
+
 		{route: "POST /muster/v1/peer/calls/{host}", may: byManager},
 		{route: "/muster/v1/peer/files/{digest}", request: "GET /muster/v1/peer/files/x", may: byManager},
 		{route: "/muster/v1/peer/files/{digest}", request: "POST /muster/v1/peer/files/x", may: byManager},

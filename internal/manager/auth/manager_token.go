@@ -18,25 +18,22 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-const (
-	managerRole api.Role = "manager"
-	// anyManager is what a manager's token is bound to. No host can have this name, so the token enrols none.
-	anyManager = "(manager)"
-)
+const managerRole api.Role = "manager"
 
 // CreateManagerToken makes a token that any number of managers can join with. It is worth the whole site.
 func (s *Site) CreateManagerToken(ctx context.Context, ttl time.Duration) (api.Token, error) {
 	token := protocol.Token{
 		ID: strings.ToLower(rand.Text()[:8]), Secret: strings.ToLower(rand.Text()[:26]), Authority: pki.Fingerprint(s.authority.Certificate),
 	}
+	route.SetSubject(ctx, "token:"+token.ID)
 	expires := metav1.NewTime(time.Now().Add(ttl + time.Second).Truncate(time.Second))
 	err := s.records.Update(ctx, func(tx *store.Tx) error {
 		return record.Tokens.Put(tx, &record.Token{
-			ObjectMeta: metav1.ObjectMeta{Name: token.ID, CreationTimestamp: metav1.Now()},
-			SecretHash: hashSecret(token.Secret), Expires: expires, Role: managerRole, Host: anyManager,
+			ObjectMeta: metav1.ObjectMeta{Name: token.ID},
+			SecretHash: hashSecret(token.Secret), Expires: expires, Role: managerRole, CreatedBy: CallerOf(ctx).Name,
 		})
 	})
-	return api.Token{Token: token.Text(), Expires: expires}, err
+	return api.Token{ID: token.ID, Role: managerRole, Token: token.Text(), Expires: expires}, err
 }
 
 // CheckManagerToken accepts only what CreateManagerToken has made.
