@@ -32,7 +32,7 @@ func TestApps(t *testing.T) {
 	l := &appLab{lab: realLab(t, 2)}
 	l.muster("apply", "-f", "../examples/app.yaml")
 	l.awaitApp("greeter", api.ReasonWaitingForCluster)
-	cluster := "---\n{apiVersion: muster.dev/v1, kind: Cluster, metadata: {name: %s}, spec: {controlPlane: {count: 1}}}\n"
+	cluster := "---\n{apiVersion: muster.dev/v1, kind: Cluster, metadata: {name: %s}, spec: {controlPlane: {count: 1}, network: {endpoint: {mode: floating}}}}\n"
 	l.apply(fmt.Sprintf(cluster, "demo")+fmt.Sprintf(cluster, "fresh"), "--wait")
 	l.k = l.tenant("demo")
 	readySince := func() string {
