@@ -32,7 +32,7 @@ func TestApps(t *testing.T) {
 	l := &appLab{lab: realLab(t, 2)}
 	l.muster("apply", "-f", "../examples/app.yaml")
 	l.awaitApp("greeter", api.ReasonWaitingForCluster)
-	cluster := "---\n{apiVersion: muster.dev/v1, kind: Cluster, metadata: {name: %s}, spec: {controlPlane: {count: 1}, network: {endpoint: {mode: floating}}}}\n"
+	cluster := "---\n{apiVersion: muster.dev/v1, kind: Cluster, metadata: {name: %s}, spec: {controlPlane: {count: 1}}}\n"
 	l.apply(fmt.Sprintf(cluster, "demo")+fmt.Sprintf(cluster, "fresh"), "--wait")
 	l.k = l.tenant("demo")
 	readySince := func() string {
@@ -62,6 +62,19 @@ func TestApps(t *testing.T) {
 
 	l.muster("delete", "cluster", "demo", "--wait=false")
 	eventually(t, "the Apps have gone with their cluster", func() error { return same(l.muster("get", "apps", "-o", "name"), "") })
+}
+
+func TestScalingAClustersGroups(t *testing.T) {
+	l := simulatedLab(t, 4)
+	l.apply(`{apiVersion: muster.dev/v1, kind: Cluster, metadata: {name: shop}, spec: {controlPlane: {count: 1}, workers: [{name: general, count: 1}]}}`, "--wait")
+	l.muster("scale", "cluster", "shop", "--replicas", "2", "--wait")
+	l.muster("scale", "cluster/shop", "--group", "gateways", "--replicas", "1", "--wait")
+	if err := same(l.muster("get", "cluster", "shop", "-o", "jsonpath={.status.groups[*].ready}"), "1 2 1"); err != nil {
+		t.Error(err)
+	}
+	l.refused(l.tryMuster("scale", "cluster", "shop", "--group", "big", "--replicas", "1"), 1, `no group "big"`, "general, gateways")
+	l.refused(l.tryMuster("scale", "cluster", "shop"), 2, "--replicas")
+	l.refused(l.tryMuster("scale", "app", "none", "--replicas", "1"), 1, `"none" not found`)
 }
 
 func same(got, want string) error {

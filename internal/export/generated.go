@@ -23,7 +23,7 @@ var ownPrograms = []string{
 
 // isGenerated reports whether a fresh cluster would make the object by itself, or should not get it because its life is over.
 func isGenerated(o object) bool {
-	managers := o.GetManagedFields()
+	managers := slices.DeleteFunc(o.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return m.Subresource == "status" })
 	byTenant := slices.ContainsFunc(managers, func(m metav1.ManagedFieldsEntry) bool { return !slices.Contains(ownPrograms, m.Manager) })
 	if o.GetDeletionTimestamp() != nil || metav1.GetControllerOf(o) != nil {
 		return true
@@ -41,6 +41,8 @@ func isGenerated(o object) bool {
 		if strings.HasPrefix(name, "muster:") {
 			return true
 		}
+	case "ServiceCIDR.networking.k8s.io":
+		return name == "kubernetes"
 	case "Secret":
 		return textAt(o, "type") == string(corev1.SecretTypeServiceAccountToken)
 	case "PersistentVolume":

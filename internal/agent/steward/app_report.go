@@ -91,6 +91,7 @@ func podTrouble(pod *corev1.Pod) (reason, message string) {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonUnschedulable {
 			cause, _, _ := strings.Cut(condition.Message, " preemption:")
+			cause = strings.TrimSuffix(cause, " no new claims to deallocate,")
 			return api.ReasonUnschedulable, fmt.Sprintf("pod %s fits on no node: %s. Lower its requests, or add workers", pod.Name, quote(cause))
 		}
 	}

@@ -9,8 +9,6 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -83,7 +81,8 @@ func SecretsOfApp(view store.View, app *api.App) (map[string]map[string][]byte, 
 	var missing []string
 	for _, used := range app.Spec.SecretKeys() {
 		secret := record.Secrets.Get(view, store.Key(app.Namespace, used.Name))
-		if secret == nil {
+		// A BMC's password must never reach a tenant's host.
+		if secret == nil || record.IsBMCSecret(view, secret) {
 			missing = append(missing, fmt.Sprintf("Secret %q", used.Name))
 			continue
 		}
@@ -108,8 +107,8 @@ func SecretsOfApp(view store.View, app *api.App) (map[string]map[string][]byte, 
 // AppsTouchedBy returns the Apps whose orders a change may touch.
 func AppsTouchedBy(view store.View, change store.Change) []*api.App {
 	var touched []*api.App
-	switch object := change.Object().(type) {
-	case *api.App:
+	switch change.Kind {
+	case record.Apps.Kind:
 		before, after, _ := record.Apps.Changed(change)
 		if before != nil && (after == nil || before.UID != after.UID) {
 			touched = append(touched, before)
@@ -117,9 +116,10 @@ func AppsTouchedBy(view store.View, change store.Change) []*api.App {
 		if after != nil && (before == nil || before.UID != after.UID || before.Generation != after.Generation || after.DeletionTimestamp != nil) {
 			touched = append(touched, after)
 		}
-	case *corev1.Secret:
-		for app := range record.Apps.Prefix(view, object.Namespace+"/") {
-			if slices.ContainsFunc(app.Spec.SecretKeys(), func(used api.SecretKey) bool { return used.Name == object.Name }) {
+	case record.Secrets.Kind, record.BMCSecrets.Kind:
+		secret := change.Object()
+		for app := range record.Apps.Prefix(view, secret.GetNamespace()+"/") {
+			if slices.ContainsFunc(app.Spec.SecretKeys(), func(used api.SecretKey) bool { return used.Name == secret.GetName() }) {
 				touched = append(touched, app)
 			}
 		}

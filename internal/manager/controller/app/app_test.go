@@ -2,6 +2,8 @@ package app_test
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -57,6 +59,13 @@ func (s site) awaitGone(name string) {
 		}
 		return nil
 	})
+}
+
+// bmc returns the address of a server that knows no Redfish.
+func (s site) bmc() string {
+	server := httptest.NewServer(http.NotFoundHandler())
+	s.T.Cleanup(server.Close)
+	return server.Listener.Addr().String()
 }
 
 func (s site) delete(name string) {
@@ -124,6 +133,13 @@ func TestAMissingSecretHoldsUpOnlyItsApp(t *testing.T) {
 		&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "db"}, StringData: map[string]string{"password": "hunter2"}}, metav1.CreateOptions{})
 	s.Must(err)
 	s.await("needy", api.ReasonReady)
+
+	t.Log("a BMC's password is not to be had")
+	_, err = s.Hosts().Create(t.Context(), &api.Host{ObjectMeta: metav1.ObjectMeta{Name: "h9"}, Spec: api.HostSpec{
+		BMC: &api.BMC{Address: "redfish+http://" + s.bmc(), Credentials: api.SecretRef{Namespace: "default", Name: "db"}},
+	}}, metav1.CreateOptions{})
+	s.Must(err)
+	s.await("needy", api.ReasonSecretMissing)
 }
 
 func TestDeletionWaitsOnNoDeadHost(t *testing.T) {
