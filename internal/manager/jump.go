@@ -1,5 +1,11 @@
 package manager
 
-import "github.com/muster/muster/internal/manager/route"
+import (
+	"net/http"
 
-func (p *parts) jumpRoutes(route.Mux) {}
+	"github.com/muster/muster/internal/manager/jumphost"
+)
+
+func (p *parts) jumpRoutes(mux *http.ServeMux) {
+	(&jumphost.Routes{Store: p.records, Site: p.site, Log: p.Log}).Register(mux)
+}

@@ -1,0 +1,125 @@
+// Package jumphost answers the jump hosts. They run on tenants' hosts, where the tenant may be root,
+// so nothing that they claim is believed, and nothing about a BMC is told to them.
+package jumphost
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"regexp"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/controller/power"
+	"github.com/muster/muster/internal/manager/plan"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// rebootWait is below the time for which an agent waits for an answer.
+const rebootWait = 45 * time.Second
+
+var fingerprint = regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`)
+
+// Routes serve protocol.JumpHostsPath and protocol.JumpRebootPath.
+type Routes struct {
+	Store *store.Store
+	Site  *auth.Site
+	Log   *slog.Logger
+}
+
+// Register adds the routes, which check their callers themselves.
+func (j *Routes) Register(mux *http.ServeMux) {
+	mux.Handle("GET "+protocol.JumpHostsPath, route.JSON(j.hosts))
+	mux.Handle("POST "+protocol.JumpRebootPath, route.JSON(j.reboot))
+}
+
+// served returns the cluster whose jump host runs on a host.
+func served(view store.View, host string) (*api.Cluster, *record.Allocation, error) {
+	if allocation, _ := record.HolderOf(view, host); allocation != nil {
+		cluster, front := record.ClusterOf(view, allocation), protocol.Front{Candidates: plan.Candidates(allocation)}
+		if cluster != nil && cluster.Spec.JumpHost != nil && front.IsCandidate(host) {
+			return cluster, allocation, nil
+		}
+	}
+	return nil, nil, route.Errorf(http.StatusForbidden, "host %q is not the jump host of any cluster", host)
+}
+
+func (j *Routes) hosts(r *http.Request, _ route.None) ([]protocol.ClusterHost, error) {
+	caller, err := j.Site.Agent(r)
+	if err != nil {
+		return nil, err
+	}
+	view := j.Store.Snapshot()
+	_, allocation, err := served(view, caller.Name)
+	if err != nil {
+		return nil, err
+	}
+	var hosts []protocol.ClusterHost
+	for _, member := range allocation.Members {
+		if host := record.Hosts.Get(view, member.Host); host != nil && member.Stage != record.Wiping {
+			hosts = append(hosts, protocol.ClusterHost{
+				Name: member.Host, Group: member.Group, Address: member.Addresses[0].Addr(), State: stateOf(member, host), Power: host.Status.Power,
+			})
+		}
+	}
+	return hosts, nil
+}
+
+func stateOf(member record.Member, host *api.Host) string {
+	switch {
+	case !meta.IsStatusConditionTrue(host.Status.Conditions, api.HostConnected):
+		return "Disconnected"
+	case member.Standby:
+		return "Standby"
+	case member.Stage != "":
+		return "Leaving"
+	}
+	return "Connected"
+}
+
+func (j *Routes) reboot(r *http.Request, request protocol.Reboot) (protocol.Rebooted, error) {
+	caller, err := j.Site.Agent(r)
+	if err != nil {
+		return protocol.Rebooted{}, err
+	}
+	if err := j.Store.Update(r.Context(), func(tx *store.Tx) error { return admit(tx, caller.Name, request) }); err != nil {
+		return protocol.Rebooted{}, err
+	}
+	// The caller may be the very host that is switched off.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), rebootWait)
+	defer cancel()
+	if _, err = power.Do(ctx, j.Store, request.Host, api.PowerActionCycle); err == nil || ctx.Err() != nil {
+		return protocol.Rebooted{Pending: err != nil}, nil
+	}
+	j.Log.Warn("a reboot from a jump host failed", "host", request.Host, "cause", err)
+	// A status below 500 keeps the caller from ordering it again at another manager.
+	return protocol.Rebooted{}, route.Errorf(http.StatusConflict,
+		"host %q was not rebooted: its BMC did not carry out the order. The site's operator can see why with `muster describe host %[1]s`", request.Host)
+}
+
+// admit decides on a reboot, and records it.
+func admit(tx *store.Tx, caller string, request protocol.Reboot) error {
+	cluster, allocation, err := served(tx, caller)
+	if err != nil {
+		return err
+	}
+	host, member := record.Hosts.Get(tx, request.Host), allocation.Member(request.Host)
+	switch {
+	case !fingerprint.MatchString(request.Key):
+		return route.Errorf(http.StatusBadRequest, "the key must be an SSH key's SHA256 fingerprint")
+	case host == nil || member == nil || member.Stage == record.Wiping:
+		return route.Errorf(http.StatusNotFound, "cluster %q has no host %.80q; `host list` shows those that it has", cluster.Name, request.Host)
+	case host.Spec.BMC == nil:
+		return route.Errorf(http.StatusConflict, "host %q has no BMC; log in with `ssh -J` and reboot it from there", host.Name)
+	}
+	return record.AddEvent(tx, "Cluster", cluster, record.Event{
+		Reason: "RebootOrdered", Message: fmt.Sprintf("Key %s ordered a reboot of %s, at the jump host on %s", request.Key, host.Name, caller),
+	})
+}
