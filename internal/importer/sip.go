@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/crypto/ssh"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
@@ -136,9 +137,11 @@ func (r *reader) readSIPService(kind string, service node, spec *api.ClusterSpec
 			}
 		}
 	case "loadbalancerworker":
-		service.get("nodePortRange").drop("a Cluster cannot forward a range of ports")
+		if ports := service.get("nodePortRange"); ports.present() {
+			spec.Gateways.Ports = append(spec.Gateways.Ports, api.PortRange{From: ports.get("start").number(), To: ports.get("end").number()})
+		}
 	case "jumphost", "jumppod":
-		service.drop("a Cluster has no jump host")
+		readSIPJumpHost(service, spec)
 	default:
 		service.drop("Muster has no such service")
 		return
@@ -146,4 +149,31 @@ func (r *reader) readSIPService(kind string, service node, spec *api.ClusterSpec
 	if id := service.get("nodeInterfaceId").text(); id != "" && !slices.Contains(r.sipNetworks, id) {
 		r.sipNetworks = append(r.sipNetworks, id)
 	}
+}
+
+func readSIPJumpHost(service node, spec *api.ClusterSpec) {
+	if spec.JumpHost != nil {
+		service.drop("a Cluster has one jump host, and the first is kept")
+		return
+	}
+	jump := &api.JumpHost{}
+	for _, item := range service.get("sshAuthorizedKeys").items() {
+		if _, _, options, _, err := ssh.ParseAuthorizedKey([]byte(item.text())); err != nil || len(options) > 0 {
+			item.drop("it must be a public key without options")
+		} else {
+			jump.AuthorizedKeys = append(jump.AuthorizedKeys, item.text())
+		}
+	}
+	if len(jump.AuthorizedKeys) == 0 {
+		service.drop("it has no key in sshAuthorizedKeys, so nobody could log in")
+		return
+	}
+	for _, port := range service.get("nodePort", "nodePorts").items() {
+		if jump.Port == 0 {
+			jump.Port = port.number()
+		} else {
+			port.drop("the jump host has one port, and the first is kept")
+		}
+	}
+	spec.JumpHost = jump
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 )
 
+const sipKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA ann"
+
 const sipCurrent = `
 kind: SIPCluster
 metadata: {name: shop, namespace: team}
@@ -19,9 +21,9 @@ spec:
       <<: *group
       labelSelector: {size: l}
   services:
-    jumpHost: [{nodePort: 2222}]
+    jumpHost: [{nodePort: 2200, sshAuthorizedKeys: [` + sipKey + `, torn]}, {nodePort: 2201}]
     loadBalancerControlPlane: [{nodePort: 7443, image: proxy, nodeInterfaceId: boot}]
-    loadBalancerWorker: [{nodePortRange: {start: 1, end: 2}}]
+    loadBalancerWorker: [{nodePortRange: {start: 30002, end: 30011}}]
 `
 
 const sipEarliest = `
@@ -33,6 +35,7 @@ spec:
     master: {vm-flavor: size=s, scheduling-constraints: [per-node, per-rack], count: {active: 1}}
   infra:
     loadbalancer: {nodePorts: [7443, 7444, 7445]}
+    jumppod: {nodePorts: [7022]}
     authpod: {image: auth}
 `
 
@@ -57,10 +60,11 @@ func TestSIPClusters(t *testing.T) {
 		{
 			sipCurrent,
 			`{"controlPlane":{"count":3,"standby":1,"selector":{"matchExpressions":[{"key":"size","operator":"In","values":["s","m"]}]},"spread":{"key":"row","max":1}},` +
-				`"workers":[{"name":"workers","count":3,"standby":1,"selector":{"matchLabels":{"size":"l"}},"spread":{"key":"row","max":1}}],` + port,
-			[]string{"jumpHost", "nodePortRange", "loadBalancerControlPlane.image"},
+				`"workers":[{"name":"workers","count":3,"standby":1,"selector":{"matchLabels":{"size":"l"}},"spread":{"key":"row","max":1}}],` +
+				`"gateways":{"count":0,"ports":[{"from":30002,"to":30011}]},"jumpHost":{"authorizedKeys":["` + sipKey + `"],"port":2200},` + port,
+			[]string{"must be a public key", "one jump host", "loadBalancerControlPlane.image"},
 		},
-		{sipEarliest, small + `"spread":{"key":"sip.airshipit.org/rack","max":1}},` + port, []string{"per-node is dropped", "nodePorts", "authpod"}},
+		{sipEarliest, small + `"spread":{"key":"sip.airshipit.org/rack","max":1}},` + port, []string{"per-node is dropped", "nobody could log in", "nodePorts", "authpod"}},
 		{sipBetween, small + `"spread":{"key":"sip.airshipit.org/server","max":1}},` + port, nil},
 	} {
 		inventory := mustRead(t, "in.yaml", c.input)
