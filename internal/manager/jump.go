@@ -1,11 +1,10 @@
 package manager
 
 import (
-	"net/http"
-
 	"github.com/muster/muster/internal/manager/jumphost"
+	"github.com/muster/muster/internal/manager/route"
 )
 
-func (p *parts) jumpRoutes(mux *http.ServeMux) {
+func (p *parts) jumpRoutes(mux route.Mux) {
 	(&jumphost.Routes{Store: p.records, Site: p.site, Log: p.Log}).Register(mux)
 }

@@ -226,7 +226,10 @@ func TestAClientThatSaysNothingIsBoundedAndDropped(t *testing.T) {
 	if _, err := io.ReadAll(first); err != nil {
 		t.Errorf("the silent client was not dropped: %v", err)
 	}
-	_ = must(f.dial()).Close()
+	f.eventually("its place is free again", func() bool {
+		client, err := f.dial()
+		return err == nil && client.Close() == nil
+	})
 }
 
 func TestLoginsAndSessionsAreBounded(t *testing.T) {

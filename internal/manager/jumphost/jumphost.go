@@ -35,7 +35,7 @@ type Routes struct {
 }
 
 // Register adds the routes, which check their callers themselves.
-func (j *Routes) Register(mux *http.ServeMux) {
+func (j *Routes) Register(mux route.Mux) {
 	mux.Handle("GET "+protocol.JumpHostsPath, route.JSON(j.hosts))
 	mux.Handle("POST "+protocol.JumpRebootPath, route.JSON(j.reboot))
 }
