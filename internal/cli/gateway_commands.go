@@ -14,7 +14,11 @@ import (
 	"github.com/muster/muster/internal/gateway/frontdoor"
 )
 
-func gatewayCommands(env *environment) []*cobra.Command { return []*cobra.Command{newFrontDoor(env)} }
+func gatewayCommands(env *environment) []*cobra.Command {
+	door := newFrontDoor(env)
+	door.AddCommand(newEnvoyBootstrap(env))
+	return []*cobra.Command{door}
+}
 
 func newFrontDoor(env *environment) *cobra.Command {
 	var listen, caFile string
