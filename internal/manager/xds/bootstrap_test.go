@@ -46,7 +46,7 @@ func TestABootstrapIsGoodForXDSAlone(t *testing.T) {
 
 	key := pki.NewKey()
 	request := must(json.Marshal(api.CredentialRequest{PublicKey: key.PublicPEM()}))
-	admin := must(rest.HTTPClientFor(must(clientcmd.BuildConfigFromFlags("", KUBECONFIG))))
+	admin := must(rest.HTTPClientFor(must(clientcmd.BuildConfigFromFlags("", s.First.Dir+"/admin.kubeconfig"))))
 	response := must(admin.Post("https://"+s.Address+xds.CredentialPath, "application/json", bytes.NewReader(request)))
 	defer response.Body.Close()
 	var credential api.Credential
