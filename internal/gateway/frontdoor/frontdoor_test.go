@@ -44,7 +44,7 @@ type manager struct {
 	frozen  atomic.Bool
 }
 
-func startManager(t *testing.T, authority *pki.Authority) *manager {
+func startManager(t testing.TB, authority *pki.Authority) *manager {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	pair := must(authority.Issue(pki.Profile{Serves: []string{protocol.ServerName}, Lifetime: time.Hour}, time.Now()))
 	certificate := must(tls.X509KeyPair([]byte(pair.Certificate+pki.CertificatePEM(authority.Certificate)), []byte(pair.Key)))
@@ -88,11 +88,11 @@ func agree(members ...*manager) {
 }
 
 type door struct {
-	t       *testing.T
+	t       testing.TB
 	address string
 }
 
-func startDoor(t *testing.T, authority *x509.CertPool, servers ...*manager) door {
+func startDoor(t testing.TB, authority *x509.CertPool, servers ...*manager) door {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
@@ -225,5 +225,21 @@ func TestAnotherSitesManagerGetsNothing(t *testing.T) {
 	for _, d := range []door{startDoor(t, nil, a), startDoor(t, site.Pool(), stranger, a)} {
 		time.Sleep(time.Second)
 		d.leadsTo(a)
+	}
+}
+
+// BenchmarkDropFrozenManager times from a manager's freezing until its client's connection is closed.
+func BenchmarkDropFrozenManager(b *testing.B) {
+	site := newAuthority()
+	frozen, other := startManager(b, site), startManager(b, site)
+	agree(frozen, other)
+	d := startDoor(b, nil, frozen)
+	for b.Loop() {
+		b.StopTimer()
+		frozen.frozen.Store(false)
+		conn := d.leadsTo(frozen, other)[frozen.address]
+		b.StartTimer()
+		frozen.frozen.Store(true)
+		_, _ = io.Copy(io.Discard, conn)
 	}
 }
