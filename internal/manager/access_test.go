@@ -93,6 +93,12 @@ func routeRows(claim string) []accessRow {
 		{route: "GET /muster/v1/members", may: byAdmins},
 		{route: "DELETE /muster/v1/members", may: byAdmins},
 
+		// The agent's cluster has no jump host. Package jumphost tests one that has.
+		{route: "GET /muster/v1/agent/jump/hosts", may: byNobody},
+		{route: "POST /muster/v1/agent/jump/reboot", may: byNobody},
+		{route: "POST /muster/v1/xds/credential", may: byAdmins},
+		{route: "POST /envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources", may: byProxy},
+
 		{route: "POST /muster/v1/peer/calls/{host}", may: byManager},
 		{route: "/muster/v1/peer/files/{digest}", request: "GET /muster/v1/peer/files/x", may: byManager},
 		{route: "/muster/v1/peer/files/{digest}", request: "POST /muster/v1/peer/files/x", may: byManager},
