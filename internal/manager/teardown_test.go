@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -101,6 +102,8 @@ func TestAbsenceIsNeverAnOrder(t *testing.T) {
 	s.Must(err)
 	worker.Start()
 	s.AwaitPhase("h2", api.HostQuarantined)
+	// That nothing happens can only be seen by waiting.
+	time.Sleep(time.Second)
 	if worker.Running() != "default/shop" {
 		t.Error("the host stopped its programs without an order")
 	}
