@@ -2,6 +2,7 @@ package manager_test
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -104,4 +105,43 @@ func TestBMCSecretsAreHiddenEvenInATenantsNamespace(t *testing.T) {
 	wantWords(t, listed, "mine")
 	history := tenant.open("GET", defaultSecrets+"?watch=true&timeoutSeconds=90&resourceVersion="+start.ResourceVersion, "")
 	wantNone(t, listed+readUntil(t, history, "mine"), "hidden")
+}
+
+func TestNoClusterAndNoAppCanUseABMCsSecret(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewSite(t)
+	s.AddHosts(1)
+	admin, tenant := visit(s, adminConfig(s, s.First)), visitAsTenant(s, "default")
+	for _, name := range []string{"bmc", "db"} {
+		admin.expect(http.StatusCreated, "POST", defaultSecrets, `{"metadata": {"name": "`+name+`"}, "stringData": {"username": "", "password": "x"}}`)
+	}
+	// Without a username the BMC is never called.
+	admin.expect(http.StatusCreated, "POST", siteAPI+"/hosts",
+		`{"metadata": {"name": "h9"}, "spec": {"bmc": {"address": "ipmi://127.0.0.99", "credentials": {"name": "bmc"}}}}`)
+	holdHost(s, "default", "web", api.ClusterSpec{})
+	s.AwaitReason("web", api.ReasonReady)
+	tenant.expect(http.StatusCreated, "POST", siteAPI+"/namespaces/default/apps", `{"metadata": {"name": "a"}, "spec": {"cluster": "web",
+		"containers": [{"name": "a", "image": "a", "envFrom": [{"secretRef": {"name": "bmc"}}, {"secretRef": {"name": "db"}}]}]}}`)
+	await := func(path, words string) {
+		s.Eventually(path+" says "+words, func() error {
+			if answer := tenant.expect(http.StatusOK, "GET", siteAPI+"/namespaces/default/"+path, ""); !strings.Contains(answer, words) {
+				return errors.New(answer)
+			}
+			return nil
+		})
+	}
+	await("apps/a", `lacks Secret \"bmc\".`)
+	s.PatchSpec("web", `{"manifests": [{"secret": "bmc"}]}`)
+	await("clusters/web", `names Secret \"bmc\"`)
+}
+
+func TestARefusalNamesNoOtherTenant(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewSite(t)
+	s.AddHosts(2)
+	holdHost(s, "rival", "rival-web", api.ClusterSpec{Network: api.Network{PodCIDRs: []string{"10.200.0.0/16"}}})
+	s.Must(applyCluster(s, "web", "controlPlane: {count: 1}, network: {podCIDRs: [10.200.0.0/17]}"))
+	_, why := s.AwaitReason("web", api.ReasonUnschedulable)
+	wantWords(t, why, "overlaps 10.200.0.0/16")
+	wantNone(t, why+visitAsTenant(s, "default").expect(http.StatusOK, "GET", "/api/v1/namespaces/default/events", ""), "rival")
 }

@@ -15,6 +15,7 @@ import (
 // so a login that an administrator creates is taken as well.
 func markBMCSecrets(tx *store.Tx, writer api.Role, before, after store.Object) error {
 	var refs []api.SecretRef
+	presumed := false
 	switch after := after.(type) {
 	case *api.Host:
 		if bmc := after.Spec.BMC; bmc != nil {
@@ -26,11 +27,13 @@ func markBMCSecrets(tx *store.Tx, writer api.Role, before, after store.Object) e
 	case *corev1.Secret:
 		_, named := after.Data["username"]
 		if _, locked := after.Data["password"]; named && locked && before == nil && writer == api.RoleAdmin {
-			refs = append(refs, api.SecretRef{Namespace: after.Namespace, Name: after.Name})
+			refs, presumed = []api.SecretRef{{Namespace: after.Namespace, Name: after.Name}}, true
 		}
 	}
 	for _, ref := range refs {
-		mark := &record.BMCSecret{ObjectMeta: metav1.ObjectMeta{Namespace: cmp.Or(ref.Namespace, metav1.NamespaceDefault), Name: ref.Name}}
+		mark := &record.BMCSecret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: cmp.Or(ref.Namespace, metav1.NamespaceDefault), Name: ref.Name}, Presumed: presumed,
+		}
 		if ref.Name == "" || record.IsBMCSecret(tx, mark) {
 			continue
 		}

@@ -31,7 +31,7 @@ func (c *Caller) Show(view store.View, object store.Object) store.Object {
 	case *api.Release:
 		shown = true
 	case *corev1.Secret:
-		shown = c.Owns(object.Namespace) && !record.IsBMCSecret(view, object)
+		shown = c.Owns(object.Namespace) && record.BMCSecrets.Get(view, store.KeyOf(object)) == nil
 	case *corev1.Event:
 		shown = c.seesEvent(view, object)
 	}

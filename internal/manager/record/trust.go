@@ -77,12 +77,16 @@ func identityClaims(object store.Object) []store.Claim {
 	return []store.Claim{{Space: "agent-key", First: key, Last: key, What: "the agent's key"}}
 }
 
-// BMCSecret marks a Secret's name as one that holds, held or will hold the way into a BMC.
+// BMCSecret marks a Secret's name as one that no tenant may read or write.
 type BMCSecret struct {
 	metav1.ObjectMeta `json:"metadata"`
+
+	// Presumed is true while no Host has named the Secret, which only looks like a BMC's. Apps and manifests may still use it.
+	Presumed bool `json:"presumed,omitempty"`
 }
 
-// IsBMCSecret reports whether a Secret must reach no tenant and no cluster.
+// IsBMCSecret reports whether a Host has ever named a Secret. It must then reach no cluster.
 func IsBMCSecret(view store.View, secret store.Object) bool {
-	return BMCSecrets.Get(view, store.KeyOf(secret)) != nil
+	mark := BMCSecrets.Get(view, store.KeyOf(secret))
+	return mark != nil && !mark.Presumed
 }
