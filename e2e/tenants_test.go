@@ -1,0 +1,57 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+const tenantsCluster = `
+apiVersion: muster.dev/v1
+kind: Cluster
+metadata: {name: web}
+spec: {controlPlane: {count: 1}}
+`
+
+func TestATenantWorksWithItsOwnKubeconfig(t *testing.T) {
+	l := simulatedLab(t, 3)
+	l.apply("{apiVersion: muster.dev/v1, kind: Tenant, metadata: {name: shop}, spec: {maxHosts: 1}}")
+	l.apply(strings.Replace(tenantsCluster, "web", "rival", 1), "--wait")
+	path := filepath.Join(t.TempDir(), "shop.kubeconfig")
+	kubeconfig := l.muster("token", "create", "--role", "tenant", "--namespace", "shop", "--description", "the shop team", "-o", "kubeconfig")
+	if err := os.WriteFile(path, []byte(kubeconfig), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	shop := l.with("MUSTER_CONFIG="+path, "KUBECONFIG="+path)
+
+	shop.feed(tenantsCluster).muster("apply", "-f", "-", "--wait")
+	held := strings.Fields(shop.kubectl("get", "hosts", "-o", "name"))
+	if len(held) != 1 {
+		t.Fatalf("want one host, got %q", held)
+	}
+	host := filepath.Base(held[0])
+	seen := shop.muster("describe", "cluster", "web") + shop.muster("describe", "host", host) + shop.muster("get", "hosts,tenants,releases,events", "-o", "yaml") +
+		shop.muster("kubeconfig", "web") + shop.kubectl("describe", "host", host) + shop.kubectl("explain", "cluster")
+	for word, wanted := range map[string]bool{"claimed " + host: true, "maxHosts: 1": true, "client-key-data": true, "cluster: default/rival": false, "redfish": false} {
+		if strings.Contains(seen, word) != wanted {
+			t.Errorf("%q should show: %t, in %s", word, wanted, seen)
+		}
+	}
+	// The refusal is the agent's own, so the call has reached it.
+	shop.refused(shop.tryMuster("host", "logs", host, "etcd"), 1, "simulated host")
+	shop.refused(shop.tryMuster("get", "clusters", "-n", "default"), 1, "only namespace shop")
+	shop.refused(shop.tryMuster("host", "power", "off", host), 1, "administrators")
+	shop.refused(shop.tryKubectl("get", "hosts", "--as", "admin"), 1, "act as another")
+	shop.refused(shop.feed(strings.Replace(tenantsCluster, "web", "second", 1)).tryMuster("apply", "-f", "-", "--wait"), 1, "maxHosts")
+
+	listed := strings.Split(strings.TrimSpace(l.muster("token", "list", "--namespace", "shop")), "\n")
+	if len(listed) != 2 || !strings.Contains(listed[1], "the shop team") {
+		t.Fatalf("want the one token, got %q", listed)
+	}
+	l.muster("token", "revoke", strings.Fields(listed[1])[0])
+	shop.refused(shop.tryMuster("get", "clusters"), 1, "logged in")
+	shop.refused(shop.tryMuster("kubeconfig", "web"), 1, "revoked")
+	l.muster("token", "revoke", strings.TrimSpace(l.muster("token", "create", "--role", "admin")))
+	l.refused(l.tryMuster("token", "create", "--role", "tenant", "--host", "h1", "-o", "yaml"), 2, "--namespace", "--host", "--output")
+}
