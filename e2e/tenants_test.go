@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -54,4 +56,24 @@ func TestATenantWorksWithItsOwnKubeconfig(t *testing.T) {
 	shop.refused(shop.tryMuster("kubeconfig", "web"), 1, "revoked")
 	l.muster("token", "revoke", strings.TrimSpace(l.muster("token", "create", "--role", "admin")))
 	l.refused(l.tryMuster("token", "create", "--role", "tenant", "--host", "h1", "-o", "yaml"), 2, "--namespace", "--host", "--output")
+}
+
+func TestAManagerLogsJSON(t *testing.T) {
+	s := newShell(t).with("MUSTER_LOG_FORMAT=json")
+	s.refused(s.tryMuster("server", "--log-level", "loud"), 2, "--log-level")
+	server := s.command(t.Context(), musterPath, "server", "--data-dir", t.TempDir(), "--listen", "127.0.0.1:0", "--name", "m1")
+	log, err := server.StderrPipe()
+	if err = errors.Join(err, server.Start()); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _, _ = server.Process.Kill(), server.Wait() }()
+	var line struct{ Msg, Manager string }
+	for lines := json.NewDecoder(log); line.Msg != "serving"; {
+		if err := lines.Decode(&line); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if line.Manager != "m1" {
+		t.Errorf("got %+v", line)
+	}
 }

@@ -20,6 +20,7 @@ type serverOptions struct {
 	names, siteRanges                []string
 	store                            storeOptions
 	access                           accessOptions
+	log                              logOptions
 	heartbeat                        time.Duration
 }
 
@@ -48,6 +49,7 @@ func newServer(env *environment) *cobra.Command {
 	flags.StringSliceVar(&o.siteRanges, "site-ranges", nil, "the clients that ports of scope site admit (default: the private ranges)")
 	o.store.addFlags(flags)
 	o.access.addFlags(flags)
+	o.log.addFlags(flags)
 	return cmd
 }
 
@@ -97,7 +99,7 @@ func (o *serverOptions) run(cmd *cobra.Command, env *environment) error {
 	}
 	config := manager.Config{
 		Name: o.name, ReplicaPattern: pattern, Dir: dir, Listener: listener, Advertise: o.advertise, Names: names, Heartbeat: o.heartbeat,
-		Log: env.serviceLog().With("manager", o.name), SiteRanges: siteRanges, Access: o.access.Options,
+		Log: o.log.logger(env.ErrOut).With("manager", o.name), SiteRanges: siteRanges, Access: o.access.Options,
 	}
 	if err := o.store.open(cmd.Context(), &config); err != nil {
 		return err
