@@ -91,8 +91,13 @@ func visitAsTenant(s *managertest.Site, namespace string) visitor {
 	return visitWithToken(s, s.First, tokenFor(s, api.RoleTenant, namespace).Token)
 }
 
-// open returns an answer as soon as it begins. The caller closes its body.
-func (v visitor) open(method, path, body string) *http.Response {
+// begun is an answer whose body may still be coming. It is closed with the test, at the latest.
+type begun struct {
+	StatusCode int
+	Body       io.ReadCloser
+}
+
+func (v visitor) open(method, path, body string) begun {
 	v.site.T.Helper()
 	request, err := http.NewRequestWithContext(v.site.T.Context(), method, v.url+path, strings.NewReader(body))
 	v.site.Must(err)
@@ -107,7 +112,8 @@ func (v visitor) open(method, path, body string) *http.Response {
 	}
 	response, err := v.http.Do(request)
 	v.site.Must(err)
-	return response
+	v.site.T.Cleanup(func() { _ = response.Body.Close() })
+	return begun{response.StatusCode, response.Body}
 }
 
 func (v visitor) expect(code int, method, path, body string) string {

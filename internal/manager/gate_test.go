@@ -32,7 +32,7 @@ func TestAuditLogSaysWhoDidWhatAndKeepsNoSecret(t *testing.T) {
 	const secrets = "/api/v1/namespaces/shop/secrets"
 	tenant.expect(http.StatusCreated, "POST", secrets+"?dryRun=All", `{"metadata": {"name": "db"}, "stringData": {"password": "hunter2"}}`)
 	tenant.expect(http.StatusForbidden, "DELETE", "/muster/v1/tokens/"+token.Token+"?note=hunter2", "")
-	defer tenant.open("GET", secrets+"?watch=true", "").Body.Close()
+	tenant.open("GET", secrets+"?watch=true", "")
 	visitWithToken(s, s.First, "hunter2").expect(http.StatusUnauthorized, "GET", secrets, "")
 
 	known, strangers := auditLog(s, s.First, "audit.log"), auditLog(s, s.First, "strangers.log")
@@ -63,8 +63,7 @@ func TestATenantPastItsLimitsHoldsUpNoOther(t *testing.T) {
 	greedy := visitAsTenant(s, "shop")
 	wantWords(t, greedy.expect(http.StatusRequestEntityTooLarge, "POST", "/api/v1/namespaces/shop/secrets", strings.Repeat(" ", 4<<20)), "3 MiB")
 	for range 500 {
-		watch := greedy.open("GET", siteAPI+"/releases?watch=true", "")
-		t.Cleanup(func() { watch.Body.Close() })
+		greedy.open("GET", siteAPI+"/releases?watch=true", "")
 	}
 	wantWords(t, greedy.expect(http.StatusTooManyRequests, "GET", "/version", ""), "500 requests open")
 	visitAsTenant(s, "blog").expect(http.StatusOK, "GET", "/version", "")

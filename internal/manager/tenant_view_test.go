@@ -20,7 +20,7 @@ const (
 )
 
 // readUntil returns a watch's events up to the first that has a word.
-func readUntil(t *testing.T, watch *http.Response, word string) string {
+func readUntil(t *testing.T, watch begun, word string) string {
 	t.Helper()
 	defer watch.Body.Close()
 	var seen strings.Builder

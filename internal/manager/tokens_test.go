@@ -16,7 +16,7 @@ import (
 )
 
 // wantEnd returns the rest of a watch, which the manager must end.
-func wantEnd(t *testing.T, watch *http.Response) string {
+func wantEnd(t *testing.T, watch begun) string {
 	t.Helper()
 	defer watch.Body.Close()
 	stuck := time.AfterFunc(time.Minute, func() { watch.Body.Close() })
