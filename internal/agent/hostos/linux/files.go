@@ -102,8 +102,11 @@ func (h *Host) linkPrograms(node *protocol.Node) error {
 		targets[file.Name] = path
 	}
 	needed := []string{"containerd", "ctr", "containerd-shim-runc-v2", "runc", "cni/loopback"}
-	if !node.Network.OwnCNI {
-		needed = append(needed, "cni/bridge", "cni/host-local", "cni/portmap")
+	// A tenant's own CNI may build on these too, as Flannel does, but need not.
+	for _, name := range []string{"cni/bridge", "cni/host-local", "cni/portmap"} {
+		if !node.Network.OwnCNI || h.hostProgram(name) != "" {
+			needed = append(needed, name)
+		}
 	}
 	if node.Self.IsGateway() {
 		needed = nil
