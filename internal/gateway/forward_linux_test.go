@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/gateway/forward"
 	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/testenv"
 )
 
 var transports = []string{"tcp", "udp"}
@@ -67,9 +69,17 @@ func TestAPIPortLeadsToReadyServers(t *testing.T) {
 		}
 		c1.unready.Store(true)
 		s.awaitAPIServers(s.client, "c2")
-		c1.unready.Store(false)
+		open, err := s.client.dial("tcp", s.at(apiPort), time.Minute)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer open.Close()
 		c2.cut()
+		c1.unready.Store(false)
 		s.awaitAPIServers(s.client, "c1")
+		if _, err := ask(open, time.Minute); !errors.Is(err, syscall.ECONNRESET) {
+			t.Errorf("a client is left waiting for a dead API server: %v", err)
+		}
 
 		s.front.APIScope = api.ScopeSite
 		s.apply()
@@ -150,6 +160,36 @@ func TestPortsLeadWhereTheyShouldForWhomTheyShould(t *testing.T) {
 				s.client.cannotReach("tcp", pod)
 			})
 		})
+	}
+}
+
+func TestClientThatDialledADeadBackendIsLedToTheNext(t *testing.T) {
+	t.Parallel()
+	testenv.Need(t, "conntrack")
+	s := newSite(t, ipv4)
+	s.withWeb()
+	dead := s.host("w2", "general")
+	dead.cut()
+	s.service("dead", dead)
+	s.publish(80, api.ScopePublic, "dead")
+	g := s.gateway("g1")
+	s.apply()
+	g.sh("ip neigh replace %s lladdr 02:00:00:00:00:99 dev eth0", dead.address)
+	answer := make(chan string)
+	go func() {
+		server, _ := s.client.fetch("tcp", s.at(80), time.Minute)
+		answer <- server
+	}()
+	eventually(t, "the client has dialled", func() error {
+		if !strings.Contains(g.sh("conntrack -L"), "dport=80 [UNREPLIED]") {
+			return errors.New("the gateway has seen nothing")
+		}
+		return nil
+	})
+	s.publish(80, api.ScopePublic, "web")
+	s.apply()
+	if server := <-answer; server != "w1:8080" {
+		t.Errorf("the answer is %q", server)
 	}
 }
 

@@ -62,7 +62,7 @@ func Run(ctx context.Context, path string, log *slog.Logger) error {
 	raisePriority()
 	var asked *question
 	for complaint := ""; ; {
-		_, _, checked := g.apiServers.Best()
+		checked := g.apiServers.Changed()
 		trouble := g.pass(ctx)
 		if now := fmt.Sprint(trouble); now != complaint {
 			complaint = now
@@ -90,20 +90,17 @@ func Run(ctx context.Context, path string, log *slog.Logger) error {
 // pass takes every step that is due, and returns what keeps the gateway from being ready.
 func (g *gateway) pass(ctx context.Context) error {
 	configErr := g.reload(ctx)
-	best, serving, _ := g.apiServers.Best()
-	g.served = g.served || serving
-	var apiServers []netip.AddrPort
-	for _, address := range best {
-		apiServers = append(apiServers, netip.MustParseAddrPort(address))
-	}
-	rules := g.config.rules(apiServers, cmp.Or(g.cluster, &tenant.State{}))
+	apiServers := g.apiServers.Verdict()
+	g.served = g.served || apiServers.Ready
+	rules := g.config.rules(apiServers.Best, cmp.Or(g.cluster, &tenant.State{}))
+	rules.Dead = apiServers.Silent
 	rulesErr := rules.Table().Ensure()
 	electionErr := g.stand(election.Standing{Fit: rulesErr == nil, Informed: g.cluster != nil && g.served, Yielding: g.config.yielding()})
 	switch err := cmp.Or(configErr, rulesErr, electionErr); {
 	case g.cluster == nil:
 		return cmp.Or(err, errors.New("the cluster's Services cannot be listed yet"))
 	case rulesErr == nil:
-		return cmp.Or(g.sweep(rules), err, g.checkAddress(serving))
+		return cmp.Or(g.sweep(rules), err, g.checkAddress(apiServers.Ready))
 	default:
 		return err
 	}
@@ -118,11 +115,9 @@ func (g *gateway) reload(ctx context.Context) error {
 	if !roots.AppendCertsFromPEM([]byte(config.Authority)) {
 		return fmt.Errorf("%s: authority: it holds no PEM certificate", g.path)
 	}
-	var apiServers []string
+	var apiServers []netip.AddrPort
 	if address := config.Front.Address; address.IsValid() {
-		for _, server := range withPort(config.addresses(address, protocol.Peer.IsControlPlane), config.Network.APIPort) {
-			apiServers = append(apiServers, server.String())
-		}
+		apiServers = withPort(config.addresses(address, protocol.Peer.IsControlPlane), config.Network.APIPort)
 	}
 	g.apiServers.Follow(ctx, apiServers, roots)
 	g.config, g.digest = config, digest

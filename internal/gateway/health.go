@@ -14,6 +14,9 @@ import (
 
 var healthAddress = fmt.Sprintf("127.0.0.1:%d", protocol.GatewayHealthPort)
 
+// ErrNoAnswer is what Probe says of a gateway that has not started yet, or hangs.
+var ErrNoAnswer = errors.New("the gateway does not answer")
+
 // Probe returns nil if this host's gateway forwards as c says, and the floating address is where it may stay.
 func (c Config) Probe(ctx context.Context) error { return c.probe(ctx, http.DefaultClient) }
 
@@ -25,7 +28,7 @@ func (c Config) probe(ctx context.Context, client *http.Client) error {
 	request.Close = true
 	response, err := client.Do(request)
 	if err != nil {
-		return errors.New("the gateway does not answer")
+		return ErrNoAnswer
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusOK {

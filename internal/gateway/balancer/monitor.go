@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/x509"
 	"log/slog"
+	"net/netip"
 	"slices"
 )
 
@@ -16,32 +17,51 @@ func NewMonitor(log *slog.Logger) Monitor {
 }
 
 // Follow replaces the backends. New ones are checked until ctx ends.
-func (m Monitor) Follow(ctx context.Context, backends []string, roots *x509.CertPool) {
-	for _, added := range m.b.pool.configure(backends, "", roots) {
+func (m Monitor) Follow(ctx context.Context, backends []netip.AddrPort, roots *x509.CertPool) {
+	var addresses []string
+	for _, backend := range backends {
+		addresses = append(addresses, backend.String())
+	}
+	for _, added := range m.b.pool.configure(addresses, "", roots) {
 		go m.b.watch(ctx, added)
 	}
 }
 
-// Best returns, sorted, the backends that should get new connections, and whether they are ready. While none is,
-// they are those that may yet answer. The channel closes when the answer may have changed.
-func (m Monitor) Best() (addresses []string, areReady bool, changed <-chan struct{}) {
+// Verdict is what the checks have found. Its lists are sorted.
+type Verdict struct {
+	// Best should get new connections. Unless Ready, they are only those that may yet answer.
+	Best  []netip.AddrPort
+	Ready bool
+	// Silent are on hosts that do not answer at all.
+	Silent []netip.AddrPort
+}
+
+// Changed returns a channel that closes when the Verdict may have changed.
+func (m Monitor) Changed() <-chan struct{} {
+	_, changed := m.b.pool.serving()
+	return changed
+}
+
+// Verdict returns what the checks have found so far.
+func (m Monitor) Verdict() Verdict {
 	p := m.b.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for rank, fits := range []func(*backend) bool{
-		isReady,
-		func(b *backend) bool { return b.health == slow && b.proven },
-		func(b *backend) bool { return b.health != absent && b.health != silent },
-	} {
+	those := func(fits func(*backend) bool) (addresses []netip.AddrPort) {
 		for _, b := range p.backends {
 			if !b.retired && fits(b) {
-				addresses = append(addresses, b.address)
+				addresses = append(addresses, netip.MustParseAddrPort(b.address))
 			}
 		}
-		if len(addresses) > 0 {
-			slices.Sort(addresses)
-			return addresses, rank < 2, p.changed
-		}
+		slices.SortFunc(addresses, netip.AddrPort.Compare)
+		return addresses
 	}
-	return nil, false, p.changed
+	v := Verdict{Best: those(isReady), Silent: those(func(b *backend) bool { return b.health == silent })}
+	if v.Best == nil {
+		v.Best = those(func(b *backend) bool { return b.health == slow && b.proven })
+	}
+	if v.Ready = v.Best != nil; !v.Ready {
+		v.Best = those(func(b *backend) bool { return b.health != absent && b.health != silent })
+	}
+	return v
 }

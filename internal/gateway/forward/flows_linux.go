@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/api"
@@ -29,8 +30,10 @@ var protocols = map[uint8]api.Protocol{unix.IPPROTO_TCP: api.TCP, unix.IPPROTO_U
 
 func (s staleFlows) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
 	protocol, forwardable := protocols[flow.Forward.Protocol]
+	tcp, _ := flow.ProtoInfo.(*netlink.ProtoInfoTCP)
 	return forwardable && s.Stale(Flow{
 		Protocol: protocol, Client: toAddr(flow.Forward.SrcIP), Forwarded: flow.Mark&mark != 0,
+		Opening: tcp != nil && tcp.State == nl.TCP_CONNTRACK_SYN_SENT,
 		Dialled: netip.AddrPortFrom(toAddr(flow.Forward.DstIP), flow.Forward.DstPort),
 		Backend: netip.AddrPortFrom(toAddr(flow.Reverse.SrcIP), flow.Reverse.SrcPort),
 	})

@@ -22,6 +22,8 @@ type Rules struct {
 	Site []netip.Prefix
 	// Masquerade leaves the address that backends see to the host's routes, which a tenant's own CNI has made.
 	Masquerade bool
+	// Dead are former backends whose hosts have gone silent. Their clients should not wait for them.
+	Dead []netip.AddrPort
 }
 
 // Door is an address that clients dial.
@@ -56,10 +58,12 @@ type Flow struct {
 	Dialled, Backend netip.AddrPort
 	// Forwarded is true if the gateway's rules chose the backend.
 	Forwarded bool
+	// Opening is true for a TCP connection that the backend has not answered yet.
+	Opening bool
 }
 
-// Stale reports whether the rules no longer allow a flow. A TCP connection may finish with a backend that has been
-// taken out; a UDP flow never finishes, and would stay with it for as long as the client keeps sending.
+// Stale reports whether the rules no longer allow a flow. An open TCP connection may finish with a backend that has
+// been taken out. Any other flow would stay with it for as long as the client keeps trying.
 func (r Rules) Stale(flow Flow) bool {
 	door, port := r.find(flow.Protocol, flow.Dialled)
 	switch {
@@ -70,10 +74,12 @@ func (r Rules) Stale(flow Flow) bool {
 		return flow.Protocol == api.UDP && flow.Backend == flow.Dialled && !port.staysAt(door)
 	case flow.Client != door.Own && flow.Client != door.Address && !r.admits(port, flow.Client):
 		return true
+	case slices.Contains(r.Dead, flow.Backend):
+		return true
 	case port.SamePort:
 		flow.Backend = netip.AddrPortFrom(flow.Backend.Addr(), 0)
 	}
-	return flow.Protocol == api.UDP && !slices.Contains(port.Backends, flow.Backend)
+	return (flow.Protocol == api.UDP || flow.Opening) && !slices.Contains(port.Backends, flow.Backend)
 }
 
 func (r Rules) find(protocol api.Protocol, dialled netip.AddrPort) (Door, *Port) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"time"
 
 	"github.com/muster/muster/internal/gateway"
 	"github.com/muster/muster/internal/kubeconf"
@@ -29,7 +30,25 @@ func (r *run) gatewayDuties(network *duty) []*duty {
 	write := func(context.Context) error { return config.Write(path) }
 	configured := &duty{step: "configuring the gateway", check: write, every: patience}
 	program := kubeconf.Program{Name: "gateway", Args: []string{"program", "gateway", "--config", path}}
-	return []*duty{configured, programDuty(program, config.Probe, network, configured)}
+	return []*duty{configured, programDuty(program, r.gatewayIsWell(config), network, configured)}
+}
+
+// gatewayIsWell restarts a gateway that hangs, since there may be no other to take the address.
+func (r *run) gatewayIsWell(config gateway.Config) check {
+	var silentSince time.Time
+	return func(ctx context.Context) error {
+		err := config.Probe(ctx)
+		switch {
+		case !errors.Is(err, gateway.ErrNoAnswer):
+			silentSince = time.Time{}
+		case silentSince.IsZero():
+			silentSince = time.Now()
+		case time.Since(silentSince) > patience:
+			silentSince = time.Time{}
+			_ = r.programs.Kill(context.WithoutCancel(ctx), "gateway")
+		}
+		return err
+	}
 }
 
 // stopGateway removes the gateway's file last: as long as that is there, something may be left.
