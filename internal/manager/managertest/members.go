@@ -1,0 +1,53 @@
+package managertest
+
+import (
+	"encoding/base64"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// Records returns the store as it stands, read past every manager.
+func (s *Site) Records() *store.Snapshot {
+	s.T.Helper()
+	encoded, err := os.ReadFile(filepath.Join(s.First.Dir, keyFile))
+	s.Must(err)
+	key, err := base64.StdEncoding.DecodeString(strings.TrimSpace(string(encoded)))
+	s.Must(err)
+	records, err := store.Open(s.T.Context(), s.Backend.Client(), store.Options{Kinds: record.Kinds(), Key: key})
+	s.Must(err)
+	defer records.Close()
+	return records.Snapshot()
+}
+
+// AwaitMembers waits until the Members are as written, like "m1*:2 m2:1": a star for the leader, and how many clusters each has.
+func (s *Site) AwaitMembers(want string) {
+	s.T.Helper()
+	s.Eventually("the members are "+want, func() error {
+		var members []string
+		for member := range record.Members.All(s.Records()) {
+			star := map[bool]string{true: "*"}[member.Status.Leader]
+			members = append(members, fmt.Sprintf("%s%s:%d", member.Name, star, len(member.Status.Clusters)))
+		}
+		if got := strings.Join(members, " "); got != want {
+			return fmt.Errorf("they are %s", got)
+		}
+		return nil
+	})
+}
+
+// AwaitLink waits until a host's agent is connected to this manager.
+func (m *Manager) AwaitLink(host string) {
+	m.site.T.Helper()
+	m.site.Eventually(host+" is connected to "+m.Name, func() error {
+		if link := record.Links.Get(m.site.Records(), host); link == nil || link.Manager != m.Name {
+			return fmt.Errorf("its link is %+v", link)
+		}
+		_, err := m.CheckHost(m.site.T.Context(), host)
+		return err
+	})
+}
