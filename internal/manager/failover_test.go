@@ -121,7 +121,8 @@ func TestReleaseMayNameFilesThatAnotherManagerTook(t *testing.T) {
 	m2 := s.AddManager("m2")
 	release := &api.Release{ObjectMeta: metav1.ObjectMeta{Name: managertest.Version}, Spec: api.ReleaseSpec{Files: files}}
 	_, err := m2.Releases().Create(t.Context(), release, metav1.CreateOptions{})
-	s.Must(errors.Join(err, lacksFile(s, m2, managertest.Version)))
+	s.Must(err)
+	s.Must(lacksFile(s, m2, managertest.Version))
 }
 
 func TestPowerWorksThroughAnyManagerAndAfterTheLeaderDies(t *testing.T) {

@@ -71,7 +71,7 @@ func (d *Depot) copyFromPeer(digest string) error {
 
 // Spread has every manager obtain a file, and returns once each has it, has failed or has gone. It reports whether this one has it.
 func (d *Depot) Spread(ctx context.Context, digest string) bool {
-	if d.Obtain(ctx, digest) != nil {
+	if _, err := d.records.Sync(ctx); err != nil || d.Obtain(ctx, digest) != nil {
 		return false
 	}
 	others := d.peers.Others()
