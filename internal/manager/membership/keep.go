@@ -93,10 +93,13 @@ func (s *Seat) tend(ctx context.Context) error {
 		if slices.Contains(living, LeasePrefix+member.Annotations[instanceAnnotation]) {
 			continue
 		}
-		if err := s.remove(ctx, func(m *api.Member) bool { return m.UID == member.UID }); err != nil {
+		removed, err := s.remove(ctx, func(m *api.Member) bool { return m.UID == member.UID })
+		if err != nil {
 			return err
 		}
-		s.Log.Warn("a manager's lease has ended; its work has moved", "member", member.Name)
+		if removed {
+			s.Log.Warn("a manager's lease has ended; its work has moved", "member", member.Name)
+		}
 	}
 	return nil
 }
@@ -148,7 +151,7 @@ func (s *Seat) noteStore(err error) {
 func (s *Seat) leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
 	defer cancel()
-	_ = s.remove(ctx, s.is)
+	_, _ = s.remove(ctx, s.is)
 	if s.lease != nil {
 		s.lease.Release()
 	}

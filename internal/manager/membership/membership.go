@@ -116,12 +116,17 @@ func (s *Seat) register(ctx context.Context, displace bool) error {
 	})
 }
 
-// remove takes Members out, and hands their work to the others in the same transaction.
-func (s *Seat) remove(ctx context.Context, match func(*api.Member) bool) error {
-	return s.Store.Update(ctx, func(tx *store.Tx) error {
+// remove takes Members out, and hands their work to the others in the same transaction. It reports whether there were any.
+func (s *Seat) remove(ctx context.Context, match func(*api.Member) bool) (bool, error) {
+	errNone := errors.New("no such member")
+	err := s.Store.Update(ctx, func(tx *store.Tx) error {
 		if members := readRoster(tx); slices.ContainsFunc(members, match) {
 			return slices.DeleteFunc(members, match).store(tx, s.Name)
 		}
-		return nil
+		return errNone
 	})
+	if errors.Is(err, errNone) {
+		return false, nil
+	}
+	return err == nil, err
 }

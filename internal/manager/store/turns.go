@@ -83,6 +83,8 @@ func (t *turns) await(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-patience.C:
+			// It may be the watch that is dead, and then its last word must not hold up every commit.
+			t.see(nil)
 			t.discard(ctx, first)
 			return
 		}
