@@ -65,6 +65,26 @@ func TestPausedManagerWakesAndUndoesNothing(t *testing.T) {
 	wantNoSilence(t, s)
 }
 
+func TestManagerThatIsCutOffServesNothingStale(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewSite(t)
+	m2 := s.AddManager("m2")
+	hosts, err := m2.Hosts().Watch(t.Context(), metav1.ListOptions{})
+	s.Must(err)
+	defer hosts.Stop()
+	m2.Backend.Cut()
+	s.Eventually("the watch ends", func() error {
+		select {
+		case <-hosts.ResultChan():
+			return nil
+		default:
+			return errors.New("it is open")
+		}
+	})
+	_, err = m2.Check(t.Context())
+	wantError(t, err, "the store does not answer")
+}
+
 func TestReplicaWithAnEmptyDirectoryDisplacesItsOldSelf(t *testing.T) {
 	t.Parallel()
 	s := managertest.NewSite(t)

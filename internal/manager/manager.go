@@ -90,8 +90,14 @@ func Run(ctx context.Context, config Config) error {
 
 // work joins the Members only now that requests can be served, since front doors and agents follow them.
 func (p *parts) work(ctx context.Context, handler http.Handler) error {
+	watches := newWatches()
+	cutOff := func(is bool) {
+		if p.fleet.SetCutOff(is); is {
+			watches.end()
+		}
+	}
 	seat, err := membership.Join(ctx, membership.Config{
-		Store: p.records, Backend: p.Backend, Name: p.Name, Address: p.Advertise, Pattern: p.ReplicaPattern, CutOff: p.fleet.SetCutOff, Log: p.Log,
+		Store: p.records, Backend: p.Backend, Name: p.Name, Address: p.Advertise, Pattern: p.ReplicaPattern, CutOff: cutOff, Log: p.Log,
 	})
 	if err != nil {
 		return err
@@ -105,7 +111,7 @@ func (p *parts) work(ctx context.Context, handler http.Handler) error {
 	})
 	running.Go(func() { p.fleet.Run(ctx) })
 	running.Go(func() { seat.Serve(ctx, p.control) })
-	err = p.serve(ctx, handler)
+	err = p.serve(ctx, watches.track(handler))
 	cancel()
 	running.Wait()
 	return errors.Join(displaced, err)
