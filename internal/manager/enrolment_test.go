@@ -154,6 +154,10 @@ func TestClockDriftIsAConditionAndCertificatesAreValidAtOnce(t *testing.T) {
 	if os := host.Status.Facts.OS; len(os) > 200 || strings.Contains(os, "\x1b") {
 		t.Errorf("an agent's text reached the status as %.40q", os)
 	}
+	s.AwaitHost("slow", "shows that its clock was set", func(h *api.Host) bool {
+		s.Must(conn.WriteMessage(websocket.PingMessage, fmt.Append(nil, time.Now().UnixMilli())))
+		return meta.IsStatusConditionTrue(h.Status.Conditions, api.HostClockInSync)
+	})
 }
 
 func TestAgentGetsOnlyWhatItsClaimEntitlesItTo(t *testing.T) {

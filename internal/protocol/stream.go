@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"encoding/json"
+	"strconv"
 	"sync"
 	"time"
 
@@ -20,6 +21,7 @@ const writeTimeout = 30 * time.Second
 type Stream[In, Out any] struct {
 	conn    *websocket.Conn
 	silence time.Duration
+	onClock func(time.Time)
 	sending sync.Mutex
 }
 
@@ -28,7 +30,10 @@ func NewStream[In, Out any](conn *websocket.Conn, maxBytes int64, silence time.D
 	s := &Stream[In, Out]{conn: conn, silence: silence}
 	conn.SetReadLimit(maxBytes)
 	conn.SetPongHandler(func(string) error { return s.heard() })
-	conn.SetPingHandler(func(string) error {
+	conn.SetPingHandler(func(payload string) error {
+		if clock, err := strconv.ParseInt(payload, 10, 64); err == nil && s.onClock != nil {
+			s.onClock(time.UnixMilli(clock))
+		}
 		// A pong that cannot be written shows as silence on the other side.
 		_ = conn.WriteControl(websocket.PongMessage, nil, time.Now().Add(time.Second))
 		return s.heard()
@@ -40,6 +45,9 @@ func (s *Stream[In, Out]) heard() error { return s.conn.SetReadDeadline(time.Now
 
 // SetSilence changes the limit. Only the goroutine that receives may call it.
 func (s *Stream[In, Out]) SetSilence(silence time.Duration) { s.silence = silence }
+
+// OnClock has Receive call heard with the other side's clock at each ping. Only the goroutine that receives may call it.
+func (s *Stream[In, Out]) OnClock(heard func(time.Time)) { s.onClock = heard }
 
 // Receive waits for the next message.
 func (s *Stream[In, Out]) Receive() (message In, err error) {
@@ -64,9 +72,9 @@ func (s *Stream[In, Out]) Send(message Out) {
 	}
 }
 
-// Ping sends a heartbeat, which the other side answers.
+// Ping sends a heartbeat with this side's clock, which the other side answers.
 func (s *Stream[In, Out]) Ping() {
-	_ = s.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(writeTimeout))
+	_ = s.conn.WriteControl(websocket.PingMessage, strconv.AppendInt(nil, time.Now().UnixMilli(), 10), time.Now().Add(writeTimeout))
 }
 
 // Close ends the stream without waiting for the other side.

@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/muster/muster/internal/manager/peer"
 	"github.com/muster/muster/internal/manager/record"
@@ -56,7 +57,7 @@ func (f *Fleet) callHere(ctx context.Context, host string, call protocol.Call) (
 	if err != nil {
 		return nil, route.Errorf(http.StatusConflict, "the agent of host %q did not answer: %v", host, err)
 	}
-	reply.Skew = s.skew
+	reply.Skew = time.Duration(s.skew.Load())
 	return reply, nil
 }
 

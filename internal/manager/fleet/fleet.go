@@ -113,7 +113,7 @@ func (f *Fleet) Presence(host string) Presence {
 	}
 	switch {
 	case l.session != nil && l.report != nil:
-		return Presence{Liveness: Connected, Report: l.report, Skew: l.session.skew}
+		return Presence{Liveness: Connected, Report: l.report, Skew: time.Duration(l.session.skew.Load())}
 	case f.cutOff.Load():
 		return Presence{Liveness: Undecided, DecidedAt: f.graceEnd()}
 	case time.Now().Before(l.silentAt):

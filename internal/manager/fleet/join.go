@@ -19,6 +19,7 @@ import (
 
 func (f *Fleet) join(r *http.Request, join protocol.Join) (protocol.Joined, error) {
 	join.Name, join.Hardware = strings.ToLower(join.Name), boundHardware(join.Hardware)
+	route.SetSubject(r.Context(), join.Name)
 	if faults := (&api.Host{ObjectMeta: metav1.ObjectMeta{Name: join.Name}}).Validate(); len(faults) > 0 {
 		return protocol.Joined{}, route.Errorf(http.StatusBadRequest, "%.80q cannot be a host's name: %s. Give the agent another with --name", join.Name, faults[0].Detail)
 	}

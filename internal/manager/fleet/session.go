@@ -5,7 +5,6 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -16,8 +15,9 @@ import (
 type session struct {
 	host, key, instance string
 	stream              *protocol.Stream[protocol.Up, protocol.Down]
-	skew                time.Duration
 	ended               chan struct{}
+	// skew is a time.Duration: how far the host's clock is ahead.
+	skew atomic.Int64
 	// linked is set once the host's Link names this manager.
 	linked atomic.Bool
 	// telling orders the lists of managers, and told is the last one sent.
@@ -35,10 +35,8 @@ type session struct {
 	waiting map[uint64]chan *protocol.Reply
 }
 
-func newSession(identity *record.Identity, hello *protocol.Hello, stream *protocol.Stream[protocol.Up, protocol.Down]) *session {
-	return &session{
-		host: identity.Name, key: identity.Key, instance: hello.Instance, skew: time.Until(hello.Clock), stream: stream, ended: make(chan struct{}),
-	}
+func newSession(identity *record.Identity, instance string, stream *protocol.Stream[protocol.Up, protocol.Down]) *session {
+	return &session{host: identity.Name, key: identity.Key, instance: instance, stream: stream, ended: make(chan struct{})}
 }
 
 func (s *session) isEnrolled(view store.View) bool {

@@ -42,7 +42,9 @@ func (f *Fleet) serve(identity *record.Identity, stream *protocol.Stream[protoco
 	if err != nil || first.Hello == nil {
 		return
 	}
-	s := newSession(identity, first.Hello, stream)
+	s := newSession(identity, first.Hello.Instance, stream)
+	s.skew.Store(int64(time.Until(first.Hello.Clock)))
+	stream.OnClock(func(clock time.Time) { f.setSkew(s, time.Until(clock)) })
 	if why := f.isClone(identity, first.Hello); why != "" {
 		f.refuseClone(s, why)
 		return
@@ -138,4 +140,10 @@ func (f *Fleet) setReport(s *session, report *protocol.Report) {
 	}
 	f.mu.Unlock()
 	f.changed(s.host)
+}
+
+func (f *Fleet) setSkew(s *session, skew time.Duration) {
+	if old := time.Duration(s.skew.Swap(int64(skew))); protocol.ClockProblem(old) != protocol.ClockProblem(skew) {
+		f.changed(s.host)
+	}
 }
