@@ -18,7 +18,7 @@ import (
 
 func TestClusterIsFinishedThoughItsManagerStaysDead(t *testing.T) {
 	l := realLab(t, 1, "--managers", "3", "--heartbeat", "2s")
-	cluster := clusterOf("shop", 1)
+	cluster := planesOnly("shop", 1)
 	l.apply(cluster)
 	var owner string
 	eventually(t, "the cluster has a manager and is starting", func() error {
@@ -44,7 +44,7 @@ func TestClusterIsFinishedThoughItsManagerStaysDead(t *testing.T) {
 
 func TestPausedManagerIsReplacedAndUndoesNothing(t *testing.T) {
 	l := simulatedLab(t, 4, "--managers", "3", "--store", "etcd", "--heartbeat", "1s")
-	l.apply(clusterOf("a", 1)+clusterOf("b", 1)+clusterOf("c", 1), "--wait")
+	l.apply(planesOnly("a", 1)+planesOnly("b", 1)+planesOnly("c", 1), "--wait")
 	members := l.awaitMembers(l.client, 3, threeManagers...)
 	leader := members[slices.IndexFunc(members, func(m api.Member) bool { return m.Status.Leader })]
 	doomed := strings.TrimPrefix(leader.Status.Clusters[0], "default/")
@@ -52,7 +52,7 @@ func TestPausedManagerIsReplacedAndUndoesNothing(t *testing.T) {
 	l.muster("lab", "pause", leader.Name)
 	l.awaitMembers(l.client, 3, without(leader.Name)...)
 	l.muster("delete", "cluster", doomed)
-	l.apply(clusterOf("d", 1)+clusterOf("e", 1), "--wait")
+	l.apply(planesOnly("d", 1)+planesOnly("e", 1), "--wait")
 	l.awaitMembers(l.client, 4, without(leader.Name)...)
 	holdings := []string{"get", "hosts", "-o", "jsonpath={range .items[*]}{.metadata.name} {.status.phase} {.status.claim.uid}, {end}"}
 	before := l.muster(holdings...)
@@ -82,7 +82,7 @@ func BenchmarkFailover(b *testing.B) {
 			var manifest strings.Builder
 			for i := range clusters {
 				// They never get their hosts, so no Kubernetes takes the processors.
-				manifest.WriteString(clusterOf(fmt.Sprint("c", i), 3))
+				manifest.WriteString(planesOnly(fmt.Sprint("c", i), 3))
 			}
 			l.apply(manifest.String())
 			longest := map[string]time.Duration{}
@@ -118,7 +118,7 @@ func without(manager string) []string {
 	return slices.DeleteFunc(slices.Clone(threeManagers), func(name string) bool { return name == manager })
 }
 
-func clusterOf(name string, controlPlanes int) string {
+func planesOnly(name string, controlPlanes int) string {
 	return fmt.Sprintf("---\napiVersion: muster.dev/v1\nkind: Cluster\nmetadata: {name: %s}\nspec: {controlPlane: {count: %d}}\n", name, controlPlanes)
 }
 
