@@ -1,7 +1,9 @@
 package wire
 
 import (
+	"errors"
 	"net"
+	"os"
 	"sync"
 	"time"
 )
@@ -20,6 +22,10 @@ type conn struct {
 
 func (c *conn) Read(buffer []byte) (int, error) {
 	n, err := c.Conn.Read(buffer)
+	// A deadline is the reader's own, and needs no cable.
+	if errors.Is(err, os.ErrDeadlineExceeded) && !c.isClosed() {
+		return n, err
+	}
 	if !c.path.await(c.closed) || c.isClosed() {
 		return 0, net.ErrClosed
 	}
