@@ -5,6 +5,8 @@ kubernetes_version=v1.34.3
 release_dir=${MUSTER_RELEASE:-/usr/local/lib/muster/releases/$kubernetes_version}
 consul_version=1.7.3
 stores_dir=/usr/local/lib/muster/stores
+helm_version=4.2.0
+tools_dir=/usr/local/lib/muster/tools
 PATH=$PATH:/usr/sbin:/sbin
 export CGO_ENABLED=0
 
