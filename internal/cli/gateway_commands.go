@@ -26,8 +26,9 @@ func newFrontDoor(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "gateway --listen ADDR --server URL...", Short: "Serve one address for all live managers", Args: cobra.NoArgs,
 		Long: "Serve one address for all live managers. TLS passes through, so the gateway needs no credential,\n" +
-			"and every manager needs the gateway's name or address in its --tls-san.",
+			"and every manager needs the gateway's name or address in its --tls-san.\nEvery flag can be set by a variable, such as MUSTER_LISTEN.",
 		Example: "  muster gateway --listen :443 --server https://m1.example.com:7443 --server https://m2.example.com:7443",
+		PreRunE: flagsFromVariables,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			config := frontdoor.Config{Log: programLog(env)}
 			config.Servers, err = managerAddresses(servers)
