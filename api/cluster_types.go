@@ -28,7 +28,7 @@ type ClusterList struct {
 
 // ClusterSpec is the cluster that a tenant wants.
 type ClusterSpec struct {
-	// Version names a Release, such as v1.34.3. By default it is the newest when the cluster is made.
+	// Version names a Release, such as v1.34.3. By default it is the newest when the cluster is made. Changing it upgrades the cluster.
 	Version string `json:"version,omitempty"`
 	// ControlPlane is the group, named control-plane, that runs etcd and the API. Its count is 1, 3 or 5.
 	ControlPlane HostGroup `json:"controlPlane"`
@@ -42,6 +42,14 @@ type ClusterSpec struct {
 	Network Network `json:"network,omitzero"`
 	// Manifests are applied to the cluster, in order, as soon as its API answers.
 	Manifests []Manifest `json:"manifests,omitempty"`
+	// Rollout says how upgrades and other changes reach the hosts.
+	Rollout Rollout `json:"rollout,omitzero"`
+	// Backup schedules snapshots of the cluster's etcd.
+	Backup Backup `json:"backup,omitzero"`
+	// Paused stops scaling, repair, upgrades, rotation and scheduled snapshots where they are. The cluster runs on.
+	Paused bool `json:"paused,omitempty"`
+
+	ClusterOptions `json:",inline"`
 }
 
 // HostGroup says how many hosts a role needs, and which would do.
@@ -56,6 +64,12 @@ type HostGroup struct {
 	Minimum Minimum `json:"minimum,omitzero"`
 	// Spread spreads the group, active and standby hosts together, over the values of a label.
 	Spread *Spread `json:"spread,omitempty"`
+	// Repair says what becomes of a dead host.
+	Repair Repair `json:"repair,omitzero"`
+	// RemoveFirst names the hosts that leave first when the group shrinks.
+	RemoveFirst []string `json:"removeFirst,omitempty"`
+
+	NodeOptions `json:",inline"`
 }
 
 // WorkerGroup is a named group of hosts that run pods.
@@ -154,8 +168,10 @@ const FinalizerWipe = "muster.dev/wipe"
 
 // ClusterStatus is a cluster as it is.
 type ClusterStatus struct {
-	// Version is the Release that the cluster runs.
+	// Version is the Release that the cluster runs. During an upgrade it is the oldest that a host still runs.
 	Version string `json:"version,omitempty"`
+	// UpgradingTo is the newest Release that a host runs, while that differs from Version.
+	UpgradingTo string `json:"upgradingTo,omitempty"`
 	// Endpoint is the URL of the cluster's API.
 	Endpoint string `json:"endpoint,omitempty"`
 	// EndpointMode is the mode in use.
@@ -172,7 +188,9 @@ type ClusterStatus struct {
 	ServiceCIDRs []string `json:"serviceCIDRs,omitempty"`
 	// Groups counts each group's hosts.
 	Groups []GroupStatus `json:"groups,omitempty"`
-	// Conditions are Ready and RolledOut.
+	// Drained are the hosts with spec.drain whose Nodes are empty.
+	Drained []string `json:"drained,omitempty"`
+	// Conditions are Ready, RolledOut and Quorum, and at times others such as Repaired and BackedUp.
 	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type"`
 }
 

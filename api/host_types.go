@@ -32,6 +32,8 @@ type HostSpec struct {
 	Address string `json:"address,omitempty"`
 	// Unschedulable keeps the host out of new placements. A cluster that holds it keeps it.
 	Unschedulable bool `json:"unschedulable,omitempty"`
+	// Drain empties the host's Node and keeps it empty, for planned work. Repair leaves such a host alone.
+	Drain bool `json:"drain,omitempty"`
 	// BMC controls the machine's power.
 	BMC *BMC `json:"bmc,omitempty"`
 }

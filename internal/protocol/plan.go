@@ -51,6 +51,11 @@ type Node struct {
 	// Front is set on every host that is not a standby.
 	Front   *Front   `json:"front,omitempty"`
 	Steward *Steward `json:"steward,omitempty"`
+	// Options are the tenant's settings. A tier's programs also restart when its number in Restarts changes.
+	Options  map[Tier]Options `json:"options,omitempty"`
+	Restarts map[Tier]int     `json:"restarts,omitempty"`
+	// Reboot, unless 0, has the host reboot once for each number.
+	Reboot int `json:"reboot,omitempty"`
 }
 
 // Peer is one node or gateway of a cluster.
@@ -62,9 +67,14 @@ type Peer struct {
 	PodCIDRs  []netip.Prefix `json:"podCIDRs,omitempty"`
 	// Leaving nodes are drained and removed by the steward.
 	Leaving bool `json:"leaving,omitempty"`
+	// NoAPI is set on a control-plane host that is joining or leaving etcd, and so runs no API server.
+	NoAPI bool `json:"noAPI,omitempty"`
 }
 
-// IsControlPlane reports whether the node runs etcd and an API server.
+// ServesAPI reports whether the node runs an API server.
+func (p Peer) ServesAPI() bool { return p.IsControlPlane() && !p.NoAPI }
+
+// IsControlPlane reports whether the node is of the group that runs etcd and the API.
 func (p Peer) IsControlPlane() bool { return p.Group == api.ControlPlaneGroup }
 
 // IsGateway reports whether the host only forwards. It is no node, and has no PodCIDRs.
@@ -92,6 +102,7 @@ type ControlPlane struct {
 	EncryptionKey     []byte `json:"encryptionKey"`
 	// ServingNames are the names and addresses that the API server's certificate must have.
 	ServingNames []string `json:"servingNames"`
+	Etcd         EtcdSeat `json:"etcd"`
 }
 
 // Steward is what only the steward gets.
@@ -99,6 +110,7 @@ type Steward struct {
 	// Manifests are YAML to apply, in order.
 	Manifests []Manifest `json:"manifests,omitempty"`
 	Apps      []App      `json:"apps,omitempty"`
+	Orders    Orders     `json:"orders,omitzero"`
 }
 
 // Manifest is one key of a Secret that spec.manifests names.

@@ -39,6 +39,8 @@ type ClusterReport struct {
 	Apps    []AppReport  `json:"apps,omitempty"`
 	// Balanced are the ports that LoadBalancer Services hold.
 	Balanced []Port `json:"balanced,omitempty"`
+	// Etcd is nil until the steward has looked under this plan.
+	Etcd *EtcdReport `json:"etcd,omitempty"`
 }
 
 // NodeReport is one Node object of a tenant cluster.
@@ -48,6 +50,8 @@ type NodeReport struct {
 	// Why says what keeps the Node from being Ready, or from leaving.
 	Why      string         `json:"why,omitempty"`
 	PodCIDRs []netip.Prefix `json:"podCIDRs,omitempty"`
+	// Drained is true once a drain that was ordered has finished, or has run out of time.
+	Drained bool `json:"drained,omitempty"`
 }
 
 // StepWiping is the step of a host that is carrying out a Wipe.

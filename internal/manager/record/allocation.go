@@ -6,11 +6,14 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/rollout"
 )
 
 // Allocations are named after their cluster's UID, so a new cluster under an old name inherits nothing.
@@ -23,8 +26,9 @@ type Allocation struct {
 	// Cluster is the Cluster's key.
 	Cluster string `json:"cluster"`
 	// Generation is that of the spec that the members were last placed for.
-	Generation int64  `json:"generation"`
-	Version    string `json:"version"`
+	Generation int64 `json:"generation"`
+	// Version is the Release that the cluster runs, or is on its way to.
+	Version string `json:"version"`
 	// Pods and Services have one range for each IP family, in the same order.
 	Pods     []Range `json:"pods"`
 	Services []Range `json:"services"`
@@ -37,8 +41,30 @@ type Allocation struct {
 	Floating netip.Addr       `json:"floating,omitzero"`
 	// Relieved is set while gateways do all the forwarding, and the control-plane hosts none.
 	Relieved bool `json:"relieved,omitempty"`
-	// Steward is the host that does the cluster's inside work.
-	Steward string `json:"steward,omitempty"`
+
+	rollout.Progress
+	// Reboot is the last spec.rollout.reboot that was counted.
+	Reboot string `json:"reboot,omitempty"`
+	// Snapshot is the one that has been ordered and has not arrived, and Restore the rebuilding of etcd that is under way.
+	Snapshot *SnapshotOrder    `json:"snapshot,omitempty"`
+	Restore  *protocol.Restore `json:"restore,omitempty"`
+	// SavedFor is the version for whose upgrade a snapshot has been taken.
+	SavedFor string `json:"savedFor,omitempty"`
+}
+
+// SnapshotOrder asks the steward for a Snapshot.
+type SnapshotOrder struct {
+	Name  string            `json:"name"`
+	Cause api.SnapshotCause `json:"cause"`
+	Since time.Time         `json:"since"`
+}
+
+// HasRestarted reports whether every active member has restarted its programs since Restarts was last raised, and is well again.
+func (a *Allocation) HasRestarted() bool {
+	return !slices.ContainsFunc(a.Members, func(m Member) bool {
+		return m.IsActive() && m.Stage == "" && (m.Turn != "" || m.Runs.Node.Restarts != a.Restarts ||
+			m.IsControlPlane() && (m.Runs.API.Restarts != a.Restarts || m.Runs.Controllers.Restarts != a.Restarts))
+	})
 }
 
 // Range is one of a cluster's address ranges.
@@ -70,6 +96,8 @@ type Member struct {
 	Architecture string         `json:"architecture"`
 	PodCIDRs     []netip.Prefix `json:"podCIDRs,omitempty"`
 	Stage        Stage          `json:"stage,omitempty"`
+
+	rollout.State
 }
 
 // IsNode reports whether the member runs Kubernetes.

@@ -1,0 +1,69 @@
+package api
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Snapshot is a copy of a cluster's etcd, kept on the managers. It outlives its Cluster.
+// Muster makes Snapshots; users read and delete them.
+// +kubebuilder:object:root=true
+type Snapshot struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	// Status says what the snapshot holds. It is read only.
+	Status SnapshotStatus `json:"status,omitzero"`
+}
+
+// SnapshotList is a list of Snapshots.
+// +kubebuilder:object:root=true
+type SnapshotList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []Snapshot `json:"items"`
+}
+
+// SnapshotCause is why a snapshot was taken.
+type SnapshotCause string
+
+// The causes.
+const (
+	SnapshotScheduled SnapshotCause = "Scheduled"
+	SnapshotRequested SnapshotCause = "Requested"
+	SnapshotUpgrade   SnapshotCause = "Upgrade"
+)
+
+// SnapshotStatus says what a snapshot holds.
+type SnapshotStatus struct {
+	// Cluster is the name of the Cluster that it was taken from.
+	Cluster string `json:"cluster"`
+	// ClusterUID tells that Cluster from others of its name.
+	ClusterUID string `json:"clusterUID"`
+	// Cause is Scheduled, Requested or Upgrade.
+	Cause SnapshotCause `json:"cause"`
+	// Version is the newest that the cluster's API servers ran.
+	Version string `json:"version"`
+	// ServiceCIDRs are the cluster's. A cluster that is restored from the snapshot must have the same.
+	ServiceCIDRs []string `json:"serviceCIDRs"`
+	// Digest names the file, which is etcd's own snapshot format under gzip.
+	Digest string `json:"digest"`
+	// Size is the file's, in bytes.
+	Size int64 `json:"size"`
+}
+
+// SnapshotOrder names the Snapshot that a request will result in.
+// +kubebuilder:object:generate=false
+type SnapshotOrder struct {
+	Name string `json:"name"`
+}
+
+// RestoreRequest asks for a cluster's etcd to be rebuilt. Set exactly one field.
+// +kubebuilder:object:generate=false
+type RestoreRequest struct {
+	// Snapshot names a Snapshot of the cluster's namespace.
+	Snapshot string `json:"snapshot,omitempty"`
+	// Member names the control-plane host whose data is kept, or is RestoreBestMember.
+	Member string `json:"member,omitempty"`
+}
+
+// RestoreBestMember stands for the surviving member that has the most of etcd's log. No host can have this name.
+const RestoreBestMember = "*"

@@ -1,0 +1,73 @@
+package protocol
+
+import (
+	"time"
+
+	"github.com/muster/muster/api"
+)
+
+// SnapshotsPath, followed by a Snapshot's name, a slash and the file's digest, takes a steward's snapshot.
+const SnapshotsPath = api.ActionPrefix + "/agent/snapshots/"
+
+// EtcdSeat is a control-plane host's part in its cluster's etcd.
+type EtcdSeat struct {
+	// Off hosts are no members. They run neither etcd nor the rest of the control plane.
+	Off bool `json:"off,omitempty"`
+	// Data numbers the data directory. A member that joins anew gets a new number, and so never meets its old data.
+	Data int `json:"data,omitempty"`
+	// Members are the hosts that a member without data must name to start.
+	Members []string `json:"members,omitempty"`
+	// Founding members make a new cluster together, which is faster than joining one by one.
+	Founding bool `json:"founding,omitempty"`
+	// Restore, if set, is what Data is made from.
+	Restore *Restore `json:"restore,omitempty"`
+}
+
+// Restore is the source of a rebuilt etcd: a snapshot's file or, without one, the host's own data directory of that number.
+type Restore struct {
+	Digest string `json:"digest,omitempty"`
+	Data   int    `json:"data,omitempty"`
+}
+
+// Orders are what a steward is to bring about now. Each may be carried out any number of times.
+type Orders struct {
+	// Step counts the changes to etcd's membership. A steward that finds a higher one in etcd has been superseded.
+	Step int `json:"step,omitempty"`
+	// Join is the one host that may be a learner. It is added if need be, and promoted once Promote is set.
+	Join    string `json:"join,omitempty"`
+	Promote bool   `json:"promote,omitempty"`
+	// Leave is the host to take out of etcd.
+	Leave string `json:"leave,omitempty"`
+
+	// Drain are the Nodes to empty and keep empty, and Remove those to empty and delete.
+	Drain        []string      `json:"drain,omitempty"`
+	Remove       []string      `json:"remove,omitempty"`
+	DrainTimeout time.Duration `json:"drainTimeout,omitempty"`
+	// Paused leaves Nodes cordoned, and neither evicts from them nor deletes them.
+	Paused bool `json:"paused,omitempty"`
+
+	// Snapshot is the name of the Snapshot to take.
+	Snapshot string `json:"snapshot,omitempty"`
+	// Restored says that the Nodes come from a snapshot, so that those which do not match the peers must go.
+	Restored bool `json:"restored,omitempty"`
+}
+
+// EtcdReport is a cluster's etcd as its steward finds it.
+type EtcdReport struct {
+	// Members is empty when no member answers.
+	Members []EtcdMember `json:"members,omitempty"`
+	// Problem is why an order about the members keeps failing, and SnapshotProblem why a snapshot does.
+	Problem         string `json:"problem,omitempty"`
+	SnapshotProblem string `json:"snapshotProblem,omitempty"`
+}
+
+// EtcdMember is one member of a cluster's etcd.
+type EtcdMember struct {
+	// Host is the peer at the member's address, or else that address.
+	Host    string `json:"host"`
+	Learner bool   `json:"learner,omitempty"`
+	// Healthy members answer, and follow a leader.
+	Healthy bool `json:"healthy,omitempty"`
+	// Index is how much of the log the member has applied. It is given only without a leader, when it stands still.
+	Index uint64 `json:"index,omitempty"`
+}
