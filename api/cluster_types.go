@@ -50,6 +50,7 @@ type ClusterSpec struct {
 	Paused bool `json:"paused,omitempty"`
 
 	ClusterOptions `json:",inline"`
+	ClusterGuards  `json:",inline"`
 }
 
 // HostGroup says how many hosts a role needs, and which would do.

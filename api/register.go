@@ -34,6 +34,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&App{}, &AppList{},
 		&Tenant{}, &TenantList{},
 		&Member{}, &MemberList{},
+		&SiteConfig{}, &SiteConfigList{},
 		&Snapshot{}, &SnapshotList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)

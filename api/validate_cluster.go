@@ -43,6 +43,8 @@ func (c *Cluster) Validate() field.ErrorList {
 	}
 	errs = append(errs, c.Spec.Network.validate(spec.Child("network"), nodes)...)
 	errs = append(errs, c.Spec.validateFront(spec, c.modeInUse())...)
+	errs = append(errs, c.Spec.validateOptions(spec)...)
+	errs = append(errs, c.Spec.Wipe.validate(spec.Child("wipe"))...)
 	return append(errs, validateManifests(spec.Child("manifests"), c.Spec.Manifests)...)
 }
 

@@ -14,7 +14,7 @@ import (
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
 )
 
-const resourceTypes = "The types are hosts, clusters, apps, releases, pools, tenants, members, secrets, events and namespaces."
+const resourceTypes = "The types are hosts, clusters, apps, releases, pools, tenants, members, siteconfigs, secrets, events and namespaces."
 
 // kubectlUsage matches kubectl's complaints about a command line, which have no type of their own.
 var kubectlUsage = regexp.MustCompile(`(?i)^(error: )?(` + strings.Join([]string{

@@ -41,6 +41,8 @@ func isGenerated(o object) bool {
 		if strings.HasPrefix(name, "muster:") {
 			return true
 		}
+	case "StorageClass.storage.k8s.io":
+		return name == "local" && textAt(o, "provisioner") == "muster.dev/local"
 	case "ServiceCIDR.networking.k8s.io":
 		return name == "kubernetes"
 	case "Secret":

@@ -21,6 +21,8 @@ type Program struct {
 	Args []string
 	// Files are by absolute path.
 	Files map[string][]byte
+	// Env are NAME=VALUE variables. They may hold a password.
+	Env []string `json:",omitempty"`
 }
 
 // Host is what the configuration depends on besides the plan.

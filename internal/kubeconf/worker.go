@@ -1,9 +1,14 @@
 package kubeconf
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"path/filepath"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -28,7 +33,7 @@ func (c Config) volumePluginDir() string { return filepath.Join(c.Dir, "volume-p
 // Containerd returns the container runtime. Version 2 of its configuration is read by containerd 1.6 and 2 alike.
 func (c Config) Containerd() Program {
 	path := c.Conf("containerd.toml")
-	return Program{Name: "containerd", Args: flags{"config": path}.args(), Files: map[string][]byte{path: fmt.Appendf(nil, `version = 2
+	files := map[string][]byte{path: fmt.Appendf(nil, `version = 2
 root = %q
 state = %q
 
@@ -53,7 +58,9 @@ runtime_type = "io.containerd.runc.v2"
 Root = %q
 SystemdCgroup = %t
 `, filepath.Join(c.Dir, "containerd"), ContainerdState, ContainerdSocket, filepath.Join(c.Dir, "containerd-opt"),
-		c.PauseImage, c.Restricted, c.CNIBinDir, CNIConfDir, RunDir+"/runc", c.Systemd)}}
+		c.PauseImage, c.Restricted, c.CNIBinDir, CNIConfDir, RunDir+"/runc", c.Systemd)}
+	c.addRegistries(files, path)
+	return Program{Name: "containerd", Args: flags{"config": path}.args(), Files: files}
 }
 
 // kubeletConfig is the part of KubeletConfiguration that Muster sets.
@@ -65,17 +72,21 @@ type kubeletConfig struct {
 			ClientCAFile string `json:"clientCAFile"`
 		} `json:"x509"`
 	} `json:"authentication"`
-	TLSCertFile              string            `json:"tlsCertFile"`
-	TLSPrivateKeyFile        string            `json:"tlsPrivateKeyFile"`
-	ContainerRuntimeEndpoint string            `json:"containerRuntimeEndpoint"`
-	CgroupDriver             string            `json:"cgroupDriver"`
-	ClusterDomain            string            `json:"clusterDomain"`
-	ClusterDNS               []string          `json:"clusterDNS"`
-	ResolvConf               string            `json:"resolvConf"`
-	VolumePluginDir          string            `json:"volumePluginDir"`
-	MaxPods                  int               `json:"maxPods"`
-	OOMScoreAdj              int               `json:"oomScoreAdj"`
-	EvictionHard             map[string]string `json:"evictionHard"`
+	TLSCertFile              string                       `json:"tlsCertFile"`
+	TLSPrivateKeyFile        string                       `json:"tlsPrivateKeyFile"`
+	ContainerRuntimeEndpoint string                       `json:"containerRuntimeEndpoint"`
+	CgroupDriver             string                       `json:"cgroupDriver"`
+	ClusterDomain            string                       `json:"clusterDomain"`
+	ClusterDNS               []string                     `json:"clusterDNS"`
+	ResolvConf               string                       `json:"resolvConf"`
+	VolumePluginDir          string                       `json:"volumePluginDir"`
+	MaxPods                  int                          `json:"maxPods"`
+	OOMScoreAdj              int                          `json:"oomScoreAdj"`
+	EvictionHard             map[string]string            `json:"evictionHard"`
+	PodPidsLimit             int64                        `json:"podPidsLimit,omitempty"`
+	SystemReserved           map[string]resource.Quantity `json:"systemReserved,omitempty"`
+	KubeReserved             map[string]resource.Quantity `json:"kubeReserved,omitempty"`
+	AllowedUnsafeSysctls     []string                     `json:"allowedUnsafeSysctls,omitempty"`
 	// These are all false, against the kubelet's defaults. The steward makes the Node, so that it has its blocks
 	// and taints from its first moment.
 	RegisterNode           bool `json:"registerNode"`
@@ -86,15 +97,18 @@ type kubeletConfig struct {
 
 // Kubelet returns the kubelet. With a configuration file it refuses anonymous callers and asks the API who may do what.
 func (c Config) Kubelet() Program {
+	wanted := c.Node.Options[protocol.TierNode].Kubelet
 	config := kubeletConfig{
 		APIVersion: "kubelet.config.k8s.io/v1beta1", Kind: "KubeletConfiguration",
 		TLSCertFile: c.Certificate(protocol.KubeletServing), TLSPrivateKeyFile: c.Key(protocol.KubeletServing),
 		ContainerRuntimeEndpoint: "unix://" + ContainerdSocket, CgroupDriver: "cgroupfs",
 		ClusterDomain: "cluster.local", ClusterDNS: []string{c.Node.Network.DNSAddress().String()}, ResolvConf: c.ResolvConf,
-		VolumePluginDir: c.volumePluginDir(), MaxPods: c.maxPods(), OOMScoreAdj: c.oomScore(),
+		VolumePluginDir: c.volumePluginDir(), MaxPods: c.maxPods(int(wanted.MaxPods)), OOMScoreAdj: c.oomScore(),
+		PodPidsLimit: wanted.PodPidsLimit, SystemReserved: wanted.SystemReserved, KubeReserved: wanted.KubeReserved, AllowedUnsafeSysctls: wanted.AllowedUnsafeSysctls,
 		// The defaults of 10 and 15 per cent would evict with hundreds of gigabytes free on a large disk.
 		EvictionHard: map[string]string{"memory.available": "100Mi", "nodefs.available": "1Gi", "imagefs.available": "1Gi", "nodefs.inodesFree": "2%"},
 	}
+	maps.Copy(config.EvictionHard, wanted.EvictionHard)
 	config.Authentication.X509.ClientCAFile = c.Authority()
 	if c.Systemd {
 		config.CgroupDriver = "systemd"
@@ -109,12 +123,12 @@ func (c Config) Kubelet() Program {
 }
 
 // maxPods keeps the scheduler from sending a node more pods than its block has addresses for.
-func (c Config) maxPods() int {
-	const usual, reserved = 110, 3 // the network, the bridge and the broadcast address
-	most := usual
+func (c Config) maxPods(wanted int) int {
+	const usual = 110
+	most := cmp.Or(wanted, usual)
 	for _, block := range c.Node.Self.PodCIDRs {
-		if hostBits := block.Addr().BitLen() - block.Bits(); hostBits < 7 && !c.Node.Network.OwnCNI {
-			most = min(most, max(1, 1<<hostBits-reserved))
+		if !c.Node.Network.OwnCNI {
+			most = min(most, api.PodsInBlock(block.Addr().BitLen()-block.Bits()))
 		}
 	}
 	return most

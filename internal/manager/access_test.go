@@ -107,16 +107,17 @@ func routeRows(claim string) []accessRow {
 
 // resourceRights needs an entry for each kind: who may read and write it, in the namespace shop if it has one.
 var resourceRights = map[string]struct{ read, write who }{
-	"clusters":   {byAdmins | byOwner, byAdmins | byOwner},
-	"apps":       {byAdmins | byOwner, byAdmins | byOwner},
-	"secrets":    {byAdmins | byOwner, byAdmins | byOwner},
-	"events":     {byAdmins | byOwner, byAdmins},
-	"hosts":      {byUsers, byAdmins},
-	"releases":   {byUsers, byAdmins},
-	"tenants":    {byUsers, byAdmins},
-	"namespaces": {byUsers, byAdmins},
-	"pools":      {byAdmins, byAdmins},
-	"members":    {byAdmins, byAdmins},
+	"clusters":    {byAdmins | byOwner, byAdmins | byOwner},
+	"apps":        {byAdmins | byOwner, byAdmins | byOwner},
+	"secrets":     {byAdmins | byOwner, byAdmins | byOwner},
+	"events":      {byAdmins | byOwner, byAdmins},
+	"hosts":       {byUsers, byAdmins},
+	"releases":    {byUsers, byAdmins},
+	"siteconfigs": {byUsers, byAdmins},
+	"tenants":     {byUsers, byAdmins},
+	"namespaces":  {byUsers, byAdmins},
+	"pools":       {byAdmins, byAdmins},
+	"members":     {byAdmins, byAdmins},
 }
 
 func resourceRows(t *testing.T, admin visitor) (rows []accessRow) {

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"fmt"
 	"net/netip"
 
 	"github.com/muster/muster/api"
@@ -20,6 +21,8 @@ type Plan struct {
 // Wipe orders a host to erase one claim. A host that holds another claim erases nothing.
 type Wipe struct {
 	Claim string `json:"claim"`
+	// Paths are erased as well. They replace Node.WipePaths, which a host that was off may have missed.
+	Paths []string `json:"paths,omitempty"`
 }
 
 // Release is a Release's files for one host.
@@ -54,6 +57,8 @@ type Node struct {
 	// Options are the tenant's settings. A tier's programs also restart when its number in Restarts changes.
 	Options  map[Tier]Options `json:"options,omitempty"`
 	Restarts map[Tier]int     `json:"restarts,omitempty"`
+	// WipePaths are what a wipe erases besides Muster's own.
+	WipePaths []string `json:"wipePaths,omitempty"`
 	// Reboot, unless 0, has the host reboot once for each number.
 	Reboot int `json:"reboot,omitempty"`
 }
@@ -111,6 +116,7 @@ type Steward struct {
 	Manifests []Manifest `json:"manifests,omitempty"`
 	Apps      []App      `json:"apps,omitempty"`
 	Orders    Orders     `json:"orders,omitzero"`
+	Inside    Inside     `json:"inside,omitzero"`
 }
 
 // Manifest is one key of a Secret that spec.manifests names.
@@ -127,7 +133,7 @@ func (p Plan) Summary() string {
 		summary += " node " + p.Node.Digest
 	}
 	if p.Wipe != nil {
-		summary += " wipe " + p.Wipe.Claim
+		summary += fmt.Sprintf(" wipe %s %q", p.Wipe.Claim, p.Wipe.Paths)
 	}
 	if p.Cache != nil {
 		summary += " cache " + p.Cache.Version

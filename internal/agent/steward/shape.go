@@ -24,6 +24,7 @@ func newNode(peer protocol.Peer) *corev1.Node {
 // shape sets what Muster owns on a Node.
 func (s *steward) shape(node *corev1.Node, peer protocol.Peer) *corev1.Node {
 	metav1.SetMetaDataLabel(&node.ObjectMeta, api.LabelGroup, peer.Group)
+	s.mark(node, peer)
 	if len(node.Spec.PodCIDRs) == 0 {
 		for _, block := range peer.PodCIDRs {
 			node.Spec.PodCIDRs = append(node.Spec.PodCIDRs, block.String())

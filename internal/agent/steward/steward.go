@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/muster/muster/internal/agent/volumes"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -36,6 +37,7 @@ type steward struct {
 	nodes     *nodeWatch
 	apps      apps
 	balancers balancers
+	volumes   *volumes.Provisioner
 
 	// rolesAt is when the roles were last put in place, and usable is set once pods can be made.
 	rolesAt time.Time
@@ -59,6 +61,7 @@ func Run(ctx context.Context, kubeconfig string, node *protocol.Node, report fun
 		return err
 	}
 	s := &steward{node: node, config: config, client: client, nodes: newNodeWatch(client)}
+	s.volumes = volumes.NewProvisioner(client, s.nodes.signal)
 
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -67,6 +70,7 @@ func Run(ctx context.Context, kubeconfig string, node *protocol.Node, report fun
 		running.Go(func() { s.nodes.run(ctx) })
 		running.Go(func() { s.apps.watch(ctx, s) })
 		running.Go(func() { s.balancers.watch(ctx, s) })
+		running.Go(func() { s.volumes.Watch(ctx) })
 	})
 	began := time.Now()
 	lastServing, lastFine := began, began
@@ -119,7 +123,7 @@ func (s *steward) pass(ctx context.Context) (protocol.ClusterReport, error) {
 	var appsErr, balancersErr error
 	report.Apps, appsErr = s.apps.pass(ctx, s)
 	report.Balanced, balancersErr = s.balancers.pass(ctx, s)
-	err := cmp.Or(rolesErr, nodesErr, manifestsErr, usableErr, appsErr, balancersErr)
+	err := cmp.Or(rolesErr, nodesErr, manifestsErr, usableErr, appsErr, balancersErr, s.provideVolumes(ctx))
 	report.Serving, report.Usable = true, s.usable && !s.rolesAt.IsZero()
 	report.Settled = report.Settled && report.Usable && err == nil
 	return report, err

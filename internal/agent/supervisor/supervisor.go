@@ -28,6 +28,8 @@ type Program struct {
 	// Name is that of an executable, or a link to one, in the supervisor's directory of programs.
 	Name string
 	Args []string
+	// Env are further NAME=VALUE variables.
+	Env []string
 	// Version names everything that the program reads only when it starts. A running program of another Version is restarted.
 	Version string
 }
@@ -115,7 +117,7 @@ func (s *Supervisor) start(program Program) (*process, error) {
 	defer log.Close()
 	cmd := exec.Command(filepath.Join(s.binDir, program.Name), program.Args...)
 	// The agent's own environment may hold its join token, and ETCD_ variables would override flags.
-	cmd.Env = []string{"PATH=" + s.binDir + ":" + SystemPath, versionVariable + program.Version}
+	cmd.Env = append([]string{"PATH=" + s.binDir + ":" + SystemPath, versionVariable + program.Version}, program.Env...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {

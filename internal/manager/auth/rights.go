@@ -57,7 +57,7 @@ func (c *Caller) objection(request authorizer.Attributes) string {
 		}
 		// Events about Hosts are in the default namespace.
 		return unless(c.Owns(namespace) || namespace == metav1.NamespaceDefault, elsewhere)
-	case "hosts", "releases", "tenants", "namespaces":
+	case "hosts", "releases", "siteconfigs", "tenants", "namespaces":
 		return unless(reads, adminsOnly)
 	}
 	return adminsOnly

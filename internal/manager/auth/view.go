@@ -28,7 +28,7 @@ func (c *Caller) Show(view store.View, object store.Object) store.Object {
 		shown = c.Owns(object.GetNamespace())
 	case *api.Tenant, *corev1.Namespace:
 		shown = c.Owns(object.GetName())
-	case *api.Release:
+	case *api.Release, *api.SiteConfig:
 		shown = true
 	case *corev1.Secret:
 		shown = c.Owns(object.Namespace) && record.BMCSecrets.Get(view, store.KeyOf(object)) == nil

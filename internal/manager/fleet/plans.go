@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"maps"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/plan"
@@ -61,6 +62,10 @@ func (f *Fleet) notice(view *store.Snapshot, change store.Change) (clusters []st
 		if before != nil && after != nil && after.Status.Claim == nil && idlePlanInputs(before) != idlePlanInputs(after) {
 			f.replanHost(view, change.Key)
 		}
+		// The steward copies some of a Host's labels to its Node.
+		if holder, _ := record.HolderOf(view, change.Key); holder != nil && before != nil && after != nil && !maps.Equal(ownLabels(before), ownLabels(after)) {
+			return []string{holder.Name}
+		}
 	case record.Releases.Kind:
 		for _, s := range f.sessions() {
 			if holder, _ := record.HolderOf(view, s.host); holder == nil {
@@ -80,6 +85,13 @@ func (f *Fleet) notice(view *store.Snapshot, change store.Change) (clusters []st
 		}
 	}
 	return clusters
+}
+
+// ownLabels leaves out those that a claim sets, on each of its hosts in turn.
+func ownLabels(host *api.Host) map[string]string {
+	labels := maps.Clone(host.Labels)
+	maps.DeleteFunc(labels, func(key, _ string) bool { return api.IsReservedNodeKey(key) })
+	return labels
 }
 
 func idlePlanInputs(host *api.Host) [3]string {

@@ -40,8 +40,13 @@ func Manifests(view store.View, cluster *api.Cluster) ([]protocol.Manifest, erro
 // UsersOfSecret returns the clusters whose plans are made from a Secret.
 func UsersOfSecret(view store.View, secret store.Object) []*api.Cluster {
 	var users []*api.Cluster
-	for cluster := range record.Clusters.Prefix(view, secret.GetNamespace()+"/") {
-		if slices.ContainsFunc(cluster.Spec.Manifests, func(m api.Manifest) bool { return m.Secret == secret.GetName() }) {
+	candidates := record.Clusters.Prefix(view, secret.GetNamespace()+"/")
+	if siteUses(view, secret) {
+		candidates = record.Clusters.All(view)
+	}
+	isNamed := func(m api.Manifest) bool { return m.Secret == secret.GetName() }
+	for cluster := range candidates {
+		if cluster.Namespace == secret.GetNamespace() && slices.ContainsFunc(cluster.Spec.Manifests, isNamed) || optionsUse(view, cluster, secret) {
 			users = append(users, cluster)
 		}
 	}

@@ -102,7 +102,7 @@ func (c *Cluster) node(member record.Member) *protocol.Node {
 		}
 		if member.Host == c.allocation.Steward {
 			manifests, _ := Manifests(c.view, c.cluster)
-			node.Steward = &protocol.Steward{Manifests: manifests, Apps: c.apps()}
+			node.Steward = &protocol.Steward{Manifests: manifests, Inside: c.inside(), Apps: c.apps()}
 		}
 	}
 	// The peers are hashed once for the cluster; hashing them for each host would be quadratic.

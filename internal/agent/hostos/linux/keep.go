@@ -152,7 +152,7 @@ func (r *run) attempt(ctx context.Context, d *duty, met bool) (state supervisor.
 				return state, err
 			}
 		}
-		state = r.programs.Ensure(ctx, supervisor.Program{Name: d.program.Name, Args: d.program.Args, Version: r.versionOf(d.program)})
+		state = r.programs.Ensure(ctx, supervisor.Program{Name: d.program.Name, Args: d.program.Args, Env: d.program.Env, Version: r.versionOf(d.program)})
 		if !state.Running {
 			return state, errors.New(d.program.Name + " is not running")
 		}

@@ -67,7 +67,10 @@ func (h *Host) Run(ctx context.Context, node *protocol.Node, manager hostos.Mana
 			})
 		})
 	}
-	r.keep(ctx, r.duties(probes))
+	running.Go(func() { r.insist(ctx, "looking after volumes", func() error { return r.keepVolumes(ctx) }) })
+	if duties := r.duties(probes); r.applyOptions(ctx, duties) {
+		r.keep(ctx, duties)
+	}
 	running.Wait()
 }
 

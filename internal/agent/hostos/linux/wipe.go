@@ -53,7 +53,7 @@ func (h *Host) Wipe(ctx context.Context, node *protocol.Node) error {
 	}
 	podNetworks, _ := filepath.Glob("/run/netns/cni-*")
 	results, _ := filepath.Glob("/var/lib/cni/results/*")
-	paths := slices.Concat(podNetworks, results, []string{
+	paths := slices.Concat(podNetworks, results, tenantDirs, []string{
 		kubeconf.KubeletDir, kubeconf.RunDir, "/var/log/pods", "/var/log/containers", podnet.DataDir, h.nodeDir(),
 	})
 	if node.Network.OwnCNI {

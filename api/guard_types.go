@@ -1,0 +1,28 @@
+package api
+
+// ClusterGuards protect a cluster from mistakes, and a host's next tenant from the cluster.
+type ClusterGuards struct {
+	// DeletionProtection refuses the deletion of the cluster, and the removal of any of its worker groups.
+	DeletionProtection bool `json:"deletionProtection,omitempty"`
+	// Wipe says what becomes of a host that leaves the cluster.
+	Wipe Wipe `json:"wipe,omitzero"`
+}
+
+// Wipe says what becomes of a host that leaves a cluster.
+type Wipe struct {
+	// Policy is reset, the default, or quarantine.
+	Policy WipePolicy `json:"policy,omitempty"`
+	// Paths are erased from each node, besides all that Muster put there. The system's own directories are refused.
+	Paths []string `json:"paths,omitempty"`
+}
+
+// WipePolicy says whether a wiped host may go to another cluster.
+type WipePolicy string
+
+// The wipe policies. Empty means WipeReset.
+const (
+	// WipeReset erases the cluster from the host, which is then Available.
+	WipeReset WipePolicy = "reset"
+	// WipeQuarantine erases as much, and then holds the host back until it is enrolled afresh.
+	WipeQuarantine WipePolicy = "quarantine"
+)

@@ -1,0 +1,72 @@
+package steward
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/agent/volumes"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// annotationMarks lists the labels (KEY) and taints (KEY:EFFECT) that the spec put on a Node, so that exactly those leave
+// with the spec. A kubelet may edit its Node's annotations but not its taints, so the list ends in a seal.
+const annotationMarks = "muster.dev/marks"
+
+// mark makes a Node's labels and taints those of the spec, and leaves alone what others have set.
+func (s *steward) mark(node *corev1.Node, peer protocol.Peer) {
+	inside := s.node.Steward.Inside
+	group, host := inside.Groups[peer.Group], inside.Hosts[peer.Name]
+	labels := map[string]string{}
+	maps.Copy(labels, host.Labels)
+	maps.Copy(labels, group.Labels)
+	marks := slices.Sorted(maps.Keys(labels))
+	for _, taint := range group.Taints {
+		marks = append(marks, taintMark(taint.Key, taint.Effect))
+	}
+
+	for _, old := range s.unseal(node.Annotations[annotationMarks]) {
+		if !slices.Contains(marks, old) {
+			delete(node.Labels, old)
+			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return taintMark(t.Key, t.Effect) == old })
+		}
+	}
+	if host.Claim != "" {
+		labels[volumes.LabelClaim] = host.Claim
+	}
+	for key, value := range labels {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
+	}
+	for _, wanted := range group.Taints {
+		taint := corev1.Taint{Key: wanted.Key, Value: wanted.Value, Effect: wanted.Effect}
+		if i := slices.IndexFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.MatchTaint(&taint) }); i >= 0 {
+			node.Spec.Taints[i].Value = taint.Value
+		} else {
+			node.Spec.Taints = append(node.Spec.Taints, taint)
+		}
+	}
+	if delete(node.Annotations, annotationMarks); len(marks) > 0 {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, annotationMarks, s.seal(strings.Join(marks, ",")))
+	}
+}
+
+func taintMark(key string, effect corev1.TaintEffect) string { return key + ":" + string(effect) }
+
+func (s *steward) seal(list string) string {
+	mac := hmac.New(sha256.New, s.node.ControlPlane.EncryptionKey)
+	mac.Write([]byte(annotationMarks + " " + list))
+	return list + " " + hex.EncodeToString(mac.Sum(nil)[:16])
+}
+
+func (s *steward) unseal(sealed string) []string {
+	if list, _, found := strings.Cut(sealed, " "); found && hmac.Equal([]byte(sealed), []byte(s.seal(list))) {
+		return strings.Split(list, ",")
+	}
+	return nil
+}

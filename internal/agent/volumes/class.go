@@ -1,0 +1,38 @@
+package volumes
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// ensureClass makes or removes Muster's own class. One that exists is left as the tenant has edited it.
+func (p *Provisioner) ensureClass(ctx context.Context, wanted bool) error {
+	client := p.client.StorageV1().StorageClasses()
+	existing := p.class(className)
+	switch {
+	case wanted && existing == nil:
+		class := &storagev1.StorageClass{
+			ObjectMeta: metav1.ObjectMeta{Name: className}, Provisioner: provisioner,
+			ReclaimPolicy: new(corev1.PersistentVolumeReclaimDelete), VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
+		}
+		isDefault := func(other *storagev1.StorageClass) bool { return other.Annotations[annotationDefaultClass] == "true" }
+		if !slices.ContainsFunc(listed[*storagev1.StorageClass](p.classes), isDefault) {
+			class.Annotations = map[string]string{annotationDefaultClass: "true"}
+		}
+		_, err := client.Create(ctx, class, metav1.CreateOptions{})
+		return err
+	case !wanted && existing != nil && existing.Provisioner == provisioner:
+		return client.Delete(ctx, className, *metav1.NewPreconditionDeleteOptions(string(existing.UID)))
+	}
+	return nil
+}
+
+func (p *Provisioner) class(name string) *storagev1.StorageClass {
+	object, _, _ := p.classes.GetStore().GetByKey(name)
+	class, _ := object.(*storagev1.StorageClass)
+	return class
+}

@@ -1,0 +1,39 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// inside returns what the steward keeps on Nodes and in storage.
+func (c *Cluster) inside() protocol.Inside {
+	inside := protocol.Inside{NoLocalStorage: c.cluster.Spec.Storage.Local == api.ProviderNone}
+	copied := []string{corev1.LabelTopologyRegion, corev1.LabelTopologyZone}
+	for _, group := range c.cluster.Spec.Groups() {
+		if len(group.NodeLabels) > 0 || len(group.Taints) > 0 {
+			put(&inside.Groups, group.Name, protocol.GroupMarks{Labels: group.NodeLabels, Taints: group.Taints})
+		}
+		if spread := group.Spread; spread != nil && !api.IsReservedNodeKey(spread.Key) && !slices.Contains(copied, spread.Key) {
+			copied = append(copied, spread.Key)
+		}
+	}
+	for _, member := range c.allocation.Members {
+		host := record.Hosts.Get(c.view, member.Host)
+		if !member.IsNode() || host == nil {
+			continue
+		}
+		marks := protocol.HostMarks{Claim: member.Claim}
+		for _, key := range copied {
+			if value, has := host.Labels[key]; has {
+				put(&marks.Labels, key, value)
+			}
+		}
+		put(&inside.Hosts, member.Host, marks)
+	}
+	return inside
+}
