@@ -11,26 +11,30 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/manager/kv"
-	"github.com/muster/muster/internal/manager/kv/etcdkv"
-	"github.com/muster/muster/internal/manager/kv/memkv"
 )
 
 // TestContract runs one suite on every backend. The cases share a backend, each under its own name.
 func TestContract(t *testing.T) {
-	etcd := must(etcdkv.Embed(t.Context(), t.TempDir()))
-	defer etcd.Close()
-	for backendName, backend := range map[string]kv.Backend{"etcd": etcd, "memory": memkv.New()} {
-		for name, test := range map[string]func(*testing.T, keys){
-			"a stale guard writes nothing": testGuard, "one racer wins": testRace, "lists are ordered and whole": testList,
-			"the limits can be reached": testLimits, "a watch sees the last version": testWatch,
-		} {
-			t.Run(backendName+"/"+name, func(t *testing.T) { test(t, keys{backend, name + "/"}) })
-		}
+	t.Parallel()
+	for backendName, open := range subjects {
+		t.Run(backendName, func(t *testing.T) {
+			t.Parallel()
+			backend := open(t)
+			for name, test := range map[string]func(*testing.T, keys){
+				"a stale guard writes nothing": testGuard, "one racer wins": testRace, "lists are ordered and whole": testList,
+				"the limits can be reached": testLimits, "a watch sees the last version": testWatch,
+				"a commit that is sent again applies once": testLostReplies, "a prefix is text": testPrefixes,
+				"a key is held until it is released or taken": testHold, "an abandoned key expires": testExpiry,
+				"a watch recovers from a restart and a compaction": testWatchAcrossRestart,
+			} {
+				t.Run(name, func(t *testing.T) { test(t, keys{backend, name + "/"}) })
+			}
+		})
 	}
 }
 
 type keys struct {
-	kv.Backend
+	*subject
 	prefix string
 }
 
@@ -39,13 +43,6 @@ func (k keys) guard() string { return k.prefix + "guard" }
 func (k keys) commit(version uint64, ops ...kv.Op) (uint64, error) {
 	ops = append(ops, kv.Op{Key: k.guard(), Value: fmt.Append(nil, version)})
 	return k.Commit(context.Background(), kv.Txn{Guard: k.guard(), Version: version, Ops: ops})
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
 
 func testGuard(t *testing.T, k keys) {
@@ -111,6 +108,52 @@ func testLimits(t *testing.T, k keys) {
 	if _, err := k.commit(0, ops...); err != nil {
 		t.Error(err)
 	}
+}
+
+// A caller that stops waiting at a random moment loses the request or the reply, as it would to a broken network.
+func testLostReplies(t *testing.T, k keys) {
+	var version uint64
+	for round := range 60 {
+		value := fmt.Append(nil, round)
+		txn := kv.Txn{Guard: k.guard(), Version: version, Ops: []kv.Op{{Key: k.guard(), Value: value}, {Key: k.prefix + "copy", Value: value}}}
+		hurried, cancel := context.WithTimeout(t.Context(), time.Duration(round*round)*2*time.Microsecond)
+		_, first := k.Commit(hurried, txn)
+		cancel()
+		_, second := k.Commit(t.Context(), txn)
+		if errors.Is(first, kv.ErrConflict) || first == nil && second == nil || second != nil && !errors.Is(second, kv.ErrConflict) {
+			t.Fatalf("round %d: the two sendings ended with %v and %v", round, first, second)
+		}
+		entries := must(k.List(t.Context(), k.prefix))
+		if len(entries) != 2 || string(entries[0].Value) != string(value) || entries[0].Version != entries[1].Version {
+			t.Fatalf("round %d left %+v", round, entries)
+		}
+		version = entries[1].Version
+	}
+}
+
+func testPrefixes(t *testing.T, k keys) {
+	var ops []kv.Op
+	for _, key := range []string{"a", "a/1", "a/b/2", "ab", "b"} {
+		ops = append(ops, kv.Op{Key: k.prefix + key, Value: []byte("x")})
+	}
+	must(k.commit(0, ops...))
+	expect := func(prefix string, want ...string) {
+		t.Helper()
+		for i := range want {
+			want[i] = k.prefix + want[i]
+		}
+		if got := must(k.Keys(t.Context(), k.prefix+prefix)); !slices.Equal(got, want) {
+			t.Errorf("under %q are %q, want %q", prefix, got, want)
+		}
+	}
+	expect("a", "a", "a/1", "a/b/2", "ab")
+	expect("a/", "a/1", "a/b/2")
+	expect("nothing")
+	must(0, k.DeletePrefix(t.Context(), k.prefix+"nothing"))
+	must(0, k.DeletePrefix(t.Context(), k.prefix+"a/"))
+	expect("", "a", "ab", "b", "guard")
+	must(0, k.DeletePrefix(t.Context(), k.prefix+"a"))
+	expect("", "b", "guard")
 }
 
 func testWatch(t *testing.T, k keys) {

@@ -94,7 +94,7 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 
 func (c Config) forEtcd(peerTLS transport.TLSInfo) *embed.Config {
 	config := embed.NewConfig()
-	config.Dir, config.Name, config.LogLevel = c.Dir, c.Name, "error"
+	config.Dir, config.Name, config.ZapLoggerBuilder = c.Dir, c.Name, embed.NewZapLoggerBuilder(logTo(c.Log))
 	config.ListenClientUrls, config.ListenPeerUrls, config.AdvertiseClientUrls = nil, nil, nil
 	config.AdvertisePeerUrls, config.PeerTLSInfo = []url.URL{{Scheme: "https", Host: c.Address}}, peerTLS
 	config.InitialCluster = c.Name + "=" + peerURL(c.Address)
