@@ -54,6 +54,7 @@ func (s *status) edit(change func(*protocol.Report)) {
 func (s *status) hold(saved *state) {
 	s.edit(func(r *protocol.Report) {
 		s.address, r.Claim, r.Wiped = saved.Address, "", saved.Wiped
+		r.Holding = saved.Node.Holding()
 		if saved.Node == nil {
 			r.Progress = nil
 		} else {

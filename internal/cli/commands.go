@@ -17,7 +17,7 @@ func newRoot(env *environment) *cobra.Command {
 		SilenceUsage:  true,
 	}
 	env.addFlags(root.PersistentFlags())
-	root.AddCommand(newServer(env), newAgent(env), newVersion(env))
+	root.AddCommand(newServer(env), newAgent(env), newVersion(env), newBackup(env), newRestore(env))
 	root.AddCommand(slices.Concat(resourceCommands(env), inventoryCommands(env), networkCommands(env), labCommands(env),
 		appCommands(env), gatewayCommands(env), memberCommands(env))...)
 	return root

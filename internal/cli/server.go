@@ -50,6 +50,7 @@ func newServer(env *environment) *cobra.Command {
 	o.store.addFlags(flags)
 	o.access.addFlags(flags)
 	o.log.addFlags(flags)
+	cmd.AddCommand(newServerKubeconfig(env))
 	return cmd
 }
 

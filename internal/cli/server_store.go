@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"time"
 
@@ -24,6 +25,12 @@ type storeOptions struct {
 }
 
 func (o *storeOptions) addFlags(flags *pflag.FlagSet) {
+	o.addStoreFlags(flags)
+	flags.StringSliceVar(&o.join, "join", nil, "the https:// URLs of managers to join, on the first start")
+	flags.StringVar(&o.token, "token", "", "for --join, from \"muster member token\"; $MUSTER_TOKEN keeps it out of the process list")
+}
+
+func (o *storeOptions) addStoreFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.url, "store", "", "etcd://HOST:PORT,.../PREFIX or consul://HOST:PORT,.../PREFIX (default: an embedded etcd)")
 	flags.BoolVar(&o.access.TLS, "store-tls", false, "reach --store over TLS; implied by --store-ca and --store-cert")
 	flags.StringVar(&o.access.AuthorityFile, "store-ca", "", "a PEM file of the authorities to trust for --store (default: the system's)")
@@ -31,8 +38,6 @@ func (o *storeOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.access.KeyFile, "store-key", "", "a PEM file with the key of --store-cert")
 	flags.StringVar(&o.access.CredentialsFile, "store-credentials-file", "", "a file with etcd's USER:PASSWORD, or Consul's token")
 	flags.StringVar(&o.keyFile, "encryption-key-file", "", "the site's encryption key (default: encryption.key in --data-dir)")
-	flags.StringSliceVar(&o.join, "join", nil, "the https:// URLs of managers to join, on the first start")
-	flags.StringVar(&o.token, "token", "", "for --join, from \"muster member token\"; $MUSTER_TOKEN keeps it out of the process list")
 }
 
 func (o *storeOptions) check() (remote kv.Remote, err error) {
@@ -72,18 +77,27 @@ func (o *storeOptions) open(ctx context.Context, config *manager.Config) error {
 			return err
 		}
 	}
+	config.Backend, err = dialStore(ctx, remote, config.Log)
+	return err
+}
+
+// dialStore returns once the store answers.
+func dialStore(ctx context.Context, remote kv.Remote, log *slog.Logger) (backend kv.Backend, err error) {
 	if remote.Scheme == kv.Consul {
-		config.Backend, err = consulkv.Dial(remote)
+		backend, err = consulkv.Dial(remote)
 	} else {
-		config.Backend, err = etcdkv.Dial(remote)
+		backend, err = etcdkv.Dial(remote)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", remote, err)
+		return nil, fmt.Errorf("%s: %w", remote, err)
 	}
-	if err := kv.Await(ctx, config.Backend, config.Log.With("store", remote.String())); err != nil {
-		return errors.Join(fmt.Errorf("%s: %w; check --store-credentials-file", remote, err), config.Backend.Close())
+	if err = kv.Await(ctx, backend, log.With("store", remote.String())); errors.Is(err, kv.ErrDenied) {
+		err = fmt.Errorf("%w; check --store-credentials-file", err)
 	}
-	return nil
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: %w", remote, err), backend.Close())
+	}
+	return backend, nil
 }
 
 func (o *storeOptions) embed(ctx context.Context, config *manager.Config) error {

@@ -93,6 +93,12 @@ func routeRows(claim string) []accessRow {
 		{route: "GET /muster/v1/members", may: byAdmins},
 		{route: "DELETE /muster/v1/members", may: byAdmins},
 
+		{route: "GET /muster/v1/backup", may: byAdmins},
+		{route: "GET /muster/v1/restore", may: byAdmins},
+		{route: "POST /muster/v1/restore/resume", may: byAdmins},
+		{route: "POST /muster/v1/restore/hosts/{name}", request: "POST /muster/v1/restore/hosts/h1", may: byAdmins},
+		{route: "POST /muster/v1/restore/namespaces/{namespace}/clusters/{name}", request: "POST /muster/v1/restore/namespaces/shop/clusters/web", may: byAdmins},
+
 		// The agent's cluster has no jump host. Package jumphost tests one that has.
 		{route: "GET /muster/v1/agent/jump/hosts", may: byNobody},
 		{route: "POST /muster/v1/agent/jump/reboot", may: byNobody},

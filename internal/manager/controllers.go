@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/manager/controller/pool"
 	"github.com/muster/muster/internal/manager/controller/power"
 	"github.com/muster/muster/internal/manager/membership"
+	"github.com/muster/muster/internal/manager/recovery"
 )
 
 // control runs the controllers for one term. Each term has new ones, which look at every record afresh.
@@ -41,6 +42,7 @@ func (p *parts) controllers(term membership.Term) []*controller.Loop {
 		controller.NewLoop("claims", 1, &claim.Reconciler{Store: p.records}).For(term.Site()),
 		controller.NewLoop("pools", 1, &pool.Reconciler{Store: p.records}).For(term.Site()),
 		controller.NewLoop("power", 1, power.New(p.records)).For(term.Site()),
+		controller.NewLoop("recovery", 1, &recovery.Reconciler{Store: p.records}).For(term.Site()),
 		controller.NewLoop("expiry", 8, &expiry.Reconciler{Store: p.records}).For(term.Site()),
 	)
 }

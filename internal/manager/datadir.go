@@ -31,7 +31,7 @@ func OpenDataDir(path string) (*DataDir, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the data directory: %w; choose one that this user may write with --data-dir", err)
 	}
-	d := &DataDir{path: path, Closer: lock, KeyFile: filepath.Join(path, "encryption.key")}
+	d := &DataDir{path: path, Closer: lock, KeyFile: filepath.Join(path, KeyFileName)}
 	atomicfile.RemovePartial(string(d.files()))
 	return d, nil
 }

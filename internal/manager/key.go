@@ -22,12 +22,15 @@ import (
 // keyProofKey is the first key that a site writes. Whoever creates it has chosen the site's encryption key.
 const keyProofKey = "site/key-proof-1"
 
+// KeyFileName is the encryption key's file in a data directory.
+const KeyFileName = "encryption.key"
+
 const howToGetKey = "give this manager --join and --token, or a copy of another's encryption.key as --encryption-key-file"
 
 // openStore opens the store under the site's encryption key. A key is made only for a store that is empty.
 func (d *DataDir) openStore(ctx context.Context, backend kv.Backend, options store.Options) (*store.Store, error) {
 	var err error
-	if d.key, err = readKey(d.KeyFile); errors.Is(err, fs.ErrNotExist) {
+	if d.key, err = ReadKey(d.KeyFile); errors.Is(err, fs.ErrNotExist) {
 		d.key, err = d.foundSite(ctx, backend)
 	} else if err == nil {
 		err = proveKey(ctx, backend, d.key, true)
@@ -44,8 +47,8 @@ func (d *DataDir) openStore(ctx context.Context, backend kv.Backend, options sto
 
 // foundSite keeps its candidate on disk before it offers it, so that no crash leaves a store with a key that nobody has.
 func (d *DataDir) foundSite(ctx context.Context, backend kv.Backend) ([]byte, error) {
-	candidate := filepath.Join(d.path, "encryption.key.candidate")
-	key, err := readKey(candidate)
+	candidate := filepath.Join(d.path, KeyFileName+".candidate")
+	key, err := ReadKey(candidate)
 	if errors.Is(err, fs.ErrNotExist) {
 		key = make([]byte, store.KeySize)
 		_, _ = rand.Read(key)
@@ -109,14 +112,15 @@ func (d *DataDir) KeepKey(key []byte) error {
 	if !d.HasKey() {
 		return writeKey(d.KeyFile, key)
 	}
-	own, err := readKey(d.KeyFile)
+	own, err := ReadKey(d.KeyFile)
 	if err == nil && !bytes.Equal(own, key) {
 		return fmt.Errorf("%s is not the encryption key of the site to join; move it away, or check --join", d.KeyFile)
 	}
 	return err
 }
 
-func readKey(path string) ([]byte, error) {
+// ReadKey reads a file with an encryption key.
+func ReadKey(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("the encryption key: %w", err)

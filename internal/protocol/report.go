@@ -16,6 +16,8 @@ type Report struct {
 	// Claim is the UID of the claim that the host holds on its disk, if any.
 	Claim    string            `json:"claim,omitempty"`
 	Progress *api.HostProgress `json:"progress,omitempty"`
+	// Holding describes that claim's plan.
+	Holding *Holding `json:"holding,omitempty"`
 	// Wiped is the UID of the last claim that the host has erased.
 	Wiped string `json:"wiped,omitempty"`
 	// Cached is the version of the Release that the host has fetched ahead.

@@ -42,6 +42,9 @@ func (a *Actions) mayLookInto(ctx context.Context, host string) error {
 	if err == nil && !caller.Holds(view, host) {
 		return route.Errorf(http.StatusForbidden, "this tenant holds no host %.63q; `muster get hosts` lists those that it holds", host)
 	}
+	if err == nil && record.InDoubt(view, host) {
+		return route.Errorf(http.StatusForbidden, "host %q may have gone to another tenant since the backup that the site was restored from; ask the site's operator", host)
+	}
 	return err
 }
 

@@ -43,6 +43,9 @@ func Assign(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation) e
 		r.chooseEndpoint()
 	}
 	r.checkFront()
+	if len(allocation.Pods) == 0 {
+		r.checkDoubts()
+	}
 	if len(r.faults) > 0 {
 		return &Refusal{Cluster: cluster.Name, Faults: r.faults}
 	}

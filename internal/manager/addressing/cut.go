@@ -101,7 +101,7 @@ func HeldIn(view store.View, set *netipx.IPSet) []record.HeldRange {
 	return slices.Compact(held)
 }
 
-// holdings are what no cut may touch: the clusters' site-wide ranges and the hosts' addresses.
+// holdings are what no cut may touch: the clusters' site-wide ranges, the hosts' addresses, and what a restore has lost.
 func holdings(view store.View) []ipam.Holdings {
 	ranges := func(within netipx.IPRange) iter.Seq[netipx.IPRange] { return record.HeldAddresses(view, within) }
 	hosts := func(within netipx.IPRange) iter.Seq[netipx.IPRange] {
@@ -113,7 +113,7 @@ func holdings(view store.View) []ipam.Holdings {
 			}
 		}
 	}
-	return []ipam.Holdings{ranges, hosts}
+	return []ipam.Holdings{ranges, hosts, reported(view)}
 }
 
 func poolNames(pools []ipam.Pool) string {

@@ -19,6 +19,10 @@ func checkHost(view store.View, before, after *api.Host) error {
 				"cluster %s holds it until it is wiped. Shrink or delete the cluster; if the machine is gone for good, run `muster host forget %s`",
 				holder.Cluster, before.Name)
 		}
+		if record.InDoubt(view, before.Name) {
+			return forbidden(api.GroupVersion.WithResource("hosts").GroupResource(), before.Name,
+				"it may run a cluster that is newer than the site's backup. See `muster restore review`; if the machine is gone for good, run `muster host forget %s`", before.Name)
+		}
 		return nil
 	}
 	var errs field.ErrorList

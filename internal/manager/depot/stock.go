@@ -43,6 +43,9 @@ func (d *Depot) Reconcile(ctx context.Context, key string, queue controller.Queu
 	switch {
 	case key == pruneKey:
 		queue.AddAfter(pruneKey, time.Hour)
+		if record.Frozen(view) {
+			return nil
+		}
 		return d.Dir.Prune(wanted, unusedGrace)
 	case wanted[key]:
 		return d.Obtain(ctx, key)

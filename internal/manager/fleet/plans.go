@@ -19,7 +19,7 @@ func (f *Fleet) Run(ctx context.Context) {
 		if view != plannedAt {
 			plannedAt, planned = view, map[string]bool{}
 		}
-		for _, uid := range f.notice(view, change) {
+		for _, uid := range append(f.notice(view, change), record.ReleasedAllocations(view, change)...) {
 			if allocation := record.Allocations.Get(view, uid); allocation != nil && !planned[uid] {
 				planned[uid] = true
 				f.replanCluster(view, allocation)
@@ -99,12 +99,18 @@ func idlePlanInputs(host *api.Host) [3]string {
 }
 
 func (f *Fleet) replanHost(view *store.Snapshot, host string) {
+	if holder, _ := record.HolderOf(view, host); isWithheld(view, holder) {
+		return
+	}
 	if s := f.session(host); s != nil && s.isEnrolled(view) {
 		s.offer(view.Revision(), plan.ForHost(view, host))
 	}
 }
 
 func (f *Fleet) replanCluster(view *store.Snapshot, allocation *record.Allocation) {
+	if isWithheld(view, allocation) {
+		return
+	}
 	plans := plan.ForCluster(view, allocation)
 	for _, member := range allocation.Members {
 		if s := f.session(member.Host); s != nil && s.isEnrolled(view) {

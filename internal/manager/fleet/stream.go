@@ -9,7 +9,6 @@ import (
 
 	"github.com/gorilla/websocket"
 
-	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
@@ -25,6 +24,7 @@ func (f *Fleet) stream(w http.ResponseWriter, r *http.Request) {
 	}
 	identity, err := f.Site.Agent(r)
 	if err != nil {
+		f.noteStranger(r)
 		route.Fail(w, err)
 		return
 	}
@@ -62,7 +62,7 @@ func (f *Fleet) serve(identity *record.Identity, stream *protocol.Stream[protoco
 	}
 	stream.Send(protocol.Down{Welcome: &protocol.Welcome{Heartbeat: f.Heartbeat}})
 	f.tellManagers(s)
-	s.offer(view.Revision(), plan.ForHost(view, s.host))
+	f.replanHost(view, s.host)
 	for {
 		message, err := stream.Receive()
 		switch {

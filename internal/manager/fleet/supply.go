@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/recovery"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
@@ -26,6 +27,9 @@ func (f *Fleet) certificates(r *http.Request, request protocol.CertificateReques
 	allocation, member := record.HolderOf(view, identity.Name)
 	if member == nil || member.Claim != request.Claim {
 		return nil, route.Errorf(http.StatusForbidden, "host %q does not hold that claim", identity.Name)
+	}
+	if doubt := record.Doubts.Get(view, identity.Name); doubt != nil && !recovery.SharesAuthority(view, doubt) {
+		return nil, route.Errorf(http.StatusConflict, "the site was restored from a backup, and may have older authorities than host %q; see `muster restore review`", identity.Name)
 	}
 	plans := plan.ForCluster(view, allocation)
 	authorities := map[pki.Pair]*pki.Authority{}

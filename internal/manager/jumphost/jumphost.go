@@ -116,6 +116,8 @@ func admit(tx *store.Tx, caller string, request protocol.Reboot) error {
 		return route.Errorf(http.StatusBadRequest, "the key must be an SSH key's SHA256 fingerprint")
 	case host == nil || member == nil || member.Stage == record.Wiping:
 		return route.Errorf(http.StatusNotFound, "cluster %q has no host %.80q; `host list` shows those that it has", cluster.Name, request.Host)
+	case record.Held(tx, cluster):
+		return route.Errorf(http.StatusConflict, "cluster %q is held after a restore of the site; log in with `ssh -J` and reboot the host from there", cluster.Name)
 	case host.Spec.BMC == nil:
 		return route.Errorf(http.StatusConflict, "host %q has no BMC; log in with `ssh -J` and reboot it from there", host.Name)
 	}

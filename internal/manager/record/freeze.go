@@ -3,16 +3,81 @@ package record
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// Freezes has at most one record, SiteName.
-var Freezes = declare[Freeze](store.Kind{Name: "freezes"})
+// Restores has at most one record, SiteName.
+var Restores = declare[Restore](store.Kind{Name: "restores"})
 
-// Freeze exists from a restore of the store until the operator resumes.
-type Freeze struct {
+// Restore is the last time that the site's store was restored from a backup.
+type Restore struct {
 	metav1.ObjectMeta `json:"metadata"`
+
+	// Epoch counts the restores.
+	Epoch       int         `json:"epoch"`
+	BackupTaken metav1.Time `json:"backupTaken"`
+	// Frozen is set until an operator resumes.
+	Frozen bool `json:"frozen,omitempty"`
 }
 
-// Frozen reports whether allocation, wipes, power and rollouts must stand still.
-func Frozen(view store.View) bool { return Freezes.Get(view, SiteName) != nil }
+// Frozen reports whether the store may be older than what the hosts hold, and no operator has yet said to go on.
+// Nothing is then allocated, wiped, powered, rolled out or pruned.
+func Frozen(view store.View) bool {
+	restore := Restores.Get(view, SiteName)
+	return restore != nil && restore.Frozen
+}
+
+// Held reports whether a cluster must be left as it is: the site is Frozen, or a host of the cluster is in doubt.
+// A deletion is not held up by doubts, since its wipes name their claims.
+func Held(view store.View, cluster *api.Cluster) bool {
+	if cluster != nil && cluster.DeletionTimestamp == nil {
+		for range DoubtsAbout(view, string(cluster.UID)) {
+			return true
+		}
+	}
+	return Frozen(view)
+}
+
+// Released returns the keys of the clusters that a change may have made Held, or no longer Held.
+func Released(view store.View, change store.Change) (keys []string) {
+	for _, uid := range ReleasedAllocations(view, change) {
+		if allocation := Allocations.Get(view, uid); allocation != nil {
+			keys = append(keys, allocation.Cluster)
+		}
+	}
+	// These also cover the clusters that have no allocation.
+	if change.Kind == Restores.Kind {
+		for cluster := range Clusters.All(view) {
+			keys = append(keys, store.KeyOf(cluster))
+		}
+	}
+	for _, doubt := range doubtsIn(change) {
+		if doubt.Holding != nil {
+			keys = append(keys, doubt.Holding.Cluster)
+		}
+	}
+	return keys
+}
+
+// ReleasedAllocations is Released for the names of allocations, which need not exist.
+func ReleasedAllocations(view store.View, change store.Change) (uids []string) {
+	if change.Kind == Restores.Kind {
+		for allocation := range Allocations.All(view) {
+			uids = append(uids, allocation.Name)
+		}
+	}
+	for _, doubt := range doubtsIn(change) {
+		uids = append(uids, doubt.Clusters()...)
+	}
+	return uids
+}
+
+func doubtsIn(change store.Change) (doubts []*Doubt) {
+	for _, side := range []store.Object{change.Before, change.After} {
+		if doubt, ok := side.(*Doubt); ok {
+			doubts = append(doubts, doubt)
+		}
+	}
+	return doubts
+}

@@ -29,6 +29,8 @@ type head struct {
 	Format   int    `json:"format"`
 	Commit   uint64 `json:"commit"`
 	Revision uint64 `json:"revision"`
+	// Importing is set, and new in each transaction, until an Import has finished.
+	Importing string `json:"importing,omitempty"`
 
 	// version is the backend's, for the next swap.
 	version uint64
@@ -45,6 +47,9 @@ func parseHead(entry kv.Entry) (head, error) {
 	}
 	if h.Format > Format {
 		return h, fmt.Errorf("the store has format %d and this Muster reads up to %d; run the newer Muster that wrote it", h.Format, Format)
+	}
+	if h.Importing != "" {
+		return h, errUnfinishedImport
 	}
 	return h, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/muster/muster/internal/manager/kv"
@@ -14,31 +13,15 @@ var errOverwritten = errors.New("the log no longer holds that commit")
 
 // load reads every record afresh. Watches cannot resume across it.
 func (s *Store) load(ctx context.Context) error {
-	entries, err := s.backend.List(ctx, statePrefix)
-	if err != nil {
-		return fmt.Errorf("reading the store: %w", err)
-	}
-	var headEntry kv.Entry
-	if len(entries) > 0 && entries[0].Key == headKey {
-		headEntry, entries = entries[0], entries[1:]
-	} else if len(entries) > 0 {
-		return fmt.Errorf("the store has records but no key %s; restore it from a backup", headKey)
-	}
-	at, err := parseHead(headEntry)
+	image, at, err := readImage(ctx, s.backend)
 	if err != nil {
 		return err
 	}
-	loaded := newState()
-	loaded.revision = at.Revision
-	for _, entry := range entries {
-		next, err := s.codec.unpack(strings.TrimPrefix(entry.Key, recordPrefix), entry.Value)
-		if err != nil {
-			return err
-		}
-		loaded.set(next)
+	loaded, err := image.open(s.codec)
+	if err == nil {
+		s.publish(loaded, at)
 	}
-	s.publish(&Snapshot{state: loaded, superseded: make(chan struct{})}, at)
-	return nil
+	return err
 }
 
 // catchUp reads the head and replays the log up to it.

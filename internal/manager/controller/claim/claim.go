@@ -46,7 +46,8 @@ func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue contro
 		if before, after, _ := record.Hosts.Changed(change); before == nil || after == nil || !fitsAlike(before, after) {
 			queue.AddAfter(site, gather)
 		}
-	case record.Releases.Kind, record.Pools.Kind, record.Tenants.Kind, record.Allocations.Kind, record.Observations.Kind:
+	case record.Releases.Kind, record.Pools.Kind, record.Tenants.Kind, record.Allocations.Kind, record.Observations.Kind,
+		record.Restores.Kind, record.Doubts.Kind:
 		queue.AddAfter(site, gather)
 	}
 }
@@ -75,7 +76,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ string, _ controller.Queue
 }
 
 func isWaiting(view store.View, cluster *api.Cluster) bool {
-	if cluster == nil || cluster.DeletionTimestamp != nil {
+	if cluster == nil || cluster.DeletionTimestamp != nil || record.Held(view, cluster) {
 		return false
 	}
 	allocation := record.AllocationFor(view, cluster)

@@ -16,7 +16,7 @@ import (
 func (p *proposal) current(tx *store.Tx) (*api.Cluster, error) {
 	cluster := record.Clusters.Get(tx, store.KeyOf(p.cluster))
 	if cluster == nil || cluster.UID != p.cluster.UID || cluster.Generation != p.cluster.Generation || cluster.DeletionTimestamp != nil ||
-		record.AllocationFor(tx, cluster) != p.held {
+		record.AllocationFor(tx, cluster) != p.held || record.Held(tx, cluster) {
 		return nil, errStale
 	}
 	return cluster, nil
@@ -33,7 +33,8 @@ func (p *proposal) commit(tx *store.Tx) error {
 	var names []string
 	for _, read := range p.taken {
 		host := record.Hosts.Get(tx, read.Name)
-		if holder, _ := record.HolderOf(tx, read.Name); holder != nil || host == nil || host.UID != read.UID || !fitsAlike(read, host) {
+		if holder, _ := record.HolderOf(tx, read.Name); holder != nil || host == nil || host.UID != read.UID || !fitsAlike(read, host) ||
+			record.InDoubt(tx, read.Name) {
 			return errStale
 		}
 		names = append(names, read.Name)

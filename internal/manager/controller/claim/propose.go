@@ -83,7 +83,7 @@ func holding(view store.View, name string) (api.HostPhase, bool) {
 	allocation, member := record.HolderOf(view, name)
 	if member == nil {
 		// The host was freed and described in one transaction, so its status is current.
-		return "", false
+		return api.HostQuarantined, record.InDoubt(view, name) || record.Hosts.Get(view, name).Status.Phase == api.HostQuarantined
 	}
 	if cluster := record.ClusterOf(view, allocation); member.Stage == "" && cluster != nil && cluster.DeletionTimestamp == nil {
 		return api.HostClaimed, true

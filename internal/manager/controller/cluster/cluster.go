@@ -47,6 +47,9 @@ func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue con
 			queue.Add(object.Status.Claim.Cluster)
 		}
 	}
+	for _, key := range record.Released(view, change) {
+		queue.Add(key)
+	}
 	if change.Kind == record.Secrets.Kind {
 		for _, cluster := range plan.UsersOfSecret(view, change.Object()) {
 			queue.Add(store.KeyOf(cluster))
@@ -62,6 +65,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, _ controller.Que
 			return nil
 		}
 		cluster := old.DeepCopy()
+		if record.Held(tx, cluster) {
+			return describeHeld(tx, cluster)
+		}
 		if cluster.DeletionTimestamp != nil {
 			return tearDown(tx, cluster)
 		}

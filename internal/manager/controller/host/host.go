@@ -31,7 +31,7 @@ func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue contro
 		if before, after, _ := record.Hosts.Changed(change); before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
 			queue.Add(change.Key)
 		}
-	case record.Identities.Kind:
+	case record.Identities.Kind, record.Doubts.Kind:
 		queue.Add(change.Key)
 	case record.Allocations.Kind:
 		before, after, _ := record.Allocations.Changed(change)
@@ -58,6 +58,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string, queue controlle
 		}
 		if presence.Report != nil {
 			if err := takeReport(tx, old, presence.Report); err != nil {
+				return err
+			}
+			if err := record.Hear(tx, name, presence.Report.Holding); err != nil {
 				return err
 			}
 		}

@@ -16,6 +16,8 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
+const stepUnheard = "waiting for its report"
+
 // describe brings a copy of a Host up to date. Without a report, what the agent said last stands.
 func describe(view store.View, host *api.Host, presence fleet.Presence) {
 	status := &host.Status
@@ -46,7 +48,10 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 		// Absence is never an order: the store may be older than the claim.
 		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: "held back", Problem: fmt.Sprintf(
 			"host %s runs a cluster that this site has no record of. If that cluster is not wanted, stop the agent and run `muster agent wipe` on the host", host.Name)}
-	case presence.Report != nil || wasHeld:
+	case presence.Liveness == fleet.Silent && status.Phase == api.HostAvailable && record.InDoubt(view, host.Name):
+		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: stepUnheard, Problem: fmt.Sprintf(
+			"host %s has not reported since the site was restored, and may run a newer cluster. See `muster restore review`", host.Name)}
+	case presence.Report != nil || wasHeld, status.Progress != nil && status.Progress.Step == stepUnheard && !record.InDoubt(view, host.Name):
 		status.Phase, status.Progress = api.HostAvailable, nil
 	}
 }

@@ -66,7 +66,7 @@ func (l *line) serve(ctx context.Context, view store.View, host *api.Host) (time
 	if i := slices.IndexFunc(power.Orders, func(o record.PowerOrder) bool { return !o.Finished() }); i >= 0 {
 		return 0, l.carryOut(ctx, host, power.Orders[i].ID)
 	}
-	if claim := claimOf(host); claim != "" && claim != power.SettledClaim && (l.last.fault == nil || l.untilPoll(host) <= 0) {
+	if claim := claimOf(host); claim != "" && claim != power.SettledClaim && !isUncertain(view, l.name) && (l.last.fault == nil || l.untilPoll(host) <= 0) {
 		return 0, l.store.Update(ctx, func(tx *store.Tx) error { return orderForClaim(tx, l.name) })
 	}
 	if l.untilPoll(host) <= 0 {

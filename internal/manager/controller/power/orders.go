@@ -43,6 +43,11 @@ func newOrder(host *api.Host, id string, action api.PowerAction) record.PowerOrd
 	return record.PowerOrder{ID: id, Action: action, BMC: host.Spec.BMC.Address, Deadline: time.Now().Add(orderLifetime)}
 }
 
+// isUncertain reports whether a restored store may be wrong about whose a host is.
+func isUncertain(view store.View, host string) bool {
+	return record.Frozen(view) || record.InDoubt(view, host)
+}
+
 func orderForClaim(tx *store.Tx, name string) error {
 	host, power := record.Hosts.Get(tx, name), powerOf(tx, name)
 	if host == nil || host.Spec.BMC == nil || claimOf(host) == "" || claimOf(host) == power.SettledClaim {

@@ -63,6 +63,8 @@ func addOrder(tx *store.Tx, name, id string, action api.PowerAction) error {
 		return route.Errorf(http.StatusNotFound, "there is no host %.80q; `muster get hosts` lists them", name)
 	case host.Spec.BMC == nil:
 		return route.Errorf(http.StatusConflict, "host %q has no BMC; set its spec.bmc", name)
+	case record.Frozen(tx) && action != api.PowerActionStatus:
+		return route.Errorf(http.StatusConflict, "host %q is not switched while the site is frozen after a restore; see `muster restore review`", name)
 	case len(power.Orders) >= mostOpenOrders:
 		return route.Errorf(http.StatusConflict, "host %q has %d power orders waiting; try again when its BMC has answered", name, len(power.Orders))
 	}

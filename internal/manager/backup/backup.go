@@ -1,0 +1,102 @@
+package backup
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/buildinfo"
+	"github.com/muster/muster/internal/manager/kv"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// Take returns the file of a backup of a live store.
+func Take(ctx context.Context, backend kv.Backend, key []byte) ([]byte, error) {
+	b := &Backup{Taken: time.Now().UTC().Truncate(time.Second), Muster: buildinfo.Version(), Key: KeyID(key)}
+	var err error
+	if b.Image, err = store.Export(ctx, backend); err != nil {
+		return nil, err
+	}
+	b.Releases = b.Names(record.Releases.Kind)
+	return b.Encode(key)
+}
+
+// Names returns the keys of the records of one kind, in order.
+func (b *Backup) Names(kind *store.Kind) (names []string) {
+	for path := range b.Image.Records {
+		if name, ok := strings.CutPrefix(path, kind.Name+"/"); ok {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Open checks the seal of a Backup that was Read, and decodes every record.
+func (b *Backup) Open(key []byte) (*store.Snapshot, error) {
+	if err := b.checkKey(key); err != nil {
+		return nil, err
+	}
+	return b.Image.Open(store.Options{Kinds: record.Kinds(), Key: key})
+}
+
+// NextEpoch returns what to store.Import for a Backup that was Read: its records, frozen, and with every host in doubt.
+func (b *Backup) NextEpoch(key []byte, now time.Time) (store.Image, error) {
+	if err := b.checkKey(key); err != nil {
+		return store.Image{}, err
+	}
+	// Clients still hold resourceVersions from after the backup, perhaps from an earlier restore of it too. None may come round again,
+	// so the revision leaps further than any site could have written in the time.
+	image := b.Image
+	image.Revision += 1e9 + uint64(max(now.Sub(b.Taken).Microseconds(), 0))
+	return image.Amend(store.Options{Kinds: record.Kinds(), Key: key}, func(tx *store.Tx) error {
+		for _, kind := range []*store.Kind{record.Members.Kind, record.Links.Kind} {
+			for _, name := range b.Names(kind) {
+				tx.Delete(kind, name)
+			}
+		}
+		if err := dropPowerOrders(tx); err != nil {
+			return err
+		}
+		if err := doubtEveryHost(tx); err != nil {
+			return err
+		}
+		restore := &record.Restore{
+			ObjectMeta: metav1.ObjectMeta{Name: record.SiteName, CreationTimestamp: metav1.NewTime(now)},
+			Epoch:      1, BackupTaken: metav1.NewTime(b.Taken), Frozen: true,
+		}
+		if earlier := record.Restores.Get(tx, record.SiteName); earlier != nil {
+			restore.Epoch += earlier.Epoch
+		}
+		return record.Restores.Put(tx, restore)
+	})
+}
+
+func dropPowerOrders(tx *store.Tx) error {
+	for _, power := range slices.Collect(record.Powers.All(tx)) {
+		idle := *power
+		idle.Orders = nil
+		if err := record.Powers.Put(tx, &idle); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// doubtEveryHost includes the Hosts that had yet to be enrolled, since they may have been by now.
+func doubtEveryHost(tx *store.Tx) error {
+	for _, host := range slices.Collect(record.Hosts.All(tx)) {
+		doubt := &record.Doubt{ObjectMeta: metav1.ObjectMeta{Name: host.Name}}
+		if allocation, member := record.HolderOf(tx, host.Name); member != nil && member.Stage != record.Wiping {
+			doubt.Expected = allocation.Name
+		}
+		if err := record.Doubts.Put(tx, doubt); err != nil {
+			return err
+		}
+	}
+	return nil
+}

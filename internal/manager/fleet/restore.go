@@ -1,0 +1,61 @@
+package fleet
+
+import (
+	"net/http"
+	"net/netip"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// isWithheld reports whether an allocation's plans may be older than those that its hosts follow. They then get none, and carry on.
+func isWithheld(view store.View, allocation *record.Allocation) bool {
+	return allocation != nil && record.Held(view, record.ClusterOf(view, allocation))
+}
+
+// noteStranger records an agent that a frozen site turns away: it may have been enrolled after the backup, and run a cluster.
+func (f *Fleet) noteStranger(r *http.Request) {
+	caller := auth.CallerOf(r.Context())
+	isNew := func(view store.View) bool {
+		doubt := record.Doubts.Get(view, caller.Name)
+		return record.Frozen(view) && (doubt == nil || !doubt.Heard && !doubt.Stranger) && (doubt != nil || record.Identities.Get(view, caller.Name) == nil)
+	}
+	if caller.Role != api.RoleAgent || !isNew(f.Store.Snapshot()) {
+		return
+	}
+	// The agent keeps trying, and so this does.
+	_ = f.Store.Update(r.Context(), func(tx *store.Tx) error {
+		if !isNew(tx) {
+			return nil
+		}
+		doubt := record.Doubt{ObjectMeta: metav1.ObjectMeta{Name: caller.Name}, Stranger: true}
+		if old := record.Doubts.Get(tx, caller.Name); old != nil {
+			doubt.Expected = old.Expected
+		}
+		return record.Doubts.Put(tx, &doubt)
+	})
+}
+
+func boundHolding(h *protocol.Holding) {
+	if h == nil {
+		return
+	}
+	for _, name := range []*string{&h.Plan, &h.Claim, &h.Cluster, &h.ClusterUID, &h.Version, &h.Authority, &h.Self.Name, &h.Self.Group} {
+		*name = boundName(*name)
+	}
+	for _, names := range []*[]string{&h.ControlPlanes, &h.Peers, &h.Apps} {
+		*names = first(*names, api.MaxClusterHosts)
+		for i, name := range *names {
+			(*names)[i] = clip(name, 63)
+		}
+	}
+	for _, prefixes := range []*[]netip.Prefix{&h.Ranges, &h.Self.Addresses, &h.Self.PodCIDRs} {
+		*prefixes = first(slices.DeleteFunc(*prefixes, func(p netip.Prefix) bool { return !p.IsValid() }), 5)
+	}
+}

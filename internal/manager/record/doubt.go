@@ -1,0 +1,94 @@
+package record
+
+import (
+	"iter"
+	"net/netip"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// Doubts are named after their Host. A restore makes one for each, and it goes once the host is known to agree with the store.
+var Doubts = declare[Doubt](store.Kind{Name: "doubts", Claims: doubtEntries})
+
+// Doubt is a host that may hold something other than what the store says.
+type Doubt struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	// Expected is the UID of the cluster that the store has the host in, if any.
+	Expected string `json:"expected,omitempty"`
+	// Heard is set once the host has reported. Holding is then its word, and nil if it is idle.
+	Heard   bool              `json:"heard,omitempty"`
+	Holding *protocol.Holding `json:"holding,omitempty"`
+	// Stranger marks a host that has a certificate of the site and no Identity, so that it cannot report.
+	Stranger bool `json:"stranger,omitempty"`
+}
+
+// Clusters returns the UIDs of the clusters that the host is in, by the store's word or by its own.
+func (d *Doubt) Clusters() []string {
+	uids := []string{d.Expected}
+	if d.Holding != nil {
+		uids = append(uids, d.Holding.ClusterUID)
+	}
+	return slices.DeleteFunc(slices.Compact(uids), func(uid string) bool { return uid == "" })
+}
+
+// doubtSpace finds Doubts by cluster. Like hostAddressSpace it is an index, whose entries cannot clash.
+const doubtSpace = "doubt"
+
+func doubtEntries(object store.Object) (entries []store.Claim) {
+	for _, uid := range object.(*Doubt).Clusters() {
+		key := uid + "\x00" + object.GetName()
+		entries = append(entries, store.Claim{Space: doubtSpace, First: key, Last: key, What: "its cluster"})
+	}
+	return entries
+}
+
+// DoubtsAbout yields, in the order of their hosts, the Doubts that concern the cluster with this UID.
+func DoubtsAbout(view store.View, uid string) iter.Seq[*Doubt] {
+	return func(yield func(*Doubt) bool) {
+		for entry := range view.Owners(store.Claim{Space: doubtSpace, First: uid + "\x00", Last: uid + "\x01"}) {
+			if !yield(Doubts.Get(view, entry.Key)) {
+				return
+			}
+		}
+	}
+}
+
+// InDoubt reports whether a host may be running something that the store does not know of.
+func InDoubt(view store.View, host string) bool { return Doubts.Get(view, host) != nil }
+
+// Unheard returns the hosts that have not reported since a restore. They may be using any address that the store has as free.
+func Unheard(view store.View) (hosts []string) {
+	for doubt := range Doubts.All(view) {
+		if !doubt.Heard {
+			hosts = append(hosts, doubt.Name)
+		}
+	}
+	return hosts
+}
+
+// ReportedRanges returns, in address order, the ranges and floating addresses that the hosts in doubt say they use.
+func ReportedRanges(view store.View) (ranges []netip.Prefix) {
+	for doubt := range Doubts.All(view) {
+		if doubt.Holding != nil {
+			ranges = append(ranges, doubt.Holding.Ranges...)
+		}
+	}
+	slices.SortFunc(ranges, netip.Prefix.Compare)
+	return slices.Compact(ranges)
+}
+
+// Hear stores what a host holds, if it is in doubt. On a site that was ever restored, so is a host that runs what no allocation gave it.
+func Hear(tx *store.Tx, host string, holding *protocol.Holding) error {
+	heard := &Doubt{ObjectMeta: metav1.ObjectMeta{Name: host}, Heard: true, Holding: holding}
+	if old := Doubts.Get(tx, host); old != nil {
+		heard.Expected = old.Expected
+	} else if holder, _ := HolderOf(tx, host); holding == nil || holder != nil || Restores.Get(tx, SiteName) == nil {
+		return nil
+	}
+	return Doubts.Put(tx, heard)
+}

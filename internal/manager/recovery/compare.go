@@ -1,0 +1,74 @@
+// Package recovery brings a store that was restored from a backup back in line with the hosts. It owns the removal of Doubts.
+//
+// A host that reports just what the store has for it is cleared without anybody's word. All else waits for an operator,
+// and until then its hosts, its cluster and its addresses are left alone.
+package recovery
+
+import (
+	"github.com/muster/muster/internal/manager/plan"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// standing is how a host in doubt compares with the store.
+type standing int
+
+const (
+	agrees standing = iota
+	unheard
+	// otherPlan hosts hold the claim that the store has for them, and follow another plan.
+	otherPlan
+	// otherClaim hosts are idle where the store has a claim, or hold one that the store has not.
+	otherClaim
+)
+
+// comparison works out each cluster's plans once.
+type comparison struct {
+	view  store.View
+	plans map[string]*plan.Cluster
+}
+
+func compare(view store.View) *comparison {
+	return &comparison{view: view, plans: map[string]*plan.Cluster{}}
+}
+
+// wanted returns what the store would have a member hold, or nil if it has no plan for it.
+func (c *comparison) wanted(allocation *record.Allocation, member record.Member) *protocol.Holding {
+	if c.plans[allocation.Name] == nil {
+		c.plans[allocation.Name] = plan.ForCluster(c.view, allocation)
+	}
+	return c.plans[allocation.Name].Plan(member).Node.Holding()
+}
+
+func (c *comparison) standingOf(doubt *record.Doubt) standing {
+	allocation, member := record.HolderOf(c.view, doubt.Name)
+	held := doubt.Holding
+	switch {
+	case !doubt.Stranger && record.Hosts.Get(c.view, doubt.Name) == nil:
+		// An operator has written it off.
+		return agrees
+	case !doubt.Heard:
+		return unheard
+	case held == nil && (member == nil || member.Stage == record.Wiping):
+		return agrees
+	case held == nil || member == nil || held.Claim != member.Claim:
+		return otherClaim
+	case member.Stage == record.Wiping:
+		return agrees
+	}
+	if wanted := c.wanted(allocation, *member); wanted != nil && wanted.Plan == held.Plan {
+		return agrees
+	}
+	return otherPlan
+}
+
+// SharesAuthority reports whether a host in doubt trusts what the store would sign its certificates with.
+func SharesAuthority(view store.View, doubt *record.Doubt) bool {
+	allocation, member := record.HolderOf(view, doubt.Name)
+	if member == nil || doubt.Holding == nil {
+		return false
+	}
+	wanted := compare(view).wanted(allocation, *member)
+	return wanted != nil && wanted.Authority == doubt.Holding.Authority
+}
