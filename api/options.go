@@ -42,7 +42,7 @@ var ownedFlags = []struct {
 	{[]Program{ProgramEtcd}, "name *-dir config-file initial-* discovery* force-new-cluster listen-* advertise-* strict-reconfig-check", "Muster manages etcd's members and data"},
 	{[]Program{ProgramEtcd}, "*cert-* *key-file *-ca-file *auto-tls enable-grpc-gateway", "Muster issues and renews etcd's certificates"},
 	{[]Program{ProgramAPIServer}, "etcd-servers* etcd-prefix etcd-cafile etcd-certfile etcd-keyfile storage-backend encryption-provider-config*", "Muster manages the cluster's etcd and its encryption"},
-	{[]Program{ProgramAPIServer}, "authorization-mode authorization-config anonymous-auth", "Muster's programs rely on Node and RBAC authorisation, and on /readyz being open"},
+	{[]Program{ProgramAPIServer}, "authorization-* anonymous-auth", "Muster's programs rely on Node and RBAC authorisation, and on /readyz being open"},
 	{[]Program{ProgramAPIServer}, "kubelet-certificate-authority kubelet-client-* proxy-client-* requestheader-* service-account-*key-file", "Muster issues and renews the API server's keys"},
 	{[]Program{ProgramAPIServer}, "advertise-address kubelet-preferred-address-types kubelet-port enable-aggregator-routing", "API servers reach nodes and pods by the addresses that Muster knows"},
 	{[]Program{ProgramAPIServer, ProgramControllerManager, ProgramKubeProxy}, "service-cluster-ip-range cluster-cidr allocate-node-cidrs node-cidr-mask-size*", "ranges are set in spec.network"},

@@ -33,6 +33,11 @@ func (a *agent) work(ctx context.Context, saved *state) {
 // erases it; whatever else the plan says or leaves out, the host keeps running what it has.
 func (a *agent) follow(ctx context.Context, saved *state, plan protocol.Plan) {
 	if saved.Node != nil && (saved.Wiping || (plan.Wipe != nil && plan.Wipe.Claim == saved.Node.Claim)) {
+		if plan.Wipe != nil && plan.Wipe.Claim == saved.Node.Claim {
+			ordered := *saved.Node
+			ordered.WipePaths = plan.Wipe.Paths
+			saved.Node = &ordered
+		}
 		a.Log.Info("wiping", "cluster", saved.Node.Cluster)
 		a.status.Progress(api.HostProgress{Step: protocol.StepWiping})
 		if !a.insist(ctx, protocol.StepWiping, func() error { return saved.wipe(ctx, a.OS) }) {

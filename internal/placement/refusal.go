@@ -32,7 +32,7 @@ var wordings = [verdictCount]struct {
 	domainFull:        {phrase: "over the spread limit"},
 	noSpreadLabel:     {phrase: "without the label", named: true},
 	wiping:            {phrase: "being wiped", named: true},
-	quarantined:       {phrase: "quarantined", named: true, remedy: "bring %s back to be wiped"},
+	quarantined:       {phrase: "quarantined", named: true, remedy: "bring %s back to be wiped or enrolled afresh"},
 	deleting:          {phrase: "being deleted", named: true},
 	cordoned:          {phrase: "cordoned", named: true, remedy: "uncordon %s"},
 	notEnrolled:       {phrase: "not enrolled", named: true, remedy: "enroll %s"},

@@ -18,6 +18,7 @@ import (
 func Rules() RuleSet {
 	return RuleSet{
 		on(record.Hosts, checkHost),
+		on(record.Clusters, checkProtection),
 		on(record.Releases, checkRelease),
 		on(record.Pools, checkPool),
 		on(record.Namespaces, checkNamespace),

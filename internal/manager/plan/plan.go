@@ -68,7 +68,7 @@ func (c *Cluster) Plan(member record.Member) protocol.Plan {
 	plan := protocol.Plan{Address: member.Addresses[0].Addr()}
 	switch {
 	case member.Stage == record.Wiping:
-		plan.Wipe = &protocol.Wipe{Claim: member.Claim}
+		plan.Wipe = &protocol.Wipe{Claim: member.Claim, Paths: record.WipeOf(c.view, c.allocation, member).Paths}
 	case c.cluster != nil && c.release != nil && c.authorities != nil:
 		plan.Node = c.node(member)
 	}
@@ -94,6 +94,7 @@ func (c *Cluster) node(member record.Member) *protocol.Node {
 		APIPort: uint16(network.APIPort()), OwnCNI: network.CNI == api.ProviderNone, OwnProxy: network.KubeProxy == api.ProviderNone,
 	}
 	node.Front = c.frontFor(member)
+	node.WipePaths = record.WipeOf(c.view, c.allocation, member).Paths
 	if member.IsControlPlane() {
 		node.ControlPlane = &protocol.ControlPlane{
 			EtcdAuthority: c.authorities.Etcd.Certificate, FrontProxyAuthority: c.authorities.FrontProxy.Certificate,

@@ -41,6 +41,8 @@ type Allocation struct {
 	Floating netip.Addr       `json:"floating,omitzero"`
 	// Relieved is set while gateways do all the forwarding, and the control-plane hosts none.
 	Relieved bool `json:"relieved,omitempty"`
+	// Wipe is the Cluster's last, for hosts that return after it has gone.
+	Wipe api.Wipe `json:"wipe,omitzero"`
 
 	rollout.Progress
 	// Reboot is the last spec.rollout.reboot that was counted.

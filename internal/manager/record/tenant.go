@@ -29,5 +29,11 @@ func HostsHeldIn(view store.View, namespace string) (held, leaving int) {
 			}
 		}
 	}
+	// Or a tenant could put the whole site in quarantine, a few hosts at a time.
+	for identity := range Identities.All(view) {
+		if strings.HasPrefix(identity.QuarantinedBy, namespace+"/") {
+			held++
+		}
+	}
 	return held, leaving
 }

@@ -70,6 +70,8 @@ type Identity struct {
 	// Key is the fingerprint of the agent's public key.
 	Key      string            `json:"key"`
 	Hardware protocol.Hardware `json:"hardware"`
+	// QuarantinedBy is the key of a cluster whose tenant may have read the agent's key, and whose wipe policy is quarantine.
+	QuarantinedBy string `json:"quarantinedBy,omitempty"`
 }
 
 func identityClaims(object store.Object) []store.Claim {

@@ -68,8 +68,8 @@ func (h *Host) Wipe(ctx context.Context, node *protocol.Node) error {
 	for _, mayBeShared := range []string{"/var/lib/cni/results", "/var/lib/cni", "/run/containerd/s", "/run/containerd"} {
 		_ = os.Remove(mayBeShared)
 	}
-	unix.Sync()
-	return nil
+	defer unix.Sync()
+	return h.eraseListed(node.WipePaths)
 }
 
 func (h *Host) unlinkPlugins() (err error) {

@@ -80,6 +80,9 @@ func staying(allocation *record.Allocation) []placement.Assignment {
 
 // holding asks the allocations, not Host.status, which lags behind them.
 func holding(view store.View, name string) (api.HostPhase, bool) {
+	if record.QuarantinedBy(view, name) != "" {
+		return api.HostQuarantined, true
+	}
 	allocation, member := record.HolderOf(view, name)
 	if member == nil {
 		// The host was freed and described in one transaction, so its status is current.

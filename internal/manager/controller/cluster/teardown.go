@@ -18,7 +18,7 @@ func tearDown(tx *store.Tx, cluster *api.Cluster) error {
 	var failing *verdict
 	if allocation := record.AllocationFor(tx, cluster); allocation != nil {
 		next := allocation.Edit()
-		next.Steward = ""
+		next.Steward, next.Wipe = "", cluster.Spec.Wipe
 		for i, member := range next.Members {
 			next.Members[i].Stage = record.Wiping
 			host := record.Hosts.Get(tx, member.Host)

@@ -80,6 +80,9 @@ func takeReport(tx *store.Tx, host *api.Host, report *protocol.Report) error {
 	case member == nil:
 		return nil
 	case member.Stage == record.Wiping && report.Wiped == member.Claim:
+		if err := record.QuarantineIfAsked(tx, allocation, *member); err != nil {
+			return err
+		}
 		if err := record.DropMember(tx, allocation, host.Name); err != nil {
 			return err
 		}

@@ -42,6 +42,9 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 	switch {
 	case member != nil:
 		describeMember(host, allocation, *member, presence.Report)
+	case record.QuarantinedBy(view, host.Name) != "":
+		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: "waiting to be enrolled afresh", Problem: fmt.Sprintf(
+			"host %s left cluster %s, whose wipe policy is quarantine. Reinstall it, and run `muster host enroll`", host.Name, record.QuarantinedBy(view, host.Name))}
 	case !enrolled || (presence.Report == nil && status.Phase == api.HostPending):
 		status.Phase, status.Progress = api.HostPending, nil
 	case presence.Report != nil && presence.Report.Claim != "":

@@ -1,0 +1,37 @@
+package record
+
+import (
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// WipeOf returns how a member is to be wiped. A standby has run nothing, and a gateway nothing of the tenant's.
+func WipeOf(view store.View, allocation *Allocation, member Member) api.Wipe {
+	if member.Standby || member.Group == api.GatewaysGroup {
+		return api.Wipe{}
+	}
+	if cluster := ClusterOf(view, allocation); cluster != nil {
+		return cluster.Spec.Wipe
+	}
+	return allocation.Wipe
+}
+
+// QuarantineIfAsked holds back a member whose wipe is confirmed, if its cluster's policy says so.
+// The mark is on the host's Identity, so it lasts until the host has another key.
+func QuarantineIfAsked(tx *store.Tx, allocation *Allocation, member Member) error {
+	identity := Identities.Get(tx, member.Host)
+	if identity == nil || WipeOf(tx, allocation, member).Policy != api.WipeQuarantine {
+		return nil
+	}
+	marked := *identity
+	marked.QuarantinedBy = allocation.Cluster
+	return Identities.Put(tx, &marked)
+}
+
+// QuarantinedBy returns the key of the cluster whose policy holds a host back, or "".
+func QuarantinedBy(view store.View, host string) string {
+	if identity := Identities.Get(view, host); identity != nil {
+		return identity.QuarantinedBy
+	}
+	return ""
+}
