@@ -48,13 +48,16 @@ type Token struct {
 	Expires     metav1.Time `json:"expires"`
 }
 
-// CredentialRequest asks for an administrator's certificate for a tenant cluster.
+// CredentialRequest asks for a client's certificate for a tenant cluster.
 // +kubebuilder:object:generate=false
 type CredentialRequest struct {
 	// PublicKey is PEM. The private key stays with the caller.
 	PublicKey string `json:"publicKey"`
 	// TTL is how long the certificate works; by default 24 hours.
 	TTL metav1.Duration `json:"ttl,omitzero"`
+	// User and Groups are who the cluster takes the holder for. Without either, that is its administrator.
+	User   string   `json:"user,omitempty"`
+	Groups []string `json:"groups,omitempty"`
 }
 
 // Credential is what a kubeconfig needs besides the private key.
@@ -63,6 +66,9 @@ type Credential struct {
 	Server      string `json:"server"`
 	Authority   string `json:"authority"`
 	Certificate string `json:"certificate"`
+	// ID is what revokes a tenant cluster's credential.
+	ID      string      `json:"id,omitempty"`
+	Expires metav1.Time `json:"expires,omitzero"`
 }
 
 // CheckResult is the outcome of verifying that nothing in the store has two owners.

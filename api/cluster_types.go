@@ -46,6 +46,8 @@ type ClusterSpec struct {
 	Rollout Rollout `json:"rollout,omitzero"`
 	// Backup schedules snapshots of the cluster's etcd.
 	Backup Backup `json:"backup,omitzero"`
+	// Certificates says how long the programs' certificates last.
+	Certificates Certificates `json:"certificates,omitzero"`
 	// Paused stops scaling, repair, upgrades, rotation and scheduled snapshots where they are. The cluster runs on.
 	Paused bool `json:"paused,omitempty"`
 
@@ -191,6 +193,8 @@ type ClusterStatus struct {
 	Groups []GroupStatus `json:"groups,omitempty"`
 	// Drained are the hosts with spec.drain whose Nodes are empty.
 	Drained []string `json:"drained,omitempty"`
+	// Certificates says when the cluster's certificates expire.
+	Certificates *CertificatesStatus `json:"certificates,omitempty"`
 	// Conditions are Ready, RolledOut and Quorum, and at times others such as Repaired and BackedUp.
 	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type"`
 }

@@ -130,6 +130,10 @@ type HostStatus struct {
 	Facts HostFacts `json:"facts,omitzero"`
 	// CachedRelease is the Release whose files the idle host already holds.
 	CachedRelease string `json:"cachedRelease,omitempty"`
+	// Certificates is how those of the host's programs stand.
+	Certificates *HostCertificates `json:"certificates,omitempty"`
+	// Upgrade is how the last upgrade of the host's agent ended.
+	Upgrade *HostUpgrade `json:"upgrade,omitempty"`
 	// Power is On or Off, as the BMC last reported.
 	Power PowerState `json:"power,omitempty"`
 	// Conditions are Connected, ChecksPassed, ClockInSync and BMCReady.

@@ -42,6 +42,7 @@ func (c *Cluster) Validate() field.ErrorList {
 			"a cluster holds at most %d hosts, control plane and standbys included; lower a count, or make two clusters", MaxClusterHosts)))
 	}
 	errs = append(errs, c.Spec.Network.validate(spec.Child("network"), nodes)...)
+	errs = append(errs, c.Spec.Certificates.validate(spec.Child("certificates"))...)
 	errs = append(errs, c.Spec.validateFront(spec, c.modeInUse())...)
 	errs = append(errs, c.Spec.validateOptions(spec)...)
 	errs = append(errs, c.Spec.Wipe.validate(spec.Child("wipe"))...)

@@ -27,6 +27,8 @@ type Config struct {
 	Name    string
 	DataDir string
 	OS      hostos.OS
+	// Binary lets managers upgrade the agent. By default it is the OS, if that is one.
+	Binary hostos.Binary
 	// Dial replaces the network, for simulations.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	Log  *slog.Logger
@@ -39,11 +41,11 @@ type agent struct {
 	status   *status
 	// plans holds the newest plan that the worker has not seen yet.
 	plans chan protocol.Plan
+	// stop ends the agent's work.
+	stop context.CancelCauseFunc
 }
 
-// Run joins if need be, and then works until ctx ends. What it started keeps running.
-func Run(ctx context.Context, config Config) error {
-	config.complete()
+func run(ctx context.Context, config Config, stop context.CancelCauseFunc) error {
 	lock, err := lockDataDir(config.DataDir)
 	if err != nil {
 		return err
@@ -62,7 +64,8 @@ func Run(ctx context.Context, config Config) error {
 			return err
 		}
 	}
-	a := &agent{Config: config, instance: rand.Text(), status: newStatus(saved), plans: make(chan protocol.Plan, 1)}
+	a := &agent{Config: config, instance: rand.Text(), status: newStatus(saved), plans: make(chan protocol.Plan, 1), stop: stop}
+	a.reportUpgrade()
 	if a.manager, err = newManagerLink(config, id); err != nil {
 		return err
 	}
@@ -101,7 +104,7 @@ func Erase(ctx context.Context, config Config) error {
 		return err
 	}
 	// Only what the agent made is removed, in case the directory was badly chosen.
-	for _, name := range []string{stateFile, managersFile, identityFile} {
+	for _, name := range []string{UpgradeDir, stateFile, managersFile, identityFile} {
 		if err := os.RemoveAll(filepath.Join(config.DataDir, name)); err != nil {
 			return err
 		}
@@ -121,6 +124,9 @@ func wipeHeld(ctx context.Context, config Config) error {
 func (c *Config) complete() {
 	if c.Log == nil {
 		c.Log = slog.New(slog.DiscardHandler)
+	}
+	if c.Binary == nil {
+		c.Binary, _ = c.OS.(hostos.Binary)
 	}
 	if c.Dial == nil {
 		c.Dial = (&net.Dialer{Timeout: dialTimeout}).DialContext

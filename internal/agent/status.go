@@ -56,7 +56,7 @@ func (s *status) hold(saved *state) {
 		s.address, r.Claim, r.Wiped = saved.Address, "", saved.Wiped
 		r.Holding = saved.Node.Holding()
 		if saved.Node == nil {
-			r.Progress = nil
+			r.Progress, r.Certificates = nil, nil
 		} else {
 			r.Claim, r.Cached = saved.Node.Claim, ""
 		}
@@ -68,6 +68,10 @@ func (s *status) hold(saved *state) {
 
 func (s *status) Progress(progress api.HostProgress) {
 	s.edit(func(r *protocol.Report) { r.Progress = &progress })
+}
+
+func (s *status) Certificates(standing api.HostCertificates) {
+	s.edit(func(r *protocol.Report) { r.Certificates = &standing })
 }
 
 func (s *status) Cluster(cluster protocol.ClusterReport) {

@@ -52,7 +52,10 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 	defer cancel()
 	context.AfterFunc(ctx, s.Close)
 
-	s.Send(protocol.Up{Hello: &protocol.Hello{Instance: a.instance, Hardware: a.OS.Hardware(), Clock: time.Now()}})
+	var upgrade preparation
+	defer upgrade.stop()
+
+	s.Send(protocol.Up{Hello: &protocol.Hello{Instance: a.instance, Hardware: a.OS.Hardware(), Clock: time.Now(), Version: a.OS.Facts().AgentVersion}})
 	for {
 		message, err := s.Receive()
 		switch {
@@ -65,6 +68,7 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 			heartbeat := max(message.Welcome.Heartbeat, 10*time.Millisecond)
 			s.SetSilence(protocol.MissedHeartbeats * heartbeat)
 			a.Log.Info("connected to a manager", "server", via.url)
+			a.welcomed(message.Welcome.VersionSkew)
 			go a.keepReporting(ctx, s, heartbeat)
 		case len(message.Managers) > 0:
 			if err := writeJSON(filepath.Join(a.DataDir, managersFile), a.manager.servers.learn(message.Managers)); err != nil {
@@ -79,6 +83,7 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 			default:
 			}
 			a.plans <- *message.Plan
+			upgrade.follow(ctx, a, message.Plan.Upgrade)
 		case message.Call != nil:
 			go func() { s.Send(protocol.Up{Reply: a.answer(ctx, message.Call)}) }()
 		}

@@ -69,6 +69,8 @@ func (s *state) accept(plan protocol.Plan) error {
 		// Either the claim is erased by now, or it never reached this host.
 		next.Wiped = plan.Wipe.Claim
 	case plan.Node == nil || plan.Node.Claim == s.Wiped:
+	case s.Node != nil && plan.Node.Trust.Stage < s.Node.Trust.Stage:
+		// The store was restored from before a rotation. Going back to its authority would cut every program off.
 	case s.Node == nil || (s.Node.Claim == plan.Node.Claim && s.Node.Digest != plan.Node.Digest):
 		next.Node = plan.Node
 	}

@@ -1,8 +1,6 @@
 package kubeconf
 
 import (
-	"encoding/base64"
-	"fmt"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -37,44 +35,42 @@ func (c Config) APIServerHealthURL() string {
 func (c Config) APIServer() Program {
 	encryption := c.Conf("encryption.json")
 	return Program{
-		Name: "kube-apiserver",
-		Files: map[string][]byte{encryption: fmt.Appendf(nil, `{
-  "apiVersion": "apiserver.config.k8s.io/v1",
-  "kind": "EncryptionConfiguration",
-  "resources": [{"resources": ["secrets"], "providers": [{"secretbox": {"keys": [{"name": "key1", "secret": %q}]}}]}]
-}
-`, base64.StdEncoding.EncodeToString(c.Node.ControlPlane.EncryptionKey))},
+		Name:  "kube-apiserver",
+		Files: map[string][]byte{encryption: Encryption(c.Node.ControlPlane.EncryptionKey)},
 		Args: flags{
-			"advertise-address":                  c.nodeAddresses()[0].String(),
-			"secure-port":                        strconv.Itoa(int(c.Node.Network.APIPort)),
-			"service-cluster-ip-range":           commaList(c.Node.Network.ServiceCIDRs),
-			"tls-cert-file":                      c.Certificate(protocol.APIServer),
-			"tls-private-key-file":               c.Key(protocol.APIServer),
-			"client-ca-file":                     c.Authority(),
-			"authorization-mode":                 "Node,RBAC",
-			"enable-admission-plugins":           "NodeRestriction",
-			"allow-privileged":                   "true",
-			"profiling":                          "false",
-			"encryption-provider-config":         encryption,
-			"etcd-servers":                       httpsURL(LocalAPI.Addr(), protocol.EtcdClientPort),
-			"etcd-cafile":                        c.etcdAuthority(),
-			"etcd-certfile":                      c.Certificate(protocol.APIServerEtcdClient),
-			"etcd-keyfile":                       c.Key(protocol.APIServerEtcdClient),
-			"kubelet-certificate-authority":      c.Authority(),
-			"kubelet-client-certificate":         c.Certificate(protocol.APIServerKubeletClient),
-			"kubelet-client-key":                 c.Key(protocol.APIServerKubeletClient),
-			"kubelet-preferred-address-types":    "InternalIP",
-			"service-account-issuer":             "https://kubernetes.default.svc.cluster.local",
-			"service-account-key-file":           c.serviceAccountKey(),
-			"service-account-signing-key-file":   c.serviceAccountKey(),
-			"enable-aggregator-routing":          "true",
-			"proxy-client-cert-file":             c.Certificate(protocol.FrontProxyClient),
-			"proxy-client-key-file":              c.Key(protocol.FrontProxyClient),
-			"requestheader-client-ca-file":       c.frontProxyAuthority(),
-			"requestheader-allowed-names":        protocol.FrontProxyName,
-			"requestheader-username-headers":     "X-Remote-User",
-			"requestheader-group-headers":        "X-Remote-Group",
-			"requestheader-extra-headers-prefix": "X-Remote-Extra-",
+			"advertise-address":                       c.nodeAddresses()[0].String(),
+			"secure-port":                             strconv.Itoa(int(c.Node.Network.APIPort)),
+			"service-cluster-ip-range":                commaList(c.Node.Network.ServiceCIDRs),
+			"tls-cert-file":                           c.Certificate(protocol.APIServer),
+			"tls-private-key-file":                    c.Key(protocol.APIServer),
+			"client-ca-file":                          c.clientAuthority(),
+			"authorization-config":                    c.authorization(),
+			"enable-admission-plugins":                "NodeRestriction",
+			"shutdown-delay-duration":                 "3s",
+			"shutdown-send-retry-after":               "true",
+			"shutdown-watch-termination-grace-period": "2s",
+			"allow-privileged":                        "true",
+			"profiling":                               "false",
+			"encryption-provider-config":              encryption,
+			"etcd-servers":                            httpsURL(LocalAPI.Addr(), protocol.EtcdClientPort),
+			"etcd-cafile":                             c.etcdAuthority(),
+			"etcd-certfile":                           c.Certificate(protocol.APIServerEtcdClient),
+			"etcd-keyfile":                            c.Key(protocol.APIServerEtcdClient),
+			"kubelet-certificate-authority":           c.Authority(),
+			"kubelet-client-certificate":              c.Certificate(protocol.APIServerKubeletClient),
+			"kubelet-client-key":                      c.Key(protocol.APIServerKubeletClient),
+			"kubelet-preferred-address-types":         "InternalIP",
+			"service-account-issuer":                  "https://kubernetes.default.svc.cluster.local",
+			"service-account-key-file":                c.serviceAccountKey(),
+			"service-account-signing-key-file":        c.serviceAccountKey(),
+			"enable-aggregator-routing":               "true",
+			"proxy-client-cert-file":                  c.Certificate(protocol.FrontProxyClient),
+			"proxy-client-key-file":                   c.Key(protocol.FrontProxyClient),
+			"requestheader-client-ca-file":            c.frontProxyAuthority(),
+			"requestheader-allowed-names":             protocol.FrontProxyName,
+			"requestheader-username-headers":          "X-Remote-User",
+			"requestheader-group-headers":             "X-Remote-Group",
+			"requestheader-extra-headers-prefix":      "X-Remote-Extra-",
 		}.args(),
 	}
 }
@@ -105,7 +101,7 @@ func (c Config) apiClientFlags(client, serving protocol.Identity) flags {
 		"authentication-kubeconfig":  c.Kubeconfig(client),
 		"authorization-kubeconfig":   c.Kubeconfig(client),
 		"authentication-skip-lookup": "true",
-		"client-ca-file":             c.Authority(),
+		"client-ca-file":             c.clientAuthority(),
 		"bind-address":               LocalAPI.Addr().String(),
 		"tls-cert-file":              c.Certificate(serving),
 		"tls-private-key-file":       c.Key(serving),

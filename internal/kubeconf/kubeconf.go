@@ -79,6 +79,7 @@ func (c Config) SharedFiles() map[string][]byte {
 		files[c.frontProxyAuthority()] = []byte(plane.FrontProxyAuthority)
 		files[c.serviceAccountKey()] = []byte(plane.ServiceAccountKey)
 	}
+	c.addTrustFiles(files)
 	for _, identity := range clients {
 		const name = "local"
 		files[c.Kubeconfig(identity)] = encode(clientcmdv1.Config{

@@ -79,6 +79,13 @@ func routeRows(claim string) []accessRow {
 			route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/credential", may: byAdmins | byOwner,
 			request: "POST /muster/v1/namespaces/shop/clusters/web/credential",
 		},
+		{route: "GET /muster/v1/namespaces/{namespace}/clusters/{name}/kubeconfigs", request: "GET /muster/v1/namespaces/shop/clusters/web/kubeconfigs", may: byAdmins | byOwner},
+		{route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/revoke", request: "POST /muster/v1/namespaces/shop/clusters/web/revoke", may: byAdmins | byOwner},
+		{route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/rotate", request: "POST /muster/v1/namespaces/shop/clusters/none/rotate", may: byAdmins | byOwner},
+		{route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/keys", request: "POST /muster/v1/namespaces/shop/clusters/web/keys", may: byAdmins},
+		{route: "POST /muster/v1/agents/upgrade", may: byAdmins},
+		{route: "GET /muster/v1/agents/upgrade", may: byAdmins},
+		{route: "DELETE /muster/v1/agents/upgrade", may: byAdmins},
 
 		// The token in the body is all that counts.
 		{route: "POST /muster/v1/agent/join", body: join, may: byNobody},

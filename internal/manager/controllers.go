@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/controller/agents"
 	"github.com/muster/muster/internal/manager/controller/app"
 	"github.com/muster/muster/internal/manager/controller/claim"
 	"github.com/muster/muster/internal/manager/controller/cluster"
@@ -14,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/manager/controller/power"
 	"github.com/muster/muster/internal/manager/membership"
 	"github.com/muster/muster/internal/manager/recovery"
+	"github.com/muster/muster/internal/manager/trust"
 )
 
 // control runs the controllers for one term. Each term has new ones, which look at every record afresh.
@@ -43,6 +45,8 @@ func (p *parts) controllers(term membership.Term) []*controller.Loop {
 		controller.NewLoop("pools", 1, &pool.Reconciler{Store: p.records}).For(term.Site()),
 		controller.NewLoop("power", 1, power.New(p.records)).For(term.Site()),
 		controller.NewLoop("recovery", 1, &recovery.Reconciler{Store: p.records}).For(term.Site()),
+		controller.NewLoop("agents", 1, &agents.Reconciler{Store: p.records}).For(term.Site()),
+		controller.NewLoop("kubeconfigs", 8, trust.Sweeper{Store: p.records}).For(term.Site()),
 		controller.NewLoop("expiry", 8, &expiry.Reconciler{Store: p.records}).For(term.Site()),
 	)
 }

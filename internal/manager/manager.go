@@ -2,6 +2,7 @@
 package manager
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/buildinfo"
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/depot"
 	"github.com/muster/muster/internal/manager/fleet"
@@ -28,6 +30,8 @@ type Config struct {
 	// Name is the manager's among the Members. ReplicaPattern tells which names are one replica; nil means the default.
 	Name           string
 	ReplicaPattern *regexp.Regexp
+	// Version is what agents' versions are held against; by default this build's.
+	Version string
 
 	Dir      *DataDir
 	Backend  kv.Backend
@@ -57,6 +61,7 @@ type parts struct {
 // Nothing is served or decided before the store has loaded.
 func Run(ctx context.Context, config Config) error {
 	defer config.Listener.Close()
+	config.Version = cmp.Or(config.Version, buildinfo.Version())
 	records, err := config.Dir.openStore(ctx, config.Backend, store.Options{Kinds: record.Kinds(), Log: config.Log})
 	if err != nil {
 		return err
@@ -73,7 +78,7 @@ func Run(ctx context.Context, config Config) error {
 	defer peers.Close()
 	p.depot = depot.New(records, p.files, peers)
 	p.fleet = fleet.New(fleet.Config{
-		Name: config.Name, Store: records, Site: p.site, Peers: peers, Files: p.depot, Heartbeat: config.Heartbeat, Log: config.Log,
+		Name: config.Name, Version: config.Version, Store: records, Site: p.site, Peers: peers, Files: p.depot, Heartbeat: config.Heartbeat, Log: config.Log,
 	})
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()

@@ -32,7 +32,8 @@ func NewAuthority(name string, now time.Time) Pair {
 		Subject:   pkix.Name{CommonName: name},
 		NotBefore: now.Add(-Backdate), NotAfter: now.Add(authorityLifetime),
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
-		IsCA:     true, BasicConstraintsValid: true, MaxPathLenZero: true,
+		// A limit to the path would leave no room for the Bridge to a successor.
+		IsCA: true, BasicConstraintsValid: true, MaxPathLen: -1,
 	}
 	der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key.PrivateKey))
 	return Pair{Certificate: encode("CERTIFICATE", der), Key: key.PEM()}
@@ -111,6 +112,5 @@ func (a *Authority) Issue(profile Profile, now time.Time) (Pair, error) {
 
 // DueForRenewal reports whether two thirds of a certificate's life are over.
 func DueForRenewal(certificate *x509.Certificate, now time.Time) bool {
-	life := certificate.NotAfter.Sub(certificate.NotBefore.Add(Backdate))
-	return certificate.NotAfter.Sub(now) < life/3
+	return now.After(RenewalTime(certificate))
 }

@@ -16,6 +16,8 @@ type Plan struct {
 	Wipe    *Wipe      `json:"wipe,omitempty"`
 	// Cache is what an idle host fetches ahead of its next claim.
 	Cache *Release `json:"cache,omitempty"`
+	// Upgrade is set while it is the host's turn to replace its agent.
+	Upgrade *AgentUpgrade `json:"upgrade,omitempty"`
 }
 
 // Wipe orders a host to erase one claim. A host that holds another claim erases nothing.
@@ -48,8 +50,9 @@ type Node struct {
 	// Peers are all of the cluster's nodes and gateways, this one included, in the order of their names.
 	Peers   []Peer  `json:"peers,omitempty"`
 	Network Network `json:"network,omitzero"`
-	// Authority is the cluster's authority, as PEM.
+	// Authority is the cluster's authority, as PEM. Early in a rotation the old one follows it.
 	Authority    string        `json:"authority,omitempty"`
+	Trust        Trust         `json:"trust,omitzero"`
 	ControlPlane *ControlPlane `json:"controlPlane,omitempty"`
 	// Front is set on every host that is not a standby.
 	Front   *Front   `json:"front,omitempty"`
@@ -134,6 +137,9 @@ func (p Plan) Summary() string {
 	}
 	if p.Wipe != nil {
 		summary += fmt.Sprintf(" wipe %s %q", p.Wipe.Claim, p.Wipe.Paths)
+	}
+	if p.Upgrade != nil {
+		summary += " upgrade " + p.Upgrade.Order
 	}
 	if p.Cache != nil {
 		summary += " cache " + p.Cache.Version

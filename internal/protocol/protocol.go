@@ -60,12 +60,15 @@ type Hello struct {
 	Instance string    `json:"instance"`
 	Hardware Hardware  `json:"hardware"`
 	Clock    time.Time `json:"clock"`
+	Version  string    `json:"version,omitempty"`
 }
 
 // Welcome accepts a stream.
 type Welcome struct {
 	// Heartbeat is how often the agent must ping.
 	Heartbeat time.Duration `json:"heartbeat"`
+	// VersionSkew, if set, is why the agent will be sent no Node.
+	VersionSkew string `json:"versionSkew,omitempty"`
 }
 
 // Call asks an agent a question. It changes nothing on the host.

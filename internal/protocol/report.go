@@ -21,7 +21,9 @@ type Report struct {
 	// Wiped is the UID of the last claim that the host has erased.
 	Wiped string `json:"wiped,omitempty"`
 	// Cached is the version of the Release that the host has fetched ahead.
-	Cached string `json:"cached,omitempty"`
+	Cached       string                `json:"cached,omitempty"`
+	Certificates *api.HostCertificates `json:"certificates,omitempty"`
+	Upgrade      *api.HostUpgrade      `json:"upgrade,omitempty"`
 	// Cluster comes from a steward.
 	Cluster *ClusterReport `json:"cluster,omitempty"`
 }

@@ -39,5 +39,6 @@ type Manager interface {
 // Reporter takes what Run has to say. Repeating a report costs nothing.
 type Reporter interface {
 	Progress(api.HostProgress)
+	Certificates(api.HostCertificates)
 	Cluster(protocol.ClusterReport)
 }

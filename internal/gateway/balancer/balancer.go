@@ -24,11 +24,14 @@ type timing struct {
 	answer time.Duration
 	// hold is how long a client waits for a backend to become ready.
 	hold time.Duration
+	// reread is how long a client may take to see a renewed certificate.
+	reread time.Duration
 }
 
 var standardTiming = timing{
 	reload: 250 * time.Millisecond, eager: 75 * time.Millisecond, steady: time.Second,
 	suspect: 500 * time.Millisecond, connect: 1500 * time.Millisecond, answer: 8 * time.Second, hold: 30 * time.Second,
+	reread: 2 * time.Second,
 }
 
 // Run serves as the file at path says until ctx ends. Changes to the file take effect without dropping
@@ -44,6 +47,8 @@ type balancer struct {
 	tasks    sync.WaitGroup
 	current  settings
 	listener net.Listener
+	// renewals is the content of the RenewalsFile.
+	renewals string
 }
 
 func run(ctx context.Context, path string, t timing, log *slog.Logger) error {
@@ -62,6 +67,7 @@ func run(ctx context.Context, path string, t timing, log *slog.Logger) error {
 			return err
 		case <-ticker.C:
 		}
+		b.followRenewals()
 		if err := b.follow(ctx, path); err == nil {
 			complaint = ""
 		} else if err.Error() != complaint {

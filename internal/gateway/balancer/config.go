@@ -23,6 +23,8 @@ type Config struct {
 	Prefer string `json:"prefer,omitempty"`
 	// AuthorityFile holds, as PEM, the authority that signed the backends' certificates.
 	AuthorityFile string `json:"authorityFile"`
+	// RenewalsFile changes when the clients have new certificates. Their connections are then ended, so that they show them.
+	RenewalsFile string `json:"renewalsFile,omitempty"`
 }
 
 type configFile struct {

@@ -23,6 +23,9 @@ func (d *Depot) Notice(_ *store.Snapshot, change store.Change, queue controller.
 			queue.Add(file.Digest)
 		}
 	}
+	for _, digest := range agentBinaries(change.After) {
+		queue.Add(digest)
+	}
 	if change.Kind == record.Sites.Kind {
 		queue.Add(pruneKey)
 	}
@@ -40,6 +43,9 @@ func (d *Depot) Reconcile(ctx context.Context, key string, queue controller.Queu
 			wanted[file.Digest] = true
 		}
 	}
+	for _, digest := range agentBinaries(record.AgentUpgrades.Get(view, record.SiteName)) {
+		wanted[digest] = true
+	}
 	switch {
 	case key == pruneKey:
 		queue.AddAfter(pruneKey, time.Hour)
@@ -51,4 +57,14 @@ func (d *Depot) Reconcile(ctx context.Context, key string, queue controller.Queu
 		return d.Obtain(ctx, key)
 	}
 	return nil
+}
+
+// agentBinaries returns the files that a record needs if it is an upgrade of the agents that is under way.
+func agentBinaries(object store.Object) (digests []string) {
+	if upgrade, _ := object.(*record.AgentUpgrade); upgrade.IsActive() {
+		for _, binary := range upgrade.Binaries {
+			digests = append(digests, binary.Digest)
+		}
+	}
+	return digests
 }

@@ -44,6 +44,7 @@ func boundReport(r *protocol.Report) *protocol.Report {
 	}
 	r.Addresses = first(slices.DeleteFunc(r.Addresses, func(p netip.Prefix) bool { return !p.IsValid() || !p.Addr().IsGlobalUnicast() }), 2)
 	boundHolding(r.Holding)
+	boundUpkeep(r)
 	r.Failed = first(r.Failed, 16)
 	for i, check := range r.Failed {
 		r.Failed[i] = api.HostCheck{Name: boundName(check.Name), Severity: api.CheckFailed, Found: boundText(check.Found), Fix: boundText(check.Fix)}

@@ -22,8 +22,9 @@ const minimumGrace = 10 * time.Second
 
 // Config is what a Fleet works with.
 type Config struct {
-	// Name is this manager's.
+	// Name and Version are this manager's.
 	Name      string
+	Version   string
 	Store     *store.Store
 	Site      *auth.Site
 	Peers     *peer.Client

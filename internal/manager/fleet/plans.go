@@ -34,7 +34,9 @@ func (f *Fleet) Run(ctx context.Context) {
 func (f *Fleet) notice(view *store.Snapshot, change store.Change) (clusters []string) {
 	clusters = plan.ClustersOfApps(view, change)
 	switch change.Kind {
-	case record.Publications.Kind:
+	case record.AgentUpgrades.Kind:
+		f.noticeUpgrade(view, change)
+	case record.Publications.Kind, record.Authorities.Kind:
 		return []string{change.Key}
 	case record.SiteSettings.Kind:
 		for allocation := range record.Allocations.All(view) {

@@ -18,6 +18,8 @@ type session struct {
 	ended               chan struct{}
 	// skew is a time.Duration: how far the host's clock is ahead.
 	skew atomic.Int64
+	// versionSkew is why this manager cannot direct the agent, if it cannot.
+	versionSkew string
 	// linked is set once the host's Link names this manager.
 	linked atomic.Bool
 	// telling orders the lists of managers, and told is the last one sent.
@@ -50,7 +52,7 @@ func (s *session) offer(revision uint64, plan protocol.Plan) {
 	if revision < s.revision {
 		return
 	}
-	s.revision = revision
+	s.revision, plan = revision, s.withinSkew(plan)
 	if s.offered == plan.Summary() {
 		return
 	}

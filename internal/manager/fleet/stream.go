@@ -44,6 +44,7 @@ func (f *Fleet) serve(identity *record.Identity, stream *protocol.Stream[protoco
 	}
 	s := newSession(identity, first.Hello.Instance, stream)
 	s.skew.Store(int64(time.Until(first.Hello.Clock)))
+	s.versionSkew = protocol.VersionSkew(f.Version, boundName(first.Hello.Version))
 	stream.OnClock(func(clock time.Time) { f.setSkew(s, time.Until(clock)) })
 	if why := f.isClone(identity, first.Hello); why != "" {
 		f.refuseClone(s, why)
@@ -60,7 +61,7 @@ func (f *Fleet) serve(identity *record.Identity, stream *protocol.Stream[protoco
 	if !s.isEnrolled(view) || !f.holdsLink(view, s.host) || f.stopped.Load() || f.cutOff.Load() {
 		return
 	}
-	stream.Send(protocol.Down{Welcome: &protocol.Welcome{Heartbeat: f.Heartbeat}})
+	stream.Send(protocol.Down{Welcome: &protocol.Welcome{Heartbeat: f.Heartbeat, VersionSkew: s.versionSkew}})
 	f.tellManagers(s)
 	f.replanHost(view, s.host)
 	for {
@@ -69,7 +70,7 @@ func (f *Fleet) serve(identity *record.Identity, stream *protocol.Stream[protoco
 		case err != nil:
 			return
 		case message.Report != nil:
-			f.setReport(s, boundReport(message.Report))
+			f.setReport(s, s.noteSkew(boundReport(message.Report)))
 		case message.Reply != nil:
 			s.deliver(message.Reply)
 		}

@@ -51,6 +51,7 @@ func (f *Fleet) certificates(r *http.Request, request protocol.CertificateReques
 		if signed[name], err = authorities[pair].Sign(public, profile, time.Now()); err != nil {
 			return nil, err
 		}
+		signed[name] += plans.Chain(authorities[pair], time.Now())
 	}
 	return signed, nil
 }

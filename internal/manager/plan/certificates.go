@@ -52,7 +52,7 @@ func (c *Cluster) Certificate(member record.Member, identity protocol.Identity) 
 	default:
 		return authority, profile, false
 	}
-	profile.Lifetime = pki.Year
+	profile.Lifetime = protocol.Trust{Lifetime: c.cluster.Spec.Certificates.LifetimeOrDefault()}.LifetimeOf(identity)
 	return authority, profile, true
 }
 

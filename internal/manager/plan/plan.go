@@ -19,7 +19,7 @@ func ForHost(view store.View, name string) protocol.Plan {
 	if allocation, member := record.HolderOf(view, name); allocation != nil {
 		return ForCluster(view, allocation).Plan(*member)
 	}
-	plan := protocol.Plan{Address: wantedAddress(view, name)}
+	plan := protocol.Plan{Address: wantedAddress(view, name), Upgrade: agentUpgradeFor(view, name)}
 	host, newest := record.Hosts.Get(view, name), record.NewestRelease(view)
 	if host != nil && newest != nil && host.Status.Phase == api.HostAvailable {
 		if release := filesFor(newest, host.Status.Facts.Architecture, true); len(release.Files) > 0 {
@@ -65,7 +65,7 @@ func ForCluster(view store.View, allocation *record.Allocation) *Cluster {
 
 // Plan returns a member's plan. If a record that it needs is missing, the plan orders nothing.
 func (c *Cluster) Plan(member record.Member) protocol.Plan {
-	plan := protocol.Plan{Address: member.Addresses[0].Addr()}
+	plan := protocol.Plan{Address: member.Addresses[0].Addr(), Upgrade: agentUpgradeFor(c.view, member.Host)}
 	switch {
 	case member.Stage == record.Wiping:
 		plan.Wipe = &protocol.Wipe{Claim: member.Claim, Paths: record.WipeOf(c.view, c.allocation, member).Paths}
@@ -106,6 +106,7 @@ func (c *Cluster) node(member record.Member) *protocol.Node {
 			node.Steward = &protocol.Steward{Manifests: manifests, Inside: c.inside(), Apps: c.apps()}
 		}
 	}
+	c.addTrust(node)
 	// The peers are hashed once for the cluster; hashing them for each host would be quadratic.
 	node.Digest = c.peersDigest
 	node.Digest, node.Peers = digestOf(node), c.peers

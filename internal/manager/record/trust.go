@@ -45,6 +45,11 @@ type ClusterAuthorities struct {
 	// ElectionKey is protocol.Front's Key, and JumpHostSeed makes the jump host's Ed25519 key.
 	ElectionKey  []byte `json:"electionKey"`
 	JumpHostSeed []byte `json:"jumpHostSeed"`
+
+	Rotation Rotation `json:"rotation,omitzero"`
+	// Revoked and Revocations are protocol.Trust's. An ID is dropped with its Kubeconfig.
+	Revoked     []string `json:"revoked,omitempty"`
+	Revocations int64    `json:"revocations,omitempty"`
 }
 
 // Token is a token, without its secret.

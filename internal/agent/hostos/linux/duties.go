@@ -25,8 +25,7 @@ func (r *run) duties(p *probes) []*duty {
 	local := programDuty(kubeconf.Program{Name: "balancer", Args: []string{"program", "balancer", "--config", r.balancerConfig()}},
 		listening("tcp", kubeconf.LocalAPI.String()), routes)
 	api := &duty{step: "waiting for the control plane", check: p.get("https://" + kubeconf.LocalAPI.String() + "/readyz"), once: true, patient: true, after: []*duty{local}}
-	renew := func(ctx context.Context) error { return certify(ctx, c, r.manager, outdated(r.node)) }
-	last := slices.Concat(r.gatewayDuties(network), r.jumpDuties(), []*duty{{step: "renewing certificates", check: renew, every: 10 * time.Minute}})
+	last := slices.Concat(r.gatewayDuties(network), r.jumpDuties(), []*duty{{step: "renewing certificates", check: r.certificates.Renew, every: r.certificates.Interval()}})
 	if r.node.Self.IsGateway() {
 		return append([]*duty{network, routes, local, api}, last...)
 	}
@@ -70,7 +69,7 @@ func (r *run) dnsProgram() kubeconf.Program {
 func (r *run) balancerConfig() string { return r.config.Conf("balancer.json") }
 
 func (r *run) configureBalancer(context.Context) error {
-	config := balancer.Config{Listen: kubeconf.LocalAPI.String(), AuthorityFile: r.config.Authority()}
+	config := balancer.Config{Listen: kubeconf.LocalAPI.String(), AuthorityFile: r.config.Authority(), RenewalsFile: r.config.Renewals()}
 	for _, peer := range r.node.Peers {
 		if !peer.IsControlPlane() {
 			continue

@@ -46,6 +46,10 @@ func (p *probes) get(address string) check {
 		}
 		defer response.Body.Close()
 		_, _ = io.Copy(io.Discard, response.Body)
+		if response.StatusCode == http.StatusUnauthorized {
+			// The connection may be older than the last renewal.
+			p.close()
+		}
 		if response.StatusCode != http.StatusOK {
 			return fmt.Errorf("%s answers %s", address, response.Status)
 		}

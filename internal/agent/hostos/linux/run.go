@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/agent/pause"
 	"github.com/muster/muster/internal/agent/steward"
+	"github.com/muster/muster/internal/agent/trust"
 	"github.com/muster/muster/internal/atomicfile"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/protocol"
@@ -20,10 +21,11 @@ import (
 // run is one call of Host.Run.
 type run struct {
 	*Host
-	config  kubeconf.Config
-	node    *protocol.Node
-	manager hostos.Manager
-	report  hostos.Reporter
+	config       kubeconf.Config
+	node         *protocol.Node
+	manager      hostos.Manager
+	report       hostos.Reporter
+	certificates *trust.Keeper
 }
 
 // Run implements hostos.OS.
@@ -45,9 +47,10 @@ func (h *Host) Run(ctx context.Context, node *protocol.Node, manager hostos.Mana
 		report.Progress(api.HostProgress{Step: "standing by", Done: true, Plan: node.Digest})
 		return
 	}
+	r.certificates = trust.NewKeeper(r.config, manager)
 	var probes *probes
 	ready := r.insist(ctx, "finding its programs", func() error { return h.linkPrograms(node) }) &&
-		r.insist(ctx, "getting certificates", func() error { return certify(ctx, r.config, manager, missing) }) &&
+		r.insist(ctx, "getting certificates", func() error { return r.certificates.Obtain(ctx) }) &&
 		r.insist(ctx, "writing its configuration", func() (err error) {
 			if err = writeFiles(r.config.SharedFiles()); err == nil {
 				probes, err = newProbes(r.config)
@@ -60,6 +63,7 @@ func (h *Host) Run(ctx context.Context, node *protocol.Node, manager hostos.Mana
 	defer probes.close()
 
 	var running sync.WaitGroup
+	running.Go(func() { r.certificates.Run(ctx, report.Certificates) })
 	if node.Steward != nil {
 		running.Go(func() {
 			r.insist(ctx, "starting the steward", func() error {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/hostos"
-	"github.com/muster/muster/internal/buildinfo"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -32,6 +31,7 @@ type Host struct {
 	// These are guarded by the world's lock.
 	running     *protocol.Node
 	unreachable bool
+	upkeep
 }
 
 // PowerOff stops the host's programs. Its agent must have been stopped first.
@@ -65,7 +65,7 @@ func (h *Host) Hardware() protocol.Hardware {
 // Facts implements hostos.OS.
 func (h *Host) Facts() api.HostFacts {
 	return api.HostFacts{
-		Architecture: runtime.GOARCH, CPU: resource.MustParse("16"), Memory: resource.MustParse("64Gi"), OS: "simulated", AgentVersion: buildinfo.Version(),
+		Architecture: runtime.GOARCH, CPU: resource.MustParse("16"), Memory: resource.MustParse("64Gi"), OS: "simulated", AgentVersion: h.agentVersion(),
 	}
 }
 
@@ -127,6 +127,7 @@ func (h *Host) Run(ctx context.Context, node *protocol.Node, manager hostos.Mana
 	if !node.Standby {
 		step = "running"
 		h.world.setRunning(h, node)
+		report.Certificates(h.certificates(node))
 	}
 	report.Progress(api.HostProgress{Step: step, Done: true, Plan: node.Digest})
 	for node.Steward != nil && ctx.Err() == nil {

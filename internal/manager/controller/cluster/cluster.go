@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -24,6 +25,7 @@ type Reconciler struct {
 
 // Notice implements controller.Reconciler.
 func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
+	noticeTrust(view, change, queue)
 	switch object := change.Object().(type) {
 	case *api.Cluster:
 		if before, _, _ := record.Clusters.Changed(change); before == nil || before.UID != object.UID ||
@@ -58,7 +60,7 @@ func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue con
 }
 
 // Reconcile implements controller.Reconciler.
-func (r *Reconciler) Reconcile(ctx context.Context, key string, _ controller.Queue) error {
+func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller.Queue) error {
 	return r.Store.Update(ctx, func(tx *store.Tx) error {
 		old := record.Clusters.Get(tx, key)
 		if old == nil {
@@ -66,7 +68,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, _ controller.Que
 		}
 		cluster := old.DeepCopy()
 		if record.Held(tx, cluster) {
-			return describeHeld(tx, cluster)
+			return cmp.Or(tendTrust(tx, old, cluster, queue), describeHeld(tx, cluster))
 		}
 		if cluster.DeletionTimestamp != nil {
 			return tearDown(tx, cluster)
@@ -77,6 +79,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, _ controller.Que
 			}
 		}
 		describe(tx, cluster)
+		if err := tendTrust(tx, old, cluster, queue); err != nil {
+			return err
+		}
 		if err := announce(tx, old, cluster); err != nil {
 			return err
 		}

@@ -62,6 +62,7 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 func describeMachine(host *api.Host, presence fleet.Presence) {
 	report := presence.Report
 	host.Status.Facts, host.Status.CachedRelease, host.Status.Addresses = report.Facts, report.Cached, record.Strings(report.Addresses)
+	host.Status.Upgrade = report.Upgrade
 	if len(report.Failed) == 0 {
 		setCondition(host, api.HostChecksPassed, true, "Passed", "")
 	} else {
@@ -80,14 +81,14 @@ func describeMachine(host *api.Host, presence fleet.Presence) {
 
 func describeClaim(host *api.Host, allocation *record.Allocation, member *record.Member) {
 	if member == nil {
-		host.Status.Claim = nil
+		host.Status.Claim, host.Status.Certificates = nil, nil
 		for _, label := range []string{api.LabelCluster, api.LabelNamespace, api.LabelGroup} {
 			delete(host.Labels, label)
 		}
 		return
 	}
 	if host.Status.Claim == nil || host.Status.Claim.UID != member.Claim {
-		host.Status.Progress = nil
+		host.Status.Progress, host.Status.Certificates = nil, nil
 	}
 	host.Status.Claim = &api.HostClaim{
 		UID: member.Claim, Cluster: allocation.Cluster, Group: member.Group, Standby: member.Standby, PodCIDRs: record.Strings(member.PodCIDRs),
@@ -102,6 +103,9 @@ func describeMember(host *api.Host, allocation *record.Allocation, member record
 	status := &host.Status
 	if report != nil && report.Progress != nil {
 		status.Progress = report.Progress
+	}
+	if report != nil && report.Certificates != nil && report.Claim == member.Claim {
+		status.Certificates = report.Certificates
 	}
 	switch {
 	case member.Stage != record.Wiping:

@@ -1,0 +1,166 @@
+package trust
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/kubeconf"
+	"github.com/muster/muster/internal/pki"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// patience is how long a change may take to come into effect before that is a problem.
+const patience = 90 * time.Second
+
+var errSilentAPI = errors.New("its API server does not answer")
+
+// Run reports how the certificates stand, and explains refusals to the API server, until ctx ends.
+// A step or a revocation is reported only once the API server is seen to heed it.
+func (k *Keeper) Run(ctx context.Context, report func(api.HostCertificates)) {
+	var explaining sync.WaitGroup
+	defer explaining.Wait()
+	if len(k.node.Trust.Revoked) > 0 {
+		explaining.Go(func() { k.explainRefusals(ctx) })
+	}
+	standing, began := api.HostCertificates{}, time.Now()
+	for {
+		standing.Expires, standing.Renews = k.earliest()
+		var again <-chan time.Time
+		standing.Problem = ""
+		if err := k.confirm(ctx, &standing); err != nil {
+			again = time.After(time.Second)
+			if time.Since(began) > patience {
+				standing.Problem = err.Error()
+			}
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		report(standing)
+		select {
+		case <-again:
+		case <-k.renewed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (k *Keeper) earliest() (expires, renews metav1.Time) {
+	for _, identity := range protocol.Identities(k.node.Self.Group) {
+		certificate := k.filesOf(identity).read()
+		if certificate == nil {
+			continue
+		}
+		if expires.IsZero() || certificate.NotAfter.Before(expires.Time) {
+			expires.Time = certificate.NotAfter
+		}
+		if due := pki.RenewalTime(certificate); renews.IsZero() || due.Before(renews.Time) {
+			renews.Time = due
+		}
+	}
+	return expires, renews
+}
+
+func (k *Keeper) confirm(ctx context.Context, standing *api.HostCertificates) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	wanted := k.node.Trust
+	if standing.Revocations != wanted.Revocations {
+		if err := k.confirmRevocations(ctx); err != nil {
+			return err
+		}
+		standing.Revocations = wanted.Revocations
+	}
+	if standing.Stage != wanted.Stage {
+		if err := k.confirmStage(ctx); err != nil {
+			return err
+		}
+		standing.Stage = wanted.Stage
+	}
+	return nil
+}
+
+// confirmRevocations asks about the latest alone, since an API server takes up the list whole.
+func (k *Keeper) confirmRevocations(ctx context.Context) error {
+	revoked := k.node.Trust.Revoked
+	if len(revoked) == 0 || !k.servesAPI() {
+		return nil
+	}
+	return withClient(k.config, func(client kubernetes.Interface) error {
+		review, err := client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			Groups:                []string{protocol.KubeconfigGroupPrefix + revoked[len(revoked)-1]},
+			NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: "get", Path: "/version"},
+		}}, metav1.CreateOptions{})
+		switch {
+		case err != nil:
+			return errSilentAPI
+		case !review.Status.Denied:
+			return errors.New("its API server has not taken up the revoked kubeconfigs")
+		}
+		return nil
+	})
+}
+
+func (k *Keeper) confirmStage(ctx context.Context) error {
+	for _, identity := range protocol.Identities(k.node.Self.Group) {
+		if k.signerOf(k.filesOf(identity).read()) == nil {
+			return fmt.Errorf("its certificate for %s is not yet from the new authority", identity)
+		}
+	}
+	if !k.servesAPI() {
+		return nil
+	}
+	serving, admitted, err := k.greetAPIServer(ctx)
+	if err != nil {
+		return errSilentAPI
+	}
+	if k.signerOf(serving) == nil {
+		return errors.New("its API server has not taken up its new certificate")
+	}
+	retired := pki.ParseBundle(k.node.Trust.Retired)
+	for _, authority := range retired {
+		if slices.ContainsFunc(admitted, func(subject []byte) bool { return bytes.Equal(subject, authority.RawSubject) }) {
+			return errors.New("its API server still admits the old authority's clients")
+		}
+	}
+	if len(retired) == 0 {
+		return nil
+	}
+	return withClient(k.config, func(client kubernetes.Interface) error { return unpublish(ctx, client, retired) })
+}
+
+// servesAPI is false on a host that is yet to join etcd. Its API server will start with the files as they are by then.
+func (k *Keeper) servesAPI() bool { return k.node.ControlPlane != nil && k.node.Self.ServesAPI() }
+
+// greetAPIServer returns the certificate that this host's API server shows, and the subjects of the authorities whose clients it asks for.
+func (k *Keeper) greetAPIServer(ctx context.Context) (serving *x509.Certificate, admitted [][]byte, err error) {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(k.node.Authority))
+	dialer := tls.Dialer{Config: &tls.Config{RootCAs: roots, GetClientCertificate: func(request *tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		admitted = request.AcceptableCAs
+		return &tls.Certificate{}, nil
+	}}}
+	conn, err := dialer.DialContext(ctx, "tcp", ownAPIServer(k.node).String())
+	if err != nil {
+		return nil, nil, err
+	}
+	defer conn.Close()
+	return conn.(*tls.Conn).ConnectionState().PeerCertificates[0], admitted, nil
+}
+
+func ownAPIServer(node *protocol.Node) netip.AddrPort {
+	return netip.AddrPortFrom(kubeconf.LocalAPI.Addr(), node.Network.APIPort)
+}

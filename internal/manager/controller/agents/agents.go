@@ -1,0 +1,109 @@
+// Package agents rolls a new binary through the fleet. It owns the record AgentUpgrade, once a request has made it.
+package agents
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// Reconciler has the one key record.SiteName.
+type Reconciler struct {
+	Store *store.Store
+	// Patience is how long a host may take, beyond its trial, to say how it went; by default ten minutes.
+	Patience time.Duration
+
+	// since is when this manager first saw each turn, so that time without a leader is held against no host.
+	since map[turn]time.Time
+}
+
+type turn struct{ order, host string }
+
+// Notice implements controller.Reconciler.
+func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
+	if record.AgentUpgrades.Get(view, record.SiteName).IsActive() && matters(view, change) {
+		queue.Add(record.SiteName)
+	}
+}
+
+func matters(view *store.Snapshot, change store.Change) bool {
+	if before, after, ok := record.Hosts.Changed(change); ok {
+		return before == nil || after == nil || record.IsConnected(before) != record.IsConnected(after) ||
+			before.Status.Phase != after.Status.Phase || !reflect.DeepEqual(before.Status.Upgrade, after.Status.Upgrade)
+	}
+	if before, after, ok := record.Clusters.Changed(change); ok {
+		return before != nil && (after == nil || before.Spec.Paused != after.Spec.Paused)
+	}
+	return change.Kind == record.AgentUpgrades.Kind || change.Kind == record.Restores.Kind || len(record.Released(view, change)) > 0
+}
+
+// Reconcile implements controller.Reconciler.
+func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller.Queue) error {
+	return r.Store.Update(ctx, func(tx *store.Tx) error {
+		stored := record.AgentUpgrades.Get(tx, key)
+		if !stored.IsActive() {
+			return nil
+		}
+		upgrade := *stored
+		upgrade.Trying = nil
+		for _, name := range stored.Trying {
+			if err := r.follow(tx, &upgrade, record.Hosts.Get(tx, name), queue); err != nil {
+				return err
+			}
+		}
+		maps.DeleteFunc(r.since, func(t turn, _ time.Time) bool {
+			return t.order != upgrade.Order || !slices.Contains(upgrade.Trying, t.host)
+		})
+		if upgrade.Stopped != "" {
+			upgrade.Trying = nil
+		} else {
+			fleet := survey(tx, &upgrade)
+			upgrade.Trying = append(upgrade.Trying, fleet.next()...)
+			upgrade.Done = fleet.upgraded == fleet.hosts
+		}
+		return record.AgentUpgrades.Put(tx, &upgrade)
+	})
+}
+
+// follow sees how a host that has the order is doing, and leaves it the order unless its turn is over.
+func (r *Reconciler) follow(tx *store.Tx, upgrade *record.AgentUpgrade, host *api.Host, queue controller.Queue) error {
+	if host == nil {
+		return nil
+	}
+	if isUpgraded(upgrade, host) {
+		return record.AddEvent(tx, "Host", host, record.Event{Reason: "AgentUpgraded", Message: "the agent runs the new binary, of version " + host.Status.Facts.AgentVersion})
+	}
+	limit := upgrade.Trial + cmp.Or(r.Patience, 10*time.Minute)
+	var failure string
+	switch outcome, left := host.Status.Upgrade, limit-r.spent(turn{upgrade.Order, host.Name}); {
+	case outcome != nil && outcome.Order == upgrade.Order:
+		failure = fmt.Sprintf("host %s kept its old agent: %s", host.Name, outcome.Problem)
+	case left <= 0:
+		failure = fmt.Sprintf("host %s has not said in %s how its upgrade went", host.Name, limit)
+	default:
+		upgrade.Trying = append(upgrade.Trying, host.Name)
+		queue.AddAfter(record.SiteName, left)
+		return nil
+	}
+	upgrade.Stopped = cmp.Or(upgrade.Stopped, failure+". See `journalctl -u muster-agent` on the host")
+	return record.AddEvent(tx, "Host", host, record.Event{Warning: true, Reason: "AgentUpgradeFailed", Message: failure})
+}
+
+func (r *Reconciler) spent(t turn) time.Duration {
+	if r.since == nil {
+		r.since = map[turn]time.Time{}
+	}
+	if _, seen := r.since[t]; !seen {
+		r.since[t] = time.Now()
+	}
+	return time.Since(r.since[t])
+}

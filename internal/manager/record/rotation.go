@@ -1,0 +1,71 @@
+package record
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/pki"
+)
+
+// RotationStep is how far the replacement of a cluster's authorities has come; empty when none is under way.
+type RotationStep string
+
+// The steps, in order.
+const (
+	// Reissuing hosts trust both authorities, and get certificates of the new one. Bridges make those good for running programs too.
+	Reissuing RotationStep = "Reissuing"
+	// Restarting programs come to trust only the new authority's servers. Clients of the old one are still admitted.
+	Restarting RotationStep = "Restarting"
+	// Lingering lets the old authority's kubeconfigs run out.
+	Lingering RotationStep = "Lingering"
+	// Retiring hosts cease to admit the old authority's clients.
+	Retiring RotationStep = "Retiring"
+)
+
+// Rotation is what a cluster keeps of its former authorities. Their keys are dropped as a rotation begins.
+type Rotation struct {
+	// Count is how many rotations have begun.
+	Count int64        `json:"count,omitempty"`
+	Step  RotationStep `json:"step,omitempty"`
+	// Stage is protocol.Trust's.
+	Stage int64 `json:"stage,omitempty"`
+	// EndKubeconfigs skips Lingering.
+	EndKubeconfigs bool `json:"endKubeconfigs,omitempty"`
+	// FormerCluster, FormerEtcd and FormerFrontProxy are the certificates that the last rotation replaced.
+	FormerCluster    string `json:"formerCluster,omitempty"`
+	FormerEtcd       string `json:"formerEtcd,omitempty"`
+	FormerFrontProxy string `json:"formerFrontProxy,omitempty"`
+	// Bridges holds, by the fingerprint of a present authority, the chain that leads to it from former ones.
+	Bridges map[string]string `json:"bridges,omitempty"`
+}
+
+// AdmitsFormer reports whether clients of the former authorities are still admitted.
+func (r Rotation) AdmitsFormer() bool { return r.Step != "" && r.Step != Retiring }
+
+// Chain returns what follows each certificate that an authority signs.
+func (r Rotation) Chain(signer *pki.Authority, now time.Time) (chain string) {
+	for _, bridge := range pki.ParseBundle(r.Bridges[pki.Fingerprint(signer.Certificate)]) {
+		if now.After(bridge.NotAfter) {
+			break
+		}
+		chain += pki.CertificatePEM(bridge)
+	}
+	return chain
+}
+
+// Kubeconfigs are named after their ID, and have their cluster's UID for a namespace.
+var Kubeconfigs = declare[Kubeconfig](store.Kind{Name: "kubeconfigs"})
+
+// Kubeconfig is one that was issued. ClusterAuthorities say whether it is revoked.
+type Kubeconfig struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	User     string      `json:"user"`
+	Groups   []string    `json:"groups,omitempty"`
+	IssuedBy string      `json:"issuedBy"`
+	Expires  metav1.Time `json:"expires"`
+	// Rotations is the cluster's Rotation.Count when it was issued.
+	Rotations int64 `json:"rotations,omitempty"`
+}

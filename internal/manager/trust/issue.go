@@ -1,0 +1,113 @@
+package trust
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/pki"
+	"github.com/muster/muster/internal/protocol"
+)
+
+const (
+	defaultTTL = 24 * time.Hour
+	// maxKubeconfigs lets all be revoked at once: an API server takes an expression of up to 100,000 characters.
+	maxKubeconfigs = 2000
+	maxGroups      = 32
+	maxNameBytes   = 253
+
+	adminUser, plainUser = "muster:admin", "muster:user"
+)
+
+// issue signs a user's key. An administrator's rights come from a role binding, never from system:masters.
+func (t Routes) issue(r *http.Request, request api.CredentialRequest) (api.Credential, error) {
+	id := strings.ToLower(rand.Text()[:10])
+	return change(t, r, func(tx *store.Tx, s subject) (none api.Credential, err error) {
+		public, err := pki.ParsePublicKey(request.PublicKey)
+		faults := requestFaults(request)
+		if err != nil {
+			faults = append(faults, "publicKey: "+err.Error())
+		}
+		if len(faults) > 0 {
+			return none, route.Errorf(http.StatusBadRequest, "%s", strings.Join(faults, ". Also, "))
+		}
+		if len(s.kubeconfigs(tx)) >= maxKubeconfigs {
+			return none, route.Errorf(http.StatusConflict, "cluster %q has %d kubeconfigs, which is the most; each counts until an hour after it expires. "+
+				"Use one for longer, or give each a shorter --ttl", s.cluster.Name, maxKubeconfigs)
+		}
+		authority, err := s.authorities.Cluster.Authority()
+		if err != nil {
+			return none, err
+		}
+		user, groups := cmp.Or(request.User, plainUser), slices.Compact(slices.Sorted(slices.Values(request.Groups)))
+		if request.User == "" && len(groups) == 0 {
+			user, groups = adminUser, []string{protocol.AdminsGroup}
+		}
+		now, rotation := time.Now(), s.authorities.Rotation
+		signed, err := authority.Sign(public, pki.Profile{
+			Name: user, Groups: append(slices.Clone(groups), protocol.KubeconfigGroupPrefix+id), Client: true, Lifetime: cmp.Or(request.TTL.Duration, defaultTTL),
+		}, now)
+		if err != nil {
+			return none, err
+		}
+		credential := api.Credential{
+			Server: s.cluster.Status.Endpoint, Authority: s.authorities.Cluster.Certificate, Certificate: signed,
+			ID: id, Expires: metav1.NewTime(pki.ParseBundle(signed)[0].NotAfter),
+		}
+		if rotation.Step == record.Reissuing {
+			credential.Authority += rotation.FormerCluster
+			credential.Certificate += rotation.Chain(authority, now)
+		}
+		route.SetSubject(r.Context(), id+" "+user)
+		return credential, record.Kubeconfigs.Put(tx, &record.Kubeconfig{
+			ObjectMeta: metav1.ObjectMeta{Namespace: s.allocation.Name, Name: id},
+			User:       user, Groups: groups, IssuedBy: auth.CallerOf(r.Context()).Name, Expires: credential.Expires, Rotations: rotation.Count,
+		})
+	})
+}
+
+func requestFaults(request api.CredentialRequest) (faults []string) {
+	if ttl := request.TTL.Duration; ttl != 0 && (ttl < time.Second || ttl > pki.Year) {
+		faults = append(faults, fmt.Sprintf("a ttl of %s is out of range; choose one from 1s to %s", ttl, pki.Year))
+	}
+	if why := objection(request.User); why != "" && request.User != "" && request.User != adminUser {
+		faults = append(faults, fmt.Sprintf("the user %.80q %s", request.User, why))
+	}
+	if len(request.Groups) > maxGroups {
+		return append(faults, fmt.Sprintf("%d groups are too many; the most is %d", len(request.Groups), maxGroups))
+	}
+	for _, group := range request.Groups {
+		if why := objection(group); why != "" && group != protocol.AdminsGroup {
+			faults = append(faults, fmt.Sprintf("the group %.80q %s", group, why))
+		}
+	}
+	return faults
+}
+
+// objection says why a name cannot be a user's or a group's, or returns "".
+func objection(name string) string {
+	switch lower := strings.ToLower(name); {
+	case name == "" || len(name) > maxNameBytes:
+		return fmt.Sprintf("must have 1 to %d bytes", maxNameBytes)
+	case name != strings.TrimSpace(name) || !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }):
+		return "must be printable text, without a space at either end"
+	case strings.HasPrefix(lower, "system:"):
+		return "is reserved for Kubernetes' own programs; for every right, choose the group " + protocol.AdminsGroup
+	case strings.HasPrefix(lower, "muster:"):
+		return "is reserved for Muster's own programs; of such names, only the group " + protocol.AdminsGroup + " is issued"
+	}
+	return ""
+}

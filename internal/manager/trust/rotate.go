@@ -1,0 +1,80 @@
+package trust
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/pki"
+)
+
+// bridgesKept is how many rotations a pod may sit out without reading its ca.crt again.
+const bridgesKept = 3
+
+// rotate begins a rotation, or joins the one that is under way. It answers with the fingerprint of the new authority.
+func (t Routes) rotate(r *http.Request, request api.RotateRequest) (string, error) {
+	return change(t, r, func(tx *store.Tx, s subject) (string, error) {
+		a := s.authorities
+		if a.Rotation.Step == "" {
+			if why := cmp.Or(s.hold(tx), s.lostAuthority(tx)); why != "" {
+				return "", route.Errorf(http.StatusConflict, "the authority of cluster %q is not rotated: %s", s.cluster.Name, why)
+			}
+			if err := cmp.Or(begin(a, s.allocation.Cluster, time.Now()), s.announce(tx, record.Event{
+				Reason: api.ReasonReissuing, Message: auth.CallerOf(r.Context()).Name + " began to replace the cluster's authorities",
+			})); err != nil {
+				return "", err
+			}
+		}
+		a.Rotation.EndKubeconfigs = a.Rotation.EndKubeconfigs || request.EndKubeconfigs
+		certificate, err := pki.ParseCertificate(a.Cluster.Certificate)
+		if err != nil {
+			return "", err
+		}
+		return pki.Fingerprint(certificate), record.Authorities.Put(tx, a)
+	})
+}
+
+// hold says why no step may be taken, or returns "".
+func (s subject) hold(view store.View) string {
+	switch {
+	case s.cluster.DeletionTimestamp != nil:
+		return "the cluster is being deleted"
+	case s.cluster.Spec.Paused:
+		return "the cluster is paused; set spec.paused to false"
+	case record.Held(view, s.cluster):
+		return "the cluster is frozen since the site was restored; see `muster restore --help`"
+	}
+	return ""
+}
+
+// begin replaces the three authorities. Each signs a bridge to its successor, and its key is then dropped.
+func begin(a *record.ClusterAuthorities, cluster string, now time.Time) error {
+	before := a.Rotation
+	a.Rotation = record.Rotation{
+		Count: before.Count + 1, Step: record.Reissuing, Stage: before.Stage + 1, Bridges: map[string]string{},
+		FormerCluster: a.Cluster.Certificate, FormerEtcd: a.Etcd.Certificate, FormerFrontProxy: a.FrontProxy.Certificate,
+	}
+	for purpose, pair := range map[string]*pki.Pair{"": &a.Cluster, " etcd": &a.Etcd, " front proxy": &a.FrontProxy} {
+		former, err := pair.Authority()
+		if err != nil {
+			return err
+		}
+		*pair = pki.NewAuthority(fmt.Sprintf("%s%s %d", cluster, purpose, a.Rotation.Count+1), now)
+		successor := pki.ParseBundle(pair.Certificate)[0]
+		bridge, err := former.Bridge(successor, now)
+		if err != nil {
+			return err
+		}
+		links := pki.ParseBundle(bridge + before.Chain(former, now))
+		for _, link := range links[:min(len(links), bridgesKept)] {
+			a.Rotation.Bridges[pki.Fingerprint(successor)] += pki.CertificatePEM(link)
+		}
+	}
+	return nil
+}

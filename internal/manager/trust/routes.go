@@ -1,0 +1,95 @@
+// Package trust looks after who a tenant cluster trusts: it issues and revokes kubeconfigs, rotates the cluster's
+// authorities, and says how long its certificates last.
+package trust
+
+import (
+	"net/http"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// Routes serves what users ask about a cluster's keys.
+type Routes struct {
+	Store *store.Store
+}
+
+// Register adds the routes. Only administrators reach admins; tenants also reach users.
+func (t Routes) Register(admins, users route.Mux) {
+	at := func(method, path string) string {
+		return method + " " + api.ActionPrefix + "/namespaces/{namespace}/clusters/{name}/" + path
+	}
+	users.Handle(at("POST", "credential"), route.JSON(t.issue))
+	users.Handle(at("GET", "kubeconfigs"), route.JSON(t.list))
+	users.Handle(at("POST", "revoke"), route.JSON(t.revoke))
+	users.Handle(at("POST", "rotate"), route.JSON(t.rotate))
+	admins.Handle(at("POST", "keys"), route.JSON(t.exportKeys))
+}
+
+// subject is a cluster that has hosts. Its authorities are a copy, whose fields may be assigned to.
+type subject struct {
+	cluster     *api.Cluster
+	allocation  *record.Allocation
+	authorities *record.ClusterAuthorities
+}
+
+func subjectOf(view store.View, cluster *api.Cluster) (subject, bool) {
+	allocation, authorities := record.AllocationFor(view, cluster), record.Authorities.Get(view, string(cluster.UID))
+	if allocation == nil || authorities == nil {
+		return subject{}, false
+	}
+	return subject{cluster, allocation, new(*authorities)}, true
+}
+
+// find returns the cluster that a request names, if it is the caller's.
+func find(view store.View, r *http.Request) (subject, error) {
+	namespace, name := r.PathValue("namespace"), r.PathValue("name")
+	if !auth.CallerOf(r.Context()).Owns(namespace) {
+		return subject{}, route.Errorf(http.StatusForbidden, "namespace %.63q is not this tenant's; choose its own with --namespace", namespace)
+	}
+	cluster := record.Clusters.Get(view, store.Key(namespace, name))
+	if cluster == nil {
+		return subject{}, route.Errorf(http.StatusNotFound, "there is no cluster %.63q in namespace %.63q; `muster get clusters` lists them", name, namespace)
+	}
+	s, ok := subjectOf(view, cluster)
+	if !ok || cluster.Status.Endpoint == "" {
+		return subject{}, route.Errorf(http.StatusConflict, "cluster %q has no hosts, and so no API; `muster describe cluster %s` says why", name, name)
+	}
+	return s, nil
+}
+
+// change runs a request on its cluster in one transaction, which may be run again.
+func change[Out any](t Routes, r *http.Request, do func(*store.Tx, subject) (Out, error)) (out Out, err error) {
+	err = t.Store.Update(r.Context(), func(tx *store.Tx) error {
+		s, err := find(tx, r)
+		if err == nil {
+			out, err = do(tx, s)
+		}
+		return err
+	})
+	return out, err
+}
+
+func (s subject) announce(tx *store.Tx, event record.Event) error {
+	return record.AddEvent(tx, "Cluster", s.cluster, event)
+}
+
+func (t Routes) exportKeys(r *http.Request, _ route.None) (api.ClusterKeys, error) {
+	return change(t, r, func(tx *store.Tx, s subject) (api.ClusterKeys, error) {
+		a := s.authorities
+		if a.Rotation.Step != "" {
+			return api.ClusterKeys{}, route.Errorf(http.StatusConflict,
+				"the authorities of cluster %q are being replaced; export them once `muster rotate ca %[1]s` has finished", s.cluster.Name)
+		}
+		keys := api.ClusterKeys{
+			Cluster: api.KeyPair(a.Cluster), Etcd: api.KeyPair(a.Etcd), FrontProxy: api.KeyPair(a.FrontProxy),
+			ServiceAccountKey: a.ServiceAccountKey, EncryptionKey: a.EncryptionKey,
+		}
+		return keys, s.announce(tx, record.Event{
+			Warning: true, Reason: "KeysExported", Message: auth.CallerOf(r.Context()).Name + " exported the cluster's authorities and keys",
+		})
+	})
+}

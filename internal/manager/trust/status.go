@@ -1,0 +1,132 @@
+package trust
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/pki"
+	"github.com/muster/muster/internal/text"
+)
+
+// certificatesOf ignores what a Host's status says about any other claim than the member's.
+func certificatesOf(view store.View, member record.Member) api.HostCertificates {
+	host := record.Hosts.Get(view, member.Host)
+	if host == nil || host.Status.Claim == nil || host.Status.Claim.UID != member.Claim || host.Status.Certificates == nil {
+		return api.HostCertificates{}
+	}
+	return *host.Status.Certificates
+}
+
+// deadlines keeps the first of the times to come at which a judgement changes.
+type deadlines struct{ now, next time.Time }
+
+func (d *deadlines) passed(at time.Time) bool {
+	if !d.now.Before(at) {
+		return true
+	}
+	if d.next.IsZero() || at.Before(d.next) {
+		d.next = at
+	}
+	return false
+}
+
+// Describe writes all that a Cluster's status says about certificates. It names times, never durations, so it changes
+// only when something has happened. It returns when time alone may next change it or allow a step; zero for never.
+func Describe(view store.View, cluster *api.Cluster, now time.Time) time.Time {
+	s, ok := subjectOf(view, cluster)
+	if !ok {
+		return time.Time{}
+	}
+	authority, err := pki.ParseCertificate(s.authorities.Cluster.Certificate)
+	if err != nil {
+		return time.Time{}
+	}
+	clock := &deadlines{now: now}
+	status := &api.CertificatesStatus{Authority: pki.Fingerprint(authority), AuthorityExpires: metav1.NewTime(authority.NotAfter)}
+	var overdue []string
+	for _, member := range s.allocation.Members {
+		standing := certificatesOf(view, member)
+		if !member.IsActive() || standing.Expires.IsZero() {
+			continue
+		}
+		if status.Expires.IsZero() || standing.Expires.Before(&status.Expires) {
+			status.Expires, status.Host = standing.Expires, member.Host
+		}
+		if clock.passed(standing.Renews.Add(min(time.Hour, standing.Expires.Sub(standing.Renews.Time)/2))) {
+			overdue = append(overdue, member.Host)
+		}
+	}
+	cluster.Status.Certificates = status
+
+	reason, message := api.ReasonReady, "the certificates renew by themselves"
+	switch lost := s.lostAuthority(view); {
+	case lost != "":
+		reason, message = api.ReasonAuthorityLost, lost
+	case len(overdue) > 0:
+		reason, message = api.ReasonRenewalOverdue, fmt.Sprintf("the certificates of %s were not renewed in time, and the first ends at %s. "+
+			"A host renews through its agent, by its own clock; see `muster describe host %s`", text.List(overdue), status.Expires.UTC().Format(time.RFC3339), overdue[0])
+	case clock.passed(authority.NotAfter.Add(-pki.Year)):
+		reason, message = api.ReasonAuthorityExpiring, fmt.Sprintf("the cluster's authority ends at %s; run `muster rotate ca %s` before then",
+			authority.NotAfter.UTC().Format(time.RFC3339), cluster.Name)
+	}
+	s.setCondition(api.ClusterCertificatesValid, reason, message)
+	s.describeRotation(view, clock)
+	return clock.next
+}
+
+func (s subject) lostAuthority(view store.View) string {
+	for _, member := range s.allocation.Members {
+		if member.IsActive() && s.authorities.Rotation.Step == "" && certificatesOf(view, member).Stage > s.authorities.Rotation.Stage {
+			return fmt.Sprintf("host %s has an authority that the store lacks, so it takes no change and renews nothing. "+
+				"Restore a backup from after the last `muster rotate ca`, or move the workloads with `muster export`", member.Host)
+		}
+	}
+	return ""
+}
+
+func (s subject) describeRotation(view store.View, clock *deadlines) {
+	if s.authorities.Rotation.Count == 0 {
+		return
+	}
+	i := s.stepIndex()
+	if i < 0 {
+		s.setCondition(api.ClusterAuthorityRotated, api.ReasonReady, "the cluster trusts only its new authorities")
+		return
+	}
+	at := fmt.Sprintf("step %d of %d, %s: ", i+1, len(steps), steps[i].title)
+	if why := s.hold(view); why != "" {
+		s.setCondition(api.ClusterAuthorityRotated, api.ReasonRotationHeld, at+why)
+		return
+	}
+	if left := s.lingering(view, clock.now); len(left) > 0 {
+		clock.passed(left[0].Expires.Time)
+	}
+	s.setCondition(api.ClusterAuthorityRotated, steps[i].reason, at+cmp.Or(steps[i].waitsFor(s, view, clock.now), "done"))
+}
+
+func (s subject) setCondition(kind, reason, message string) {
+	status := metav1.ConditionFalse
+	if reason == api.ReasonReady {
+		status = metav1.ConditionTrue
+	}
+	meta.SetStatusCondition(&s.cluster.Status.Conditions, metav1.Condition{
+		Type: kind, Status: status, Reason: reason, Message: message, ObservedGeneration: s.cluster.Generation,
+	})
+}
+
+// Announce adds an event when the certificates have come to need attention.
+func Announce(tx *store.Tx, old, cluster *api.Cluster) error {
+	was := meta.FindStatusCondition(old.Status.Conditions, api.ClusterCertificatesValid)
+	is := meta.FindStatusCondition(cluster.Status.Conditions, api.ClusterCertificatesValid)
+	if is == nil || is.Status == metav1.ConditionTrue || was != nil && was.Reason == is.Reason {
+		return nil
+	}
+	return record.AddEvent(tx, "Cluster", cluster, record.Event{Warning: true, Reason: is.Reason, Message: is.Message})
+}
