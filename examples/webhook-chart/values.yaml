@@ -1,0 +1,1 @@
+image: docker.io/library/haproxy:2.6
