@@ -21,7 +21,7 @@ func newAgent(env *environment) *cobra.Command {
 		Long: "Run the agent of this host. It joins with --server and --token, and needs neither afterwards.\n" +
 			"The programs that it starts outlive it. Every flag can be set by a variable, such as MUSTER_TOKEN.",
 		Example: "  MUSTER_TOKEN=muster1.… muster agent --server https://10.0.0.2:7443",
-	}, func(cmd *cobra.Command, config agent.Config) error { return agent.Run(cmd.Context(), config) })
+	}, func(cmd *cobra.Command, config agent.Config) error { return runAgent(cmd.Context(), config) })
 
 	cmd.AddCommand(agentCommand(env, &cobra.Command{
 		Use: "join", Short: "Enrol this host and exit",
@@ -37,7 +37,7 @@ func newAgent(env *environment) *cobra.Command {
 		Long:    "Erase the cluster that this host runs, etcd's data included. It is for a host that its site has no record of. Stop the agent first.",
 		Example: "  systemctl stop muster-agent && muster agent wipe && systemctl start muster-agent",
 	}, func(cmd *cobra.Command, config agent.Config) error { return agent.Wipe(cmd.Context(), config) }))
-	cmd.AddCommand(newAgentInstall(env), newAgentUninstall(env))
+	cmd.AddCommand(newAgentInstall(env), newAgentUninstall(env), newAgentKubeconfig(env))
 	return cmd
 }
 

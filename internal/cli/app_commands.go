@@ -15,7 +15,7 @@ import (
 )
 
 func appCommands(env *environment) []*cobra.Command {
-	return []*cobra.Command{newScale(env), newRestart(env), newExport(env)}
+	return []*cobra.Command{newScale(env), newRestart(env), newExport(env), newRotate(env)}
 }
 
 func newRestart(env *environment) *cobra.Command {

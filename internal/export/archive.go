@@ -1,10 +1,7 @@
 package export
 
 import (
-	"archive/tar"
 	"cmp"
-	"compress/gzip"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -56,8 +53,7 @@ func (a *Application) WriteArchive(out io.Writer, now time.Time) error {
 	for _, o := range a.Objects {
 		stages[stageOf(o)] = append(stages[stageOf(o)], o)
 	}
-	zipped := gzip.NewWriter(out)
-	archive := tar.NewWriter(zipped)
+	var files []File
 	for _, stage := range []string{namespaces, definitions, configuration, services, workloads, custom, admission} {
 		if len(stages[stage]) == 0 {
 			continue
@@ -66,14 +62,9 @@ func (a *Application) WriteArchive(out io.Writer, now time.Time) error {
 		if err != nil {
 			return err
 		}
-		if err := archive.WriteHeader(&tar.Header{Name: "application/" + stage + ".yaml", Mode: 0o600, Size: int64(len(content)), ModTime: now}); err != nil {
-			return err
-		}
-		if _, err := archive.Write(content); err != nil {
-			return err
-		}
+		files = append(files, File{"application/" + stage + ".yaml", content})
 	}
-	return errors.Join(archive.Close(), zipped.Close())
+	return WriteFiles(out, files, now)
 }
 
 func documents(objects []object) ([]byte, error) {

@@ -115,6 +115,7 @@ func (p *parts) work(ctx context.Context, handler http.Handler) error {
 		displaced = seat.Keep(ctx)
 	})
 	running.Go(func() { p.fleet.Run(ctx) })
+	running.Go(func() { p.keepKubeconfig(ctx) })
 	running.Go(func() { seat.Serve(ctx, p.control) })
 	err = p.serve(ctx, watches.track(handler))
 	cancel()

@@ -43,8 +43,12 @@ func Advance(tx *store.Tx, cluster *api.Cluster, now time.Time) error {
 	if i < 0 || s.hold(tx) != "" || steps[i].waitsFor(s, tx, now) != "" {
 		return nil
 	}
+	left := s.lingering(tx, now)
 	event := record.Event{Reason: "AuthorityRotated", Message: "the cluster trusts only its new authorities"}
 	s.authorities.Rotation.Step = ""
+	if i+1 < len(steps) && steps[i+1].name == record.Lingering && len(left) == 0 {
+		i++
+	}
 	if i+1 < len(steps) {
 		next := steps[i+1]
 		s.authorities.Rotation.Step, event = next.name, record.Event{Reason: next.reason, Message: next.title}
@@ -117,6 +121,6 @@ func (s subject) kubeconfigsLeft(view store.View, now time.Time) string {
 	for _, k := range left {
 		named = append(named, fmt.Sprintf("%s (%s)", k.ID, k.User))
 	}
-	return fmt.Sprintf("%s, until %s at the latest. To finish sooner, issue new ones and run `muster rotate ca %s --end-kubeconfigs`",
+	return fmt.Sprintf("%s, until %s at the latest. To finish sooner, issue new ones and run `muster kubeconfig %s --revoke old`",
 		text.List(named), left[len(left)-1].Expires.UTC().Format(time.RFC3339), s.cluster.Name)
 }

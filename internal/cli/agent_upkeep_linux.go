@@ -1,0 +1,29 @@
+package cli
+
+import (
+	"context"
+	"path/filepath"
+	"time"
+
+	"github.com/muster/muster/internal/agent"
+	"github.com/muster/muster/internal/agent/hostos/linux"
+	"github.com/muster/muster/internal/agent/selfupgrade"
+	"github.com/muster/muster/internal/protocol"
+)
+
+func runAgent(ctx context.Context, config agent.Config) (err error) {
+	if config.Binary, err = selfupgrade.Open(filepath.Join(config.DataDir, agent.UpgradeDir), config.Log); err != nil {
+		return err
+	}
+	return agent.Run(ctx, config)
+}
+
+func rescueKubeconfig(ctx context.Context, dataDir string, node *protocol.Node, ttl time.Duration) ([]byte, error) {
+	host, err := linux.New(linux.Options{DataDir: dataDir})
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return host.Rescue(ctx, node, ttl)
+}

@@ -1,0 +1,18 @@
+//go:build !linux
+
+package cli
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/muster/muster/internal/agent"
+	"github.com/muster/muster/internal/protocol"
+)
+
+var runAgent = agent.Run
+
+func rescueKubeconfig(context.Context, string, *protocol.Node, time.Duration) ([]byte, error) {
+	return nil, errors.New("hosts run only Linux; run the command on one of the cluster's control-plane hosts")
+}
