@@ -50,10 +50,14 @@ func OfCondition(c metav1.Condition) Level {
 		return Fine
 	}
 	switch c.Reason {
-	case api.ReasonProgressing, api.ReasonWaitingForHosts, api.ReasonWaitingForCluster, api.ReasonDeleting:
+	case api.ReasonProgressing, api.ReasonWaitingForHosts, api.ReasonWaitingForCluster, api.ReasonDeleting,
+		api.ReasonRepairPending, api.ReasonReissuing, api.ReasonRestartingPrograms, api.ReasonRetiring:
 		return Busy
+	case api.ReasonPaused:
+		return Warning
 	}
-	if c.Type == api.ClusterReady || c.Type == api.ClusterRolledOut || c.Type == api.HostConnected || c.Type == api.HostChecksPassed {
+	switch c.Type {
+	case api.ClusterReady, api.ClusterRolledOut, api.ClusterQuorum, api.HostConnected, api.HostChecksPassed:
 		return Blocked
 	}
 	return Warning

@@ -1,0 +1,27 @@
+// What the page shows lies in the URL's fragment, so that Back and reloading work.
+
+/** @typedef {{cluster: string, host: string, filter: string, by: string, theme: string}} Place */
+
+/** @returns {Place} */
+export function here() {
+  const fragment = new URLSearchParams(location.hash.slice(1));
+  /** @param {keyof Place} name */
+  const get = (name) => fragment.get(name) ?? "";
+  return { cluster: get("cluster"), host: get("host"), filter: get("filter"), by: get("by"), theme: get("theme") };
+}
+
+/**
+ * @param {Partial<Place>} change
+ * @returns {string} A link to here, but for the change.
+ */
+export function to(change) {
+  return `#${new URLSearchParams(Object.entries({ ...here(), ...change }).filter(([, value]) => value))}`;
+}
+
+/**
+ * Goes somewhere without adding a step for Back.
+ * @param {Partial<Place>} change
+ */
+export function adjust(change) {
+  location.replace(to(change));
+}
