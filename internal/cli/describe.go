@@ -34,7 +34,7 @@ func newDescribe(env *environment) *cobra.Command {
 	factory := newFactory(env)
 	flags := describecmd.NewDescribeFlags(factory, env.IOStreams)
 	cmd := &cobra.Command{
-		Use: "describe TYPE [NAME...]", Short: "Show resources with their conditions, hosts and events",
+		Use: "describe TYPE [NAME...]", Short: "Show resources with their conditions, hosts, events and the next step",
 		Example: "  muster describe cluster shop\n  muster describe app greeter\n  muster describe hosts -l rack=r1",
 		Run: func(cmd *cobra.Command, args []string) {
 			options, err := flags.ToOptions("muster", args)
@@ -88,20 +88,27 @@ func (d describer) Describe(namespace, name string, settings describe.DescriberS
 	if err := d.describeApps(&out, object); err != nil {
 		return "", err
 	}
-	if !settings.ShowEvents {
-		return out.String(), nil
+	if settings.ShowEvents {
+		if err := d.describeEvents(&out, object); err != nil {
+			return "", err
+		}
 	}
-	events, err := d.manager.Events(cmp.Or(namespace, metav1.NamespaceDefault)).List(d.ctx, metav1.ListOptions{
+	err = describeNext(&out, object)
+	return out.String(), err
+}
+
+func (d describer) describeEvents(out io.Writer, object *unstructured.Unstructured) error {
+	events, err := d.manager.Events(cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)).List(d.ctx, metav1.ListOptions{
 		FieldSelector: "involvedObject.uid=" + string(object.GetUID()),
 	})
 	if err != nil {
-		return "", err
+		return err
 	}
 	slices.SortStableFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
-	section(&out, "Events", []string{"TYPE", "REASON", "AGE", "COUNT", "MESSAGE"}, events.Items, func(e corev1.Event) []string {
+	section(out, "Events", []string{"TYPE", "REASON", "AGE", "COUNT", "MESSAGE"}, events.Items, func(e corev1.Event) []string {
 		return []string{e.Type, e.Reason, metatable.ConvertToHumanReadableDateType(e.LastTimestamp), fmt.Sprint(e.Count), e.Message}
 	})
-	return out.String(), nil
+	return nil
 }
 
 // describeApps prints an App's endpoints, or a Cluster's Apps.

@@ -14,7 +14,10 @@ import (
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
 )
 
-const resourceTypes = "The types are hosts, clusters, apps, releases, pools, tenants, members, siteconfigs, secrets, events and namespaces."
+var (
+	typeNames     = []string{"hosts", "clusters", "apps", "releases", "pools", "tenants", "members", "siteconfigs", "secrets", "events", "namespaces"}
+	resourceTypes = "The types are " + strings.Join(typeNames[:len(typeNames)-1], ", ") + " and " + typeNames[len(typeNames)-1] + "."
+)
 
 // kubectlUsage matches kubectl's complaints about a command line, which have no type of their own.
 var kubectlUsage = regexp.MustCompile(`(?i)^(error: )?(` + strings.Join([]string{
@@ -67,7 +70,7 @@ func runKubectl(env *environment, cmd *cobra.Command, run func()) error {
 			case nil:
 				done <- nil
 			case kubectlExit:
-				done <- cause.report(env)
+				done <- cause.report(env, cmd)
 			default:
 				panic(cause)
 			}
@@ -82,7 +85,7 @@ func runKubectl(env *environment, cmd *cobra.Command, run func()) error {
 	}
 }
 
-func (e kubectlExit) report(env *environment) error {
+func (e kubectlExit) report(env *environment, cmd *cobra.Command) error {
 	original := strings.TrimSpace(string(e))
 	message := apiResourcesHint.ReplaceAllString(kubectlHints.ReplaceAllString(original, ""), resourceTypes)
 	message = strings.ReplaceAll(message, "'kubectl get", "'muster get")
@@ -93,7 +96,7 @@ func (e kubectlExit) report(env *environment) error {
 		message += "\n" + resourceTypes + " Anything else goes to a cluster itself: see `muster kubeconfig --help`."
 	}
 	if message != "" {
-		fmt.Fprintln(env.ErrOut, message)
+		fmt.Fprintln(env.ErrOut, message+env.suggestion(cmd, errors.New(original)))
 	}
 	return exitStatus(exitFailed)
 }

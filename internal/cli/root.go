@@ -40,7 +40,8 @@ func Main(args []string) int {
 }
 
 func run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
-	root := newRoot(newEnvironment(streams))
+	env := newEnvironment(streams)
+	root := newRoot(env)
 	root.SetArgs(args)
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
@@ -55,7 +56,7 @@ func run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
-	fmt.Fprintf(streams.ErrOut, "error: %v\n", err)
+	fmt.Fprintf(streams.ErrOut, "error: %v%s\n", err, env.suggestion(cmd, err))
 	if _, ok := errors.AsType[usageError](err); ok || !started {
 		fmt.Fprintf(streams.ErrOut, "See '%s --help'.\n", cmd.CommandPath())
 		return exitUsage

@@ -20,7 +20,7 @@ type display interface {
 
 func newDisplay(out io.Writer) display {
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		return &terminal{out: out, rows: func() int {
+		return &terminal{out: out, coloured: os.Getenv("NO_COLOR") == "", rows: func() int {
 			if _, rows, err := term.GetSize(int(file.Fd())); err == nil && rows > 0 {
 				return rows
 			}
@@ -60,10 +60,11 @@ func (p *pipe) finish(v view) { p.show(v) }
 
 // terminal redraws one block of lines in place.
 type terminal struct {
-	out     io.Writer
-	rows    func() int
-	drawn   int
-	drawnAt time.Time
+	out      io.Writer
+	rows     func() int
+	coloured bool
+	drawn    int
+	drawnAt  time.Time
 }
 
 // Lines are cut off by the terminal rather than wrapped, so each takes one row whatever the width of its characters.
@@ -89,10 +90,22 @@ func (t *terminal) finish(v view) {
 		text += fmt.Sprintf(cursorUp, t.drawn)
 	}
 	for _, line := range lines {
+		if t.coloured {
+			line = colourMark(line)
+		}
 		text += eraseLine + line + "\n"
 	}
 	fmt.Fprint(t.out, text+eraseBelow+wrapOn)
 	t.drawn, t.drawnAt = len(lines), time.Now()
+}
+
+func colourMark(line string) string {
+	for mark, colour := range map[string]string{"!": "\x1b[1;31m", "✓": "\x1b[32m"} {
+		if rest, ok := strings.CutPrefix(line, "  "+mark); ok {
+			return "  " + colour + mark + "\x1b[0m" + rest
+		}
+	}
+	return line
 }
 
 // frame lays a view out in at most rows lines. Where the hosts do not all fit, those that fail or are at work come first.
