@@ -1,14 +1,28 @@
 export CGO_ENABLED := 0
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+BINARY ?= bin/muster
 LINTER_VERSION := v2.15.0
 LINTER := $(shell go env GOPATH)/bin/golangci-lint-$(LINTER_VERSION)
 
-.PHONY: build tools demo test lint bench soak
+.PHONY: dist try-packages reference build tools demo test lint bench soak
 
 # bin/muster, static.
 build:
-	go build -ldflags '-s -w -X github.com/muster/muster/internal/buildinfo.version=$(VERSION)' -o bin/muster ./cmd/muster
+	go build -ldflags '-s -w -X github.com/muster/muster/internal/buildinfo.version=$(VERSION)' -o $(BINARY) ./cmd/muster
+
+# Archives, .deb and .rpm packages, container images and checksums, in dist/.
+ARCHITECTURES ?= amd64 arm64
+dist:
+	@scripts/dist '$(VERSION)' $(ARCHITECTURES)
+
+# Makes a real cluster with the .deb, and another with `go install`.
+try-packages: tools dist
+	@scripts/try-packages
+
+# docs/reference, from the commands' help and the comments in api/.
+reference:
+	go test ./internal/cli -run TestReferenceIsCurrent -rewrite-reference
 
 # Debian's packages, Kubernetes, etcd and Consul.
 tools:

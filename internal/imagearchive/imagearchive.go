@@ -4,6 +4,7 @@ package imagearchive
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -21,11 +22,13 @@ func File(path string, mode int64, content []byte) Entry {
 	return Entry{Header: tar.Header{Typeflag: tar.TypeReg, Name: path, Mode: mode, Size: int64(len(content))}, Content: content}
 }
 
-// Image is an image for this machine's architecture.
+// Image is an image for Linux.
 type Image struct {
-	Name    string
-	Config  Config
-	Entries []Entry
+	Name string
+	// Architecture is this machine's by default.
+	Architecture string
+	Config       Config
+	Entries      []Entry
 }
 
 // Config is how an image's containers run by default.
@@ -51,7 +54,7 @@ func (i Image) Archive() ([]byte, error) {
 		OS           string `json:"os"`
 		Config       Config `json:"config"`
 		RootFS       rootFS `json:"rootfs"`
-	}{runtime.GOARCH, "linux", i.Config, rootFS{"layers", []string{fmt.Sprintf("sha256:%x", sha256.Sum256(layer))}}})
+	}{cmp.Or(i.Architecture, runtime.GOARCH), "linux", i.Config, rootFS{"layers", []string{fmt.Sprintf("sha256:%x", sha256.Sum256(layer))}}})
 	if err != nil {
 		return nil, err
 	}
