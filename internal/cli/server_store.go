@@ -22,10 +22,12 @@ type storeOptions struct {
 	url, keyFile, token string
 	join                []string
 	access              kv.Access
+	history             time.Duration
 }
 
 func (o *storeOptions) addFlags(flags *pflag.FlagSet) {
 	o.addStoreFlags(flags)
+	flags.DurationVar(&o.history, "store-history", 5*time.Minute, "compact the whole of an external etcd's history once it is this old; 0 leaves that to etcd")
 	flags.StringSliceVar(&o.join, "join", nil, "the https:// URLs of managers to join, on the first start")
 	flags.StringVar(&o.token, "token", "", "for --join, from \"muster member token\"; $MUSTER_TOKEN keeps it out of the process list")
 }
@@ -48,6 +50,9 @@ func (o *storeOptions) check() (remote kv.Remote, err error) {
 		}
 	} else if o.access != (kv.Access{}) {
 		faults = append(faults, errors.New("the --store-... flags need --store"))
+	}
+	if o.history != 0 && o.history < time.Minute {
+		faults = append(faults, fmt.Errorf("--store-history %s is too short; give at least 1m, or 0", o.history))
 	}
 	for _, server := range o.join {
 		if parsed, err := url.Parse(server); err != nil || parsed.Scheme != "https" || parsed.Host == "" || parsed.User != nil {
@@ -78,6 +83,9 @@ func (o *storeOptions) open(ctx context.Context, config *manager.Config) error {
 		}
 	}
 	config.Backend, err = dialStore(ctx, remote, config.Log)
+	if etcd, ok := config.Backend.(*etcdkv.Backend); ok && o.history > 0 {
+		go etcd.KeepCompacted(o.history, config.Log)
+	}
 	return err
 }
 

@@ -83,52 +83,49 @@ func guardedConsul(t *testing.T, program string, hosts []netip.Addr, access kv.A
 
 func TestTLSAndCredentials(t *testing.T) {
 	t.Parallel()
-	for name, program := range map[string]string{"old etcd": kvtest.OldEtcd, "new etcd": kvtest.NewEtcd, "consul": kvtest.Consul} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			guarded, hosts := guardedEtcd, kvtest.Loopback(1)
-			if program == kvtest.Consul {
-				guarded = guardedConsul
+	sideBySide(t, programs, func(t *testing.T, program string) {
+		guarded, hosts := guardedEtcd, kvtest.Loopback(1)
+		if program == kvtest.Consul {
+			guarded = guardedConsul
+		}
+		access, strange := certify(t, hosts[0]), certify(t, hosts[0])
+		store, credentials := guarded(t, program, hosts, access)
+		access.CredentialsFile = fileWith(t, credentials+"\n")
+
+		backend := await(t, dial(t, remoteWith(store, "site", access)))
+		k := keys{&subject{Backend: backend}, "rights/"}
+		testPrefixes(t, k)
+		k.prefix = "held/"
+		testHold(t, k)
+
+		for what, change := range map[string]func(*kv.Access){
+			"another authority":     func(a *kv.Access) { a.AuthorityFile = strange.AuthorityFile },
+			"no client certificate": func(a *kv.Access) { a.CertificateFile, a.KeyFile = "", "" },
+			"plain text":            func(a *kv.Access) { *a = kv.Access{CredentialsFile: a.CredentialsFile} },
+		} {
+			changed := access
+			change(&changed)
+			if _, err := dial(t, remoteWith(store, "site", changed)).Get(t.Context(), "a"); err == nil {
+				t.Errorf("with %s the store answered", what)
 			}
-			access, strange := certify(t, hosts[0]), certify(t, hosts[0])
-			store, credentials := guarded(t, program, hosts, access)
-			access.CredentialsFile = fileWith(t, credentials+"\n")
+		}
 
-			backend := await(t, dial(t, remoteWith(store, "site", access)))
-			k := keys{&subject{Backend: backend}, "rights/"}
-			testPrefixes(t, k)
-			k.prefix = "held/"
-			testHold(t, k)
-
-			for what, change := range map[string]func(*kv.Access){
-				"another authority":     func(a *kv.Access) { a.AuthorityFile = strange.AuthorityFile },
-				"no client certificate": func(a *kv.Access) { a.CertificateFile, a.KeyFile = "", "" },
-				"plain text":            func(a *kv.Access) { *a = kv.Access{CredentialsFile: a.CredentialsFile} },
-			} {
-				changed := access
-				change(&changed)
-				if _, err := dial(t, remoteWith(store, "site", changed)).Get(t.Context(), "a"); err == nil {
-					t.Errorf("with %s the store answered", what)
-				}
+		wrong, none := access, access
+		wrong.CredentialsFile, none.CredentialsFile = fileWith(t, "muster:hunter2"), ""
+		for what, remote := range map[string]kv.Remote{
+			"wrong credentials": remoteWith(store, "site", wrong), "no credentials": remoteWith(store, "site", none),
+			"another prefix": remoteWith(store, "other", access),
+		} {
+			ctx, cancel := context.WithTimeout(t.Context(), patience)
+			err := kv.Await(ctx, dial(t, remote), slog.New(slog.DiscardHandler))
+			if cancel(); !errors.Is(err, kv.ErrDenied) || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("with %s: %v", what, err)
 			}
+		}
 
-			wrong, none := access, access
-			wrong.CredentialsFile, none.CredentialsFile = fileWith(t, "muster:hunter2"), ""
-			for what, remote := range map[string]kv.Remote{
-				"wrong credentials": remoteWith(store, "site", wrong), "no credentials": remoteWith(store, "site", none),
-				"another prefix": remoteWith(store, "other", access),
-			} {
-				ctx, cancel := context.WithTimeout(t.Context(), patience)
-				err := kv.Await(ctx, dial(t, remote), slog.New(slog.DiscardHandler))
-				if cancel(); !errors.Is(err, kv.ErrDenied) || strings.Contains(err.Error(), "hunter2") {
-					t.Errorf("with %s: %v", what, err)
-				}
-			}
-
-			// etcd forgets its tokens when it restarts.
-			store.Servers[0].Kill()
-			store.Start()
-			eventually(t, func() error { return backend.DeletePrefix(t.Context(), "rights/") })
-		})
-	}
+		// etcd forgets its tokens when it restarts.
+		store.Servers[0].Kill()
+		store.Start()
+		eventually(t, func() error { return backend.DeletePrefix(t.Context(), "rights/") })
+	})
 }

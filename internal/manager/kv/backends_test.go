@@ -3,6 +3,7 @@ package kv_test
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"testing"
 	"time"
 
@@ -35,6 +36,17 @@ var subjects = map[string]func(*testing.T) *subject{
 	"old etcd": func(t *testing.T) *subject { return external(t, kvtest.OldEtcd) },
 	"new etcd": func(t *testing.T) *subject { return external(t, kvtest.NewEtcd) },
 	"consul":   func(t *testing.T) *subject { return external(t, kvtest.Consul) },
+}
+
+var programs = map[string]string{"old etcd": kvtest.OldEtcd, "new etcd": kvtest.NewEtcd, "consul": kvtest.Consul}
+
+// sideBySide runs all cases at once. They mostly wait for leases and elections, and t.Parallel would run only one for each processor.
+func sideBySide[T any](t *testing.T, cases map[string]T, test func(*testing.T, T)) {
+	var running sync.WaitGroup
+	for name, c := range cases {
+		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, c) }) })
+	}
+	running.Wait()
 }
 
 func inMemory(t *testing.T) *subject {

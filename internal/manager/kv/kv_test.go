@@ -16,21 +16,18 @@ import (
 // TestContract runs one suite on every backend. The cases share a backend, each under its own name.
 func TestContract(t *testing.T) {
 	t.Parallel()
-	for backendName, open := range subjects {
-		t.Run(backendName, func(t *testing.T) {
-			t.Parallel()
-			backend := open(t)
-			for name, test := range map[string]func(*testing.T, keys){
-				"a stale guard writes nothing": testGuard, "one racer wins": testRace, "lists are ordered and whole": testList,
-				"the limits can be reached": testLimits, "a watch sees the last version": testWatch,
-				"a commit that is sent again applies once": testLostReplies, "a prefix is text": testPrefixes,
-				"a key is held until it is released or taken": testHold, "an abandoned key expires": testExpiry,
-				"a watch recovers from a restart and a compaction": testWatchAcrossRestart,
-			} {
-				t.Run(name, func(t *testing.T) { test(t, keys{backend, name + "/"}) })
-			}
-		})
-	}
+	sideBySide(t, subjects, func(t *testing.T, open func(*testing.T) *subject) {
+		backend := open(t)
+		for name, test := range map[string]func(*testing.T, keys){
+			"a stale guard writes nothing": testGuard, "one racer wins": testRace, "lists are ordered and whole": testList,
+			"the limits can be reached": testLimits, "a watch sees the last version": testWatch,
+			"a commit that is sent again applies once": testLostReplies, "a prefix is text": testPrefixes,
+			"a key is held until it is released or taken": testHold, "an abandoned key expires": testExpiry,
+			"a watch recovers from a restart and a compaction": testWatchAcrossRestart,
+		} {
+			t.Run(name, func(t *testing.T) { test(t, keys{backend, name + "/"}) })
+		}
+	})
 }
 
 type keys struct {

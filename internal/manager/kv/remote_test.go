@@ -46,41 +46,43 @@ func TestPrefixesKeepSitesApart(t *testing.T) {
 
 func TestAWatchEndsWhenItsMemberHasNoLeader(t *testing.T) {
 	t.Parallel()
-	for name, program := range map[string]string{"old etcd": kvtest.OldEtcd, "new etcd": kvtest.NewEtcd, "consul": kvtest.Consul} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			store := kvtest.New(t, program, kvtest.Loopback(3)).Start()
-			remote := store.Remote("site")
-			all := await(t, dial(t, remote))
-			remote.Servers = remote.Servers[2:]
-			lonely := await(t, dial(t, remote))
-			watch := watchPrefix(t, lonely, "")
-			watch.mustSee()
+	sideBySide(t, programs, func(t *testing.T, program string) {
+		store := kvtest.New(t, program, kvtest.Loopback(3)).Start()
+		remote := store.Remote("site")
+		all := await(t, dial(t, remote))
+		remote.Servers = remote.Servers[2:]
+		lonely := await(t, dial(t, remote))
+		watch := watchPrefix(t, lonely, "")
+		watch.mustSee()
 
-			store.Servers[0].Kill()
-			store.Servers[1].Kill()
-			began := time.Now()
-			if err := receive(t, "the watch to end", watch.ended); time.Since(began) > patience-10*time.Second {
-				t.Fatalf("the watch hung in silence: %v", err)
-			}
-			hurried, cancel := context.WithTimeout(t.Context(), time.Second)
+		store.Servers[0].Kill()
+		store.Servers[1].Kill()
+		began := time.Now()
+		if err := receive(t, "the watch to end", watch.ended); time.Since(began) > patience-10*time.Second {
+			t.Fatalf("the watch hung in silence: %v", err)
+		}
+		hurried, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, err := lonely.Get(hurried, "a"); err == nil {
+			t.Error("a member without a leader answered a read")
+		}
+
+		// The first server is back but frozen, so a client that knows them all has to move on from it.
+		store.Servers[0].Start()
+		store.Servers[1].Start()
+		await(t, all)
+		await(t, lonely)
+		all = dial(t, store.Remote("site"))
+		await(t, all)
+		store.Servers[0].Freeze()
+		eventually(t, func() error {
+			attempt, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 			defer cancel()
-			if _, err := lonely.Get(hurried, "a"); err == nil {
-				t.Error("a member without a leader answered a read")
+			if _, err := all.Commit(attempt, kv.Txn{Guard: "a", Ops: []kv.Op{{Key: "a", Value: []byte("after")}}}); !errors.Is(err, kv.ErrConflict) {
+				return err
 			}
-
-			// The first server is back but frozen, so a client that knows them all has to move on from it.
-			store.Servers[0].Start()
-			store.Servers[1].Start()
-			await(t, all)
-			await(t, lonely)
-			all = dial(t, store.Remote("site"))
-			await(t, all)
-			store.Servers[0].Freeze()
-			for err := errors.ErrUnsupported; err != nil && !errors.Is(err, kv.ErrConflict); {
-				_, err = await(t, all).Commit(t.Context(), kv.Txn{Guard: "a", Ops: []kv.Op{{Key: "a", Value: []byte("after")}}})
-			}
-			watchPrefix(t, await(t, lonely), "").mustSee("after")
+			return nil
 		})
-	}
+		eventually(t, func() error { return watchPrefix(t, await(t, lonely), "").sees("after") })
+	})
 }

@@ -10,9 +10,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/muster/muster/internal/manager/kv"
 )
+
+// bulkTimeout bounds reading or writing all records. A call to a server that is frozen would never end.
+const bulkTimeout = 5 * time.Minute
 
 // Image is every record at one instant, as the backend has them: sealed records stay sealed.
 type Image struct {
@@ -34,6 +38,8 @@ func Export(ctx context.Context, backend kv.Backend) (Image, error) {
 }
 
 func readImage(ctx context.Context, backend kv.Backend) (Image, head, error) {
+	ctx, cancel := context.WithTimeout(ctx, bulkTimeout)
+	defer cancel()
 	entries, err := backend.List(ctx, statePrefix)
 	if err != nil {
 		return Image{}, head{}, fmt.Errorf("reading the store: %w", err)
@@ -107,6 +113,8 @@ func Import(ctx context.Context, backend kv.Backend, image Image) error {
 	if err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, bulkTimeout)
+	defer cancel()
 	version, err := vacancy(ctx, backend)
 	if err != nil {
 		return err

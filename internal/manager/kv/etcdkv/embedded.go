@@ -1,6 +1,7 @@
 package etcdkv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +37,9 @@ type Config struct {
 	Peers net.Listener
 	// Invitation makes a Dir without data join a group instead of founding one.
 	Invitation *kv.Invitation
-	Log        *slog.Logger
+	// History is how long etcd keeps old versions. Muster never reads them; the default of a minute lets a long List finish.
+	History time.Duration
+	Log     *slog.Logger
 }
 
 // Member is an etcd member in this process. It is a kv.Backend and a kv.Group.
@@ -108,8 +111,7 @@ func (c Config) forEtcd(peerTLS transport.TLSInfo) *embed.Config {
 	config.TickMs, config.ElectionMs = 60, 600
 	// etcd's check refuses every change for five seconds after a member connects. Member has its own.
 	config.StrictReconfigCheck, config.MaxLearners = false, maxMembers
-	// Muster never reads etcd's history; a minute of it lets a long List finish.
-	config.AutoCompactionMode, config.AutoCompactionRetention = "periodic", "1m"
+	config.AutoCompactionMode, config.AutoCompactionRetention = "periodic", cmp.Or(c.History, time.Minute).String()
 	config.QuotaBackendBytes = 8 << 30
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 500
 	return config

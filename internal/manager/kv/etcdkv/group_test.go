@@ -208,18 +208,18 @@ func TestOnlyMembersPassThePeersHandshake(t *testing.T) {
 	}
 }
 
-func TestTheFileShrinksAfterACompaction(t *testing.T) {
+func TestHistoryIsDroppedAndTheFileShrinks(t *testing.T) {
 	t.Parallel()
-	m := start(t, "a", t.TempDir(), nil)
+	m := must(Start(t.Context(), Config{Dir: t.TempDir(), Name: "a", Address: "localhost:2380", History: time.Second, Log: slog.New(slog.DiscardHandler)}))
+	defer m.Close()
 	var version uint64
 	for range 80 {
 		version = must(m.Commit(t.Context(), kv.Txn{Guard: "k", Version: version, Ops: []kv.Op{{Key: "k", Value: make([]byte, 1<<20)}}}))
 	}
-	must(m.client.Compact(t.Context(), int64(version)))
 	eventually(t, func(context.Context) error {
 		// bbolt counts freed pages only after further writes.
 		version = must(m.Commit(t.Context(), kv.Txn{Guard: "k", Version: version, Ops: []kv.Op{{Key: "k", Value: []byte("x")}}}))
-		if size := m.etcd.Server.Backend().Size(); size > 20<<20 {
+		if size := m.etcd.Server.Backend().Size(); size > defragmentAbove {
 			return fmt.Errorf("the file has %d MiB", size>>20)
 		}
 		return nil
