@@ -3,6 +3,7 @@ package protocol
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"net/netip"
 	"slices"
 )
@@ -19,9 +20,14 @@ type Holding struct {
 	Self       Peer   `json:"self"`
 	// Ranges are the cluster's pod and Service ranges, and its floating address.
 	Ranges []netip.Prefix `json:"ranges,omitempty"`
-	// Authority is a digest of what the cluster trusts.
-	Authority     string   `json:"authority,omitempty"`
+	// Authority, Programs and Settings are digests: of what the cluster trusts, of the Release's files, and of the tenant's options.
+	Authority     string   `json:"authority"`
+	Programs      string   `json:"programs"`
+	Settings      string   `json:"settings"`
 	ControlPlanes []string `json:"controlPlanes,omitempty"`
+	// Etcd is a digest of a control-plane host's seat, and Step is that of the steward's Orders.
+	Etcd string `json:"etcd,omitempty"`
+	Step int    `json:"step,omitempty"`
 	// Peers come only from control-plane hosts, and Apps from the steward.
 	Peers []string `json:"peers,omitempty"`
 	Apps  []string `json:"apps,omitempty"`
@@ -34,14 +40,11 @@ func (n *Node) Holding() *Holding {
 	}
 	h := &Holding{
 		Plan: n.Digest, Claim: n.Claim, Cluster: n.Cluster, ClusterUID: n.ClusterUID, Version: n.Release.Version, Standby: n.Standby, Self: n.Self,
-		Ranges: slices.Concat(n.Network.PodCIDRs, n.Network.ServiceCIDRs),
+		Ranges:    slices.Concat(n.Network.PodCIDRs, n.Network.ServiceCIDRs),
+		Authority: shortDigest(n.Authority), Programs: shortDigest(n.Release.Files), Settings: shortDigest(n.Options),
 	}
 	if n.Front != nil && n.Front.Address.IsValid() {
 		h.Ranges = append(h.Ranges, netip.PrefixFrom(n.Front.Address, n.Front.Address.BitLen()))
-	}
-	if n.Authority != "" {
-		sum := sha256.Sum256([]byte(n.Authority))
-		h.Authority = hex.EncodeToString(sum[:16])
 	}
 	for _, peer := range n.Peers {
 		if peer.IsControlPlane() {
@@ -51,7 +54,11 @@ func (n *Node) Holding() *Holding {
 			h.Peers = append(h.Peers, peer.Name)
 		}
 	}
+	if plane := n.ControlPlane; plane != nil {
+		h.Etcd = shortDigest(EtcdSeat{Off: plane.Etcd.Off, Data: plane.Etcd.Data, Members: plane.Etcd.Members})
+	}
 	if n.Steward != nil {
+		h.Step = n.Steward.Orders.Step
 		for _, app := range n.Steward.Apps {
 			if !app.Remove {
 				h.Apps = append(h.Apps, app.Name)
@@ -59,4 +66,14 @@ func (n *Node) Holding() *Holding {
 		}
 	}
 	return h
+}
+
+// shortDigest is the same for all empty values, since a plan loses the difference on its way to the host.
+func shortDigest[T any](value T) string {
+	encoded, _ := json.Marshal(value)
+	if slices.Contains([]string{`""`, "null", "[]", "{}"}, string(encoded)) {
+		return ""
+	}
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:8])
 }

@@ -46,7 +46,7 @@ func boundHolding(h *protocol.Holding) {
 	if h == nil {
 		return
 	}
-	for _, name := range []*string{&h.Plan, &h.Claim, &h.Cluster, &h.ClusterUID, &h.Version, &h.Authority, &h.Self.Name, &h.Self.Group} {
+	for _, name := range []*string{&h.Plan, &h.Claim, &h.Cluster, &h.ClusterUID, &h.Version, &h.Authority, &h.Programs, &h.Settings, &h.Etcd, &h.Self.Name, &h.Self.Group} {
 		*name = boundName(*name)
 	}
 	for _, names := range []*[]string{&h.ControlPlanes, &h.Peers, &h.Apps} {

@@ -47,6 +47,7 @@ func (ch *change) adopt(tx *store.Tx) error {
 		return nil
 	}
 	next := ch.allocation.Edit()
+	next.Step = max(next.Step, ch.step)
 	drop := func(host string) {
 		next.Generation = 0
 		next.Members = slices.DeleteFunc(next.Members, func(m record.Member) bool { return m.Host == host })
@@ -68,6 +69,7 @@ func (ch *change) adopt(tx *store.Tx) error {
 			Host: doubt.Name, Claim: held.Claim, Group: held.Self.Group, Addresses: held.Self.Addresses, PodCIDRs: held.Self.PodCIDRs,
 			Architecture: record.Hosts.Get(tx, doubt.Name).Status.Facts.Architecture,
 		}
+		member.Reboots = next.Reboots
 		// Nobody else can vouch for a standby, and it runs nothing. So it is freed, and placement finds another.
 		if held.Standby {
 			member.Standby, member.Stage = true, record.Wiping

@@ -23,6 +23,8 @@ type change struct {
 	replanned, silent []string
 	// peers are the hosts that the control plane counts as the cluster's.
 	peers []string
+	// step is the steward's count of changes to etcd.
+	step int
 
 	// found is for people, and obstacles say why the store's plans would harm the cluster.
 	found, obstacles []string
@@ -81,9 +83,12 @@ func (ch *change) beyondRepair(format string, args ...any) {
 
 func (ch *change) comparePlans(doubt *record.Doubt, wanted *protocol.Holding) {
 	held := doubt.Holding
-	ch.peers = append(ch.peers, held.Peers...)
+	ch.peers, ch.step = append(ch.peers, held.Peers...), max(ch.step, held.Step)
 	if wanted == nil {
-		ch.beyondRepair("the store has no plan for it")
+		// Another host has yet to be set up, and takes after those that are.
+		if held.Self.IsControlPlane() {
+			ch.beyondRepair("the store has no plan for its control plane")
+		}
 		return
 	}
 	if held.Version != wanted.Version {
@@ -94,11 +99,19 @@ func (ch *change) comparePlans(doubt *record.Doubt, wanted *protocol.Holding) {
 		ch.joined = append(ch.joined, doubt)
 		return
 	}
+	if held.Version == wanted.Version && held.Programs != wanted.Programs {
+		ch.beyondRepair("%s runs other programs than the store's, as it would during an upgrade", doubt.Name)
+	}
+	if held.Settings != wanted.Settings {
+		ch.note("its flags, files or registries are not the store's: accepting restarts the programs concerned on all its hosts at once")
+	}
 	if held.Authority != wanted.Authority {
 		ch.beyondRepair("its authority is not the store's")
 	}
 	if !slices.Equal(held.ControlPlanes, wanted.ControlPlanes) {
 		ch.beyondRepair("its control plane is %s, and the store has %s", text.List(held.ControlPlanes), text.List(wanted.ControlPlanes))
+	} else if held.Etcd != wanted.Etcd {
+		ch.beyondRepair("its etcd was rebuilt, or has other members than the store's")
 	}
 	if lost := slices.DeleteFunc(slices.Clone(held.Apps), func(app string) bool { return slices.Contains(wanted.Apps, app) }); len(lost) > 0 {
 		ch.note("it runs the Apps %s, which the store's plan for %s lacks", text.List(lost), doubt.Name)
