@@ -43,6 +43,7 @@ func (c *Cluster) Validate() field.ErrorList {
 	}
 	errs = append(errs, c.Spec.Network.validate(spec.Child("network"), nodes)...)
 	errs = append(errs, c.Spec.Certificates.validate(spec.Child("certificates"))...)
+	errs = append(errs, c.Spec.validateLifecycle(spec)...)
 	errs = append(errs, c.Spec.validateFront(spec, c.modeInUse())...)
 	errs = append(errs, c.Spec.validateOptions(spec)...)
 	errs = append(errs, c.Spec.Wipe.validate(spec.Child("wipe"))...)
@@ -74,6 +75,7 @@ func validateWorkers(path *field.Path, groups []WorkerGroup) field.ErrorList {
 
 func (g *HostGroup) validate(path *field.Path) field.ErrorList {
 	errs := apivalidation.ValidateNonnegativeField(int64(g.Standby), path.Child("standby"))
+	errs = append(errs, g.validateRepair(path)...)
 	errs = append(errs, metavalidation.ValidateLabelSelector(g.Selector, metavalidation.LabelSelectorValidationOptions{}, path.Child("selector"))...)
 	if g.Minimum.CPU.Sign() < 0 {
 		errs = append(errs, field.Invalid(path.Child("minimum", "cpu"), g.Minimum.CPU.String(), "must not be negative"))

@@ -18,12 +18,15 @@ func (c *Cluster) ValidateUpdate(old *Cluster) field.ErrorList {
 	keep := func(same bool, path *field.Path, current any) {
 		if !same {
 			errs = append(errs, field.Forbidden(path, fmt.Sprintf(
-				"cannot change once the cluster holds hosts; keep it as it is (%v), or make a new cluster. Workers, gateways and standbys may change", current)))
+				"cannot change once the cluster holds hosts; keep it as it is (%v), or make a new cluster", current)))
 		}
 	}
 	spec, status := field.NewPath("spec"), &old.Status
-	keep(slices.Contains([]string{"", old.Spec.Version, status.Version}, c.Spec.Version), spec.Child("version"), status.Version)
-	keep(c.Spec.ControlPlane.Count == old.Spec.ControlPlane.Count, spec.Child("controlPlane", "count"), old.Spec.ControlPlane.Count)
+	if wanted := c.Spec.Version; wanted != old.Spec.Version && versionPattern.MatchString(wanted) {
+		if why := VersionObjection(status.Version, cmp.Or(status.UpgradingTo, status.Version), wanted); why != "" {
+			errs = append(errs, field.Forbidden(spec.Child("version"), fmt.Sprintf("the cluster cannot move to %s: %s", wanted, why)))
+		}
+	}
 
 	network, is, was := spec.Child("network"), &c.Spec.Network, &old.Spec.Network
 	sameRanges := func(is, was, pinned []string) bool {

@@ -3,6 +3,9 @@
 
 kubernetes_version=v1.34.3
 release_dir=${MUSTER_RELEASE:-/usr/local/lib/muster/releases/$kubernetes_version}
+# The tests upgrade from this one.
+previous_version=v1.33.4
+previous_dir=/usr/local/lib/muster/releases/$previous_version
 consul_version=1.7.3
 stores_dir=/usr/local/lib/muster/stores
 helm_version=4.2.0

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -52,18 +53,14 @@ type change struct {
 
 func (c *change) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&c.wait, "wait", false, "wait until the change has rolled out")
-	cmd.Flags().DurationVar(&c.timeout, "timeout", 10*time.Minute, "how long --wait waits; 0 means no limit")
+	cmd.Flags().DurationVar(&c.timeout, "timeout", cmp.Or(c.timeout, 10*time.Minute), "how long --wait waits; 0 means no limit")
 }
 
 func (c *change) run(cmd *cobra.Command, env *environment, done string, edit func(manager *client.Client, namespace string) (metav1.Object, error)) error {
 	if c.timeout < 0 {
 		return usagef("--timeout must not be negative")
 	}
-	manager, err := env.client()
-	if err != nil {
-		return err
-	}
-	namespace, err := env.namespace()
+	manager, namespace, err := env.clientAndNamespace()
 	if err != nil {
 		return err
 	}

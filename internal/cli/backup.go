@@ -20,13 +20,25 @@ import (
 )
 
 func newBackup(env *environment) *cobra.Command {
+	var cluster string
 	cmd := &cobra.Command{
-		Use: "backup FILE", Short: "Back up the site's store", Args: cobra.ExactArgs(1),
+		Use: "backup (FILE | --cluster CLUSTER [FILE])", Short: "Back up the site's store, or take a snapshot of a cluster's etcd", Args: cobra.MaximumNArgs(1),
 		Long: "Write all of the site's records, as of one instant, to FILE, or with - to standard output. The managers keep working.\n" +
-			"Secrets and keys stay encrypted. The encryption key and the release files are not in it.",
-		Example: "  muster backup site.backup",
-		RunE:    func(cmd *cobra.Command, args []string) error { return backUpSite(cmd.Context(), env, args[0]) },
+			"Secrets and keys stay encrypted. The encryption key and the release files are not in it.\n\n" +
+			"With --cluster, take a snapshot of that cluster's etcd. The managers keep it, and FILE gets a copy.",
+		Example: "  muster backup site.backup\n  muster backup --cluster shop",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch path := strings.Join(args, ""); {
+			case cluster != "":
+				return backUpCluster(cmd.Context(), env, cluster, path)
+			case path == "":
+				return usagef("name a file for the site's backup, or a cluster with --cluster")
+			default:
+				return backUpSite(cmd.Context(), env, path)
+			}
+		},
 	}
+	cmd.Flags().StringVar(&cluster, "cluster", "", "take a snapshot of this cluster's etcd")
 	cmd.AddCommand(newBackupVerify(env))
 	return cmd
 }

@@ -19,7 +19,7 @@ func newRoot(env *environment) *cobra.Command {
 	env.addFlags(root.PersistentFlags())
 	root.AddCommand(newServer(env), newAgent(env), newVersion(env), newBackup(env), newRestore(env))
 	root.AddCommand(slices.Concat(resourceCommands(env), inventoryCommands(env), networkCommands(env), labCommands(env),
-		appCommands(env), gatewayCommands(env), memberCommands(env))...)
+		appCommands(env), lifecycleCommands(env), gatewayCommands(env), memberCommands(env))...)
 	return root
 }
 

@@ -27,26 +27,28 @@ func newExport(env *environment) *cobra.Command {
 		output      string
 		withSecrets bool
 		withKeys    bool
+		withEtcd    bool
 	)
 	cmd := &cobra.Command{
 		Use: "export CLUSTER", Short: "Write what is deployed in a cluster to application.tar.gz", Args: cobra.ExactArgs(1),
 		Long: `Write what is deployed in a cluster now as manifests, without status, generated fields and generated objects.
 It reads the cluster's own API, so this machine must reach the cluster's endpoint. The contents of volumes are not exported.
 
-With --pki, write the cluster's authorities and keys instead, in kubeadm's layout, to CLUSTER.tar.gz. That takes an administrator, and is audited.`,
-		Example: `  muster export shop --pki
+With --pki, write the cluster's authorities and keys instead, in kubeadm's layout, to CLUSTER.tar.gz. That takes an administrator, and is audited.
+With --etcd, that file gets a new snapshot of etcd. With both, it has all that it takes to run the cluster without Muster.`,
+		Example: `  muster export shop --pki --etcd
   muster export shop
   tar xzf application.tar.gz
   for file in application/*.yaml; do kubectl apply --server-side -f "$file"; done`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if withKeys && !cmd.Flags().Changed("output") {
+			if (withKeys || withEtcd) && !cmd.Flags().Changed("output") {
 				output = args[0] + ".tar.gz"
 			}
 			if info, err := os.Lstat(output); output == "" || (output != "-" && err == nil && !info.Mode().IsRegular()) {
 				return usagef("--output must name a plain file, or be - for standard output")
 			}
-			if withKeys {
-				return exportKeys(cmd.Context(), env, args[0], output)
+			if withKeys || withEtcd {
+				return exportCluster(cmd.Context(), env, args[0], output, withKeys, withEtcd)
 			}
 			config, err := tenantConfig(cmd.Context(), env, args[0])
 			if err != nil {
@@ -77,7 +79,9 @@ With --pki, write the cluster's authorities and keys instead, in kubeadm's layou
 	cmd.Flags().StringVarP(&output, "output", "o", "application.tar.gz", "the file to write, or - for standard output")
 	cmd.Flags().BoolVar(&withSecrets, "include-secrets", false, "export Secrets too, unencrypted")
 	cmd.Flags().BoolVar(&withKeys, "pki", false, "export the cluster's authorities and keys, in place of what is deployed")
+	cmd.Flags().BoolVar(&withEtcd, "etcd", false, "export a snapshot of the cluster's etcd, in place of what is deployed")
 	cmd.MarkFlagsMutuallyExclusive("pki", "include-secrets")
+	cmd.MarkFlagsMutuallyExclusive("etcd", "include-secrets")
 	return cmd
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -10,19 +11,32 @@ import (
 	"github.com/muster/muster/internal/export"
 )
 
-// exportKeys writes what it takes to run the cluster itself elsewhere. It needs only a manager.
-func exportKeys(ctx context.Context, env *environment, cluster, output string) error {
-	at, err := env.clusterAt(cluster)
+// exportCluster writes what it takes to run the cluster itself elsewhere. It needs only a manager.
+func exportCluster(ctx context.Context, env *environment, cluster, output string, withKeys, withEtcd bool) error {
+	manager, namespace, err := env.clientAndNamespace()
 	if err != nil {
 		return err
 	}
-	keys, err := at.manager.ExportKeys(ctx, at.namespace, at.name)
-	if err != nil {
-		return err
+	var files []export.File
+	if withKeys {
+		keys, err := manager.ExportKeys(ctx, namespace, cluster)
+		if err == nil {
+			files, err = export.KeyFiles(keys)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	files, err := export.KeyFiles(keys)
-	if err != nil {
-		return err
+	if withEtcd {
+		var snapshot bytes.Buffer
+		name, err := takeSnapshot(ctx, env, manager, namespace, cluster)
+		if err == nil {
+			err = readSnapshot(ctx, manager, namespace, name, &snapshot)
+		}
+		if err != nil {
+			return err
+		}
+		files = append(files, export.File{Name: "etcd/snapshot.db", Content: snapshot.Bytes()})
 	}
 	write := func(out io.Writer) error { return export.WriteFiles(out, files, time.Now()) }
 	if output == "-" {
@@ -31,7 +45,9 @@ func exportKeys(ctx context.Context, env *environment, cluster, output string) e
 	if err := atomicfile.WriteFrom(output, 0o600, write); err != nil {
 		return err
 	}
-	fmt.Fprintf(env.ErrOut, "Whoever has %s owns the cluster, and can read its Secrets.\n", output)
+	if withKeys {
+		fmt.Fprintf(env.ErrOut, "Whoever has %s owns the cluster, and can read its Secrets.\n", output)
+	}
 	_, err = fmt.Fprintf(env.Out, "wrote %d files to %s\n", len(files), output)
 	return err
 }

@@ -13,7 +13,7 @@ var topics = []struct {
 	commands []string
 }{
 	{"Resources", []string{"apply", "get", "describe", "delete", "wait", "plan", "import"}},
-	{"Clusters and apps", []string{"kubeconfig", "scale", "restart", "upgrade", "reboot", "rotate", "export"}},
+	{"Clusters and apps", []string{"kubeconfig", "scale", "restart", "upgrade", "reboot", "pause", "resume", "rotate", "export"}},
 	{"The site", []string{"console", "host", "release", "token", "member", "backup", "restore", "check", "support-bundle"}},
 	{"Services", []string{"server", "agent", "gateway", "lab"}},
 	{"Other", nil},

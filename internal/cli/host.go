@@ -7,8 +7,6 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
@@ -22,8 +20,10 @@ func newHost(env *environment) *cobra.Command {
 		newHostLogs(env),
 		newHostPower(env),
 		newHostForget(env),
-		forEachHost(env, "cordon", "cordoned", "Keep hosts out of new placements; a cluster that holds one keeps it", setUnschedulable(true)),
-		forEachHost(env, "uncordon", "uncordoned", "Let clusters take hosts again", setUnschedulable(false)),
+		forEachHost(env, "cordon", "cordoned", "Keep hosts out of new placements; a cluster that holds one keeps it", cordon),
+		forEachHost(env, "uncordon", "uncordoned", "Let clusters take hosts again, and end their drain", uncordon),
+		newHostDrain(env),
+		newHostReplace(env),
 	)
 }
 
@@ -48,14 +48,6 @@ func forEachHost(env *environment, verb, done, short string, act hostAction) *co
 			}
 			return errors.Join(failures...)
 		},
-	}
-}
-
-func setUnschedulable(value bool) hostAction {
-	return func(ctx context.Context, manager *client.Client, name string) error {
-		patch := fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, value)
-		_, err := manager.Hosts().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
-		return err
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager"
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/kv/etcdkv"
@@ -24,15 +25,28 @@ type restoreOptions struct {
 
 func newRestore(env *environment) *cobra.Command {
 	var o restoreOptions
+	var tenant clusterRestore
 	cmd := &cobra.Command{
-		Use: "restore FILE", Short: "Restore the site's store from a backup", Args: cobra.ExactArgs(1),
+		Use: "restore (FILE | --cluster CLUSTER)", Short: "Restore the site's store from a backup, or rebuild a cluster's etcd", Args: cobra.MaximumNArgs(1),
 		Long: "Write a backup into an empty store of any kind. Stop every manager first, run this with the flags or variables of \"muster server\",\n" +
-			"and then start a manager. The site is frozen until \"muster restore resume\".",
+			"and then start a manager. The site is frozen until \"muster restore resume\".\n\n" +
+			"With --cluster, give up that cluster's etcd and rebuild it from a snapshot or a surviving member. Whatever else was written is lost.",
 		Example: "  muster restore site.backup --data-dir /var/lib/muster/server\n" +
-			"  muster restore site.backup --store consul://consul.example.com/muster --encryption-key-file encryption.key",
+			"  muster restore site.backup --store consul://consul.example.com/muster --encryption-key-file encryption.key\n" +
+			"  muster restore --cluster shop --from-member --wait\n" +
+			"  muster restore --cluster shop --snapshot latest --wait",
 		PreRunE: flagsFromVariables,
-		RunE:    func(cmd *cobra.Command, args []string) error { return o.restoreSite(cmd.Context(), env, args[0]) },
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case tenant.cluster != "":
+				return tenant.run(cmd, env, args)
+			case len(args) == 0 || tenant.request != (api.RestoreRequest{}):
+				return usagef("name the site's backup, or a cluster with --cluster")
+			}
+			return o.restoreSite(cmd.Context(), env, args[0])
+		},
 	}
+	tenant.addFlags(cmd)
 	cmd.Flags().StringVar(&o.dataDir, "data-dir", "/var/lib/muster/server", "the manager's directory, for the embedded store and the encryption key")
 	o.store.addStoreFlags(cmd.Flags())
 	cmd.AddCommand(newRestoreReview(env), newRestoreResume(env), newRestoreAccept(env))

@@ -1,13 +1,17 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
@@ -19,29 +23,37 @@ func newScale(env *environment) *cobra.Command {
 		change   change
 		replicas int32
 		group    string
+		remove   []string
 	)
 	cmd := &cobra.Command{
-		Use: "scale (app NAME | cluster NAME [--group GROUP]) --replicas N", Args: cobra.RangeArgs(1, 2),
-		Short: "Set the number of an App's pods, or of a cluster's workers or gateways",
-		Long: `Set the number of an App's pods, or of the hosts in one of a cluster's groups. Workers that leave are drained and wiped.
+		Use: "scale (app NAME | cluster NAME [--group GROUP] [--remove HOST]) --replicas N", Args: cobra.RangeArgs(1, 2),
+		Short: "Set the number of an App's pods, or of the hosts in a cluster's group",
+		Long: `Set the number of an App's pods, or of the hosts in one of a cluster's groups. Nodes that leave are drained and wiped.
+With --remove, those hosts leave; --group and --replicas may then be left out.
 
 A later "muster apply" of a file that has the old number brings that back.`,
 		Example: `  muster scale app greeter --replicas 5 --wait
   muster scale cluster shop --group general --replicas 4
+  muster scale cluster shop --remove h7
+  muster scale cluster shop --group control-plane --replicas 5
   muster scale cluster shop --group gateways --replicas 2`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			kind, name := kindAndName(args)
 			switch {
 			case (kind != "app" && kind != "cluster") || name == "":
 				return usagef("name an App or a Cluster, as in: muster scale app greeter --replicas 3")
-			case !cmd.Flags().Changed("replicas") || replicas < 0:
+			case !cmd.Flags().Changed("replicas") && len(remove) == 0 || replicas < 0:
 				return usagef("give --replicas, with 0 or more")
-			case kind == "app" && group != "":
-				return usagef("--group is for a cluster; an App has none")
+			case kind == "app" && (group != "" || len(remove) > 0):
+				return usagef("--group and --remove are for a cluster; an App has neither groups nor hosts")
 			}
 			return change.run(cmd, env, "scaled", func(manager *client.Client, namespace string) (metav1.Object, error) {
 				if kind == "cluster" {
-					return scaleGroup(cmd.Context(), manager, namespace, name, group, replicas)
+					scaling := scaling{group: group, remove: remove}
+					if cmd.Flags().Changed("replicas") {
+						scaling.count = &replicas
+					}
+					return scaling.apply(cmd.Context(), manager, namespace, name)
 				}
 				patch := fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, replicas)
 				return manager.Apps(namespace).Patch(cmd.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
@@ -49,35 +61,69 @@ A later "muster apply" of a file that has the old number brings that back.`,
 		},
 	}
 	cmd.Flags().Int32Var(&replicas, "replicas", 0, "the number of pods, or of active hosts")
-	cmd.Flags().StringVar(&group, "group", "", "a group of workers, or gateways (default: the cluster's only group of workers)")
+	cmd.Flags().StringVar(&group, "group", "", "a group of workers, control-plane or gateways (default: the cluster's only group of workers)")
+	cmd.Flags().StringSliceVar(&remove, "remove", nil, "hosts that leave the group")
 	change.addFlags(cmd)
 	return cmd
 }
 
-func scaleGroup(ctx context.Context, manager *client.Client, namespace, name, group string, count int32) (*api.Cluster, error) {
-	clusters := manager.Clusters(namespace)
-	if field := map[string]string{api.GatewaysGroup: "gateways", api.ControlPlaneGroup: "controlPlane"}[group]; field != "" {
-		return clusters.Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"spec": {%q: {"count": %d}}}`, field, count), metav1.PatchOptions{})
+// scaling is a change to one group of a cluster. A nil count is the present one less the hosts to remove.
+type scaling struct {
+	group  string
+	count  *int32
+	remove []string
+}
+
+func (s scaling) apply(ctx context.Context, manager *client.Client, namespace, name string) (scaled *api.Cluster, err error) {
+	s.remove = slices.Compact(slices.Sorted(slices.Values(s.remove)))
+	for _, host := range s.remove {
+		holder, claim, err := holderOf(ctx, manager, host)
+		switch {
+		case err != nil:
+			return nil, err
+		case holder == nil || holder.Namespace != namespace || holder.Name != name || claim.Standby:
+			return nil, fmt.Errorf("host %q is no active host of cluster %q; `muster get hosts -l %s=%[2]s` lists those", host, name, api.LabelCluster)
+		case s.group != "" && s.group != claim.Group:
+			return nil, fmt.Errorf("host %q is in group %s, not %s; scale one group at a time", host, claim.Group, s.group)
+		}
+		s.group = claim.Group
 	}
-	cluster, err := clusters.Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return nil, err
+	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		cluster, err := manager.Clusters(namespace).Get(ctx, name, metav1.GetOptions{})
+		if err == nil {
+			err = s.edit(cluster)
+		}
+		if err == nil {
+			scaled, err = manager.Clusters(namespace).Update(ctx, cluster, metav1.UpdateOptions{})
+		}
+		return err
+	})
+	return scaled, err
+}
+
+func (s scaling) edit(cluster *api.Cluster) error {
+	spec := &cluster.Spec
+	groups := map[string]*api.HostGroup{api.ControlPlaneGroup: &spec.ControlPlane, api.GatewaysGroup: &spec.Gateways.HostGroup}
+	for i := range spec.Workers {
+		groups[spec.Workers[i].Name] = &spec.Workers[i].HostGroup
 	}
-	var groups []string
-	for _, workers := range cluster.Spec.Workers {
-		groups = append(groups, workers.Name)
+	if s.group == "" && len(spec.Workers) == 1 {
+		s.group = spec.Workers[0].Name
 	}
-	if group == "" && len(groups) == 1 {
-		group = groups[0]
+	group := groups[s.group]
+	switch choices := text.List(slices.Sorted(maps.Keys(groups))); {
+	case s.group == "":
+		return usagef("say with --group which group of cluster %q to scale: %s", cluster.Name, choices)
+	case group == nil:
+		return fmt.Errorf("cluster %q has no group %q. Choose one of %s, or add it to spec.workers", cluster.Name, s.group, choices)
 	}
-	i := slices.Index(groups, group)
-	switch choices := text.List(append(groups, api.GatewaysGroup)); {
-	case group == "":
-		return nil, usagef("say with --group which group of cluster %q to scale: %s", name, choices)
-	case i < 0:
-		return nil, fmt.Errorf("cluster %q has no group %q. Choose one of %s, or add it to spec.workers", name, group, choices)
+	// A second run of the same command must not take another host along.
+	count := group.Count - int32(len(slices.DeleteFunc(slices.Clone(s.remove), func(host string) bool {
+		return slices.Contains(group.RemoveFirst, host) && !meta.IsStatusConditionTrue(cluster.Status.Conditions, api.ClusterRolledOut)
+	})))
+	if s.count != nil && len(s.remove) > 0 && *s.count > count {
+		return fmt.Errorf("group %s must shrink to %d for %s to leave. To keep its size, run `muster host replace`", s.group, count, text.List(s.remove))
 	}
-	// The test fails if somebody has reordered the groups meanwhile.
-	patch := fmt.Appendf(nil, `[{"op": "test", "path": "/spec/workers/%d/name", "value": %q}, {"op": "add", "path": "/spec/workers/%[1]d/count", "value": %[3]d}]`, i, group, count)
-	return clusters.Patch(ctx, name, types.JSONPatchType, patch, metav1.PatchOptions{})
+	group.Count, group.RemoveFirst = *cmp.Or(s.count, &count), s.remove
+	return nil
 }

@@ -117,7 +117,7 @@ func (g *gateway) reload(ctx context.Context) error {
 	}
 	var apiServers []netip.AddrPort
 	if address := config.Front.Address; address.IsValid() {
-		apiServers = withPort(config.addresses(address, protocol.Peer.IsControlPlane), config.Network.APIPort)
+		apiServers = withPort(config.addresses(address, protocol.Peer.ServesAPI), config.Network.APIPort)
 	}
 	g.apiServers.Follow(ctx, apiServers, roots)
 	g.config, g.digest = config, digest

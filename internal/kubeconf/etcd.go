@@ -2,26 +2,45 @@ package kubeconf
 
 import (
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/muster/muster/internal/protocol"
 )
 
-// Etcd returns this host's member. All members found the cluster together, which is faster than joining one by one.
+// EtcdPeerURL returns where the other members reach a host's.
+func EtcdPeerURL(peer protocol.Peer) string { return httpsURL(peer.Address(), protocol.EtcdPeerPort) }
+
+// EtcdData returns the data directory of a number.
+func (h Host) EtcdData(number int) string {
+	if number == 0 {
+		return filepath.Join(h.Dir, "etcd")
+	}
+	return filepath.Join(h.Dir, "etcd."+strconv.Itoa(number))
+}
+
+// EtcdAuthority returns the path of etcd's authority.
+func (c Config) EtcdAuthority() string { return c.etcdAuthority() }
+
+// Etcd returns this host's member.
 func (c Config) Etcd() Program {
+	seat := c.Node.ControlPlane.Etcd
 	var members []string
 	for _, peer := range c.Node.Peers {
-		if peer.IsControlPlane() {
-			members = append(members, peer.Name+"="+httpsURL(peer.Address(), protocol.EtcdPeerPort))
+		if slices.Contains(seat.Members, peer.Name) {
+			members = append(members, peer.Name+"="+EtcdPeerURL(peer))
 		}
 	}
+	first := flags{"initial-cluster": strings.Join(members, ","), "initial-cluster-token": c.Node.ClusterUID, "initial-cluster-state": "existing"}
+	if seat.Founding {
+		first["initial-cluster-state"] = "new"
+	}
 	self := c.Node.Self
-	peerURL, clientURL := httpsURL(self.Address(), protocol.EtcdPeerPort), httpsURL(self.Address(), protocol.EtcdClientPort)
-	return Program{Name: "etcd", Args: flags{
+	peerURL, clientURL := EtcdPeerURL(self), httpsURL(self.Address(), protocol.EtcdClientPort)
+	return Program{Name: "etcd", FirstArgs: first.args(), Args: flags{
 		"name":                        self.Name,
-		"data-dir":                    filepath.Join(c.Dir, "etcd"),
-		"initial-cluster":             strings.Join(members, ","),
-		"initial-cluster-token":       c.Node.ClusterUID,
+		"data-dir":                    c.EtcdData(seat.Data),
 		"initial-advertise-peer-urls": peerURL,
 		"listen-peer-urls":            peerURL,
 		"advertise-client-urls":       clientURL,

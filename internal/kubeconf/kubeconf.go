@@ -19,6 +19,8 @@ import (
 type Program struct {
 	Name string
 	Args []string
+	// FirstArgs matter only to a program that has no data yet, so a change to them restarts nothing.
+	FirstArgs []string `json:"-"`
 	// Files are by absolute path.
 	Files map[string][]byte
 	// Env are NAME=VALUE variables. They may hold a password.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log"
 	"os"
 	"path/filepath"
 	"time"
@@ -62,6 +63,9 @@ func Daemon(ctx context.Context, simulator Simulator) error {
 	if err := process.Answer(lab.serveBMCs(machines)); err != nil {
 		return err
 	}
+	if !lab.Simulate {
+		go lab.serveReboots(ctx, machines)
+	}
 	lab.awaitRemoval(ctx)
 	// Without the directory or the daemon the lab is of no use, and `lab down` might not find its machines.
 	ctx = context.WithoutCancel(ctx)
@@ -72,6 +76,18 @@ func Daemon(ctx context.Context, simulator Simulator) error {
 		err = errors.Join(err, machines.do(ctx, Kill, name))
 	}
 	return err
+}
+
+func (l *Lab) serveReboots(ctx context.Context, machines machines) {
+	for range time.Tick(500 * time.Millisecond) {
+		for number := 1; number <= l.Hosts; number++ {
+			if name := hostName(number); l.disk(name).TakeRebootWish() {
+				if err := errors.Join(machines.do(ctx, Kill, name), machines.do(ctx, Start, name)); err != nil {
+					log.Printf("rebooting %s: %v", name, err)
+				}
+			}
+		}
+	}
 }
 
 func (l *Lab) awaitRemoval(ctx context.Context) {

@@ -83,6 +83,15 @@ func routeRows(claim string) []accessRow {
 		{route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/revoke", request: "POST /muster/v1/namespaces/shop/clusters/web/revoke", may: byAdmins | byOwner},
 		{route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/rotate", request: "POST /muster/v1/namespaces/shop/clusters/none/rotate", may: byAdmins | byOwner},
 		{route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/keys", request: "POST /muster/v1/namespaces/shop/clusters/web/keys", may: byAdmins},
+		{route: "POST /muster/v1/hosts/{name}/replacement", may: byAdmins},
+		{route: "DELETE /muster/v1/hosts/{name}/replacement", may: byAdmins},
+		{route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/snapshot", request: "POST /muster/v1/namespaces/shop/clusters/none/snapshot", may: byAdmins | byOwner},
+		{
+			route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/restore", may: byAdmins | byOwner,
+			request: "POST /muster/v1/namespaces/shop/clusters/none/restore", body: `{"member": "h1"}`,
+		},
+		{route: "GET /muster/v1/namespaces/{namespace}/snapshots/{name}/file", request: "GET /muster/v1/namespaces/shop/snapshots/none/file", may: byAdmins | byOwner},
+		{route: "PUT /muster/v1/agent/snapshots/{name}/{digest}", may: byNobody},
 		{route: "POST /muster/v1/agents/upgrade", may: byAdmins},
 		{route: "GET /muster/v1/agents/upgrade", may: byAdmins},
 		{route: "DELETE /muster/v1/agents/upgrade", may: byAdmins},
@@ -122,6 +131,7 @@ func routeRows(claim string) []accessRow {
 var resourceRights = map[string]struct{ read, write who }{
 	"clusters":    {byAdmins | byOwner, byAdmins | byOwner},
 	"apps":        {byAdmins | byOwner, byAdmins | byOwner},
+	"snapshots":   {byAdmins | byOwner, byAdmins | byOwner},
 	"secrets":     {byAdmins | byOwner, byAdmins | byOwner},
 	"events":      {byAdmins | byOwner, byAdmins},
 	"hosts":       {byUsers, byAdmins},

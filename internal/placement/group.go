@@ -25,6 +25,7 @@ type group struct {
 	architectures        []string
 	spreadKey            string // empty without a spread
 	mostInOneDomain      int
+	removeFirst          []string
 	kept                 []member
 }
 
@@ -69,6 +70,7 @@ func newGroup(spec *api.WorkerGroup, architectures []string) (*group, error) {
 		milliCPU:      spec.Minimum.CPU.MilliValue(),
 		memory:        spec.Minimum.Memory.Value(),
 		architectures: architectures,
+		removeFirst:   spec.RemoveFirst,
 	}
 	g.mostInOneDomain = g.total
 	if spec.Spread != nil && spec.Spread.Key != "" {

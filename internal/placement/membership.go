@@ -15,6 +15,8 @@ type member struct {
 	fresh bool
 	// silent is true for a host that is gone or whose agent does not answer.
 	silent bool
+	// unwanted is true for a host that the group names to leave first.
+	unwanted bool
 	// stray is true for a host that no longer matches its group.
 	stray  bool
 	domain domain
@@ -27,7 +29,7 @@ type domain struct {
 }
 
 func (g *group) newMember(name string, h *api.Host, standby bool) member {
-	m := member{name: name, standby: standby, silent: true, stray: true, domain: domain{known: g.spreadKey == ""}}
+	m := member{name: name, standby: standby, silent: true, stray: true, unwanted: slices.Contains(g.removeFirst, name), domain: domain{known: g.spreadKey == ""}}
 	if h == nil {
 		return m
 	}
@@ -63,9 +65,10 @@ func (g *group) releaseExcess() {
 	}
 }
 
-// leavesFirst puts silent hosts before all others: keeping one in place of a live host could cost etcd its quorum.
+// leavesFirst puts silent hosts before all but those named: keeping one in place of a live host could cost etcd its quorum.
 func (c crowding) leavesFirst(a, b member) int {
 	return cmp.Or(
+		trueFirst(a.unwanted, b.unwanted),
 		trueFirst(a.silent, b.silent),
 		trueFirst(!a.domain.known, !b.domain.known),
 		cmp.Compare(c.inRoleOf(b), c.inRoleOf(a)),

@@ -40,6 +40,8 @@ type Orders struct {
 	Leave string `json:"leave,omitempty"`
 
 	// Drain are the Nodes to empty and keep empty, and Remove those to empty and delete.
+	// A Node that was drained stays cordoned while it is among those or Cordoned.
+	Cordoned     []string      `json:"cordoned,omitempty"`
 	Drain        []string      `json:"drain,omitempty"`
 	Remove       []string      `json:"remove,omitempty"`
 	DrainTimeout time.Duration `json:"drainTimeout,omitempty"`

@@ -1,4 +1,3 @@
-// Package rollout decides the next safe steps for a running cluster. It does no I/O: a snapshot goes in, and steps or a blocker come out.
 package rollout
 
 import "time"
@@ -24,8 +23,9 @@ type Repair struct {
 
 // State is what is stored about one host's part in it. Its JSON is part of the store's format.
 type State struct {
-	// Runs is zero from the claim, or the end of standing by, until Next has seen the host.
-	Runs Setups `json:"runs,omitzero"`
+	// SetUp is set once the host has been given Runs. Until then it gets no plan, unless it is a standby.
+	SetUp bool   `json:"setUp,omitempty"`
+	Runs  Setups `json:"runs,omitzero"`
 	// Joining is set on a host that was added to a running cluster, until it first serves.
 	Joining bool `json:"joining,omitempty"`
 
@@ -34,7 +34,8 @@ type State struct {
 	Seated    int       `json:"seated,omitempty"`
 	SeatSince time.Time `json:"seatSince,omitzero"`
 
-	Turn      Turn      `json:"turn,omitempty"`
+	Turn Turn `json:"turn,omitempty"`
+	// TurnSince outlives the turn. It goes into the plan's digest, so that no report on an earlier, equal plan passes for one on this.
 	TurnSince time.Time `json:"turnSince,omitzero"`
 	// Reboots is the last of Progress.Reboots that the host has been told to do, or was too new for.
 	Reboots int `json:"reboots,omitempty"`
@@ -55,7 +56,7 @@ type Setup struct {
 	Restarts int    `json:"restarts,omitempty"`
 }
 
-// Setups has a Setup for each tier. Only control-plane hosts have the first two.
+// Setups has a Setup for each tier. Only control-plane hosts have the first two, and a gateway's has no Version.
 type Setups struct {
 	API         Setup `json:"api,omitzero"`
 	Controllers Setup `json:"controllers,omitzero"`

@@ -33,6 +33,7 @@ type OS interface {
 // Manager is what a host may ask of a manager. Any call may fail for as long as the managers are down.
 type Manager interface {
 	Fetch(ctx context.Context, digest string) (io.ReadCloser, error)
+	PutSnapshot(ctx context.Context, name, digest string, content *io.SectionReader) error
 	Sign(ctx context.Context, request protocol.CertificateRequest) (protocol.Certificates, error)
 }
 

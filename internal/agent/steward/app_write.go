@@ -218,3 +218,15 @@ func merged(older, newer map[string]string) map[string]string {
 	maps.Copy(all, newer)
 	return all
 }
+
+// dropRestoredFence removes a fence that a snapshot of another cluster may have brought.
+func (s *steward) dropRestoredFence(ctx context.Context) error {
+	if !s.node.Steward.Orders.Restored || s.fenceDropped {
+		return nil
+	}
+	if err := s.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Delete(ctx, fenceName, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	s.fenceDropped = true
+	return nil
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,30 +17,55 @@ import (
 )
 
 const (
-	drainTimeout = 10 * time.Minute
-	// drainStarted is on the Node, so that the timeout survives a change of steward.
+	// drainStarted is on the Node, so that the timeout survives a change of steward. It holds a time, or drainPaused.
 	drainStarted = "muster.dev/drain-started"
+	drainPaused  = "paused"
+	// wasCordoned marks a Node that the tenant had cordoned before, and that therefore stays so.
+	wasCordoned = "muster.dev/was-cordoned"
 )
 
-// remove takes the next step in draining and deleting a Node, and says what it is waiting for.
-func (s *steward) remove(ctx context.Context, node *corev1.Node) (waitingFor string, err error) {
-	started, err := time.Parse(time.RFC3339, node.Annotations[drainStarted])
-	if err != nil || !node.Spec.Unschedulable {
-		cordoned := node.DeepCopy()
-		cordoned.Spec.Unschedulable = true
-		if err != nil {
-			metav1.SetMetaDataAnnotation(&cordoned.ObjectMeta, drainStarted, time.Now().UTC().Format(time.RFC3339))
-		}
-		_, err = s.client.CoreV1().Nodes().Update(ctx, cordoned, metav1.UpdateOptions{FieldManager: fieldManager})
-		return "draining", err
+// drain takes the next step in emptying a Node, and says what it is waiting for. That is empty once the drain is over.
+func (s *steward) drain(ctx context.Context, node *corev1.Node) (waitingFor string, err error) {
+	orders := s.node.Steward.Orders
+	mark, marked := node.Annotations[drainStarted]
+	started, unstarted := time.Parse(time.RFC3339, mark)
+	cordoned := node.DeepCopy()
+	cordoned.Spec.Unschedulable = true
+	if !marked && node.Spec.Unschedulable {
+		metav1.SetMetaDataAnnotation(&cordoned.ObjectMeta, wasCordoned, "")
 	}
+	if orders.Paused {
+		metav1.SetMetaDataAnnotation(&cordoned.ObjectMeta, drainStarted, drainPaused)
+	} else if unstarted != nil {
+		metav1.SetMetaDataAnnotation(&cordoned.ObjectMeta, drainStarted, time.Now().UTC().Format(time.RFC3339))
+	}
+	deadline := started.Add(orders.DrainTimeout)
+	switch {
+	case cordoned.Annotations[drainStarted] != mark || !node.Spec.Unschedulable:
+		return "draining", s.updateNode(ctx, cordoned)
+	case orders.Paused:
+		return "its drain is paused", nil
 	// No kubelet is left to stop the pods of a Node that is unreachable.
-	if time.Since(started) < drainTimeout && readyCondition(node).Status != corev1.ConditionUnknown {
-		if waitingFor, err = s.evict(ctx, node.Name); err != nil || waitingFor != "" {
-			return fmt.Sprintf("draining until %s at the latest: %s", started.Add(drainTimeout).Format(time.RFC3339), waitingFor), err
-		}
+	case time.Now().After(deadline) || readyCondition(node).Status == corev1.ConditionUnknown:
+		return "", nil
 	}
-	return "removing its Node", s.deleteNode(ctx, node)
+	if waitingFor, err = s.evict(ctx, node.Name); waitingFor != "" {
+		waitingFor = fmt.Sprintf("draining until %s at the latest: %s", deadline.Format(time.RFC3339), waitingFor)
+	}
+	return waitingFor, err
+}
+
+// uncordon undoes a drain that is no longer ordered, and reports whether there was one.
+func (s *steward) uncordon(ctx context.Context, node *corev1.Node) (bool, error) {
+	orders := s.node.Steward.Orders
+	if _, marked := node.Annotations[drainStarted]; !marked || slices.Contains(slices.Concat(orders.Drain, orders.Remove, orders.Cordoned), node.Name) {
+		return false, nil
+	}
+	freed := node.DeepCopy()
+	_, freed.Spec.Unschedulable = node.Annotations[wasCordoned]
+	delete(freed.Annotations, drainStarted)
+	delete(freed.Annotations, wasCordoned)
+	return true, s.updateNode(ctx, freed)
 }
 
 // evict asks each pod that is still on a node to go, and names one that has not.
@@ -52,11 +78,19 @@ func (s *steward) evict(ctx context.Context, node string) (string, error) {
 		return "listing its pods", errors.Join(errs...)
 	}
 	var blocked, ending string
+	disrupted := map[string]bool{}
 	for _, pod := range list.Pods() {
 		name := pod.Namespace + "/" + pod.Name
 		ending = cmp.Or(ending, "pod "+name+" is ending")
 		if pod.DeletionTimestamp != nil {
 			continue
+		}
+		if app := pod.Labels[labelAppUID]; app != "" && isReady(&pod) {
+			if disrupted[app] || !s.canSpare(ctx, &pod) {
+				blocked = cmp.Or(blocked, fmt.Sprintf("pod %s stays until the other pods of App %s are ready", name, pod.Labels[labelApp]))
+				continue
+			}
+			disrupted[app] = true
 		}
 		// The API asks for a retry after ten seconds, which would hold up everything else.
 		err := s.client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
@@ -68,4 +102,23 @@ func (s *steward) evict(ctx context.Context, node string) (string, error) {
 		}
 	}
 	return cmp.Or(blocked, ending), nil
+}
+
+// canSpare gives each App of several replicas a budget of one pod. It makes no PodDisruptionBudget, since a pod that two of those
+// select can never be evicted, and a tenant may have one of its own.
+func (s *steward) canSpare(ctx context.Context, pod *corev1.Pod) bool {
+	deployment, err := s.client.AppsV1().Deployments(pod.Namespace).Get(ctx, pod.Labels[labelApp], metav1.GetOptions{})
+	if err != nil {
+		return apierrors.IsNotFound(err)
+	}
+	pods, err := s.client.CoreV1().Pods(pod.Namespace).List(ctx, metav1.ListOptions{LabelSelector: labelAppUID + "=" + pod.Labels[labelAppUID]})
+	if err != nil {
+		return false
+	}
+	ready := slices.DeleteFunc(pods.Items, func(p corev1.Pod) bool { return p.DeletionTimestamp != nil || !isReady(&p) })
+	return len(ready) >= int(*deployment.Spec.Replicas) && deployment.Status.AvailableReplicas >= *deployment.Spec.Replicas
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
 }

@@ -18,53 +18,75 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// ensureNodes makes a Node for each peer and removes those of peers that leave or have gone.
-// settled is false if there was anything to do.
-func (s *steward) ensureNodes(ctx context.Context) (reports []protocol.NodeReport, settled bool, failure error) {
-	nodes := s.nodes.byName()
-	why := map[string]string{}
-	peers := map[string]bool{}
-	settled = true
-	note := func(name string, acted bool, err error) {
-		settled = settled && !acted && err == nil
-		// These mean that the cache is behind, and its next change brings another pass.
-		if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			failure = cmp.Or(failure, fmt.Errorf("the Node %s: %w", name, err))
-		}
+// nodePass is the outcome of one pass over the Nodes.
+type nodePass struct {
+	settled bool
+	failure error
+}
+
+func (p *nodePass) note(name string, acted bool, err error) {
+	p.settled = p.settled && !acted && err == nil
+	// These mean that the cache is behind, and its next change brings another pass.
+	if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		p.failure = cmp.Or(p.failure, fmt.Errorf("the Node %s: %w", name, err))
 	}
+}
+
+// ensureNodes makes a Node for each peer, drains and removes those that the orders name, and clears away those of hosts
+// that have gone. settled is false if there was anything to do.
+func (s *steward) ensureNodes(ctx context.Context) (reports []protocol.NodeReport, settled bool, failure error) {
+	nodes, orders := s.nodes.byName(), s.node.Steward.Orders
+	pass := &nodePass{settled: true}
+	peers := map[string]bool{}
+	// Nodes come back into service before any other is drained.
 	for _, peer := range s.node.Peers {
-		if peer.IsGateway() {
-			continue
-		}
-		peers[peer.Name] = true
-		node := nodes[peer.Name]
-		var err error
-		switch {
-		case peer.Leaving && node != nil:
-			why[peer.Name], err = s.remove(ctx, node)
-			note(peer.Name, true, err)
-		case peer.Leaving:
-		case node == nil:
-			_, err = s.client.CoreV1().Nodes().Create(ctx, s.shape(newNode(peer), peer), metav1.CreateOptions{FieldManager: fieldManager})
-			note(peer.Name, true, err)
-		default:
-			if shaped := s.shape(node.DeepCopy(), peer); !equality.Semantic.DeepEqual(node, shaped) {
-				_, err = s.client.CoreV1().Nodes().Update(ctx, shaped, metav1.UpdateOptions{FieldManager: fieldManager})
-				note(peer.Name, true, err)
-			}
+		if peers[peer.Name] = !peer.IsGateway(); peers[peer.Name] {
+			acted, err := s.ensureNode(ctx, peer, nodes[peer.Name])
+			pass.note(peer.Name, acted, err)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
 		node := nodes[name]
 		report := describe(node)
+		_, ours := node.Labels[api.LabelGroup]
+		switch remove := slices.Contains(orders.Remove, name); {
 		// A steward with an older plan does not know the newest peers, so a Node that is alive is never removed for that.
-		if _, ours := node.Labels[api.LabelGroup]; ours && !peers[name] && readyCondition(node).Status == corev1.ConditionUnknown {
-			note(name, true, s.deleteNode(ctx, node))
+		case ours && !peers[name] && (orders.Restored || readyCondition(node).Status == corev1.ConditionUnknown):
+			pass.note(name, true, s.deleteNode(ctx, node))
+		case remove || slices.Contains(orders.Drain, name):
+			why, err := s.drain(ctx, node)
+			if report.Drained = why == "" && err == nil; report.Drained && remove {
+				why, err = "removing its Node", s.deleteNode(ctx, node)
+			}
+			report.Why = cmp.Or(why, report.Why)
+			pass.note(name, why != "" && !orders.Paused, err)
 		}
-		report.Why = cmp.Or(why[name], report.Why)
 		reports = append(reports, report)
 	}
-	return reports, settled, failure
+	return reports, pass.settled, pass.failure
+}
+
+// ensureNode takes a nil node for one that does not exist.
+func (s *steward) ensureNode(ctx context.Context, peer protocol.Peer, node *corev1.Node) (acted bool, err error) {
+	switch {
+	case peer.Leaving:
+		return false, nil
+	case node == nil:
+		_, err = s.client.CoreV1().Nodes().Create(ctx, s.shape(newNode(peer), peer), metav1.CreateOptions{FieldManager: fieldManager})
+		return true, err
+	// A Node's blocks cannot be changed, and the snapshot's may be those of another host of this name.
+	case s.node.Steward.Orders.Restored && !slices.Equal(describe(node).PodCIDRs, peer.PodCIDRs):
+		return true, s.deleteNode(ctx, node)
+	}
+	if shaped := s.shape(node.DeepCopy(), peer); !equality.Semantic.DeepEqual(node, shaped) {
+		return true, s.updateNode(ctx, shaped)
+	}
+	return s.uncordon(ctx, node)
+}
+
+func (s *steward) updateNode(ctx context.Context, node *corev1.Node) error {
+	_, err := s.client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{FieldManager: fieldManager})
+	return err
 }
 
 func (s *steward) deleteNode(ctx context.Context, node *corev1.Node) error {

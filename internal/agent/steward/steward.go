@@ -43,7 +43,8 @@ type steward struct {
 	rolesAt time.Time
 	usable  bool
 	// applied counts the manifests that are in place.
-	applied int
+	applied      int
+	fenceDropped bool
 }
 
 // Run works until ctx ends. It fails only if it cannot read the kubeconfig.
@@ -112,7 +113,7 @@ func (s *steward) pass(ctx context.Context) (protocol.ClusterReport, error) {
 	ctx, cancel := context.WithTimeout(ctx, 6*requestTimeout)
 	defer cancel()
 	report := protocol.ClusterReport{Plan: s.node.Digest}
-	rolesErr := s.ensureRoles(ctx)
+	rolesErr := errors.Join(s.ensureRoles(ctx), s.dropRestoredFence(ctx))
 	if !s.nodes.await(ctx) {
 		return report, errors.New("the cluster's Nodes cannot be listed")
 	}

@@ -13,6 +13,8 @@ const versionVariable = "MUSTER_PROGRAM_VERSION="
 type process struct {
 	handle  *os.Process
 	version string
+	// ending is set once it has been asked to end.
+	ending bool
 
 	// A child has exited, and status is set once that is closed. An adopted process has started instead.
 	exited  chan struct{}

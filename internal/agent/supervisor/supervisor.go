@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	stopGrace = 10 * time.Second
+	stopGrace = 30 * time.Second
 	// A program that ran for stableAfter is not held to its earlier exits.
 	stableAfter = time.Minute
 	maxBackoff  = 10 * time.Second
@@ -92,10 +92,15 @@ func (slot *slot) failed(how string) {
 	slot.Exits++
 }
 
+// IsOutdated reports whether a program runs in another Version.
+func (s *Supervisor) IsOutdated(program Program) bool {
+	return s.Check(program.Name).Running && s.slot(program.Name).process.version != program.Version
+}
+
 // Ensure starts a program that is not running, unless it has just exited, and restarts one of another Version.
 func (s *Supervisor) Ensure(ctx context.Context, program Program) State {
 	slot := s.slot(program.Name)
-	if s.Check(program.Name).Running && slot.process.version != program.Version {
+	if s.IsOutdated(program) {
 		_ = s.Stop(ctx, program.Name)
 	}
 	if slot.process == nil && time.Now().After(slot.notBefore) && ctx.Err() == nil {
@@ -153,9 +158,14 @@ func (s *Supervisor) end(ctx context.Context, name string, signal syscall.Signal
 	}
 	slot := s.slot(name)
 	if slot.process != nil {
+		// Kubernetes' programs take a second SIGTERM as an order to drop their requests.
+		if signal == syscall.SIGTERM && slot.process.ending {
+			signal = 0
+		}
 		if err := slot.process.handle.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
 			return fmt.Errorf("ending %s: %w", name, err)
 		}
+		slot.process.ending = true
 		for deadline := time.Now().Add(stopGrace); slot.process.alive(); time.Sleep(10 * time.Millisecond) {
 			if ctx.Err() != nil || time.Now().After(deadline) {
 				return fmt.Errorf("%s (process %d) does not end", name, slot.process.handle.Pid)

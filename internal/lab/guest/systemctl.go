@@ -14,10 +14,16 @@ import (
 	"github.com/spf13/pflag"
 )
 
+// rebootWish is how a machine asks the lab's daemon to reboot it.
+const rebootWish = "/etc/lab-reboot"
+
+// TakeRebootWish reports, once, that the machine has asked to be rebooted.
+func (d Disk) TakeRebootWish() bool { return os.Remove(d.Path(rebootWish)) == nil }
+
 // ErrInactive is the outcome of is-active for a unit that does not run.
 var ErrInactive = errors.New("inactive")
 
-var errUnsupported = errors.New("lab machines have no systemd. This stand-in for systemctl knows daemon-reload, and for one service " +
+var errUnsupported = errors.New("lab machines have no systemd. This stand-in for systemctl knows daemon-reload, reboot, and for one service " +
 	"start, stop, restart, enable [--now], disable [--now], is-active, kill [--signal KILL] and show --property MainPID [--value]")
 
 // Systemctl does on a lab machine what systemctl would do with the same arguments.
@@ -30,6 +36,9 @@ func Systemctl(args []string, out io.Writer) error {
 	}
 	if flags.Arg(0) == "daemon-reload" {
 		return nil // units are read at each start
+	}
+	if flags.Arg(0) == "reboot" {
+		return os.WriteFile(rebootWish, nil, 0o644)
 	}
 	if flags.NArg() != 2 {
 		return errUnsupported

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/rollout"
 )
 
 const (
@@ -104,9 +105,9 @@ func mayForget(host *api.Host, allocation *record.Allocation, member record.Memb
 	case member.Stage == record.Wiping:
 		return nil
 	case record.IsConnected(host):
-		return route.Errorf(http.StatusConflict, "host %q is alive and in cluster %s. Lower its group's count or delete the cluster, so that it is wiped", host.Name, allocation.Cluster)
-	case member.IsControlPlane():
-		return route.Errorf(http.StatusConflict, "host %q is an etcd member of cluster %s, and a control plane's hosts cannot be changed. Bring the host back, or delete the cluster", host.Name, allocation.Cluster)
+		return route.Errorf(http.StatusConflict, "host %q is alive and in cluster %s. Run `muster host replace %[1]s` or shrink its group, so that it is wiped", host.Name, allocation.Cluster)
+	case member.IsControlPlane() && member.Seat != rollout.Waiting:
+		return route.Errorf(http.StatusConflict, "host %q is an etcd member of cluster %s. Run `muster host replace %[1]s` first, and forget it once it is Quarantined", host.Name, allocation.Cluster)
 	}
 	return nil
 }

@@ -21,6 +21,7 @@ func Rules() RuleSet {
 		on(record.Clusters, checkProtection),
 		on(record.Releases, checkRelease),
 		on(record.Pools, checkPool),
+		on(record.Snapshots, checkSnapshot),
 		on(record.Namespaces, checkNamespace),
 	}
 }
@@ -66,6 +67,9 @@ func (rules RuleSet) Admit(tx *store.Tx, writer api.Role, kind *store.Kind, befo
 	}
 	if kind == record.Hosts.Kind && after == nil {
 		record.Identities.Delete(tx, before.GetName())
+	}
+	if kind == record.Snapshots.Kind && after == nil {
+		record.SnapshotKeys.Delete(tx, store.KeyOf(before))
 	}
 	return markBMCSecrets(tx, writer, before, after)
 }

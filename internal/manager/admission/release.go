@@ -14,7 +14,7 @@ func checkRelease(view store.View, before, after *api.Release) error {
 	}
 	var users []string
 	for allocation := range record.Allocations.All(view) {
-		if allocation.Version == before.Name {
+		if allocation.Uses(before.Name) {
 			users = append(users, allocation.Cluster)
 		}
 	}
@@ -28,5 +28,5 @@ func checkRelease(view store.View, before, after *api.Release) error {
 	}
 	slices.Sort(users)
 	return forbidden(api.GroupVersion.WithResource("releases").GroupResource(), before.Name,
-		"these clusters use it: %s. Delete them first, and wait until their hosts are wiped", some(slices.Compact(users)))
+		"these clusters use it: %s. Upgrade or delete them first, and wait until that has finished", some(slices.Compact(users)))
 }

@@ -7,7 +7,7 @@ import (
 
 // resources returns every served kind.
 func resources(hasFile func(digest string) bool) []kind {
-	return []kind{hosts(), clusters(), apps(), releases(hasFile), pools(), tenants(), members(), siteConfigs(), secrets(), events(), namespaces()}
+	return []kind{hosts(), clusters(), apps(), snapshots(), releases(hasFile), pools(), tenants(), members(), siteConfigs(), secrets(), events(), namespaces()}
 }
 
 // condition returns the condition of a type, or an empty one.

@@ -49,7 +49,7 @@ func (c *Caller) objection(request authorizer.Attributes) string {
 	namespace, reads := request.GetNamespace(), request.IsReadOnly()
 	elsewhere := fmt.Sprintf("this tenant has only namespace %s; choose it with --namespace", strings.Join(c.Namespaces, ", "))
 	switch request.GetResource() {
-	case "clusters", "apps", "secrets":
+	case "clusters", "apps", "secrets", "snapshots":
 		return unless(c.Owns(namespace), elsewhere)
 	case "events":
 		if !reads {

@@ -24,7 +24,7 @@ func (c *Caller) Show(view store.View, object store.Object) store.Object {
 		if claim := object.Status.Claim; claim != nil && c.ownsCluster(claim.Cluster) {
 			return withoutBMC(object)
 		}
-	case *api.Cluster, *api.App:
+	case *api.Cluster, *api.App, *api.Snapshot:
 		shown = c.Owns(object.GetNamespace())
 	case *api.Tenant, *corev1.Namespace:
 		shown = c.Owns(object.GetName())

@@ -2,8 +2,11 @@ package depot
 
 import (
 	"context"
+	"os"
+	"strings"
 	"time"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -12,8 +15,9 @@ import (
 const (
 	// unusedGrace spares the files of a `release add` that is still under way.
 	unusedGrace = 6 * time.Hour
-	// pruneKey is the one key that is not a digest.
-	pruneKey = "prune"
+	// A key is a release file's digest, pruneKey, or snapshotKey and a digest.
+	pruneKey    = "prune"
+	snapshotKey = "snapshot "
 )
 
 // Notice implements controller.Reconciler. Every manager copies the files of Releases that it lacks, and prunes the rest.
@@ -26,6 +30,9 @@ func (d *Depot) Notice(_ *store.Snapshot, change store.Change, queue controller.
 	for _, digest := range agentBinaries(change.After) {
 		queue.Add(digest)
 	}
+	if snapshot, ok := change.Object().(*api.Snapshot); ok {
+		queue.Add(snapshotKey + snapshot.Status.Digest)
+	}
 	if change.Kind == record.Sites.Kind {
 		queue.Add(pruneKey)
 	}
@@ -37,7 +44,13 @@ func (d *Depot) Reconcile(ctx context.Context, key string, queue controller.Queu
 	if err != nil {
 		return err
 	}
+	if digest, ok := strings.CutPrefix(key, snapshotKey); ok {
+		return d.keepSnapshot(ctx, view, digest, queue)
+	}
 	wanted := map[string]bool{}
+	for snapshot := range record.Snapshots.All(view) {
+		wanted[snapshot.Status.Digest] = true
+	}
 	for release := range record.Releases.All(view) {
 		for _, file := range release.Spec.Files {
 			wanted[file.Digest] = true
@@ -55,6 +68,22 @@ func (d *Depot) Reconcile(ctx context.Context, key string, queue controller.Queu
 		return d.Dir.Prune(wanted, unusedGrace)
 	case wanted[key]:
 		return d.Obtain(ctx, key)
+	}
+	return nil
+}
+
+// keepSnapshot removes a deleted Snapshot's file at once, since it is a tenant's data. A file that no manager has
+// is no error: a restored store may list Snapshots that are long gone.
+func (d *Depot) keepSnapshot(ctx context.Context, view store.View, digest string, queue controller.Queue) error {
+	if !record.IsSnapshotFile(view, digest) {
+		path, err := d.Dir.Path(digest)
+		if err != nil {
+			return err
+		}
+		return os.RemoveAll(path)
+	}
+	if d.Obtain(ctx, digest) != nil {
+		queue.AddAfter(snapshotKey+digest, 10*time.Minute)
 	}
 	return nil
 }

@@ -55,6 +55,12 @@ func boundReport(r *protocol.Report) *protocol.Report {
 	if c := r.Cluster; c != nil {
 		c.Plan, c.Problem, c.Nodes = boundName(c.Plan), boundText(c.Problem), first(c.Nodes, 2*api.MaxClusterHosts)
 		c.Apps, c.Balanced = boundApps(c.Apps), first(c.Balanced, 4096)
+		if e := c.Etcd; e != nil {
+			e.Problem, e.SnapshotProblem, e.Members = boundText(e.Problem), boundText(e.SnapshotProblem), first(e.Members, 32)
+			for i := range e.Members {
+				e.Members[i].Host = boundName(e.Members[i].Host)
+			}
+		}
 		for i := range c.Nodes {
 			node := &c.Nodes[i]
 			node.Name, node.Why = boundName(node.Name), clip(node.Why, 300)

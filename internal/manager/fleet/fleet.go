@@ -98,6 +98,7 @@ func (f *Fleet) Register(mux route.Mux) {
 	mux.Handle("POST "+protocol.CertificatesPath, route.JSON(f.certificates))
 	mux.HandleFunc("GET "+protocol.StreamPath, f.stream)
 	mux.HandleFunc("GET "+protocol.FilesPath+"{digest}", f.file)
+	mux.HandleFunc("PUT "+protocol.SnapshotsPath+"{name}/{digest}", f.putSnapshot)
 	mux.Handle("POST "+callPath+"{host}", f.Site.PeersOnly(route.JSON(f.callForPeer)))
 	mux.Handle(depot.Path+"{digest}", f.Site.PeersOnly(f.Files))
 }

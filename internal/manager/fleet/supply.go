@@ -64,6 +64,10 @@ func (f *Fleet) file(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	digest := r.PathValue("digest")
+	if !mayFetch(f.Store.Snapshot(), identity.Name, digest) {
+		route.Fail(w, route.Errorf(http.StatusForbidden, "host %q has no order to restore from that snapshot", identity.Name))
+		return
+	}
 	if err := f.Files.Obtain(r.Context(), digest); err != nil {
 		route.Fail(w, err)
 		return

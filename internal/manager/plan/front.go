@@ -18,7 +18,7 @@ func Candidates(allocation *record.Allocation) []protocol.Candidate {
 		case member.IsActive() && member.Group == api.GatewaysGroup:
 			candidates = append(candidates, protocol.Candidate{Name: member.Host, Yielding: member.Stage != ""})
 		case member.IsControlPlane() && allocation.CanForward(member) && (!hasGateways || !allocation.Relieved):
-			candidates = append(candidates, protocol.Candidate{Name: member.Host, Yielding: hasGateways})
+			candidates = append(candidates, protocol.Candidate{Name: member.Host, Yielding: hasGateways || member.Stage != ""})
 		}
 	}
 	return candidates

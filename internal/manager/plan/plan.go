@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
@@ -78,10 +79,9 @@ func (c *Cluster) Plan(member record.Member) protocol.Plan {
 func (c *Cluster) node(member record.Member) *protocol.Node {
 	node := &protocol.Node{
 		Claim: member.Claim, Cluster: c.allocation.Cluster, ClusterUID: c.allocation.Name, Standby: member.Standby, Self: peerOf(member),
-		Release: filesFor(c.release, member.Architecture, member.Group == api.ControlPlaneGroup),
 	}
-	if member.Group == api.GatewaysGroup {
-		node.Release.Files = nil
+	if !c.setUp(node, member) {
+		return nil
 	}
 	if member.Standby {
 		node.Digest = digestOf(node)
@@ -99,16 +99,16 @@ func (c *Cluster) node(member record.Member) *protocol.Node {
 		node.ControlPlane = &protocol.ControlPlane{
 			EtcdAuthority: c.authorities.Etcd.Certificate, FrontProxyAuthority: c.authorities.FrontProxy.Certificate,
 			ServiceAccountKey: c.authorities.ServiceAccountKey, EncryptionKey: c.authorities.EncryptionKey,
-			ServingNames: c.servingNames(member),
+			ServingNames: c.servingNames(member), Etcd: c.seatOf(member),
 		}
 		if member.Host == c.allocation.Steward {
 			manifests, _ := Manifests(c.view, c.cluster)
-			node.Steward = &protocol.Steward{Manifests: manifests, Inside: c.inside(), Apps: c.apps()}
+			node.Steward = &protocol.Steward{Manifests: manifests, Inside: c.inside(), Apps: c.apps(), Orders: c.orders()}
 		}
 	}
 	c.addTrust(node)
 	// The peers are hashed once for the cluster; hashing them for each host would be quadratic.
-	node.Digest = c.peersDigest
+	node.Digest = c.peersDigest + member.TurnSince.UTC().Format(time.RFC3339Nano)
 	node.Digest, node.Peers = digestOf(node), c.peers
 	return node
 }
@@ -131,15 +131,14 @@ func (c *Cluster) servingNames(member record.Member) []string {
 func peerOf(member record.Member) protocol.Peer {
 	return protocol.Peer{
 		Name: member.Host, Group: member.Group, Addresses: member.Addresses, PodCIDRs: member.PodCIDRs, Leaving: member.Stage == record.Draining,
+		NoAPI: member.IsControlPlane() && !member.ServesAPI(),
 	}
 }
-
-var controlPlanePrograms = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
 
 func filesFor(release *api.Release, architecture string, controlPlane bool) protocol.Release {
 	picked := protocol.Release{Version: release.Name}
 	for _, file := range release.Spec.Files {
-		if file.Architecture == architecture && (controlPlane || !slices.Contains(controlPlanePrograms, file.Name)) {
+		if file.Architecture == architecture && (controlPlane || protocol.TierOf(file.Name) == protocol.TierNode) {
 			picked.Files = append(picked.Files, file)
 		}
 	}

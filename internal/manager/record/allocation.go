@@ -48,10 +48,16 @@ type Allocation struct {
 	// Reboot is the last spec.rollout.reboot that was counted.
 	Reboot string `json:"reboot,omitempty"`
 	// Snapshot is the one that has been ordered and has not arrived, and Restore the rebuilding of etcd that is under way.
-	Snapshot *SnapshotOrder    `json:"snapshot,omitempty"`
-	Restore  *protocol.Restore `json:"restore,omitempty"`
+	Snapshot *SnapshotOrder `json:"snapshot,omitempty"`
+	Restore  *Rebuild       `json:"restore,omitempty"`
 	// SavedFor is the version for whose upgrade a snapshot has been taken.
 	SavedFor string `json:"savedFor,omitempty"`
+}
+
+// Rebuild has etcd rebuilt by the member whose data has the number Seated.
+type Rebuild struct {
+	Seated int              `json:"seated"`
+	From   protocol.Restore `json:"from"`
 }
 
 // SnapshotOrder asks the steward for a Snapshot.
@@ -81,7 +87,7 @@ type Stage string
 
 // The stages, in order.
 const (
-	// Draining members wait for the steward to remove their Node.
+	// Draining members wait for the steward to take them out of etcd and remove their Node.
 	Draining Stage = "Draining"
 	// Wiping members have the order to wipe. They are dropped when the agent confirms it.
 	Wiping Stage = "Wiping"
@@ -108,7 +114,7 @@ func (m Member) IsNode() bool { return m.IsActive() && m.Group != api.GatewaysGr
 // IsActive reports whether the member runs anything: it is a node or a gateway.
 func (m Member) IsActive() bool { return !m.Standby && m.Stage != Wiping }
 
-// IsControlPlane reports whether the member runs etcd and an API server.
+// IsControlPlane reports whether the member is a node of the group that runs etcd and the API.
 func (m Member) IsControlPlane() bool { return m.IsNode() && m.Group == api.ControlPlaneGroup }
 
 // Member returns a host's entry, or nil.
@@ -171,6 +177,7 @@ func DropMember(tx *store.Tx, allocation *Allocation, host string) error {
 	Authorities.Delete(tx, allocation.Name)
 	Observations.Delete(tx, allocation.Name)
 	Publications.Delete(tx, allocation.Name)
+	PruneOptions(tx, allocation.Name, nil)
 	return nil
 }
 

@@ -1,6 +1,8 @@
 package record
 
 import (
+	"crypto/rand"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,3 +41,25 @@ type PowerOrder struct {
 
 // Finished reports whether the order has an outcome.
 func (o PowerOrder) Finished() bool { return o.Result != "" || o.Failure != "" }
+
+// PowerOrderLifetime is how long an order may wait to be sent.
+const PowerOrderLifetime = 90 * time.Second
+
+// OrderRepairPower has a dead host switched off or power-cycled, if it has a BMC. The outcome is an event on the Host.
+func OrderRepairPower(tx *store.Tx, name string, action api.PowerAction) error {
+	host := Hosts.Get(tx, name)
+	if host == nil || host.Spec.BMC == nil {
+		return nil
+	}
+	power := Power{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	if stored := Powers.Get(tx, name); stored != nil {
+		power = *stored
+	}
+	if _, member := HolderOf(tx, name); member != nil {
+		power.SettledClaim = member.Claim
+	}
+	now := time.Now()
+	power.Orders = slices.DeleteFunc(slices.Clone(power.Orders), func(o PowerOrder) bool { return o.Finished() && now.After(o.Deadline) })
+	power.Orders = append(power.Orders, PowerOrder{ID: rand.Text(), Action: action, BMC: host.Spec.BMC.Address, Deadline: now.Add(PowerOrderLifetime)})
+	return Powers.Put(tx, &power)
+}

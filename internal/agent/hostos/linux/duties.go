@@ -31,15 +31,18 @@ func (r *run) duties(p *probes) []*duty {
 	}
 
 	duties := []*duty{network}
-	if r.node.ControlPlane != nil {
+	if plane := r.node.ControlPlane; plane != nil && !plane.Etcd.Off {
 		etcd := programDuty(c.Etcd(), p.get(kubeconf.EtcdHealthURL), network)
-		duties = append(duties, etcd, programDuty(c.APIServer(), p.get(c.APIServerHealthURL()), etcd))
+		etcd.beforeRestart = r.prepareEtcdStop
+		if duties = append(duties, etcd); r.node.Self.ServesAPI() {
+			duties = append(duties, programDuty(c.APIServer(), p.get(c.APIServerHealthURL()), etcd))
+		}
 	}
 	runtime := programDuty(c.Containerd(), listening("unix", kubeconf.ContainerdSocket))
 	images := &duty{step: "importing images", check: r.importImages, timeout: 10 * time.Minute, every: time.Minute, after: []*duty{runtime}}
 	duties = append(duties, runtime, images, routes, local, api)
 
-	if r.node.ControlPlane != nil {
+	if r.node.Self.ServesAPI() {
 		duties = append(duties,
 			programDuty(c.ControllerManager(), p.get(kubeconf.ControllerManagerHealthURL), api),
 			programDuty(c.Scheduler(), p.get(kubeconf.SchedulerHealthURL), api))
@@ -71,7 +74,7 @@ func (r *run) balancerConfig() string { return r.config.Conf("balancer.json") }
 func (r *run) configureBalancer(context.Context) error {
 	config := balancer.Config{Listen: kubeconf.LocalAPI.String(), AuthorityFile: r.config.Authority(), RenewalsFile: r.config.Renewals()}
 	for _, peer := range r.node.Peers {
-		if !peer.IsControlPlane() {
+		if !peer.ServesAPI() {
 			continue
 		}
 		backend := netip.AddrPortFrom(peer.Address(), r.node.Network.APIPort).String()

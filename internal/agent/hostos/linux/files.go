@@ -8,14 +8,16 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/agent/supervisor"
+	"github.com/muster/muster/internal/blob"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -54,7 +56,7 @@ func (h *Host) fetch(ctx context.Context, release protocol.Release, manager host
 	for _, file := range release.Files {
 		if !h.files.Has(file.Digest) || (!h.verified[file.Digest] && h.files.Verify(file.Digest) != nil) {
 			fetching()
-			if err := h.download(ctx, file, manager); err != nil {
+			if err := download(ctx, h.files, file.Digest, manager); err != nil {
 				return fmt.Errorf("fetching %s of Release %s: %w", file.Name, release.Version, err)
 			}
 		}
@@ -63,17 +65,17 @@ func (h *Host) fetch(ctx context.Context, release protocol.Release, manager host
 	return nil
 }
 
-func (h *Host) download(ctx context.Context, file api.ReleaseFile, manager hostos.Manager) error {
+func download(ctx context.Context, into blob.Dir, digest string, manager hostos.Manager) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stall := time.AfterFunc(stallTimeout, func() { cancel(errors.New("the manager sent nothing for a minute")) })
 	defer stall.Stop()
-	content, err := manager.Fetch(ctx, file.Digest)
+	content, err := manager.Fetch(ctx, digest)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	return h.files.Put(file.Digest, watchedReader{content, stall})
+	return into.Put(digest, watchedReader{content, stall})
 }
 
 type watchedReader struct {
@@ -125,8 +127,13 @@ func (h *Host) linkPrograms(node *protocol.Node) error {
 			node.Release.Version, strings.Join(missing, ", "))
 	}
 	for name, target := range targets {
+		old, _ := os.Readlink(filepath.Join(h.binDir(), name))
 		if err := link(target, filepath.Join(h.binDir(), name)); err != nil {
 			return err
+		}
+		// An upgrade would otherwise leave each earlier Release on the disk.
+		if filepath.Dir(old) == string(h.files) && !slices.Contains(ownPrograms, name) && !slices.Contains(slices.Collect(maps.Values(targets)), old) {
+			_ = os.Remove(old)
 		}
 		plugin, isPlugin := strings.CutPrefix(name, "cni/")
 		if _, err := os.Lstat(filepath.Join(sharedCNIDir, plugin)); isPlugin && node.Network.OwnCNI && errors.Is(err, fs.ErrNotExist) {

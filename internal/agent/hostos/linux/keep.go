@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/supervisor"
 	"github.com/muster/muster/internal/kubeconf"
+	"github.com/muster/muster/internal/protocol"
 )
 
 const (
@@ -37,6 +38,8 @@ type duty struct {
 	check check
 	// program, if set, is kept running.
 	program *kubeconf.Program
+	// beforeRestart, if set, runs before the program is stopped for a change.
+	beforeRestart check
 	// after must each have been met once before this duty starts. A program that already runs is never stopped for them.
 	after []*duty
 	// every is the time between checks while the duty is met; once means never again.
@@ -152,7 +155,15 @@ func (r *run) attempt(ctx context.Context, d *duty, met bool) (state supervisor.
 				return state, err
 			}
 		}
-		state = r.programs.Ensure(ctx, supervisor.Program{Name: d.program.Name, Args: d.program.Args, Env: d.program.Env, Version: r.versionOf(d.program)})
+		program := supervisor.Program{
+			Name: d.program.Name, Args: slices.Concat(d.program.Args, d.program.FirstArgs), Env: d.program.Env, Version: r.versionOf(d.program),
+		}
+		if d.beforeRestart != nil && r.programs.IsOutdated(program) {
+			if err := d.beforeRestart(ctx); err != nil {
+				return r.programs.Check(program.Name), err
+			}
+		}
+		state = r.programs.Ensure(ctx, program)
 		if !state.Running {
 			return state, errors.New(d.program.Name + " is not running")
 		}
@@ -162,7 +173,7 @@ func (r *run) attempt(ctx context.Context, d *duty, met bool) (state supervisor.
 	return state, d.check(ctx)
 }
 
-// versionOf covers the program's configuration and, for a file of the Release, its digest.
+// versionOf covers the program's configuration, the restarts ordered and, for a file of the Release, its digest.
 // Muster's own binary is left out, so that upgrading the agent restarts nothing.
 func (r *run) versionOf(program *kubeconf.Program) string {
 	binary := ""
@@ -170,5 +181,5 @@ func (r *run) versionOf(program *kubeconf.Program) string {
 		binary, _ = os.Readlink(filepath.Join(r.binDir(), program.Name))
 	}
 	encoded, _ := json.Marshal(program)
-	return fmt.Sprintf("%.8x", sha256.Sum256(append(encoded, binary...)))
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(encoded, binary, r.node.Restarts[protocol.TierOf(program.Name)])))
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/muster/muster/internal/agent/dns"
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/agent/pause"
-	"github.com/muster/muster/internal/agent/steward"
 	"github.com/muster/muster/internal/agent/trust"
 	"github.com/muster/muster/internal/atomicfile"
 	"github.com/muster/muster/internal/kubeconf"
@@ -43,6 +42,9 @@ func (h *Host) Run(ctx context.Context, node *protocol.Node, manager hostos.Mana
 	if !r.insist(ctx, fetching, func() error { return h.fetch(ctx, node.Release, manager, announce) }) {
 		return
 	}
+	if !r.insist(ctx, "rebooting", func() error { return r.rebootOnce(ctx) }) {
+		return
+	}
 	if node.Standby {
 		report.Progress(api.HostProgress{Step: "standing by", Done: true, Plan: node.Digest})
 		return
@@ -51,6 +53,7 @@ func (h *Host) Run(ctx context.Context, node *protocol.Node, manager hostos.Mana
 	var probes *probes
 	ready := r.insist(ctx, "finding its programs", func() error { return h.linkPrograms(node) }) &&
 		r.insist(ctx, "getting certificates", func() error { return r.certificates.Obtain(ctx) }) &&
+		r.insist(ctx, "taking its place in etcd", func() error { return r.takeSeat(ctx) }) &&
 		r.insist(ctx, "writing its configuration", func() (err error) {
 			if err = writeFiles(r.config.SharedFiles()); err == nil {
 				probes, err = newProbes(r.config)
@@ -65,11 +68,7 @@ func (h *Host) Run(ctx context.Context, node *protocol.Node, manager hostos.Mana
 	var running sync.WaitGroup
 	running.Go(func() { r.certificates.Run(ctx, report.Certificates) })
 	if node.Steward != nil {
-		running.Go(func() {
-			r.insist(ctx, "starting the steward", func() error {
-				return steward.Run(ctx, r.config.Kubeconfig(protocol.StewardClient), node, report.Cluster)
-			})
-		})
+		running.Go(func() { r.steward(ctx) })
 	}
 	running.Go(func() { r.insist(ctx, "looking after volumes", func() error { return r.keepVolumes(ctx) }) })
 	if duties := r.duties(probes); r.applyOptions(ctx, duties) {

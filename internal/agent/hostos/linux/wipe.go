@@ -31,7 +31,7 @@ var everyProgram = []string{
 func (h *Host) Wipe(ctx context.Context, node *protocol.Node) error {
 	// The tenant had root, so the cached files are read again before anyone else runs them.
 	clear(h.verified)
-	if _, err := os.Stat(h.binDir()); node.Standby && errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(h.nodeDir()); node.Standby && errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	for _, name := range everyProgram {

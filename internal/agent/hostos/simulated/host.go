@@ -31,6 +31,7 @@ type Host struct {
 	// These are guarded by the world's lock.
 	running     *protocol.Node
 	unreachable bool
+	onPlan      func(*protocol.Node) (problem string)
 	upkeep
 }
 
@@ -45,6 +46,23 @@ func (h *Host) SetReachable(reachable bool) {
 	if h.running != nil {
 		h.world.cluster(h.running.ClusterUID).notify()
 	}
+}
+
+// OnPlan has look see each plan that the host is about to run. If it names a problem, the host's programs do not start.
+func (h *Host) OnPlan(look func(*protocol.Node) (problem string)) {
+	h.world.mu.Lock()
+	defer h.world.mu.Unlock()
+	h.onPlan = look
+}
+
+func (h *Host) fault(node *protocol.Node) string {
+	h.world.mu.Lock()
+	look := h.onPlan
+	h.world.mu.Unlock()
+	if look == nil {
+		return ""
+	}
+	return look(node)
 }
 
 // Running returns the cluster, as namespace/name, whose programs the host runs, or "".
@@ -123,6 +141,11 @@ func (h *Host) Run(ctx context.Context, node *protocol.Node, manager hostos.Mana
 			return
 		}
 	}
+	if problem := h.fault(node); problem != "" {
+		h.world.setRunning(h, nil)
+		report.Progress(api.HostProgress{Step: "starting its programs", Plan: node.Digest, Problem: problem})
+		return
+	}
 	step := "standing by"
 	if !node.Standby {
 		step = "running"
@@ -130,6 +153,9 @@ func (h *Host) Run(ctx context.Context, node *protocol.Node, manager hostos.Mana
 		report.Certificates(h.certificates(node))
 	}
 	report.Progress(api.HostProgress{Step: step, Done: true, Plan: node.Digest})
+	if node.Steward != nil && node.Steward.Orders.Snapshot != "" {
+		go takeSnapshot(ctx, node.Steward.Orders.Snapshot, manager)
+	}
 	for node.Steward != nil && ctx.Err() == nil {
 		seen, changed := h.world.observe(h, node)
 		report.Cluster(seen)

@@ -4,6 +4,7 @@ package simulated
 
 import (
 	"net/netip"
+	"slices"
 	"sync"
 
 	"github.com/muster/muster/internal/protocol"
@@ -18,6 +19,7 @@ type World struct {
 // cluster is the hosts that run one cluster's programs, by name.
 type cluster struct {
 	running map[string]*Host
+	etcd    etcd
 	changed chan struct{}
 }
 
@@ -47,40 +49,39 @@ func (w *World) setRunning(h *Host, node *protocol.Node) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if old := h.running; old != nil {
-		if node != nil && node.Claim == old.Claim {
-			return
-		}
 		delete(w.cluster(old.ClusterUID).running, old.Self.Name)
 		w.cluster(old.ClusterUID).notify()
 	}
 	if h.running = node; node != nil {
-		w.cluster(node.ClusterUID).running[node.Self.Name] = h
-		w.cluster(node.ClusterUID).notify()
+		c := w.cluster(node.ClusterUID)
+		c.running[node.Self.Name] = h
+		c.etcd.start(node)
+		c.notify()
 	}
 }
 
-// observe returns what a steward would see, and a channel that is closed when that may have changed.
+// observe carries out a steward's orders. It returns what the steward would see, and a channel that is closed when that may have changed.
 func (w *World) observe(steward *Host, node *protocol.Node) (protocol.ClusterReport, <-chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	c := w.cluster(node.ClusterUID)
-	report := protocol.ClusterReport{Plan: node.Digest}
-	members, up := 0, 0
-	for _, peer := range node.Peers {
-		host := c.running[peer.Name]
-		ready := host == steward || (host != nil && !host.unreachable && !steward.unreachable)
-		if peer.IsControlPlane() {
-			members++
-			if ready {
-				up++
-			}
+	c, orders := w.cluster(node.ClusterUID), node.Steward.Orders
+	reached := func(name string) *protocol.Node {
+		if host := c.running[name]; host == steward || (host != nil && !host.unreachable && !steward.unreachable) {
+			return host.running
 		}
-		if !peer.Leaving && !peer.IsGateway() {
-			report.Nodes = append(report.Nodes, protocol.NodeReport{Name: peer.Name, Ready: ready, PodCIDRs: peer.PodCIDRs})
-		}
+		return nil
 	}
-	if 2*up <= members {
-		return protocol.ClusterReport{Plan: node.Digest}, c.changed
+	c.etcd.follow(orders, reached)
+	report := protocol.ClusterReport{Plan: node.Digest, Etcd: c.etcd.report(reached)}
+	if !c.etcd.hasQuorum(reached) {
+		return report, c.changed
+	}
+	for _, peer := range node.Peers {
+		if !peer.IsGateway() && (orders.Paused || !slices.Contains(orders.Remove, peer.Name)) {
+			report.Nodes = append(report.Nodes, protocol.NodeReport{
+				Name: peer.Name, Ready: reached(peer.Name) != nil, PodCIDRs: peer.PodCIDRs, Drained: !orders.Paused && slices.Contains(orders.Drain, peer.Name),
+			})
+		}
 	}
 	report.Serving, report.Usable, report.Settled = true, true, true
 	report.Apps = observeApps(node)

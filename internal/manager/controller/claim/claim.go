@@ -80,7 +80,10 @@ func isWaiting(view store.View, cluster *api.Cluster) bool {
 		return false
 	}
 	allocation := record.AllocationFor(view, cluster)
-	return allocation == nil || allocation.Generation != cluster.Generation
+	if allocation == nil {
+		return true
+	}
+	return !cluster.Spec.Paused && (allocation.Generation != cluster.Generation || slices.ContainsFunc(allocation.Members, record.Member.AwaitsReplacement))
 }
 
 func waiting(view store.View) []*api.Cluster {
@@ -114,10 +117,12 @@ func (r *Reconciler) serve(ctx context.Context, key string) error {
 	if !isWaiting(view, cluster) {
 		return nil
 	}
-	p := propose(view, cluster)
-	if p.refusal == nil {
-		if err := r.Store.Update(ctx, p.commit); !p.refusedBy(err) {
-			return err
+	var p *proposal
+	for p = range proposals(view, cluster) {
+		if p.refusal == nil {
+			if err := r.Store.Update(ctx, p.commit); !p.refusedBy(err) {
+				return err
+			}
 		}
 	}
 	if old := record.Refusals.Get(view, string(cluster.UID)); old != nil && old.SpecGeneration == cluster.Generation &&

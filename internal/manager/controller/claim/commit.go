@@ -50,11 +50,14 @@ func (p *proposal) commit(tx *store.Tx) error {
 		return err
 	}
 	record.Refusals.Delete(tx, allocation.Name)
+	if err := p.finishReplacement(tx, cluster); err != nil {
+		return err
+	}
 	if p.authorities != nil {
 		if err := record.Authorities.Put(tx, p.authorities); err != nil {
 			return err
 		}
-		// Validation freezes the version, the control plane and the network once status.version is set,
+		// Validation freezes the network once status.version is set,
 		// so it is set with the claim and not a moment later.
 		pinned := cluster.DeepCopy()
 		pinned.Status.Version, pinned.Status.EndpointMode = allocation.Version, allocation.Mode
@@ -96,8 +99,11 @@ func (p *proposal) refusedBy(err error) bool {
 		p.setRefusal(quota.reason, quota.message)
 	} else if _, ok := errors.AsType[*addressing.Refusal](err); ok {
 		p.setRefusal(api.ReasonUnschedulable, err.Error())
-	} else if _, taken := errors.AsType[*store.TakenError](err); taken || errors.Is(err, store.ErrTooLarge) {
-		p.setRefusal(api.ReasonUnschedulable, fmt.Sprintf("the store refused the claim of cluster %q: %v. Run `muster check`.", p.cluster.Name, err))
+	} else if _, taken := errors.AsType[*store.TakenError](err); taken {
+		// The error names the other owner, who may be another tenant.
+		p.setRefusal(api.ReasonUnschedulable, fmt.Sprintf("the store refused the claim of cluster %q, since a part of it has an owner. Have an administrator run `muster check`.", p.cluster.Name))
+	} else if errors.Is(err, store.ErrTooLarge) {
+		p.setRefusal(api.ReasonUnschedulable, fmt.Sprintf("the store refused the claim of cluster %q: %v. Lower a count.", p.cluster.Name, err))
 	}
 	return p.refusal != nil
 }

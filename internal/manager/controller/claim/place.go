@@ -16,10 +16,10 @@ import (
 
 // place chooses hosts. A floating address ties the hosts that may hold it to one subnet, so the two are chosen together;
 // but only a cluster that asks for one is bent to a subnet, since that can cost it its spread over racks.
-func (p *proposal) place(view store.View) placement.Result {
+func (p *proposal) place(view store.View, groups []api.WorkerGroup, held []placement.Assignment) placement.Result {
 	spec := &p.cluster.Spec
 	request := placement.Request{
-		Cluster: store.KeyOf(p.cluster), Groups: spec.Groups(), Held: staying(p.held), Architectures: p.release.Architectures(),
+		Cluster: store.KeyOf(p.cluster), Groups: groups, Held: held, Architectures: p.release.Architectures(),
 		Hosts: slices.Collect(record.Hosts.All(view)),
 		Taken: func(host string) (api.HostPhase, bool) { return holding(view, host) },
 	}

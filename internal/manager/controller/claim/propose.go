@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"fmt"
+	"iter"
 	"net/netip"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/placement"
+	"github.com/muster/muster/internal/rollout"
 )
 
 // proposal is a change to one cluster's allocation, or a refusal, with all that it was decided from.
@@ -27,18 +29,50 @@ type proposal struct {
 	// held is the allocation that was read, or nil, and taken are the free hosts as they were read.
 	held  *record.Allocation
 	taken []*api.Host
+	// replaced is the member whose successor this is about, if any.
+	replaced string
 
 	next        *record.Allocation
 	authorities *record.ClusterAuthorities
 	refusal     *record.Refusal
 }
 
-func propose(view store.View, cluster *api.Cluster) *proposal {
-	p := &proposal{cluster: cluster, held: record.AllocationFor(view, cluster), tenant: record.Tenants.Get(view, cluster.Namespace)}
-	if p.release = p.pickRelease(view); p.release == nil {
-		return p
+// proposals yields what to try, in order: a successor for each member that awaits one, and then the spec. There is at least one.
+func proposals(view store.View, cluster *api.Cluster) iter.Seq[*proposal] {
+	held := record.AllocationFor(view, cluster)
+	begin := func() *proposal {
+		return &proposal{cluster: cluster, held: held, tenant: record.Tenants.Get(view, cluster.Namespace)}
 	}
-	switch result := p.place(view); {
+	return func(yield func(*proposal) bool) {
+		for _, old := range cmp.Or(held, &record.Allocation{}).Members {
+			if old.AwaitsReplacement() && !yield(begin().replace(view, old)) {
+				return
+			}
+		}
+		if held != nil && held.Generation == cluster.Generation {
+			return
+		}
+		p := begin()
+		if p.pickRelease(view, cluster.Spec.Version); p.refusal == nil {
+			p.accept(view, p.place(view, p.groups(), staying(held)))
+		}
+		yield(p)
+	}
+}
+
+// groups has a control plane that shrinks give up first the hosts that have yet to join etcd.
+func (p *proposal) groups() []api.WorkerGroup {
+	groups := p.cluster.Spec.Groups()
+	for _, member := range cmp.Or(p.held, &record.Allocation{}).Members {
+		if member.IsControlPlane() && !member.ServesAPI() {
+			groups[0].RemoveFirst = append(slices.Clip(groups[0].RemoveFirst), member.Host)
+		}
+	}
+	return groups
+}
+
+func (p *proposal) accept(view store.View, result placement.Result) {
+	switch {
 	case result.Feasible:
 		p.assign(view, result.Assignments)
 	case result.AfterWipes:
@@ -46,23 +80,35 @@ func propose(view store.View, cluster *api.Cluster) *proposal {
 	default:
 		p.setRefusal(api.ReasonUnschedulable, result.Message)
 	}
-	return p
 }
 
-func (p *proposal) pickRelease(view store.View) *api.Release {
-	version := p.cluster.Spec.Version
+// pickRelease takes an empty version for the one that the cluster has or, for a new cluster, the newest.
+func (p *proposal) pickRelease(view store.View, version string) {
 	if p.held != nil {
-		version = p.held.Version
+		version = cmp.Or(version, p.held.Version)
 	}
-	release := record.Releases.Get(view, version)
-	if version == "" {
-		release = record.NewestRelease(view)
+	if p.release = record.Releases.Get(view, version); version == "" {
+		p.release = record.NewestRelease(view)
 	}
-	if release == nil {
+	if p.release == nil {
 		p.setRefusal(api.ReasonUnschedulable, fmt.Sprintf("cluster %q needs %s, and the site has none. Run `muster release add %s`.",
 			p.cluster.Name, strings.TrimSpace("a Release "+version), cmp.Or(version, "VERSION")))
+	} else if p.held != nil && version != p.held.Version {
+		p.checkUpgrade()
 	}
-	return release
+}
+
+func (p *proposal) checkUpgrade() {
+	oldest, newest := p.held.Versions()
+	why := api.VersionObjection(oldest, newest, p.release.Name)
+	for _, member := range p.held.Members {
+		if member.Stage == "" && !slices.Contains(p.release.Architectures(), member.Architecture) {
+			why = fmt.Sprintf("that Release has no files for %s, which host %s is. Add the Release with them", member.Architecture, member.Host)
+		}
+	}
+	if why != "" {
+		p.setRefusal(api.ReasonUnschedulable, fmt.Sprintf("cluster %q cannot move to %s: %s.", p.cluster.Name, p.release.Name, why))
+	}
 }
 
 func staying(allocation *record.Allocation) []placement.Assignment {
@@ -100,12 +146,12 @@ func holding(view store.View, name string) (api.HostPhase, bool) {
 func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
 	name := metav1.ObjectMeta{Name: string(p.cluster.UID)}
 	if p.held == nil {
-		p.next = &record.Allocation{ObjectMeta: name, Cluster: store.KeyOf(p.cluster), Version: p.release.Name}
+		p.next = &record.Allocation{ObjectMeta: name, Cluster: store.KeyOf(p.cluster)}
 		p.authorities = newAuthorities(name, p.next.Cluster)
 	} else {
 		p.next = p.held.Edit()
 	}
-	p.next.Generation = p.cluster.Generation
+	p.next.Generation, p.next.Version = p.cluster.Generation, p.release.Name
 
 	wanted := map[string]placement.Assignment{}
 	for _, assignment := range assignments {
@@ -124,8 +170,8 @@ func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
 		case assignment.Standby && !member.Standby:
 			// A node becomes a standby only by way of a wipe, so the place stays open for another round.
 			member.Stage, p.next.Generation = record.Draining, 0
-		default:
-			member.Standby = assignment.Standby
+		case member.Standby && !assignment.Standby:
+			p.activate(member)
 		}
 	}
 	for _, assignment := range wanted {
@@ -136,14 +182,26 @@ func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
 			return
 		}
 		p.taken = append(p.taken, host)
-		p.next.Members = append(p.next.Members, record.Member{
-			Host: host.Name, Claim: string(uuid.NewUUID()), Group: assignment.Group, Standby: assignment.Standby,
-			Addresses: addresses, Architecture: host.Status.Facts.Architecture,
-		})
+		member := record.Member{
+			Host: host.Name, Claim: string(uuid.NewUUID()), Group: assignment.Group, Standby: true,
+			Addresses: addresses, Architecture: host.Status.Facts.Architecture, State: rollout.State{Reboots: p.next.Reboots},
+		}
+		if !assignment.Standby {
+			p.activate(&member)
+		}
+		p.next.Members = append(p.next.Members, member)
 	}
 	slices.SortFunc(p.next.Members, func(a, b record.Member) int { return strings.Compare(a.Host, b.Host) })
 	if p.next.Steward == "" {
 		p.next.Steward = p.next.Members[slices.IndexFunc(p.next.Members, record.Member.IsControlPlane)].Host
+	}
+}
+
+// activate puts a standby to work. Only the hosts of a new cluster start as members of etcd.
+func (p *proposal) activate(member *record.Member) {
+	member.Standby, member.Joining = false, p.held != nil
+	if member.Joining && member.IsControlPlane() {
+		member.Seat = rollout.Waiting
 	}
 }
 
@@ -173,6 +231,9 @@ func randomKey() []byte {
 }
 
 func (p *proposal) setRefusal(reason, message string) {
+	if p.replaced != "" {
+		message = fmt.Sprintf("no host can take the place of %s: %s", p.replaced, message)
+	}
 	p.refusal = &record.Refusal{
 		ObjectMeta: metav1.ObjectMeta{Name: string(p.cluster.UID)}, Cluster: store.KeyOf(p.cluster),
 		SpecGeneration: p.cluster.Generation, Reason: reason, Message: message,

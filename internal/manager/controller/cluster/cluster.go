@@ -1,11 +1,11 @@
 // Package cluster follows each cluster from its claim to its removal. It owns a Cluster's status,
-// names the steward, and sends members that are leaving on to their wipe.
+// and stores the steps that package rollout decides.
 package cluster
 
 import (
 	"cmp"
 	"context"
-	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,12 +15,14 @@ import (
 	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
-	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/rollout"
 )
 
 // Reconciler is keyed by the Cluster's key.
 type Reconciler struct {
 	Store *store.Store
+
+	silence silenceCounter
 }
 
 // Notice implements controller.Reconciler.
@@ -36,7 +38,7 @@ func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue con
 		queue.Add(object.Cluster)
 	case *record.Refusal:
 		queue.Add(object.Cluster)
-	case *record.Settings:
+	case *record.Settings, *api.SiteConfig:
 		for cluster := range record.Clusters.All(view) {
 			queue.Add(store.KeyOf(cluster))
 		}
@@ -44,6 +46,8 @@ func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue con
 		if allocation := record.Allocations.Get(view, change.Key); allocation != nil {
 			queue.Add(allocation.Cluster)
 		}
+	case *api.Snapshot:
+		queue.Add(store.Key(object.Namespace, object.Status.Cluster))
 	case *api.Host:
 		if object.Status.Claim != nil {
 			queue.Add(object.Status.Claim.Cluster)
@@ -73,12 +77,18 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller
 		if cluster.DeletionTimestamp != nil {
 			return tearDown(tx, cluster)
 		}
+		var outcome rollout.Outcome
+		now := time.Now()
 		if allocation := record.AllocationFor(tx, cluster); allocation != nil {
-			if err := advance(tx, allocation); err != nil {
+			var err error
+			if outcome, err = r.advance(tx, cluster, allocation, now); err != nil {
 				return err
 			}
 		}
-		describe(tx, cluster)
+		if !outcome.Wake.IsZero() {
+			queue.AddAfter(key, outcome.Wake.Sub(now))
+		}
+		describe(tx, cluster, outcome, now)
 		if err := tendTrust(tx, old, cluster, queue); err != nil {
 			return err
 		}
@@ -87,51 +97,6 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller
 		}
 		return record.Clusters.Put(tx, cluster)
 	})
-}
-
-// advance takes the steps that the members' progress allows.
-func advance(tx *store.Tx, allocation *record.Allocation) error {
-	next := allocation.Edit()
-	replaceSilentSteward(tx, next)
-	relieve(tx, allocation, next)
-	wipeDrained(tx, allocation, next)
-	return record.Allocations.Put(tx, next)
-}
-
-func replaceSilentSteward(view store.View, next *record.Allocation) {
-	for _, member := range next.Members {
-		if member.IsControlPlane() && !record.IsConnected(record.Hosts.Get(view, next.Steward)) && record.IsConnected(record.Hosts.Get(view, member.Host)) {
-			next.Steward = member.Host
-		}
-	}
-}
-
-// wipeDrained orders the wipe of each node that the steward has removed.
-func wipeDrained(view store.View, allocation, next *record.Allocation) {
-	isDraining := func(m record.Member) bool { return m.Stage == record.Draining && m.IsNode() }
-	if !slices.ContainsFunc(allocation.Members, isDraining) {
-		return
-	}
-	// Only a report on the plan that asks for the removal proves it: under an older plan the Node may be yet to come.
-	report, current := lastReport(view, allocation, plan.ForCluster(view, allocation))
-	if !current || !report.Serving {
-		return
-	}
-	for i, member := range next.Members {
-		if isDraining(member) && !slices.ContainsFunc(report.Nodes, func(n protocol.NodeReport) bool { return n.Name == member.Host }) {
-			next.Members[i].Stage = record.Wiping
-		}
-	}
-}
-
-// lastReport returns what a steward said last, and whether that was about the present plan.
-func lastReport(view store.View, allocation *record.Allocation, plans *plan.Cluster) (report protocol.ClusterReport, current bool) {
-	observation, steward := record.Observations.Get(view, allocation.Name), allocation.Member(allocation.Steward)
-	if observation == nil || steward == nil {
-		return report, false
-	}
-	node := plans.Plan(*steward).Node
-	return observation.Report, node != nil && observation.Steward == steward.Host && observation.Report.Plan == node.Digest
 }
 
 func announce(tx *store.Tx, old, cluster *api.Cluster) error {

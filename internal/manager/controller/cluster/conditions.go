@@ -3,21 +3,29 @@ package cluster
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/addressing"
 	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/rollout"
 	"github.com/muster/muster/internal/text"
 )
 
 // ready judges whether the cluster is usable now. A silent agent alone does not count against it:
 // what matters is the Node, and the steward sees that.
-func (s *survey) ready() verdict {
+func (s *survey) ready(quorum verdict, outcome rollout.Outcome) verdict {
 	if !record.IsConnected(record.Hosts.Get(s.view, s.allocation.Steward)) {
 		return verdict{reason: api.ReasonHostSilent, unknown: s.report.Serving, message: fmt.Sprintf(
 			"no control-plane host's agent answers, so the cluster cannot be seen. Check the power and the network of %s", text.List(s.controlPlanes()))}
+	}
+	if quorum.reason == api.ReasonQuorumLost || s.allocation.Restore != nil && s.problemOn(s.allocation.Steward) == "" {
+		return quorum
+	}
+	if outcome.Blocker.Reason == api.ReasonBlocked && !s.allocation.Member(s.allocation.Steward).SetUp {
+		return verdict{reason: outcome.Blocker.Reason, message: outcome.Blocker.Message}
 	}
 	behind := s.stalledFront()
 	nodes := 0
@@ -40,11 +48,18 @@ func (s *survey) ready() verdict {
 }
 
 // rolledOut judges whether anything that the spec asks for is still to be done.
-func (s *survey) rolledOut(ready verdict) verdict {
-	if s.allocation.Generation != s.cluster.Generation {
+func (s *survey) rolledOut(ready verdict, outcome rollout.Outcome) verdict {
+	unmet := s.allocation.Generation != s.cluster.Generation || slices.ContainsFunc(s.allocation.Members, record.Member.AwaitsReplacement)
+	switch {
+	case unmet && s.cluster.Spec.Paused:
+		return verdict{reason: api.ReasonPaused, message: s.whyPaused()}
+	case unmet:
 		return unplaced(s.view, s.cluster)
-	}
-	if !ready.holds() {
+	case outcome.Blocker.Reason != "":
+		return verdict{reason: outcome.Blocker.Reason, message: outcome.Blocker.Message}
+	case outcome.Doing != "":
+		return s.underWay(ready, outcome)
+	case !ready.holds():
 		return verdict{reason: ready.reason, message: ready.message}
 	}
 	var behind []record.Member
@@ -54,7 +69,7 @@ func (s *survey) rolledOut(ready verdict) verdict {
 			continue
 		}
 		progress, node := progressOf(host, member), s.plans.Plan(member).Node
-		if member.Stage != "" || node == nil || !progress.Done || progress.Plan != node.Digest {
+		if member.Stage != "" || node == nil || !progress.Done || progress.Plan != node.Digest || member.Parked && !s.nodes[member.Host].Drained {
 			behind = append(behind, member)
 		}
 	}
@@ -70,6 +85,32 @@ func (s *survey) rolledOut(ready verdict) verdict {
 	return verdict{reason: api.ReasonReady, message: "the cluster matches its spec"}
 }
 
+// underWay says what a rollout is doing, and whom it waits for.
+func (s *survey) underWay(ready verdict, outcome rollout.Outcome) verdict {
+	var busy []record.Member
+	for _, member := range s.allocation.Members {
+		if member.Stage == record.Draining || slices.Contains(outcome.Busy, member.Host) {
+			busy = append(busy, member)
+		}
+	}
+	v := ready
+	if len(busy) > 0 && ready.reason != api.ReasonQuorumLost {
+		v = s.explain(busy)
+	} else if ready.holds() {
+		return verdict{reason: api.ReasonProgressing, message: outcome.Doing}
+	}
+	return verdict{reason: v.reason, message: outcome.Doing + ". " + v.message}
+}
+
+func (s *survey) whyPaused() string {
+	return fmt.Sprintf("the cluster is paused. Run `muster resume %s`", s.cluster.Name)
+}
+
+func (s *survey) problemOn(host string) string {
+	member := s.allocation.Member(host)
+	return problemOf(*member, progressOf(record.Hosts.Get(s.view, host), *member))
+}
+
 // insideProblem is what keeps the steward from finishing, if anything.
 func (s *survey) insideProblem() string {
 	if _, err := plan.Manifests(s.view, s.cluster); err != nil {
@@ -78,7 +119,7 @@ func (s *survey) insideProblem() string {
 	if conflicts := addressing.Conflicts(s.view, s.allocation); len(conflicts) > 0 {
 		return conflicts[0]
 	}
-	return s.report.Problem
+	return cmp.Or(s.etcd().Problem, s.report.Problem)
 }
 
 // explain names the likeliest cause of members being behind: a silent host, then a failing one, then ordinary work.
@@ -89,15 +130,12 @@ func (s *survey) explain(behind []record.Member) verdict {
 	for _, member := range behind {
 		host := record.Hosts.Get(s.view, member.Host)
 		progress := progressOf(host, member)
-		if !record.IsConnected(host) && member.Stage == "" {
+		if !record.IsConnected(host) && member.Stage == "" && member.Turn != rollout.Rebooting {
 			silent = append(silent, member.Host)
 			continue
 		}
 		if progress.Problem != "" && failing == "" {
-			failing = fmt.Sprintf("host %s, %s: %s", member.Host, progress.Step, progress.Problem)
-			if progress.Program != "" {
-				failing += fmt.Sprintf(". See `muster host logs %s %s`", member.Host, progress.Program)
-			}
+			failing = fmt.Sprintf("host %s, %s", member.Host, problemOf(member, progress))
 		}
 		step := s.stepOf(member, progress)
 		if hostsAt[step] == nil {
@@ -119,13 +157,24 @@ func (s *survey) explain(behind []record.Member) verdict {
 	return verdict{reason: api.ReasonProgressing, message: strings.Join(parts, "; ")}
 }
 
+var seatSteps = map[rollout.Seat]string{
+	rollout.Waiting: "waiting for its turn to join etcd", rollout.Adding: "joining etcd", rollout.Learning: "catching up with etcd",
+	rollout.Retiring: "stopping its API server", rollout.Removing: "leaving etcd", rollout.Abandoning: "leaving etcd",
+}
+
 func (s *survey) stepOf(member record.Member, progress api.HostProgress) string {
 	node := s.nodes[member.Host]
 	switch {
 	case member.Stage == record.Draining && !member.IsNode():
 		return "handing over"
-	case member.Stage == record.Draining:
+	case member.Turn == rollout.Removed, member.KeepsDrained() && !node.Drained:
 		return cmp.Or(node.Why, "draining")
+	case member.Turn == rollout.Rebooting && !record.IsConnected(record.Hosts.Get(s.view, member.Host)):
+		return "rebooting"
+	case seatSteps[member.Seat] != "" && (progress.Done || member.Seat != rollout.Waiting):
+		return seatSteps[member.Seat]
+	case member.Stage == record.Draining:
+		return "leaving once its successor serves"
 	case !progress.Done:
 		return progress.Step
 	case !member.IsNode() || node.Ready:

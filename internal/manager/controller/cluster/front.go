@@ -98,7 +98,7 @@ func (s *survey) describeEndpoint() {
 	var well []string
 	status.APIServers = nil
 	for _, member := range s.allocation.Members {
-		if !member.IsControlPlane() {
+		if !member.ServesAPI() {
 			continue
 		}
 		address := netip.AddrPortFrom(member.Addresses[0].Addr(), uint16(network.APIPort())).String()

@@ -1,9 +1,12 @@
 package cluster
 
 import (
+	"time"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/rollout"
 )
 
 // describeHeld is all that is done for a cluster that a restore holds.
@@ -16,7 +19,7 @@ func describeHeld(tx *store.Tx, cluster *api.Cluster) error {
 	if record.AllocationFor(tx, cluster) == nil || cluster.DeletionTimestamp != nil {
 		held.set(cluster, api.ClusterReady)
 	} else {
-		describe(tx, cluster)
+		describe(tx, cluster, rollout.Outcome{}, time.Now())
 	}
 	held.set(cluster, api.ClusterRolledOut)
 	return record.Clusters.Put(tx, cluster)

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"time"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/rollout"
 )
 
 // verdict is a condition without its type. It holds when reason is api.ReasonReady.
@@ -43,7 +46,20 @@ type survey struct {
 	nodes           map[string]protocol.NodeReport
 }
 
-func describe(view store.View, cluster *api.Cluster) {
+func newSurvey(view store.View, cluster *api.Cluster, allocation *record.Allocation) *survey {
+	s := &survey{view: view, cluster: cluster, allocation: allocation, plans: plan.ForCluster(view, allocation), nodes: map[string]protocol.NodeReport{}}
+	observation, steward := record.Observations.Get(view, allocation.Name), allocation.Member(allocation.Steward)
+	if observation != nil && steward != nil {
+		node := s.plans.Plan(*steward).Node
+		s.report, s.reportIsCurrent = observation.Report, node != nil && observation.Steward == steward.Host && observation.Report.Plan == node.Digest
+	}
+	for _, node := range s.report.Nodes {
+		s.nodes[node.Name] = node
+	}
+	return s
+}
+
+func describe(view store.View, cluster *api.Cluster, outcome rollout.Outcome, now time.Time) {
 	allocation := record.AllocationFor(view, cluster)
 	if allocation == nil {
 		waiting := unplaced(view, cluster)
@@ -51,20 +67,30 @@ func describe(view store.View, cluster *api.Cluster) {
 		waiting.set(cluster, api.ClusterRolledOut)
 		return
 	}
-	s := &survey{view: view, cluster: cluster, allocation: allocation, plans: plan.ForCluster(view, allocation), nodes: map[string]protocol.NodeReport{}}
-	s.report, s.reportIsCurrent = lastReport(view, allocation, s.plans)
-	for _, node := range s.report.Nodes {
-		s.nodes[node.Name] = node
+	s, status := newSurvey(view, cluster, allocation), &cluster.Status
+	if status.Version, status.UpgradingTo = allocation.Versions(); status.UpgradingTo == status.Version {
+		status.UpgradingTo = ""
 	}
-	status := &cluster.Status
-	status.Version = allocation.Version
 	status.PodCIDRs, status.ServiceCIDRs = record.Strings(record.Prefixes(allocation.Pods)), record.Strings(record.Prefixes(allocation.Services))
-	status.Groups = s.groups()
+	status.Groups, status.Drained = s.groups(), nil
+	for _, member := range allocation.Members {
+		if member.Parked && s.nodes[member.Host].Drained {
+			status.Drained = append(status.Drained, member.Host)
+		}
+	}
 	s.describeFront()
 
-	ready := s.ready()
+	quorum := s.quorum()
+	ready := s.ready(quorum, outcome)
 	ready.set(cluster, api.ClusterReady)
-	s.rolledOut(ready).set(cluster, api.ClusterRolledOut)
+	s.rolledOut(ready, outcome).set(cluster, api.ClusterRolledOut)
+	quorum.set(cluster, api.ClusterQuorum)
+	if repair := outcome.Repair; repair.Reason == "" {
+		meta.RemoveStatusCondition(&status.Conditions, api.ClusterRepaired)
+	} else {
+		verdict{reason: repair.Reason, message: repair.Message}.set(cluster, api.ClusterRepaired)
+	}
+	s.describeBackups(now)
 }
 
 func unplaced(view store.View, cluster *api.Cluster) verdict {

@@ -29,7 +29,7 @@ const (
 	retryRefused   = time.Minute
 	firstRetry     = 2 * time.Second
 	readTimeout    = 30 * time.Second
-	orderLifetime  = 90 * time.Second
+	orderLifetime  = record.PowerOrderLifetime
 	storeRetry     = time.Second
 	mostOpenOrders = 16
 )

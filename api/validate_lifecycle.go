@@ -1,0 +1,60 @@
+package api
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+const (
+	maxSnapshotsKept = 100
+	maxRebootLength  = 64
+	longestDelay     = 365 * 24 * time.Hour
+)
+
+func (s *ClusterSpec) validateLifecycle(spec *field.Path) field.ErrorList {
+	rollout, backup := spec.Child("rollout"), spec.Child("backup")
+	errs := slices.Concat(
+		validateDelay(rollout.Child("drainTimeout"), s.Rollout.DrainTimeout, time.Second),
+		validateDelay(rollout.Child("timeout"), s.Rollout.Timeout, time.Second),
+		validateDelay(backup.Child("every"), s.Backup.Every, 10*time.Second))
+	if s.Rollout.MaxUnavailable < 0 {
+		errs = append(errs, field.Invalid(rollout.Child("maxUnavailable"), s.Rollout.MaxUnavailable, "must be 1 or more; set spec.paused to stop a rollout"))
+	}
+	if len(s.Rollout.Reboot) > maxRebootLength {
+		errs = append(errs, field.TooLong(rollout.Child("reboot"), "", maxRebootLength))
+	}
+	if s.Backup.Keep < 0 || s.Backup.Keep > maxSnapshotsKept {
+		errs = append(errs, field.Invalid(backup.Child("keep"), s.Backup.Keep, fmt.Sprintf("must be from 1 to %d", maxSnapshotsKept)))
+	}
+	return errs
+}
+
+// validateDelay allows zero, which stands for a default.
+func validateDelay(path *field.Path, delay metav1.Duration, least time.Duration) field.ErrorList {
+	if delay.Duration != 0 && (delay.Duration < least || delay.Duration > longestDelay) {
+		return field.ErrorList{field.Invalid(path, delay.Duration.String(), fmt.Sprintf("must be from %s to a year, written like 90s, 10m or 6h", least))}
+	}
+	return nil
+}
+
+func (g *HostGroup) validateRepair(path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	if modes := []RepairMode{RepairNone, RepairReboot, RepairReplace}; g.Repair.Mode != "" && !slices.Contains(modes, g.Repair.Mode) {
+		errs = append(errs, field.NotSupported(path.Child("repair", "mode"), g.Repair.Mode, modes))
+	}
+	if g.Repair.After != nil {
+		errs = append(errs, validateDelay(path.Child("repair", "after"), *g.Repair.After, 0)...)
+	}
+	if len(g.RemoveFirst) > MaxClusterHosts {
+		return append(errs, field.TooMany(path.Child("removeFirst"), len(g.RemoveFirst), MaxClusterHosts))
+	}
+	for i, name := range g.RemoveFirst {
+		errs = append(errs, invalidFor(path.Child("removeFirst").Index(i), name, validation.IsDNS1123Subdomain(name))...)
+	}
+	return errs
+}

@@ -1,0 +1,34 @@
+package api
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"golang.org/x/mod/semver"
+)
+
+// CompareVersions orders the names of Releases, oldest first.
+func CompareVersions(a, b string) int { return semver.Compare(a, b) }
+
+// SameMinor reports whether two Releases differ at most in their patch.
+func SameMinor(a, b string) bool { return semver.MajorMinor(a) == semver.MajorMinor(b) }
+
+func nextMinor(version string) string {
+	major, minor, _ := strings.Cut(semver.MajorMinor(version), ".")
+	number, _ := strconv.Atoi(minor)
+	return major + "." + strconv.Itoa(number+1)
+}
+
+// VersionObjection says why a cluster whose hosts run Releases from oldest to newest cannot move to target.
+// It is empty if the cluster can, or runs nothing yet.
+func VersionObjection(oldest, newest, target string) string {
+	switch {
+	case oldest == "":
+	case CompareVersions(target, newest) < 0 && !SameMinor(target, newest):
+		return fmt.Sprintf("it runs %s, and Kubernetes cannot go back a minor version. Make a new cluster, and restore a snapshot from before the upgrade into it", newest)
+	case !SameMinor(target, oldest) && !SameMinor(target, nextMinor(oldest)):
+		return fmt.Sprintf("it runs %s, and Kubernetes cannot skip a minor version. Upgrade to %s first, and wait until that has finished", oldest, nextMinor(oldest))
+	}
+	return ""
+}

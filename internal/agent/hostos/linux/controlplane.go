@@ -1,0 +1,134 @@
+//go:build linux
+
+package linux
+
+import (
+	"compress/gzip"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"go.etcd.io/etcd/etcdutl/v3/snapshot"
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/steward/etcd"
+	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/kubeconf"
+)
+
+// revisionBump keeps a restored etcd's revisions above all that clients have seen, so that every watcher starts afresh.
+const revisionBump = 1_000_000_000
+
+// stopAPI lets the API server finish its requests while its etcd is still there.
+func (r *run) stopAPI(ctx context.Context) error {
+	return r.stopPrograms(ctx, "kube-scheduler", "kube-controller-manager", "kube-apiserver")
+}
+
+// prepareEtcdStop goes before a stop from which the member is to return.
+func (r *run) prepareEtcdStop(ctx context.Context) error {
+	if !r.programs.Check("etcd").Running {
+		return nil
+	}
+	security, err := r.etcdTLS()
+	if err == nil {
+		err = etcd.MayStop(ctx, r.node, security)
+	}
+	if err != nil {
+		return err
+	}
+	return r.stopAPI(ctx)
+}
+
+func (r *run) stopControlPlane(ctx context.Context) error {
+	if err := r.stopAPI(ctx); err != nil {
+		return err
+	}
+	return r.stopPrograms(ctx, "etcd")
+}
+
+func (r *run) stopPrograms(ctx context.Context, names ...string) error {
+	for _, name := range names {
+		if err := r.programs.Stop(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// takeSeat stops what the host's place in etcd does not allow, and rebuilds the data if it is to be restored.
+func (r *run) takeSeat(ctx context.Context) error {
+	switch plane := r.node.ControlPlane; {
+	case plane == nil:
+		return nil
+	case plane.Etcd.Off:
+		return r.stopControlPlane(ctx)
+	case plane.Etcd.Restore != nil:
+		return r.restoreEtcd(ctx)
+	case !r.node.Self.ServesAPI():
+		return r.stopAPI(ctx)
+	}
+	return nil
+}
+
+// restoreEtcd makes the data directory in one step. The old one stays until the wipe.
+func (r *run) restoreEtcd(ctx context.Context) error {
+	seat := r.node.ControlPlane.Etcd
+	data, work := r.config.EtcdData(seat.Data), filepath.Join(r.nodeDir(), "restoring")
+	if _, err := os.Stat(data); err == nil {
+		return nil
+	}
+	r.report.Progress(api.HostProgress{Step: "restoring etcd", Plan: r.node.Digest})
+	if err := os.RemoveAll(work); err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(work) }()
+	source := filepath.Join(r.config.EtcdData(seat.Restore.Data), "member", "snap", "db")
+	if seat.Restore.Digest != "" {
+		source = filepath.Join(work, "snapshot.db")
+		if err := r.unpackSnapshot(ctx, seat.Restore.Digest, source); err != nil {
+			return fmt.Errorf("fetching the snapshot: %w", err)
+		}
+	}
+	if err := r.stopControlPlane(ctx); err != nil {
+		return err
+	}
+	self := r.node.Self
+	err := snapshot.NewV3(zap.NewNop()).Restore(snapshot.RestoreConfig{
+		SnapshotPath: source, SkipHashCheck: seat.Restore.Digest == "", OutputDataDir: filepath.Join(work, "data"),
+		Name: self.Name, PeerURLs: []string{kubeconf.EtcdPeerURL(self)}, InitialCluster: self.Name + "=" + kubeconf.EtcdPeerURL(self),
+		// A token of its own keeps the members of the old cluster out.
+		InitialClusterToken: fmt.Sprint(r.node.ClusterUID, "-", seat.Data), RevisionBump: revisionBump, MarkCompacted: true,
+	})
+	if err != nil {
+		return fmt.Errorf("etcd cannot be rebuilt from that: %w. Restore from another snapshot or member", err)
+	}
+	unix.Sync()
+	defer unix.Sync()
+	return os.Rename(filepath.Join(work, "data"), data)
+}
+
+// unpackSnapshot keeps the file out of the cache of release files, which outlives the wipe.
+func (r *run) unpackSnapshot(ctx context.Context, digest, to string) error {
+	dir := blob.Dir(filepath.Dir(to))
+	if err := download(ctx, dir, digest, r.manager); err != nil {
+		return err
+	}
+	path, _ := dir.Path(digest)
+	packed, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer packed.Close()
+	return atomicfile.WriteFrom(to, 0o600, func(w io.Writer) error {
+		content, err := gzip.NewReader(packed)
+		if err == nil {
+			_, err = io.Copy(w, content)
+		}
+		return err
+	})
+}

@@ -1,0 +1,137 @@
+// Package etcd is the steward's work on its cluster's etcd: it reports the members, changes them as ordered, and takes snapshots.
+// It needs no API server, so it also sees a cluster that has lost its quorum.
+package etcd
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net/netip"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+
+	"github.com/muster/muster/internal/protocol"
+)
+
+const (
+	steadyInterval = 3 * time.Second
+	eagerInterval  = 250 * time.Millisecond
+	probeTimeout   = 2 * time.Second
+	changeTimeout  = 10 * time.Second
+	// doubt is how long an order may fail before that is reported. etcd refuses changes for five seconds after any member connects.
+	doubt = 20 * time.Second
+)
+
+// Config is what Run works with.
+type Config struct {
+	Node *protocol.Node
+	TLS  *tls.Config
+	// Scratch is a file that Run may overwrite, and Upload takes a snapshot to a manager.
+	Scratch string
+	Upload  func(ctx context.Context, name, digest string, content *io.SectionReader) error
+	Report  func(protocol.EtcdReport)
+}
+
+type steward struct {
+	Config
+	orders protocol.Orders
+	// conns are by host, for every control-plane host.
+	conns map[string]*grpc.ClientConn
+	// wasHealthy lets a member miss one probe.
+	wasHealthy map[uint64]bool
+	// fenced is set once the orders have been compared with the newest that etcd knows of.
+	fenced bool
+}
+
+func connect(config Config) (*steward, error) {
+	s := &steward{Config: config, conns: map[string]*grpc.ClientConn{}, wasHealthy: map[uint64]bool{}}
+	for _, peer := range s.Node.Peers {
+		if !peer.IsControlPlane() {
+			continue
+		}
+		conn, err := grpc.NewClient("passthrough:///"+netip.AddrPortFrom(peer.Address(), protocol.EtcdClientPort).String(),
+			grpc.WithTransportCredentials(credentials.NewTLS(s.TLS)), grpc.WithNoProxy(),
+			grpc.WithConnectParams(grpc.ConnectParams{Backoff: backoff.Config{BaseDelay: eagerInterval, Multiplier: 1.5, MaxDelay: time.Second}, MinConnectTimeout: changeTimeout}))
+		if err != nil {
+			s.close()
+			return nil, err
+		}
+		s.conns[peer.Name] = conn
+	}
+	return s, nil
+}
+
+func (s *steward) close() {
+	for _, conn := range s.conns {
+		_ = conn.Close()
+	}
+}
+
+// MayStop returns an error while a host's member is needed for a majority. An only member may always stop.
+// It is the last check before a restart, which the manager ordered on an older report.
+func MayStop(ctx context.Context, node *protocol.Node, security *tls.Config) error {
+	s, err := connect(Config{Node: node, TLS: security})
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	found := s.survey(ctx)
+	self := found.on(node.Self.Name)
+	if self == nil || !self.answers || self.Learner {
+		return ctx.Err()
+	}
+	if rest, answering := found.votersBut(self); len(rest) > 0 && 2*len(answering) <= len(rest)+1 {
+		return errors.New("etcd would lack a majority without this member, so it waits for the others to be healthy")
+	}
+	return nil
+}
+
+// Run works until ctx ends.
+func Run(ctx context.Context, config Config) error {
+	s, err := connect(config)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	s.orders = config.Node.Steward.Orders
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	var snapshot failure
+	if s.orders.Snapshot != "" {
+		running.Go(func() { s.keepSnapshotting(ctx, &snapshot) })
+	}
+	began := time.Now()
+	for lastFine := began; ctx.Err() == nil; {
+		found := s.survey(ctx)
+		s.forgive(found)
+		report := found.report()
+		acted, err := s.follow(ctx, found)
+		if err == nil {
+			lastFine = time.Now()
+		} else if time.Since(lastFine) > doubt {
+			report.Problem = err.Error()
+		}
+		if report.SnapshotProblem = snapshot.get(); ctx.Err() == nil {
+			s.Report(report)
+		}
+		delay := steadyInterval
+		if (acted || err != nil || !found.isWhole()) && time.Since(began) < time.Minute {
+			delay = eagerInterval
+		}
+		sleep(ctx, delay)
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}

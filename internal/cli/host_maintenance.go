@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/cli/progress"
+)
+
+func patchHost(spec string) hostAction {
+	return func(ctx context.Context, manager *client.Client, name string) error {
+		_, err := manager.Hosts().Patch(ctx, name, types.MergePatchType, []byte(`{"spec": `+spec+`}`), metav1.PatchOptions{})
+		return err
+	}
+}
+
+var (
+	cordon   = patchHost(`{"unschedulable": true}`)
+	uncordon = patchHost(`{"unschedulable": null, "drain": null}`)
+)
+
+// holderOf returns the cluster that holds a host, or nil.
+func holderOf(ctx context.Context, manager *client.Client, name string) (*api.Cluster, *api.HostClaim, error) {
+	host, err := manager.Hosts().Get(ctx, name, metav1.GetOptions{})
+	if err != nil || host.Status.Phase != api.HostClaimed || host.Status.Claim == nil {
+		return nil, nil, err
+	}
+	namespace, cluster, _ := strings.Cut(host.Status.Claim.Cluster, "/")
+	holder, err := manager.Clusters(namespace).Get(ctx, cluster, metav1.GetOptions{})
+	return holder, host.Status.Claim, err
+}
+
+func newHostDrain(env *environment) *cobra.Command {
+	timeout := rolloutTimeout
+	cmd := forEachHost(env, "drain", "drained", "Cordon hosts and empty their Nodes, for planned work", func(ctx context.Context, manager *client.Client, name string) error {
+		if err := patchHost(`{"unschedulable": true, "drain": true}`)(ctx, manager, name); err != nil {
+			return err
+		}
+		return awaitCluster(ctx, env, timeout, "host "+name+" to be drained", func(ctx context.Context) (string, error) {
+			cluster, claim, err := holderOf(ctx, manager, name)
+			if err != nil || cluster == nil || claim.Standby || claim.Group == api.GatewaysGroup || slices.Contains(cluster.Status.Drained, name) {
+				return "", err
+			}
+			if cluster.Spec.Paused {
+				return "", fmt.Errorf("host %q is drained once its cluster is no longer paused. Run `muster resume %s`", name, cluster.Name)
+			}
+			if blocker := cluster.Blocker(); blocker.Status != metav1.ConditionTrue {
+				return blocker.Message, nil
+			}
+			return "draining", nil
+		})
+	})
+	cmd.Long = `Cordon hosts and empty their Nodes, one host after another, and return when that is done. Each stays in its cluster.
+Repair leaves a drained host alone, so it may be switched off. "muster host uncordon" puts it back to work.`
+	cmd.Flags().DurationVar(&timeout, "timeout", timeout, "how long to wait for each host; 0 means no limit")
+	return cmd
+}
+
+func newHostReplace(env *environment) *cobra.Command {
+	change := change{timeout: rolloutTimeout}
+	var cancel bool
+	cmd := &cobra.Command{
+		Use: "replace NAME", Short: "Have another host take this one's place in its cluster", Args: cobra.ExactArgs(1),
+		Long: `Cordon a host and have another take its place: a standby if its group has one. A live host leaves once its successor serves,
+and is drained and wiped. A silent one is switched off, and quarantined until it returns. Without a host that fits, nothing changes.`,
+		Example: "  muster host replace h7 --wait",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ctx, name := cmd.Context(), args[0]
+			manager, err := env.client()
+			if err != nil {
+				return err
+			}
+			cluster, _, err := holderOf(ctx, manager, name)
+			if err != nil {
+				return err
+			}
+			done := "is being replaced"
+			if cancel {
+				done, err = "stays, and is still cordoned", manager.CancelReplacement(ctx, name)
+			} else if err = manager.ReplaceHost(ctx, name); err == nil {
+				err = cordon(ctx, manager, name)
+			}
+			if err != nil {
+				return err
+			}
+			if _, err := fmt.Fprintf(env.Out, "host/%s %s\n", name, done); err != nil || !change.wait || cluster == nil {
+				return err
+			}
+			return progress.Wait(ctx, manager, []progress.Target{progress.TargetOf(cluster, false)}, change.timeout, env.ErrOut)
+		},
+	}
+	cmd.Flags().BoolVar(&cancel, "cancel", false, "take back a replacement for which no host has been found")
+	change.addFlags(cmd)
+	return cmd
+}
+
+// awaitCluster polls until look has nothing more to wait for, and prints each new thing that it does wait for.
+func awaitCluster(ctx context.Context, env *environment, timeout time.Duration, what string, look func(context.Context) (waitingFor string, err error)) error {
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	var last string
+	err := wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		waitingFor, err := look(ctx)
+		if waitingFor != "" && waitingFor != last {
+			last = waitingFor
+			fmt.Fprintln(env.ErrOut, progress.Clean(waitingFor))
+		}
+		return waitingFor == "", err
+	})
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("gave up waiting for %s: %s. The manager keeps working on it", what, progress.Clean(last))
+	}
+	return err
+}

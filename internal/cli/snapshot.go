@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"compress/gzip"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/atomicfile"
+)
+
+const snapshotTimeout = 30 * time.Minute
+
+// backUpCluster takes a snapshot, and also writes it to path unless that is empty.
+func backUpCluster(ctx context.Context, env *environment, cluster, path string) error {
+	if _, err := os.Lstat(path); err == nil && path != "-" {
+		return fmt.Errorf("%s exists; choose another name", path)
+	}
+	manager, namespace, err := env.clientAndNamespace()
+	if err != nil {
+		return err
+	}
+	name, err := takeSnapshot(ctx, env, manager, namespace, cluster)
+	if err != nil {
+		return err
+	}
+	write := func(w io.Writer) error { return readSnapshot(ctx, manager, namespace, name, w) }
+	switch path {
+	case "-":
+		return write(env.Out)
+	case "":
+	default:
+		err = atomicfile.WriteFrom(path, 0o600, write)
+	}
+	if err == nil {
+		_, err = fmt.Fprintf(env.Out, "snapshot.%s/%s taken\n", api.Group, name)
+	}
+	return err
+}
+
+func (env *environment) clientAndNamespace() (*client.Client, string, error) {
+	manager, err := env.client()
+	if err != nil {
+		return nil, "", err
+	}
+	namespace, err := env.namespace()
+	return manager, namespace, err
+}
+
+// takeSnapshot returns the name of a Snapshot that has all that was written before the call.
+func takeSnapshot(ctx context.Context, env *environment, manager *client.Client, namespace, cluster string) (string, error) {
+	order, err := manager.OrderSnapshot(ctx, namespace, cluster)
+	if err != nil {
+		return "", err
+	}
+	return order.Name, awaitCluster(ctx, env, snapshotTimeout, "snapshot "+order.Name, func(ctx context.Context) (string, error) {
+		if _, err := manager.Snapshots(namespace).Get(ctx, order.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+			return "", err
+		}
+		now, err := manager.Clusters(namespace).Get(ctx, cluster, metav1.GetOptions{})
+		if err != nil {
+			return "", err
+		}
+		for _, kind := range []string{api.ClusterQuorum, api.ClusterBackedUp} {
+			if c := meta.FindStatusCondition(now.Status.Conditions, kind); c != nil && slices.Contains([]string{api.ReasonQuorumLost, api.ReasonHostSilent, api.ReasonSnapshotOverdue}, c.Reason) {
+				return "", fmt.Errorf("cluster %q cannot take a snapshot now, and keeps trying: %s", cluster, c.Message)
+			}
+		}
+		return "taking a snapshot of " + cluster, nil
+	})
+}
+
+// readSnapshot writes a Snapshot as `etcdutl snapshot restore` reads it.
+func readSnapshot(ctx context.Context, manager *client.Client, namespace, name string, to io.Writer) error {
+	packed, err := manager.SnapshotFile(ctx, namespace, name)
+	if err != nil {
+		return err
+	}
+	defer packed.Close()
+	content, err := gzip.NewReader(packed)
+	if err == nil {
+		_, err = io.Copy(to, content)
+	}
+	if err != nil {
+		return fmt.Errorf("reading snapshot %s: %w", name, err)
+	}
+	return nil
+}
+
+// clusterRestore is `muster restore --cluster`.
+type clusterRestore struct {
+	change
+	cluster string
+	request api.RestoreRequest
+}
+
+func (o *clusterRestore) addFlags(cmd *cobra.Command) {
+	o.timeout = rolloutTimeout
+	o.change.addFlags(cmd)
+	cmd.Flags().StringVar(&o.cluster, "cluster", "", "rebuild this cluster's etcd, in place of the site's store")
+	cmd.Flags().StringVar(&o.request.Snapshot, "snapshot", "", "with --cluster: the Snapshot to go back to, or latest")
+	cmd.Flags().StringVar(&o.request.Member, "from-member", "", "with --cluster: keep the data of a surviving member; --from-member=HOST names it")
+	cmd.Flags().Lookup("from-member").NoOptDefVal = api.RestoreBestMember
+}
+
+func (o *clusterRestore) run(cmd *cobra.Command, env *environment, args []string) error {
+	switch {
+	case len(args) > 0:
+		return usagef("--cluster takes no file; name a Snapshot with --snapshot, or a host with --from-member=%s", args[0])
+	case (o.request.Snapshot == "") == (o.request.Member == ""):
+		return usagef("say what to rebuild etcd from: --from-member keeps what a surviving member has, and --snapshot NAME or --snapshot latest " +
+			"goes back to one of `muster get snapshots`. Whatever else was written is lost")
+	}
+	return o.change.run(cmd, env, "restoring", func(manager *client.Client, namespace string) (metav1.Object, error) {
+		cluster, err := manager.Clusters(namespace).Get(cmd.Context(), o.cluster, metav1.GetOptions{})
+		if err == nil && o.request.Snapshot == "latest" {
+			o.request.Snapshot, err = latestSnapshot(cmd.Context(), env, manager, cluster)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return cluster, manager.RestoreCluster(cmd.Context(), namespace, o.cluster, o.request)
+	})
+}
+
+// latestSnapshot also finds those of an earlier cluster of the name, and refuses to choose between that and the present one.
+func latestSnapshot(ctx context.Context, env *environment, manager *client.Client, cluster *api.Cluster) (string, error) {
+	list, err := manager.Snapshots(cluster.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "status.cluster=" + cluster.Name})
+	if err != nil {
+		return "", err
+	}
+	if len(list.Items) == 0 {
+		return "", fmt.Errorf("no snapshot was taken of a cluster %q; `muster get snapshots` lists those of others", cluster.Name)
+	}
+	latest := slices.MaxFunc(list.Items, func(a, b api.Snapshot) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	if slices.ContainsFunc(list.Items, func(s api.Snapshot) bool { return s.Status.ClusterUID != latest.Status.ClusterUID }) {
+		return "", fmt.Errorf("several clusters have had the name %q, and the latest snapshot may be of the wrong one. Name one of `muster get snapshots`", cluster.Name)
+	}
+	fmt.Fprintf(env.ErrOut, "going back to snapshot %s, of %s\n", latest.Name, latest.CreationTimestamp.UTC().Format(time.RFC3339))
+	return latest.Name, nil
+}

@@ -1,0 +1,115 @@
+package actions
+
+import (
+	"net/http"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/rollout"
+)
+
+// restoreCluster gives up a cluster's etcd, and rebuilds it on one host. The rollout then has the others join.
+func (a *Actions) restoreCluster(r *http.Request, request api.RestoreRequest) (route.None, error) {
+	if _, err := keyInPath(r); err != nil {
+		return route.None{}, err
+	}
+	if (request.Snapshot == "") == (request.Member == "") {
+		return route.None{}, route.Errorf(http.StatusBadRequest, "name either a snapshot or a member to restore from")
+	}
+	if request.Snapshot != "" {
+		// A file that cannot be read must come to light while the cluster still has its data.
+		probe := r.Clone(r.Context())
+		probe.SetPathValue("name", request.Snapshot)
+		if _, err := a.snapshotPath(probe); err != nil {
+			return route.None{}, err
+		}
+	}
+	return route.None{}, a.changeCluster(r, func(tx *store.Tx, cluster *api.Cluster, next *record.Allocation) error {
+		if cluster.Spec.Paused {
+			return route.Errorf(http.StatusConflict, "cluster %q is paused; run `muster resume %[1]s` first", cluster.Name)
+		}
+		c := next.Rollout()
+		seed, err := seedFor(tx, next, c, request.Member)
+		if err != nil {
+			return err
+		}
+		from, source := protocol.Restore{Data: seed.Seated}, "the data of "+seed.Name
+		if request.Snapshot != "" {
+			if from.Digest, err = adoptSnapshot(tx, cluster, next, request.Snapshot); err != nil {
+				return err
+			}
+			source = "snapshot " + request.Snapshot
+		} else if under := next.Restore; under != nil && under.Seated == seed.Seated {
+			from = under.From
+		}
+		rollout.Restore(c, seed)
+		next.Take(c)
+		next.Restore, next.Snapshot, next.SavedFor = &record.Rebuild{Seated: seed.Seated, From: from}, nil, ""
+		if err := record.OutdateConditions(tx, cluster); err != nil {
+			return err
+		}
+		return record.AddEvent(tx, "Cluster", cluster, record.Event{Warning: true, Reason: "Restoring", Message: "rebuilding etcd on " + seed.Name + " from " + source})
+	})
+}
+
+// seedFor picks the host that etcd is rebuilt on. member is that of the request.
+func seedFor(view store.View, allocation *record.Allocation, c *rollout.Cluster, member string) (*rollout.Host, error) {
+	index := map[string]uint64{}
+	if seen := record.Observations.Get(view, allocation.Name); seen != nil && seen.Report.Etcd != nil {
+		for _, found := range seen.Report.Etcd.Members {
+			index[found.Host] = found.Index
+		}
+		if member != "" && seen.Report.Serving && record.IsConnected(record.Hosts.Get(view, seen.Steward)) {
+			return nil, route.Errorf(http.StatusConflict, "cluster %s has its quorum, so nothing needs rebuilding from a member. Run `muster host replace` for a host that is dead", allocation.Cluster)
+		}
+	}
+	var seed *rollout.Host
+	for _, h := range c.Hosts {
+		fit := h.IsControlPlane() && h.SetUp && record.IsConnected(record.Hosts.Get(view, h.Name))
+		if member == "" {
+			fit = fit && !h.Leaving
+		} else {
+			fit = fit && (h.Seat == rollout.Voting || h.Seat == rollout.Retiring) && (member == h.Name || member == api.RestoreBestMember)
+		}
+		if fit && (seed == nil || index[h.Name] > index[seed.Name]) {
+			seed = h
+		}
+	}
+	switch {
+	case seed != nil:
+		return seed, nil
+	case member == "":
+		return nil, route.Errorf(http.StatusConflict, "no control-plane host of cluster %s answers. Run `muster host replace` for a dead one, and then restore", allocation.Cluster)
+	case member == api.RestoreBestMember:
+		return nil, route.Errorf(http.StatusConflict, "no member of the etcd of cluster %s answers. Restore from one of `muster get snapshots`", allocation.Cluster)
+	}
+	return nil, route.Errorf(http.StatusConflict, "host %.63q is no member of the etcd of cluster %s, or its agent does not answer. Name another, or a snapshot", member, allocation.Cluster)
+}
+
+// adoptSnapshot gives the cluster the keys that a snapshot's data needs, and returns the digest of its file.
+func adoptSnapshot(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation, name string) (string, error) {
+	key := store.Key(cluster.Namespace, name)
+	snapshot, keys := record.Snapshots.Get(tx, key), record.SnapshotKeys.Get(tx, key)
+	if snapshot == nil || keys == nil {
+		return "", noSnapshot(name)
+	}
+	oldest, newest := allocation.Versions()
+	taken := snapshot.Status
+	for _, runs := range []string{oldest, newest} {
+		if api.VersionObjection(taken.Version, taken.Version, runs) != "" {
+			return "", route.Errorf(http.StatusConflict, "snapshot %q is of %s, and cluster %q runs %s. Restore it into a cluster of its own minor version or the next",
+				name, taken.Version, cluster.Name, runs)
+		}
+	}
+	if has := record.Strings(record.Prefixes(allocation.Services)); !slices.Equal(has, taken.ServiceCIDRs) {
+		return "", route.Errorf(http.StatusConflict, "the Services of snapshot %q are in %v, and those of cluster %q in %v. Make a cluster with that spec.network.serviceCIDRs",
+			name, taken.ServiceCIDRs, cluster.Name, has)
+	}
+	authorities := *record.Authorities.Get(tx, allocation.Name)
+	authorities.ServiceAccountKey, authorities.EncryptionKey = keys.ServiceAccountKey, keys.EncryptionKey
+	return taken.Digest, record.Authorities.Put(tx, &authorities)
+}

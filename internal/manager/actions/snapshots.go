@@ -1,0 +1,97 @@
+package actions
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+const snapshotDownloadTimeout = 30 * time.Minute
+
+// keyInPath returns the key of the object that a route's path names, if the caller has its namespace.
+func keyInPath(r *http.Request) (string, error) {
+	namespace := r.PathValue("namespace")
+	if caller := auth.CallerOf(r.Context()); caller.Role != api.RoleAdmin && !caller.Owns(namespace) {
+		return "", route.Errorf(http.StatusForbidden, "namespace %.63q is not this tenant's", namespace)
+	}
+	return store.Key(namespace, r.PathValue("name")), nil
+}
+
+// changeCluster gives change the running cluster that a route's path names, and a copy of its allocation, which is then stored.
+func (a *Actions) changeCluster(r *http.Request, change func(*store.Tx, *api.Cluster, *record.Allocation) error) error {
+	key, err := keyInPath(r)
+	if err != nil {
+		return err
+	}
+	return a.Store.Update(r.Context(), func(tx *store.Tx) error {
+		cluster := record.Clusters.Get(tx, key)
+		if cluster == nil {
+			return route.Errorf(http.StatusNotFound, "there is no cluster %.130q; `muster get clusters` lists them", key)
+		}
+		allocation := record.AllocationFor(tx, cluster)
+		switch {
+		case allocation == nil || cluster.DeletionTimestamp != nil:
+			return route.Errorf(http.StatusConflict, "cluster %q is not running; see `muster describe cluster %[1]s`", cluster.Name)
+		case record.Held(tx, cluster):
+			return route.Errorf(http.StatusConflict, "cluster %q stands still since the site was restored; see `muster restore review`", cluster.Name)
+		}
+		next := allocation.Edit()
+		if err := change(tx, cluster, next); err != nil {
+			return err
+		}
+		return record.Allocations.Put(tx, next)
+	})
+}
+
+// orderSnapshot never answers with an order that is open, whose snapshot may lack what the caller has just written.
+func (a *Actions) orderSnapshot(r *http.Request, _ route.None) (order api.SnapshotOrder, err error) {
+	err = a.changeCluster(r, func(_ *store.Tx, cluster *api.Cluster, next *record.Allocation) error {
+		if next.Restore != nil {
+			return route.Errorf(http.StatusConflict, "cluster %q is being restored; wait until that has finished", cluster.Name)
+		}
+		next.Snapshot = nil
+		next.OrderSnapshot(api.SnapshotRequested, time.Now())
+		order.Name = next.Snapshot.Name
+		return nil
+	})
+	return order, err
+}
+
+func (a *Actions) snapshotFile(w http.ResponseWriter, r *http.Request) {
+	path, err := a.snapshotPath(r)
+	if err != nil {
+		route.Fail(w, err)
+		return
+	}
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(snapshotDownloadTimeout))
+	w.Header().Set("Content-Type", "application/gzip")
+	http.ServeFile(w, r, path)
+}
+
+func (a *Actions) snapshotPath(r *http.Request) (string, error) {
+	key, err := keyInPath(r)
+	if err != nil {
+		return "", err
+	}
+	view, err := a.Store.Sync(r.Context())
+	if err != nil {
+		return "", err
+	}
+	snapshot := record.Snapshots.Get(view, key)
+	if snapshot == nil {
+		return "", noSnapshot(r.PathValue("name"))
+	}
+	if a.Fleet.Files.Obtain(r.Context(), snapshot.Status.Digest) != nil || a.Files.Verify(snapshot.Status.Digest) != nil {
+		return "", route.Errorf(http.StatusConflict, "the file of snapshot %q is missing or damaged on this manager; choose another from `muster get snapshots`", snapshot.Name)
+	}
+	return a.Files.Path(snapshot.Status.Digest)
+}
+
+func noSnapshot(name string) error {
+	return route.Errorf(http.StatusNotFound, "there is no snapshot %.100q; `muster get snapshots` lists them", name)
+}

@@ -1,0 +1,63 @@
+package claim
+
+import (
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/placement"
+)
+
+// replace finds a successor for a member. It leaves the groups as large as they are, so that a spec which the site
+// cannot meet holds up no repair.
+func (p *proposal) replace(view store.View, old record.Member) *proposal {
+	p.replaced = old.Host
+	if p.pickRelease(view, ""); p.refusal != nil {
+		return p
+	}
+	kept := slices.DeleteFunc(staying(p.held), func(a placement.Assignment) bool { return a.Host == old.Host })
+	groups := p.groupsAsHeld()
+	// A standby steps in even if the site has no host to refill its place. That is for the next round.
+	if !old.Standby && slices.ContainsFunc(kept, func(a placement.Assignment) bool {
+		return a.Standby && a.Group == old.Group && record.IsConnected(record.Hosts.Get(view, a.Host))
+	}) {
+		groups[slices.IndexFunc(groups, func(g api.WorkerGroup) bool { return g.Name == old.Group })].Standby--
+	}
+	if p.accept(view, p.place(view, groups, kept)); p.refusal == nil {
+		p.next.Generation = 0
+	}
+	return p
+}
+
+func (p *proposal) groupsAsHeld() []api.WorkerGroup {
+	groups := p.cluster.Spec.Groups()
+	for i := range groups {
+		groups[i].Count, groups[i].Standby = 0, 0
+	}
+	for _, held := range staying(p.held) {
+		i := slices.IndexFunc(groups, func(g api.WorkerGroup) bool { return g.Name == held.Group })
+		if i < 0 {
+			i, groups = len(groups), append(groups, api.WorkerGroup{Name: held.Group})
+		}
+		if held.Standby {
+			groups[i].Standby++
+		} else {
+			groups[i].Count++
+		}
+	}
+	return groups
+}
+
+// finishReplacement switches off a host that is replaced while silent: it may still be running, cut off, beside its successor.
+func (p *proposal) finishReplacement(tx *store.Tx, cluster *api.Cluster) error {
+	if p.replaced == "" {
+		return nil
+	}
+	if !record.IsConnected(record.Hosts.Get(tx, p.replaced)) {
+		if err := record.OrderRepairPower(tx, p.replaced, api.PowerActionOff); err != nil {
+			return err
+		}
+	}
+	return record.AddEvent(tx, "Cluster", cluster, record.Event{Reason: "Replacing", Message: "another host takes the place of " + p.replaced})
+}

@@ -1,0 +1,117 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/plan"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/rollout"
+)
+
+// advance takes the steps that the members' progress allows.
+func (r *Reconciler) advance(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation, now time.Time) (rollout.Outcome, error) {
+	s, next := newSurvey(tx, cluster, allocation), allocation.Edit()
+	if token := cluster.Spec.Rollout.Reboot; token != "" && token != next.Reboot {
+		next.Reboot, next.Reboots = token, next.Reboots+1
+	}
+	c := s.observe(next)
+	c.Site = func() rollout.Silence { return r.silence.count(tx, now) }
+	wanted, options, unworkable := plan.Wanted(tx, cluster, allocation)
+	c.Wanted = wanted
+
+	outcome := rollout.Next(c, now)
+	if unworkable != nil {
+		outcome.Blocker = rollout.Note{Reason: api.ReasonBlocked, Message: unworkable.Error()}
+	}
+	next.Take(c)
+	for _, name := range outcome.Wipe {
+		next.Member(name).Stage = record.Wiping
+	}
+	if c.Paused == "" {
+		relieve(tx, allocation, next)
+	}
+	s.finishRestore(next)
+	s.orderSnapshots(next, &outcome, now)
+	if err := storeOptions(tx, next, options); err != nil {
+		return outcome, err
+	}
+	for _, name := range outcome.PowerCycle {
+		if err := record.OrderRepairPower(tx, name, api.PowerActionCycle); err != nil {
+			return outcome, err
+		}
+	}
+	for _, note := range outcome.Events {
+		if err := record.AddEvent(tx, "Cluster", cluster, record.Event{Warning: note.Warning, Reason: note.Reason, Message: note.Message}); err != nil {
+			return outcome, err
+		}
+	}
+	return outcome, record.Allocations.Put(tx, next)
+}
+
+// observe adds what agents and the steward have said to an allocation's rollout.
+func (s *survey) observe(allocation *record.Allocation) *rollout.Cluster {
+	c := allocation.Rollout()
+	c.Groups, c.Policy, c.Saved = s.cluster.Spec.Groups(), s.cluster.Spec.Rollout, allocation.SavedFor == allocation.Version
+	c.Seen, c.Serving = s.reportIsCurrent && s.report.Etcd != nil, s.report.Serving
+	if s.cluster.Spec.Paused {
+		c.Paused = s.whyPaused()
+	}
+	for _, h := range c.Hosts {
+		member, host := *s.allocation.Member(h.Name), record.Hosts.Get(s.view, h.Name)
+		progress := progressOf(host, member)
+		h.Connected, h.Well = record.IsConnected(host), progress.Done
+		if host != nil {
+			h.HasBMC, h.Drain = host.Spec.BMC != nil, host.Spec.Drain
+		}
+		if h.Unsettled() || progress.Problem != "" {
+			if node := s.plans.Plan(member).Node; node != nil && progress.Plan == node.Digest {
+				h.Current, h.Problem = progress.Done, problemOf(member, progress)
+			}
+		}
+		node, exists := s.nodes[h.Name]
+		h.Node = rollout.Node{Exists: exists, Ready: node.Ready, Drained: node.Drained}
+		if i := slices.IndexFunc(s.etcd().Members, func(m protocol.EtcdMember) bool { return m.Host == h.Name }); i >= 0 {
+			found := s.etcd().Members[i]
+			h.Etcd = rollout.Member{Listed: true, Learner: found.Learner, Healthy: found.Healthy}
+		}
+	}
+	return c
+}
+
+func (s *survey) etcd() protocol.EtcdReport {
+	if s.report.Etcd == nil {
+		return protocol.EtcdReport{}
+	}
+	return *s.report.Etcd
+}
+
+// problemOf says what keeps failing on a host, and where to read more.
+func problemOf(member record.Member, progress api.HostProgress) string {
+	switch {
+	case progress.Problem == "":
+		return ""
+	case progress.Program == "":
+		return progress.Step + ": " + progress.Problem
+	}
+	return fmt.Sprintf("%s: %s. See `muster host logs %s %s`", progress.Step, progress.Problem, member.Host, progress.Program)
+}
+
+// storeOptions keeps just the Options that members run.
+func storeOptions(tx *store.Tx, allocation *record.Allocation, wanted map[string]*record.Options) error {
+	record.PruneOptions(tx, allocation.Name, allocation.Members)
+	for _, member := range allocation.Members {
+		for _, digest := range []string{member.Runs.API.Options, member.Runs.Controllers.Options, member.Runs.Node.Options} {
+			if options := wanted[digest]; options != nil && record.StoredOptions.Get(tx, store.KeyOf(options)) == nil {
+				if err := record.StoredOptions.Put(tx, options); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package plan
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/rollout"
+)
+
+func tiersOf(setups *rollout.Setups, group string) map[protocol.Tier]*rollout.Setup {
+	if group != api.ControlPlaneGroup {
+		return map[protocol.Tier]*rollout.Setup{protocol.TierNode: &setups.Node}
+	}
+	return map[protocol.Tier]*rollout.Setup{protocol.TierAPI: &setups.API, protocol.TierControllers: &setups.Controllers, protocol.TierNode: &setups.Node}
+}
+
+// Wanted returns what each group should run, and the Options that this names.
+func Wanted(view store.View, cluster *api.Cluster, allocation *record.Allocation) (map[string]rollout.Setups, map[string]*record.Options, error) {
+	wanted, named := map[string]rollout.Setups{}, map[string]*record.Options{}
+	none := digestOf(protocol.Options{})
+	for _, group := range cluster.Spec.Groups() {
+		var setups rollout.Setups
+		tiers := tiersOf(&setups, group.Name)
+		for _, tier := range protocol.Tiers() {
+			setup := tiers[tier]
+			if setup == nil {
+				continue
+			}
+			options, err := OptionsOf(view, cluster, tier, group.Name)
+			if err != nil {
+				return nil, nil, err
+			}
+			if setup.Restarts = allocation.Restarts; group.Name != api.GatewaysGroup {
+				setup.Version = allocation.Version
+			}
+			if digest := digestOf(options); digest != none {
+				setup.Options = digest
+				named[digest] = &record.Options{ObjectMeta: metav1.ObjectMeta{Namespace: allocation.Name, Name: digest}, Options: options}
+			}
+		}
+		wanted[group.Name] = setups
+	}
+	return wanted, named, nil
+}
+
+// setUp gives a node what its member has been told to run, which lags behind the spec during a rollout.
+// It reports whether every record for that is there.
+func (c *Cluster) setUp(node *protocol.Node, member record.Member) bool {
+	if member.Turn == rollout.Rebooting {
+		node.Reboot = member.Reboots
+	}
+	if member.Standby {
+		if node.Release = filesFor(c.release, member.Architecture, member.Group == api.ControlPlaneGroup); member.Group == api.GatewaysGroup {
+			node.Release.Files = nil
+		}
+		return true
+	}
+	node.Release.Version, node.Options, node.Restarts = member.Runs.Node.Version, map[protocol.Tier]protocol.Options{}, map[protocol.Tier]int{}
+	tiers := tiersOf(&member.Runs, member.Group)
+	for _, tier := range protocol.Tiers() {
+		setup := tiers[tier]
+		if setup == nil {
+			continue
+		}
+		release, options := record.Releases.Get(c.view, setup.Version), record.StoredOptions.Get(c.view, store.Key(c.allocation.Name, setup.Options))
+		if release == nil && setup.Version != "" || options == nil && setup.Options != "" {
+			return false
+		}
+		if release != nil {
+			for _, file := range release.Spec.Files {
+				if file.Architecture == member.Architecture && protocol.TierOf(file.Name) == tier {
+					node.Release.Files = append(node.Release.Files, file)
+				}
+			}
+		}
+		if options != nil {
+			node.Options[tier] = options.Options
+		}
+		if setup.Restarts != 0 {
+			node.Restarts[tier] = setup.Restarts
+		}
+	}
+	return member.SetUp
+}

@@ -1,0 +1,85 @@
+package record
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/rollout"
+)
+
+// StoredOptions have their allocation's name for a namespace, and their digest for a name. They live while a member runs them.
+var StoredOptions = declare[Options](store.Kind{Name: "options", Sealed: true})
+
+// Options are a tenant's settings as they were when a host was given them. The spec and its Secrets may have changed since.
+type Options struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	Options protocol.Options `json:"options"`
+}
+
+// PruneOptions deletes an allocation's Options that none of these members runs.
+func PruneOptions(tx *store.Tx, allocation string, members []Member) {
+	for _, options := range slices.Collect(StoredOptions.Prefix(tx, allocation+"/")) {
+		if !slices.ContainsFunc(members, func(m Member) bool {
+			return m.Runs.API.Options == options.Name || m.Runs.Controllers.Options == options.Name || m.Runs.Node.Options == options.Name
+		}) {
+			StoredOptions.Delete(tx, store.KeyOf(options))
+		}
+	}
+}
+
+// Rollout returns what the allocation knows of its rollout. Take stores what has become of it.
+func (a *Allocation) Rollout() *rollout.Cluster {
+	c := &rollout.Cluster{Progress: a.Progress}
+	for _, member := range a.Members {
+		if member.Stage != Wiping {
+			c.Hosts = append(c.Hosts, &rollout.Host{
+				State: member.State, Name: member.Host, Group: member.Group, Standby: member.Standby, Leaving: member.Stage == Draining,
+			})
+		}
+	}
+	return c
+}
+
+// Take must be called on a copy from Edit.
+func (a *Allocation) Take(c *rollout.Cluster) {
+	a.Progress = c.Progress
+	for _, host := range c.Hosts {
+		a.Member(host.Name).State = host.State
+	}
+}
+
+// Versions returns the oldest and the newest Release that the cluster's nodes run.
+func (a *Allocation) Versions() (oldest, newest string) {
+	if oldest, newest = rollout.Versions(a.Rollout().Hosts); oldest == "" {
+		return a.Version, a.Version
+	}
+	return oldest, newest
+}
+
+// Uses reports whether the cluster needs a Release.
+func (a *Allocation) Uses(version string) bool {
+	return a.Version == version || slices.ContainsFunc(a.Members, func(m Member) bool {
+		return m.Runs.API.Version == version || m.Runs.Controllers.Version == version || m.Runs.Node.Version == version
+	})
+}
+
+// ServesAPI reports whether the member runs an API server.
+func (m Member) ServesAPI() bool { return m.IsControlPlane() && m.Seat == rollout.Voting }
+
+// AwaitsReplacement reports whether another host is to take the member's place, and none has yet.
+func (m Member) AwaitsReplacement() bool { return m.Replace != "" && m.Stage == "" }
+
+// OutdateConditions goes with a change to a cluster that is no change of its spec. Whoever waits for the cluster then does not
+// take its old conditions for the outcome. The change to the allocation brings new ones.
+func OutdateConditions(tx *store.Tx, cluster *api.Cluster) error {
+	outdated := cluster.DeepCopy()
+	for i := range outdated.Status.Conditions {
+		outdated.Status.Conditions[i].ObservedGeneration = 0
+	}
+	return Clusters.Put(tx, outdated)
+}

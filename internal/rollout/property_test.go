@@ -1,0 +1,215 @@
+package rollout
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+	"strconv"
+	"os"
+
+	"github.com/muster/muster/api"
+)
+
+// history is a world under random changes and failures, with the checks that every step must pass.
+type history struct {
+	*world
+	t      *testing.T
+	seed   uint64
+	random *rand.Rand
+	minor  int
+}
+
+func TestNoSequenceOfStepsAndFailuresBreaksQuorumOrSkew(t *testing.T) {
+	histories := 1500
+	if os.Getenv("MUSTER_SOAK") == "true" {
+		histories *= 20
+	}
+	finished := 0
+	for seed := range uint64(histories) {
+		random := rand.New(rand.NewPCG(seed, 7))
+		h := &history{world: newWorld(1+2*random.IntN(3), random.IntN(5)), t: t, seed: seed, random: random, minor: 33}
+		h.stored.Policy.MaxUnavailable = 1 + random.Int32N(2)
+		for range 400 {
+			h.step()
+		}
+		if h.converges() {
+			finished++
+		}
+	}
+	// Without this, a rollout that never took a step would pass.
+	if finished < histories*9/10 {
+		t.Errorf("only %d of %d histories kept a quorum to the end", finished, histories)
+	}
+}
+
+func (h *history) fail(format string, args ...any) {
+	h.t.Helper()
+	h.t.Fatalf("seed %d: %s\n%s", h.seed, fmt.Sprintf(format, args...), h.world)
+}
+
+func (h *history) step() {
+	host := h.stored.Hosts[h.random.IntN(len(h.stored.Hosts))]
+	switch n := h.random.IntN(200); {
+	case n < 50:
+		h.checkedDecision()
+	case n < 90:
+		h.steward()
+	case n < 185:
+		h.work(host)
+	case n < 187:
+		h.kill(host)
+	case n < 191:
+		h.machines[host.Name].dead = false
+	case n < 192:
+		h.now = h.now.Add(11 * time.Minute)
+	default:
+		h.change(host)
+	}
+	h.checkSkew()
+}
+
+func (h *history) change(host *Host) {
+	switch h.random.IntN(7) {
+	case 0:
+		// This may skip a minor version, which validation would have refused.
+		h.minor++
+		h.version = fmt.Sprintf("v1.%d.0", h.minor)
+	case 1:
+		h.options = fmt.Sprint(h.random.IntN(3))
+	case 2:
+		h.stored.Reboots++
+	case 3:
+		if !host.Leaving {
+			h.replace(host)
+		}
+	case 4:
+		h.resize(api.ControlPlaneGroup, 1+2*h.random.IntN(3))
+	case 5:
+		h.resize("general", h.random.IntN(5))
+	default:
+		h.stored.Paused = []string{"", "", "paused"}[h.random.IntN(3)]
+	}
+}
+
+func (h *history) resize(group string, count int) {
+	for hosts := h.staying(group); len(hosts) != count; hosts = h.staying(group) {
+		if len(hosts) < count {
+			h.add(group, true)
+		} else {
+			hosts[h.random.IntN(len(hosts))].Leaving = true
+		}
+	}
+}
+
+// promised returns etcd's members, and which of them are up, once all that has been ordered has happened at once.
+func (h *history) promised() (members map[string]bool, up func(string) bool) {
+	members, down := maps.Clone(h.members), map[string]bool{}
+	for _, host := range h.stored.Hosts {
+		if host.Seat == Removing {
+			delete(members, host.Name)
+		}
+		m := h.machines[host.Name]
+		down[host.Name] = !host.Seat.RunsEtcd() || m.plan != planOf(host) && (m.runs != host.Runs || m.reboot != host.Reboots)
+	}
+	return members, func(name string) bool { return h.answers(name) && !down[name] }
+}
+
+func (h *history) checkedDecision() {
+	had, seats := majority(h.promised()), map[string]State{}
+	for _, host := range h.stored.Hosts {
+		seats[host.Name] = host.State
+	}
+	outcome := h.decide()
+	if had && !majority(h.promised()) && len(h.voters()) > 1 {
+		h.fail("a step costs etcd its quorum. Before it: %+v", seats)
+	}
+	for _, name := range outcome.Wipe {
+		if h.members[name] {
+			h.fail("%s is wiped while it votes", name)
+		}
+	}
+	if moving := h.stored.those((*Host).isMoving); len(moving) > 1 {
+		h.fail("%v change their membership at once", names(moving))
+	}
+	if turns := h.stored.those(func(o *Host) bool { return o.isWorker() && o.Turn != "" && !o.Leaving }); len(turns) > int(h.stored.Policy.MaxUnavailable) {
+		h.fail("%v are out of service at once", names(turns))
+	}
+	for _, host := range h.stored.Hosts {
+		was := seats[host.Name]
+		if h.stored.Paused != "" && was.SetUp && (was.Seat != host.Seat || was.Turn != host.Turn || was.Runs != host.Runs) {
+			h.fail("%s takes a step while the cluster is paused", host.Name)
+		}
+		if was.Seat == Voting && host.Seat == Retiring && host.isSound() && len(h.voters()) <= len(h.staying(api.ControlPlaneGroup)) {
+			h.fail("%s leaves before its successor has caught up", host.Name)
+		}
+	}
+}
+
+// checkSkew looks at what runs, which lags behind what has been ordered.
+func (h *history) checkSkew() {
+	var servers, others []string
+	for _, host := range h.stored.Hosts {
+		if m := h.machines[host.Name]; !m.dead && m.plan.given {
+			if others = append(others, m.runs.Node.Version); host.IsControlPlane() && host.Seat == Voting {
+				servers, others = append(servers, m.runs.API.Version), append(others, m.runs.Controllers.Version)
+			}
+		}
+	}
+	if len(servers) == 0 {
+		return
+	}
+	minor := func(version string) int {
+		n, _ := strconv.Atoi(version[3:5])
+		return n
+	}
+	if minor(slices.Max(others)) > minor(slices.Min(servers)) || minor(slices.Max(servers)) > minor(slices.Min(slices.Concat(servers, others)))+1 {
+		h.fail("API servers %v run beside %v", servers, others)
+	}
+}
+
+// converges ends the faults, and reports whether the cluster was in a state to finish. If it was, it must.
+func (h *history) converges() bool {
+	h.stored.Paused = ""
+	for _, host := range slices.Clone(h.stored.Hosts) {
+		if m := h.machines[host.Name]; m.dead && (!majority(h.members, h.answers) || h.random.IntN(2) == 0) {
+			m.dead = false
+		}
+	}
+	for _, host := range slices.Clone(h.stored.Hosts) {
+		if h.machines[host.Name].dead && !host.Leaving {
+			h.replace(host)
+		}
+	}
+	var outcome Outcome
+	for round := range 1500 {
+		if oldest, newest := Versions(h.stored.Hosts); api.VersionObjection(oldest, newest, h.version) != "" {
+			h.version = newest
+		}
+		if round%100 == 99 {
+			h.now = h.now.Add(11 * time.Minute)
+		}
+		h.checkedDecision()
+		outcome = h.round()
+		if h.checkSkew(); outcome.Doing == "" {
+			break
+		}
+	}
+	if !majority(h.members, h.answers) {
+		return false
+	}
+	if outcome.Doing != "" {
+		h.fail("the rollout does not finish: %+v", outcome)
+	}
+	if want := names(h.staying(api.ControlPlaneGroup)); !slices.Equal(h.voters(), want) {
+		h.fail("etcd has %v, not %v", h.voters(), want)
+	}
+	for _, host := range h.stored.Hosts {
+		if m := h.machines[host.Name]; m.runs != h.stored.Wanted[host.Group] || m.reboot != h.stored.Reboots {
+			h.fail("%s is left at %+v", host.Name, m)
+		}
+	}
+	return true
+}

@@ -1,0 +1,142 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster/muster/api"
+)
+
+const (
+	// In any repairWindow a host is repaired at most once, and a cluster at most leastRepairs times, or a fifth of its hosts.
+	repairWindow = time.Hour
+	leastRepairs = 3
+	// recount is how often a cluster with a silent host looks at the rest of the site.
+	recount = 2 * time.Second
+)
+
+// Silence counts the hosts that should be heard from, and those of them that are not.
+type Silence struct{ Silent, Of int }
+
+// IsMass reports whether so many hosts are silent that the network or the managers are the likelier cause.
+func (s Silence) IsMass() bool { return s.Silent >= 3 && 5*s.Silent > s.Of }
+
+func (c *Cluster) repair() {
+	for _, h := range c.Hosts {
+		if h.Connected && !h.Leaving {
+			h.DeadSince = time.Time{}
+			if h.Replace == Died {
+				h.Replace = ""
+			}
+		}
+	}
+	for _, group := range c.Groups {
+		hosts := c.those(func(h *Host) bool { return h.Group == group.Name && !h.Leaving && !h.Drain })
+		silent := slices.DeleteFunc(slices.Clone(hosts), func(h *Host) bool { return h.Connected })
+		if len(silent) == 0 {
+			continue
+		}
+		c.elapsed(c.now, recount)
+		halt := c.haltFor(group.Name, Silence{len(silent), len(hosts)})
+		for _, h := range silent {
+			if halt != "" {
+				// The delay starts again when the halt is over.
+				h.withdrawRepair()
+				c.noteRepair(api.ReasonRepairHalted, halt)
+			} else {
+				c.repairHost(h, &group.HostGroup)
+			}
+		}
+	}
+}
+
+func (h *Host) withdrawRepair() {
+	if h.DeadSince = (time.Time{}); h.Replace == Died {
+		h.Replace = ""
+	}
+}
+
+func (c *Cluster) haltFor(group string, silence Silence) string {
+	const mend = "so the cause may be the network. Look into that; write off dead hosts with `muster host replace`, and cordon idle ones"
+	switch {
+	case c.Paused != "":
+		return "repair is halted: " + c.Paused
+	case silence.IsMass():
+		return fmt.Sprintf("repair is halted: %d of the %d hosts of group %s are silent, %s", silence.Silent, silence.Of, group, mend)
+	case c.Site().IsMass():
+		return "repair is halted: more than a fifth of the site's hosts are silent, " + mend
+	}
+	return ""
+}
+
+// noteRepair keeps the first note, but one that needs an operator comes before one that does not.
+func (c *Cluster) noteRepair(reason, message string) {
+	if old := c.out.Repair.Reason; old == "" || old == api.ReasonRepairPending && reason != old {
+		c.out.Repair = Note{Reason: reason, Message: message}
+	}
+}
+
+func (c *Cluster) repairHost(h *Host, group *api.HostGroup) {
+	steward := c.first(func(h *Host) bool { return h.IsControlPlane() && h.Connected && h.Seat == Voting })
+	visible := steward != nil && c.Seen && c.Serving && c.Host(c.Steward) != nil && c.Host(c.Steward).Connected
+	mode, after := group.RepairPolicy()
+	switch {
+	case h.Turn == Rebooting && !c.timedOut(h.TurnSince):
+		return
+	case !h.IsNode():
+	case visible && h.Node.Ready:
+		h.withdrawRepair()
+		return
+	case visible:
+	case steward != nil && (!c.Seen || c.Serving):
+		// A steward is about to say how the Node is.
+		return
+	case mode == api.RepairReplace:
+		// No Node's state can be had, and the host may well be at work.
+		mode = api.RepairReboot
+	}
+	if h.DeadSince.IsZero() {
+		h.DeadSince = c.now
+	}
+	dead := "host " + h.Name + " is dead"
+	byHand := fmt.Sprintf("Bring it back, or run `muster host replace %s`", h.Name)
+	switch {
+	case h.Replace != "":
+		c.noteRepair(api.ReasonRepairPending, dead+", and waits for a host to take its place")
+	case mode == api.RepairNone:
+		c.noteRepair(api.ReasonRepairHalted, fmt.Sprintf("%s, and its group's repair mode is none. %s", dead, byHand))
+	case mode == api.RepairReboot && !h.HasBMC:
+		c.noteRepair(api.ReasonRepairHalted, fmt.Sprintf("%s, and has no BMC to reboot it by. %s", dead, byHand))
+	case !c.elapsed(h.DeadSince, after):
+		c.noteRepair(api.ReasonRepairPending, fmt.Sprintf("%s; Muster will %s it at %s", dead, mode, clock(h.DeadSince.Add(after))))
+	case h.votes() && steward != nil && (!c.Seen || h.Etcd.Healthy && !c.survivesStopOf(h)):
+		c.noteRepair(api.ReasonRepairHalted, dead+", but etcd may still need its member for a majority. Mend the other control-plane hosts first")
+	default:
+		c.carryOutRepair(h, mode, byHand)
+	}
+}
+
+func (c *Cluster) carryOutRepair(h *Host, mode api.RepairMode, byHand string) {
+	recent := slices.DeleteFunc(slices.Clone(c.Repairs), func(r Repair) bool { return c.elapsed(r.At, repairWindow) })
+	// A reboot that did not help does not stand in the way of a replacement.
+	if i := slices.IndexFunc(recent, func(r Repair) bool { return r.Host == h.Name }); i >= 0 && mode == api.RepairReboot {
+		c.noteRepair(api.ReasonRepairPending, fmt.Sprintf("host %s was rebooted at %s and is not back; Muster tries again at %s. %s",
+			h.Name, clock(recent[i].At), clock(recent[i].At.Add(repairWindow)), byHand))
+		return
+	}
+	if most := max(leastRepairs, len(c.Hosts)/5); len(recent) >= most {
+		c.noteRepair(api.ReasonRepairHalted, fmt.Sprintf("host %s is dead, but the cluster has had its %d repairs of an hour; the next is at %s. %s",
+			h.Name, most, clock(recent[0].At.Add(repairWindow)), byHand))
+		return
+	}
+	c.Repairs = append(recent, Repair{Host: h.Name, At: c.now})
+	if mode == api.RepairReboot {
+		c.out.PowerCycle = append(c.out.PowerCycle, h.Name)
+	} else {
+		h.Replace = Died
+	}
+	message := fmt.Sprintf("host %s is dead, so Muster will %s it", h.Name, mode)
+	c.warn("Repairing", message)
+	c.noteRepair(api.ReasonRepairPending, message)
+}

@@ -1,0 +1,111 @@
+package rollout
+
+import (
+	"github.com/muster/muster/api"
+)
+
+// Versions returns the oldest and the newest Release that nodes run, or empty strings if none has been given one.
+func Versions(hosts []*Host) (oldest, newest string) {
+	for _, h := range hosts {
+		for _, setup := range []Setup{h.Runs.API, h.Runs.Controllers, h.Runs.Node} {
+			version := setup.Version
+			if version != "" && version != oldest && (oldest == "" || api.CompareVersions(version, oldest) < 0) {
+				oldest = version
+			}
+			if version != "" && version != newest && (newest == "" || api.CompareVersions(version, newest) > 0) {
+				newest = version
+			}
+		}
+	}
+	return oldest, newest
+}
+
+func (c *Cluster) target() string { return c.Wanted[api.ControlPlaneGroup].API.Version }
+
+// gates says which tiers may move to the target version.
+type gates struct{ api, controllers, node bool }
+
+// openGates moves every API server first, then the controllers, then the nodes. A tier counts as moved once no
+// control-plane host is still taking up a change.
+func (c *Cluster) openGates() gates {
+	target := c.target()
+	oldest, newest := Versions(c.Hosts)
+	if why := api.VersionObjection(oldest, newest, target); why != "" {
+		c.block(api.ReasonBlocked, "the cluster cannot move to "+target+": "+why)
+		return gates{}
+	}
+	// A node that is still taking up the last upgrade, or left before it had, may run the minor version before that.
+	if !api.SameMinor(newest, target) && c.first(func(h *Host) bool { return h.IsNode() && (h.KeepsCordoned() || h.Leaving) }) != nil {
+		return gates{}
+	}
+	if oldest == newest && oldest != target && !c.Saved {
+		c.out.Snapshot = true
+		return gates{}
+	}
+	g := gates{api: true, controllers: true, node: true}
+	for _, h := range c.those((*Host).IsControlPlane) {
+		settled := h.Turn != Changing && h.Turn != Rebooting
+		g.controllers = g.controllers && settled && h.Runs.API.Version == target
+		g.node = g.node && g.controllers && h.Runs.Controllers.Version == target
+	}
+	return g
+}
+
+// allowed returns as much of what a host should run as the skew permits. New settings wait for the new version, which they may need.
+func (c *Cluster) allowed(h *Host, g gates) Setups {
+	wanted, known := c.Wanted[h.Group]
+	if !known || h.Standby {
+		return h.Runs
+	}
+	pick := func(runs, wanted Setup, open bool) Setup {
+		if open || runs.Version == wanted.Version {
+			return wanted
+		}
+		return runs
+	}
+	return Setups{
+		API:         pick(h.Runs.API, wanted.API, g.api),
+		Controllers: pick(h.Runs.Controllers, wanted.Controllers, g.controllers),
+		Node:        pick(h.Runs.Node, wanted.Node, g.node),
+	}
+}
+
+func (c *Cluster) isBehind(h *Host) bool {
+	wanted, known := c.Wanted[h.Group]
+	return h.Reboots < c.Reboots || !h.Standby && (known && h.Runs != wanted || !h.SetUp)
+}
+
+// adopt gives each new host what another of its group runs: that keeps the skew, and spares it a change that is failing.
+func (c *Cluster) adopt() {
+	models := map[string]*Host{}
+	rank := func(h *Host) int {
+		switch {
+		case h.Turn != "" && !h.Leaving:
+			return 2
+		case h.Runs != c.Wanted[h.Group]:
+			return 1
+		}
+		return 0
+	}
+	var lowest string
+	for _, h := range c.those(func(h *Host) bool { return h.SetUp }) {
+		if model := models[h.Group]; model == nil || rank(h) < rank(model) {
+			models[h.Group] = h
+		}
+		// The node tier of a control-plane host moves only after every API server and controller has.
+		if version := h.Runs.Node.Version; h.IsControlPlane() && (lowest == "" || api.CompareVersions(version, lowest) < 0) {
+			lowest = version
+		}
+	}
+	for _, h := range c.those(func(h *Host) bool { return !h.SetUp && !h.Standby }) {
+		wanted, known := c.Wanted[h.Group]
+		if model := models[h.Group]; model != nil {
+			h.Runs, h.SetUp = model.Runs, true
+		} else if known {
+			if h.Runs, h.SetUp = wanted, true; h.isWorker() && lowest != "" {
+				h.Runs.Node.Version = lowest
+			}
+		}
+		h.Current = false
+	}
+}

@@ -1,0 +1,179 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/text"
+)
+
+// takeTurns has the control plane take up a change first, then the workers, then the gateways and standbys.
+func (c *Cluster) takeTurns() {
+	for _, h := range c.Hosts {
+		if (h.Turn == Changing || h.Turn == Rebooting) && c.isBack(h) {
+			c.tell("HostUpdated", h.Name+" is back in service")
+			h.Turn = ""
+		}
+	}
+	var g gates
+	if c.Wanted != nil {
+		g = c.openGates()
+	}
+	for _, class := range []struct {
+		has  func(*Host) bool
+		most int
+	}{
+		{(*Host).IsControlPlane, 1},
+		{(*Host).isWorker, int(c.Policy.MaxUnavailable)},
+		{func(h *Host) bool { return !h.IsNode() }, 1},
+	} {
+		// A control-plane host that is leaving takes its turn like any other for as long as it is in etcd.
+		hosts := c.those(func(h *Host) bool { return class.has(h) && (!h.Leaving || h.votes()) })
+		for _, h := range hosts {
+			c.continueTurn(h, g)
+		}
+		if !slices.ContainsFunc(hosts, func(h *Host) bool { return c.isBehind(h) || h.Turn != "" }) {
+			continue
+		}
+		c.beginTurns(hosts, class.most, g)
+		g.node = false
+		// Later classes only finish what they have begun.
+		for _, h := range c.those(func(h *Host) bool {
+			return !slices.Contains(hosts, h) && h.Turn != "" && !h.IsControlPlane() && !h.Leaving
+		}) {
+			c.continueTurn(h, g)
+		}
+		return
+	}
+}
+
+// isBack is stricter than isUp: the host must have taken up its present plan, and the steward must have seen it since.
+func (c *Cluster) isBack(h *Host) bool {
+	return h.Current && c.isUp(h) && (!h.IsNode() || c.Seen)
+}
+
+func (c *Cluster) isUp(h *Host) bool {
+	return h.Connected && h.Well && (!h.IsNode() || c.Serving && h.Node.Ready) && (!h.votes() || h.Etcd.Healthy)
+}
+
+func (c *Cluster) hasFailed(h *Host) bool {
+	return (h.Turn == Changing || h.Turn == Rebooting) && (h.Problem != "" || c.timedOut(h.TurnSince))
+}
+
+func (c *Cluster) hasWork(h *Host, g gates) bool {
+	return h.Reboots < c.Reboots || c.allowed(h, g) != h.Runs
+}
+
+func (c *Cluster) continueTurn(h *Host, g gates) {
+	switch h.Turn {
+	case Draining:
+		if !c.hasWork(h, g) {
+			h.Turn = ""
+		} else if c.Seen && h.Node.Drained && c.mayStop(h) {
+			c.change(h, g)
+		}
+	case Changing, Rebooting:
+		// The host is out of service already, so a corrected spec reaches it at once. That goes for another patch release too.
+		if lead := h.Runs.API.Version; c.hasFailed(h) && lead != c.target() && c.Wanted != nil {
+			g.controllers = g.controllers || api.SameMinor(h.Runs.Controllers.Version, c.target()) && !c.out.Snapshot
+			g.node = g.node || api.SameMinor(h.Runs.Node.Version, c.target()) && !c.out.Snapshot
+		}
+		// Should that mean a restart of its etcd, the agent waits until the others can spare it.
+		if next := c.allowed(h, g); next != h.Runs && (h.Problem != "" || c.mayStop(h)) {
+			h.Runs, h.TurnSince, h.Current, h.Problem = next, c.now, false, ""
+		}
+	default:
+	}
+}
+
+// mayStop asks that every other member is sound. A member that is down already, by the steward's word and its own, cannot make things worse.
+func (c *Cluster) mayStop(h *Host) bool {
+	if !h.IsControlPlane() || h.Seat == Waiting {
+		return true
+	}
+	if !c.Seen || c.first((*Host).isMoving) != nil {
+		return false
+	}
+	return !h.Etcd.Healthy && !h.Well || len(c.unsound(h)) == 0 && (c.survivesStopOf(h) || len(c.those((*Host).votes)) == 1)
+}
+
+func (c *Cluster) change(h *Host, g gates) {
+	h.Runs, h.Turn, h.TurnSince, h.Current, h.Problem = c.allowed(h, g), Changing, c.now, false, ""
+	if h.Reboots < c.Reboots {
+		h.Turn, h.Reboots = Rebooting, c.Reboots
+	}
+}
+
+func (c *Cluster) beginTurns(hosts []*Host, most int, g gates) {
+	if c.mendEtcdSettings(hosts) {
+		return
+	}
+	var turns int
+	var down []*Host
+	for _, h := range hosts {
+		if c.hasFailed(h) {
+			c.blockOnFailure(h)
+			return
+		}
+		if h.Turn != "" {
+			turns++
+		} else if !c.isUp(h) {
+			down = append(down, h)
+		}
+	}
+	if !c.Seen && slices.ContainsFunc(hosts, (*Host).IsNode) {
+		return
+	}
+	// Hosts that are down anyway go first: the change may be what mends them, and costs nothing there.
+	for _, h := range slices.Concat(down, hosts) {
+		isDown := slices.Contains(down, h)
+		if turns >= most || !isDown && turns+len(down) >= most {
+			break
+		}
+		if h.Turn != "" || !h.Connected || h.Joining && h.Problem == "" || !c.hasWork(h, g) || !c.mayStop(h) {
+			continue
+		}
+		if down = slices.DeleteFunc(slices.Clone(down), func(o *Host) bool { return o == h }); c.needsDrain(h, g) {
+			h.Turn, h.TurnSince = Draining, c.now
+		} else {
+			c.change(h, g)
+		}
+		turns++
+	}
+	if stuck := slices.DeleteFunc(down, func(h *Host) bool { return h.Joining && h.Connected }); turns == 0 && len(stuck) > 0 && !c.out.Snapshot {
+		c.block(api.ReasonBlocked, fmt.Sprintf("the rollout cannot go on while %s is out of service. Bring it back (`muster describe host %s`), or run `muster host replace %[2]s`",
+			text.List(names(stuck)), stuck[0].Name))
+	}
+}
+
+// mendEtcdSettings gives corrected settings to all members at once when none is healthy. One at a time could never form a majority.
+func (c *Cluster) mendEtcdSettings(hosts []*Host) (acted bool) {
+	if healthy, _ := c.Quorum(); !c.Seen || len(healthy) > 0 {
+		return false
+	}
+	for _, h := range hosts {
+		if next := c.allowed(h, gates{}); h.votes() && h.Turn == "" && h.Problem != "" && next.API.Options != h.Runs.API.Options {
+			h.Runs, h.Turn, h.TurnSince, acted = next, Changing, c.now, true
+		}
+	}
+	return acted
+}
+
+func (c *Cluster) blockOnFailure(h *Host) {
+	why := h.Problem
+	if why == "" {
+		why = fmt.Sprintf("it is not back after %s (see `muster describe host %s`)", c.Policy.Timeout.Duration, h.Name)
+	}
+	c.block(api.ReasonHostFailing, fmt.Sprintf("the rollout has stopped at host %s: %s. Correct the spec, mend the host, or run `muster host replace %[1]s`", h.Name, why))
+}
+
+// needsDrain is false where pods keep running through the change, or have nowhere else to go.
+func (c *Cluster) needsDrain(h *Host, g gates) bool {
+	if !h.IsNode() || !h.Node.Ready || !c.Serving || h.Reboots == c.Reboots && c.allowed(h, g).Node.Version == h.Runs.Node.Version {
+		return false
+	}
+	return c.first(func(o *Host) bool {
+		return o != h && o.IsNode() && o.Node.Ready && !o.Parked && !o.Leaving && (o.isWorker() || h.IsControlPlane())
+	}) != nil
+}
