@@ -83,7 +83,10 @@ func TestWhatMayChangeOnceAClusterHoldsHosts(t *testing.T) {
 	for spec, want := range map[string]string{
 		`workers: [{name: a, count: 5}], controlPlane: {standby: 2}`:                                     "",
 		`version: v1.34.3, network: {podCIDRs: [10.244.0.0/16], cni: builtin, endpoint: {port: 6443}}`:   "",
-		`version: v1.35.0, controlPlane: {count: 5}`:                                                     "version controlPlane.count",
+		`version: v1.35.0, controlPlane: {count: 5}`:                                                     "",
+		`version: v1.34.1, controlPlane: {count: 5}`:                                                     "",
+		`version: v1.36.0, controlPlane: {count: 5}`:                                                     "version",
+		`version: v1.33.9, controlPlane: {count: 5}`:                                                     "version",
 		`network: {podCIDRs: [10.1.0.0/16], nodeMaskSize: {ipv4: 25}, endpoint: {port: 443}, cni: none}`: "network.podCIDRs network.nodeMaskSize.ipv4 network.endpoint.port network.cni",
 	} {
 		changed := decoded[api.Cluster](t, smallestCluster, "spec: {"+spec+"}")

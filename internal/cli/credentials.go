@@ -20,9 +20,7 @@ type clusterAt struct {
 
 func (e *environment) clusterAt(name string) (at clusterAt, err error) {
 	at.name = name
-	if at.manager, err = e.client(); err == nil {
-		at.namespace, err = e.namespace()
-	}
+	at.manager, at.namespace, err = e.clientAndNamespace()
 	return at, err
 }
 

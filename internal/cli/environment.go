@@ -66,3 +66,12 @@ func (e *environment) namespace() (string, error) {
 	namespace, _, err := e.kube.ToRawKubeConfigLoader().Namespace()
 	return namespace, err
 }
+
+func (e *environment) clientAndNamespace() (*client.Client, string, error) {
+	manager, err := e.client()
+	if err != nil {
+		return nil, "", err
+	}
+	namespace, err := e.namespace()
+	return manager, namespace, err
+}

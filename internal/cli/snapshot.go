@@ -48,15 +48,6 @@ func backUpCluster(ctx context.Context, env *environment, cluster, path string) 
 	return err
 }
 
-func (env *environment) clientAndNamespace() (*client.Client, string, error) {
-	manager, err := env.client()
-	if err != nil {
-		return nil, "", err
-	}
-	namespace, err := env.namespace()
-	return manager, namespace, err
-}
-
 // takeSnapshot returns the name of a Snapshot that has all that was written before the call.
 func takeSnapshot(ctx context.Context, env *environment, manager *client.Client, namespace, cluster string) (string, error) {
 	order, err := manager.OrderSnapshot(ctx, namespace, cluster)
