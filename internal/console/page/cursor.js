@@ -101,7 +101,7 @@ function showTip(cell) {
     host.address && h("div", {}, host.address),
   ]);
   const box = cell.getBoundingClientRect();
-  const above = box.bottom + tip.offsetHeight + 12 > innerHeight;
-  tip.style.left = `${Math.max(4, Math.min(box.left, innerWidth - tip.offsetWidth - 20))}px`;
-  tip.style.top = `${above ? box.top - tip.offsetHeight - 6 : box.bottom + 6}px`;
+  const fitsRight = box.right + tip.offsetWidth + 24 < innerWidth;
+  tip.style.left = `${fitsRight ? box.right + 8 : Math.max(4, box.left - tip.offsetWidth - 8)}px`;
+  tip.style.top = `${Math.min(box.top, innerHeight - tip.offsetHeight - 4)}px`;
 }

@@ -15,7 +15,7 @@ const drawn = new WeakMap();
  * @returns {View}
  */
 export function h(tag, attributes, ...children) {
-  return { tag, attributes, children: /** @type {(View | string)[]} */ (children.flat().filter(Boolean)) };
+  return { tag, attributes, children: /** @type {(View | string)[]} */ (/** @type {Child[]} */ ([]).concat(...children).filter(Boolean)) };
 }
 
 /**
@@ -25,25 +25,39 @@ export function h(tag, attributes, ...children) {
  */
 export function draw(parent, children) {
   const wanted = /** @type {(View | string)[]} */ (children.filter(Boolean));
+  // Mostly the same things stand in the same order.
+  let next = parent.firstChild;
+  let done = 0;
+  for (; next && done < wanted.length && isFor(next, wanted[done]); next = next.nextSibling) update(next, wanted[done++]);
+  if (!next && done === wanted.length) return;
+
   /** @type {Map<string, ChildNode>} */
   const spare = new Map();
-  const oldKeys = keyMaker();
-  for (const node of parent.childNodes) spare.set(oldKeys(drawn.get(node) ?? ""), node);
-  const newKeys = keyMaker();
-  const nodes = wanted.map((child) => {
-    const key = newKeys(child);
+  const [oldKeys, newKeys] = [keyMaker(), keyMaker()];
+  const kept = next ? next.previousSibling : parent.lastChild;
+  for (; next; next = next.nextSibling) spare.set(oldKeys(drawn.get(next) ?? ""), next);
+  const nodes = wanted.slice(done).map((child) => {
+    const key = spare.size > 0 ? newKeys(child) : "";
     const node = spare.get(key) ?? (typeof child === "string" ? new Text() : document.createElement(child.tag));
     spare.delete(key);
-    if (typeof child !== "string") update(/** @type {HTMLElement} */ (node), child);
-    else if (node.nodeValue !== child) node.nodeValue = child;
+    update(node, child);
     return node;
   });
   for (const node of spare.values()) node.remove();
-  let next = parent.firstChild;
+  next = kept ? kept.nextSibling : parent.firstChild;
   for (const node of nodes) {
     if (node === next) next = node.nextSibling;
     else parent.insertBefore(node, next);
   }
+}
+
+/**
+ * @param {Node} node
+ * @param {View | string} child
+ */
+function isFor(node, child) {
+  const old = drawn.get(node);
+  return typeof child === "string" ? !old : old === child || (old?.tag === child.tag && old.attributes["data-key"] === child.attributes["data-key"]);
 }
 
 /** @returns {(child: View | string) => string} A function that numbers the children that have the same tag and key. */
@@ -59,10 +73,15 @@ function keyMaker() {
 }
 
 /**
- * @param {HTMLElement} element
- * @param {View} view
+ * @param {Node} node
+ * @param {View | string} view
  */
-function update(element, view) {
+function update(node, view) {
+  if (typeof view === "string") {
+    if (node.nodeValue !== view) node.nodeValue = view;
+    return;
+  }
+  const element = /** @type {HTMLElement} */ (node);
   const old = drawn.get(element);
   if (old === view) return;
   drawn.set(element, view);

@@ -2,9 +2,21 @@
 
 /** @typedef {{cluster: string, host: string, filter: string, by: string, theme: string}} Place */
 
+let last = { hash: "", place: parse("") };
+
 /** @returns {Place} */
 export function here() {
-  const fragment = new URLSearchParams(location.hash.slice(1));
+  const { hash } = location;
+  if (hash !== last.hash) last = { hash, place: parse(hash) };
+  return last.place;
+}
+
+/**
+ * @param {string} hash
+ * @returns {Place}
+ */
+function parse(hash) {
+  const fragment = new URLSearchParams(hash.slice(1));
   /** @param {keyof Place} name */
   const get = (name) => fragment.get(name) ?? "";
   return { cluster: get("cluster"), host: get("host"), filter: get("filter"), by: get("by"), theme: get("theme") };

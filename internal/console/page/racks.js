@@ -41,12 +41,13 @@ export function racksCard(shown, place) {
   const by = rackKey(keys, place);
   const racks = racksOf(shown, by);
   const density = densities.find(({ hosts }) => shown.length <= hosts) ?? densities[0];
+  const longestName = density.name === "slots" ? Math.max(0, ...shown.map((host) => host.name.length)) : 0;
   const total = shown.length === all.length ? count(all.length) : `${count(shown.length)} of ${count(all.length)}`;
   return card("Hosts", [aside(total), keys.length > 0 && groupChooser(keys, by)],
     legend(all, place),
     shown.length === 0 && nothing("No host matches the filter."),
     racks.length > mostRacks && nothing(`These are the first ${count(mostRacks)} of ${count(racks.length)} groups. Filter for the others.`),
-    h("div", { id: "racks", class: `racks ${density.name}`, role: "group", "aria-label": "Hosts. Move with the arrow keys" },
+    h("div", { id: "racks", class: `racks ${density.name}`, "--letters": Math.min(longestName, 28), role: "group", "aria-label": "Hosts. Move with the arrow keys" },
       racks.slice(0, mostRacks).map(([name, hosts]) => rack(by, name, hosts, density, racks.length === 1))));
 }
 

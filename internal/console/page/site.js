@@ -11,12 +11,15 @@ class Table {
   #views = new Map();
   /** @type {string[] | undefined} */
   #order;
+  /** @type {View[] | undefined} */
+  #all;
 
   /**
    * @param {import("./types.js").Changes<View> | undefined} changes
    * @param {boolean} whole True if what is not among the changes is gone.
    */
   apply(changes, whole) {
+    if (whole || changes) this.#all = undefined;
     if (whole) this.#views.clear();
     if (whole) this.#order = undefined;
     for (const [key, view] of Object.entries(changes ?? {})) {
@@ -31,10 +34,11 @@ class Table {
     return this.#views.get(key);
   }
 
-  /** @returns {View[]} In the order of their names, with h2 before h10. */
+  /** @returns {View[]} In the order of their names, with h2 before h10. The array is shared. */
   all() {
     this.#order ??= [...this.#views.keys()].sort(byName);
-    return this.#order.map((key) => /** @type {View} */ (this.#views.get(key)));
+    this.#all ??= this.#order.map((key) => /** @type {View} */ (this.#views.get(key)));
+    return this.#all;
   }
 }
 
