@@ -10,6 +10,7 @@ func resourceCommands(env *environment) []*cobra.Command {
 	return []*cobra.Command{
 		newApply(env), newGet(env), newDescribe(env), newDelete(env), newWait(env),
 		newKubeconfig(env), newToken(env), newCheck(env), newHost(env),
+		newConsole(env), newSupportBundle(env), newCompletion(env),
 	}
 }
 

@@ -41,7 +41,7 @@ func Main(args []string) int {
 
 func run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
 	env := newEnvironment(streams)
-	root := newRoot(env)
+	root := newCommandLine(env)
 	root.SetArgs(args)
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
@@ -62,6 +62,14 @@ func run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		return exitUsage
 	}
 	return exitFailed
+}
+
+// newCommandLine adds to the commands what is derived from all of them.
+func newCommandLine(env *environment) *cobra.Command {
+	root := newRoot(env)
+	addCompletions(env, root)
+	finishHelp(root)
+	return root
 }
 
 // markStart has every command set started once cobra has accepted its flags and arguments,
