@@ -120,6 +120,9 @@ func (k *Keeper) confirmStage(ctx context.Context) error {
 			return fmt.Errorf("its certificate for %s is not yet from the new authority", identity)
 		}
 	}
+	if !k.node.Self.IsGateway() && k.signerOf(k.greetKubelet(ctx)) == nil {
+		return errors.New("its kubelet does not show its new certificate yet; kubelets take turns to restart")
+	}
 	if !k.servesAPI() {
 		return nil
 	}

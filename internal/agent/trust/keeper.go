@@ -28,6 +28,8 @@ type Keeper struct {
 	// signers are the authorities that every certificate should be from.
 	signers []*x509.Certificate
 	renewed chan struct{}
+	// kubeletShows is the certificate that KubeletMustRestart saw last.
+	kubeletShows *x509.Certificate
 }
 
 // NewKeeper touches nothing.
