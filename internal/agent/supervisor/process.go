@@ -78,8 +78,16 @@ func (p *process) alive() bool {
 		return false
 	}
 	stat, err := now.Stat()
+	if err != nil || stat.Starttime != p.started {
+		return false
+	}
 	// A zombie still holds its ports for as long as it has other threads.
-	return err == nil && stat.Starttime == p.started && (stat.State != "Z" || stat.NumThreads > 1)
+	ended := stat.State == "Z" && stat.NumThreads <= 1
+	if ended && stat.PPID == os.Getpid() {
+		// An agent that upgrades itself keeps its process, and so the children of the binary before.
+		_, _ = p.handle.Wait()
+	}
+	return !ended
 }
 
 // outcome describes how a process that is not alive ended.

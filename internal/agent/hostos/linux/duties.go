@@ -48,7 +48,7 @@ func (r *run) duties(p *probes) []*duty {
 			programDuty(c.Scheduler(), p.get(kubeconf.SchedulerHealthURL), api))
 	}
 	registered := &duty{step: "waiting for its Node", check: r.awaitNode(p), once: true, patient: true, after: []*duty{local}}
-	duties = append(duties, registered, programDuty(c.Kubelet(), p.get(kubeconf.KubeletHealthURL), network, images, registered))
+	duties = append(duties, registered, programDuty(c.Kubelet(), r.kubeletIsWell(p), network, images, registered))
 	if !r.node.Network.OwnProxy {
 		duties = append(duties, programDuty(c.Proxy(), r.proxyIsWell(p), registered))
 	}
