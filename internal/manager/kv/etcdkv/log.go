@@ -17,6 +17,9 @@ func logTo(log *slog.Logger) *zap.Logger {
 type lineWriter struct{ log *slog.Logger }
 
 func (w lineWriter) Write(line []byte) (int, error) {
-	w.log.Warn("the embedded etcd reports trouble", "detail", strings.TrimSpace(string(line)))
+	// A member that has just joined says this until its first write, and tries again by itself.
+	if detail := strings.TrimSpace(string(line)); !strings.Contains(detail, "cannot detect storage schema version") {
+		w.log.Warn("the embedded etcd reports trouble", "detail", detail)
+	}
 	return len(line), nil
 }
