@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
@@ -14,14 +16,30 @@ import (
 // Records returns the store as it stands, read past every manager.
 func (s *Site) Records() *store.Snapshot {
 	s.T.Helper()
+	records := s.openStore()
+	defer records.Close()
+	return records.Snapshot()
+}
+
+// SetFrozen freezes the site as a restore does, or resumes it.
+func (s *Site) SetFrozen(frozen bool) {
+	s.T.Helper()
+	records := s.openStore()
+	defer records.Close()
+	s.Must(records.Update(s.T.Context(), func(tx *store.Tx) error {
+		return record.Restores.Put(tx, &record.Restore{ObjectMeta: metav1.ObjectMeta{Name: record.SiteName}, Frozen: frozen})
+	}))
+}
+
+func (s *Site) openStore() *store.Store {
+	s.T.Helper()
 	encoded, err := os.ReadFile(filepath.Join(s.First.Dir, keyFile))
 	s.Must(err)
 	key, err := base64.StdEncoding.DecodeString(strings.TrimSpace(string(encoded)))
 	s.Must(err)
 	records, err := store.Open(s.T.Context(), s.Backend.Client(), store.Options{Kinds: record.Kinds(), Key: key})
 	s.Must(err)
-	defer records.Close()
-	return records.Snapshot()
+	return records
 }
 
 // AwaitMembers waits until the Members are as written, like "m1*:2 m2:1": a star for the leader, and how many clusters each has.

@@ -46,7 +46,7 @@ func (s site) Collect(out chan<- prometheus.Metric) {
 	for phase, count := range phases {
 		gauge(hosts, count, string(phase))
 	}
-	for _, condition := range []string{api.ClusterReady, api.ClusterRolledOut} {
+	for _, condition := range []string{api.ClusterReady, api.ClusterRolledOut, api.ClusterCertificatesValid} {
 		for status, count := range clustersBy(view, condition) {
 			gauge(clusters, count, condition, string(status))
 		}

@@ -98,10 +98,13 @@ func (s subject) hostsBehind(view store.View, _ time.Time) string {
 }
 
 func (s subject) restartsLeft(view store.View, now time.Time) string {
-	if !s.allocation.HasRestarted() {
-		return cmp.Or(s.cluster.Blocker().Message, "waiting for the rollout")
+	if s.allocation.HasRestarted() {
+		return s.hostsBehind(view, now)
 	}
-	return s.hostsBehind(view, now)
+	if blocker := s.cluster.Blocker(); blocker.Reason != api.ReasonReady && blocker.Message != "" {
+		return blocker.Message
+	}
+	return "waiting for the rollout"
 }
 
 // lingering returns the old authority's kubeconfigs that still work, the longest-lived last.

@@ -1,0 +1,24 @@
+package balancer
+
+import (
+	"net/http"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/internal/atomicfile"
+)
+
+func TestClientsConnectAgainAfterARenewal(t *testing.T) {
+	backend := newServer(t, "a", http.StatusOK)
+	s := start(t, quick, backend)
+	kept := s.connect().expect(t, "a")
+
+	s.RenewalsFile = filepath.Join(t.TempDir(), "renewals")
+	must(t, s.Config.Write(s.path))
+	eventually(t, "the balancer acts on a renewal", func() bool {
+		must(t, atomicfile.Write(s.RenewalsFile, []byte(time.Now().String()), 0o600))
+		return kept.ask() != "a"
+	})
+	eventually(t, "a new connection is served", func() bool { return s.connect().ask() == "a" })
+}
