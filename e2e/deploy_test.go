@@ -31,9 +31,7 @@ func musterImage() ([]byte, error) {
 
 // It follows docs/stores.md. The stores run on this machine's end of the lab's network.
 func TestTheManifestsRunManagersOnACluster(t *testing.T) {
-	if os.Getenv("MUSTER_SOAK") != "true" {
-		t.Skip("this is part of `make soak`")
-	}
+	onlyInSoak(t)
 	l := realLab(t, 1)
 	image, err := musterImage()
 	if err = errors.Join(err, os.WriteFile(filepath.Join(l.dir, "data/machines/h1/etc/muster/images/muster.tar"), image, 0o644)); err != nil {

@@ -21,13 +21,12 @@ type Holding struct {
 	// Ranges are the cluster's pod and Service ranges, and its floating address.
 	Ranges []netip.Prefix `json:"ranges,omitempty"`
 	// Authority, Programs and Settings are digests: of what the cluster trusts, of the Release's files, and of the tenant's options.
-	Authority     string   `json:"authority"`
-	Programs      string   `json:"programs"`
-	Settings      string   `json:"settings"`
-	ControlPlanes []string `json:"controlPlanes,omitempty"`
-	// Etcd is a digest of a control-plane host's seat, and Step is that of the steward's Orders.
-	Etcd string `json:"etcd,omitempty"`
-	Step int    `json:"step,omitempty"`
+	Authority string `json:"authority"`
+	Programs  string `json:"programs"`
+	Settings  string `json:"settings"`
+	// Etcd is a control-plane host's seat, and Step is that of the steward's Orders.
+	Etcd EtcdSeat `json:"etcd,omitzero"`
+	Step int      `json:"step,omitempty"`
 	// Peers come only from control-plane hosts, and Apps from the steward.
 	Peers []string `json:"peers,omitempty"`
 	Apps  []string `json:"apps,omitempty"`
@@ -47,15 +46,12 @@ func (n *Node) Holding() *Holding {
 		h.Ranges = append(h.Ranges, netip.PrefixFrom(n.Front.Address, n.Front.Address.BitLen()))
 	}
 	for _, peer := range n.Peers {
-		if peer.IsControlPlane() {
-			h.ControlPlanes = append(h.ControlPlanes, peer.Name)
-		}
 		if n.Self.IsControlPlane() {
 			h.Peers = append(h.Peers, peer.Name)
 		}
 	}
 	if plane := n.ControlPlane; plane != nil {
-		h.Etcd = shortDigest(EtcdSeat{Off: plane.Etcd.Off, Data: plane.Etcd.Data, Members: plane.Etcd.Members})
+		h.Etcd = EtcdSeat{Off: plane.Etcd.Off, Data: plane.Etcd.Data, Members: plane.Etcd.Members}
 	}
 	if n.Steward != nil {
 		h.Step = n.Steward.Orders.Step

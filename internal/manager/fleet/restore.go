@@ -46,10 +46,11 @@ func boundHolding(h *protocol.Holding) {
 	if h == nil {
 		return
 	}
-	for _, name := range []*string{&h.Plan, &h.Claim, &h.Cluster, &h.ClusterUID, &h.Version, &h.Authority, &h.Programs, &h.Settings, &h.Etcd, &h.Self.Name, &h.Self.Group} {
+	h.Etcd.Restore = nil
+	for _, name := range []*string{&h.Plan, &h.Claim, &h.Cluster, &h.ClusterUID, &h.Version, &h.Authority, &h.Programs, &h.Settings, &h.Self.Name, &h.Self.Group} {
 		*name = boundName(*name)
 	}
-	for _, names := range []*[]string{&h.ControlPlanes, &h.Peers, &h.Apps} {
+	for _, names := range []*[]string{&h.Etcd.Members, &h.Peers, &h.Apps} {
 		*names = first(*names, api.MaxClusterHosts)
 		for i, name := range *names {
 			(*names)[i] = clip(name, 63)

@@ -3,7 +3,6 @@ package recovery
 import (
 	"errors"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/muster/muster/internal/manager/record"
@@ -41,43 +40,21 @@ func (s *Routes) acceptCluster(r *http.Request, _ route.None) (route.None, error
 	})
 }
 
-// adopt drops the members that have left, on their own word that they hold their claims no more, and adds those that have joined.
+// adopt takes the hosts that have joined from any other cluster that the store has them in, on their word that they hold those claims no more.
 func (ch *change) adopt(tx *store.Tx) error {
 	if len(ch.found) == 0 {
 		return nil
 	}
-	next := ch.allocation.Edit()
-	next.Step = max(next.Step, ch.step)
-	drop := func(host string) {
-		next.Generation = 0
-		next.Members = slices.DeleteFunc(next.Members, func(m record.Member) bool { return m.Host == host })
-	}
-	for _, member := range ch.left {
-		drop(member.Host)
-	}
-	for _, doubt := range ch.joined {
-		drop(doubt.Name)
-		if other, _ := record.HolderOf(tx, doubt.Name); other != nil && other.Name != next.Name {
+	for _, host := range ch.joined {
+		if other, _ := record.HolderOf(tx, host); other != nil && other.Name != ch.next.Name {
 			reopened := other.Edit()
 			reopened.Generation = 0
-			if err := record.DropMember(tx, reopened, doubt.Name); err != nil {
+			if err := record.DropMember(tx, reopened, host); err != nil {
 				return err
 			}
 		}
-		held := doubt.Holding
-		member := record.Member{
-			Host: doubt.Name, Claim: held.Claim, Group: held.Self.Group, Addresses: held.Self.Addresses, PodCIDRs: held.Self.PodCIDRs,
-			Architecture: record.Hosts.Get(tx, doubt.Name).Status.Facts.Architecture,
-		}
-		member.Reboots = next.Reboots
-		// Nobody else can vouch for a standby, and it runs nothing. So it is freed, and placement finds another.
-		if held.Standby {
-			member.Standby, member.Stage = true, record.Wiping
-		}
-		next.Members = append(next.Members, member)
 	}
-	slices.SortFunc(next.Members, func(a, b record.Member) int { return strings.Compare(a.Host, b.Host) })
-	if err := record.Allocations.Put(tx, next); err != nil {
+	if err := record.Allocations.Put(tx, ch.next); err != nil {
 		return err
 	}
 	return record.AddEvent(tx, "Cluster", ch.cluster, record.Event{

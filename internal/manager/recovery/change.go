@@ -7,57 +7,178 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/text"
 )
 
 // change is how the hosts of one cluster differ from its allocation.
 type change struct {
+	view       store.View
 	cluster    *api.Cluster
 	allocation *record.Allocation
-	// left are members that no longer hold their claims, and joined are hosts that the allocation lacks.
-	left   []record.Member
-	joined []*record.Doubt
-	// replanned hosts follow another plan, and silent ones have not said.
-	replanned, silent []string
-	// peers are the hosts that the control plane counts as the cluster's.
+	// holdings are those of the hosts that run the cluster and do not agree with the store.
+	holdings map[string]*protocol.Holding
+	// peers are the hosts that the cluster's control plane names. Only members that the store knows have a say.
 	peers []string
-	// step is the steward's count of changes to etcd.
-	step int
 
-	// found is for people, and obstacles say why the store's plans would harm the cluster.
+	// Replanned members follow another plan, those that left hold their claims no more, and the control plane no longer names the dismissed.
+	replanned, left, dismissed []string
+	// joined are hosts that the allocation lacks, and silent ones have not reported.
+	joined, silent []string
+
+	// next is the allocation as the hosts describe it.
+	next *record.Allocation
+	// found is for people, and obstacles say why next must not be accepted.
 	found, obstacles []string
 }
 
 func (c *comparison) changeOf(cluster *api.Cluster, allocation *record.Allocation) *change {
-	ch := &change{cluster: cluster, allocation: allocation}
-	for doubt := range record.DoubtsAbout(c.view, allocation.Name) {
-		member := allocation.Member(doubt.Name)
+	ch := &change{view: c.view, cluster: cluster, allocation: allocation, holdings: map[string]*protocol.Holding{}}
+	ch.gather(c)
+	ch.noteHosts(ch.replanned, "the plan is not the store's")
+	ch.noteHosts(ch.joined, "in it, and not in the store")
+	ch.noteHosts(ch.left, "no longer in it")
+	ch.noteHosts(ch.dismissed, "no longer named by its control plane, and wiped once that is accepted")
+	ch.noteHosts(ch.silent, "not heard since the restore")
+	if len(ch.silent) > 0 {
+		ch.object("Bring back or vouch for %s", text.List(ch.silent))
+	}
+	ch.checkJoined()
+	if ch.draft() {
+		ch.checkSpec()
+		ch.checkPlans()
+	}
+	return ch
+}
+
+func (ch *change) gather(c *comparison) {
+	for doubt := range record.DoubtsAbout(ch.view, ch.allocation.Name) {
+		member, held := ch.allocation.Member(doubt.Name), doubt.Holding
 		switch c.standingOf(doubt) {
 		case unheard:
 			ch.silent = append(ch.silent, doubt.Name)
 		case otherPlan:
-			ch.replanned = append(ch.replanned, doubt.Name)
-			ch.comparePlans(doubt, c.wanted(allocation, *member))
+			if member == nil {
+				continue
+			}
+			ch.replanned, ch.holdings[doubt.Name] = append(ch.replanned, doubt.Name), held
+			if member.Group == api.ControlPlaneGroup {
+				ch.peers = append(ch.peers, held.Peers...)
+			}
 		case otherClaim:
 			if member != nil && member.Stage != record.Wiping {
-				ch.left = append(ch.left, *member)
+				ch.left = append(ch.left, doubt.Name)
 			}
-			if doubt.Holding != nil && doubt.Holding.ClusterUID == allocation.Name {
-				ch.joined = append(ch.joined, doubt)
+			if held != nil && held.ClusterUID == ch.allocation.Name {
+				ch.joined, ch.holdings[doubt.Name] = append(ch.joined, doubt.Name), held
 			}
 		}
 	}
 	slices.Sort(ch.peers)
 	ch.peers = slices.Compact(ch.peers)
-	ch.checkLeft()
-	ch.checkJoined(c)
-	ch.checkSilent(c)
-	if len(ch.replanned) > 0 {
-		ch.note("%s: the plan is not the store's", text.List(ch.replanned))
+	for _, member := range ch.allocation.Members {
+		if len(ch.peers) > 0 && member.IsActive() && !ch.isPeer(member.Host) && !slices.Contains(ch.left, member.Host) {
+			ch.dismissed = append(ch.dismissed, member.Host)
+			delete(ch.holdings, member.Host)
+		}
 	}
-	return ch
+	ch.silent = slices.DeleteFunc(ch.silent, func(host string) bool { return slices.Contains(ch.dismissed, host) })
+	// The block of a silent peer that the store lacks would be given again.
+	for _, peer := range ch.peers {
+		if doubt := record.Doubts.Get(ch.view, peer); doubt != nil && !doubt.Heard {
+			ch.silent = addOnce(ch.silent, peer)
+		} else if doubt == nil && ch.allocation.Member(peer) == nil {
+			ch.note("%s: named by its control plane, and otherwise unknown", peer)
+		}
+	}
+}
+
+func (ch *change) isPeer(host string) bool {
+	_, found := slices.BinarySearch(ch.peers, host)
+	return found
+}
+
+func (ch *change) checkJoined() {
+	for _, host := range ch.joined {
+		other, member := record.HolderOf(ch.view, host)
+		switch held := ch.holdings[host]; {
+		case member != nil && other.Name != ch.allocation.Name && member.IsControlPlane():
+			ch.object("The store has %s in the control plane of cluster %s: accept or delete that first", host, other.Cluster)
+		case len(held.Self.Addresses) == 0, !held.Standby && !ch.isPeer(host):
+			// A host's own word must not get it into a cluster.
+			ch.object("No control-plane host that the store knows names %s: restore a later backup, or run `muster agent wipe` there", host)
+		}
+	}
+}
+
+// checkSpec keeps a spec that is out of date from draining the hosts that have joined, or asking for the old version.
+func (ch *change) checkSpec() {
+	const apply = "apply the cluster's latest manifest"
+	running, grown := map[string]int32{}, map[string]bool{}
+	for _, member := range ch.next.Members {
+		if member.Stage == "" && !member.Standby {
+			running[member.Group]++
+			grown[member.Group] = grown[member.Group] || slices.Contains(ch.joined, member.Host)
+		}
+	}
+	asked := map[string]int32{}
+	for _, group := range ch.cluster.Spec.Groups() {
+		asked[group.Name] = group.Count
+	}
+	for _, group := range slices.Sorted(maps.Keys(running)) {
+		if grown[group] && running[group] > asked[group] {
+			ch.object("Group %s runs %d hosts and its spec asks for %d: "+apply, group, running[group], asked[group])
+		}
+	}
+	if version := ch.next.Version; version != ch.allocation.Version {
+		ch.note("it runs %s, and the store has %s", version, ch.allocation.Version)
+		if record.Releases.Get(ch.view, version) == nil {
+			ch.object("Run `muster release add %s`", version)
+		}
+		if asked := ch.cluster.Spec.Version; asked != "" && asked != version {
+			ch.object("Its spec asks for %s: "+apply+", or remove spec.version", asked)
+		}
+	}
+}
+
+// checkPlans trusts nothing of the draft: the plans that follow from it must leave each host its programs, its trust and its etcd.
+func (ch *change) checkPlans() {
+	if len(ch.obstacles) > 0 {
+		return
+	}
+	plans := plan.ForCluster(ch.view, ch.next)
+	for _, host := range slices.Sorted(maps.Keys(ch.holdings)) {
+		member, held := ch.next.Member(host), ch.holdings[host]
+		wanted := plans.Plan(*member).Node.Holding()
+		switch {
+		case !member.IsActive(), wanted == nil && !member.IsControlPlane():
+			// It runs nothing, or has yet to be set up and takes after the others.
+			continue
+		case wanted == nil, held.Programs != wanted.Programs:
+			ch.beyondRepair("%s is in the middle of an upgrade, or runs other files than the Release's", host)
+			continue
+		case held.Authority != wanted.Authority:
+			ch.beyondRepair("its authority is not the store's")
+		case member.IsControlPlane() && (held.Self.NoAPI != wanted.Self.NoAPI || !sameSeat(held.Etcd, wanted.Etcd)):
+			ch.beyondRepair("its control plane is in the middle of a change")
+		}
+		if held.Settings != wanted.Settings {
+			ch.note("its flags, files or registries are not the store's: accepting restarts the programs concerned on all its hosts at once")
+		}
+	}
+}
+
+func sameSeat(a, b protocol.EtcdSeat) bool {
+	return a.Off == b.Off && a.Data == b.Data && slices.Equal(a.Members, b.Members)
+}
+
+func (ch *change) noteHosts(hosts []string, what string) {
+	if len(hosts) > 0 {
+		ch.note("%s: %s", text.List(hosts), what)
+	}
 }
 
 func (ch *change) note(format string, args ...any) {
@@ -68,6 +189,12 @@ func (ch *change) object(format string, args ...any) {
 	ch.obstacles = addOnce(ch.obstacles, fmt.Sprintf(format, args...))
 }
 
+// beyondRepair is for what only the records of the lost time could explain.
+func (ch *change) beyondRepair(format string, args ...any) {
+	ch.note(format, args...)
+	ch.object("The store's plans would break it: restore a later backup, or move its work to a new cluster and delete it")
+}
+
 func addOnce(lines []string, line string) []string {
 	if slices.Contains(lines, line) {
 		return lines
@@ -75,137 +202,19 @@ func addOnce(lines []string, line string) []string {
 	return append(lines, line)
 }
 
-// beyondRepair is for what only the records of the lost time could explain.
-func (ch *change) beyondRepair(format string, args ...any) {
-	ch.note(format, args...)
-	ch.object("The store's plans would break it: restore a later backup, or move its work to a new cluster and delete it")
-}
-
-func (ch *change) comparePlans(doubt *record.Doubt, wanted *protocol.Holding) {
-	held := doubt.Holding
-	ch.peers, ch.step = append(ch.peers, held.Peers...), max(ch.step, held.Step)
-	if wanted == nil {
-		// Another host has yet to be set up, and takes after those that are.
-		if held.Self.IsControlPlane() {
-			ch.beyondRepair("the store has no plan for its control plane")
-		}
-		return
-	}
-	if held.Version != wanted.Version {
-		ch.beyondRepair("it runs %s, and the store has %s", held.Version, wanted.Version)
-	}
-	if wanted.Standby && !held.Standby {
-		// A standby that was promoted has joined the cluster, under the claim that it had.
-		ch.joined = append(ch.joined, doubt)
-		return
-	}
-	if held.Version == wanted.Version && held.Programs != wanted.Programs {
-		ch.beyondRepair("%s runs other programs than the store's, as it would during an upgrade", doubt.Name)
-	}
-	if held.Settings != wanted.Settings {
-		ch.note("its flags, files or registries are not the store's: accepting restarts the programs concerned on all its hosts at once")
-	}
-	if held.Authority != wanted.Authority {
-		ch.beyondRepair("its authority is not the store's")
-	}
-	if !slices.Equal(held.ControlPlanes, wanted.ControlPlanes) {
-		ch.beyondRepair("its control plane is %s, and the store has %s", text.List(held.ControlPlanes), text.List(wanted.ControlPlanes))
-	} else if held.Etcd != wanted.Etcd {
-		ch.beyondRepair("its etcd was rebuilt, or has other members than the store's")
-	}
-	if lost := slices.DeleteFunc(slices.Clone(held.Apps), func(app string) bool { return slices.Contains(wanted.Apps, app) }); len(lost) > 0 {
-		ch.note("it runs the Apps %s, which the store's plan for %s lacks", text.List(lost), doubt.Name)
-	}
-}
-
-func (ch *change) checkLeft() {
-	if len(ch.left) == 0 {
-		return
-	}
-	var hosts []string
-	for _, member := range ch.left {
-		hosts = append(hosts, member.Host)
-	}
-	switch {
-	case len(ch.replanned) == 0 && len(ch.joined) == 0 && slices.ContainsFunc(ch.left, record.Member.IsControlPlane):
-		ch.object("If it was deleted after the backup, delete it again; that wipes no other cluster")
-	case slices.ContainsFunc(ch.left, record.Member.IsControlPlane):
-		ch.beyondRepair("its control plane has other hosts")
-	}
-	ch.note("%s: no longer in it", text.List(hosts))
-}
-
-func (ch *change) checkJoined(c *comparison) {
-	hosts, groups := []string{}, map[string]int32{}
-	for _, doubt := range ch.joined {
-		hosts = append(hosts, doubt.Name)
-		other, member := record.HolderOf(c.view, doubt.Name)
-		switch held := doubt.Holding; {
-		case member != nil && other.Name != ch.allocation.Name && member.IsControlPlane():
-			ch.object("The store has %s in cluster %s: delete that, and resume", doubt.Name, other.Cluster)
-		case len(held.Self.Addresses) == 0:
-			ch.object("%s reports no address: run `muster agent wipe` there", doubt.Name)
-		case held.Standby:
-		case held.Self.IsControlPlane():
-			ch.beyondRepair("its control plane has other hosts")
-		case !slices.Contains(ch.peers, doubt.Name):
-			// A host's own word must not get it into a cluster.
-			ch.object("Its control plane does not name %s: run `muster agent wipe` there", doubt.Name)
-		default:
-			groups[held.Self.Group]++
-		}
-	}
-	if len(hosts) > 0 {
-		ch.note("%s: in it, and not in the store", text.List(hosts))
-	}
-	ch.checkRoom(groups)
-}
-
-// checkRoom keeps a spec that is out of date from draining the hosts that have joined.
-func (ch *change) checkRoom(joined map[string]int32) {
-	asked := map[string]int32{}
-	for _, group := range ch.cluster.Spec.Groups() {
-		asked[group.Name] = group.Count
-	}
-	for _, group := range slices.Sorted(maps.Keys(joined)) {
-		running := joined[group]
-		for _, member := range ch.allocation.Members {
-			stays := !slices.ContainsFunc(ch.left, func(m record.Member) bool { return m.Host == member.Host })
-			if member.Group == group && member.Stage == "" && !member.Standby && stays {
-				running++
-			}
-		}
-		if running > asked[group] {
-			ch.object("Group %s runs %d hosts and its spec asks for %d: apply the cluster's latest manifest", group, running, asked[group])
-		}
-	}
-}
-
-// checkSilent covers the peers too: the block of one that the store lacks would be given again.
-func (ch *change) checkSilent(c *comparison) {
-	for _, peer := range ch.peers {
-		if doubt := record.Doubts.Get(c.view, peer); doubt != nil && !doubt.Heard {
-			ch.silent = addOnce(ch.silent, peer)
-		} else if doubt == nil && ch.allocation.Member(peer) == nil {
-			ch.note("%s: a peer of its control plane, of which nothing else is known", peer)
-		}
-	}
-	if len(ch.silent) > 0 {
-		ch.note("%s: not heard since the restore", text.List(ch.silent))
-		ch.object("Bring back or vouch for %s", text.List(ch.silent))
-	}
-}
-
 func (ch *change) difference() api.Difference {
-	d := api.Difference{Kind: api.ChangedCluster, Name: ch.allocation.Cluster, Found: ch.found, Hosts: slices.Concat(ch.replanned, ch.silent)}
-	for _, member := range ch.left {
-		d.Hosts = append(d.Hosts, member.Host)
+	hosts := slices.Concat(ch.replanned, ch.left, ch.dismissed, ch.joined, ch.silent)
+	slices.Sort(hosts)
+	d := api.Difference{Kind: api.ChangedCluster, Name: ch.allocation.Cluster, Found: ch.found, Hosts: slices.Compact(hosts)}
+	var lost []string
+	for _, held := range ch.holdings {
+		lost = append(lost, slices.DeleteFunc(slices.Clone(held.Apps), func(name string) bool {
+			return record.Apps.Get(ch.view, store.Key(ch.cluster.Namespace, name)) != nil
+		})...)
 	}
-	for _, doubt := range ch.joined {
-		d.Hosts = append(d.Hosts, doubt.Name)
+	if slices.Sort(lost); len(lost) > 0 {
+		d.Found = append(d.Found, "it runs the Apps "+text.List(slices.Compact(lost))+", which the store lacks")
 	}
-	slices.Sort(d.Hosts)
-	d.Hosts = slices.Compact(d.Hosts)
 	if d.Next = strings.Join(ch.obstacles, ". "); d.Next == "" {
 		d.Next = fmt.Sprintf("Apply the latest manifests of the cluster and its Apps, then run `muster restore accept cluster %s -n %s`", ch.cluster.Name, ch.cluster.Namespace)
 	}

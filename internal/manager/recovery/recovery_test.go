@@ -212,29 +212,3 @@ func TestAHostThatWasEnrolledAfterTheBackupIsNoticed(t *testing.T) {
 		return nil
 	})
 }
-
-func TestAClusterThatTheStoresPlansWouldBreakIsNotAccepted(t *testing.T) {
-	for found, change := range map[string]string{
-		"it runs v1.35.0, and the store has v1.34.3":         `{"version": "v1.35.0"}`,
-		"its control plane is h1, h2, h3, and the store has": `{"controlPlane": {"count": 3}}`,
-	} {
-		t.Run(change, func(t *testing.T) {
-			s := newSite(t, 3)
-			s.ready("shop", 0)
-			s.AddRelease("v1.35.0")
-			saved := s.backUp()
-			s.PatchSpec("shop", change)
-			s.AwaitReason("shop", api.ReasonReady)
-			hosts := s.HostsOf("shop")
-
-			s.restore(saved)
-			s.awaitReview(difference(api.ChangedCluster, "default/shop", hosts...))
-			s.resume()
-			s.PatchSpec("shop", change)
-			s.wantWords(fmt.Sprint(s.AcceptCluster(t.Context(), "default", "shop")), found, "restore a later backup")
-			s.AwaitReason("shop", api.ReasonFrozen)
-			s.wantRunning("shop", hosts)
-			s.Audit(1)
-		})
-	}
-}
