@@ -32,6 +32,9 @@ const ClientPort = 22379
 // Server is one process of a store. It is killed when the test ends.
 type Server struct {
 	Host netip.Addr
+	// Group, unless 0, is the group ID that the process runs with, by which a packet filter can tell its connections.
+	Group uint32
+
 	t    testing.TB
 	args []string
 	log  string
@@ -130,6 +133,9 @@ func (s *Server) Start() {
 	s.cmd = exec.Command(s.args[0], s.args[1:]...)
 	// Debian's etcd 3.4 wants to be told that another architecture is meant.
 	s.cmd.Stdout, s.cmd.Stderr, s.cmd.Env = log, log, []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH}
+	if s.Group != 0 {
+		s.cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Gid: s.Group}}
+	}
 	if err := s.cmd.Start(); err != nil {
 		s.t.Fatal(err)
 	}

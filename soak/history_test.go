@@ -1,0 +1,143 @@
+//go:build linux
+
+package soak
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// tally counts by kind.
+type tally struct {
+	mu     sync.Mutex
+	counts map[string]int
+}
+
+func (t *tally) add(counts map[string]int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.counts == nil {
+		t.counts = map[string]int{}
+	}
+	for kind, count := range counts {
+		t.counts[kind] += count
+	}
+}
+
+func (t *tally) total() (total int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, count := range t.counts {
+		total += count
+	}
+	return total
+}
+
+func (t *tally) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var parts []string
+	for _, kind := range slices.Sorted(maps.Keys(t.counts)) {
+		parts = append(parts, fmt.Sprint(kind, " ", t.counts[kind]))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// results are the sums of a store's histories.
+type results struct{ faults, requests, seen tally }
+
+func TestHistories(t *testing.T) {
+	t.Parallel()
+	// The stores mostly wait, so they run side by side however few processors there are.
+	var campaigns sync.WaitGroup
+	for store := range stores {
+		campaigns.Go(func() {
+			t.Run(store, func(t *testing.T) {
+				var sum results
+				for i := range uint64(*histories) {
+					t.Run(fmt.Sprint("seed-", *firstSeed+i), func(t *testing.T) { runHistory(t, store, *firstSeed+i, &sum) })
+				}
+				t.Logf("%d faults: %s\n%d requests granted: %s\njudged: %s", sum.faults.total(), &sum.faults, sum.requests.total(), &sum.requests, &sum.seen)
+			})
+		})
+	}
+	campaigns.Wait()
+}
+
+func tenantLanes() (lanes []lane) {
+	for _, tenant := range tenants {
+		lanes = append(lanes, tenantLane(tenant))
+	}
+	return lanes
+}
+
+func runHistory(t *testing.T, store string, seed uint64, sum *results) {
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("to replay: make replay STORE=%s SEED=%d FAULTS=%d", store, seed, *faults)
+		}
+	})
+	hosts, quiet := mostHosts*len(tenants), 2*time.Second
+	if isSoak() {
+		quiet = 6 * time.Second
+	}
+	s := newSite(t, store, 3, hosts)
+	s.insist("a cluster that cannot fit is applied", func(ctx context.Context) error {
+		return visit{s.managers[0], ctx, tenants[0]}.applyCluster("giant", shape{controlPlanes: 3, workers: hosts, minor: firstMinor})
+	})
+	goal, granted := sum.faults.total()+*faults, sum.requests.total()
+	stop := background(func(ctx context.Context) {
+		var lanes sync.WaitGroup
+		for i, draw := range faultLanes(store, hosts) {
+			lanes.Go(func() { s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(i))), &sum.faults) })
+		}
+		for i, draw := range tenantLanes() {
+			lanes.Go(func() { s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(100+i))), &sum.requests) })
+		}
+		lanes.Wait()
+	})
+	for sum.faults.total() < goal && len(s.judge.Violations()) == 0 && !t.Failed() {
+		time.Sleep(50 * time.Millisecond)
+	}
+	stop()
+	s.settle(quiet)
+	s.blackOut()
+	s.clear(quiet / 2)
+	if sum.requests.total() == granted {
+		t.Error("no tenant's request was granted, so the history shows nothing")
+	}
+	sum.seen.add(s.judge.Seen())
+	sum.seen.add(map[string]int{"commits": int(s.judge.Commits())})
+}
+
+func (s *site) walk(ctx context.Context, draw lane, random *rand.Rand, taken *tally) {
+	for next := draw(random); sleep(ctx, next.after); next = draw(random) {
+		next.take(ctx, s, func() {
+			s.judge.Note("%s: %s", next.kind, next.detail)
+			taken.add(map[string]int{next.kind: 1})
+		})
+	}
+}
+
+func TestASeedAlwaysGivesTheSameSteps(t *testing.T) {
+	script := func(seed uint64) (lines []string) {
+		for i, draw := range append(faultLanes("etcd", 36), tenantLanes()...) {
+			random := rand.New(rand.NewPCG(seed, uint64(i)))
+			for range 100 {
+				next := draw(random)
+				lines = append(lines, fmt.Sprint(next.after, next.kind, next.detail))
+			}
+		}
+		return lines
+	}
+	if first := script(7); !slices.Equal(first, script(7)) || slices.Equal(first, script(8)) {
+		t.Error("the steps do not follow from the seed")
+	}
+}

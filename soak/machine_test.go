@@ -1,0 +1,133 @@
+//go:build linux
+
+package soak
+
+import (
+	"context"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/internal/agent"
+	"github.com/muster/muster/internal/agent/hostos"
+	"github.com/muster/muster/internal/agent/hostos/simulated"
+	"github.com/muster/muster/internal/lab/wire"
+	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/soak/checker"
+)
+
+// wipeTime leaves room for a fault in the middle of a wipe, and for a manager that does not wait for its end.
+const wipeTime = 200 * time.Millisecond
+
+// machine is a simulated host with a real agent. It tells the checker what the agent does to it.
+type machine struct {
+	*simulated.Host
+	site   *site
+	config agent.Config
+
+	mu    sync.Mutex
+	on    bool
+	cable *wire.Cable
+	// stopAgent is nil while no agent runs.
+	stopAgent func()
+}
+
+func (m *machine) Run(ctx context.Context, node *protocol.Node, manager hostos.Manager, report hostos.Reporter) {
+	m.site.judge.Took(m.config.Name, m.site.describe(node), m.site.world.Voters(node.ClusterUID))
+	m.Host.Run(ctx, node, manager, report)
+}
+
+func (s *site) describe(node *protocol.Node) checker.Plan {
+	plan := checker.Plan{Claim: node.Claim, Cluster: node.ClusterUID, Versions: map[string]string{}}
+	if node.Standby {
+		return plan
+	}
+	plan.Blocks, plan.RunsEtcd = node.Self.PodCIDRs, node.ControlPlane != nil && !node.ControlPlane.Etcd.Off
+	plan.Ranges = append(append(plan.Ranges, node.Network.PodCIDRs...), node.Network.ServiceCIDRs...)
+	if floating := node.Front.Address; floating.IsValid() {
+		plan.Ranges = append(plan.Ranges, netip.PrefixFrom(floating, floating.BitLen()))
+	}
+	for _, file := range node.Release.Files {
+		if strings.HasPrefix(file.Name, "kube") && (node.Self.ServesAPI() || protocol.TierOf(file.Name) == protocol.TierNode) {
+			plan.Versions[file.Name] = s.versions[file.Digest]
+		}
+	}
+	return plan
+}
+
+func (m *machine) Wipe(ctx context.Context, node *protocol.Node) error {
+	m.site.judge.Wiping(m.config.Name, node.ClusterUID, node.Claim, m.site.world.Voters(node.ClusterUID))
+	if !sleep(ctx, wipeTime) {
+		return ctx.Err()
+	}
+	defer m.site.judge.Wiped(m.config.Name)
+	return m.Host.Wipe(ctx, node)
+}
+
+// boot switches the machine on if it is off, and starts the agent if none runs.
+func (m *machine) boot() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.on {
+		m.cable.Reset()
+		m.on, m.cable = true, wire.NewCable()
+		m.SetReachable(true)
+	}
+	if m.stopAgent != nil {
+		return
+	}
+	config := m.config
+	config.OS, config.Dial = m, wire.Path{m.cable}.Dial
+	m.stopAgent = background(func(ctx context.Context) {
+		if err := agent.Run(ctx, config); err != nil && ctx.Err() == nil {
+			m.site.t.Errorf("the agent of %s stopped: %v", config.Name, err)
+		}
+	})
+}
+
+// kill ends the agent and, with power, the host's programs too.
+func (m *machine) kill(power bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if power {
+		m.cable.SetUp(false)
+	}
+	if m.stopAgent != nil {
+		m.stopAgent()
+		m.stopAgent = nil
+	}
+	if power {
+		m.on = false
+		m.PowerOff()
+	}
+}
+
+// connect decides whether the agent reaches the managers, and whether the host's programs reach its peers.
+func (m *machine) connect(managers, peers bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.cable.SetUp(managers && m.on)
+	m.SetReachable(peers)
+}
+
+// powerSwitch is a machine as its BMC sees it.
+type powerSwitch struct{ machine *machine }
+
+func (p powerSwitch) IsOn() bool {
+	p.machine.mu.Lock()
+	defer p.machine.mu.Unlock()
+	return p.machine.on
+}
+
+func (p powerSwitch) PowerOn() error {
+	p.machine.site.judge.Switched(p.machine.config.Name, true)
+	p.machine.boot()
+	return nil
+}
+
+func (p powerSwitch) PowerOff() error {
+	p.machine.site.judge.Switched(p.machine.config.Name, false)
+	p.machine.kill(true)
+	return nil
+}
