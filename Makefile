@@ -5,7 +5,8 @@ BINARY ?= bin/muster
 LINTER_VERSION := v2.15.0
 LINTER := $(shell go env GOPATH)/bin/golangci-lint-$(LINTER_VERSION)
 
-.PHONY: dist try-packages reference build tools demo test lint bench soak
+.PHONY: dist try-packages reference build tools demo test lint bench
+.PHONY: soak soak-histories soak-plants soak-real replay fuzz
 
 # bin/muster, static.
 build:
@@ -39,10 +40,31 @@ test: tools build
 bench: tools build
 	@scripts/go-test -p 1 -timeout 60m -run '^$$' -bench . -benchmem ./...
 
-# The end-to-end scenarios again and again, to find what fails only now and then.
-ROUNDS ?= 10
-soak: tools build
-	@MUSTER_SOAK=true scripts/go-test -timeout 0 -count $(ROUNDS) -shuffle on -failfast -v ./e2e
+# All the long tests; see docs/faults.md.
+soak: soak-histories soak-plants soak-real fuzz
+
+# On each store, HISTORIES histories of FAULTS faults; and a crash at every commit of a cluster's life.
+SEED ?= $(shell date +%s)
+HISTORIES ?= 4
+FAULTS ?= 250
+soak-histories: tools
+	@MUSTER_SOAK=true scripts/go-test -count 1 -timeout 2h -v ./soak -seed $(SEED) -histories $(HISTORIES) -faults $(FAULTS)
+
+# One history again.
+STORE ?= embedded
+replay: tools
+	@MUSTER_SOAK=true scripts/go-test -count 1 -timeout 1h -v -run 'TestHistories/$(STORE)' ./soak -seed $(SEED) -faults $(FAULTS)
+
+soak-plants: tools
+	@scripts/plant
+
+# The end-to-end tests with those that `make test` leaves out, the faults on a real cluster among them.
+soak-real: tools build
+	@MUSTER_SOAK=true scripts/go-test -count 1 -timeout 3h -v ./e2e -seed $(SEED)
+
+FUZZTIME ?= 15s
+fuzz:
+	@scripts/fuzz $(FUZZTIME)
 
 lint: $(LINTER)
 	$(LINTER) run ./...

@@ -92,7 +92,8 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 	s.insist("a cluster that cannot fit is applied", func(ctx context.Context) error {
 		return visit{s.managers[0], ctx, tenants[0]}.applyCluster("giant", shape{controlPlanes: 3, workers: hosts, minor: firstMinor})
 	})
-	goal, granted := sum.faults.total()+*faults, sum.requests.total()
+	// On a slow machine faults come as fast as ever and requests do not, so a history also needs its share of those.
+	faultsWanted, requestsWanted := sum.faults.total()+*faults, sum.requests.total()+*faults/5
 	stop := background(func(ctx context.Context) {
 		var lanes sync.WaitGroup
 		for i, draw := range faultLanes(store, hosts) {
@@ -103,16 +104,16 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 		}
 		lanes.Wait()
 	})
-	for sum.faults.total() < goal && len(s.judge.Violations()) == 0 && !t.Failed() {
-		time.Sleep(50 * time.Millisecond)
+	deadline := time.Now().Add(patience + time.Duration(*faults)*2*time.Second)
+	for (sum.faults.total() < faultsWanted || sum.requests.total() < requestsWanted) && len(s.judge.Violations()) == 0 && !t.Failed() {
+		if time.Sleep(50 * time.Millisecond); time.Now().After(deadline) {
+			t.Errorf("the site grants too few requests for the history to show anything: %s", &sum.requests)
+		}
 	}
 	stop()
 	s.settle(quiet)
 	s.blackOut()
 	s.clear(quiet / 2)
-	if sum.requests.total() == granted {
-		t.Error("no tenant's request was granted, so the history shows nothing")
-	}
 	sum.seen.add(s.judge.Seen())
 	sum.seen.add(map[string]int{"commits": int(s.judge.Commits())})
 }
