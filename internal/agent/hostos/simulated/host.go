@@ -134,6 +134,9 @@ func (h *Host) Run(ctx context.Context, node *protocol.Node, manager hostos.Mana
 		if err == nil {
 			break
 		}
+		if ctx.Err() != nil {
+			return
+		}
 		report.Progress(api.HostProgress{Step: "fetching files and certificates", Plan: node.Digest, Problem: err.Error()})
 		select {
 		case <-time.After(time.Second):

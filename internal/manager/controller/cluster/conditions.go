@@ -136,6 +136,9 @@ func (s *survey) explain(behind []record.Member) verdict {
 		}
 		if progress.Problem != "" && failing == "" {
 			failing = fmt.Sprintf("host %s, %s", member.Host, problemOf(member, progress))
+			if progress.Program == "" {
+				failing += fmt.Sprintf(". See `muster describe host %s`", member.Host)
+			}
 		}
 		step := s.stepOf(member, progress)
 		if hostsAt[step] == nil {
