@@ -65,7 +65,7 @@ func parseSaved(saved string) (tables []savedTable) {
 			t = savedTable{name: words[0][1:]}
 		case strings.HasPrefix(line, ":"):
 			t.chains = append(t.chains, words[0][1:])
-		case strings.HasPrefix(line, "-A "):
+		case strings.HasPrefix(line, "-A ") && len(words) > 1:
 			t.rules = append(t.rules, savedRule{words[1], words[len(words)-1], strings.TrimSpace(line[len("-A "):])})
 		case strings.HasPrefix(line, "COMMIT"):
 			tables = append(tables, t)

@@ -1,0 +1,34 @@
+package store
+
+import (
+	"bytes"
+	"reflect"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func FuzzALogEntryParsesBack(f *testing.F) {
+	plain, sealed := NewTable[metav1.PartialObjectMetadata](Kind{Name: "p"}).Kind, NewTable[metav1.PartialObjectMetadata](Kind{Name: "s", Sealed: true}).Kind
+	c, err := newCodec([]*Kind{plain, sealed}, make([]byte, KeySize))
+	if err != nil {
+		f.Fatal(err)
+	}
+	long := append(bytes.Repeat([]byte(" "), deflateAbove), "{}"...)
+	f.Add(logEntry{commit: 7, writes: []write{{"p/a", c.pack(plain, "a", 3, []byte(`{"metadata":{"name":"a"}}`))}, {"p/b", []byte{}}}}.encode())
+	f.Add(logEntry{commit: 8, writes: []write{{"p/a", c.pack(plain, "a", 4, long)}, {"s/a", c.pack(sealed, "a", 5, []byte("{}"))}}}.encode())
+	f.Fuzz(func(t *testing.T, stored []byte) {
+		entry, err := parseLogEntry(stored)
+		if err != nil {
+			return
+		}
+		if again, err := parseLogEntry(entry.encode()); err != nil || !reflect.DeepEqual(again, entry) {
+			t.Errorf("%+v becomes %+v, %v", entry, again, err)
+		}
+		for _, w := range entry.writes {
+			if read, err := c.unpack(w.Path, w.Value); err == nil && (read.object == nil) != (len(w.Value) == 0) {
+				t.Errorf("%+v is read as %+v", w, read)
+			}
+		}
+	})
+}
