@@ -50,7 +50,9 @@ func (r *run) duties(p *probes) []*duty {
 	registered := &duty{step: "waiting for its Node", check: r.awaitNode(p), once: true, patient: true, after: []*duty{local}}
 	duties = append(duties, registered, programDuty(c.Kubelet(), r.kubeletIsWell(p), network, images, registered))
 	if !r.node.Network.OwnProxy {
-		duties = append(duties, programDuty(c.Proxy(), r.proxyIsWell(p), registered))
+		proxy := programDuty(c.Proxy(), r.proxyIsWell(p), registered)
+		proxy.beforeStart = podnet.DropEmptiedProxyChains
+		duties = append(duties, proxy)
 	}
 	resolves := func(ctx context.Context) error { return dns.Probe(ctx, r.node.Network.DNSAddress()) }
 	duties = append(duties, programDuty(r.dnsProgram(), resolves, network, registered))

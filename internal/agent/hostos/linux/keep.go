@@ -40,6 +40,8 @@ type duty struct {
 	program *kubeconf.Program
 	// beforeRestart, if set, runs before the program is stopped for a change.
 	beforeRestart check
+	// beforeStart, if set, runs while the program does not. Its failure holds nothing up.
+	beforeStart func() error
 	// after must each have been met once before this duty starts. A program that already runs is never stopped for them.
 	after []*duty
 	// every is the time between checks while the duty is met; once means never again.
@@ -161,6 +163,14 @@ func (r *run) attempt(ctx context.Context, d *duty, met bool) (state supervisor.
 		if d.beforeRestart != nil && r.programs.IsOutdated(program) {
 			if err := d.beforeRestart(ctx); err != nil {
 				return r.programs.Check(program.Name), err
+			}
+		}
+		if d.beforeStart != nil && r.programs.IsOutdated(program) {
+			_ = r.programs.Stop(ctx, program.Name)
+		}
+		if d.beforeStart != nil && !r.programs.Check(program.Name).Running {
+			if err := d.beforeStart(); err != nil {
+				r.Log.Warn("cannot prepare a program's start", "program", program.Name, "error", err)
 			}
 		}
 		state = r.programs.Ensure(ctx, program)
