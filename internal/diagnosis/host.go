@@ -39,6 +39,8 @@ func OfHost(host *api.Host) Diagnosis {
 		power = "muster host power status " + host.Name
 	}
 	switch {
+	case status.Phase == api.HostQuarantined && connected.Status == metav1.ConditionTrue:
+		return Diagnosis{Warning, Quarantined, progress.Problem, ""}
 	case status.Phase == api.HostQuarantined:
 		return Diagnosis{Warning, Quarantined, progress.Problem, power}
 	case status.Phase == api.HostPending:
