@@ -84,12 +84,13 @@ func TestRestoringABackupThatPredatesARunningCluster(t *testing.T) {
 	l.backUpSite("empty")
 	l.apply(planesOnly("demo", 1), "--wait")
 	l.backUpSite("bare")
-	l.apply(appYAML("web", "", `image: "localhost/busybox:lab", command: [httpd, -f, -p, "8080", -h, /etc], ports: [{port: 8080, scope: public}]`), "--wait")
+	app := appYAML("web", "", `image: "localhost/busybox:lab", command: [httpd, -f, -p, "8080", -h, /etc], ports: [{port: 8080, scope: public}]`)
+	l.apply(app, "--wait")
 	const holdings = "jsonpath={.status.addresses[0]} {.status.podCIDRs[0]}"
 	held, tenant := strings.Fields(l.muster("get", "cluster", "demo", "-o", holdings)), l.tenant("demo")
 	host := l.muster("get", "hosts", "-l", "muster.dev/cluster=demo", "-o", "jsonpath={.items[0].metadata.name}")
 	signs := func() string {
-		return l.on(host, "pidof etcd kube-apiserver; sha256sum /var/lib/muster/agent/state.json") + tenant.kubectl("get", "pods", "-o", "name")
+		return l.on(host, "pidof etcd kube-apiserver; sha256sum /var/lib/muster/agent/state.json") + tenant.kubectl("get", "deployment", "web", "-o", "jsonpath={.metadata.uid}")
 	}
 	before := signs()
 	wantUntouched := func() {
@@ -109,6 +110,16 @@ func TestRestoringABackupThatPredatesARunningCluster(t *testing.T) {
 	l.muster("restore", "resume")
 	l.awaitOutput("differ from it", "get", "cluster", "demo", "-o", "jsonpath={.status.conditions}")
 	l.muster("host", "check", host)
+	wantUntouched()
+
+	t.Log("the operator applies the App again, and accepts")
+	l.apply(app)
+	l.muster("restore", "accept", "cluster", "demo")
+	l.awaitOutput("did not make", "get", "app", "web", "-o", "jsonpath={.status.conditions}")
+	tenant.kubectl("delete", "deployment,service", "web")
+	l.awaitOutput("True", "get", "app", "web", "-o", "jsonpath={.status.conditions[0].status}")
+	l.apply(planesOnly("demo", 1), "--wait")
+	before = signs()
 	wantUntouched()
 
 	t.Log("a backup that does not know the cluster, whose host is silent")

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
@@ -56,6 +57,14 @@ func (ch *change) adopt(tx *store.Tx) error {
 	}
 	if err := record.Allocations.Put(tx, ch.next); err != nil {
 		return err
+	}
+	// The cluster has seen the serials of the lost time, and its steward writes no App under a lower one.
+	if old := record.Publications.Get(tx, ch.next.Name); old != nil {
+		raised := *old
+		raised.Serial = max(old.Serial+1, time.Now().UnixMilli())
+		if err := record.Publications.Put(tx, &raised); err != nil {
+			return err
+		}
 	}
 	return record.AddEvent(tx, "Cluster", ch.cluster, record.Event{
 		Reason: "RestoreAccepted", Message: "an operator accepted how these differed from the backup: " + text.List(ch.difference().Hosts),
