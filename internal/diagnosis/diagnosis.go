@@ -63,13 +63,15 @@ func OfCondition(c metav1.Condition) Level {
 	return Warning
 }
 
-// OfCluster puts what blocks the cluster first, and then any other condition that needs attention.
+// OfCluster puts a lost quorum first, then what blocks the cluster, and then any other condition that needs attention.
 func OfCluster(cluster *api.Cluster) Diagnosis {
 	blocker := cluster.Blocker()
 	if blocker.Type == "" {
 		return unseen()
 	}
-	if blocker.Status == metav1.ConditionTrue {
+	if lost := meta.FindStatusCondition(cluster.Status.Conditions, api.ClusterQuorum); lost != nil && lost.Reason == api.ReasonQuorumLost {
+		blocker = *lost
+	} else if !OfCondition(blocker).NeedsAttention() {
 		blocker = cmp.Or(firstTrouble(cluster.Status.Conditions), blocker)
 	}
 	d := from(blocker)

@@ -50,8 +50,10 @@ func TestClusters(t *testing.T) {
 		``:            unseen(),
 		ready:         {Fine, "Ready", "", "muster kubeconfig b -n a"},
 		ready + novel: {Warning, "Late", "overdue", hosts},
-		ready + `{type: RolledOut, status: "False", reason: Progressing}`:               {Busy, "Progressing", "", hosts},
-		novel + `, {type: Ready, status: "False", reason: Unschedulable, message: few}`: {Blocked, "Unschedulable", "few", ""},
+		ready + `{type: RolledOut, status: "False", reason: Progressing}`:                                         {Busy, "Progressing", "", hosts},
+		novel + `, {type: Ready, status: "False", reason: Progressing}`:                                           {Warning, "Late", "overdue", hosts},
+		`{type: Ready, status: "False", reason: HostSilent}, {type: Quorum, status: "False", reason: QuorumLost}`: {Blocked, "QuorumLost", "", hosts},
+		novel + `, {type: Ready, status: "False", reason: Unschedulable, message: few}`:                           {Blocked, "Unschedulable", "few", ""},
 	} {
 		if got := OfCluster(parse[api.Cluster](t, `{metadata: {namespace: a, name: b}, status: {conditions: [`+conditions+`]}}`)); got != want {
 			t.Errorf("%s: got %+v, want %+v", conditions, got, want)
