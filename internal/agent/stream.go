@@ -93,6 +93,8 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 func (m *managerLink) openStream(ctx context.Context) (s *stream, via *server, err error) {
 	err = m.try(ctx, func(secured *connection) error {
 		via = secured.server
+		// The dialer heeds only the context's deadline, which would keep a stopping agent waiting for a silent manager.
+		defer context.AfterFunc(ctx, func() { _ = secured.Close() })()
 		dialer := websocket.Dialer{NetDialTLSContext: secured.dial, HandshakeTimeout: requestTimeout / 2, ReadBufferSize: 1024, WriteBufferSize: 2048}
 		conn, response, err := dialer.DialContext(ctx, "wss"+strings.TrimPrefix(via.url, "https")+protocol.StreamPath, nil)
 		if response != nil {

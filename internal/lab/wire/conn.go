@@ -1,10 +1,13 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -13,6 +16,9 @@ type conn struct {
 	net.Conn
 	path   Path
 	closed chan struct{}
+	// arrived is what came while the path was down. It belongs to the reader.
+	arrived  []byte
+	deadline atomic.Pointer[time.Time]
 
 	mu sync.Mutex
 	// delayed is true while a goroutine waits to deliver held, and the close if there was one.
@@ -21,15 +27,56 @@ type conn struct {
 }
 
 func (c *conn) Read(buffer []byte) (int, error) {
-	n, err := c.Conn.Read(buffer)
-	// A deadline is the reader's own, and needs no cable.
-	if errors.Is(err, os.ErrDeadlineExceeded) && !c.isClosed() {
-		return n, err
+	if len(c.arrived) == 0 {
+		n, err := c.Conn.Read(buffer)
+		// A deadline is the reader's own, and needs no cable.
+		if errors.Is(err, os.ErrDeadlineExceeded) && !c.isClosed() {
+			return n, err
+		}
+		if mended, _ := c.path.check(); mended == nil && !c.isClosed() {
+			return n, err
+		}
+		c.arrived = slices.Clone(buffer[:n])
+		if n == 0 {
+			return 0, cmp.Or(c.awaitPath(), err)
+		}
 	}
-	if !c.path.await(c.closed) || c.isClosed() {
-		return 0, net.ErrClosed
+	if err := c.awaitPath(); err != nil {
+		return 0, err
 	}
-	return n, err
+	n := copy(buffer, c.arrived)
+	c.arrived = c.arrived[n:]
+	return n, nil
+}
+
+// awaitPath heeds the read deadline that is set when it is called.
+func (c *conn) awaitPath() error {
+	var expired <-chan time.Time
+	if deadline := c.deadline.Load(); deadline != nil && !deadline.IsZero() {
+		expired = time.After(time.Until(*deadline))
+	}
+	for mended, _ := c.path.check(); mended != nil && !c.isClosed(); mended, _ = c.path.check() {
+		select {
+		case <-mended:
+		case <-c.closed:
+		case <-expired:
+			return os.ErrDeadlineExceeded
+		}
+	}
+	if c.isClosed() {
+		return net.ErrClosed
+	}
+	return nil
+}
+
+func (c *conn) SetDeadline(deadline time.Time) error {
+	c.deadline.Store(&deadline)
+	return c.Conn.SetDeadline(deadline)
+}
+
+func (c *conn) SetReadDeadline(deadline time.Time) error {
+	c.deadline.Store(&deadline)
+	return c.Conn.SetReadDeadline(deadline)
 }
 
 func (c *conn) Write(data []byte) (int, error) {

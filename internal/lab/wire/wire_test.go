@@ -41,3 +41,22 @@ func TestACutCableHoldsBackDataAndTheClose(t *testing.T) {
 		}
 	}
 }
+
+func TestAReadTimesOutThoughDataWaitsBehindACut(t *testing.T) {
+	near, far := net.Pipe()
+	cable := NewCable()
+	c := &conn{Conn: near, path: Path{cable}, closed: make(chan struct{})}
+	defer c.Close()
+	cable.SetUp(false)
+	go func() { _, _ = far.Write([]byte("late")) }()
+	buffer := make([]byte, 4)
+	_ = c.SetDeadline(time.Now().Add(100 * time.Millisecond))
+	if _, err := c.Read(buffer); !errors.Is(err, os.ErrDeadlineExceeded) {
+		t.Fatalf("got %v", err)
+	}
+	cable.SetUp(true)
+	_ = c.SetDeadline(time.Time{})
+	if _, err := c.Read(buffer); err != nil || string(buffer) != "late" {
+		t.Errorf("got %q, %v", buffer, err)
+	}
+}
