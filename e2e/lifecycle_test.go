@@ -1,22 +1,15 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/testenv"
@@ -82,68 +75,6 @@ func (c *longLived) remembers(want string) {
 	})
 }
 
-// load calls again and again, and counts.
-type load struct {
-	calls    int
-	failures []string
-}
-
-func (c *longLived) underLoad(work func(), calls map[string]func(context.Context, int) error) map[string]*load {
-	ctx, stop := context.WithTimeout(c.t.Context(), 30*time.Minute)
-	var running sync.WaitGroup
-	defer running.Wait()
-	defer stop()
-	loads := map[string]*load{}
-	for name, call := range calls {
-		l := &load{}
-		loads[name] = l
-		running.Go(func() {
-			for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-				one, cancel := context.WithTimeout(context.Background(), 30*time.Second)
-				l.calls++
-				if err := call(one, l.calls); err != nil {
-					l.failures = append(l.failures, time.Now().Format(time.TimeOnly)+" "+err.Error())
-				}
-				cancel()
-			}
-		})
-	}
-	work()
-	return loads
-}
-
-func (c *longLived) apiWriter() func(context.Context, int) error {
-	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(c.muster("kubeconfig", "shop")))
-	if err != nil {
-		c.t.Fatal(err)
-	}
-	config.QPS = -1
-	configMaps := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps(metav1.NamespaceDefault)
-	return func(ctx context.Context, n int) error {
-		_, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("written-", n)}}, metav1.CreateOptions{})
-		return err
-	}
-}
-
-func (c *longLived) appReader() func(context.Context, int) error {
-	c.apply(`{apiVersion: muster.dev/v1, kind: App, metadata: {name: web}, spec: {cluster: shop, replicas: 2, terminationGracePeriodSeconds: 3, containers: [
-		{name: web, image: "localhost/busybox:lab", command: [httpd, -f, -p, "8080", -h, /etc], ports: [{port: 8080, scope: public}], readiness: {port: 8080}}]}}`, "--wait")
-	url := "http://" + c.muster("get", "cluster", "shop", "-o", "jsonpath={.status.addresses[0]}") + ":8080/hostname"
-	web := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	return func(ctx context.Context, _ int) error {
-		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-		response, err := web.Do(request)
-		if err != nil {
-			return err
-		}
-		defer response.Body.Close()
-		if body, err := io.ReadAll(response.Body); err != nil || !strings.HasPrefix(string(body), "web-") {
-			return fmt.Errorf("it answers %q, %v", body, err)
-		}
-		return nil
-	}
-}
-
 func labWithPreviousRelease(t *testing.T, hosts int) *lab {
 	testenv.Need(t, filepath.Join(previousDir, "kubelet"), filepath.Join(previousDir, "etcd"))
 	l := realLab(t, hosts)
@@ -182,15 +113,13 @@ func TestRebootAndAWholeNewControlPlaneLoseNoWrite(t *testing.T) {
 		c.on(host, "touch /run/this-boot")
 	}
 	loads := c.underLoad(func() {
-		c.muster("reboot", "shop")
-		c.rollOut()
+		c.runbook("Reboot for a kernel patch", 0)
 		for _, host := range []string{"h1", "h2", "h3", "h4"} {
 			c.on(host, "test ! -e /run/this-boot")
 		}
-		for _, host := range []string{"h1", "h2", "h3"} {
-			c.muster("host", "replace", host)
-		}
-		c.rollOut()
+		c.muster("host", "replace", "h2")
+		c.muster("host", "replace", "h3")
+		c.runbook("Replace a host", 0)
 	}, map[string]func(context.Context, int) error{"API": c.apiWriter()})
 	c.hasNodes("h4", "h5", "h6", "h7")
 	writes := loads["API"]
@@ -207,17 +136,16 @@ func TestYearsOfACluster(t *testing.T) {
 
 	t.Log("an upgrade comes after a snapshot")
 	c.refused(c.tryMuster("upgrade", "shop", "v1.35.0"), 1, "cannot skip a minor version")
-	c.muster("upgrade", "shop", "v1.34.3")
-	c.rollOut()
+	c.says(c.runbook("Upgrade Kubernetes", 0), "Scheduled", "Upgrade", previousVersion)
 	c.runsOnly("v1.34.3", 1)
 	c.refused(c.tryMuster("upgrade", "shop", previousVersion), 1, "cannot go back a minor version")
-	c.says(c.muster("get", "snapshots"), "Scheduled", "Upgrade", previousVersion)
 
 	t.Log("the control plane grows")
-	c.muster("scale", "cluster", "shop", "--group", "control-plane", "--replicas", "3")
-	c.rollOut()
+	c.runbook("Grow the control plane", 0)
 	c.hasNodes("h1", "h2", "h3")
-	taken := strings.TrimSuffix(strings.TrimPrefix(c.muster("backup", "--cluster", "shop"), "snapshot.muster.dev/"), " taken")
+	c.runbook("Take a snapshot", 0)
+	c.runbook("Leave Muster", 0)
+	c.says(c.must(c.try("tar", "tzf", filepath.Join(c.dir, "shop.tar.gz"))), "pki/ca.key", "etcd/snapshot.db")
 	c.k.kubectl("create", "secret", "generic", "late", "--from-literal", "a=b")
 
 	t.Log("lost quorum waits for an operator, who rebuilds from the survivor")
@@ -227,17 +155,15 @@ func TestYearsOfACluster(t *testing.T) {
 	c.muster("lab", "kill", "h1")
 	c.muster("lab", "kill", "h2")
 	says(t, "QuorumLost", func() result { return c.condition(api.ClusterQuorum) })
-	c.muster("restore", "--cluster", "shop", "--from-member")
+	c.runbook("Recover from lost quorum", 0)
 	c.remembers("early late")
-	c.muster("scale", "cluster", "shop", "--remove", "h1,h2")
 	c.awaitPhase("h1", api.HostQuarantined)
-	c.rollOut()
 
 	t.Log("a snapshot outlives its cluster, and goes into a new one on another host")
 	c.muster("host", "cordon", "h3")
 	c.muster("delete", "cluster", "shop")
 	c = newLongLived(c.lab, "controlPlane: {count: 1}")
-	c.muster("restore", "--cluster", "shop", "--snapshot", taken, "--wait", "--timeout", "4m")
+	c.runbook("Bring back a deleted cluster", 0)
 	c.remembers("early")
 	c.hasNodes("h4")
 	c.k.kubectl("run", "after", "--image", "localhost/busybox:lab", "--", "sleep", "1000")
@@ -259,10 +185,9 @@ func TestRepairAndPlannedWork(t *testing.T) {
 	c.k.kubectl("-n", "shop", "rollout", "status", "deployment/web", "--timeout", "2m")
 
 	t.Log("a budget that can never be met is named, and the timeout decides")
-	drained := c.tryMuster("host", "drain", "h2")
-	c.says(c.must(drained)+drained.stderr, "host/h2 drained", "pod shop/web-", "disruption budget keep-web", "at the latest")
+	c.says(c.runbook("Work on a host", 0), "host/h2 drained", "pod shop/web-", "disruption budget keep-web", "at the latest")
 	c.says(c.k.kubectl("get", "node", "h2"), "SchedulingDisabled")
-	c.muster("host", "uncordon", "h2")
+	c.runbook("Work on a host", 1)
 	eventually(t, "h2 takes pods again", func() error {
 		return same(c.k.tryKubectl("get", "node", "h2", "-o", "jsonpath={.spec.unschedulable}").stdout, "")
 	})
@@ -279,7 +204,7 @@ func TestRepairAndPlannedWork(t *testing.T) {
 	runsOn("h3")
 
 	t.Log("it is wiped when it returns, and becomes the new standby")
-	c.muster("host", "power", "on", "h2")
+	c.runbook("Take back a host that was replaced while dead", 0)
 	c.rollOut()
 	if claim := c.host("h2").Status.Claim; !claim.Standby {
 		t.Errorf("h2 is %+v", claim)

@@ -54,6 +54,9 @@ func routeRows(claim string) []accessRow {
 		{route: "GET /healthz", may: byAnyone},
 		{route: "GET /readyz", may: byAnyone},
 		{route: "GET /metrics", may: byAdmins},
+		{route: "GET /debug/pprof/profile", request: "GET /debug/pprof/profile?seconds=1", may: byAdmins},
+		{route: "GET /debug/pprof/heap", may: byAdmins},
+		{route: "GET /debug/pprof/goroutine", may: byAdmins},
 		{route: "GET /muster/v1/managers", may: byAnyone},
 		{route: "GET /muster/v1/routes", may: byAdmins},
 

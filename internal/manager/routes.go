@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"net/http/pprof"
 	"path/filepath"
 
 	"github.com/muster/muster/api"
@@ -47,6 +48,9 @@ func (p *parts) routes(ctx context.Context) (http.Handler, error) {
 	trust.Routes{Store: p.records}.Register(admins, users)
 	agents.Routes{Store: p.records, Version: p.Version, Spread: p.depot.Spread}.Register(admins)
 	admins.Handle("GET /metrics", measured)
+	admins.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	admins.Handle("GET /debug/pprof/heap", pprof.Handler("heap"))
+	admins.Handle("GET /debug/pprof/goroutine", pprof.Handler("goroutine"))
 	p.probeRoutes(open)
 	p.fleet.Register(open)
 	p.jumpRoutes(open)
