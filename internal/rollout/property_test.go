@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
-	"strconv"
-	"os"
 
 	"github.com/muster/muster/api"
 )

@@ -12,6 +12,8 @@ const (
 	// In any repairWindow a host is repaired at most once, and a cluster at most leastRepairs times, or a fifth of its hosts.
 	repairWindow = time.Hour
 	leastRepairs = 3
+	// mostAtOnce bounds the reboots of one step.
+	mostAtOnce = 4
 	// recount is how often a cluster with a silent host looks at the rest of the site.
 	recount = 2 * time.Second
 )
@@ -128,6 +130,10 @@ func (c *Cluster) carryOutRepair(h *Host, mode api.RepairMode, byHand string) {
 	if most := max(leastRepairs, len(c.Hosts)/5); len(recent) >= most {
 		c.noteRepair(api.ReasonRepairHalted, fmt.Sprintf("host %s is dead, but the cluster has had its %d repairs of an hour; the next is at %s. %s",
 			h.Name, most, clock(recent[0].At.Add(repairWindow)), byHand))
+		return
+	}
+	if len(c.out.PowerCycle) == mostAtOnce {
+		c.noteRepair(api.ReasonRepairPending, "host "+h.Name+" is dead, and is next to be repaired")
 		return
 	}
 	c.Repairs = append(recent, Repair{Host: h.Name, At: c.now})

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 	"strconv"
+	"time"
 
 	"github.com/muster/muster/api"
 )

@@ -170,6 +170,9 @@ func HolderOf(view store.View, host string) (*Allocation, *Member) {
 func DropMember(tx *store.Tx, allocation *Allocation, host string) error {
 	edited := allocation.Edit()
 	edited.Members = slices.DeleteFunc(edited.Members, func(m Member) bool { return m.Host == host })
+	if len(edited.Members) == 0 || ClusterOf(tx, allocation) == nil || ClusterOf(tx, allocation).DeletionTimestamp != nil {
+		PruneOptions(tx, edited, nil)
+	}
 	if len(edited.Members) > 0 {
 		return Allocations.Put(tx, edited)
 	}
@@ -177,7 +180,6 @@ func DropMember(tx *store.Tx, allocation *Allocation, host string) error {
 	Authorities.Delete(tx, allocation.Name)
 	Observations.Delete(tx, allocation.Name)
 	Publications.Delete(tx, allocation.Name)
-	PruneOptions(tx, allocation.Name, nil)
 	return nil
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/muster/muster/internal/rollout"
 )
 
-// StoredOptions have their allocation's name for a namespace, and their digest for a name. They live while a member runs them.
+// StoredOptions have their allocation's name for a namespace, and their digest for a name. They live while the spec asks for them or a member runs them.
 var StoredOptions = declare[Options](store.Kind{Name: "options", Sealed: true})
 
 // Options are a tenant's settings as they were when a host was given them. The spec and its Secrets may have changed since.
@@ -21,14 +21,18 @@ type Options struct {
 	Options protocol.Options `json:"options"`
 }
 
-// PruneOptions deletes an allocation's Options that none of these members runs.
-func PruneOptions(tx *store.Tx, allocation string, members []Member) {
-	for _, options := range slices.Collect(StoredOptions.Prefix(tx, allocation+"/")) {
-		if !slices.ContainsFunc(members, func(m Member) bool {
+// mostPruned keeps a transaction within what every store takes. The next one prunes more.
+const mostPruned = 16
+
+// PruneOptions deletes Options of an allocation that are not wanted, and that none of its members runs.
+func PruneOptions(tx *store.Tx, allocation *Allocation, wanted map[string]*Options) {
+	unused := slices.DeleteFunc(slices.Collect(StoredOptions.Prefix(tx, allocation.Name+"/")), func(options *Options) bool {
+		return wanted[options.Name] != nil || slices.ContainsFunc(allocation.Members, func(m Member) bool {
 			return m.Runs.API.Options == options.Name || m.Runs.Controllers.Options == options.Name || m.Runs.Node.Options == options.Name
-		}) {
-			StoredOptions.Delete(tx, store.KeyOf(options))
-		}
+		})
+	})
+	for _, options := range unused[:min(len(unused), mostPruned)] {
+		StoredOptions.Delete(tx, store.KeyOf(options))
 	}
 }
 

@@ -13,6 +13,12 @@ import (
 	"github.com/muster/muster/internal/rollout"
 )
 
+// Like mostEvents, mostOptions keeps a transaction within what every store takes. One Options may have 128 KiB.
+const (
+	mostEvents  = 8
+	mostOptions = 1
+)
+
 // advance takes the steps that the members' progress allows.
 func (r *Reconciler) advance(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation, now time.Time) (rollout.Outcome, error) {
 	s, next := newSurvey(tx, cluster, allocation), allocation.Edit()
@@ -22,11 +28,20 @@ func (r *Reconciler) advance(tx *store.Tx, cluster *api.Cluster, allocation *rec
 	c := s.observe(next)
 	c.Site = func() rollout.Silence { return r.silence.count(tx, now) }
 	wanted, options, unworkable := plan.Wanted(tx, cluster, allocation)
-	c.Wanted = wanted
+	complete, err := storeOptions(tx, options)
+	if err != nil {
+		return rollout.Outcome{}, err
+	}
+	if complete {
+		c.Wanted = wanted
+	}
 
 	outcome := rollout.Next(c, now)
 	if unworkable != nil {
 		outcome.Blocker = rollout.Note{Reason: api.ReasonBlocked, Message: unworkable.Error()}
+	}
+	if !complete {
+		outcome.Doing, outcome.Wake = "reading its settings", now
 	}
 	next.Take(c)
 	for _, name := range outcome.Wipe {
@@ -37,15 +52,13 @@ func (r *Reconciler) advance(tx *store.Tx, cluster *api.Cluster, allocation *rec
 	}
 	s.finishRestore(next)
 	s.orderSnapshots(next, &outcome, now)
-	if err := storeOptions(tx, next, options); err != nil {
-		return outcome, err
-	}
+	record.PruneOptions(tx, next, options)
 	for _, name := range outcome.PowerCycle {
 		if err := record.OrderRepairPower(tx, name, api.PowerActionCycle); err != nil {
 			return outcome, err
 		}
 	}
-	for _, note := range outcome.Events {
+	for _, note := range outcome.Events[:min(len(outcome.Events), mostEvents)] {
 		if err := record.AddEvent(tx, "Cluster", cluster, record.Event{Warning: note.Warning, Reason: note.Reason, Message: note.Message}); err != nil {
 			return outcome, err
 		}
@@ -101,17 +114,19 @@ func problemOf(member record.Member, progress api.HostProgress) string {
 	return fmt.Sprintf("%s: %s. See `muster host logs %s %s`", progress.Step, progress.Problem, member.Host, progress.Program)
 }
 
-// storeOptions keeps just the Options that members run.
-func storeOptions(tx *store.Tx, allocation *record.Allocation, wanted map[string]*record.Options) error {
-	record.PruneOptions(tx, allocation.Name, allocation.Members)
-	for _, member := range allocation.Members {
-		for _, digest := range []string{member.Runs.API.Options, member.Runs.Controllers.Options, member.Runs.Node.Options} {
-			if options := wanted[digest]; options != nil && record.StoredOptions.Get(tx, store.KeyOf(options)) == nil {
-				if err := record.StoredOptions.Put(tx, options); err != nil {
-					return err
-				}
-			}
+// storeOptions stores some of the wanted Options, and reports whether all are there now.
+func storeOptions(tx *store.Tx, wanted map[string]*record.Options) (complete bool, err error) {
+	stored := 0
+	for _, options := range wanted {
+		if record.StoredOptions.Get(tx, store.KeyOf(options)) != nil {
+			continue
+		}
+		if stored++; stored > mostOptions {
+			return false, nil
+		}
+		if err := record.StoredOptions.Put(tx, options); err != nil {
+			return false, err
 		}
 	}
-	return nil
+	return true, nil
 }
