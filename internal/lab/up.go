@@ -104,10 +104,8 @@ func (l *Lab) choosePlace() (err error) {
 		if !l.Subnet.IsValid() {
 			l.Subnet = l.DefaultSubnet()
 		}
-		first := [4]byte{127, 0, 0, 1}
-		if len(l.servers()) > 1 {
-			first = [4]byte{127, 77 + mathrand.N[byte](128), byte(mathrand.Uint32()), l.Manager(1).IPv4.Addr().As4()[3]}
-		}
+		// On 127.0.0.1, a BMC or an agent's connection could take the port of a server that is not running.
+		first := [4]byte{127, 77 + mathrand.N[byte](128), byte(mathrand.Uint32()), l.Manager(1).IPv4.Addr().As4()[3]}
 		free, err := net.Listen("tcp", netip.AddrFrom4(first).String()+":0")
 		if err != nil {
 			return err

@@ -61,11 +61,14 @@ func fitsAlike(a, b *api.Host) bool {
 // Reconcile implements controller.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, _ string, _ controller.Queue) error {
 	var failures error
+	free := &freeHosts{}
 	for _, cluster := range waiting(r.Store.Snapshot()) {
 		err := errStale
 		// Trying again at once keeps the cluster's place in the queue.
 		for attempt := 0; errors.Is(err, errStale) && attempt < 20; attempt++ {
-			err = r.serve(ctx, store.KeyOf(cluster))
+			if err = r.serve(ctx, store.KeyOf(cluster), free); err != nil {
+				*free = freeHosts{}
+			}
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -111,16 +114,17 @@ func revision(object store.Object) uint64 {
 }
 
 // serve places one cluster outside the transaction, which is the slow part, and commits on condition of what it read.
-func (r *Reconciler) serve(ctx context.Context, key string) error {
+func (r *Reconciler) serve(ctx context.Context, key string, free *freeHosts) error {
 	view := r.Store.Snapshot()
 	cluster := record.Clusters.Get(view, key)
 	if !isWaiting(view, cluster) {
 		return nil
 	}
 	var p *proposal
-	for p = range proposals(view, cluster) {
+	for p = range proposals(view, cluster, free) {
 		if p.refusal == nil {
 			if err := r.Store.Update(ctx, p.commit); !p.refusedBy(err) {
+				free.drop(p.taken)
 				return err
 			}
 		}

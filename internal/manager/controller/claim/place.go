@@ -20,8 +20,6 @@ func (p *proposal) place(view store.View, groups []api.WorkerGroup, held []place
 	spec := &p.cluster.Spec
 	request := placement.Request{
 		Cluster: store.KeyOf(p.cluster), Groups: groups, Held: held, Architectures: p.release.Architectures(),
-		Hosts: slices.Collect(record.Hosts.All(view)),
-		Taken: func(host string) (api.HostPhase, bool) { return holding(view, host) },
 	}
 	if p.tenant != nil && p.tenant.Spec.HostSelector != nil {
 		var err error
@@ -35,6 +33,16 @@ func (p *proposal) place(view store.View, groups []api.WorkerGroup, held []place
 	if p.held != nil {
 		request.Floating = p.held.Floating
 	}
+	// Only a refusal, a cluster that has hosts already, or one that may be bent to a subnet needs the whole site.
+	if p.held == nil && spec.Network.Endpoint.WantedMode() != api.EndpointFloating {
+		request.Hosts = p.free.list(view)
+		if result := placement.Place(request); result.Feasible && !slices.ContainsFunc(result.Assignments, p.free.hasChanged(view)) {
+			return result
+		}
+		*p.free = freeHosts{}
+	}
+	request.Hosts = slices.Collect(record.Hosts.All(view))
+	request.Taken = func(host string) (api.HostPhase, bool) { return holding(view, host) }
 	free := placement.Place(request)
 	if p.held != nil || !free.Feasible || spec.Network.Endpoint.WantedMode() != api.EndpointFloating {
 		return free

@@ -26,6 +26,7 @@ type proposal struct {
 	cluster *api.Cluster
 	release *api.Release
 	tenant  *api.Tenant
+	free    *freeHosts
 	// held is the allocation that was read, or nil, and taken are the free hosts as they were read.
 	held  *record.Allocation
 	taken []*api.Host
@@ -38,10 +39,10 @@ type proposal struct {
 }
 
 // proposals yields what to try, in order: a successor for each member that awaits one, and then the spec. There is at least one.
-func proposals(view store.View, cluster *api.Cluster) iter.Seq[*proposal] {
+func proposals(view store.View, cluster *api.Cluster, free *freeHosts) iter.Seq[*proposal] {
 	held := record.AllocationFor(view, cluster)
 	begin := func() *proposal {
-		return &proposal{cluster: cluster, held: held, tenant: record.Tenants.Get(view, cluster.Namespace)}
+		return &proposal{cluster: cluster, held: held, free: free, tenant: record.Tenants.Get(view, cluster.Namespace)}
 	}
 	return func(yield func(*proposal) bool) {
 		for _, old := range cmp.Or(held, &record.Allocation{}).Members {
