@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -54,8 +53,30 @@ func takeSnapshot(ctx context.Context, env *environment, manager *client.Client,
 	if err != nil {
 		return "", err
 	}
-	return order.Name, awaitCluster(ctx, env, snapshotTimeout, "snapshot "+order.Name, func(ctx context.Context) (string, error) {
-		if _, err := manager.Snapshots(namespace).Get(ctx, order.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+	requested := func(ctx context.Context) (names []string, err error) {
+		list, err := manager.Snapshots(namespace).List(ctx, metav1.ListOptions{FieldSelector: "status.cluster=" + cluster})
+		if err != nil {
+			return nil, err
+		}
+		for _, snapshot := range list.Items {
+			if snapshot.Status.Cause == api.SnapshotRequested {
+				names = append(names, snapshot.Name)
+			}
+		}
+		return names, nil
+	}
+	earlier, err := requested(ctx)
+	if err != nil {
+		return "", err
+	}
+	// Somebody else's later order takes the place of this one, and serves as well.
+	isOurs := func(name string) bool { return name == order.Name || !slices.Contains(earlier, name) }
+	err = awaitCluster(ctx, env, snapshotTimeout, "snapshot "+order.Name, func(ctx context.Context) (string, error) {
+		names, err := requested(ctx)
+		if i := slices.IndexFunc(names, isOurs); i >= 0 {
+			order.Name = names[i]
+			return "", nil
+		} else if err != nil {
 			return "", err
 		}
 		now, err := manager.Clusters(namespace).Get(ctx, cluster, metav1.GetOptions{})
@@ -69,6 +90,7 @@ func takeSnapshot(ctx context.Context, env *environment, manager *client.Client,
 		}
 		return "taking a snapshot of " + cluster, nil
 	})
+	return order.Name, err
 }
 
 // readSnapshot writes a Snapshot as `etcdutl snapshot restore` reads it.
