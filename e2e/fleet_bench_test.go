@@ -119,7 +119,7 @@ func (f *fleet) makeClusters() (wall, cpu float64) {
 		fmt.Fprintf(&manifest, "---\napiVersion: muster.dev/v1\nkind: Cluster\nmetadata: {name: c%d}\n"+
 			"spec: {controlPlane: {count: 3, spread: {key: rack}}, workers: [{name: general, count: 7}]}\n", n)
 	}
-	go f.profile("apply", "profile", "seconds", strconv.Itoa(max(2, f.hosts/400)))
+	go f.profile("apply", "profile", "seconds", strconv.Itoa(max(2, f.hosts/250)))
 	began, before := time.Now(), f.cpu()
 	f.apply(manifest.String())
 	f.awaitMetric(`muster_clusters{condition="Ready",status="True"}`, f.hosts/10)

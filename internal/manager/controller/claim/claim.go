@@ -33,6 +33,8 @@ var errStale = errors.New("the placement is stale")
 // Reconciler serves waiting clusters in order of age.
 type Reconciler struct {
 	Store *store.Store
+
+	free freeHosts
 }
 
 // Notice implements controller.Reconciler.
@@ -61,14 +63,11 @@ func fitsAlike(a, b *api.Host) bool {
 // Reconcile implements controller.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, _ string, _ controller.Queue) error {
 	var failures error
-	free := &freeHosts{}
 	for _, cluster := range waiting(r.Store.Snapshot()) {
 		err := errStale
 		// Trying again at once keeps the cluster's place in the queue.
 		for attempt := 0; errors.Is(err, errStale) && attempt < 20; attempt++ {
-			if err = r.serve(ctx, store.KeyOf(cluster), free); err != nil {
-				*free = freeHosts{}
-			}
+			err = r.serve(ctx, store.KeyOf(cluster))
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -114,17 +113,16 @@ func revision(object store.Object) uint64 {
 }
 
 // serve places one cluster outside the transaction, which is the slow part, and commits on condition of what it read.
-func (r *Reconciler) serve(ctx context.Context, key string, free *freeHosts) error {
+func (r *Reconciler) serve(ctx context.Context, key string) error {
 	view := r.Store.Snapshot()
 	cluster := record.Clusters.Get(view, key)
 	if !isWaiting(view, cluster) {
 		return nil
 	}
 	var p *proposal
-	for p = range proposals(view, cluster, free) {
+	for p = range proposals(view, cluster, func() []*api.Host { return r.free.at(view) }) {
 		if p.refusal == nil {
 			if err := r.Store.Update(ctx, p.commit); !p.refusedBy(err) {
-				free.drop(p.taken)
 				return err
 			}
 		}

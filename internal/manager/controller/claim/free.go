@@ -7,53 +7,53 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
-	"github.com/muster/muster/internal/placement"
 )
 
-// freeHosts spares a queue of new clusters one walk over the whole site for each. It is only a head start:
-// the hosts that are picked from it are compared with the store, and a refusal is never based on it.
+// freeHosts follows the store's changes, which spares each new cluster a walk over the whole site.
 type freeHosts struct {
-	listed bool
+	revision uint64
 	// hosts are in the order of their names.
 	hosts []*api.Host
 }
 
-func (f *freeHosts) list(view store.View) []*api.Host {
-	if !f.listed {
-		f.listed = true
-		for host := range record.Hosts.All(view) {
-			if host.Status.Phase != api.HostAvailable {
-				continue
+// at returns the Available hosts that nobody holds. The result lasts until the next call, whose view must be no older.
+func (f *freeHosts) at(view *store.Snapshot) []*api.Host {
+	changes, err := view.Since(f.revision)
+	if err != nil || f.revision == 0 {
+		f.hosts = slices.DeleteFunc(slices.Collect(record.Hosts.All(view)), func(host *api.Host) bool { return !isFree(view, host) })
+		changes = nil
+	}
+	f.revision = view.Revision()
+	for _, change := range changes {
+		if before, after, ok := record.Allocations.Changed(change); ok {
+			for _, name := range record.ChangedMembers(before, after) {
+				f.update(view, name)
 			}
-			if _, taken := holding(view, host.Name); !taken {
-				f.hosts = append(f.hosts, host)
-			}
+		} else if kind := change.Kind; kind == record.Hosts.Kind || kind == record.Identities.Kind || kind == record.Doubts.Kind {
+			f.update(view, change.Key)
 		}
 	}
 	return f.hosts
 }
 
-func (f *freeHosts) find(name string) (int, bool) {
-	return slices.BinarySearchFunc(f.hosts, name, func(h *api.Host, name string) int { return strings.Compare(h.Name, name) })
+func isFree(view store.View, host *api.Host) bool {
+	if host == nil || host.Status.Phase != api.HostAvailable {
+		return false
+	}
+	_, taken := holding(view, host.Name)
+	return !taken
 }
 
-func (f *freeHosts) drop(taken []*api.Host) {
-	for _, host := range taken {
-		if i, found := f.find(host.Name); found {
+func (f *freeHosts) update(view store.View, name string) {
+	i, listed := slices.BinarySearchFunc(f.hosts, name, func(h *api.Host, name string) int { return strings.Compare(h.Name, name) })
+	switch host := record.Hosts.Get(view, name); {
+	case !isFree(view, host):
+		if listed {
 			f.hosts = slices.Delete(f.hosts, i, i+1)
 		}
-	}
-}
-
-// hasChanged returns a test for whether a host that was picked is no longer as it was listed.
-func (f *freeHosts) hasChanged(view store.View) func(placement.Assignment) bool {
-	return func(picked placement.Assignment) bool {
-		i, _ := f.find(picked.Host)
-		now := record.Hosts.Get(view, picked.Host)
-		if now == nil || now.UID != f.hosts[i].UID || !fitsAlike(f.hosts[i], now) {
-			return true
-		}
-		_, taken := holding(view, picked.Host)
-		return taken
+	case listed:
+		f.hosts[i] = host
+	default:
+		f.hosts = slices.Insert(f.hosts, i, host)
 	}
 }

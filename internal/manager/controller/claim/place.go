@@ -35,11 +35,10 @@ func (p *proposal) place(view store.View, groups []api.WorkerGroup, held []place
 	}
 	// Only a refusal, a cluster that has hosts already, or one that may be bent to a subnet needs the whole site.
 	if p.held == nil && spec.Network.Endpoint.WantedMode() != api.EndpointFloating {
-		request.Hosts = p.free.list(view)
-		if result := placement.Place(request); result.Feasible && !slices.ContainsFunc(result.Assignments, p.free.hasChanged(view)) {
+		request.Hosts = p.free()
+		if result := placement.Place(request); result.Feasible {
 			return result
 		}
-		*p.free = freeHosts{}
 	}
 	request.Hosts = slices.Collect(record.Hosts.All(view))
 	request.Taken = func(host string) (api.HostPhase, bool) { return holding(view, host) }
