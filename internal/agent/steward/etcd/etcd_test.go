@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -62,7 +63,7 @@ func newBench(t *testing.T) *bench {
 }
 
 // start runs the member of the nth host, which joins those before it.
-func (b *bench) start(n int) *embed.Etcd {
+func (b *bench) start(n int) (stop func()) {
 	self, config := b.peers[n-1], embed.NewConfig()
 	var members []string
 	for _, peer := range b.peers[:n] {
@@ -81,8 +82,9 @@ func (b *bench) start(n int) *embed.Etcd {
 	if err != nil {
 		b.t.Fatal(err)
 	}
-	b.t.Cleanup(member.Close)
-	return member
+	stop = sync.OnceFunc(member.Close)
+	b.t.Cleanup(stop)
+	return stop
 }
 
 func (b *bench) node(self int) *protocol.Node {
@@ -147,9 +149,9 @@ func TestMembersChangeSafely(t *testing.T) {
 
 	t.Log("no member is removed or restarted that the majority needs")
 	b.until(protocol.Orders{Step: 5, Join: "h3"}, "h1 h2 h3(learner)(down)", "")
-	third := b.start(3)
+	stopThird := b.start(3)
 	b.until(protocol.Orders{Step: 6, Join: "h3", Promote: true}, "h1 h2 h3", "")
-	third.Server.Stop()
+	stopThird()
 	b.until(protocol.Orders{Step: 7}, "h1 h2 h3(down)", "")
 	b.until(protocol.Orders{Step: 8, Leave: "h2"}, "h1 h2 h3(down)", "would lack a majority")
 	if MayStop(t.Context(), b.node(2), b.security) == nil {
