@@ -126,7 +126,7 @@ func (b *bench) until(orders protocol.Orders, want, words string) {
 
 func TestMembersChangeSafely(t *testing.T) {
 	b := newBench(t)
-	b.start(1)
+	stopFirst := b.start(1)
 
 	t.Log("a member that never starts leaves the quorum alone, and is removed again")
 	b.until(protocol.Orders{Step: 1, Join: "h2", Promote: true}, "h1 h2(learner)(down)", "")
@@ -161,6 +161,7 @@ func TestMembersChangeSafely(t *testing.T) {
 	t.Log("the dead member goes, and then the leader")
 	b.until(protocol.Orders{Step: 9, Leave: "h3"}, "h1 h2", "")
 	b.until(protocol.Orders{Step: 10, Leave: "h1"}, "h2", "")
+	stopFirst()
 	if err := MayStop(t.Context(), b.node(2), b.security); err != nil {
 		t.Errorf("an only member may not stop: %v", err)
 	}

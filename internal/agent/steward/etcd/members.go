@@ -73,6 +73,10 @@ func (s *steward) remove(ctx context.Context, found members, leaving, leader *me
 		return err
 	}
 	_, err := pb.NewClusterClient(conn).MemberRemove(ctx, &pb.MemberRemoveRequest{ID: leaving.id})
+	// A member panics if it is asked for its status after its removal. A closed connection only fails.
+	if own := s.conns[leaving.Host]; err == nil && own != nil && leaving.Host != s.orders.Join {
+		_ = own.Close()
+	}
 	return err
 }
 
