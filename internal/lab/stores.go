@@ -92,6 +92,8 @@ func (l *Lab) consulArgs(name string) []string {
 		"-http-port", fmt.Sprint(storeClientPort), "-server-port", fmt.Sprint(storePeerPort), "-serf-lan-port", fmt.Sprint(storeGossipPort),
 		"-serf-wan-port=-1", "-dns-port=-1", "-disable-host-node-id",
 		"-hcl", "disable_update_check=true", "-hcl", "performance={raft_multiplier=1}",
+		// A member that autopilot has dropped comes back without a vote, and the next fault would cost the majority.
+		"-hcl", "autopilot={cleanup_dead_servers=false}",
 	}
 	for _, member := range l.storeMembers() {
 		if member != name {
