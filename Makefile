@@ -5,7 +5,7 @@ BINARY ?= bin/muster
 LINTER_VERSION := v2.15.0
 LINTER := $(shell go env GOPATH)/bin/golangci-lint-$(LINTER_VERSION)
 
-.PHONY: dist try-packages reference build tools demo test lint bench
+.PHONY: dist try-packages reference build tools demo test test-e2e test-rest lint bench
 .PHONY: soak soak-histories soak-plants soak-real replay fuzz
 
 # bin/muster, static.
@@ -33,9 +33,17 @@ tools:
 demo: tools build
 	@scripts/demo
 
-# One package at a time: a real cluster needs the processors to itself.
+# Two lanes, each one package at a time: a real cluster needs the processors nearly to itself, but these tests mostly wait.
+WAITING := ^Test(YearsOfACluster|RepairAndPlannedWork|CertificatesAndAgents)$$
 test: tools build
-	@scripts/go-test -p 1 -timeout 25m ./...
+	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-e2e test-rest
+
+test-e2e:
+	@scripts/go-test -timeout 40m -skip '$(WAITING)' ./e2e
+
+test-rest:
+	@scripts/go-test -p 1 -timeout 25m $$(go list ./... | grep -v '/e2e$$')
+	@scripts/go-test -timeout 25m -run '$(WAITING)' ./e2e
 
 bench: tools build
 	@scripts/go-test -p 1 -timeout 60m -run '^$$' -bench . -benchmem ./...

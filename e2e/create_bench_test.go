@@ -19,6 +19,8 @@ func BenchmarkApplyToAnswer(b *testing.B) {
 	l := realLab(b, 5, "--racks", "3")
 	client := &http.Client{Timeout: 500 * time.Millisecond, Transport: &http.Transport{DisableKeepAlives: true}}
 	url := "http://" + net.JoinHostPort(l.host("h5").Status.Address, "30080")
+	idle := l.agentMemory("h5")
+	var working float64
 	for b.Loop() {
 		l.muster("apply", "-f", "../examples/cluster.yaml", "--wait")
 		l.tenant("demo").kubectl("apply", "-f", "../examples/hello.yaml")
@@ -30,11 +32,14 @@ func BenchmarkApplyToAnswer(b *testing.B) {
 			return err
 		})
 		b.StopTimer()
+		working = l.agentMemory("h5")
 		l.muster("delete", "cluster", "demo")
 		b.StartTimer()
 	}
 	ours := b.Elapsed().Seconds() / float64(b.N)
 	b.ReportMetric(ours, "s")
+	b.ReportMetric(idle, "idle-agent-MiB")
+	b.ReportMetric(working, "worker-agent-MiB")
 	baseline := os.Getenv("MUSTER_BASELINE")
 	if baseline == "" {
 		return
@@ -49,4 +54,10 @@ func BenchmarkApplyToAnswer(b *testing.B) {
 		b.ReportMetric(theirs, peer+"-s")
 		b.ReportMetric(ours/theirs, "x-"+peer)
 	}
+}
+
+// agentMemory returns the anonymous memory of a host's agent, in MiB.
+func (l *lab) agentMemory(host string) float64 {
+	kib := l.on(host, `awk '/^RssAnon/ {print $2}' /proc/$(systemctl show --property MainPID --value muster-agent)/status`)
+	return must(strconv.ParseFloat(kib, 64)) / 1024
 }
