@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -71,7 +72,7 @@ func (c *longLived) appReader() func(context.Context, int) error {
 		}
 		defer response.Body.Close()
 		if body, err := io.ReadAll(response.Body); err != nil || !strings.HasPrefix(string(body), "web-") {
-			return fmt.Errorf("it answers %q, %v", body, err)
+			return errors.Join(fmt.Errorf("it answers %q", body), err)
 		}
 		return nil
 	}

@@ -184,4 +184,3 @@ func testLargeSite(b browser) {
 	b.counts(".slot", 40)
 	b.screenshot("rack")
 }
-

@@ -22,6 +22,9 @@ type segment interface {
 
 func openSegment(own netip.Addr) (s segment, link *net.Interface, err error) {
 	index, err := linkWith(own)
+	if err != nil {
+		return nil, nil, err
+	}
 	if index == 0 {
 		return nil, nil, fmt.Errorf("no interface has %s, beside which the floating address belongs", own)
 	}

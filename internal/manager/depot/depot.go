@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -74,18 +75,12 @@ func (d *Depot) Spread(ctx context.Context, digest string) bool {
 	if _, err := d.records.Sync(ctx); err != nil || d.Obtain(ctx, digest) != nil {
 		return false
 	}
-	others := d.peers.Others()
-	done := make(chan error, len(others))
-	for _, member := range others {
-		go func() {
-			_, err := peer.Post[route.None](ctx, d.peers, member, Path+digest, route.None{})
-			done <- err
-		}()
+	var asking sync.WaitGroup
+	for _, member := range d.peers.Others() {
+		// A manager that fails says so in its own log, and tries again once a record names the file.
+		asking.Go(func() { _, _ = peer.Post[route.None](ctx, d.peers, member, Path+digest, route.None{}) })
 	}
-	// A manager that failed says so in its own log, and tries again once a Release names the file.
-	for range others {
-		<-done
-	}
+	asking.Wait()
 	return true
 }
 

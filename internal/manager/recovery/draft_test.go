@@ -46,7 +46,9 @@ func TestAcceptingSendsNoHostBack(t *testing.T) {
 		"a rebuilt etcd": {change: func(s site) {
 			s.machines["h1"].Kill()
 			s.machines["h3"].Kill()
-			s.Eventually("quorum is lost", func() error { return s.RestoreCluster(s.T.Context(), "default", "shop", api.RestoreRequest{Member: "h2"}) })
+			s.Eventually("quorum is lost", func() error {
+				return s.RestoreCluster(s.T.Context(), "default", "shop", api.RestoreRequest{Member: "h2"})
+			})
 			s.machines["h1"].Start()
 			s.machines["h3"].Start()
 			s.Eventually("the members have new data", func() error {

@@ -47,7 +47,8 @@ func TestABootstrapIsGoodForXDSAlone(t *testing.T) {
 	key := pki.NewKey()
 	request := must(json.Marshal(api.CredentialRequest{PublicKey: key.PublicPEM()}))
 	admin := must(rest.HTTPClientFor(must(clientcmd.BuildConfigFromFlags("", s.First.Dir+"/admin.kubeconfig"))))
-	response := must(admin.Post("https://"+s.Address+xds.CredentialPath, "application/json", bytes.NewReader(request)))
+	response, err := admin.Post("https://"+s.Address+xds.CredentialPath, "application/json", bytes.NewReader(request))
+	s.Must(err)
 	defer response.Body.Close()
 	var credential api.Credential
 	s.Must(json.NewDecoder(response.Body).Decode(&credential))
@@ -71,7 +72,8 @@ func TestABootstrapIsGoodForXDSAlone(t *testing.T) {
 		"GET /api/v1/secrets", "GET /apis/muster.dev/v1/clusters", "GET " + protocol.EnrolledPath, "GET " + protocol.JumpHostsPath, "POST " + xds.CredentialPath,
 	} {
 		method, path, _ := strings.Cut(route, " ")
-		response := must(asEnvoy.Do(must(http.NewRequest(method, "https://"+address+path, bytes.NewReader(request)))))
+		response, err := asEnvoy.Do(must(http.NewRequest(method, "https://"+address+path, bytes.NewReader(request))))
+		s.Must(err)
 		if _ = response.Body.Close(); response.StatusCode != http.StatusForbidden {
 			t.Errorf("%s answers an Envoy with %s", route, response.Status)
 		}

@@ -1,6 +1,7 @@
 package app_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -55,7 +56,7 @@ func (s site) awaitGone(name string) {
 	s.T.Helper()
 	s.Eventually(name+" is gone", func() error {
 		if app, err := s.Apps("default").Get(s.T.Context(), name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
-			return fmt.Errorf("%+v, %v", app, err)
+			return errors.Join(fmt.Errorf("it is %+v", app), err)
 		}
 		return nil
 	})
