@@ -1,8 +1,10 @@
 package manager_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -121,4 +123,23 @@ func TestLostQuorumIsAConditionUntilAnOperatorRestores(t *testing.T) {
 	if cluster, _ := s.AwaitReason("shop", api.ReasonReady); len(cluster.Status.APIServers) != 3 {
 		t.Errorf("the API servers are %v", cluster.Status.APIServers)
 	}
+}
+
+func TestNoOtherHostGetsASnapshotOrPassesOneOff(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewSite(t)
+	machines := s.AddHosts(2)
+	s.CreateCluster("shop", 1, 1)
+	s.AwaitReason("shop", api.ReasonReady)
+	taken := takeSnapshot(s)
+	steward, worker := visitWithTLS(s, credentialsOf(s, machines["h1"])), visitWithTLS(s, credentialsOf(s, machines["h2"]))
+	worker.expect(http.StatusForbidden, http.MethodGet, protocol.FilesPath+taken.Status.Digest, "")
+
+	machines["h1"].StopAgent()
+	order, err := s.OrderSnapshot(t.Context(), metav1.NamespaceDefault, "shop")
+	s.Must(err)
+	kubelet := "kubelet " + managertest.Version
+	path := fmt.Sprintf("%s%s/sha256:%x", protocol.SnapshotsPath, order.Name, sha256.Sum256([]byte(kubelet)))
+	worker.expect(http.StatusForbidden, http.MethodPut, path, kubelet)
+	steward.expect(http.StatusBadRequest, http.MethodPut, path, kubelet)
 }
