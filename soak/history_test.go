@@ -14,6 +14,8 @@ import (
 	"time"
 )
 
+const faultsPerRequest = 5
+
 // tally counts by kind.
 type tally struct {
 	mu     sync.Mutex
@@ -92,25 +94,31 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 	s.insist("a cluster that cannot fit is applied", func(ctx context.Context) error {
 		return visit{s.managers[0], ctx, tenants[0]}.applyCluster("giant", shape{controlPlanes: 3, workers: hosts, minor: firstMinor})
 	})
-	// On a slow machine faults come as fast as ever and requests do not, so a history also needs its share of those.
-	faultsWanted, requestsWanted := sum.faults.total()+*faults, sum.requests.total()+*faults/5
+	var struck, granted tally
+	// Faults that outran a slow machine would leave a site in which nothing happens, so they wait for the tenants.
+	mayStrike := func() bool { return struck.total() < 30+faultsPerRequest*granted.total() }
 	stop := background(func(ctx context.Context) {
 		var lanes sync.WaitGroup
 		for i, draw := range faultLanes(store, hosts) {
-			lanes.Go(func() { s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(i))), &sum.faults) })
+			lanes.Go(func() { s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(i))), mayStrike, &struck) })
 		}
 		for i, draw := range tenantLanes() {
-			lanes.Go(func() { s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(100+i))), &sum.requests) })
+			lanes.Go(func() {
+				s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(100+i))), func() bool { return true }, &granted)
+			})
 		}
 		lanes.Wait()
 	})
-	deadline := time.Now().Add(patience + time.Duration(*faults)*2*time.Second)
-	for (sum.faults.total() < faultsWanted || sum.requests.total() < requestsWanted) && len(s.judge.Violations()) == 0 && !t.Failed() {
-		if time.Sleep(50 * time.Millisecond); time.Now().After(deadline) {
-			t.Errorf("the site grants too few requests for the history to show anything: %s", &sum.requests)
+	for count, since := 0, time.Now(); count < *faults && len(s.judge.Violations()) == 0 && !t.Failed(); time.Sleep(50 * time.Millisecond) {
+		if now := struck.total(); now != count {
+			count, since = now, time.Now()
+		} else if time.Since(since) > patience {
+			t.Error("the faults have paused, and still no request is granted (rule 5)")
 		}
 	}
 	stop()
+	sum.faults.add(struck.counts)
+	sum.requests.add(granted.counts)
 	s.settle(quiet)
 	s.blackOut()
 	s.clear(quiet / 2)
@@ -118,8 +126,13 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 	sum.seen.add(map[string]int{"commits": int(s.judge.Commits())})
 }
 
-func (s *site) walk(ctx context.Context, draw lane, random *rand.Rand, taken *tally) {
+func (s *site) walk(ctx context.Context, draw lane, random *rand.Rand, may func() bool, taken *tally) {
 	for next := draw(random); sleep(ctx, next.after); next = draw(random) {
+		for !may() {
+			if !sleep(ctx, 50*time.Millisecond) {
+				return
+			}
+		}
 		next.take(ctx, s, func() {
 			s.judge.Note("%s: %s", next.kind, next.detail)
 			taken.add(map[string]int{next.kind: 1})

@@ -137,8 +137,7 @@ func tenantLane(tenant string) lane {
 func request(after time.Duration, kind, detail, tenant string, first int, call func(visit) error) step {
 	return step{after, kind, tenant + " " + detail, func(ctx context.Context, s *site, began func()) {
 		for attempt := first; sleep(ctx, 50*time.Millisecond); attempt++ {
-			// A call is not cut short by the history's end, so that few are still under way when the site settles.
-			one, cancel := context.WithTimeout(context.Background(), 1500*time.Millisecond)
+			one, cancel := context.WithTimeout(ctx, min(time.Duration(attempt-first+1)*time.Second, 10*time.Second))
 			err := call(visit{s.managers[attempt%len(s.managers)], one, tenant})
 			cancel()
 			if refusal, ok := errors.AsType[*apierrors.StatusError](err); ok && refusal.ErrStatus.Code < 429 {
