@@ -49,6 +49,8 @@ var (
 		"idrac-redfish", "idrac-virtualmedia", "ilo5-redfish", "ilo5-virtualmedia",
 	}
 	hostName = regexp.MustCompile(`^([a-z0-9_]([-a-z0-9_]*[a-z0-9_])?\.)*[a-z0-9_]([-a-z0-9_]*[a-z0-9_])?$`)
+	// netip takes any text for a zone.
+	zoneName = regexp.MustCompile(`^[\w.-]*$`)
 	numeric  = regexp.MustCompile(`(^|\.)[0-9]+$`)
 )
 
@@ -121,7 +123,7 @@ func fromScheme(scheme string) (Address, error) {
 }
 
 func parseHost(host string) (string, error) {
-	if ip, err := netip.ParseAddr(host); err == nil {
+	if ip, err := netip.ParseAddr(host); err == nil && zoneName.MatchString(ip.Zone()) {
 		return ip.Unmap().String(), nil
 	}
 	host = strings.TrimSuffix(strings.ToLower(host), ".")

@@ -33,9 +33,11 @@ func ParseTarget(text, defaultUser string) (Target, error) {
 		target.Host, target.Port = host, port
 	}
 	target.Host = strings.TrimSuffix(strings.TrimPrefix(target.Host, "["), "]")
-	_, notAddress := netip.ParseAddr(target.Host)
+	// netip takes any text for a zone, which names an interface.
+	address, notAddress := netip.ParseAddr(target.Host)
+	isAddress := notAddress == nil && (address.Zone() == "" || hostnamePattern.MatchString(address.Zone()))
 	port, badPort := strconv.ParseUint(target.Port, 10, 16)
-	if target.User == "" || badPort != nil || port == 0 || notAddress != nil && !hostnamePattern.MatchString(target.Host) {
+	if target.User == "" || badPort != nil || port == 0 || !isAddress && !hostnamePattern.MatchString(target.Host) {
 		return Target{}, fmt.Errorf("%q is not [USER@]HOST[:PORT]", text)
 	}
 	return target, nil
