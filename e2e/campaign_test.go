@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -72,7 +74,8 @@ func (l *lab) ownDisk(machine string) string {
 	return disk
 }
 
-// whileFull shrinks a disk to little more than it holds, and fills the rest.
+// whileFull shrinks a disk to little more than it holds, and fills the rest. It keeps it full, since an etcd that
+// dies gives back the room that it had set aside.
 func (l *lab) whileFull(disk string, work func()) {
 	l.t.Helper()
 	var usage syscall.Statfs_t
@@ -80,8 +83,29 @@ func (l *lab) whileFull(disk string, work func()) {
 		l.t.Fatal(err)
 	}
 	l.must(l.try("mount", "-o", fmt.Sprint("remount,size=", (usage.Blocks-usage.Bfree)*uint64(usage.Bsize)+32<<20), disk))
-	l.refused(l.try("dd", "if=/dev/zero", "of="+filepath.Join(disk, "filler"), "bs=1M", "count=256"), 1, "No space left")
-	work()
+	filler, err := os.Create(filepath.Join(disk, "filler"))
+	if err != nil {
+		l.t.Fatal(err)
+	}
+	zeros := make([]byte, 1<<20)
+	fill := func() (err error) {
+		for i := 0; i < 256 && err == nil; i++ {
+			_, err = filler.Write(zeros)
+		}
+		return err
+	}
+	if err := fill(); !errors.Is(err, syscall.ENOSPC) {
+		l.t.Fatalf("filling %s: %v", disk, err)
+	}
+	go func() {
+		for errors.Is(fill(), syscall.ENOSPC) {
+			time.Sleep(10 * time.Millisecond)
+		}
+	}()
+	func() {
+		defer filler.Close()
+		work()
+	}()
 	l.must(l.try("mount", "-o", "remount,"+roomyDisk, disk))
 }
 
@@ -126,7 +150,7 @@ func TestRealClustersLoseNoWriteToFaults(t *testing.T) {
 		t.Log("a control-plane host's disk is full, and its plan changes")
 		l.whileFull(hostsDisk, func() {
 			c.muster("host", "replace", "h1")
-			says(t, "no space left", func() result { return c.tryMuster("describe", "cluster", "shop") })
+			says(t, "no space left", func() result { return c.tryMuster("describe", "host", "h2") })
 			awaitWrites(10)
 		})
 		c.breakAtRandom(counts, func() { awaitWrites(3) })
@@ -166,7 +190,7 @@ func (c *longLived) breakAtRandom(counts map[string]int, recovered func()) {
 			total++
 		}
 		c.t.Log(time.Now().Format(time.TimeOnly), faults[0].cause, faults[1].cause, program, "on", other)
-		time.Sleep(time.Duration(1+random.IntN(12)) * time.Second)
+		time.Sleep(time.Duration(1+random.IntN(8)) * time.Second)
 		for _, fault := range faults {
 			c.muster(append([]string{"lab"}, fault.cure...)...)
 		}

@@ -13,7 +13,7 @@ import (
 var (
 	// unblocked are the reasons for which time alone is the next step.
 	unblocked = []string{"Progressing", "Deleting", "WaitingForHosts", "WaitingForCluster", "RepairPending"}
-	nextStep  = regexp.MustCompile("`muster |(?i:\\b(check|bring|mend|lower|add|wait|correct|create|choose|change|give|delete|remove|uncordon)\\b)")
+	nextStep  = regexp.MustCompile("`muster |(?i:\\b(check|bring|mend|lower|add|wait|correct|create|make|choose|change|give|delete|remove|uncordon)\\b)")
 )
 
 func (c *Checker) checkSaid(object string, all conditions) {
