@@ -77,6 +77,9 @@ func Read(files []File, options Options) (*Inventory, error) {
 		}
 	}
 	inventory.Secrets = append(inventory.Secrets, r.settleSecrets()...)
+	if r.err() == nil {
+		r.validateHosts()
+	}
 	if err := r.err(); err != nil {
 		return nil, err
 	}
@@ -88,6 +91,15 @@ func Read(files []File, options Options) (*Inventory, error) {
 	}
 	inventory.Warnings = r.warningLines()
 	return inventory, nil
+}
+
+// validateHosts refuses what the readers have let through and a manager would not.
+func (r *reader) validateHosts() {
+	for _, m := range r.machines {
+		for _, problem := range m.host.Validate() {
+			r.fault(m.at, "host %.80q: %s: %s", m.host.Name, problem.Field, problem.Detail)
+		}
+	}
 }
 
 var manifestStart = regexp.MustCompile(`(?m)\A\s*[{\[]\s*["{]|^[ {-]*(apiVersion|kind) *:`)
