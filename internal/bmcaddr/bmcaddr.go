@@ -70,7 +70,7 @@ func Parse(text string) (Address, error) {
 	if err != nil {
 		return Address{}, err
 	}
-	if ip, err := netip.ParseAddr(rest); err == nil {
+	if ip, err := netip.ParseAddr(rest); err == nil && zoneName.MatchString(ip.Zone()) {
 		address.Host = ip.Unmap().String()
 		return address, nil
 	}
