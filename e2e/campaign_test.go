@@ -19,8 +19,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/clientcmd"
 )
 
 var campaignSeed = flag.Uint64("seed", 1, "the seed of the faults on a real cluster")
@@ -157,7 +155,7 @@ func TestRealClustersLoseNoWriteToFaults(t *testing.T) {
 		})
 		c.breakAtRandom(counts, func() { awaitWrites(3) })
 		c.rollOut()
-	}, map[string]func(context.Context, int) error{"tenant": tenant.keep(c.redialingWriter()), "site": site.keep(siteWriter)})
+	}, map[string]func(context.Context, int) error{"tenant": tenant.keep(c.apiWriter()), "site": site.keep(siteWriter)})
 
 	for _, kind := range slices.Sorted(maps.Keys(counts)) {
 		t.Log(kind, counts[kind])
@@ -168,21 +166,6 @@ func TestRealClustersLoseNoWriteToFaults(t *testing.T) {
 		site.check(t, manager, l.with("MUSTER_CONFIG="+l.managerKubeconfig(manager)).tryMuster, "secrets")
 	}
 	c.muster("check")
-}
-
-// redialingWriter speaks HTTP/1.1, so a call that times out takes its connection along. Nothing else moves a client
-// away from an API server whose etcd has died.
-func (c *longLived) redialingWriter() func(context.Context, int) error {
-	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(c.muster("kubeconfig", "shop")))
-	if err != nil {
-		c.t.Fatal(err)
-	}
-	config.QPS, config.NextProtos = -1, []string{"http/1.1"}
-	configMaps := corev1client.NewForConfigOrDie(config).ConfigMaps(metav1.NamespaceDefault)
-	return func(ctx context.Context, n int) error {
-		_, err := configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("written-", n)}}, metav1.CreateOptions{})
-		return err
-	}
 }
 
 // breakAtRandom breaks a host, a manager and a program on another host, all at once, again and again.

@@ -109,7 +109,7 @@ func TestUpgradeUnderLoadFailsNoRequest(t *testing.T) {
 
 func TestRebootAndAWholeNewControlPlaneLoseNoWrite(t *testing.T) {
 	onlyInSoak(t)
-	c := newLongLived(realLab(t, 7), "controlPlane: {count: 3}, workers: [{name: general, count: 1}]")
+	c := newLongLived(realLab(t, 7, "--racks", "1"), "controlPlane: {count: 3}, workers: [{name: general, count: 1}]")
 	for _, host := range []string{"h1", "h2", "h3", "h4"} {
 		c.on(host, "touch /run/this-boot")
 	}
@@ -215,7 +215,7 @@ func TestRepairAndPlannedWork(t *testing.T) {
 func TestADeadControlPlaneHostIsRebootedOrReplaced(t *testing.T) {
 	onlyInSoak(t)
 	const spec = "controlPlane: {count: 3, standby: 1, repair: {mode: %s, after: 1s}}"
-	c := newLongLived(realLab(t, 5), fmt.Sprintf(spec, "reboot"))
+	c := newLongLived(realLab(t, 5, "--racks", "1"), fmt.Sprintf(spec, "reboot"))
 	c.muster("lab", "pause", "h1")
 	says(t, "Muster will reboot it", func() result { return c.tryMuster("get", "events") })
 	c.awaitConnected("h1", true)

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"sync"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/protocol"
@@ -45,7 +46,7 @@ func (a *agent) follow(ctx context.Context, saved *state, plan protocol.Plan) {
 		}
 	}
 	address := saved.Address
-	if !a.insist(ctx, "saving its plan", func() error { return saved.accept(plan) }) {
+	if saved.accept(plan) != nil && !a.keepRunningUntilSaved(ctx, saved, plan) {
 		return
 	}
 	a.status.hold(saved)
@@ -61,6 +62,23 @@ func (a *agent) follow(ctx context.Context, saved *state, plan protocol.Plan) {
 		a.fetchAhead(ctx, *plan.Cache)
 	}
 }
+
+// keepRunningUntilSaved follows the old plan for as long as the new one cannot be saved, as on a full disk.
+func (a *agent) keepRunningUntilSaved(ctx context.Context, saved *state, plan protocol.Plan) bool {
+	var running sync.WaitGroup
+	defer running.Wait()
+	meanwhile, stop := context.WithCancel(ctx)
+	defer stop()
+	if old := saved.Node; old != nil {
+		running.Go(func() { a.OS.Run(meanwhile, old, a.manager, withoutProgress{a.status}) })
+	}
+	return a.insist(ctx, "saving its plan", func() error { return saved.accept(plan) })
+}
+
+// withoutProgress leaves the failure to save standing in the report.
+type withoutProgress struct{ *status }
+
+func (withoutProgress) Progress(api.HostProgress) {}
 
 func (s *state) accept(plan protocol.Plan) error {
 	next := *s

@@ -22,6 +22,9 @@ const (
 	drainPaused  = "paused"
 	// wasCordoned marks a Node that the tenant had cordoned before, and that therefore stays so.
 	wasCordoned = "muster.dev/was-cordoned"
+	// A controller manager needs controllersWarmUp after its election. A drain waits for that for at most controllersPatience.
+	controllersWarmUp   = 4 * time.Second
+	controllersPatience = time.Minute
 )
 
 // drain takes the next step in emptying a Node, and says what it is waiting for. That is empty once the drain is over.
@@ -49,7 +52,7 @@ func (s *steward) drain(ctx context.Context, node *corev1.Node) (waitingFor stri
 	case time.Now().After(deadline) || readyCondition(node).Status == corev1.ConditionUnknown:
 		return "", nil
 	}
-	if waitingFor, err = s.evict(ctx, node.Name); waitingFor != "" {
+	if waitingFor, err = s.evict(ctx, node.Name, started); waitingFor != "" {
 		waitingFor = fmt.Sprintf("draining until %s at the latest: %s", deadline.Format(time.RFC3339), waitingFor)
 	}
 	return waitingFor, err
@@ -69,13 +72,16 @@ func (s *steward) uncordon(ctx context.Context, node *corev1.Node) (bool, error)
 }
 
 // evict asks each pod that is still on a node to go, and names one that has not.
-func (s *steward) evict(ctx context.Context, node string) (string, error) {
+func (s *steward) evict(ctx context.Context, node string, started time.Time) (string, error) {
 	helper := &drain.Helper{
 		Ctx: ctx, Client: s.client, Force: true, IgnoreAllDaemonSets: true, DeleteEmptyDirData: true, Out: io.Discard, ErrOut: io.Discard,
 	}
 	list, errs := helper.GetPodsForDeletion(node)
 	if len(errs) > 0 {
 		return "listing its pods", errors.Join(errs...)
+	}
+	if len(list.Pods()) > 0 && time.Since(started) < controllersPatience && !s.controllersAreAtWork(ctx) {
+		return "waiting for a controller manager to lead", nil
 	}
 	var blocked, ending string
 	disrupted := map[string]bool{}
@@ -102,6 +108,19 @@ func (s *steward) evict(ctx context.Context, node string) (string, error) {
 		}
 	}
 	return cmp.Or(blocked, ending), nil
+}
+
+// controllersAreAtWork reports whether the leader's lease has been seen to be renewed. For some 15 s after a leader's restart
+// nobody takes a pod that ends out of its Services.
+func (s *steward) controllersAreAtWork(ctx context.Context) bool {
+	lease, err := s.client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, "kube-controller-manager", metav1.GetOptions{})
+	if err != nil || lease.Spec.RenewTime == nil || lease.Spec.AcquireTime == nil {
+		return false
+	}
+	if s.firstLease == "" {
+		s.firstLease = lease.ResourceVersion
+	}
+	return lease.ResourceVersion != s.firstLease && lease.Spec.RenewTime.Sub(lease.Spec.AcquireTime.Time) >= controllersWarmUp
 }
 
 // canSpare gives each App of several replicas a budget of one pod. It makes no PodDisruptionBudget, since a pod that two of those

@@ -45,6 +45,8 @@ type steward struct {
 	// applied counts the manifests that are in place.
 	applied      int
 	fenceDropped bool
+	// firstLease is the version of the controller managers' lease that a drain saw first.
+	firstLease string
 }
 
 // Run works until ctx ends. It fails only if it cannot read the kubeconfig.

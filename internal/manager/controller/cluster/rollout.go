@@ -84,6 +84,9 @@ func (s *survey) observe(allocation *record.Allocation) *rollout.Cluster {
 		if h.Unsettled() || progress.Problem != "" {
 			if node := s.plans.Plan(member).Node; node != nil && progress.Plan == node.Digest {
 				h.Current, h.Problem = progress.Done, problemOf(member, progress)
+			} else if progress.Plan == "" {
+				// The agent fails before it gets to any plan.
+				h.Problem = problemOf(member, progress)
 			}
 		}
 		node, exists := s.nodes[h.Name]
