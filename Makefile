@@ -48,7 +48,7 @@ test-rest:
 bench: tools build
 	@scripts/go-test -p 1 -timeout 60m -run '^$$' -bench . -benchmem ./...
 
-# All the long tests; see docs/faults.md.
+# All the long tests; see docs/evidence.md.
 soak: soak-histories soak-plants soak-real fuzz
 
 # On each store, HISTORIES histories of FAULTS faults; and a crash at every commit of a cluster's life.

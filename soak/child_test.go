@@ -30,9 +30,10 @@ const (
 
 type managerSettings struct {
 	Name, Address, Dir string
-	// Store has no servers if it is embedded.
-	Store       kv.Remote
-	Join, Token string
+	// Servers are the store's, and none if it is embedded.
+	Scheme, Prefix string
+	Servers        []string
+	Join, Token    string
 }
 
 // Fate is what becomes of a commit. With Late set it is reported lost, and arrives after that long.
@@ -78,7 +79,7 @@ func runManager(encoded string) error {
 }
 
 func (s managerSettings) open(ctx context.Context, config *manager.Config) (kv.Backend, error) {
-	request, embedded := joining.Request{Token: s.Token, Name: s.Name}, len(s.Store.Servers) == 0
+	request, embedded := joining.Request{Token: s.Token, Name: s.Name}, len(s.Servers) == 0
 	if embedded {
 		request.Address = s.Address
 	}
@@ -92,11 +93,12 @@ func (s managerSettings) open(ctx context.Context, config *manager.Config) (kv.B
 			return nil, err
 		}
 	}
-	switch s.Store.Scheme {
+	remote := kv.Remote{Scheme: s.Scheme, Servers: s.Servers, Prefix: s.Prefix}
+	switch s.Scheme {
 	case kv.Consul:
-		return consulkv.Dial(s.Store)
+		return consulkv.Dial(remote)
 	case kv.Etcd:
-		return etcdkv.Dial(s.Store)
+		return etcdkv.Dial(remote)
 	}
 	port := joining.Share(config.Listener, etcdkv.PeerName)
 	config.Listener = port.API

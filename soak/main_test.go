@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package soak runs random histories of faults against three managers, and has package checker judge them. See docs/faults.md.
+// Package soak runs random histories of faults against three managers, and has package checker judge them. See docs/evidence.md.
 package soak
 
 import (

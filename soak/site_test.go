@@ -78,7 +78,8 @@ func newSite(t *testing.T, store string, managers, hosts int) *site {
 		for i, server := range servers.Servers {
 			server.Group = s.network.places[managers+i].group
 		}
-		s.members, settings.Store = servers.Servers, servers.Start().Remote("muster")
+		remote := servers.Start().Remote("muster")
+		s.members, settings.Scheme, settings.Servers, settings.Prefix = servers.Servers, remote.Scheme, remote.Servers, remote.Prefix
 	}
 	for i, p := range s.network.places[:managers] {
 		settings.Name, settings.Address, settings.Dir = fmt.Sprint("m", i+1), p.address.String()+":7443", t.TempDir()

@@ -14,7 +14,8 @@ const (
 	ControllerManagerHealthURL = "https://127.0.0.1:10257/healthz"
 	SchedulerHealthURL         = "https://127.0.0.1:10259/healthz"
 
-	etcdMetricsURL = "http://127.0.0.1:2381"
+	EtcdMetricsAddress = "127.0.0.1:2381"
+	etcdMetricsURL     = "http://" + EtcdMetricsAddress
 )
 
 func (c Config) etcdAuthority() string       { return c.pki("etcd-ca.crt") }

@@ -1,4 +1,4 @@
-// Package checker judges a site's history by the ten rules in docs/faults.md. It imports nothing of Muster's:
+// Package checker judges a site's history by the ten rules in docs/evidence.md. It imports nothing of Muster's:
 // it decodes the store's log itself, and is told what hosts really did.
 package checker
 

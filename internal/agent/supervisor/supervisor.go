@@ -147,6 +147,13 @@ func (s *Supervisor) Stop(ctx context.Context, name string) error {
 	return s.Kill(ctx, name)
 }
 
+// Crash kills a program behind the back of whoever keeps it running. Unlike any other call, it may run beside those about the same program.
+func (s *Supervisor) Crash(name string) {
+	if found := find(filepath.Join(s.binDir, name)); found != nil {
+		_ = found.handle.Kill()
+	}
+}
+
 // Kill ends a program at once, and returns when it is gone.
 func (s *Supervisor) Kill(ctx context.Context, name string) error {
 	return s.end(ctx, name, syscall.SIGKILL)

@@ -7,7 +7,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"time"
@@ -21,7 +20,6 @@ import (
 	"github.com/muster/muster/internal/atomicfile"
 	"github.com/muster/muster/internal/blob"
 	"github.com/muster/muster/internal/kubeconf"
-	"github.com/muster/muster/internal/protocol"
 )
 
 // revisionBump keeps a restored etcd's revisions above all that clients have seen, so that every watcher starts afresh.
@@ -63,21 +61,19 @@ func (r *run) stopPrograms(ctx context.Context, names ...string) error {
 	return nil
 }
 
-// apiServerIsWell ends an API server whose etcd has died and stays dead, as on a full disk. Balancers send it no new
-// connections, but its clients would keep theirs, and get no answers.
-func (r *run) apiServerIsWell(p *probes) check {
-	ready, hasEtcd := p.get(r.config.APIServerHealthURL()), listening("tcp", netip.AddrPortFrom(kubeconf.LocalAPI.Addr(), protocol.EtcdClientPort).String())
-	// lastReady is zero once it has been ended for that. Its successor gets no clients until it is ready.
-	lastReady := time.Now()
+// endAPIWithoutEtcd ends an API server whose etcd has died and stays dead, as on a full disk. Balancers send it no new
+// connections, but its clients would keep theirs, and get no answers. Once is enough, since its successor gets no clients.
+func (r *run) endAPIWithoutEtcd() check {
+	hasEtcd := listening("tcp", kubeconf.EtcdMetricsAddress)
+	lastSeen, ended := time.Now(), false
 	return func(ctx context.Context) error {
-		err := ready(ctx)
-		if ctx = context.WithoutCancel(ctx); err == nil {
-			lastReady = time.Now()
-		} else if !lastReady.IsZero() && time.Since(lastReady) > doubt && hasEtcd(ctx) != nil {
-			lastReady = time.Time{}
-			_ = r.programs.Kill(ctx, "kube-apiserver")
+		if hasEtcd(ctx) == nil {
+			lastSeen, ended = time.Now(), false
+		} else if !ended && time.Since(lastSeen) > doubt && ctx.Err() == nil {
+			ended = true
+			r.programs.Crash("kube-apiserver")
 		}
-		return err
+		return nil
 	}
 }
 

@@ -35,7 +35,7 @@ func (r *run) duties(p *probes) []*duty {
 		etcd := programDuty(c.Etcd(), p.get(kubeconf.EtcdHealthURL), network)
 		etcd.beforeRestart = r.prepareEtcdStop
 		if duties = append(duties, etcd); r.node.Self.ServesAPI() {
-			duties = append(duties, programDuty(c.APIServer(), r.apiServerIsWell(p), etcd))
+			duties = append(duties, programDuty(c.APIServer(), p.get(c.APIServerHealthURL()), etcd), &duty{step: "watching etcd", check: r.endAPIWithoutEtcd()})
 		}
 	}
 	runtime := programDuty(c.Containerd(), listening("unix", kubeconf.ContainerdSocket))
