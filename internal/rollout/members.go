@@ -136,7 +136,10 @@ func (c *Cluster) beginMove() {
 		}
 		return
 	}
-	c.beginJoin(waiting, len(voters))
+	// One leaves for each that has joined, or replacing them all would double the members.
+	if !surplus {
+		c.beginJoin(waiting, len(voters))
+	}
 }
 
 func (c *Cluster) beginJoin(waiting []*Host, voters int) {

@@ -142,6 +142,9 @@ func (h *history) checkedDecision() {
 		if h.stored.Paused != "" && was.SetUp && (was.Seat != host.Seat || was.Turn != host.Turn || was.Runs != host.Runs) {
 			h.fail("%s takes a step while the cluster is paused", host.Name)
 		}
+		if was.Seat == Waiting && host.Seat == Adding && len(h.voters()) > len(h.staying(api.ControlPlaneGroup)) {
+			h.fail("%s joins while etcd has a member too many", host.Name)
+		}
 		if was.Seat == Voting && host.Seat == Retiring && host.isSound() && len(h.voters()) <= len(h.staying(api.ControlPlaneGroup)) {
 			h.fail("%s leaves before its successor has caught up", host.Name)
 		}
