@@ -5,8 +5,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -37,7 +37,7 @@ func TestProgramReapsWaitsAndExitsCleanly(t *testing.T) {
 				t.Helper()
 				for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
 					content, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", cmd.Process.Pid, file))
-					if strings.HasPrefix(string(content), want) || strings.Contains(string(content), "\n"+want) {
+					if regexp.MustCompile("(?m)^" + want).Match(content) {
 						return
 					}
 					if time.Now().After(deadline) {
@@ -45,7 +45,8 @@ func TestProgramReapsWaitsAndExitsCleanly(t *testing.T) {
 					}
 				}
 			}
-			await("status", "SigIgn:\t000000000001")
+			// SIGCHLD is the lowest bit of that digit. Other signals may be ignored by inheritance, as under make.
+			await("status", "SigIgn:\t.{11}[13579bdf].{4}$")
 			waiting := fmt.Sprintf("%d ", syscall.SYS_RT_SIGTIMEDWAIT)
 			await("syscall", waiting)
 			// Being stopped and continued interrupts the wait, which must not end the pod.

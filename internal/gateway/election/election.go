@@ -72,7 +72,7 @@ type Voter struct {
 	self    Message
 	rivals  map[string]rival
 	highest uint64
-	// contested is set when, since the last step, a rival has claimed the address or come back from where it may have.
+	// contested is set when, since the last step, a rival has claimed the address, let it go, or come back from where it may have.
 	contested bool
 
 	// These are times on the Voter's own clock. Contact has had no gap since listening.
@@ -99,9 +99,9 @@ func (v *Voter) Hear(m Message) {
 		return
 	}
 	v.Touch()
-	_, known := v.rivals[m.Name]
+	was, known := v.rivals[m.Name]
 	v.rivals[m.Name], v.heard, v.highest = rival{m, v.now}, v.now, max(v.highest, m.Term)
-	v.contested = v.contested || m.Holding || !known
+	v.contested = v.contested || m.Holding || was.Holding || !known
 }
 
 // Touch notes that the router or another of the cluster's hosts has answered.
