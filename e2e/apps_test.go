@@ -72,7 +72,7 @@ func TestScalingAClustersGroups(t *testing.T) {
 	if err := same(l.muster("get", "cluster", "shop", "-o", "jsonpath={.status.groups[*].ready}"), "1 2 1"); err != nil {
 		t.Error(err)
 	}
-	l.refused(l.tryMuster("scale", "cluster", "shop", "--group", "big", "--replicas", "1"), 1, `no group "big"`, "general, gateways")
+	l.refused(l.tryMuster("scale", "cluster", "shop", "--group", "big", "--replicas", "1"), 1, `no group "big"`, "control-plane, gateways, general")
 	l.refused(l.tryMuster("scale", "cluster", "shop"), 2, "--replicas")
 	l.refused(l.tryMuster("scale", "app", "none", "--replicas", "1"), 1, `"none" not found`)
 }

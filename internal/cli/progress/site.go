@@ -144,6 +144,10 @@ func (s *site) view() view {
 		}
 		clusters, hosts := s.clusters[target.Namespace], s.hosts[target.Namespace]
 		r := rollout{Target: target, loaded: clusters.objects != nil, cluster: clusters.objects[target.Name]}
+		// A cluster that is Ready already would otherwise be shown, for the last time, without its hosts.
+		if hosts.objects == nil && hosts.trouble == nil {
+			r = rollout{Target: target}
+		}
 		for _, host := range hosts.objects {
 			if host.Labels[api.LabelCluster] == target.Name {
 				r.hosts = append(r.hosts, host)
