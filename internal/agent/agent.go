@@ -29,6 +29,8 @@ type Config struct {
 	OS      hostos.OS
 	// Binary lets managers upgrade the agent. By default it is the OS, if that is one.
 	Binary hostos.Binary
+	// Crowded agents share a process with thousands, which cannot spare each a descriptor to keep DataDir locked.
+	Crowded bool
 	// Dial replaces the network, for simulations.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	Log  *slog.Logger
@@ -51,6 +53,9 @@ func run(ctx context.Context, config Config, stop context.CancelCauseFunc) error
 		return err
 	}
 	defer lock.Close()
+	if config.Crowded {
+		_ = lock.Close()
+	}
 	id, err := loadIdentity(config)
 	if err != nil {
 		return err

@@ -24,6 +24,6 @@ type simulatedLabHost struct {
 func (h simulatedLabHost) RunAgent(ctx context.Context, settings lab.AgentSettings) error {
 	return agent.Run(ctx, agent.Config{
 		Servers: settings.Servers, Token: settings.Token, Name: h.name, DataDir: settings.DataDir,
-		OS: h.Host, Dial: settings.Dial, Log: settings.Log,
+		OS: h.Host, Dial: settings.Dial, Log: settings.Log, Crowded: true,
 	})
 }
