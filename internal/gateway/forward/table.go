@@ -45,7 +45,8 @@ func (r Rules) Table() nft.Table {
 		if r.Masquerade {
 			translation = "masquerade"
 		}
-		sources.Add("ct mark & %#x != 0 %s daddr != %s %s fully-random", mark, ip, door.Own, translation)
+		// Random source ports would keep meeting the backend's closed connections, at a quarter of the rate of new ones.
+		sources.Add("ct mark & %#x != 0 %s daddr != %s %s", mark, ip, door.Own, translation)
 	}
 	site.Add("drop")
 	// Ports go before kube-proxy's and portmap's rules. Ranges go after: a connection is translated only once,
