@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/muster/muster/internal/etcddata"
 	"github.com/muster/muster/internal/manager"
 	"github.com/muster/muster/internal/manager/joining"
 	"github.com/muster/muster/internal/manager/kv"
@@ -109,6 +110,9 @@ func dialStore(ctx context.Context, remote kv.Remote, log *slog.Logger) (backend
 }
 
 func (o *storeOptions) embed(ctx context.Context, config *manager.Config) error {
+	if err := etcddata.DiscardUnfinished(config.Dir.Etcd()); err != nil {
+		return err
+	}
 	port := joining.Share(config.Listener, etcdkv.PeerName)
 	settings := etcdkv.Config{Dir: config.Dir.Etcd(), Name: config.Name, Address: config.Advertise, Peers: port.Peers, Log: config.Log}
 	for attempt := 1; ; attempt++ {

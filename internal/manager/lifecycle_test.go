@@ -60,6 +60,9 @@ func TestTheControlPlaneGrowsShrinksAndIsReplacedAcrossAManagersRestart(t *testi
 	expectHosts(s, "h2", "h4", "h5")
 
 	for _, name := range []string{"h2", "h4", "h5"} {
+		// Without the cordon, which `host replace` also sets, the first to be wiped could take the place of the last.
+		_, err := s.Hosts().Patch(t.Context(), name, types.MergePatchType, []byte(`{"spec": {"unschedulable": true}}`), metav1.PatchOptions{})
+		s.Must(err)
 		s.Must(s.ReplaceHost(t.Context(), name))
 	}
 	expectHosts(s, "h1", "h3", "h6")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/internal/agent/dns"
 	"github.com/muster/muster/internal/agent/podnet"
+	"github.com/muster/muster/internal/etcddata"
 	"github.com/muster/muster/internal/gateway/balancer"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/protocol"
@@ -34,6 +35,7 @@ func (r *run) duties(p *probes) []*duty {
 	if plane := r.node.ControlPlane; plane != nil && !plane.Etcd.Off {
 		etcd := programDuty(c.Etcd(), p.get(kubeconf.EtcdHealthURL), network)
 		etcd.beforeRestart = r.prepareEtcdStop
+		etcd.beforeStart = func() error { return etcddata.DiscardUnfinished(c.EtcdData(plane.Etcd.Data)) }
 		if duties = append(duties, etcd); r.node.Self.ServesAPI() {
 			duties = append(duties, programDuty(c.APIServer(), p.get(c.APIServerHealthURL()), etcd), &duty{step: "watching etcd", check: r.endAPIWithoutEtcd()})
 		}
