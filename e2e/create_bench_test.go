@@ -3,57 +3,86 @@ package e2e
 import (
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// BenchmarkApplyToAnswer times a cluster of 3+2 real hosts, from apply until a Deployment answers through a node port.
+// creationRounds is odd, so that a median is one round's.
+const creationRounds = 5
+
+// BenchmarkApplyToAnswer times a cluster of 3+2 real hosts, from apply until all nodes are Ready and an app answers.
+// The ways take turns, since a machine's speed drifts, and a ratio is the median of the rounds' ratios.
 //
 // $MUSTER_BASELINE may name a program that does the same by other means: with the argument "floor" by starting every
 // process by hand, and with "kubeadm" by kubeadm. It finds Kubernetes in $K8S and etcd at $ETCD, and prints its seconds last.
 func BenchmarkApplyToAnswer(b *testing.B) {
 	l := realLab(b, 5, "--racks", "3")
-	client := &http.Client{Timeout: 500 * time.Millisecond, Transport: &http.Transport{DisableKeepAlives: true}}
-	url := "http://" + net.JoinHostPort(l.host("h5").Status.Address, "30080")
-	idle := l.agentMemory("h5")
-	var working float64
-	for b.Loop() {
-		l.muster("apply", "-f", "../examples/cluster.yaml", "--wait")
-		l.tenant("demo").kubectl("apply", "-f", "../examples/hello.yaml")
-		eventually(b, "the app answers", func() error {
-			response, err := client.Get(url)
-			if err == nil {
-				err = response.Body.Close()
-			}
-			return err
-		})
-		b.StopTimer()
-		working = l.agentMemory("h5")
-		l.muster("delete", "cluster", "demo")
-		b.StartTimer()
-	}
-	ours := b.Elapsed().Seconds() / float64(b.N)
-	b.ReportMetric(ours, "s")
-	b.ReportMetric(idle, "idle-agent-MiB")
-	b.ReportMetric(working, "worker-agent-MiB")
+	b.ReportMetric(l.agentMemory("h5"), "idle-agent-MiB")
 	baseline := os.Getenv("MUSTER_BASELINE")
-	if baseline == "" {
-		return
-	}
-	l.muster("lab", "down")
-	for _, peer := range []string{"floor", "kubeadm"} {
-		words := strings.Fields(l.must(l.with("ETCD="+filepath.Join(releaseDir, "etcd")).try(baseline, peer)))
-		theirs, err := strconv.ParseFloat(words[len(words)-1], 64)
-		if err != nil {
-			b.Fatal(err)
+	samples := map[string][]float64{}
+	for range creationRounds {
+		ours := map[string]float64{"app": l.timeCreation(b, l.createWithApp), "kubectl": l.timeCreation(b, l.createThenDeploy)}
+		for way, took := range ours {
+			samples[way+"-s"] = append(samples[way+"-s"], took)
 		}
-		b.ReportMetric(theirs, peer+"-s")
-		b.ReportMetric(ours/theirs, "x-"+peer)
+		if baseline == "" {
+			continue
+		}
+		for _, peer := range []string{"floor", "kubeadm"} {
+			words := strings.Fields(l.must(l.with("ETCD="+filepath.Join(releaseDir, "etcd")).try(baseline, peer)))
+			theirs := must(strconv.ParseFloat(words[len(words)-1], 64))
+			samples[peer+"-s"] = append(samples[peer+"-s"], theirs)
+			for way, took := range ours {
+				samples[way+"-x-"+peer] = append(samples[way+"-x-"+peer], took/theirs)
+			}
+		}
 	}
+	b.ReportMetric(0, "ns/op")
+	for unit, values := range samples {
+		b.Logf("%s: %.2f", unit, values)
+		b.ReportMetric(slices.Sorted(slices.Values(values))[len(values)/2], unit)
+	}
+}
+
+// timeCreation returns the seconds until the address that create gives has answered, and then deletes the cluster.
+func (l *lab) timeCreation(b *testing.B, create func() (address string)) float64 {
+	client := &http.Client{Timeout: 500 * time.Millisecond, Transport: &http.Transport{DisableKeepAlives: true}}
+	began := time.Now()
+	address := create()
+	eventually(b, "the app answers", func() error {
+		response, err := client.Get("http://" + address)
+		if err == nil {
+			err = response.Body.Close()
+		}
+		return err
+	})
+	took := time.Since(began).Seconds()
+	b.ReportMetric(l.agentMemory("h5"), "worker-agent-MiB")
+	l.muster("delete", "cluster", "demo")
+	return took
+}
+
+// createWithApp is one apply of a Cluster and an App, as in the README.
+func (l *lab) createWithApp() string {
+	l.muster("apply", "-f", "../examples/cluster.yaml", "-f", "../examples/app.yaml")
+	l.muster("wait", "cluster/demo", "--for", "condition=RolledOut", "--timeout", "5m")
+	cluster := must(l.client.Clusters(metav1.NamespaceDefault).Get(l.t.Context(), "demo", metav1.GetOptions{}))
+	return net.JoinHostPort(must(url.Parse(cluster.Status.Endpoint)).Hostname(), "8080")
+}
+
+// createThenDeploy waits for the cluster before kubectl makes a Deployment, as the peers must.
+func (l *lab) createThenDeploy() string {
+	l.muster("apply", "-f", "../examples/cluster.yaml", "--wait")
+	l.tenant("demo").kubectl("apply", "-f", "../examples/hello.yaml")
+	return net.JoinHostPort(l.host("h5").Status.Address, "30080")
 }
 
 // agentMemory returns the anonymous memory of a host's agent, in MiB.

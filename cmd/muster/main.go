@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/muster/muster/internal/cli"
+	_ "github.com/muster/muster/internal/cli/untranslated"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:])) }

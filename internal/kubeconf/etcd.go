@@ -9,6 +9,10 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
+// etcdHTTPPort has no callers. If etcd serves HTTP on its client port, it passes gRPC through Go's HTTP server too,
+// which lets large reads starve watches.
+const etcdHTTPPort = 2382
+
 // EtcdPeerURL returns where the other members reach a host's.
 func EtcdPeerURL(peer protocol.Peer) string { return httpsURL(peer.Address(), protocol.EtcdPeerPort) }
 
@@ -45,6 +49,7 @@ func (c Config) Etcd() Program {
 		"listen-peer-urls":            peerURL,
 		"advertise-client-urls":       clientURL,
 		"listen-client-urls":          httpsURL(LocalAPI.Addr(), protocol.EtcdClientPort) + "," + clientURL,
+		"listen-client-http-urls":     httpsURL(LocalAPI.Addr(), etcdHTTPPort),
 		"listen-metrics-urls":         etcdMetricsURL,
 		"client-cert-auth":            "true",
 		"cert-file":                   c.Certificate(protocol.Etcd),

@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/muster/muster/internal/agent/access"
 	"github.com/muster/muster/internal/agent/volumes"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -51,7 +51,7 @@ type steward struct {
 
 // Run works until ctx ends. It fails only if it cannot read the kubeconfig.
 func Run(ctx context.Context, kubeconfig string, node *protocol.Node, report func(protocol.ClusterReport)) error {
-	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	config, err := access.Load(kubeconfig)
 	if err != nil {
 		return err
 	}

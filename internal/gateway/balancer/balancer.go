@@ -29,7 +29,7 @@ type timing struct {
 }
 
 var standardTiming = timing{
-	reload: 250 * time.Millisecond, eager: 75 * time.Millisecond, steady: time.Second,
+	reload: 250 * time.Millisecond, eager: 250 * time.Millisecond, steady: time.Second,
 	suspect: 500 * time.Millisecond, connect: 1500 * time.Millisecond, answer: 8 * time.Second, hold: 30 * time.Second,
 	reread: 2 * time.Second,
 }

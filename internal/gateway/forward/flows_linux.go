@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
@@ -16,6 +17,10 @@ import (
 // ForgetStale makes the kernel forget the flows that are Stale. Their next packet meets the rules as they are now.
 func (r Rules) ForgetStale() error {
 	for _, family := range []netlink.InetFamily{unix.AF_INET, unix.AF_INET6} {
+		// Each listing walks the kernel's whole table, however few flows it has. A cluster's families never change.
+		if len(r.Doors) > 0 && !slices.ContainsFunc(r.Doors, func(d Door) bool { return d.Address.Is4() == (family == unix.AF_INET) }) {
+			continue
+		}
 		_, err := netlink.ConntrackDeleteFilters(netlink.ConntrackTable, family, staleFlows{r})
 		if err != nil && !errors.Is(err, unix.ENOENT) {
 			return fmt.Errorf("forgetting connections to ports and backends that are gone: %w", err)

@@ -26,9 +26,9 @@ func (r *run) duties(p *probes) []*duty {
 	local := programDuty(kubeconf.Program{Name: "balancer", Args: []string{"program", "balancer", "--config", r.balancerConfig()}},
 		listening("tcp", kubeconf.LocalAPI.String()), routes)
 	api := &duty{step: "waiting for the control plane", check: p.get("https://" + kubeconf.LocalAPI.String() + "/readyz"), once: true, patient: true, after: []*duty{local}}
-	last := slices.Concat(r.gatewayDuties(network), r.jumpDuties(), []*duty{{step: "renewing certificates", check: r.certificates.Renew, every: r.certificates.Interval()}})
+	last := append(r.jumpDuties(), &duty{step: "renewing certificates", check: r.certificates.Renew, every: r.certificates.Interval()})
 	if r.node.Self.IsGateway() {
-		return append([]*duty{network, routes, local, api}, last...)
+		return slices.Concat([]*duty{network, routes, local, api}, r.gatewayDuties(network), last)
 	}
 
 	duties := []*duty{network}
@@ -58,7 +58,7 @@ func (r *run) duties(p *probes) []*duty {
 	}
 	resolves := func(ctx context.Context) error { return dns.Probe(ctx, r.node.Network.DNSAddress()) }
 	duties = append(duties, programDuty(r.dnsProgram(), resolves, network, registered))
-	return append(duties, last...)
+	return slices.Concat(duties, r.gatewayDuties(network, registered), last)
 }
 
 func programDuty(program kubeconf.Program, check check, after ...*duty) *duty {

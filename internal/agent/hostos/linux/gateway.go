@@ -21,7 +21,7 @@ func (h *Host) gatewayState() string {
 }
 
 // gatewayDuties run the gateway on a candidate, and leave nothing of it on any other host.
-func (r *run) gatewayDuties(network *duty) []*duty {
+func (r *run) gatewayDuties(after ...*duty) []*duty {
 	if !r.node.Front.IsCandidate(r.node.Self.Name) {
 		return []*duty{{step: "stopping gateway", check: r.stopGateway, once: true, timeout: patience}}
 	}
@@ -30,7 +30,7 @@ func (r *run) gatewayDuties(network *duty) []*duty {
 	write := func(context.Context) error { return config.Write(path) }
 	configured := &duty{step: "configuring the gateway", check: write, every: patience}
 	program := kubeconf.Program{Name: "gateway", Args: []string{"program", "gateway", "--config", path}}
-	return []*duty{configured, programDuty(program, r.gatewayIsWell(config), network, configured)}
+	return []*duty{configured, programDuty(program, r.gatewayIsWell(config), append(after, configured)...)}
 }
 
 // gatewayIsWell restarts a gateway that hangs, since there may be no other to take the address.

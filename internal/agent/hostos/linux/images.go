@@ -4,6 +4,7 @@ package linux
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -22,65 +23,70 @@ const pinned = "io.cri-containerd.pinned=pinned"
 
 // importImages puts the pause image into containerd, again if it has gone, and each archive of the image directory once.
 func (r *run) importImages(ctx context.Context) error {
-	present, err := r.ctr(ctx, nil, "images", "list", "--quiet")
+	before, err := r.listImages(ctx)
 	if err != nil {
 		return err
 	}
-	if !slices.Contains(strings.Fields(present), pause.Image) {
+	lacksPause := !slices.Contains(before, pause.Image)
+	if lacksPause {
 		archive, err := pause.Archive()
 		if err != nil {
 			return err
 		}
-		if err := r.importArchive(ctx, bytes.NewReader(archive)); err != nil {
+		if _, err := r.ctr(ctx, bytes.NewReader(archive), "images", "import", "-"); err != nil {
 			return err
 		}
 	}
+	markers, failure := r.importFiles(ctx)
+	if !lacksPause && len(markers) == 0 {
+		return failure
+	}
+	if err := r.pinImages(ctx, before); err != nil {
+		return err
+	}
+	return cmp.Or(writeFiles(markers), failure)
+}
+
+// importFiles imports the archives that are new or changed, until one fails. It returns the files that will say so.
+func (r *run) importFiles(ctx context.Context) (markers map[string][]byte, err error) {
+	markers = map[string][]byte{}
 	entries, _ := os.ReadDir(r.ImageDir)
 	for _, entry := range entries {
-		if path := filepath.Join(r.ImageDir, entry.Name()); strings.HasSuffix(path, ".tar") {
-			if err := r.importFile(ctx, path); err != nil {
-				return fmt.Errorf("%s: %w; remove or replace the file", path, err)
+		path := filepath.Join(r.ImageDir, entry.Name())
+		if !strings.HasSuffix(path, ".tar") {
+			continue
+		}
+		info, err := os.Stat(path)
+		if err == nil {
+			marker, stamp := filepath.Join(r.nodeDir(), "imported", info.Name()), fmt.Sprint(info.Size(), info.ModTime().UnixNano())
+			if readLine(marker) == stamp {
+				continue
+			}
+			// containerd unpacks an image when a pod first needs it, which on most hosts is never.
+			if _, err = r.ctr(ctx, nil, "images", "import", "--no-unpack", path); err == nil {
+				markers[marker] = []byte(stamp)
 			}
 		}
+		if err != nil {
+			return markers, fmt.Errorf("%s: %w; remove or replace the file", path, err)
+		}
 	}
-	return nil
+	return markers, nil
 }
 
-func (r *run) importFile(ctx context.Context, path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	marker, stamp := filepath.Join(r.nodeDir(), "imported", info.Name()), fmt.Sprint(info.Size(), info.ModTime().UnixNano())
-	if readLine(marker) == stamp {
-		return nil
-	}
-	if err := r.importArchive(ctx, file); err != nil {
-		return err
-	}
-	return writeFiles(map[string][]byte{marker: []byte(stamp)})
-}
-
-func (r *run) importArchive(ctx context.Context, archive io.Reader) error {
-	before, err := r.ctr(ctx, nil, "images", "list", "--quiet")
-	if err != nil {
-		return err
-	}
-	if _, err := r.ctr(ctx, archive, "images", "import", "-"); err != nil {
-		return err
-	}
-	after, err := r.ctr(ctx, nil, "images", "list", "--quiet")
-	for _, name := range strings.Fields(after) {
-		if err == nil && !slices.Contains(strings.Fields(before), name) && !strings.HasPrefix(name, "sha256:") {
+func (r *run) pinImages(ctx context.Context, except []string) error {
+	names, err := r.listImages(ctx)
+	for _, name := range names {
+		if err == nil && !slices.Contains(except, name) && !strings.HasPrefix(name, "sha256:") {
 			_, err = r.ctr(ctx, nil, "images", "label", name, pinned)
 		}
 	}
 	return err
+}
+
+func (r *run) listImages(ctx context.Context) ([]string, error) {
+	names, err := r.ctr(ctx, nil, "images", "list", "--quiet")
+	return strings.Fields(names), err
 }
 
 func (r *run) ctr(ctx context.Context, input io.Reader, args ...string) (string, error) {

@@ -124,7 +124,7 @@ func (r *run) attend(ctx context.Context, d *duty, set func(standing)) {
 	for ctx.Err() == nil {
 		state, err := r.attempt(ctx, d, met)
 		failingFor := time.Since(lastMet)
-		delay := min(50*time.Millisecond+failingFor/50, steadyInterval)
+		delay := min(100*time.Millisecond+failingFor/50, steadyInterval)
 		switch {
 		case err == nil:
 			lastMet, met, delay = time.Now(), true, cmp.Or(d.every, steadyInterval)

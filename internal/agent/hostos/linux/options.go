@@ -10,9 +10,9 @@ import (
 	"path/filepath"
 
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/access"
 	"github.com/muster/muster/internal/agent/volumes"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -58,7 +58,7 @@ func (r *run) keepVolumes(ctx context.Context) error {
 	if r.node.Self.IsGateway() {
 		return nil
 	}
-	config, err := clientcmd.BuildConfigFromFlags("", r.config.Kubeconfig(protocol.Kubelet))
+	config, err := access.Load(r.config.Kubeconfig(protocol.Kubelet))
 	if err != nil {
 		return err
 	}

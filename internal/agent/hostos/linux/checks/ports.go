@@ -11,7 +11,7 @@ import (
 )
 
 // neededPorts are etcd's, the API's, the local balancer's, the kubelet's, kube-proxy's and the controllers'.
-var neededPorts = []uint64{2379, 2380, 2381, 6443, 7445, 10248, 10249, 10250, 10256, 10257, 10259}
+var neededPorts = []uint64{2379, 2380, 2381, 2382, 6443, 7445, 10248, 10249, 10250, 10256, 10257, 10259}
 
 // Kubernetes sets these ports aside, though nothing that Muster starts listens on all of them.
 const firstReserved, lastReserved = 10248, 10259
@@ -24,7 +24,7 @@ func (h host) checkPorts(processes []process) api.HostCheck {
 	}
 	sockets := h.listeningSockets()
 	if len(sockets) == 0 {
-		return passed(name, "2379-2381, 6443, 7445 and 10248-10259 are free")
+		return passed(name, "2379-2382, 6443, 7445 and 10248-10259 are free")
 	}
 	listeners := map[uint64]string{}
 	for _, port := range sockets {
