@@ -24,7 +24,7 @@ type offer struct {
 }
 
 // offersFor sorts the free hosts into classes, and lists for each group what its domains offer.
-func offersFor(groups []*group, free []*api.Host, need int) [][]*offer {
+func offersFor(groups []*group, free stock, need int) [][]*offer {
 	var spreadKeys []string
 	offers := make([][]*offer, len(groups))
 	positions := make([]map[string]int, len(groups)) // of each domain in offers
@@ -40,7 +40,8 @@ func offersFor(groups []*group, free []*api.Host, need int) [][]*offer {
 	classes := map[string]*class{}
 	var signature []byte
 	var takers []*offer
-	for n, h := range free {
+	// classify takes the first host of a model, and returns nil if no group can have it.
+	classify := func(n int, h *api.Host) *class {
 		signature, takers = signature[:0], takers[:0]
 		for i, g := range groups {
 			if g.need() == 0 {
@@ -61,9 +62,9 @@ func offersFor(groups []*group, free []*api.Host, need int) [][]*offer {
 			takers = append(takers, offers[i][position])
 		}
 		if len(takers) == 0 {
-			continue
+			return nil
 		}
-		price := cost{scarce: int64(scarcity[n]), lateName: int64(n)}
+		price := cost{scarce: int64(scarcity[free.modelOf[n]]), lateName: int64(n)}
 		if !connected(h) {
 			price[switchedOff] = 1
 		}
@@ -76,7 +77,14 @@ func offersFor(groups []*group, free []*api.Host, need int) [][]*offer {
 				o.add(c)
 			}
 		}
-		if len(c.hosts) < need {
+		return c
+	}
+	classOf := make([]*class, 0, len(free.models))
+	for n, h := range free.hosts {
+		if int(free.modelOf[n]) == len(classOf) {
+			classOf = append(classOf, classify(n, h))
+		}
+		if c := classOf[free.modelOf[n]]; c != nil && len(c.hosts) < need {
 			c.hosts = append(c.hosts, h)
 		}
 	}

@@ -26,6 +26,8 @@ type Request struct {
 	Architectures []string
 	// Hosts is the whole site in name order. Place does not change it.
 	Hosts []*api.Host
+	// Likenesses, if set, has LikenessOf each of Hosts. It changes no result, and makes placing a new cluster faster.
+	Likenesses []Likeness
 	// Taken is the authority on whether any cluster holds a host, as status may lag. Nil trusts status.
 	Taken func(host string) (phase api.HostPhase, taken bool)
 	// Permitted, if set, limits every group to the hosts that the tenant may use.

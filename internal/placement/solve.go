@@ -17,12 +17,6 @@ func solve(groups []*group, site *site, wiped bool) (chosen [][]*api.Host, feasi
 	if need == 0 {
 		return chosen, true
 	}
-	free := make([]*api.Host, 0, len(site.Hosts))
-	for _, h := range site.Hosts {
-		if site.availability(h, wiped) == fits {
-			free = append(free, h)
-		}
-	}
 
 	type draw struct {
 		group int
@@ -33,7 +27,7 @@ func solve(groups []*group, site *site, wiped bool) (chosen [][]*api.Host, feasi
 	net := newNetwork()
 	sources := make([]*node, len(groups))
 	classNodes := map[*class]*node{}
-	for i, offers := range offersFor(groups, free, need) {
+	for i, offers := range offersFor(groups, site.stock(wiped), need) {
 		g := groups[i]
 		sources[i] = &node{}
 		for _, o := range offers {

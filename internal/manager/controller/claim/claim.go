@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/placement"
 )
 
 const (
@@ -120,7 +121,7 @@ func (r *Reconciler) serve(ctx context.Context, key string) error {
 		return nil
 	}
 	var p *proposal
-	for p = range proposals(view, cluster, func() []*api.Host { return r.free.at(view) }) {
+	for p = range proposals(view, cluster, func() ([]*api.Host, []placement.Likeness) { return r.free.at(view) }) {
 		if p.refusal == nil {
 			if err := r.Store.Update(ctx, p.commit); !p.refusedBy(err) {
 				return err

@@ -7,21 +7,29 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/placement"
 )
+
+// listFree returns the Available hosts that nobody holds, and the likeness of each.
+type listFree func() ([]*api.Host, []placement.Likeness)
 
 // freeHosts follows the store's changes, which spares each new cluster a walk over the whole site.
 type freeHosts struct {
 	revision uint64
 	// hosts are in the order of their names.
-	hosts []*api.Host
+	hosts      []*api.Host
+	likenesses []placement.Likeness
 }
 
-// at returns the Available hosts that nobody holds. The result lasts until the next call, whose view must be no older.
-func (f *freeHosts) at(view *store.Snapshot) []*api.Host {
+// at is a listFree for a view. The result lasts until the next call, whose view must be no older.
+func (f *freeHosts) at(view *store.Snapshot) ([]*api.Host, []placement.Likeness) {
 	changes, err := view.Since(f.revision)
 	if err != nil || f.revision == 0 {
 		f.hosts = slices.DeleteFunc(slices.Collect(record.Hosts.All(view)), func(host *api.Host) bool { return !isFree(view, host) })
-		changes = nil
+		f.likenesses, changes = make([]placement.Likeness, len(f.hosts)), nil
+		for i, host := range f.hosts {
+			f.likenesses[i] = placement.LikenessOf(host)
+		}
 	}
 	f.revision = view.Revision()
 	for _, change := range changes {
@@ -33,7 +41,7 @@ func (f *freeHosts) at(view *store.Snapshot) []*api.Host {
 			f.update(view, change.Key)
 		}
 	}
-	return f.hosts
+	return f.hosts, f.likenesses
 }
 
 func isFree(view store.View, host *api.Host) bool {
@@ -49,11 +57,11 @@ func (f *freeHosts) update(view store.View, name string) {
 	switch host := record.Hosts.Get(view, name); {
 	case !isFree(view, host):
 		if listed {
-			f.hosts = slices.Delete(f.hosts, i, i+1)
+			f.hosts, f.likenesses = slices.Delete(f.hosts, i, i+1), slices.Delete(f.likenesses, i, i+1)
 		}
 	case listed:
-		f.hosts[i] = host
+		f.hosts[i], f.likenesses[i] = host, placement.LikenessOf(host)
 	default:
-		f.hosts = slices.Insert(f.hosts, i, host)
+		f.hosts, f.likenesses = slices.Insert(f.hosts, i, host), slices.Insert(f.likenesses, i, placement.LikenessOf(host))
 	}
 }

@@ -35,12 +35,12 @@ func (p *proposal) place(view store.View, groups []api.WorkerGroup, held []place
 	}
 	// Only a refusal, a cluster that has hosts already, or one that may be bent to a subnet needs the whole site.
 	if p.held == nil && spec.Network.Endpoint.WantedMode() != api.EndpointFloating {
-		request.Hosts = p.free()
+		request.Hosts, request.Likenesses = p.free()
 		if result := placement.Place(request); result.Feasible {
 			return result
 		}
 	}
-	request.Hosts = slices.Collect(record.Hosts.All(view))
+	request.Hosts, request.Likenesses = slices.Collect(record.Hosts.All(view)), nil
 	request.Taken = func(host string) (api.HostPhase, bool) { return holding(view, host) }
 	free := placement.Place(request)
 	if p.held != nil || !free.Feasible || spec.Network.Endpoint.WantedMode() != api.EndpointFloating {

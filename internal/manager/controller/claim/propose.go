@@ -26,8 +26,7 @@ type proposal struct {
 	cluster *api.Cluster
 	release *api.Release
 	tenant  *api.Tenant
-	// free lists the Available hosts that nobody holds.
-	free func() []*api.Host
+	free    listFree
 	// held is the allocation that was read, or nil, and taken are the free hosts as they were read.
 	held  *record.Allocation
 	taken []*api.Host
@@ -40,7 +39,7 @@ type proposal struct {
 }
 
 // proposals yields what to try, in order: a successor for each member that awaits one, and then the spec. There is at least one.
-func proposals(view store.View, cluster *api.Cluster, free func() []*api.Host) iter.Seq[*proposal] {
+func proposals(view store.View, cluster *api.Cluster, free listFree) iter.Seq[*proposal] {
 	held := record.AllocationFor(view, cluster)
 	begin := func() *proposal {
 		return &proposal{cluster: cluster, held: held, free: free, tenant: record.Tenants.Get(view, cluster.Namespace)}
