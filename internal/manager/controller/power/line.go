@@ -27,6 +27,9 @@ type line struct {
 	last         outcome
 	failures     int
 	wasConnected bool
+	// claim is the last one that was found unsettled, at claimSeen.
+	claim     string
+	claimSeen time.Time
 }
 
 // outcome has a state or a fault.
@@ -67,6 +70,12 @@ func (l *line) serve(ctx context.Context, view store.View, host *api.Host) (time
 		return 0, l.carryOut(ctx, host, power.Orders[i].ID)
 	}
 	if claim := claimOf(host); claim != "" && claim != power.SettledClaim && !isUncertain(view, l.name) && (l.last.fault == nil || l.untilPoll(host) <= 0) {
+		if l.claim != claim {
+			l.claim, l.claimSeen = claim, time.Now()
+		}
+		if wait := agentsHeadStart - time.Since(l.claimSeen); wait > 0 && connected(host) && !isAtWork(host) {
+			return wait, nil
+		}
 		return 0, l.store.Update(ctx, func(tx *store.Tx) error { return orderForClaim(tx, l.name) })
 	}
 	if l.untilPoll(host) <= 0 {

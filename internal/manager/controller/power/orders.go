@@ -48,10 +48,19 @@ func isUncertain(view store.View, host string) bool {
 	return record.Frozen(view) || record.InDoubt(view, host)
 }
 
+// isAtWork reports whether a claimed host's agent has begun on its claim, which shows that the host was on.
+func isAtWork(host *api.Host) bool {
+	return host.Status.Progress != nil && host.Status.Progress.Plan != ""
+}
+
 func orderForClaim(tx *store.Tx, name string) error {
 	host, power := record.Hosts.Get(tx, name), powerOf(tx, name)
 	if host == nil || host.Spec.BMC == nil || claimOf(host) == "" || claimOf(host) == power.SettledClaim {
 		return nil
+	}
+	if isAtWork(host) {
+		power.SettledClaim = claimOf(host)
+		return record.Powers.Put(tx, power)
 	}
 	order := newOrder(host, rand.Text(), api.PowerActionOn)
 	order.Claim = claimOf(host)

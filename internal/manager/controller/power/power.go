@@ -32,6 +32,8 @@ const (
 	orderLifetime  = record.PowerOrderLifetime
 	storeRetry     = time.Second
 	mostOpenOrders = 16
+	// agentsHeadStart is how long a connected host may take to begin on a claim before its BMC is asked whether it is on.
+	agentsHeadStart = 5 * time.Second
 )
 
 // Reconciler is keyed by host name. One worker is enough, as Reconcile never waits for a BMC.
@@ -115,7 +117,11 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string, queue controlle
 		l = &line{store: r.store, name: name}
 		// After a restart, the reads of a whole site are spread out.
 		if host := record.Hosts.Get(r.store.Snapshot(), name); host != nil && meta.IsStatusConditionTrue(host.Status.Conditions, api.HostBMCReady) {
-			l.firstPoll = time.Now().Add(rand.N(pollSilent))
+			period := pollSilent
+			if connected(host) {
+				period = pollConnected
+			}
+			l.firstPoll = time.Now().Add(rand.N(period))
 		}
 		r.lines[name] = l
 	}
