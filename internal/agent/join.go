@@ -73,7 +73,7 @@ func join(ctx context.Context, config Config, id *identity) error {
 	var authority atomic.Pointer[x509.Certificate]
 	pinned := &tls.Config{
 		// The usual verification needs the authority, which is known only by its fingerprint so far.
-		InsecureSkipVerify: true, ServerName: protocol.ServerName,
+		InsecureSkipVerify: true, ServerName: protocol.ServerName, CurvePreferences: keyExchanges,
 		VerifyConnection: func(connection tls.ConnectionState) error {
 			found, err := verifyPinned(connection.PeerCertificates, token.Authority)
 			authority.CompareAndSwap(nil, found)

@@ -23,6 +23,9 @@ const (
 	requestTimeout = time.Minute
 )
 
+// keyExchanges are post-quantum like Go's first choice, whose X25519 costs a manager twice as much as P-256.
+var keyExchanges = []tls.CurveID{tls.SecP256r1MLKEM768, tls.CurveP256}
+
 // refusal is a no that trying again will not change.
 type refusal string
 
@@ -53,7 +56,7 @@ func newManagerLink(config Config, id *identity) (*managerLink, error) {
 	}
 	return &managerLink{servers: newServers(id.Servers, saved), dial: config.Dial, security: &tls.Config{
 		Certificates: []tls.Certificate{certificate}, RootCAs: roots, ServerName: protocol.ServerName,
-		ClientSessionCache: tls.NewLRUClientSessionCache(1),
+		ClientSessionCache: tls.NewLRUClientSessionCache(1), CurvePreferences: keyExchanges,
 	}}, nil
 }
 

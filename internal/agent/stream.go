@@ -113,8 +113,8 @@ func (m *managerLink) openStream(ctx context.Context) (s *stream, via *server, e
 }
 
 func (a *agent) keepReporting(ctx context.Context, s *stream, heartbeat time.Duration) {
-	ticker := time.NewTicker(heartbeat)
-	defer ticker.Stop()
+	beat := time.NewTimer(untilBeat(time.Now(), heartbeat))
+	defer beat.Stop()
 	for {
 		report, changed := a.status.current()
 		s.Send(protocol.Up{Report: &report})
@@ -122,13 +122,20 @@ func (a *agent) keepReporting(ctx context.Context, s *stream, heartbeat time.Dur
 			select {
 			case <-ctx.Done():
 				return
-			case <-ticker.C:
+			case <-beat.C:
 				s.Ping()
+				beat.Reset(untilBeat(time.Now(), heartbeat))
 			case <-changed:
 				waiting = false
 			}
 		}
 	}
+}
+
+// untilBeat rounds the next heartbeat to a mark on the clock, of which there are twenty to a heartbeat. Hosts whose
+// clocks agree then ping in bursts, and waking up costs a manager more than answering does.
+func untilBeat(now time.Time, heartbeat time.Duration) time.Duration {
+	return now.Add(heartbeat).Round(heartbeat / 20).Sub(now)
 }
 
 func (a *agent) answer(ctx context.Context, call *protocol.Call) *protocol.Reply {

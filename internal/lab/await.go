@@ -74,7 +74,8 @@ func (s *site) unreadyHosts(ctx context.Context) (blocked *blocker) {
 			continue
 		}
 		if blocked == nil {
-			blocked = &blocker{0, host.Name, fmt.Errorf("it is %s (connected: %t, release held: %q)", status.Phase, connected, status.CachedRelease)}
+			// Hosts that have yet to join count too, or each that joins would look like a step back.
+			blocked = &blocker{s.Hosts - len(hosts.Items), host.Name, fmt.Errorf("it is %s (connected: %t, release held: %q)", status.Phase, connected, status.CachedRelease)}
 		}
 		blocked.count++
 	}

@@ -62,11 +62,13 @@ type parts struct {
 func Run(ctx context.Context, config Config) error {
 	defer config.Listener.Close()
 	config.Version = cmp.Or(config.Version, buildinfo.Version())
+	began := time.Now()
 	records, err := config.Dir.openStore(ctx, config.Backend, store.Options{Kinds: record.Kinds(), Log: config.Log})
 	if err != nil {
 		return err
 	}
 	defer records.Close()
+	config.Log.Info("loaded the store", "took", time.Since(began).Round(time.Millisecond))
 	p := &parts{Config: config, records: records, files: config.Dir.files()}
 	if p.site, err = auth.Open(ctx, records); err != nil {
 		return err
@@ -125,8 +127,10 @@ func (p *parts) work(ctx context.Context, handler http.Handler) error {
 
 func (p *parts) serve(ctx context.Context, handler http.Handler) error {
 	host, _, _ := net.SplitHostPort(p.Advertise)
+	line, security := newHandshakeLine(p.Listener), p.site.TLSConfig(append([]string{host}, p.Names...))
+	security.GetConfigForClient = line.awaitTurn
 	server := &http.Server{
-		Handler: handler, TLSConfig: p.site.TLSConfig(append([]string{host}, p.Names...)),
+		Handler: handler, TLSConfig: security,
 		ReadHeaderTimeout: time.Minute, IdleTimeout: 90 * time.Second, MaxHeaderBytes: 64 << 10,
 		// Port scans and agents that lose power break handshakes all day.
 		ErrorLog:    slog.NewLogLogger(p.Log.Handler(), slog.LevelDebug),
@@ -134,7 +138,7 @@ func (p *parts) serve(ctx context.Context, handler http.Handler) error {
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	p.Log.Info("serving", "url", "https://"+p.Advertise, "kubeconfig", p.Dir.Kubeconfig())
-	if err := server.ServeTLS(p.Listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
+	if err := server.ServeTLS(line, "", ""); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil

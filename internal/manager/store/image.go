@@ -8,9 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/muster/muster/internal/manager/kv"
 )
@@ -71,13 +74,24 @@ func (i Image) open(codec *codec) (*Snapshot, error) {
 	if i.Format > Format {
 		return nil, fmt.Errorf("the records have format %d and this Muster reads up to %d; run the newer Muster that wrote them", i.Format, Format)
 	}
+	// Decoding is most of a manager's start.
+	paths := slices.Sorted(maps.Keys(i.Records))
+	items := make([]*item, len(paths))
+	var decoders errgroup.Group
+	for first, stride := 0, runtime.GOMAXPROCS(0); first < stride; first++ {
+		decoders.Go(func() (err error) {
+			for n := first; n < len(paths) && err == nil; n += stride {
+				items[n], err = codec.unpack(paths[n], i.Records[paths[n]])
+			}
+			return err
+		})
+	}
+	if err := decoders.Wait(); err != nil {
+		return nil, err
+	}
 	loaded := newState()
 	loaded.revision = i.Revision
-	for path, value := range i.Records {
-		next, err := codec.unpack(path, value)
-		if err != nil {
-			return nil, err
-		}
+	for _, next := range items {
 		loaded.set(next)
 	}
 	return &Snapshot{state: loaded, superseded: make(chan struct{})}, nil

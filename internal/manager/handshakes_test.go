@@ -1,0 +1,73 @@
+package manager
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/muster/muster/internal/protocol"
+)
+
+// deaf never gets to read the server's answer to its hello.
+type deaf struct {
+	net.Conn
+	answered chan<- struct{}
+	ctx      context.Context
+}
+
+func (d deaf) Read(p []byte) (int, error) {
+	_, _ = d.Conn.Read(p)
+	d.answered <- struct{}{}
+	<-d.ctx.Done()
+	return 0, d.ctx.Err()
+}
+
+func TestUsersAndOtherAgentsGetPastAgentsHandshakes(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	line := newHandshakeLine(server.Listener)
+	server.Listener, server.TLS = line, &tls.Config{GetConfigForClient: line.awaitTurn}
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	shake := func(name string, wrap func(net.Conn) net.Conn) error {
+		conn, err := net.Dial("tcp", line.Addr().String())
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		return tls.Client(wrap(conn), &tls.Config{ServerName: name, InsecureSkipVerify: true}).Handshake()
+	}
+	plain := func(conn net.Conn) net.Conn { return conn }
+
+	answered := make(chan struct{})
+	for range cap(line.turns) {
+		go func() {
+			_ = shake(protocol.ServerName, func(conn net.Conn) net.Conn { return deaf{conn, answered, t.Context()} })
+		}()
+		<-answered
+	}
+	if err := shake(protocol.ServerName, plain); err != nil {
+		t.Fatalf("behind agents that stall: %v", err)
+	}
+
+	for range cap(line.turns) {
+		line.turns <- struct{}{}
+	}
+	agent := make(chan error, 1)
+	go func() { agent <- shake(protocol.ServerName, plain) }()
+	if err := shake("manager.example", plain); err != nil {
+		t.Fatalf("a user, while every turn is taken: %v", err)
+	}
+	select {
+	case err := <-agent:
+		t.Fatalf("an agent did not wait for its turn: %v", err)
+	case <-time.After(100 * time.Millisecond):
+	}
+	<-line.turns
+	if err := <-agent; err != nil {
+		t.Fatal(err)
+	}
+}
