@@ -76,11 +76,11 @@ func Run(ctx context.Context, kubeconfig string, node *protocol.Node, report fun
 		running.Go(func() { s.volumes.Watch(ctx) })
 	})
 	began := time.Now()
-	lastServing, lastFine := began, began
+	lastFine, down := began, outage{since: began}
 	for ctx.Err() == nil {
 		delay := min(100*time.Millisecond+time.Since(lastFine)/20, steadyInterval)
-		if s.serving(ctx) {
-			lastServing = time.Now()
+		if unready := s.checkReady(ctx); unready == nil {
+			down = outage{since: time.Now()}
 			watch()
 			seen, err := s.pass(ctx)
 			if err == nil && seen.Settled {
@@ -91,9 +91,9 @@ func Run(ctx context.Context, kubeconfig string, node *protocol.Node, report fun
 			if seen.Serving && ctx.Err() == nil && (err == nil || seen.Problem != "") {
 				report(seen)
 			}
-		} else if lastFine = time.Now(); time.Since(lastServing) > doubt && ctx.Err() == nil {
+		} else if lastFine = time.Now(); time.Since(down.since) > doubt && ctx.Err() == nil {
 			delay = time.Second
-			report(protocol.ClusterReport{Plan: node.Digest})
+			report(protocol.ClusterReport{Plan: node.Digest, Problem: down.explain(node.Self.Name, unready, time.Now())})
 		}
 		select {
 		case <-s.nodes.changed:
@@ -104,10 +104,10 @@ func Run(ctx context.Context, kubeconfig string, node *protocol.Node, report fun
 	return nil
 }
 
-func (s *steward) serving(ctx context.Context) bool {
+func (s *steward) checkReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return s.client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error() == nil
+	return s.client.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 }
 
 // pass takes every step that is due. One that fails holds up no other.
