@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/atomicfile"
 	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/stamped"
 )
 
 // format is the version of the files in the data directory. Files of a later format are refused.
@@ -69,17 +70,10 @@ func readStamped[T any](path string, into *T) error {
 	if err != nil {
 		return err
 	}
-	var stamp struct{ Format int }
-	if err = json.Unmarshal(content, &stamp); err == nil && stamp.Format > format {
-		return fmt.Errorf("%s has format %d and this Muster reads up to %d; run the newer Muster that wrote it", path, stamp.Format, format)
+	if err = stamped.Decode(path, content, format, into); errors.Is(err, stamped.ErrDamaged) {
+		return fmt.Errorf("%w; restore it, or reinstall the host", err)
 	}
-	if err == nil {
-		err = json.Unmarshal(content, into)
-	}
-	if err != nil {
-		return fmt.Errorf("%s is damaged: %w; restore it, or reinstall the host", path, err)
-	}
-	return nil
+	return err
 }
 
 func writeJSON[T any](path string, value T) error {

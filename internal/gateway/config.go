@@ -4,7 +4,6 @@ package gateway
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/atomicfile"
 	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/stamped"
 )
 
 // configFormat is the version of the file that this program writes, and the newest that it reads.
@@ -41,15 +41,7 @@ func ConfigFor(node *protocol.Node, kubeconfig, stateFile string) Config {
 	return Config{Self: node.Self, Peers: node.Peers, Network: node.Network, Front: front, Authority: node.Authority, Kubeconfig: kubeconfig, StateFile: stateFile}
 }
 
-type configFile struct {
-	Format int `json:"format"`
-	Config
-}
-
-func (c Config) encode() []byte {
-	encoded, _ := json.Marshal(configFile{configFormat, c})
-	return append(encoded, '\n')
-}
+func (c Config) encode() []byte { return stamped.Encode(configFormat, c) }
 
 // Write replaces the file at path, unless it already says the same. A running gateway follows it.
 func (c Config) Write(path string) error { return atomicfile.Write(path, c.encode(), 0o600) }
@@ -62,17 +54,13 @@ func load(path string) (c Config, sum string, err error) {
 	if err != nil {
 		return c, "", err
 	}
-	var file configFile
-	if err := json.Unmarshal(content, &file); err != nil {
-		return c, "", fmt.Errorf("%s is not a gateway's JSON configuration: %w", path, err)
+	if err := stamped.Decode(path, content, configFormat, &c); err != nil {
+		return Config{}, "", err
 	}
-	if file.Format > configFormat {
-		return c, "", fmt.Errorf("%s has format %d, and this Muster reads up to %d: upgrade it", path, file.Format, configFormat)
+	if err := c.validate(); err != nil {
+		return Config{}, "", fmt.Errorf("%s: %w", path, err)
 	}
-	if err := file.validate(); err != nil {
-		return c, "", fmt.Errorf("%s: %w", path, err)
-	}
-	return file.Config, digest(content), nil
+	return c, digest(content), nil
 }
 
 func (c Config) validate() error {

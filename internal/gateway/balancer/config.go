@@ -2,13 +2,13 @@ package balancer
 
 import (
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 
 	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/stamped"
 )
 
 // configFormat is the version of the file that this program writes, and the newest that it reads.
@@ -27,18 +27,9 @@ type Config struct {
 	RenewalsFile string `json:"renewalsFile,omitempty"`
 }
 
-type configFile struct {
-	Format int `json:"format"`
-	Config
-}
-
 // Write replaces the file at path, unless it already says the same. A running balancer follows it.
 func (c Config) Write(path string) error {
-	encoded, err := json.Marshal(configFile{configFormat, c})
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(path, append(encoded, '\n'), 0o644)
+	return atomicfile.Write(path, stamped.Encode(configFormat, c), 0o644)
 }
 
 // settings are a Config and the content of its AuthorityFile.
@@ -52,12 +43,9 @@ func load(path string) (settings, error) {
 	if err != nil {
 		return settings{}, err
 	}
-	var file configFile
-	if err := json.Unmarshal(content, &file); err != nil {
-		return settings{}, fmt.Errorf("%s is not a balancer's JSON configuration: %w", path, err)
-	}
-	if file.Format > configFormat {
-		return settings{}, fmt.Errorf("%s has format %d, and this Muster reads up to %d: upgrade it", path, file.Format, configFormat)
+	var file Config
+	if err := stamped.Decode(path, content, configFormat, &file); err != nil {
+		return settings{}, err
 	}
 	var faults []error
 	if _, _, err := net.SplitHostPort(file.Listen); err != nil {
@@ -75,7 +63,7 @@ func load(path string) (settings, error) {
 	if err := errors.Join(faults...); err != nil {
 		return settings{}, fmt.Errorf("%s: %w", path, err)
 	}
-	return settings{file.Config, string(authority)}, nil
+	return settings{file, string(authority)}, nil
 }
 
 func (s settings) roots() (*x509.CertPool, error) {

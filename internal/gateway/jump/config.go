@@ -2,7 +2,6 @@ package jump
 
 import (
 	"crypto/ed25519"
-	"encoding/json"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/muster/muster/internal/atomicfile"
 	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/stamped"
 )
 
 // configFormat is the version of the file that this program writes, and the newest that it reads.
@@ -26,18 +26,9 @@ type Config struct {
 	Hosts []protocol.ClusterHost `json:"hosts"`
 }
 
-type configFile struct {
-	Format int `json:"format"`
-	Config
-}
-
 // Write replaces the file at path, unless it already says the same. A running jump host follows it.
 func (c Config) Write(path string) error {
-	encoded, err := json.Marshal(configFile{configFormat, c})
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(path, append(encoded, '\n'), 0o600)
+	return atomicfile.Write(path, stamped.Encode(configFormat, c), 0o600)
 }
 
 // settings are a Config, ready for use. They never change.
@@ -49,12 +40,9 @@ type settings struct {
 }
 
 func parse(content []byte) (*settings, error) {
-	var file configFile
-	if err := json.Unmarshal(content, &file); err != nil {
-		return nil, fmt.Errorf("it is not a jump host's JSON configuration: %w", err)
-	}
-	if file.Format > configFormat {
-		return nil, fmt.Errorf("it has format %d, and this Muster reads up to %d: upgrade it", file.Format, configFormat)
+	var file Config
+	if err := stamped.Decode("it", content, configFormat, &file); err != nil {
+		return nil, err
 	}
 	if len(file.HostKeySeed) != ed25519.SeedSize {
 		return nil, fmt.Errorf("hostKeySeed must have %d bytes", ed25519.SeedSize)
@@ -63,7 +51,7 @@ func parse(content []byte) (*settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &settings{Config: file.Config, hostKey: hostKey, keys: map[string]bool{}}
+	s := &settings{Config: file, hostKey: hostKey, keys: map[string]bool{}}
 	for _, line := range file.AuthorizedKeys {
 		// The API refuses what is skipped here. To refuse the whole file would leave a removed key in force.
 		if key, _, options, _, err := ssh.ParseAuthorizedKey([]byte(line)); err == nil && len(options) == 0 {

@@ -2,13 +2,12 @@
 package tenant
 
 import (
-	"encoding/json"
-	"fmt"
 	"net/netip"
 	"os"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/stamped"
 )
 
 // stateFormat is the version of the file that this program writes, and the newest that it reads.
@@ -48,18 +47,9 @@ type Endpoint struct {
 	Node    string         `json:"node,omitempty"`
 }
 
-type stateFile struct {
-	Format int `json:"format"`
-	*State
-}
-
 // Save replaces the file at path.
 func (s *State) Save(path string) error {
-	encoded, err := json.Marshal(stateFile{stateFormat, s})
-	if err != nil {
-		return err
-	}
-	return atomicfile.Write(path, append(encoded, '\n'), 0o600)
+	return atomicfile.Write(path, stamped.Encode(stateFormat, s), 0o600)
 }
 
 // Load reads what Save wrote.
@@ -68,12 +58,9 @@ func Load(path string) (*State, error) {
 	if err != nil {
 		return nil, err
 	}
-	file := stateFile{State: &State{}}
-	if err := json.Unmarshal(content, &file); err != nil {
-		return nil, fmt.Errorf("%s is damaged: %w", path, err)
+	state := &State{}
+	if err := stamped.Decode(path, content, stateFormat, state); err != nil {
+		return nil, err
 	}
-	if file.Format > stateFormat {
-		return nil, fmt.Errorf("%s has format %d, and this Muster reads up to %d: upgrade it", path, file.Format, stateFormat)
-	}
-	return file.State, nil
+	return state, nil
 }
