@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/testenv"
 )
 
 const faultsPerRequest = 5
@@ -97,7 +99,7 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 	var struck, granted tally
 	// Faults that outran a slow machine would leave a site in which nothing happens, so they wait for the tenants.
 	mayStrike := func() bool { return struck.total() < 30+faultsPerRequest*granted.total() }
-	stop := background(func(ctx context.Context) {
+	stop := testenv.Background(func(ctx context.Context) {
 		var lanes sync.WaitGroup
 		for i, draw := range faultLanes(store, hosts) {
 			lanes.Go(func() { s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(i))), mayStrike, &struck) })

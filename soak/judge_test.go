@@ -176,17 +176,3 @@ func sleep(ctx context.Context, length time.Duration) bool {
 		return false
 	}
 }
-
-// background runs work until the returned function is called, which waits for it.
-func background(work func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		work(ctx)
-	}()
-	return func() {
-		cancel()
-		<-done
-	}
-}

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/agent/hostos/simulated"
 	"github.com/muster/muster/internal/lab/wire"
 	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/testenv"
 	"github.com/muster/muster/soak/checker"
 )
 
@@ -79,7 +80,7 @@ func (m *machine) boot() {
 	}
 	config := m.config
 	config.OS, config.Dial = m, wire.Path{m.cable}.Dial
-	m.stopAgent = background(func(ctx context.Context) {
+	m.stopAgent = testenv.Background(func(ctx context.Context) {
 		if err := agent.Run(ctx, config); err != nil && ctx.Err() == nil {
 			m.site.t.Errorf("the agent of %s stopped: %v", config.Name, err)
 		}

@@ -29,6 +29,7 @@ import (
 	"github.com/muster/muster/internal/bmcsim"
 	"github.com/muster/muster/internal/lab/wire"
 	"github.com/muster/muster/internal/manager/kv/kvtest"
+	"github.com/muster/muster/internal/testenv"
 	"github.com/muster/muster/soak/checker"
 )
 
@@ -86,7 +87,7 @@ func newSite(t *testing.T, store string, managers, hosts int) *site {
 		s.managers = append(s.managers, &managerServer{managerSettings: settings, site: s, place: p})
 		t.Cleanup(s.managers[i].Kill)
 	}
-	t.Cleanup(background(s.followLog))
+	t.Cleanup(testenv.Background(s.followLog))
 	s.startManagers(store == "embedded")
 	s.stock()
 	s.addHosts(hosts)

@@ -19,14 +19,14 @@ import (
 func (m *machine) haproxy(listen string, address netip.AddrPort) {
 	path := filepath.Join(m.t.TempDir(), "haproxy.cfg")
 	config := fmt.Sprintf("global\nmaxconn 1000\ndefaults\ntimeout connect 10s\ntimeout client 10s\ntimeout server 10s\nlisten bench\nbind %s\n%s\n", address, listen)
-	m.must(func() error { return os.WriteFile(path, []byte(config), 0o600) })
+	m.Must(func() error { return os.WriteFile(path, []byte(config), 0o600) })
 	m.start(exec.Command(testenv.Tool(m.t, "haproxy"), "-db", "-f", path))
 }
 
 var wrkRate = regexp.MustCompile(`Requests/sec: +([0-9.]+)`)
 
 func (m *machine) requestsPerSecond(to netip.AddrPort, flags string) float64 {
-	report := m.sh("wrk -t1 -c32 -d2s %s http://%s/", flags, to)
+	report := m.Sh("wrk -t1 -c32 -d2s %s http://%s/", flags, to)
 	found := wrkRate.FindStringSubmatch(report)
 	if found == nil || strings.Contains(report, "Non-2xx") || strings.Contains(report, "Socket errors") {
 		m.t.Fatal(report)
@@ -39,6 +39,7 @@ func median(values []float64) float64 { return slices.Sorted(slices.Values(value
 
 // BenchmarkAgainstHAProxy has one client fetch a small page from one server, in turn through a gateway and through
 // HAProxy in TCP mode. HAProxy has a host of its own, without rules or connection tracking.
+// Fetching from the server directly shows the most that anything in between could reach.
 func BenchmarkAgainstHAProxy(b *testing.B) {
 	testenv.Need(b, "haproxy", "wrk")
 	s := newSite(b, ipv4)
@@ -46,8 +47,9 @@ func BenchmarkAgainstHAProxy(b *testing.B) {
 	worker, proxy := s.host("w1", "general"), s.plug("proxy", 1)
 	server, throughProxy := netip.AddrPortFrom(worker.pod, 8080), netip.AddrPortFrom(proxy.address, 80)
 	worker.haproxy("mode http\nhttp-request return status 200 content-type text/plain string hello", server)
-	proxy.sh("ip route add %s via %s", worker.pod, worker.address)
+	proxy.Sh("ip route add %s via %s", worker.pod, worker.address)
 	proxy.haproxy("mode tcp\nserver web "+server.String(), throughProxy)
+	s.client.Sh("ip route add %s via %s", worker.pod, worker.address)
 	s.service("web", worker)
 	s.publish(80, "site", "web")
 	s.gateway("g1")
@@ -58,16 +60,18 @@ func BenchmarkAgainstHAProxy(b *testing.B) {
 
 	for _, load := range []struct{ name, flags string }{{"kept", ""}, {"new", "-H 'Connection: close'"}} {
 		b.Run(load.name, func(b *testing.B) {
-			var ours, theirs, ratios []float64
+			var ours, theirs, ratios, ceilings []float64
 			for round := range 5 {
 				ours = append(ours, s.client.requestsPerSecond(s.at(80), load.flags))
 				theirs = append(theirs, s.client.requestsPerSecond(throughProxy, load.flags))
 				ratios = append(ratios, ours[round]/theirs[round])
+				ceilings = append(ceilings, s.client.requestsPerSecond(server, load.flags)/theirs[round])
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(median(ours), "gateway-req/s")
 			b.ReportMetric(median(theirs), "haproxy-req/s")
 			b.ReportMetric(median(ratios), "times-haproxy")
+			b.ReportMetric(median(ceilings), "direct-times-haproxy")
 		})
 	}
 }
@@ -87,7 +91,7 @@ func BenchmarkFailover(b *testing.B) {
 		time.Sleep(2*time.Second + time.Duration(round)*23*time.Millisecond)
 		began := time.Now()
 		old.cut()
-		eventually(b, "the address answers again", func() error {
+		testenv.Eventually(b, "the address answers again", func() error {
 			_, err := s.client.fetch("tcp", s.at(80), 10*time.Millisecond)
 			return err
 		})

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/gateway/election"
 	"github.com/muster/muster/internal/gateway/forward"
 	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/testenv"
 )
 
 // withWeb adds a control plane, and a worker whose pod answers at port 80.
@@ -26,9 +27,9 @@ func (s *site) withWeb() (plane, worker *host) {
 // so only an announcement can have told it.
 func (m *machine) knows(holder *host) {
 	m.t.Helper()
-	hardware := strings.Fields(holder.sh("ip -br link show eth0"))[2]
-	eventually(m.t, m.name+" knows that "+holder.name+" has the address", func() error {
-		if entry := m.sh("ip neigh show %s", holder.site.front.Address); !strings.Contains(entry, hardware) {
+	hardware := strings.Fields(holder.Sh("ip -br link show eth0"))[2]
+	testenv.Eventually(m.t, m.name+" knows that "+holder.name+" has the address", func() error {
+		if entry := m.Sh("ip neigh show %s", holder.site.front.Address); !strings.Contains(entry, hardware) {
 			return fmt.Errorf("it has %q", entry)
 		}
 		return nil
@@ -47,7 +48,7 @@ func TestAddressLeavesAHolderThatFailsAndDoesNotReturn(t *testing.T) {
 		}{
 			{"hangs", func(h *host) { h.signal(syscall.SIGSTOP) }, func(h *host) { h.signal(syscall.SIGCONT) }},
 			{"is cut off", (*host).cut, (*host).heal},
-			{"loses its carrier", func(h *host) { s.router.sh("ip link set %s-port down", h.name) }, func(h *host) { s.router.sh("ip link set %s-port up", h.name) }},
+			{"loses its carrier", func(h *host) { s.router.Sh("ip link set %s-port down", h.name) }, func(h *host) { s.router.Sh("ip link set %s-port up", h.name) }},
 			{"is killed", func(h *host) { h.signal(syscall.SIGKILL) }, (*host).run},
 		} {
 			t.Log("the holder " + fault.name)
@@ -78,11 +79,11 @@ func TestAddressIsNeverASource(t *testing.T) {
 		s.apply()
 		s.holder()
 		for _, to := range []*machine{s.client, s.outside} {
-			if route := g.sh("ip route get %s", to.address); !strings.Contains(route, "src "+g.address.String()+" ") {
+			if route := g.Sh("ip route get %s", to.address); !strings.Contains(route, "src "+g.address.String()+" ") {
 				t.Errorf("the route to %s is %s", to.name, route)
 			}
 		}
-		if address := g.sh("ip -o addr show to %s", s.front.Address); !strings.Contains(address, "deprecated") {
+		if address := g.Sh("ip -o addr show to %s", s.front.Address); !strings.Contains(address, "deprecated") {
 			t.Errorf("an agent would report %s as the host's own", address)
 		}
 	})
@@ -97,7 +98,7 @@ func TestYieldingHolderHandsOverAndLeavesNothing(t *testing.T) {
 
 	t.Log("it keeps the address while its relief cannot reach the API, though it does not know of that host yet")
 	next := s.gateway("g2")
-	plane.sh("nft 'table inet test { chain in { type filter hook input priority 0; ip saddr %s reject; }; }'", next.address)
+	plane.Sh("nft 'table inet test { chain in { type filter hook input priority 0; ip saddr %s reject; }; }'", next.address)
 	s.front.Candidates = []protocol.Candidate{{Name: old.name, Yielding: true}}
 	old.configure()
 	s.front.Candidates = append(s.front.Candidates, protocol.Candidate{Name: next.name})
@@ -109,16 +110,16 @@ func TestYieldingHolderHandsOverAndLeavesNothing(t *testing.T) {
 	}
 
 	t.Log("the relief is ready only once it has the address")
-	plane.sh("nft delete table inet test")
-	eventually(t, "the relief is ready", next.probe)
+	plane.Sh("nft delete table inet test")
+	testenv.Eventually(t, "the relief is ready", next.probe)
 	s.holder(old)
 	s.client.reaches("tcp", s.at(80), "w1:8080")
 
 	for h, signal := range map[*host]syscall.Signal{old: syscall.SIGTERM, next: syscall.SIGKILL} {
 		h.signal(signal)
 		_, _ = h.process.Process.Wait()
-		h.must(func() error { return Remove(h.configPath()) })
-		if tables := h.sh("nft list tables"); h.hasAddress() || strings.Contains(tables, forward.TableName) {
+		h.Must(func() error { return Remove(h.configPath()) })
+		if tables := h.Sh("nft list tables"); h.hasAddress() || strings.Contains(tables, forward.TableName) {
 			t.Errorf("%s has the address (%t) or its rules: %s", h.name, h.hasAddress(), tables)
 		}
 	}

@@ -52,7 +52,7 @@ func (s *site) apiServers(from *machine) (names []string, err error) {
 
 func (s *site) awaitAPIServers(from *machine, want ...string) {
 	s.t.Helper()
-	eventually(s.t, fmt.Sprintf("%s reaches exactly %v", from.name, want), func() error {
+	testenv.Eventually(s.t, fmt.Sprintf("%s reaches exactly %v", from.name, want), func() error {
 		if names, err := s.apiServers(from); !slices.Equal(names, want) {
 			return fmt.Errorf("it reaches %v: %w", names, err)
 		}
@@ -90,7 +90,7 @@ func TestAPIPortLeadsToReadyServers(t *testing.T) {
 		}
 
 		c1.unready.Store(true)
-		eventually(t, "the gateway says that no API server is ready", func() error {
+		testenv.Eventually(t, "the gateway says that no API server is ready", func() error {
 			if g.probe() == nil {
 				return errors.New("it is ready")
 			}
@@ -156,7 +156,7 @@ func TestPortsLeadWhereTheyShouldForWhomTheyShould(t *testing.T) {
 
 				t.Log("the gateway is no way to the pods")
 				pod := s.cluster.Services[0].Ports[0].Endpoints[0].Address
-				s.client.sh("ip route add %s via %s", s.pods, g.address)
+				s.client.Sh("ip route add %s via %s", s.pods, g.address)
 				s.client.cannotReach("tcp", pod)
 			})
 		})
@@ -174,14 +174,14 @@ func TestClientThatDialledADeadBackendIsLedToTheNext(t *testing.T) {
 	s.publish(80, api.ScopePublic, "dead")
 	g := s.gateway("g1")
 	s.apply()
-	g.sh("ip neigh replace %s lladdr 02:00:00:00:00:99 dev eth0", dead.address)
+	g.Sh("ip neigh replace %s lladdr 02:00:00:00:00:99 dev eth0", dead.address)
 	answer := make(chan string)
 	go func() {
 		server, _ := s.client.fetch("tcp", s.at(80), time.Minute)
 		answer <- server
 	}()
-	eventually(t, "the client has dialled", func() error {
-		if !strings.Contains(g.sh("conntrack -L"), "dport=80 [UNREPLIED]") {
+	testenv.Eventually(t, "the client has dialled", func() error {
+		if !strings.Contains(g.Sh("conntrack -L"), "dport=80 [UNREPLIED]") {
 			return errors.New("the gateway has seen nothing")
 		}
 		return nil
@@ -243,7 +243,7 @@ func TestChangesDisturbOnlyWhatTheyAreAbout(t *testing.T) {
 		if err := os.WriteFile(g.configPath(), []byte("{"), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		g.sh("nft delete table inet %s", forward.TableName)
+		g.Sh("nft delete table inet %s", forward.TableName)
 		s.outside.reaches("tcp", s.at(80), "w2:8080")
 		answers(t, stream, "w1:8080")
 	})

@@ -7,72 +7,24 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"os"
 	"os/exec"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/vishvananda/netns"
+	"github.com/muster/muster/internal/testenv"
 )
 
 // machine is a network namespace that lives as long as its test.
 type machine struct {
-	t         testing.TB
-	name      string
-	namespace netns.NsHandle
-	address   netip.Addr
+	*testenv.Namespace
+	t       testing.TB
+	name    string
+	address netip.Addr
 }
 
 func newMachine(t testing.TB, name string) *machine {
-	m := &machine{t: t, name: name}
-	made := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		var err error
-		m.namespace, err = netns.New()
-		made <- err
-	}()
-	if err := <-made; err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = m.namespace.Close() })
-	m.sh("ip link set lo up; echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad")
-	return m
-}
-
-func (m *machine) path() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), int(m.namespace)) }
-
-// inside runs f on a thread that is in the machine's namespace and ends with f.
-func (m *machine) inside(f func() error) error {
-	result := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		err := netns.Set(m.namespace)
-		if err == nil {
-			err = f()
-		}
-		result <- err
-	}()
-	return <-result
-}
-
-func (m *machine) must(f func() error) {
-	m.t.Helper()
-	if err := m.inside(f); err != nil {
-		m.t.Fatalf("on %s: %v", m.name, err)
-	}
-}
-
-func (m *machine) sh(format string, args ...any) string {
-	m.t.Helper()
-	var out []byte
-	cmd := exec.Command("sh", "-ec", fmt.Sprintf(format, args...))
-	if err := m.inside(func() (err error) { out, err = cmd.CombinedOutput(); return err }); err != nil {
-		m.t.Fatalf("on %s, %s: %v\n%s", m.name, cmd, err, out)
-	}
-	return string(out)
+	return &machine{Namespace: testenv.NewNamespace(t, name), t: t, name: name}
 }
 
 // start runs a program until the test ends, and shows its output if the test has failed.
@@ -80,7 +32,7 @@ func (m *machine) start(cmd *exec.Cmd) *exec.Cmd {
 	m.t.Helper()
 	var log bytes.Buffer
 	cmd.Stdout, cmd.Stderr = &log, &log
-	m.must(cmd.Start)
+	m.Must(cmd.Start)
 	m.t.Cleanup(func() {
 		_, _ = cmd.Process.Kill(), cmd.Wait()
 		if m.t.Failed() {
@@ -91,7 +43,7 @@ func (m *machine) start(cmd *exec.Cmd) *exec.Cmd {
 }
 
 func (m *machine) listen(port uint16) (listener net.Listener) {
-	m.must(func() (err error) {
+	m.Must(func() (err error) {
 		listener, err = net.Listen(m.network("tcp"), fmt.Sprintf(":%d", port))
 		return err
 	})
@@ -121,7 +73,7 @@ func (m *machine) serve(address netip.Addr, port uint16) {
 		}
 	}()
 	var socket *net.UDPConn
-	m.must(func() (err error) {
+	m.Must(func() (err error) {
 		socket, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(address, port)))
 		return err
 	})
@@ -134,7 +86,7 @@ func (m *machine) serve(address netip.Addr, port uint16) {
 }
 
 func (m *machine) dial(transport string, to netip.AddrPort, patience time.Duration) (conn net.Conn, err error) {
-	err = m.inside(func() error {
+	err = m.Inside(func() error {
 		conn, err = net.DialTimeout(transport, to.String(), patience)
 		return err
 	})
@@ -178,7 +130,7 @@ func (m *machine) fetch(transport string, to netip.AddrPort, patience time.Durat
 func (m *machine) reaches(transport string, to netip.AddrPort, servers ...string) {
 	m.t.Helper()
 	for _, server := range servers {
-		eventually(m.t, fmt.Sprintf("%s reaches %s at %s/%s", m.name, server, to, transport), func() error {
+		testenv.Eventually(m.t, fmt.Sprintf("%s reaches %s at %s/%s", m.name, server, to, transport), func() error {
 			if answer, err := m.fetch(transport, to, 300*time.Millisecond); answer != server {
 				return fmt.Errorf("the answer is %q: %w", answer, err)
 			}
@@ -191,18 +143,5 @@ func (m *machine) cannotReach(transport string, to netip.AddrPort) {
 	m.t.Helper()
 	if answer, err := m.fetch(transport, to, 200*time.Millisecond); err == nil {
 		m.t.Errorf("%s reaches %s at %s/%s", m.name, answer, to, transport)
-	}
-}
-
-func eventually(t testing.TB, what string, check func() error) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s: %v", what, err)
-		}
 	}
 }

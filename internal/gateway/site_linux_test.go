@@ -90,10 +90,10 @@ func newSite(t testing.TB, family addressing) *site {
 	testenv.NeedRoot(t)
 	testenv.Need(t, "nft", "ip")
 	s := &site{addressing: family, t: t, router: newMachine(t, "router"), authority: pki.NewAuthority("test", time.Now())}
-	s.router.sh(`cd /proc/sys/net; echo 1 >ipv4/ip_forward; echo 1 >ipv6/conf/all/forwarding
+	s.router.Sh(`cd /proc/sys/net; echo 1 >ipv4/ip_forward; echo 1 >ipv6/conf/all/forwarding
 		echo 0 >bridge/bridge-nf-call-iptables; echo 0 >bridge/bridge-nf-call-ip6tables`)
 	for segment := 1; segment <= 2; segment++ {
-		s.router.sh("ip link add s%[1]d up address 02:00:00:00:00:0%[1]d type bridge mcast_snooping 0; ip addr add %[2]s/%[3]d dev s%[1]d", segment, s.address(segment, 1), s.hostBits)
+		s.router.Sh("ip link add s%[1]d up address 02:00:00:00:00:0%[1]d type bridge mcast_snooping 0; ip addr add %[2]s/%[3]d dev s%[1]d", segment, s.address(segment, 1), s.hostBits)
 	}
 	s.client, s.outside = s.plug("client", 1), s.plug("outside", 2)
 	s.front = protocol.Front{
@@ -107,8 +107,8 @@ func (s *site) plug(name string, segment int) *machine {
 	s.machines++
 	m := newMachine(s.t, name)
 	m.address = s.address(segment, 10+s.machines)
-	s.router.sh("ip link add name %s-port up master s%d type veth peer name eth0 netns %s", name, segment, m.path())
-	m.sh("ip link set eth0 up; ip addr add %s/%d dev eth0; ip route add default via %s", m.address, s.hostBits, s.address(segment, 1))
+	s.router.Sh("ip link add name %s-port up master s%d type veth peer name eth0 netns %s", name, segment, m.Path())
+	m.Sh("ip link set eth0 up; ip addr add %s/%d dev eth0; ip route add default via %s", m.address, s.hostBits, s.address(segment, 1))
 	return m
 }
 
@@ -133,7 +133,7 @@ func (s *site) host(name, group string) *host {
 	if !h.peer.IsGateway() {
 		h.pod = netip.MustParseAddr(fmt.Sprintf(s.pod, s.machines))
 		h.peer.PodCIDRs = []netip.Prefix{netip.PrefixFrom(h.pod, s.blockBits).Masked()}
-		h.sh("ip addr add %s dev lo", h.pod)
+		h.Sh("ip addr add %s dev lo", h.pod)
 	}
 	s.peers = append(s.peers, h.peer)
 	return h
@@ -207,7 +207,7 @@ func (s *site) apply() {
 		}
 	}
 	for _, h := range s.gateways {
-		eventually(s.t, h.name+" is ready", h.probe)
+		testenv.Eventually(s.t, h.name+" is ready", h.probe)
 	}
 }
 
@@ -227,15 +227,15 @@ func (h *host) config() Config {
 
 func (h *host) configure() {
 	h.t.Helper()
-	h.must(func() error { return podnet.Apply(h.plan()) })
-	h.must(func() error { return h.config().Write(h.configPath()) })
+	h.Must(func() error { return podnet.Apply(h.plan()) })
+	h.Must(func() error { return h.config().Write(h.configPath()) })
 }
 
 func (h *host) run() {
 	h.t.Helper()
 	kubeconfig, _ := pki.Kubeconfig("down", fmt.Sprintf("https://127.0.0.1:%d", protocol.LocalAPIPort), h.site.authority.Certificate, h.site.issue(h.address))
-	h.must(func() error { return os.WriteFile(h.config().Kubeconfig, kubeconfig, 0o600) })
-	h.must(func() error { return h.site.cluster.Save(h.config().StateFile) })
+	h.Must(func() error { return os.WriteFile(h.config().Kubeconfig, kubeconfig, 0o600) })
+	h.Must(func() error { return h.site.cluster.Save(h.config().StateFile) })
 	cmd := exec.Command("/proc/self/exe")
 	cmd.Env = append(os.Environ(), configVariable+"="+h.configPath())
 	h.process = h.start(cmd)
@@ -253,17 +253,17 @@ func (h *host) probe() error {
 func (h *host) signal(signal syscall.Signal) { _ = h.process.Process.Signal(signal) }
 
 // cut parts a host from its switch as a dead cable beyond the first hop would: its own link stays up.
-func (h *host) cut()  { h.site.router.sh("ip link set %s-port nomaster arp off", h.name) }
-func (h *host) heal() { h.site.router.sh("ip link set %s-port master s1 arp on", h.name) }
+func (h *host) cut()  { h.site.router.Sh("ip link set %s-port nomaster arp off", h.name) }
+func (h *host) heal() { h.site.router.Sh("ip link set %s-port master s1 arp on", h.name) }
 
 func (h *host) hasAddress() bool {
-	return strings.Contains(h.sh("ip -o addr show dev eth0"), " "+h.site.front.Address.String()+"/")
+	return strings.Contains(h.Sh("ip -o addr show dev eth0"), " "+h.site.front.Address.String()+"/")
 }
 
 // holder waits until exactly one gateway has the floating address and it is none of these.
 func (s *site) holder(not ...*host) (holder *host) {
 	s.t.Helper()
-	eventually(s.t, "the address has one holder", func() error {
+	testenv.Eventually(s.t, "the address has one holder", func() error {
 		holders := slices.DeleteFunc(slices.Clone(s.gateways), func(h *host) bool { return !h.hasAddress() })
 		if len(holders) != 1 {
 			return fmt.Errorf("it has %d", len(holders))

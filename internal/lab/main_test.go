@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/muster/muster/internal/lab/guest"
 	"github.com/muster/muster/internal/testenv"
@@ -90,13 +89,4 @@ func (l bareLab) sh(name, script string) string {
 func (l bareLab) pings(name, address string) bool {
 	_, err := l.try(name, "busybox ping -c1 -W2 "+address)
 	return err == nil
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting until " + what)
-		}
-	}
 }

@@ -20,7 +20,7 @@ func hosts(count int) Options { return Options{Layout: fabric.Layout{Hosts: coun
 func (l bareLab) echo() (conn net.Conn) {
 	l.must(l.disk("h1").Install("echo.service", service("/bin/busybox nc -ll -p 7 -e /bin/cat")))
 	l.sh("h1", "systemctl start echo")
-	eventually(l.t, "the service listens", func() bool {
+	testenv.Until(l.t, "the service listens", func() bool {
 		conn, _ = net.DialTimeout("tcp", l.Host(1).IPv4.Addr().String()+":7", time.Second)
 		return conn != nil
 	})
@@ -85,7 +85,7 @@ func TestInitRestartsAServiceAndSparesItsChildren(t *testing.T) {
 	const mainPID = "systemctl show -p MainPID --value echo"
 	first := lab.sh("h1", mainPID)
 	lab.sh("h1", "systemctl kill -s KILL echo")
-	eventually(t, "the service is back", func() bool { pid := lab.sh("h1", mainPID); return pid != "0" && pid != first })
+	testenv.Until(t, "the service is back", func() bool { pid := lab.sh("h1", mainPID); return pid != "0" && pid != first })
 	lab.must(exchange(conn, "x", time.Minute))
 }
 
@@ -97,7 +97,7 @@ func TestRacksAreRoutedInBothFamiliesAndLeadNowhereElse(t *testing.T) {
 		if address.Contains(lab.Host(1).Addresses()[family].Addr()) {
 			t.Errorf("h1 is in h2's subnet %s", address)
 		}
-		eventually(t, "h1 reaches "+address.String(), func() bool { return lab.pings("h1", address.Addr().String()) })
+		testenv.Until(t, "h1 reaches "+address.String(), func() bool { return lab.pings("h1", address.Addr().String()) })
 		lab.must(exec.Command("busybox", "ping", "-c1", "-W10", address.Addr().String()).Run())
 	}
 	if lab.pings("h1", outside(t)) {
@@ -139,7 +139,7 @@ func TestNATLeadsOutAndTheLastLabUndoesIt(t *testing.T) {
 	options.NAT = true
 	first, second := newBareLab(t, options), newBareLab(t, options)
 	first.must(first.Down(t.Context()))
-	eventually(t, "h1 reaches out", func() bool { return second.pings("h1", address) })
+	testenv.Until(t, "h1 reaches out", func() bool { return second.pings("h1", address) })
 	second.must(second.Down(t.Context()))
 	if after := shell(state); after != before {
 		t.Errorf("before:\n%safter:\n%s", before, after)
@@ -157,7 +157,7 @@ func TestRedfishtoolPowersAHost(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%v: %s", err, output)
 		}
-		eventually(t, "h1 is "+reset, func() bool {
+		testenv.Until(t, "h1 is "+reset, func() bool {
 			_, err := lab.try("h1", "test -e /run/lab/init.sock")
 			return (err == nil) == (reset == "On")
 		})
@@ -169,5 +169,5 @@ func TestALabWhoseDirectoryIsRemovedEndsItself(t *testing.T) {
 	first, _ := lab.find("h1")
 	daemon, _ := lab.find(daemonName)
 	lab.must(os.RemoveAll(lab.Dir))
-	eventually(t, "its processes have ended", func() bool { return !first.Running() && !daemon.Running() })
+	testenv.Until(t, "its processes have ended", func() bool { return !first.Running() && !daemon.Running() })
 }

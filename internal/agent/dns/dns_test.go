@@ -15,7 +15,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/miekg/dns"
 
@@ -79,17 +78,6 @@ func write(t *testing.T, name, content string) string {
 	return file
 }
 
-func eventually(t *testing.T, try func() error) {
-	t.Helper()
-	deadline := time.Now().Add(30 * time.Second)
-	for err := try(); err != nil; err = try() {
-		if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
-		time.Sleep(20 * time.Millisecond)
-	}
-}
-
 func TestResolver(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -114,12 +102,12 @@ func TestResolver(t *testing.T) {
 			t.Error(err)
 		}
 	}()
-	eventually(t, func() error { return probe(ctx, listen) })
+	testenv.Eventually(t, "the resolver answers", func() error { return probe(ctx, listen) })
 
 	expect := func(name string, kind uint16, want string) {
 		t.Helper()
 		for _, network := range []string{"udp", "tcp"} {
-			eventually(t, func() error {
+			testenv.Eventually(t, "the resolver answers", func() error {
 				reply, _, err := (&dns.Client{Net: network}).Exchange(new(dns.Msg).SetQuestion(name, kind), listen.String())
 				if err != nil {
 					return err

@@ -6,16 +6,13 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
-	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/vishvananda/netns"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -75,52 +72,34 @@ func sh(t *testing.T, format string, args ...any) string {
 	return string(out)
 }
 
-// onThread runs f on a thread that ends with it, so f may change its namespace.
-func onThread(group *sync.WaitGroup, f func()) {
-	group.Go(func() {
-		runtime.LockOSThread()
-		f()
-	})
-}
-
-func stage(t *testing.T) []netns.NsHandle {
+func stage(t *testing.T) []*testenv.Namespace {
 	testenv.NeedRoot(t)
 	testenv.Need(t, "ip", "nft")
 	sh(t, `ip link add %s up type bridge mcast_snooping 0
 		for f in iptables ip6tables; do echo 1 >/proc/sys/net/bridge/bridge-nf-call-$f; done`, podnet.Bridge)
 	t.Cleanup(func() { sh(t, "ip link del %s; nft flush ruleset", podnet.Bridge) })
-	home, err := netns.Get()
-	must(t, err)
-	defer home.Close()
-	namespaces := make([]netns.NsHandle, len(cast))
-	var group sync.WaitGroup
+	namespaces := make([]*testenv.Namespace, len(cast))
 	for i, c := range cast {
-		onThread(&group, func() {
-			namespace, err := netns.New()
-			if err != nil {
-				t.Error(err)
-				return
-			}
-			namespaces[i] = namespace
-			sh(t, `echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad; ip link add eth0 up type veth peer name %s netns /proc/%d/fd/%d
-				ip addr add %s/24 dev eth0; ip addr add %s/64 dev eth0`, c.name, os.Getpid(), int(home), addressesOf(i)[0], addressesOf(i)[1])
-			for _, port := range []string{":80", ":81"} {
-				for _, network := range []string{"tcp4", "tcp6"} {
-					if listener, err := net.Listen(network, port); err == nil {
+		namespaces[i] = testenv.NewNamespace(t, c.name)
+		sh(t, "ip link add %s up master %s type veth peer name eth0 netns %s", c.name, podnet.Bridge, namespaces[i].Path())
+		namespaces[i].Sh("ip link set eth0 up; ip addr add %s/24 dev eth0; ip addr add %s/64 dev eth0", addressesOf(i)[0], addressesOf(i)[1])
+		for _, port := range []string{":80", ":81"} {
+			for _, network := range []string{"tcp4", "tcp6"} {
+				namespaces[i].Must(func() error {
+					listener, err := net.Listen(network, port)
+					if err == nil {
 						t.Cleanup(func() { _ = listener.Close() })
 					}
-				}
+					return err
+				})
 			}
-			t.Cleanup(func() { _ = namespace.Close() })
-		})
-		group.Wait()
-		sh(t, "ip link set %s up master %s", c.name, podnet.Bridge)
+		}
 	}
 	return namespaces
 }
 
 // expectBlocked tries every connection at once. A pattern is a prefix of one like "web>db:80/ip6".
-func expectBlocked(t *testing.T, namespaces []netns.NsHandle, patterns ...string) {
+func expectBlocked(t *testing.T, namespaces []*testenv.Namespace, patterns ...string) {
 	var group sync.WaitGroup
 	defer group.Wait()
 	for i, from := range cast {
@@ -135,12 +114,14 @@ func expectBlocked(t *testing.T, namespaces []netns.NsHandle, patterns ...string
 					if blocked {
 						patience = 200 * time.Millisecond
 					}
-					onThread(&group, func() {
-						_ = netns.Set(namespaces[i])
-						conn, err := net.DialTimeout("tcp", net.JoinHostPort(address, port), patience)
-						if err == nil {
-							_ = conn.Close()
-						}
+					group.Go(func() {
+						err := namespaces[i].Inside(func() error {
+							conn, err := net.DialTimeout("tcp", net.JoinHostPort(address, port), patience)
+							if err == nil {
+								_ = conn.Close()
+							}
+							return err
+						})
 						if blocked != (err != nil) {
 							t.Errorf("%s want blocked %v, got %v", name, blocked, err)
 						}

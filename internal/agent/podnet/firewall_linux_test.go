@@ -28,7 +28,7 @@ func TestTenantsWithTheSameRangesAreKeptApart(t *testing.T) {
 			web, theirPod := ours.pod("web", 80), theirs.pod("their-pod")
 			ours.serve(etcd, etcdBus, kubelet, ssh)
 			service := gatewayOf(f.pick(ours.plan.Network.ServiceCIDRs))
-			ours.sh(`nft 'table %[1]s proxy { chain in { type nat hook prerouting priority -100
+			ours.Sh(`nft 'table %[1]s proxy { chain in { type nat hook prerouting priority -100
 				%[1]s daddr %[2]s dnat to %[3]s; tcp dport 30080 dnat to %[4]s; }; }'`,
 				f.nft, service, web.address(f), netip.AddrPortFrom(web.address(f), webPort))
 
@@ -43,7 +43,7 @@ func TestTenantsWithTheSameRangesAreKeptApart(t *testing.T) {
 			}
 			ours.pod("neighbour").reaches(web, service, webPort)
 
-			theirs.sh("ip route add %s via %s; ip route add %s via %[2]s", web.address(f), ours.address(f), service)
+			theirs.Sh("ip route add %s via %s; ip route add %s via %[2]s", web.address(f), ours.address(f), service)
 			for _, stranger := range []*machine{theirs, theirPod} {
 				stranger.reaches(web, ours.address(f), 80)
 				stranger.reaches(web, ours.address(f), 30080)
@@ -59,7 +59,7 @@ func TestTenantsWithTheSameRangesAreKeptApart(t *testing.T) {
 // arrives reports whether a datagram from sender gets to the receiver. One from witness, sent later, must.
 func arrives(sender, witness, receiver *machine, to netip.AddrPort) bool {
 	var conn net.PacketConn
-	receiver.must(func() (err error) {
+	receiver.Must(func() (err error) {
 		conn, err = net.ListenPacket("udp", to.String())
 		return err
 	})
@@ -70,7 +70,7 @@ func arrives(sender, witness, receiver *machine, to netip.AddrPort) bool {
 			receiver.t.Fatalf("%s does not hear %s at %s", receiver.name, witness.name, to)
 		}
 		for _, m := range []*machine{sender, witness} {
-			m.must(func() error {
+			m.Must(func() error {
 				out, err := net.Dial("udp", to.String())
 				if err != nil {
 					return err
@@ -112,11 +112,11 @@ func TestAnotherTenantsPodAddressesAreNotTakenForOurs(t *testing.T) {
 	for i, block := range []string{"this node's", "a neighbour's", "a distant node's", "no node's"} {
 		theirPod := theirs[i].pod("their-pod")
 		for _, f := range families {
-			theirs[i].sh("ip route add %s via %s", web.address(f), ours.address(f))
+			theirs[i].Sh("ip route add %s via %s", web.address(f), ours.address(f))
 			if theirPod.address(f) == web.address(f) {
 				theirPod = theirs[i].pod("their-second-pod")
-				theirPod.sh("ip route add %s via %s", web.address(ipv4), gatewayOf(theirPod.addresses[0]))
-				theirPod.sh("ip route add %s via %s", web.address(ipv6), gatewayOf(theirPod.addresses[1]))
+				theirPod.Sh("ip route add %s via %s", web.address(ipv4), gatewayOf(theirPod.addresses[0]))
+				theirPod.Sh("ip route add %s via %s", web.address(ipv6), gatewayOf(theirPod.addresses[1]))
 			}
 			theirPod.cannotReach(web.address(f), webPort)
 			// Within a segment, an address is all that tells hosts apart. Only the answer cannot get back.
@@ -144,7 +144,7 @@ func TestAHostWithSeveralAddressesStillReachesEtcd(t *testing.T) {
 	ours, other := s.host(1, ipv6), s.host(1, ipv6)
 	cluster(onlyIPv6, ours, other)
 	ours.serve(etcd, webPort)
-	other.sh("ip addr add fd77:1::99/64 dev eth0 nodad; ip route add %s dev eth0 src fd77:1::99", ours.address(ipv6))
+	other.Sh("ip addr add fd77:1::99/64 dev eth0 nodad; ip route add %s dev eth0 src fd77:1::99", ours.address(ipv6))
 	other.reaches(ours, ours.address(ipv6), webPort, netip.MustParseAddr("fd77:1::99"))
 	other.reaches(ours, ours.address(ipv6), etcd, other.address(ipv6))
 }
@@ -163,15 +163,15 @@ func TestForwardBlocked(t *testing.T) {
 		cluster(onlyIPv4, h, other)
 		client, server := other.pod("client"), h.pod("server")
 		blocked := func() (what string) {
-			h.must(func() error { what = ForwardBlocked(); return nil })
+			h.Must(func() error { what = ForwardBlocked(); return nil })
 			return what
 		}
-		h.sh("%s", c.block)
+		h.Sh("%s", c.block)
 		client.cannotReach(server.address(ipv4), webPort)
 		if what := blocked(); !strings.Contains(what, c.want) {
 			t.Errorf("after %s: found %q, want %q", c.block, what, c.want)
 		}
-		h.sh("%s", c.admit)
+		h.Sh("%s", c.admit)
 		client.reaches(server, server.address(ipv4), webPort)
 		if what := blocked(); what != "" {
 			t.Errorf("after %s: found %q", c.admit, what)
@@ -183,10 +183,10 @@ func TestUnsupportedNamesMissingPrograms(t *testing.T) {
 	requireNetworkTools(t)
 	h := newMachine(t, "host")
 	lacks := func() (what string) {
-		h.must(func() error { what = Unsupported(); return nil })
+		h.Must(func() error { what = Unsupported(); return nil })
 		return what
 	}
-	if what, rules := lacks(), h.sh("nft list ruleset"); what != "" || rules != "" {
+	if what, rules := lacks(), h.Sh("nft list ruleset"); what != "" || rules != "" {
 		t.Errorf("found %q and left %q", what, rules)
 	}
 	t.Setenv("PATH", t.TempDir())

@@ -17,7 +17,7 @@ func TestGatewayReachesPodsInEverySegmentAndIsNoNode(t *testing.T) {
 			s := newSite(t)
 			gateway, near, far := s.host(1, of...), s.host(1, of...), s.host(2, of...)
 			// Forwarding stays on after a wipe, and brings routes of its own.
-			gateway.sh("echo 1 >/proc/sys/net/ipv6/conf/all/forwarding")
+			gateway.Sh("echo 1 >/proc/sys/net/ipv6/conf/all/forwarding")
 			before := gateway.state()
 			plan(of, gateway, near, far)
 			self := &gateway.plan.Peers[0]
@@ -37,7 +37,7 @@ func TestGatewayReachesPodsInEverySegmentAndIsNoNode(t *testing.T) {
 			if state := gateway.state(); strings.Contains(state, Bridge+":") || strings.Contains(state, "conflist") {
 				t.Errorf("a gateway has a place for pods:\n%s", state)
 			}
-			gateway.must(gateway.dirs.remove)
+			gateway.Must(gateway.dirs.remove)
 			if after := gateway.state(); after != before {
 				t.Errorf("the gateway had\n%s\nand has\n%s", before, after)
 			}

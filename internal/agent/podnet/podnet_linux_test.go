@@ -43,7 +43,7 @@ func TestPodsReachPodsAndHostsUnderTheirOwnAddresses(t *testing.T) {
 			home, near, far := s.host(1, c.hosts...), s.host(1, c.hosts...), s.host(2, c.hosts...)
 			cluster(c.pods, home, near, far)
 			client := home.pod("client")
-			if link := client.sh("ip link show eth0"); !strings.Contains(link, fmt.Sprintf("mtu %d ", c.mtu)) {
+			if link := client.Sh("ip link show eth0"); !strings.Contains(link, fmt.Sprintf("mtu %d ", c.mtu)) {
 				t.Errorf("want an MTU of %d: %s", c.mtu, link)
 			}
 			for _, h := range []*machine{home, near, far} {
@@ -53,7 +53,7 @@ func TestPodsReachPodsAndHostsUnderTheirOwnAddresses(t *testing.T) {
 					client.reaches(server, server.address(f), webPort, client.address(f))
 					home.reaches(server, server.address(f), webPort)
 					// The size of the largest packet, less the IPv6 and ICMP headers.
-					client.sh("busybox ping -c1 -W20 -s %d %s", c.mtu-48, server.address(f))
+					client.Sh("busybox ping -c1 -W20 -s %d %s", c.mtu-48, server.address(f))
 				}
 				for _, f := range c.hosts {
 					client.reaches(h, h.address(f), webPort, client.address(f))
@@ -63,7 +63,7 @@ func TestPodsReachPodsAndHostsUnderTheirOwnAddresses(t *testing.T) {
 			for _, f := range c.hosts {
 				client.reaches(s.machine, s.address(f), webPort, home.address(f))
 				for h, link := range map[*machine]string{near: "eth0", far: tunnelName} {
-					if route := home.sh("ip route get %s", gatewayOf(f.pick(h.plan.Self.PodCIDRs))); !strings.Contains(route, "dev "+link) {
+					if route := home.Sh("ip route get %s", gatewayOf(f.pick(h.plan.Self.PodCIDRs))); !strings.Contains(route, "dev "+link) {
 						t.Errorf("want %s's pods reached over %s: %s", h.name, link, route)
 					}
 				}
@@ -76,14 +76,14 @@ func TestServiceAddressesNeedNoDefaultRoute(t *testing.T) {
 	s := newSite(t)
 	for _, ownCNI := range []bool{false, true} {
 		h := s.host(1, families...)
-		h.sh("ip route del default; ip -6 route del default")
+		h.Sh("ip route del default; ip -6 route del default")
 		plan(families, h)
 		h.plan.Network.OwnCNI = ownCNI
 		h.apply()
 		h.serve(webPort)
 		for _, f := range families {
 			service := gatewayOf(f.pick(h.plan.Network.ServiceCIDRs))
-			h.sh("nft 'table %[1]s proxy { chain out { type nat hook output priority -100; %[1]s daddr %s dnat to %s; }; }'", f.nft, service, h.address(f))
+			h.Sh("nft 'table %[1]s proxy { chain out { type nat hook output priority -100; %[1]s daddr %s dnat to %s; }; }'", f.nft, service, h.address(f))
 			h.reaches(h, service, webPort)
 		}
 	}
@@ -97,9 +97,9 @@ func TestPodsReachTheDNSAddressAndItIsNeverASource(t *testing.T) {
 		h.serve(53)
 		dns := h.plan.Network.DNSAddress()
 		h.pod("client").reaches(h, dns, 53)
-		neighbour.sh("ip route add %s via %s", dns, h.address(f))
+		neighbour.Sh("ip route add %s via %s", dns, h.address(f))
 		neighbour.cannotReach(dns, 53)
-		if address := h.sh("ip -o addr show to %s", dns); !strings.Contains(address, "scope host") && !strings.Contains(address, "deprecated") {
+		if address := h.Sh("ip -o addr show to %s", dns); !strings.Contains(address, "scope host") && !strings.Contains(address, "deprecated") {
 			t.Errorf("the DNS address may be chosen as a source: %s", address)
 		}
 	}
@@ -130,13 +130,13 @@ func TestApplyWritesNothingWhenNothingIsAmiss(t *testing.T) {
 	h.apply()
 
 	var changes *nl.NetlinkSocket
-	h.must(func() (err error) {
+	h.Must(func() (err error) {
 		changes, err = nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV6_ROUTE, unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_IPV6_RULE, unix.RTNLGRP_IPV4_IFADDR)
 		return err
 	})
 	defer changes.Close()
 	written := func() string {
-		return h.sh("nft -a list table inet muster; stat -c '%%i %%y' %s", h.dirs.conflistPath())
+		return h.Sh("nft -a list table inet muster; stat -c '%%i %%y' %s", h.dirs.conflistPath())
 	}
 	before := written()
 	h.apply()
@@ -144,7 +144,7 @@ func TestApplyWritesNothingWhenNothingIsAmiss(t *testing.T) {
 		t.Errorf("rewritten:\n%s", diff)
 	}
 	const markerTable = 99
-	h.sh("ip rule add lookup %d", markerTable)
+	h.Sh("ip rule add lookup %d", markerTable)
 	for {
 		messages, _, err := changes.Receive()
 		if err != nil {
@@ -169,7 +169,7 @@ func TestApplyRepairs(t *testing.T) {
 	cluster(families, h, near, far)
 	web, others := h.pod("web", 80), []*machine{near.pod("near"), far.pod("far")}
 	s.serve(webPort)
-	firewall := h.sh("nft list table inet muster")
+	firewall := h.Sh("nft list table inet muster")
 	for _, damage := range []string{
 		"nft flush ruleset",
 		"nft flush table inet muster",
@@ -187,7 +187,7 @@ func TestApplyRepairs(t *testing.T) {
 		"echo 0 >/proc/sys/net/ipv4/ip_forward; echo 0 >/proc/sys/net/ipv6/conf/all/forwarding",
 	} {
 		t.Log(damage)
-		h.sh("%s", damage)
+		h.Sh("%s", damage)
 		h.apply()
 		for _, f := range families {
 			for _, other := range others {
@@ -197,10 +197,10 @@ func TestApplyRepairs(t *testing.T) {
 			web.reaches(s.machine, s.address(f), webPort, h.address(f))
 			web.reaches(others[1], others[1].address(f), webPort)
 		}
-		if diff := cmp.Diff(firewall, h.sh("nft list table inet muster")); diff != "" {
+		if diff := cmp.Diff(firewall, h.Sh("nft list table inet muster")); diff != "" {
 			t.Fatalf("the firewall is not as it was:\n%s", diff)
 		}
-		if rules := h.sh("ip rule; ip -6 rule; ip addr show lo"); strings.Count(rules, "lookup 7445") != 2 || !strings.Contains(rules, "169.254.20.10") {
+		if rules := h.Sh("ip rule; ip -6 rule; ip addr show lo"); strings.Count(rules, "lookup 7445") != 2 || !strings.Contains(rules, "169.254.20.10") {
 			t.Fatalf("a rule or the DNS address is missing:\n%s", rules)
 		}
 	}
@@ -211,7 +211,7 @@ func TestRoutesAndTunnelsFollowMembership(t *testing.T) {
 	h, near, far := s.host(1, families...), s.host(1, families...), s.host(2, families...)
 	cluster(families, h)
 	client := h.pod("client")
-	alone := h.sh("ip route show table all proto 109; ip rule; ip -6 rule; ip -br link")
+	alone := h.Sh("ip route show table all proto 109; ip rule; ip -6 rule; ip -br link")
 
 	cluster(families, h, far)
 	server := far.pod("server")
@@ -226,16 +226,16 @@ func TestRoutesAndTunnelsFollowMembership(t *testing.T) {
 	}
 
 	cluster(families, h)
-	if diff := cmp.Diff(alone, h.sh("ip route show table all proto 109; ip rule; ip -6 rule; ip -br link")); diff != "" {
+	if diff := cmp.Diff(alone, h.Sh("ip route show table all proto 109; ip rule; ip -6 rule; ip -br link")); diff != "" {
 		t.Errorf("left of the hosts that went:\n%s", diff)
 	}
 }
 
 func TestForwardingKeepsRoutesFromRouterAdvertisements(t *testing.T) {
 	h := newSite(t).host(1, ipv6)
-	h.sh("echo 1 >/proc/sys/net/ipv6/conf/eth0/accept_ra")
+	h.Sh("echo 1 >/proc/sys/net/ipv6/conf/eth0/accept_ra")
 	cluster(onlyIPv6, h)
-	if got := strings.Fields(h.sh("cd /proc/sys/net/ipv6/conf; cat eth0/accept_ra muster0/accept_ra")); got[0] != "2" || got[1] != "0" {
+	if got := strings.Fields(h.Sh("cd /proc/sys/net/ipv6/conf; cat eth0/accept_ra muster0/accept_ra")); got[0] != "2" || got[1] != "0" {
 		t.Errorf("accept_ra of the uplink and of the bridge is %v, want 2 and 0", got)
 	}
 }
@@ -244,11 +244,11 @@ func TestApplySaysWhatItCannotDo(t *testing.T) {
 	s := newSite(t)
 	h := s.host(1, ipv4)
 	plan(onlyIPv4, h, s.host(2, ipv6))
-	if err := h.inside(func() error { return h.dirs.apply(h.plan) }); err == nil || !strings.Contains(err.Error(), "no way to the pods of h2") {
+	if err := h.Inside(func() error { return h.dirs.apply(h.plan) }); err == nil || !strings.Contains(err.Error(), "no way to the pods of h2") {
 		t.Errorf("with a peer of another IP family: %v", err)
 	}
 	h.plan.Self.Addresses = []netip.Prefix{netip.MustParsePrefix("10.77.1.99/24")}
-	if err := h.inside(func() error { return h.dirs.apply(h.plan) }); err == nil || !strings.Contains(err.Error(), "no interface has 10.77.1.99") {
+	if err := h.Inside(func() error { return h.dirs.apply(h.plan) }); err == nil || !strings.Contains(err.Error(), "no interface has 10.77.1.99") {
 		t.Errorf("with an address that the host has lost: %v", err)
 	}
 }

@@ -28,10 +28,10 @@ func oneOf(t testing.TB, nodes int) *machine {
 func TestTheLargestCluster(t *testing.T) {
 	t.Parallel()
 	h := oneOf(t, api.MaxClusterHosts)
-	if got, want := strings.Count(h.sh("ip route show table all dev muster-vxlan proto 109"), "\n"), 4*(api.MaxClusterHosts-1); got != want {
+	if got, want := strings.Count(h.Sh("ip route show table all dev muster-vxlan proto 109"), "\n"), 4*(api.MaxClusterHosts-1); got != want {
 		t.Errorf("%d routes lead into the tunnel, want %d", got, want)
 	}
-	h.must(h.dirs.remove)
+	h.Must(h.dirs.remove)
 }
 
 func BenchmarkApplyWithNothingAmiss(b *testing.B) {

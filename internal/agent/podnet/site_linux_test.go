@@ -8,22 +8,20 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/vishvananda/netns"
-
 	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/testenv"
 )
 
 // machine is a network namespace that lives as long as its test: a router, a host or a pod.
 type machine struct {
+	*testenv.Namespace
 	t         testing.TB
 	name      string
-	namespace netns.NsHandle
 	addresses []netip.Prefix
 
 	dirs directories
@@ -31,52 +29,7 @@ type machine struct {
 }
 
 func newMachine(t testing.TB, name string) *machine {
-	m := &machine{t: t, name: name}
-	made := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		var err error
-		m.namespace, err = netns.New()
-		made <- err
-	}()
-	if err := <-made; err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = m.namespace.Close() })
-	m.sh("ip link set lo up; echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad")
-	return m
-}
-
-func (m *machine) path() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), int(m.namespace)) }
-
-// inside runs f on a thread that is in the machine's namespace and ends with f.
-func (m *machine) inside(f func() error) error {
-	result := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		err := netns.Set(m.namespace)
-		if err == nil {
-			err = f()
-		}
-		result <- err
-	}()
-	return <-result
-}
-
-func (m *machine) must(f func() error) {
-	m.t.Helper()
-	if err := m.inside(f); err != nil {
-		m.t.Fatalf("on %s: %v", m.name, err)
-	}
-}
-
-func (m *machine) sh(format string, args ...any) (out string) {
-	m.t.Helper()
-	m.must(func() (err error) {
-		out, err = tool{}.run("sh", "-ec", fmt.Sprintf(format, args...))
-		return err
-	})
-	return out
+	return &machine{Namespace: testenv.NewNamespace(t, name), t: t, name: name}
 }
 
 func (m *machine) address(f family) netip.Addr { return f.pick(m.addresses).Addr() }
@@ -96,7 +49,7 @@ func newRouter(t testing.TB) *site {
 	requireNetworkTools(t)
 	s := &site{machine: newMachine(t, "router")}
 	s.addresses = prefixes("10.77.1.1/24", "fd77:1::1/64")
-	s.sh(`cd /proc/sys/net; echo 1 >ipv4/ip_forward; echo 1 >ipv6/conf/all/forwarding
+	s.Sh(`cd /proc/sys/net; echo 1 >ipv4/ip_forward; echo 1 >ipv6/conf/all/forwarding
 		echo 0 >bridge/bridge-nf-call-iptables; echo 0 >bridge/bridge-nf-call-ip6tables
 		for r in 1 2; do
 			ip link add rack$r up address 02:00:00:00:00:0$r type bridge mcast_snooping 0
@@ -112,7 +65,7 @@ func (s *site) host(rack int, of ...family) *machine {
 	h := newMachine(s.t, fmt.Sprintf("h%d", s.hosts))
 	dir := s.t.TempDir()
 	h.dirs = directories{conf: dir + "/conf", data: dir + "/data", results: dir + "/results", plugins: standard.plugins}
-	s.sh("ip link add %[1]s up master rack%[2]d type veth peer name eth0 netns %[3]s", h.name, rack, h.path())
+	s.Sh("ip link add %[1]s up master rack%[2]d type veth peer name eth0 netns %[3]s", h.name, rack, h.Path())
 	script := "echo 1 >/proc/sys/net/ipv4/conf/all/rp_filter; echo 0 >/proc/sys/net/ipv4/ip_forward; ip link set eth0 up"
 	for _, f := range of {
 		address := fmt.Sprintf("10.77.%d.%d/24", rack, 10+s.hosts)
@@ -123,7 +76,7 @@ func (s *site) host(rack int, of ...family) *machine {
 		h.addresses = append(h.addresses, prefix)
 		script += fmt.Sprintf("; ip addr add %s dev eth0; ip route add default via %s", prefix, gatewayOf(prefix))
 	}
-	h.sh("%s", script)
+	h.Sh("%s", script)
 	return h
 }
 
@@ -164,7 +117,7 @@ func cluster(of []family, hosts ...*machine) {
 
 func (m *machine) apply() {
 	m.t.Helper()
-	m.must(func() error { return m.dirs.apply(m.plan) })
+	m.Must(func() error { return m.dirs.apply(m.plan) })
 }
 
 // pod does what a container runtime does: it runs the real plugins as the host's conflist says, and keeps a record.
@@ -186,20 +139,20 @@ func (m *machine) pod(name string, hostPorts ...int) *machine {
 		plugin["cniVersion"], plugin["name"] = []byte(`"1.0.0"`), []byte(`"muster"`)
 		plugin["runtimeConfig"], plugin["prevResult"] = []byte(capabilities), []byte(result)
 		request, _ := json.Marshal(plugin)
-		m.must(func() (err error) {
+		m.Must(func() (err error) {
 			result, err = tool{input: string(request), env: []string{
-				"CNI_COMMAND=ADD", "CNI_CONTAINERID=" + name, "CNI_IFNAME=eth0", "CNI_NETNS=" + pod.path(), "CNI_PATH=" + pluginDir,
+				"CNI_COMMAND=ADD", "CNI_CONTAINERID=" + name, "CNI_IFNAME=eth0", "CNI_NETNS=" + pod.Path(), "CNI_PATH=" + pluginDir,
 			}}.run(filepath.Join(pluginDir, strings.Trim(string(plugin["type"]), `"`)))
 			return err
 		})
 	}
 	var attached attachmentResult
-	m.must(func() error { return json.Unmarshal([]byte(result), &attached) })
+	m.Must(func() error { return json.Unmarshal([]byte(result), &attached) })
 	for _, ip := range attached.IPs {
 		pod.addresses = append(pod.addresses, ip.Address)
 	}
 	record := fmt.Sprintf(`{"containerId": %q, "ifName": "eth0", "networkName": "muster", "capabilityArgs": %s, "result": %s}`, name, capabilities, result)
-	m.must(func() error {
+	m.Must(func() error {
 		_ = os.MkdirAll(m.dirs.results, 0o755)
 		return os.WriteFile(filepath.Join(m.dirs.results, "muster-"+name+"-eth0"), []byte(record), 0o644)
 	})
@@ -219,7 +172,7 @@ func (m *machine) serve(ports ...int) {
 	for _, port := range ports {
 		for _, network := range []string{"tcp4", "tcp6"} {
 			var listener net.Listener
-			m.must(func() (err error) {
+			m.Must(func() (err error) {
 				listener, err = net.Listen(network, fmt.Sprintf(":%d", port))
 				return err
 			})
@@ -235,7 +188,7 @@ func (m *machine) serve(ports ...int) {
 }
 
 func (m *machine) fetch(address netip.Addr, port int, patience time.Duration) (reply string, err error) {
-	err = m.inside(func() error {
+	err = m.Inside(func() error {
 		conn, err := net.DialTimeout("tcp", netip.AddrPortFrom(address, uint16(port)).String(), patience)
 		if err != nil {
 			return err
@@ -273,6 +226,6 @@ func (m *machine) cannotReach(address netip.Addr, ports ...int) {
 
 // state is all of a host's network that Apply and Remove may change.
 func (m *machine) state() string {
-	return m.sh(`ip -o link | cut -d' ' -f2,5; ip -br addr | cut -c1-16,32-; ip route show table all | sed 's/ linkdown//'; ip rule; ip -6 rule
+	return m.Sh(`ip -o link | cut -d' ' -f2,5; ip -br addr | cut -c1-16,32-; ip route show table all | sed 's/ linkdown//'; ip rule; ip -6 rule
 		ip neigh show nud permanent | sort; nft -s list ruleset 2>/dev/null; ls %s %s 2>/dev/null | grep muster || true`, m.dirs.conf, m.dirs.results)
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/testenv"
 )
 
 // newShell returns a way to make supervisors, as successive agents would, of a shell that is called "server".
@@ -32,15 +34,6 @@ func script(text, version string) Program {
 	return Program{Name: "server", Args: []string{"-c", text}, Version: version}
 }
 
-func await(t *testing.T, what string, met func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !met(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 func logOf(s *Supervisor) string {
 	text, _ := s.Tail("server", 100)
 	return text
@@ -52,7 +45,7 @@ func TestProgramIsAdoptedAndRestartedOnlyForAnotherVersion(t *testing.T) {
 	fresh := newShell(t)
 	first := fresh()
 	first.Ensure(t.Context(), script(serve, "1"))
-	await(t, "it has started, without the agent's environment", func() bool { return logOf(first) == "started\n" })
+	testenv.Until(t, "it has started, without the agent's environment", func() bool { return logOf(first) == "started\n" })
 	pid := first.slot("server").process.handle.Pid
 
 	second := fresh()
@@ -60,7 +53,7 @@ func TestProgramIsAdoptedAndRestartedOnlyForAnotherVersion(t *testing.T) {
 		t.Fatalf("process %d was not adopted: %+v", pid, state)
 	}
 	second.Ensure(t.Context(), script(serve, "2"))
-	await(t, "it has restarted", func() bool { return logOf(second) == "started\nstarted\n" && !first.Check("server").Running })
+	testenv.Until(t, "it has restarted", func() bool { return logOf(second) == "started\nstarted\n" && !first.Check("server").Running })
 
 	third := fresh()
 	if err := third.Kill(t.Context(), "server"); err != nil || fresh().Check("server").Running {
@@ -71,7 +64,7 @@ func TestProgramIsAdoptedAndRestartedOnlyForAnotherVersion(t *testing.T) {
 func TestProgramThatKeepsExitingIsCountedAndHeldBack(t *testing.T) {
 	s := newShell(t)()
 	var state State
-	await(t, "it has exited three times", func() bool {
+	testenv.Until(t, "it has exited three times", func() bool {
 		state = s.Ensure(t.Context(), script("echo one; echo two; exit 7", "1"))
 		return state.Exits == 3
 	})

@@ -65,7 +65,7 @@ func newServer(t *testing.T, name string, readyz int32) *server {
 func (s *server) awaitVerdict(t *testing.T) {
 	t.Helper()
 	seen := s.checks.Load()
-	eventually(t, "two more checks", func() bool { return s.checks.Load() >= seen+2 })
+	testenv.Until(t, "there were two more checks", func() bool { return s.checks.Load() >= seen+2 })
 }
 
 // subject is a running balancer.
@@ -87,7 +87,7 @@ func (s *subject) Write(line []byte) (int, error) {
 
 func (s *subject) awaitLog(text string) {
 	s.t.Helper()
-	eventually(s.t, "a log line with "+text, func() bool {
+	testenv.Until(s.t, "the log has "+text, func() bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		return strings.Contains(s.log.String(), text)
@@ -164,15 +164,6 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/testenv"
 )
 
 func TestClientsConnectAgainAfterARenewal(t *testing.T) {
@@ -16,9 +17,9 @@ func TestClientsConnectAgainAfterARenewal(t *testing.T) {
 
 	s.RenewalsFile = filepath.Join(t.TempDir(), "renewals")
 	must(t, s.Config.Write(s.path))
-	eventually(t, "the balancer acts on a renewal", func() bool {
+	testenv.Until(t, "the balancer acts on a renewal", func() bool {
 		must(t, atomicfile.Write(s.RenewalsFile, []byte(time.Now().String()), 0o600))
 		return kept.ask() != "a"
 	})
-	eventually(t, "a new connection is served", func() bool { return s.connect().ask() == "a" })
+	testenv.Until(t, "a new connection is served", func() bool { return s.connect().ask() == "a" })
 }

@@ -121,19 +121,10 @@ func ask(conn net.Conn) string {
 	return string(who)
 }
 
-func (d door) eventually(what string, met func() bool) {
-	d.t.Helper()
-	for deadline := time.Now().Add(time.Minute); !met(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			d.t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 // leadsTo waits until new connections reach just these managers, and returns one connection to each.
 func (d door) leadsTo(managers ...*manager) (kept map[string]net.Conn) {
 	d.t.Helper()
-	d.eventually(fmt.Sprint("the door leads to ", addresses(managers)), func() bool {
+	testenv.Until(d.t, fmt.Sprint("the door leads to ", addresses(managers)), func() bool {
 		kept = map[string]net.Conn{}
 		for range 20 {
 			conn := d.dial()
@@ -175,7 +166,7 @@ func TestAFrozenManagerLosesItsConnectionsAndMayReturn(t *testing.T) {
 	d := startDoor(t, site.Pool(), a)
 	kept := d.leadsTo(a, b)
 	a.frozen.Store(true)
-	d.eventually("the connection is cut", func() bool { return ask(kept[a.address]) == "" })
+	testenv.Until(d.t, "the connection is cut", func() bool { return ask(kept[a.address]) == "" })
 	d.leadsTo(b)
 	a.frozen.Store(false)
 	d.leadsTo(a, b)
@@ -214,7 +205,7 @@ func TestTheLastBackendsStayWhileTheStoreIsAway(t *testing.T) {
 		t.Error("a member lost its connection while the store was away")
 	}
 	agree(b)
-	d.eventually("the manager that stays cut off loses its connection", func() bool { return ask(kept[a.address]) == "" })
+	testenv.Until(d.t, "the manager that stays cut off loses its connection", func() bool { return ask(kept[a.address]) == "" })
 }
 
 func TestAnotherSitesManagerGetsNothing(t *testing.T) {

@@ -154,15 +154,6 @@ func (f *fixture) tunnelTo(u user, host string) (alive func() bool) {
 	return alive
 }
 
-func (f *fixture) eventually(what string, met func() bool) {
-	f.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !met(); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			f.t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 func TestItRunsTwoCommandsAndNothingElse(t *testing.T) {
 	f := start(t, standardLimits)
 	f.expect(f.ann, "JUMP host list", 0, "No manager answers", "h2     general         127.0.0.12")
@@ -201,8 +192,8 @@ func TestAChangeEndsJustTheConnectionsThatItForbids(t *testing.T) {
 	cat := newUser(t)
 	f.AuthorizedKeys, f.Hosts = []string{f.ann.line, cat.line}, f.Hosts[:1]
 	f.save()
-	f.eventually("the removed key's tunnel ends", func() bool { return !losesKey() })
-	f.eventually("the tunnel to the removed host ends", func() bool { return !losesHost() })
+	testenv.Until(f.t, "the removed key's tunnel ends", func() bool { return !losesKey() })
+	testenv.Until(f.t, "the tunnel to the removed host ends", func() bool { return !losesHost() })
 	f.expect(f.bob, "JUMP host list", 255, "Permission denied")
 	f.expect(cat, "JUMP host list", 0, "h1")
 	if !stays() {
@@ -226,7 +217,7 @@ func TestAClientThatSaysNothingIsBoundedAndDropped(t *testing.T) {
 	if _, err := io.ReadAll(first); err != nil {
 		t.Errorf("the silent client was not dropped: %v", err)
 	}
-	f.eventually("its place is free again", func() bool {
+	testenv.Until(f.t, "its place is free again", func() bool {
 		client, err := f.dial()
 		return err == nil && client.Close() == nil
 	})
@@ -245,7 +236,7 @@ func TestLoginsAndSessionsAreBounded(t *testing.T) {
 			t.Error("a second login with one key was allowed")
 		}
 	}
-	f.eventually("the idle session is closed, and the login is not", func() bool {
+	testenv.Until(f.t, "the idle session is closed, and the login is not", func() bool {
 		_, err := client.NewSession()
 		return err == nil
 	})

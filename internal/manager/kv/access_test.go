@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/kv/kvtest"
 	"github.com/muster/muster/internal/pki"
+	"github.com/muster/muster/internal/testenv"
 )
 
 func fileWith(t *testing.T, content string) string {
@@ -73,7 +74,7 @@ func guardedConsul(t *testing.T, program string, hosts []netip.Addr, access kv.A
 		TLSConfig: consul.TLSConfig{CAFile: access.AuthorityFile, CertFile: access.CertificateFile, KeyFile: access.KeyFile},
 	}))
 	policy := &consul.ACLPolicy{Name: "muster", Rules: `key_prefix "site/" { policy = "write" } session_prefix "" { policy = "write" }`}
-	eventually(t, func() error {
+	testenv.Eventually(t, "the store serves", func() error {
 		_, _, err := admin.ACL().PolicyCreate(policy, nil)
 		return err
 	})
@@ -126,6 +127,6 @@ func TestTLSAndCredentials(t *testing.T) {
 		// etcd forgets its tokens when it restarts.
 		store.Servers[0].Kill()
 		store.Start()
-		eventually(t, func() error { return backend.DeletePrefix(t.Context(), "rights/") })
+		testenv.Eventually(t, "the store serves", func() error { return backend.DeletePrefix(t.Context(), "rights/") })
 	})
 }

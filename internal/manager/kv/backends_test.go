@@ -142,16 +142,3 @@ func receive[T any](t *testing.T, what string, from <-chan T) T {
 		panic("unreachable")
 	}
 }
-
-func eventually(t *testing.T, check func() error) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
-	}
-}

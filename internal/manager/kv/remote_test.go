@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/kv/kvtest"
+	"github.com/muster/muster/internal/testenv"
 )
 
 func TestParseRemote(t *testing.T) {
@@ -75,7 +76,7 @@ func TestAWatchEndsWhenItsMemberHasNoLeader(t *testing.T) {
 		all = dial(t, store.Remote("site"))
 		await(t, all)
 		store.Servers[0].Freeze()
-		eventually(t, func() error {
+		testenv.Eventually(t, "the store serves", func() error {
 			attempt, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 			defer cancel()
 			if _, err := all.Commit(attempt, kv.Txn{Guard: "a", Ops: []kv.Op{{Key: "a", Value: []byte("after")}}}); !errors.Is(err, kv.ErrConflict) {
@@ -83,6 +84,6 @@ func TestAWatchEndsWhenItsMemberHasNoLeader(t *testing.T) {
 			}
 			return nil
 		})
-		eventually(t, func() error { return watchPrefix(t, await(t, lonely), "").sees("after") })
+		testenv.Eventually(t, "the store serves", func() error { return watchPrefix(t, await(t, lonely), "").sees("after") })
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/manager/kv/kvtest"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/testenv"
 )
 
 // The server has etcd's defaults, under which it never compacts.
@@ -52,5 +53,5 @@ func TestTheStoreStaysBoundedUnderEndlessWrites(t *testing.T) {
 		t.Fatal("the writes left too little history to tell")
 	}
 	go backend.KeepCompacted(300*time.Millisecond, slog.New(slog.DiscardHandler))
-	eventually(t, isSmall)
+	testenv.Eventually(t, "the store is small again", isSmall)
 }

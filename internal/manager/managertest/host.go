@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent"
 	"github.com/muster/muster/internal/agent/hostos/simulated"
+	"github.com/muster/muster/internal/testenv"
 )
 
 // Machine is a simulated host and its agent.
@@ -53,7 +54,7 @@ func (s *Site) AddHosts(count int) map[string]*Machine {
 // Start runs the machine's agent.
 func (m *Machine) Start() {
 	config := m.Config
-	m.stop = background(func(ctx context.Context) {
+	m.stop = testenv.Background(func(ctx context.Context) {
 		if err := agent.Run(ctx, config); err != nil {
 			m.site.T.Errorf("the agent of %s stopped: %v", config.Name, err)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/manager"
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/membership"
+	"github.com/muster/muster/internal/testenv"
 )
 
 const keyFile = "encryption.key"
@@ -70,7 +71,7 @@ func (m *Manager) Start() {
 	if m.Configure != nil {
 		m.Configure(&config)
 	}
-	m.stop = background(func(ctx context.Context) {
+	m.stop = testenv.Background(func(ctx context.Context) {
 		defer dir.Close()
 		err := manager.Run(ctx, config)
 		if m.Displaced.Store(errors.Is(err, membership.ErrDisplaced)); err != nil && ctx.Err() == nil && !m.Displaced.Load() {

@@ -3,7 +3,6 @@
 package managertest
 
 import (
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"log/slog"
@@ -18,6 +17,7 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/agent/hostos/simulated"
 	"github.com/muster/muster/internal/manager/kv/memkv"
+	"github.com/muster/muster/internal/testenv"
 )
 
 // Version is the Release that a new Site has.
@@ -87,31 +87,9 @@ func (s *Site) AddRelease(version string) {
 // Eventually waits until check returns nil.
 func (s *Site) Eventually(what string, check func() error) {
 	s.T.Helper()
-	for deadline := time.Now().Add(90 * time.Second); ; time.Sleep(20 * time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			s.T.Fatalf("gave up waiting until %s: %v", what, err)
-		}
-	}
+	testenv.Eventually(s.T, what, check)
 }
 
 func (s *Site) log(who string) *slog.Logger {
 	return slog.New(slog.NewTextHandler(s.T.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})).With("in", who)
-}
-
-// background runs work until the returned function is called, which waits for it and may be called again.
-func background(work func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		work(ctx)
-	}()
-	return func() {
-		cancel()
-		<-done
-	}
 }
