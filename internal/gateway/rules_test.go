@@ -63,8 +63,8 @@ func TestWherePortsLead(t *testing.T) {
 
 func TestFileIsRefusedWithAllItsFaults(t *testing.T) {
 	for content, words := range map[string][]string{
-		`[`:             {"not a gateway's JSON"},
-		`{"format": 2}`: {"format 2", "upgrade"},
+		`[`:             {"damaged", "JSON"},
+		`{"format": 2}`: {"format 2", "newer Muster"},
 		`{"peers": [{}], "front": {"address": "10.0.0.1"}}`:                         {"self.addresses", "peers", "same IP family", "front.key", "kubeconfig"},
 		`{"self": {"addresses": ["10.0.0.1/8"]}, "front": {"address": "10.0.0.1"}}`: {"a host's own"},
 	} {

@@ -243,7 +243,7 @@ func TestLoginsAndSessionsAreBounded(t *testing.T) {
 }
 
 func TestANewerFileIsRefused(t *testing.T) {
-	if _, err := parse([]byte(`{"format":2}`)); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	if _, err := parse([]byte(`{"format":2}`)); err == nil || !strings.Contains(err.Error(), "newer Muster") {
 		t.Errorf("got %v", err)
 	}
 }

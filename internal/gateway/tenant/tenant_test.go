@@ -96,7 +96,7 @@ func TestStateSurvivesOnDisk(t *testing.T) {
 	}
 
 	_ = os.WriteFile(path, []byte(`{"format": 2}`), 0o600)
-	if _, err := Load(path); err == nil || !strings.Contains(err.Error(), "upgrade") {
+	if _, err := Load(path); err == nil || !strings.Contains(err.Error(), "newer Muster") {
 		t.Errorf("a newer format gives %v", err)
 	}
 }
