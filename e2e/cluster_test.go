@@ -215,7 +215,7 @@ func (c *demoCluster) isLockedDown() {
 	if code := c.on(plane, fmt.Sprintf("curl -s -o /dev/null -w '%%{http_code}' --cacert %s/ca.crt https://%s:10250/pods", pki, c.host(worker).Status.Address)); code != "401" {
 		c.t.Errorf("a kubelet, verified by the cluster's authority, answers a stranger with %s", code)
 	}
-	etcd := fmt.Sprintf("curl -sf --cacert %s/etcd-ca.crt https://127.0.0.1:2379/version", pki)
+	etcd := fmt.Sprintf("curl -sf --cacert %s/etcd-ca.crt %s", pki, etcdClientDoor("127.0.0.1"))
 	c.on(plane, fmt.Sprintf("%s --cert %s/apiserver-etcd-client.crt --key %[2]s/apiserver-etcd-client.key", etcd, pki))
 	for _, credentials := range []string{"", fmt.Sprintf(" --cert %s/steward.crt --key %[1]s/steward.key", pki)} {
 		if c.tryOn(plane, etcd+credentials).err() == nil {
@@ -277,4 +277,9 @@ func (c *demoCluster) survivesControlPlane() {
 	c.muster("lab", "start", "m1")
 	eventually(c.t, "the manager is back", func() error { return c.tryMuster("get", "hosts").err() })
 	c.muster("wait", "cluster/demo", "--for", "condition=Ready", "--timeout", "3m")
+}
+
+// etcdClientDoor returns arguments with which curl succeeds if etcd's client port, which speaks only gRPC, admits it.
+func etcdClientDoor(address string) string {
+	return "--http2 -H content-type:application/grpc -d '' https://" + address + ":2379/etcdserverpb.Maintenance/Status"
 }

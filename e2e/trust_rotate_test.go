@@ -153,10 +153,10 @@ func TestRotateAuthority(t *testing.T) {
 	for _, host := range l.hostsOf("shop", api.ControlPlaneGroup) {
 		address := c.host(host).Status.Address
 		for _, door := range []struct{ authority, identity, url string }{
-			{"ca", "steward", address + ":6443/api"}, {"etcd-ca", "etcd", address + ":2379/version"}, {"etcd-ca", "etcd", address + ":2380/version"},
-			{"ca", "steward", worker + ":10250/pods"},
+			{"ca", "steward", "https://" + address + ":6443/api"}, {"ca", "steward", "https://" + worker + ":10250/pods"},
+			{"etcd-ca", "etcd", etcdClientDoor(address)}, {"etcd-ca", "etcd", "https://" + address + ":2380/version"},
 		} {
-			call := fmt.Sprintf("curl -sSf --http1.1 --cacert %s/pki/%s.crt --cert %s.crt --key %[3]s.key https://%s", nodeDir, door.authority, door.identity, door.url)
+			call := fmt.Sprintf("curl -sSf --http1.1 --cacert %s/pki/%s.crt --cert %s.crt --key %[3]s.key %s", nodeDir, door.authority, door.identity, door.url)
 			c.on(c.plane, "cd "+nodeDir+"/pki; "+call)
 			if c.tryOn(c.plane, "cd /var/tmp/stolen; "+call).err() == nil {
 				t.Errorf("%s admits the old certificate of %s", door.url, door.identity)

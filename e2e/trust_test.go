@@ -58,8 +58,9 @@ func TestCertificatesAndAgents(t *testing.T) {
 	if now := c.programs(); now != programs {
 		t.Errorf("the programs were\n%s\nand are\n%s", programs, now)
 	}
-	for _, port := range []string{"2379/version", "2380/version"} {
-		c.on(c.plane, fmt.Sprintf("cd %s/pki; curl -sSf --http1.1 --cacert etcd-ca.crt --cert etcd.crt --key etcd.key https://%s:%s", nodeDir, c.host(c.plane).Status.Address, port))
+	address := c.host(c.plane).Status.Address
+	for _, door := range []string{etcdClientDoor(address), "https://" + address + ":2380/version"} {
+		c.on(c.plane, fmt.Sprintf("cd %s/pki; curl -sSf --http1.1 --cacert etcd-ca.crt --cert etcd.crt --key etcd.key %s", nodeDir, door))
 	}
 	for _, port := range []int{10257, 10259} {
 		c.on(c.plane, fmt.Sprintf("curl -sSf --cacert %s/pki/ca.crt https://127.0.0.1:%d/healthz", nodeDir, port))
