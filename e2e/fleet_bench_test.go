@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -119,10 +120,16 @@ func (f *fleet) makeClusters() (wall, cpu float64) {
 		fmt.Fprintf(&manifest, "---\napiVersion: muster.dev/v1\nkind: Cluster\nmetadata: {name: c%d}\n"+
 			"spec: {controlPlane: {count: 3, spread: {key: rack}}, workers: [{name: general, count: 7}]}\n", n)
 	}
-	go f.profile("apply", "profile", "seconds", strconv.Itoa(max(2, f.hosts/250)))
+	var ready atomic.Bool
+	go func() {
+		for part := 0; os.Getenv("MUSTER_PROFILES") != "" && !ready.Load(); part++ {
+			f.profile(fmt.Sprint("apply", part), "profile", "seconds", strconv.Itoa(max(1, f.hosts/1000)))
+		}
+	}()
 	began, before := time.Now(), f.cpu()
 	f.apply(manifest.String())
 	f.awaitMetric(`muster_clusters{condition="Ready",status="True"}`, f.hosts/10)
+	ready.Store(true)
 	wall, cpu = time.Since(began).Seconds(), f.cpu()-before
 	f.b.Logf("%d hosts: all Ready after %.1f s, with %.1f s of the manager's CPU", f.hosts, wall, cpu)
 	f.awaitMetric(`muster_clusters{condition="RolledOut",status="True"}`, f.hosts/10)

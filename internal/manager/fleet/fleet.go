@@ -17,8 +17,12 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// minimumGrace covers an agent's longest wait between attempts to connect.
-const minimumGrace = 10 * time.Second
+const (
+	// minimumGrace covers an agent's longest wait between attempts to connect.
+	minimumGrace = 10 * time.Second
+	// longestCrowd is how far the arrival of other agents can stretch a host's first grace period.
+	longestCrowd = 2 * time.Minute
+)
 
 // Config is what a Fleet works with.
 type Config struct {
@@ -44,6 +48,8 @@ type Fleet struct {
 
 	mu    sync.Mutex
 	hosts map[string]*link
+	// lastArrival is when the latest awaited agent connected.
+	lastArrival time.Time
 }
 
 // link is what is known of one host's agent since the host became this manager's to judge.
@@ -52,6 +58,18 @@ type link struct {
 	session  *session
 	silentAt time.Time
 	report   *protocol.Report
+	// awaited is set during the first grace period.
+	awaited bool
+}
+
+// deadline is when a host without a stream counts as silent. While awaited agents keep arriving, this host's may be
+// in line behind them: a manager that takes long to admit a whole site must not blame the last hosts for it.
+func (l *link) deadline(lastArrival time.Time) time.Time {
+	extra := lastArrival.Add(minimumGrace).Sub(l.silentAt)
+	if !l.awaited || extra < 0 {
+		return l.silentAt
+	}
+	return l.silentAt.Add(min(extra, longestCrowd))
 }
 
 // Liveness is whether an agent is there.
@@ -110,17 +128,18 @@ func (f *Fleet) Presence(host string) Presence {
 	defer f.mu.Unlock()
 	l := f.hosts[host]
 	if l == nil {
-		l = &link{silentAt: f.graceEnd()}
+		l = &link{silentAt: f.graceEnd(), awaited: true}
 		f.hosts[host] = l
 	}
-	switch {
+	switch deadline := l.deadline(f.lastArrival); {
 	case l.session != nil && l.report != nil:
 		return Presence{Liveness: Connected, Report: l.report, Skew: time.Duration(l.session.skew.Load())}
 	case f.cutOff.Load():
 		return Presence{Liveness: Undecided, DecidedAt: f.graceEnd()}
-	case time.Now().Before(l.silentAt):
-		return Presence{Liveness: Undecided, DecidedAt: l.silentAt}
+	case time.Now().Before(deadline):
+		return Presence{Liveness: Undecided, DecidedAt: deadline}
 	}
+	l.awaited = false
 	return Presence{Liveness: Silent}
 }
 

@@ -114,6 +114,9 @@ func (f *Fleet) attach(s *session) {
 	f.mu.Lock()
 	old := f.hosts[s.host]
 	f.hosts[s.host] = &link{session: s, silentAt: f.graceEnd()}
+	if old != nil && old.awaited {
+		f.lastArrival = time.Now()
+	}
 	f.mu.Unlock()
 	if old != nil && old.session != nil {
 		go old.session.stream.Close()
