@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -36,21 +37,30 @@ type Reconciler struct {
 	Store *store.Store
 
 	free freeHosts
+	// idle is set while no cluster waits. Only a change that makes one wait is then worth a look at all of them.
+	idle atomic.Bool
 }
 
 // Notice implements controller.Reconciler.
-func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
+func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
 	switch change.Kind {
 	case record.Clusters.Kind:
 		if before, after, _ := record.Clusters.Changed(change); before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
 			queue.Add(site)
 		}
 	case record.Hosts.Kind:
-		if before, after, _ := record.Hosts.Changed(change); before == nil || after == nil || !fitsAlike(before, after) {
+		if before, after, _ := record.Hosts.Changed(change); !r.idle.Load() && (before == nil || after == nil || !fitsAlike(before, after)) {
 			queue.AddAfter(site, gather)
 		}
-	case record.Releases.Kind, record.Pools.Kind, record.Tenants.Kind, record.Allocations.Kind, record.Observations.Kind,
-		record.Restores.Kind, record.Doubts.Kind:
+	case record.Allocations.Kind:
+		if _, after, _ := record.Allocations.Changed(change); !r.idle.Load() || after == nil || isWaiting(view, record.Clusters.Get(view, after.Cluster)) {
+			queue.AddAfter(site, gather)
+		}
+	case record.Releases.Kind, record.Pools.Kind, record.Tenants.Kind, record.Observations.Kind:
+		if !r.idle.Load() {
+			queue.AddAfter(site, gather)
+		}
+	case record.Restores.Kind, record.Doubts.Kind:
 		queue.AddAfter(site, gather)
 	}
 }
@@ -63,8 +73,12 @@ func fitsAlike(a, b *api.Host) bool {
 
 // Reconcile implements controller.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, _ string, _ controller.Queue) error {
+	// Cleared before the snapshot is taken, so that a change is either in it or is noticed.
+	r.idle.Store(false)
+	clusters := waiting(r.Store.Snapshot())
+	r.idle.Store(len(clusters) == 0)
 	var failures error
-	for _, cluster := range waiting(r.Store.Snapshot()) {
+	for _, cluster := range clusters {
 		err := errStale
 		// Trying again at once keeps the cluster's place in the queue.
 		for attempt := 0; errors.Is(err, errStale) && attempt < 20; attempt++ {

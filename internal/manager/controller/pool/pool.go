@@ -25,7 +25,7 @@ const (
 	// everyPool is the key that stands for all Pools. No Pool has it as its name.
 	everyPool = ""
 	// gather lets a burst of new clusters or hosts cost one count.
-	gather = 100 * time.Millisecond
+	gather = 500 * time.Millisecond
 )
 
 // Reconciler writes the status of Pools.
