@@ -7,10 +7,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"math"
-	"slices"
-	"strconv"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -37,30 +33,23 @@ type Reconciler struct {
 	Store *store.Store
 
 	free freeHosts
-	// idle is set while no cluster waits. Only a change that makes one wait is then worth a look at all of them.
-	idle atomic.Bool
+	line line
 }
 
 // Notice implements controller.Reconciler.
 func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
+	r.line.notice(view, change)
 	switch change.Kind {
 	case record.Clusters.Kind:
 		if before, after, _ := record.Clusters.Changed(change); before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
 			queue.Add(site)
 		}
 	case record.Hosts.Kind:
-		if before, after, _ := record.Hosts.Changed(change); !r.idle.Load() && (before == nil || after == nil || !fitsAlike(before, after)) {
+		if before, after, _ := record.Hosts.Changed(change); before == nil || after == nil || !fitsAlike(before, after) {
 			queue.AddAfter(site, gather)
 		}
-	case record.Allocations.Kind:
-		if _, after, _ := record.Allocations.Changed(change); !r.idle.Load() || after == nil || isWaiting(view, record.Clusters.Get(view, after.Cluster)) {
-			queue.AddAfter(site, gather)
-		}
-	case record.Releases.Kind, record.Pools.Kind, record.Tenants.Kind, record.Observations.Kind:
-		if !r.idle.Load() {
-			queue.AddAfter(site, gather)
-		}
-	case record.Restores.Kind, record.Doubts.Kind:
+	case record.Releases.Kind, record.Pools.Kind, record.Tenants.Kind, record.Allocations.Kind, record.Observations.Kind,
+		record.Restores.Kind, record.Doubts.Kind:
 		queue.AddAfter(site, gather)
 	}
 }
@@ -73,12 +62,8 @@ func fitsAlike(a, b *api.Host) bool {
 
 // Reconcile implements controller.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, _ string, _ controller.Queue) error {
-	// Cleared before the snapshot is taken, so that a change is either in it or is noticed.
-	r.idle.Store(false)
-	clusters := waiting(r.Store.Snapshot())
-	r.idle.Store(len(clusters) == 0)
 	var failures error
-	for _, cluster := range clusters {
+	for _, cluster := range r.line.waiting(r.Store) {
 		err := errStale
 		// Trying again at once keeps the cluster's place in the queue.
 		for attempt := 0; errors.Is(err, errStale) && attempt < 20; attempt++ {
@@ -90,41 +75,6 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ string, _ controller.Queue
 		failures = cmp.Or(failures, err)
 	}
 	return failures
-}
-
-func isWaiting(view store.View, cluster *api.Cluster) bool {
-	if cluster == nil || cluster.DeletionTimestamp != nil || record.Held(view, cluster) {
-		return false
-	}
-	allocation := record.AllocationFor(view, cluster)
-	if allocation == nil {
-		return true
-	}
-	return !cluster.Spec.Paused && (allocation.Generation != cluster.Generation || slices.ContainsFunc(allocation.Members, record.Member.AwaitsReplacement))
-}
-
-func waiting(view store.View) []*api.Cluster {
-	var clusters []*api.Cluster
-	since := map[*api.Cluster]uint64{}
-	for cluster := range record.Clusters.All(view) {
-		if !isWaiting(view, cluster) {
-			continue
-		}
-		clusters = append(clusters, cluster)
-		since[cluster] = math.MaxUint64
-		if refusal := record.Refusals.Get(view, string(cluster.UID)); refusal != nil {
-			since[cluster] = refusal.Since
-		}
-	}
-	slices.SortFunc(clusters, func(a, b *api.Cluster) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(since[a], since[b]), cmp.Compare(revision(a), revision(b)))
-	})
-	return clusters
-}
-
-func revision(object store.Object) uint64 {
-	n, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64)
-	return n
 }
 
 // serve places one cluster outside the transaction, which is the slow part, and commits on condition of what it read.
