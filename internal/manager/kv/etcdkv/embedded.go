@@ -114,6 +114,8 @@ func (c Config) forEtcd(peerTLS transport.TLSInfo) *embed.Config {
 	config.AutoCompactionMode, config.AutoCompactionRetention = "periodic", cmp.Or(c.History, time.Minute).String()
 	config.QuotaBackendBytes = 8 << 30
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 500
+	// A start reads every file of the write-ahead log. etcd keeps those that it still needs, whatever this says.
+	config.MaxWalFiles = 1
 	return config
 }
 

@@ -78,8 +78,9 @@ func (b *Backend) list(ctx context.Context, prefix string, options ...clientv3.O
 	var entries []kv.Entry
 	var revision int64
 	from, end := b.prefix+prefix, clientv3.GetPrefixRangeEnd(b.prefix+prefix)
-	for {
-		page, err := b.read(ctx, from, append(options, clientv3.WithRange(end), clientv3.WithLimit(listPage), clientv3.WithRev(revision))...)
+	// Pages grow, since etcd counts all the keys that are left for each.
+	for limit := int64(listPage); ; limit = min(2*limit, 8*listPage) {
+		page, err := b.read(ctx, from, append(options, clientv3.WithRange(end), clientv3.WithLimit(limit), clientv3.WithRev(revision))...)
 		if err != nil {
 			return nil, err
 		}
