@@ -172,6 +172,25 @@ func TestYearsOfACluster(t *testing.T) {
 	c.muster("check")
 }
 
+func TestAClusterWithNoSurvivingMemberIsRestored(t *testing.T) {
+	onlyInSoak(t)
+	c := newLongLived(realLab(t, 3, "--racks", "1"), "controlPlane: {count: 1}, workers: [{name: general, count: 1}]")
+	c.k.kubectl("create", "secret", "generic", "early", "--from-literal", "a=b")
+	c.runbook("Take a snapshot", 0)
+	c.k.kubectl("create", "secret", "generic", "late", "--from-literal", "a=b")
+	c.muster("lab", "kill", "h1")
+	c.awaitConnected("h1", false)
+
+	c.runbook("Recover from lost quorum", 1)
+	c.remembers("early")
+	c.rollOut()
+	c.hasNodes("h2", "h3")
+	c.awaitPhase("h1", api.HostQuarantined)
+	c.k.kubectl("run", "after", "--image", "localhost/busybox:lab", "--", "sleep", "1000")
+	c.k.kubectl("wait", "--for", "condition=Ready", "pod/after", "--timeout", "2m")
+	c.muster("check")
+}
+
 func TestRepairAndPlannedWork(t *testing.T) {
 	l := realLab(t, 3)
 	l.apply(addons)
