@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/muster/muster/api"
@@ -144,6 +145,10 @@ func TestAfterWipes(t *testing.T) {
 
 func BenchmarkPlace(b *testing.B) {
 	site := fleet(10_000)
+	likenesses := make([]Likeness, len(site))
+	for i, host := range site {
+		likenesses[i] = LikenessOf(host)
+	}
 	controlPlane := newSpec(api.ControlPlaneGroup, 3, 0, spread("rack", 1))
 	for _, c := range []struct {
 		name     string
@@ -155,13 +160,15 @@ func BenchmarkPlace(b *testing.B) {
 		{"1000 of 10000", groups{controlPlane, newSpec("w", 997, 0, spread("rack", 0))}, true},
 		{"refusal", groups{controlPlane, newSpec("w", 101, 0, selecting("gpu"))}, false},
 	} {
-		b.Run(c.name, func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				if result := Place(Request{Groups: c.groups, Hosts: site}); result.Feasible != c.feasible {
-					b.Fatal(result.Message)
+		for _, known := range [][]Likeness{nil, likenesses} {
+			b.Run(fmt.Sprintf("%s/likenesses=%t", c.name, known != nil), func(b *testing.B) {
+				b.ReportAllocs()
+				for b.Loop() {
+					if result := Place(Request{Groups: c.groups, Hosts: site, Likenesses: known}); result.Feasible != c.feasible {
+						b.Fatal(result.Message)
+					}
 				}
-			}
-		})
+			})
+		}
 	}
 }
