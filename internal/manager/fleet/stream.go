@@ -56,7 +56,7 @@ func (f *Fleet) serve(identity *record.Identity, stream *protocol.Stream[protoco
 		return
 	}
 
-	// Read after attaching: a change is then either in this snapshot or is offered to this session.
+	// The stream is attached by now, so each change is either in this snapshot or is offered to it.
 	view := f.Store.Snapshot()
 	if !s.isEnrolled(view) || !f.holdsLink(view, s.host) || f.stopped.Load() || f.cutOff.Load() {
 		return

@@ -37,8 +37,7 @@ type Reconciler struct {
 }
 
 // Notice implements controller.Reconciler.
-func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
-	r.line.notice(view, change)
+func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
 	switch change.Kind {
 	case record.Clusters.Kind:
 		if before, after, _ := record.Clusters.Changed(change); before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
@@ -63,7 +62,7 @@ func fitsAlike(a, b *api.Host) bool {
 // Reconcile implements controller.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, _ string, _ controller.Queue) error {
 	var failures error
-	for _, cluster := range r.line.waiting(r.Store) {
+	for _, cluster := range r.line.waiting(r.Store.Snapshot()) {
 		err := errStale
 		// Trying again at once keeps the cluster's place in the queue.
 		for attempt := 0; errors.Is(err, errStale) && attempt < 20; attempt++ {

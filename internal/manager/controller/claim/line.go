@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
@@ -14,31 +13,26 @@ import (
 
 // line holds the keys of the clusters that may be waiting, so that serving one does not mean reading them all.
 type line struct {
-	mu   sync.Mutex
-	keys map[string]bool
+	revision uint64
+	keys     map[string]bool
 }
 
-// notice covers the records that can make a cluster wait. One that is held stays in line until it no longer is.
-func (l *line) notice(view store.View, change store.Change) {
-	switch change.Kind {
-	case record.Clusters.Kind:
-		l.consider(view, change.Key)
-	case record.Allocations.Kind:
-		before, after, _ := record.Allocations.Changed(change)
-		l.consider(view, cmp.Or(after, before).Cluster)
+// catchUp covers the records that can make a cluster wait. One that is held stays in line until it no longer is.
+func (l *line) catchUp(view *store.Snapshot) {
+	changes, err := view.Since(l.revision)
+	if err != nil || l.keys == nil {
+		l.keys, changes = map[string]bool{}, nil
+		for cluster := range record.Clusters.All(view) {
+			l.keys[store.KeyOf(cluster)] = true
+		}
 	}
-}
-
-func (l *line) consider(view store.View, key string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.keys == nil {
-		l.keys = map[string]bool{}
-	}
-	if record.Clusters.Get(view, key) == nil {
-		delete(l.keys, key)
-	} else {
-		l.keys[key] = true
+	l.revision = view.Revision()
+	for _, change := range changes {
+		if before, after, ok := record.Allocations.Changed(change); ok {
+			l.keys[cmp.Or(after, before).Cluster] = true
+		} else if change.Kind == record.Clusters.Kind {
+			l.keys[change.Key] = true
+		}
 	}
 }
 
@@ -53,12 +47,9 @@ func isWaiting(view store.View, cluster *api.Cluster) bool {
 	return !cluster.Spec.Paused && (allocation.Generation != cluster.Generation || slices.ContainsFunc(allocation.Members, record.Member.AwaitsReplacement))
 }
 
-// waiting returns the clusters that wait, oldest first.
-func (l *line) waiting(records *store.Store) []*api.Cluster {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	// Taken under the lock, the snapshot has every change that was noticed.
-	view := records.Snapshot()
+// waiting returns the clusters that wait, oldest first. The next call's view must be no older.
+func (l *line) waiting(view *store.Snapshot) []*api.Cluster {
+	l.catchUp(view)
 	var clusters []*api.Cluster
 	since := map[*api.Cluster]uint64{}
 	for key := range l.keys {

@@ -20,16 +20,13 @@ func TestAClusterStaysInLineThroughAFreezeAndLeavesWhenDeleted(t *testing.T) {
 	var l line
 	after := func(what string, want int, change func(*store.Tx) error) {
 		t.Helper()
-		before := records.Snapshot().Revision()
 		if err := records.Update(t.Context(), change); err != nil {
 			t.Fatal(err)
 		}
-		changes, _ := records.Snapshot().Since(before)
-		for _, change := range changes {
-			l.notice(records.Snapshot(), change)
-		}
-		if got := len(l.waiting(records)); got != want {
-			t.Fatalf("after %s, %d clusters wait, want %d", what, got, want)
+		for whose, l := range map[string]*line{"a running manager": &l, "one that has just started": {}} {
+			if got := len(l.waiting(records.Snapshot())); got != want {
+				t.Fatalf("after %s, %d clusters wait at %s, want %d", what, got, whose, want)
+			}
 		}
 	}
 	freeze := func(frozen bool) func(*store.Tx) error {
@@ -38,6 +35,7 @@ func TestAClusterStaysInLineThroughAFreezeAndLeavesWhenDeleted(t *testing.T) {
 		}
 	}
 	shop := &api.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "shop", UID: "1"}}
+	after("nothing", 0, freeze(false))
 	after("a creation", 1, func(tx *store.Tx) error { return record.Clusters.Put(tx, shop) })
 	after("a freeze", 0, freeze(true))
 	after("its end", 1, freeze(false))
