@@ -58,25 +58,12 @@ func (g *HostGroup) RepairPolicy() (RepairMode, time.Duration) {
 	return cmp.Or(g.Repair.Mode, mode), after
 }
 
-// Backup schedules snapshots of a cluster's etcd.
-type Backup struct {
-	// Every is the time between snapshots, such as 6h. Without it, snapshots are taken only on request and before upgrades.
-	Every metav1.Duration `json:"every,omitzero"`
-	// Keep is how many snapshots of each cause are kept; by default 8.
-	Keep int32 `json:"keep,omitempty"`
-}
-
-// Kept returns Keep, or its default.
-func (b Backup) Kept() int { return int(cmp.Or(b.Keep, 8)) }
-
 // The further conditions of a Cluster.
 const (
 	// ClusterQuorum is true while a majority of the cluster's etcd members is healthy.
 	ClusterQuorum = "Quorum"
 	// ClusterRepaired is false while a host is dead, and says what will be done about it. Otherwise it is absent.
 	ClusterRepaired = "Repaired"
-	// ClusterBackedUp is present while spec.backup.every is set, and false when a snapshot is overdue.
-	ClusterBackedUp = "BackedUp"
 )
 
 // The reasons of conditions about a running cluster's changes.
@@ -91,6 +78,4 @@ const (
 	ReasonRepairPending = "RepairPending"
 	// ReasonRepairHalted means that Muster will not repair a dead host as things stand.
 	ReasonRepairHalted = "RepairHalted"
-	// ReasonSnapshotOverdue means that a snapshot was ordered and has not arrived.
-	ReasonSnapshotOverdue = "SnapshotOverdue"
 )

@@ -11,25 +11,21 @@ import (
 )
 
 const (
-	maxSnapshotsKept = 100
-	maxRebootLength  = 64
-	longestDelay     = 365 * 24 * time.Hour
+	maxRebootLength = 64
+	longestDelay    = 365 * 24 * time.Hour
 )
 
 func (s *ClusterSpec) validateLifecycle(spec *field.Path) field.ErrorList {
-	rollout, backup := spec.Child("rollout"), spec.Child("backup")
+	rollout := spec.Child("rollout")
 	errs := slices.Concat(
 		validateDelay(rollout.Child("drainTimeout"), s.Rollout.DrainTimeout, time.Second),
 		validateDelay(rollout.Child("timeout"), s.Rollout.Timeout, time.Second),
-		validateDelay(backup.Child("every"), s.Backup.Every, 10*time.Second))
+		s.Backup.validate(spec.Child("backup")))
 	if s.Rollout.MaxUnavailable < 0 {
 		errs = append(errs, field.Invalid(rollout.Child("maxUnavailable"), s.Rollout.MaxUnavailable, "must be 1 or more; set spec.paused to stop a rollout"))
 	}
 	if len(s.Rollout.Reboot) > maxRebootLength {
 		errs = append(errs, field.TooLong(rollout.Child("reboot"), "", maxRebootLength))
-	}
-	if s.Backup.Keep < 0 || s.Backup.Keep > maxSnapshotsKept {
-		errs = append(errs, field.Invalid(backup.Child("keep"), s.Backup.Keep, fmt.Sprintf("must be from 1 to %d", maxSnapshotsKept)))
 	}
 	return errs
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/backup"
+	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/membership"
 	"github.com/muster/muster/internal/manager/recovery"
 	"github.com/muster/muster/internal/manager/route"
 )
@@ -23,3 +25,6 @@ func (p *parts) backupRoutes(admins route.Mux) {
 		_, _ = w.Write(file)
 	})
 }
+
+// backupLoops are the controllers that keep the site's backups, on every manager or on the leader.
+func (p *parts) backupLoops(_ membership.Term) []*controller.Loop { return nil }

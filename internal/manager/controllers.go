@@ -36,6 +36,7 @@ func (p *parts) controllers(term membership.Term) []*controller.Loop {
 		controller.NewLoop("apps", 16, &app.Reconciler{Store: p.records}).For(term.Clusters()),
 		controller.NewLoop("files", 2, p.depot),
 	}
+	loops = append(loops, p.backupLoops(term)...)
 	if !term.Leader {
 		return loops
 	}

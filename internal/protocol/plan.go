@@ -111,6 +111,8 @@ type ControlPlane struct {
 	// ServingNames are the names and addresses that the API server's certificate must have.
 	ServingNames []string `json:"servingNames"`
 	Etcd         EtcdSeat `json:"etcd"`
+	// Escrow is the cluster's authorities and spec, sealed under the site's encryption key, which no host has.
+	Escrow []byte `json:"escrow,omitempty"`
 }
 
 // Steward is what only the steward gets.

@@ -19,6 +19,7 @@ func Rules() RuleSet {
 	return RuleSet{
 		on(record.Hosts, checkHost),
 		on(record.Clusters, checkProtection),
+		on(record.Clusters, checkVolumes),
 		on(record.Releases, checkRelease),
 		on(record.Pools, checkPool),
 		on(record.Snapshots, checkSnapshot),
@@ -48,6 +49,9 @@ func (rules RuleSet) Check(view store.View, kind *store.Kind, before, after stor
 	// Deleting an object that has finalizers only marks it, but there is no way back from that.
 	if before != nil && after != nil && before.GetDeletionTimestamp() == nil && after.GetDeletionTimestamp() != nil {
 		after = nil
+	}
+	if err := checkFormat(view, kind, after); err != nil {
+		return err
 	}
 	for _, rule := range rules {
 		if rule.kind != kind {

@@ -99,7 +99,7 @@ func (c *Cluster) node(member record.Member) *protocol.Node {
 		node.ControlPlane = &protocol.ControlPlane{
 			EtcdAuthority: c.authorities.Etcd.Certificate, FrontProxyAuthority: c.authorities.FrontProxy.Certificate,
 			ServiceAccountKey: c.authorities.ServiceAccountKey, EncryptionKey: c.authorities.EncryptionKey,
-			ServingNames: c.servingNames(member), Etcd: c.seatOf(member),
+			ServingNames: c.servingNames(member), Etcd: c.seatOf(member), Escrow: c.escrow(),
 		}
 		if member.Host == c.allocation.Steward {
 			manifests, _ := Manifests(c.view, c.cluster)

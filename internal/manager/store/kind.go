@@ -15,6 +15,8 @@ type Kind struct {
 	// Name is part of the stored format.
 	Name string
 	New  func() Object
+	// Since is the first format that has the kind; 0 stands for 1. None of its records is written until the site has that format.
+	Since int
 	// Sealed records are encrypted before they reach the backend.
 	Sealed bool
 	// Claims, if set, returns what a record owns. The store refuses a write that would give anything two owners.

@@ -75,7 +75,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller
 			return cmp.Or(tendTrust(tx, old, cluster, queue), describeHeld(tx, cluster))
 		}
 		if cluster.DeletionTimestamp != nil {
-			return tearDown(tx, cluster)
+			return tearDown(tx, cluster, queue)
 		}
 		var outcome rollout.Outcome
 		now := time.Now()

@@ -1,10 +1,13 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/text"
@@ -12,12 +15,27 @@ import (
 
 // tearDown orders every wipe, and lets the Cluster go once only silent hosts are left.
 // Those stay in the allocation, with their addresses, until they return or are written off.
-func tearDown(tx *store.Tx, cluster *api.Cluster) error {
+func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error {
 	record.Refusals.Delete(tx, string(cluster.UID))
 	var wiping []string
 	var failing *verdict
 	if allocation := record.AllocationFor(tx, cluster); allocation != nil {
 		next := allocation.Edit()
+		if slices.ContainsFunc(next.Members, func(m record.Member) bool { return m.Stage != record.Wiping }) {
+			now := time.Now()
+			waiting, wake, err := awaitLastSnapshot(tx, cluster, next, now)
+			if err != nil {
+				return err
+			}
+			if !wake.IsZero() {
+				queue.AddAfter(store.KeyOf(cluster), wake.Sub(now))
+			}
+			if waiting.reason != "" {
+				waiting.set(cluster, api.ClusterReady)
+				waiting.set(cluster, api.ClusterRolledOut)
+				return cmp.Or(record.Allocations.Put(tx, next), record.Clusters.Put(tx, cluster))
+			}
+		}
 		next.Steward, next.Wipe = "", cluster.Spec.Wipe
 		for i, member := range next.Members {
 			next.Members[i].Stage = record.Wiping

@@ -1,0 +1,3 @@
+package plan
+
+func (c *Cluster) escrow() []byte { return nil }
