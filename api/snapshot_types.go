@@ -30,6 +30,8 @@ const (
 	SnapshotScheduled SnapshotCause = "Scheduled"
 	SnapshotRequested SnapshotCause = "Requested"
 	SnapshotUpgrade   SnapshotCause = "Upgrade"
+	// SnapshotLast is taken as its cluster is deleted, and is never pruned.
+	SnapshotLast SnapshotCause = "Last"
 )
 
 // SnapshotStatus says what a snapshot holds.
@@ -38,12 +40,14 @@ type SnapshotStatus struct {
 	Cluster string `json:"cluster"`
 	// ClusterUID tells that Cluster from others of its name.
 	ClusterUID string `json:"clusterUID"`
-	// Cause is Scheduled, Requested or Upgrade.
+	// Cause is Scheduled, Requested, Upgrade or Last.
 	Cause SnapshotCause `json:"cause"`
 	// Version is the newest that the cluster's API servers ran.
 	Version string `json:"version"`
 	// ServiceCIDRs are the cluster's. A cluster that is restored from the snapshot must have the same.
 	ServiceCIDRs []string `json:"serviceCIDRs"`
+	// HasSpec is true if the snapshot also holds the Cluster, its Apps and the Secrets that they name, and so can bring back a deleted cluster.
+	HasSpec bool `json:"hasSpec,omitempty"`
 	// Digest names the file, which is etcd's own snapshot format under gzip.
 	Digest string `json:"digest"`
 	// Size is the file's, in bytes.
@@ -57,6 +61,7 @@ type SnapshotOrder struct {
 }
 
 // RestoreRequest asks for a cluster's etcd to be rebuilt. Set exactly one field.
+// A cluster that was deleted is brought back: from Snapshot or, without any field, from its newest.
 // +kubebuilder:object:generate=false
 type RestoreRequest struct {
 	// Snapshot names a Snapshot of the cluster's namespace.
@@ -67,3 +72,15 @@ type RestoreRequest struct {
 
 // RestoreBestMember stands for the surviving member that has the most of etcd's log. No host can have this name.
 const RestoreBestMember = "*"
+
+// RestoreResult answers a RestoreRequest. It is empty unless the request brings back a deleted cluster.
+// +kubebuilder:object:generate=false
+type RestoreResult struct {
+	// Snapshot names the one that the cluster comes back from.
+	Snapshot string `json:"snapshot,omitempty"`
+	// Notes say what comes back with it, and what differs from before.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// AnnotationRestoredFrom, on a Cluster that was brought back after its deletion, names the Snapshot.
+const AnnotationRestoredFrom = "muster.dev/restored-from"

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -29,5 +30,13 @@ func snapshots() kind {
 			ageColumn[*api.Snapshot](),
 			{name: "Digest", wide: true, cell: func(s *api.Snapshot) string { return s.Status.Digest }},
 		},
+	}
+}
+
+// keepBackup carries over what an update omits. Falling back to the defaults would prune snapshots that the cluster has kept.
+func keepBackup(cluster, old *api.Cluster) {
+	if old != nil {
+		is, was := &cluster.Spec.Backup, old.Spec.Backup
+		is.Every, is.Keep = cmp.Or(is.Every, was.Every), cmp.Or(is.Keep, was.Keep)
 	}
 }
