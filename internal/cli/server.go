@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/manager"
 	"github.com/muster/muster/internal/manager/membership"
+	"github.com/muster/muster/internal/manager/store"
 )
 
 type serverOptions struct {
@@ -22,6 +23,7 @@ type serverOptions struct {
 	access                           accessOptions
 	log                              logOptions
 	heartbeat                        time.Duration
+	format                           int
 }
 
 func newServer(env *environment) *cobra.Command {
@@ -47,6 +49,7 @@ func newServer(env *environment) *cobra.Command {
 		"a regular expression whose groups pick the replica out of a name; a manager displaces an earlier one of its replica")
 	flags.DurationVar(&o.heartbeat, "heartbeat", 5*time.Second, "how often agents ping; a host is silent after five times this")
 	flags.StringSliceVar(&o.siteRanges, "site-ranges", nil, "the clients that ports of scope site admit (default: the private ranges)")
+	flags.IntVar(&o.format, "max-format", store.Format, "keep the store from moving past this format, so that an older Muster can still run on it")
 	o.store.addFlags(flags)
 	o.access.addFlags(flags)
 	o.log.addFlags(flags)
@@ -57,6 +60,9 @@ func newServer(env *environment) *cobra.Command {
 func (o *serverOptions) run(cmd *cobra.Command, env *environment) error {
 	if o.heartbeat < 100*time.Millisecond {
 		return usagef("--heartbeat %s is too short; give at least 100ms", o.heartbeat)
+	}
+	if o.format < 1 || o.format > store.Format {
+		return usagef("--max-format %d is not a format that this Muster knows; give 1 to %d", o.format, store.Format)
 	}
 	if _, _, err := net.SplitHostPort(o.advertise); o.advertise != "" && err != nil {
 		return usagef("--advertise %q is not HOST:PORT", o.advertise)
@@ -100,7 +106,7 @@ func (o *serverOptions) run(cmd *cobra.Command, env *environment) error {
 	}
 	config := manager.Config{
 		Name: o.name, ReplicaPattern: pattern, Dir: dir, Listener: listener, Advertise: o.advertise, Names: names, Heartbeat: o.heartbeat,
-		Log: o.log.logger(env.ErrOut).With("manager", o.name), SiteRanges: siteRanges, Access: o.access.Options,
+		Log: o.log.logger(env.ErrOut).With("manager", o.name), SiteRanges: siteRanges, Access: o.access.Options, Format: o.format,
 	}
 	if err := o.store.open(cmd.Context(), &config); err != nil {
 		return err

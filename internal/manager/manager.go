@@ -32,6 +32,8 @@ type Config struct {
 	ReplicaPattern *regexp.Regexp
 	// Version is what agents' versions are held against; by default this build's.
 	Version string
+	// Format is the newest format of the store that the manager agrees to; by default store.Format.
+	Format int
 
 	Dir      *DataDir
 	Backend  kv.Backend
@@ -62,8 +64,9 @@ type parts struct {
 func Run(ctx context.Context, config Config) error {
 	defer config.Listener.Close()
 	config.Version = cmp.Or(config.Version, buildinfo.Version())
+	config.Format = cmp.Or(config.Format, store.Format)
 	began := time.Now()
-	records, err := config.Dir.openStore(ctx, config.Backend, store.Options{Kinds: record.Kinds(), Log: config.Log})
+	records, err := config.Dir.openStore(ctx, config.Backend, store.Options{Kinds: record.Kinds(), FirstFormat: config.Format, Log: config.Log})
 	if err != nil {
 		return err
 	}
@@ -105,6 +108,7 @@ func (p *parts) work(ctx context.Context, handler http.Handler) error {
 	}
 	seat, err := membership.Join(ctx, membership.Config{
 		Store: p.records, Backend: p.Backend, Name: p.Name, Address: p.Advertise, Pattern: p.ReplicaPattern, CutOff: cutOff, Log: p.Log,
+		Version: p.Version, Format: max(p.Format, p.records.Snapshot().Format()),
 	})
 	if err != nil {
 		return err
@@ -118,6 +122,7 @@ func (p *parts) work(ctx context.Context, handler http.Handler) error {
 	})
 	running.Go(func() { p.fleet.Run(ctx) })
 	running.Go(func() { p.keepKubeconfig(ctx) })
+	running.Go(func() { seat.KeepFormat(ctx, p.backUpFormat) })
 	running.Go(func() { seat.Serve(ctx, p.control) })
 	err = p.serve(ctx, watches.track(handler))
 	cancel()

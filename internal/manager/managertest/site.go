@@ -16,7 +16,10 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/agent/hostos/simulated"
+	"github.com/muster/muster/internal/manager"
 	"github.com/muster/muster/internal/manager/kv/memkv"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/testenv"
 )
 
@@ -41,15 +44,28 @@ type Site struct {
 }
 
 // NewSite starts a manager that has a Release and no hosts.
-func NewSite(t testing.TB) *Site {
+func NewSite(t testing.TB) *Site { return NewSiteAtFormat(t, store.Format) }
+
+// NewSiteAtFormat is NewSite with a First that holds the store at a format, until RaiseFormat.
+func NewSiteAtFormat(t testing.TB, format int) *Site {
 	s := &Site{T: t, Backend: memkv.New(), World: simulated.NewWorld()}
 	s.First = s.NewManager("m1")
+	s.First.Configure = func(config *manager.Config) { config.Format = format }
 	s.StartManager()
 	token, err := s.CreateToken(t.Context(), api.TokenRequest{})
 	s.Must(err)
 	s.Token = token.Token
 	s.AddRelease(Version)
 	return s
+}
+
+// RaiseFormat restarts First without its hold on the format, and waits until the store has the newest.
+func (s *Site) RaiseFormat() {
+	s.T.Helper()
+	s.StopManager()
+	s.First.Configure = nil
+	s.StartManager()
+	s.Eventually("the store has the newest format", func() error { return record.AwaitsFormat(s.Records(), store.Format) })
 }
 
 // Must ends the test on an error.

@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"regexp"
 	"slices"
+	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -43,6 +44,9 @@ type Config struct {
 	Name, Address string
 	// Pattern comes from ParsePattern; nil means DefaultPattern.
 	Pattern *regexp.Regexp
+	// Version is this build's, and Format the newest format of the store that the manager agrees to.
+	Version string
+	Format  int
 	// CutOff is told when the store stops answering, and when it answers again.
 	CutOff func(bool)
 	Log    *slog.Logger
@@ -64,6 +68,7 @@ func Join(ctx context.Context, config Config) (*Seat, error) {
 	if err := CheckName(config.Name); err != nil {
 		return nil, err
 	}
+	config.Format = cmp.Or(config.Format, store.Format)
 	s := &Seat{Config: config, instance: rand.Text(), replica: replicaOf(cmp.Or(config.Pattern, defaultPattern), config.Name)}
 	for {
 		_, err := s.living(ctx)
@@ -95,7 +100,9 @@ func (s *Seat) isSameReplica(member *api.Member) bool {
 // from a pause and finds its place taken is the old self.
 func (s *Seat) register(ctx context.Context, displace bool) error {
 	self := api.Member{ObjectMeta: metav1.ObjectMeta{
-		Name: s.Name, UID: uuid.NewUUID(), CreationTimestamp: metav1.Now(), Annotations: map[string]string{instanceAnnotation: s.instance},
+		Name: s.Name, UID: uuid.NewUUID(), CreationTimestamp: metav1.Now(), Annotations: map[string]string{
+			instanceAnnotation: s.instance, api.AnnotationVersion: s.Version, api.AnnotationFormat: strconv.Itoa(s.Format),
+		},
 	}}
 	if s.replica != "" {
 		self.Annotations[replicaAnnotation] = s.replica

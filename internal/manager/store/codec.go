@@ -10,16 +10,20 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"strconv"
 	"strings"
+
+	"github.com/muster/muster/internal/manager/kv"
 )
 
-// A stored record is its revision (8 bytes, big endian), one byte of flags, and its JSON,
-// first deflated and then sealed with AES-GCM where the flags say so.
+// A stored record is its revision (8 bytes, big endian), one byte of flags, its CRC-32C (4 bytes), and its JSON,
+// first deflated and then sealed with AES-GCM. The checksum, deflating and sealing are there where the flags say so.
 const (
 	flagDeflated = 1 << iota
 	flagSealed
+	flagChecksum
 
 	recordHeader = 9
 	deflateAbove = 16 << 10
@@ -59,7 +63,7 @@ func digestOf(plain []byte) [16]byte {
 	return [16]byte(sum[:16])
 }
 
-func (c *codec) pack(kind *Kind, key string, revision uint64, body []byte) []byte {
+func (c *codec) pack(kind *Kind, key string, format int, revision uint64, body []byte) []byte {
 	var flags byte
 	if len(body) > deflateAbove {
 		// Neither a valid level nor a bytes.Buffer can fail.
@@ -72,24 +76,29 @@ func (c *codec) pack(kind *Kind, key string, revision uint64, body []byte) []byt
 	if kind.Sealed {
 		body, flags = c.sealer.Seal(nil, nil, body, []byte(pathOf(kind, key))), flags|flagSealed
 	}
-	packed := binary.BigEndian.AppendUint64(make([]byte, 0, recordHeader+len(body)), revision)
-	return append(append(packed, flags), body...)
+	packed := binary.BigEndian.AppendUint64(make([]byte, 0, recordHeader+crc32.Size+len(body)), revision)
+	if format < checksumsSince {
+		return append(append(packed, flags), body...)
+	}
+	packed = append(append(packed, flags|flagChecksum, 0, 0, 0, 0), body...)
+	binary.BigEndian.PutUint32(packed[recordHeader:], checksumOf(pathOf(kind, key), packed))
+	return packed
 }
 
 // unpack reads a stored record. An empty value gives an item without an object, which is a deletion.
 func (c *codec) unpack(path string, value []byte) (*item, error) {
 	name, key, _ := strings.Cut(path, "/")
 	kind := c.kinds[name]
+	sum, err := verify(path, value)
 	switch {
+	case err != nil && len(value) > 0:
+		return nil, err
 	case kind == nil:
 		return nil, fmt.Errorf("record %s is of a kind that this Muster does not know; run the version that wrote it", path)
 	case len(value) == 0:
 		return &item{kind: kind, key: key}, nil
-	case len(value) < recordHeader:
-		return nil, fmt.Errorf("record %s is cut short", path)
 	}
-	revision, flags, body := binary.BigEndian.Uint64(value), value[recordHeader-1], value[recordHeader:]
-	var err error
+	revision, flags, body := binary.BigEndian.Uint64(value), value[recordHeader-1], bodyOf(value)
 	if flags&flagSealed != 0 {
 		if body, err = c.sealer.Open(nil, nil, body, []byte(path)); err != nil {
 			return nil, fmt.Errorf("record %s: %w", path, ErrWrongKey)
@@ -97,10 +106,30 @@ func (c *codec) unpack(path string, value []byte) (*item, error) {
 	}
 	if flags&flagDeflated != 0 {
 		if body, err = io.ReadAll(flate.NewReader(bytes.NewReader(body))); err != nil {
-			return nil, fmt.Errorf("record %s: %w", path, err)
+			return nil, kv.Damagef("record %s: %w", path, err)
 		}
 	}
-	return newItem(kind, key, revision, body)
+	read, err := readItem(kind, key, revision, body)
+	switch {
+	case err == nil:
+		read.checksum, read.guarded = sum, hasChecksum(value)
+	case !hasChecksum(value):
+		err = kv.Damagef("%w", err)
+	}
+	return read, err
+}
+
+// readItem is newItem for JSON that another build may have written.
+func readItem(kind *Kind, key string, revision uint64, plain []byte) (*item, error) {
+	read, err := newItem(kind, key, revision, plain)
+	if err != nil {
+		return nil, err
+	}
+	own, err := encodeShared(read.object)
+	if err == nil && !bytes.Equal(own, plain) {
+		read.digest, read.stored = digestOf(own), bytes.Clone(plain)
+	}
+	return read, err
 }
 
 func newItem(kind *Kind, key string, revision uint64, plain []byte) (*item, error) {

@@ -46,7 +46,7 @@ func (s *Store) commitLoop(ctx context.Context) {
 		b := s.prepare(waiting)
 		var err error
 		switch {
-		case len(b.writes) == 0:
+		case s.changesNothing(b):
 			b, err = s.confirm(ctx, b, waiting)
 		case s.turns.mustQueue():
 			s.turns.await(ctx)
@@ -70,6 +70,8 @@ func (s *Store) commitLoop(ctx context.Context) {
 	}
 }
 
+func (s *Store) changesNothing(b *batch) bool { return len(b.writes) == 0 && b.format == s.head.Format }
+
 func (s *Store) gather(waiting []*request) []*request {
 	for len(waiting) < maxWaiting && len(s.requests) > 0 {
 		waiting = append(waiting, <-s.requests)
@@ -84,7 +86,7 @@ func (s *Store) confirm(ctx context.Context, b *batch, waiting []*request) (*bat
 	if err := s.catchUp(ctx); err != nil || s.head.Commit == from {
 		return b, err
 	}
-	if b = s.prepare(waiting); len(b.writes) > 0 {
+	if b = s.prepare(waiting); !s.changesNothing(b) {
 		return b, errBehind
 	}
 	return b, nil
@@ -131,7 +133,7 @@ func (s *Store) commit(ctx context.Context, b *batch) error {
 	from := s.head
 	entry := logEntry{commit: from.Commit + 1, writes: b.writes}
 	_, _ = rand.Read(entry.id[:])
-	to := head{Format: Format, Commit: entry.commit, Revision: b.revision}
+	to := head{Format: b.format, Commit: entry.commit, Revision: b.revision, tally: b.tally}
 
 	attempt, cancel := context.WithTimeout(ctx, backendTimeout)
 	version, err := s.backend.Commit(attempt, s.turns.spend(entry.txn(from, to)))

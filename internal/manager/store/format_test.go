@@ -34,7 +34,7 @@ func TestSealedRecordsNeedTheKey(t *testing.T) {
 
 func TestANewerFormatIsRefused(t *testing.T) {
 	backend := memkv.New()
-	_, err := backend.Commit(t.Context(), kv.Txn{Guard: "state/head", Ops: []kv.Op{{Key: "state/head", Value: []byte(`{"format":2}`)}}})
+	_, err := backend.Commit(t.Context(), kv.Txn{Guard: "state/head", Ops: []kv.Op{{Key: "state/head", Value: []byte(`{"format":3}`)}}})
 	succeed(t, err)
 	if _, err := store.Open(t.Context(), backend, options); err == nil || !strings.Contains(err.Error(), "newer Muster") {
 		t.Errorf("got %v", err)

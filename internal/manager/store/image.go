@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -34,7 +33,7 @@ var ErrNotEmpty = errors.New("the store is not empty, and a restore overwrites n
 
 var errUnfinishedImport = errors.New("a restore into this store is under way or was cut off; let it finish, or run `muster restore` again")
 
-// Export reads an Image, without holding up any writer.
+// Export reads an Image, without holding up any writer. It refuses a store that is damaged.
 func Export(ctx context.Context, backend kv.Backend) (Image, error) {
 	image, _, err := readImage(ctx, backend)
 	return image, err
@@ -51,14 +50,32 @@ func readImage(ctx context.Context, backend kv.Backend) (Image, head, error) {
 	if len(entries) > 0 && entries[0].Key == headKey {
 		headEntry, entries = entries[0], entries[1:]
 	} else if len(entries) > 0 {
-		return Image{}, head{}, fmt.Errorf("the store has records but no key %s; restore it from a backup", headKey)
+		return Image{}, head{}, kv.Damagef("it has records but no key %s", headKey)
 	}
 	at, err := parseHead(headEntry)
+	if err != nil {
+		return Image{}, head{}, err
+	}
 	image := Image{Format: at.Format, Revision: at.Revision, Records: make(map[string][]byte, len(entries))}
 	for _, entry := range entries {
 		image.Records[strings.TrimPrefix(entry.Key, recordPrefix)] = entry.Value
 	}
+	found, err := image.tally()
+	if err == nil {
+		err = at.agrees(found)
+	}
 	return image, at, err
+}
+
+func (i Image) tally() (all tally, err error) {
+	for path, value := range i.Records {
+		sum, err := verify(path, value)
+		if err != nil {
+			return tally{}, err
+		}
+		all.add(sum)
+	}
+	return all, nil
 }
 
 // Open decodes every record.
@@ -90,7 +107,7 @@ func (i Image) open(codec *codec) (*Snapshot, error) {
 		return nil, err
 	}
 	loaded := newState()
-	loaded.revision = i.Revision
+	loaded.revision, loaded.format = i.Revision, max(i.Format, 1)
 	for _, next := range items {
 		loaded.set(next)
 	}
@@ -111,7 +128,7 @@ func (i Image) Amend(options Options, change func(*Tx) error) (Image, error) {
 	if err := change(tx); err != nil || tx.failed != nil {
 		return Image{}, cmp.Or(err, tx.failed)
 	}
-	amended := Image{Format: Format, Revision: tx.revision, Records: maps.Clone(i.Records)}
+	amended := Image{Format: tx.format, Revision: tx.revision, Records: maps.Clone(i.Records)}
 	for _, w := range tx.writes {
 		if amended.Records[w.Path] = w.Value; len(w.Value) == 0 {
 			delete(amended.Records, w.Path)
@@ -134,14 +151,17 @@ func Import(ctx context.Context, backend kv.Backend, image Image) error {
 		return err
 	}
 	swap := func(to head, ops []kv.Op) (err error) {
-		encoded, _ := json.Marshal(to)
-		version, err = backend.Commit(ctx, kv.Txn{Guard: headKey, Version: version, Ops: append(ops, kv.Op{Key: headKey, Value: encoded})})
+		version, err = backend.Commit(ctx, kv.Txn{Guard: headKey, Version: version, Ops: append(ops, kv.Op{Key: headKey, Value: to.encode()})})
 		if err != nil {
 			return fmt.Errorf("writing to the store: %w; run the restore again", err)
 		}
 		return nil
 	}
-	unfinished := func() head { return head{Format: Format, Importing: rand.Text()} }
+	finished := head{Format: max(image.Format, 1), Revision: image.Revision}
+	if finished.tally, err = image.tally(); err != nil {
+		return err
+	}
+	unfinished := func() head { return head{Format: finished.Format, Importing: rand.Text()} }
 	if err := swap(unfinished(), nil); err != nil {
 		return err
 	}
@@ -157,7 +177,7 @@ func Import(ctx context.Context, backend kv.Backend, image Image) error {
 	if keys, err := backend.Keys(ctx, recordPrefix); err != nil || len(keys) != len(image.Records) {
 		return errors.Join(err, fmt.Errorf("the store has %d of %d records; run the restore again", len(keys), len(image.Records)))
 	}
-	return swap(head{Format: Format, Revision: image.Revision}, nil)
+	return swap(finished, nil)
 }
 
 // vacancy returns the version of the head that an Import may replace.

@@ -3,14 +3,10 @@ package store
 import (
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 
 	"github.com/muster/muster/internal/manager/kv"
 )
-
-// Format is the version of what this package stores. A store of a later format is refused.
-const Format = 1
 
 // The head and the records share a prefix, so that one List reads them at one instant.
 const (
@@ -31,9 +27,21 @@ type head struct {
 	Revision uint64 `json:"revision"`
 	// Importing is set, and new in each transaction, until an Import has finished.
 	Importing string `json:"importing,omitempty"`
+	tally
+	Checksum string `json:"checksum,omitempty"`
 
 	// version is the backend's, for the next swap.
 	version uint64
+}
+
+func (h head) encode() []byte {
+	if h.Format < checksumsSince {
+		h.tally = tally{}
+	} else {
+		h.Checksum = h.checksum()
+	}
+	encoded, _ := json.Marshal(h)
+	return encoded
 }
 
 func parseHead(entry kv.Entry) (head, error) {
@@ -43,7 +51,10 @@ func parseHead(entry kv.Entry) (head, error) {
 		return h, nil
 	}
 	if err := json.Unmarshal(entry.Value, &h); err != nil {
-		return h, fmt.Errorf("the store's key %s is not Muster's: %w", headKey, err)
+		return h, kv.Damagef("its key %s cannot be read: %w", headKey, err)
+	}
+	if !h.isIntact() {
+		return h, kv.Damagef("its key %s does not match its checksum", headKey)
 	}
 	if h.Format > Format {
 		return h, fmt.Errorf("the store has format %d and this Muster reads up to %d; run the newer Muster that wrote it", h.Format, Format)
@@ -83,7 +94,7 @@ func (e logEntry) encode() []byte {
 	return out
 }
 
-var errDamagedEntry = errors.New("a log entry is damaged")
+var errDamagedEntry = kv.Damagef("an entry of its log cannot be read")
 
 func parseLogEntry(in []byte) (logEntry, error) {
 	if len(in) < entryHeader {
@@ -106,8 +117,7 @@ func parseLogEntry(in []byte) (logEntry, error) {
 
 // txn swaps the head, writes the log entry, and writes each record's last value.
 func (e logEntry) txn(from, to head) kv.Txn {
-	encodedHead, _ := json.Marshal(to)
-	ops := []kv.Op{{Key: headKey, Value: encodedHead}, {Key: logKey(e.commit), Value: e.encode()}}
+	ops := []kv.Op{{Key: headKey, Value: to.encode()}, {Key: logKey(e.commit), Value: e.encode()}}
 	position := map[string]int{}
 	for _, w := range e.writes {
 		op := kv.Op{Key: recordPrefix + w.Path, Value: w.Value, Delete: len(w.Value) == 0}

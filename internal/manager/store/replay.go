@@ -17,6 +17,9 @@ func (s *Store) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if at.version == 0 {
+		at.Format, image.Format = s.firstFormat, s.firstFormat
+	}
 	loaded, err := image.open(s.codec)
 	if err == nil {
 		s.publish(loaded, at)
@@ -37,26 +40,38 @@ func (s *Store) catchUp(ctx context.Context) error {
 	if at.Commit < s.head.Commit {
 		return fmt.Errorf("the store went back from commit %d to %d; if it was restored on purpose, restart this manager", s.head.Commit, at.Commit)
 	}
+	switch err := s.replay(ctx, at); {
+	case errors.Is(err, errOverwritten):
+		s.log.Warn("fell behind the store's log; loading all records again")
+	case errors.Is(err, kv.ErrDamaged):
+		s.log.Warn("the store's log does not lead to its head; loading all records again", "error", err)
+	default:
+		return err
+	}
+	return s.load(ctx)
+}
+
+func (s *Store) replay(ctx context.Context, to head) error {
 	next := s.Snapshot().fork()
+	next.format = to.Format
 	var changes []Change
-	for commit := s.head.Commit + 1; commit <= at.Commit; commit++ {
+	for commit := s.head.Commit + 1; commit <= to.Commit; commit++ {
 		logged, err := s.readLog(ctx, commit)
-		if errors.Is(err, errOverwritten) {
-			s.log.Warn("fell behind the store's log; loading all records again")
-			return s.load(ctx)
-		}
 		if err != nil {
 			return err
 		}
 		for _, w := range logged.writes {
 			written, err := s.codec.unpack(w.Path, w.Value)
 			if err != nil {
-				return err
+				return kv.Damagef("commit %d: %w", commit, err)
 			}
 			changes = append(changes, next.apply(written))
 		}
 	}
-	s.publish(s.Snapshot().successor(next, changes), at)
+	if err := to.agrees(next.tally); err != nil {
+		return err
+	}
+	s.publish(s.Snapshot().successor(next, changes), to)
 	return nil
 }
 
@@ -115,6 +130,9 @@ func (s *Store) tail(ctx context.Context) {
 		}
 		if _, err := s.Sync(ctx); err != nil && ctx.Err() == nil {
 			s.log.Warn("cannot follow the store", "error", err)
+			if errors.Is(err, kv.ErrDamaged) && s.onDamage != nil {
+				s.onDamage(err)
+			}
 		}
 	}
 }

@@ -53,6 +53,7 @@ func (s *Snapshot) successor(next state, changes []Change) *Snapshot {
 
 // Follow calls handle with every record as a creation, and then with each change, until ctx ends.
 // The snapshot passed along includes the change. A follower that falls behind the history gets the net difference.
+// When the format rises it gets every record as a creation once more, so that whatever waited for that is taken up.
 func (s *Store) Follow(ctx context.Context, handle func(*Snapshot, Change)) {
 	seen := &Snapshot{state: newState()}
 	for {
@@ -60,6 +61,10 @@ func (s *Store) Follow(ctx context.Context, handle func(*Snapshot, Change)) {
 		changes, err := now.Since(seen.revision)
 		if err != nil || seen.superseded == nil {
 			changes = difference(&seen.state, &now.state)
+		}
+		if seen.superseded != nil && now.format != seen.format {
+			empty := newState()
+			changes = append(changes, difference(&empty, &now.state)...)
 		}
 		for _, change := range changes {
 			handle(now, change)

@@ -20,20 +20,29 @@ type View interface {
 	Runs(wanted Claim) iter.Seq[Claim]
 	// Revision is that of the last change.
 	Revision() uint64
+	// Format is the store's. Every manager that can read or write it understands that format.
+	Format() int
 }
 
 type item struct {
 	kind   *Kind
 	key    string
 	object Object
-	// digest is of the encoded record. It tells a write that changes nothing.
+	// digest is of the record as this build encodes it. It tells a write that changes nothing.
 	digest [16]byte
+	// stored is the record's JSON if that is not what this build would write, and so may have fields that object lacks.
+	stored []byte
+	// checksum is that of the stored value. guarded is set if the value holds it too.
+	checksum uint32
+	guarded  bool
 }
 
 // state is copy-on-write: a fork costs nothing, and forks do not see each other's writes.
 // Only the committing goroutine forks, since forking is not safe beside another fork.
 type state struct {
 	revision uint64
+	format   int
+	tally    tally
 	items    *btree.BTreeG[*item]
 	owners   *btree.BTreeG[*Owner]
 	runs     runs
@@ -54,7 +63,7 @@ func newState() state {
 }
 
 func (s *state) fork() state {
-	return state{revision: s.revision, items: s.items.Clone(), owners: s.owners.Clone(), runs: runs{s.runs.Clone()}}
+	return state{revision: s.revision, format: s.format, tally: s.tally, items: s.items.Clone(), owners: s.owners.Clone(), runs: runs{s.runs.Clone()}}
 }
 
 func (s *state) Revision() uint64 { return s.revision }
@@ -91,9 +100,11 @@ func (s *state) set(next *item) (before Object) {
 		old, _ = s.items.Delete(next)
 	} else {
 		old, _ = s.items.ReplaceOrInsert(next)
+		s.tally.add(next.checksum)
 	}
 	if old != nil {
 		before = old.object
+		s.tally.remove(old.checksum)
 		for _, owner := range old.owners() {
 			s.owners.Delete(owner)
 			s.runs.remove(owner.Claim)

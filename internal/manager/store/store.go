@@ -6,6 +6,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -34,7 +35,11 @@ type Options struct {
 	Kinds []*Kind
 	// Key seals the Sealed kinds. It has KeySize bytes.
 	Key []byte
-	Log *slog.Logger
+	// FirstFormat is the format that an empty store gets; by default Format.
+	FirstFormat int
+	// OnDamage, if set, is told when the store is too damaged to be followed any further.
+	OnDamage func(error)
+	Log      *slog.Logger
 }
 
 // Store is the records of one site. It is safe for concurrent use.
@@ -42,6 +47,9 @@ type Store struct {
 	backend kv.Backend
 	codec   *codec
 	log     *slog.Logger
+
+	firstFormat int
+	onDamage    func(error)
 
 	current  atomic.Pointer[Snapshot]
 	requests chan *request
@@ -63,6 +71,7 @@ func Open(ctx context.Context, backend kv.Backend, options Options) (*Store, err
 		return nil, err
 	}
 	s := &Store{backend: backend, codec: codec, log: options.Log, requests: make(chan *request, 1024), turns: newTurns(backend)}
+	s.firstFormat, s.onDamage = cmp.Or(options.FirstFormat, Format), options.OnDamage
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
 	}

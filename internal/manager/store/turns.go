@@ -65,7 +65,7 @@ func (t *turns) mustQueue() bool {
 // await takes a ticket and waits until it is the first.
 func (t *turns) await(ctx context.Context) {
 	key := turnPrefix + rand.Text()
-	t.ticket, t.lost = kv.Entry{Key: key, Version: t.write(ctx, kv.Op{Key: key, Value: []byte{Format}})}, false
+	t.ticket, t.lost = kv.Entry{Key: key, Version: t.write(ctx, kv.Op{Key: key, Value: []byte{1}})}, false
 	if t.ticket.Version == 0 {
 		return
 	}

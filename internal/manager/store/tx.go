@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 )
 
 // Tx is one transaction. It reads the newest state with its own writes, and nothing else runs beside it.
@@ -17,6 +18,7 @@ type Tx struct {
 
 // Put writes a copy of object, whatever resourceVersion it has, and returns the record as stored.
 // A write that changes nothing makes no revision. It fails with a *TakenError if the record's claims are not free.
+// Fields that a later build has stored are kept, or else it fails with ErrUnknownFields.
 // The caller must own object: its resourceVersion is cleared.
 func (tx *Tx) Put(kind *Kind, object Object) (Object, error) {
 	stored, err := tx.put(kind, object)
@@ -28,25 +30,40 @@ func (tx *Tx) Put(kind *Kind, object Object) (Object, error) {
 
 func (tx *Tx) put(kind *Kind, object Object) (Object, error) {
 	key := KeyOf(object)
+	if kind.Since > tx.format {
+		return nil, fmt.Errorf("%s/%s needs format %d of the store, which has format %d; `muster get members` shows which managers to upgrade", kind.Name, key, kind.Since, tx.format)
+	}
 	object.SetResourceVersion("")
 	plain, err := json.Marshal(object)
 	if err != nil {
 		return nil, fmt.Errorf("encoding %s/%s: %w", kind.Name, key, err)
 	}
-	if old := tx.find(kind, key); old != nil && old.digest == digestOf(plain) {
+	old, read := tx.find(kind, key), newItem
+	if old != nil && old.digest == digestOf(plain) {
 		return old.object, nil
 	}
+	if old != nil && old.stored != nil && old.object.GetUID() == object.GetUID() {
+		if plain, err = keepUnknown(reflect.TypeOf(object), old.stored, plain); err != nil {
+			return nil, fmt.Errorf("%s/%s: %w", kind.Name, key, err)
+		}
+		read = readItem
+	}
 	// Memory holds what a restart would load, and nothing that the caller can still reach.
-	next, err := newItem(kind, key, tx.revision+1, plain)
+	next, err := read(kind, key, tx.revision+1, plain)
 	if err != nil {
 		return nil, err
 	}
 	if err := tx.checkClaims(next); err != nil {
 		return nil, err
 	}
-	tx.changes = append(tx.changes, tx.apply(next))
-	tx.writes = append(tx.writes, write{Path: pathOf(kind, key), Value: tx.codec.pack(kind, key, tx.revision, plain)})
+	tx.write(next, plain)
 	return next.object, nil
+}
+
+func (tx *Tx) write(next *item, plain []byte) {
+	w := write{Path: pathOf(next.kind, next.key), Value: tx.codec.pack(next.kind, next.key, tx.format, tx.revision+1, plain)}
+	next.checksum, next.guarded = checksumOf(w.Path, w.Value), hasChecksum(w.Value)
+	tx.changes, tx.writes = append(tx.changes, tx.apply(next)), append(tx.writes, w)
 }
 
 // Delete removes a record, if it exists.
