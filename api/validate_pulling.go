@@ -36,7 +36,8 @@ func (c *SiteConfig) Validate() field.ErrorList {
 		}
 		return nil
 	})
-	return append(errs, validatePulling(field.NewPath("spec"), c.Spec.Registries, c.Spec.Proxy, validateSiteSecret)...)
+	spec := field.NewPath("spec")
+	return slices.Concat(errs, validatePulling(spec, c.Spec.Registries, c.Spec.Proxy, validateSiteSecret), c.Spec.Backup.validate(spec.Child("backup")))
 }
 
 type secretCheck func(at *field.Path, ref *SecretRef) field.ErrorList

@@ -9,6 +9,7 @@ previous_dir=/usr/local/lib/muster/releases/$previous_version
 consul_version=1.7.3
 stores_dir=/usr/local/lib/muster/stores
 helm_version=4.2.0
+seaweedfs_version=4.18
 tools_dir=/usr/local/lib/muster/tools
 PATH=$PATH:/usr/sbin:/sbin
 export CGO_ENABLED=0

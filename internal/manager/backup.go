@@ -2,10 +2,12 @@ package manager
 
 import (
 	"net/http"
+	"path/filepath"
 	"strconv"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/backup"
+	"github.com/muster/muster/internal/manager/backup/offsite"
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/membership"
 	"github.com/muster/muster/internal/manager/recovery"
@@ -26,5 +28,16 @@ func (p *parts) backupRoutes(admins route.Mux) {
 	})
 }
 
-// backupLoops are the controllers that keep the site's backups, on every manager or on the leader.
-func (p *parts) backupLoops(_ membership.Term) []*controller.Loop { return nil }
+// backupLoops are the controllers that keep the site's backups: on every manager's disk and, from the leader, at the destination.
+func (p *parts) backupLoops(term membership.Term) []*controller.Loop {
+	shelf := backup.Dir(filepath.Join(p.Dir.path, backup.DirName))
+	keeper := &backup.Keeper{Manager: p.Name, Store: p.records, Backend: p.Backend, Key: p.Dir.key, Dir: shelf, Log: p.Log}
+	loops := []*controller.Loop{controller.NewLoop("backups", 1, keeper)}
+	if !term.Leader {
+		return loops
+	}
+	copier := &offsite.Copier{Store: p.records, Key: p.Dir.key, Backups: shelf, Files: p.files, Obtain: p.depot.Obtain, Log: p.Log}
+	copies := controller.NewLoop("copies", 2, copier).For(term.Site())
+	keeper.Taken = func() { copies.Add(offsite.CopyKey) }
+	return append(loops, copies)
+}

@@ -11,7 +11,7 @@ import (
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// markBMCSecrets takes from tenants each Secret that a Host names. A BMC's login is often applied before its Host,
+// markBMCSecrets takes from tenants each Secret that a Host names, and that of the site's backups. A BMC's login is often applied before its Host,
 // so a login that an administrator creates is taken as well.
 func markBMCSecrets(tx *store.Tx, writer api.Role, before, after store.Object) error {
 	var refs []api.SecretRef
@@ -23,6 +23,10 @@ func markBMCSecrets(tx *store.Tx, writer api.Role, before, after store.Object) e
 			if bmc.TLS.CARef != nil {
 				refs = append(refs, *bmc.TLS.CARef)
 			}
+		}
+	case *api.SiteConfig:
+		if credentials := after.Spec.Backup.Credentials; credentials != nil {
+			refs = append(refs, *credentials)
 		}
 	case *corev1.Secret:
 		_, named := after.Data["username"]

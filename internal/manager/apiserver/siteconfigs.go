@@ -2,11 +2,17 @@ package apiserver
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/muster/muster/internal/manager/apiserver/storage"
+	"github.com/muster/muster/internal/manager/backup"
+	"github.com/muster/muster/internal/manager/store"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
@@ -16,6 +22,7 @@ func siteConfigs() kind {
 	return &resource[*api.SiteConfig]{
 		version: api.GroupVersion, table: record.SiteConfigs, list: &api.SiteConfigList{},
 		validate: func(config, _ *api.SiteConfig) field.ErrorList { return config.Validate() },
+		imply:    func(stored storage.Reader) storage.Reader { return impliedSiteConfig{stored} },
 		columns: []column[*api.SiteConfig]{
 			nameColumn[*api.SiteConfig](),
 			{name: "Registries", cell: func(c *api.SiteConfig) string { return strings.Join(slices.Sorted(maps.Keys(c.Spec.Registries)), ",") }},
@@ -25,7 +32,35 @@ func siteConfigs() kind {
 				}
 				return cmp.Or(c.Spec.Proxy.HTTPS, c.Spec.Proxy.HTTP)
 			}},
+			{name: "Backups", cell: func(c *api.SiteConfig) string { return standing(condition(c.Status.Conditions, api.SiteBackedUp)) }},
+			{name: "Off-site", cell: func(c *api.SiteConfig) string { return standing(condition(c.Status.Conditions, api.SiteCopiedOffSite)) }},
 			ageColumn[*api.SiteConfig](),
 		},
+	}
+}
+
+func standing(c metav1.Condition) string {
+	if c.Status == metav1.ConditionTrue {
+		return "OK"
+	}
+	return c.Reason
+}
+
+// impliedSiteConfig gives a site that has written no SiteConfig an empty one, whose conditions say how its backups stand.
+type impliedSiteConfig struct{ stored storage.Reader }
+
+func (c impliedSiteConfig) Get(kind *store.Kind, name string) store.Object {
+	if written := c.stored.Get(kind, name); written != nil || name != api.SiteConfigName {
+		return written
+	}
+	// No record has revision 1: it is that of the empty store.
+	return &api.SiteConfig{ObjectMeta: metav1.ObjectMeta{Name: name, UID: "siteconfig-default", ResourceVersion: "1"}, Status: backup.Status(c.stored)}
+}
+
+func (c impliedSiteConfig) Scan(kind *store.Kind, prefix, from string) iter.Seq[store.Object] {
+	return func(yield func(store.Object) bool) {
+		if strings.HasPrefix(api.SiteConfigName, prefix) && api.SiteConfigName >= from {
+			yield(c.Get(kind, api.SiteConfigName))
+		}
 	}
 }

@@ -28,8 +28,10 @@ func (c *Caller) Show(view store.View, object store.Object) store.Object {
 		shown = c.Owns(object.GetNamespace())
 	case *api.Tenant, *corev1.Namespace:
 		shown = c.Owns(object.GetName())
-	case *api.Release, *api.SiteConfig:
+	case *api.Release:
 		shown = true
+	case *api.SiteConfig:
+		return withoutBackup(object)
 	case *corev1.Secret:
 		shown = c.Owns(object.Namespace) && record.BMCSecrets.Get(view, store.KeyOf(object)) == nil
 	case *corev1.Event:
@@ -72,5 +74,12 @@ func withoutBMC(host *api.Host) *api.Host {
 	shown.Status.Conditions = slices.DeleteFunc(slices.Clone(host.Status.Conditions), func(c metav1.Condition) bool {
 		return c.Type == api.HostBMCReady
 	})
+	return &shown
+}
+
+func withoutBackup(config *api.SiteConfig) *api.SiteConfig {
+	shown := *config
+	shown.Spec.Backup, shown.Status = api.SiteBackup{}, api.SiteConfigStatus{}
+	shown.Annotations, shown.ManagedFields = nil, nil
 	return &shown
 }

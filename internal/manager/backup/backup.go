@@ -7,6 +7,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/muster/muster/internal/buildinfo"
 	"github.com/muster/muster/internal/manager/kv"
@@ -16,13 +17,21 @@ import (
 
 // Take returns the file of a backup of a live store.
 func Take(ctx context.Context, backend kv.Backend, key []byte) ([]byte, error) {
+	b, err := export(ctx, backend, key)
+	if err != nil {
+		return nil, err
+	}
+	return b.Encode(key)
+}
+
+func export(ctx context.Context, backend kv.Backend, key []byte) (*Backup, error) {
 	b := &Backup{Taken: time.Now().UTC().Truncate(time.Second), Muster: buildinfo.Version(), Key: KeyID(key)}
 	var err error
 	if b.Image, err = store.Export(ctx, backend); err != nil {
 		return nil, err
 	}
 	b.Releases = b.Names(record.Releases.Kind)
-	return b.Encode(key)
+	return b, nil
 }
 
 // Names returns the keys of the records of one kind, in order.
@@ -38,7 +47,7 @@ func (b *Backup) Names(kind *store.Kind) (names []string) {
 
 // Open checks the seal of a Backup that was Read, and decodes every record.
 func (b *Backup) Open(key []byte) (*store.Snapshot, error) {
-	if err := b.checkKey(key); err != nil {
+	if err := b.CheckKey(key); err != nil {
 		return nil, err
 	}
 	return b.Image.Open(store.Options{Kinds: record.Kinds(), Key: key})
@@ -46,7 +55,7 @@ func (b *Backup) Open(key []byte) (*store.Snapshot, error) {
 
 // NextEpoch returns what to store.Import for a Backup that was Read: its records, frozen, and with every host in doubt.
 func (b *Backup) NextEpoch(key []byte, now time.Time) (store.Image, error) {
-	if err := b.checkKey(key); err != nil {
+	if err := b.CheckKey(key); err != nil {
 		return store.Image{}, err
 	}
 	// Clients still hold resourceVersions from after the backup, perhaps from an earlier restore of it too. None may come round again,
@@ -54,7 +63,7 @@ func (b *Backup) NextEpoch(key []byte, now time.Time) (store.Image, error) {
 	image := b.Image
 	image.Revision += 1e9 + uint64(max(now.Sub(b.Taken).Microseconds(), 0))
 	return image.Amend(store.Options{Kinds: record.Kinds(), Key: key}, func(tx *store.Tx) error {
-		for _, kind := range []*store.Kind{record.Members.Kind, record.Links.Kind} {
+		for _, kind := range []*store.Kind{record.Members.Kind, record.Links.Kind, record.BackupFailures.Kind} {
 			for _, name := range b.Names(kind) {
 				tx.Delete(kind, name)
 			}
@@ -66,8 +75,8 @@ func (b *Backup) NextEpoch(key []byte, now time.Time) (store.Image, error) {
 			return err
 		}
 		restore := &record.Restore{
-			ObjectMeta: metav1.ObjectMeta{Name: record.SiteName, CreationTimestamp: metav1.NewTime(now)},
-			Epoch:      1, BackupTaken: metav1.NewTime(b.Taken), Frozen: true,
+			ObjectMeta: metav1.ObjectMeta{Name: record.SiteName, UID: uuid.NewUUID(), CreationTimestamp: metav1.NewTime(now)},
+			Epoch:      1, BackupTaken: metav1.NewTime(b.Taken), BackupRevision: b.Image.Revision, Frozen: true,
 		}
 		if earlier := record.Restores.Get(tx, record.SiteName); earlier != nil {
 			restore.Epoch += earlier.Epoch

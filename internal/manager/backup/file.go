@@ -109,10 +109,18 @@ func Read(from io.Reader) (*Backup, error) {
 	return b, nil
 }
 
-func (b *Backup) checkKey(key []byte) error {
+// WrongKeyError is the error for a backup of another encryption key.
+type WrongKeyError struct{ Needs, Has string }
+
+func (e WrongKeyError) Error() string {
+	return fmt.Sprintf("it needs the encryption key %.20q and this one is %q; give the encryption.key of the site that it was taken from", e.Needs, e.Has)
+}
+
+// CheckKey fails unless a Backup that was Read was sealed with the key.
+func (b *Backup) CheckKey(key []byte) error {
 	switch {
 	case KeyID(key) != b.Key:
-		return fmt.Errorf("it needs the encryption key %.20q and this one is %q; give the encryption.key of the site that it was taken from", b.Key, KeyID(key))
+		return WrongKeyError{Needs: b.Key, Has: KeyID(key)}
 	case !hmac.Equal(sealOf(key, b.checksum), b.seal):
 		return errors.New("it was altered after it was taken: its seal does not match; use another copy, or an earlier backup")
 	}

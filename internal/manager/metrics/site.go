@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/backup"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
@@ -19,6 +20,7 @@ var (
 	agents    = prometheus.NewDesc("muster_agents_connected", "Agents that have their stream to this manager.", nil, nil)
 	members   = prometheus.NewDesc("muster_members", "The site's live managers.", nil, nil)
 	leader    = prometheus.NewDesc("muster_leader", "1 if this manager leads.", nil, nil)
+	backups   = prometheus.NewDesc("muster_site_backups", "1 if the SiteConfig's condition is true.", []string{"condition"}, nil)
 )
 
 // site computes its metrics from one snapshot at each scrape, so they cost nothing in between and cannot drift.
@@ -56,6 +58,14 @@ func (s site) Collect(out chan<- prometheus.Metric) {
 	}
 	if s.Leader() {
 		leads = 1
+	}
+	conditions := backup.Status(view).Conditions
+	for _, condition := range []string{api.SiteBackedUp, api.SiteCopiedOffSite} {
+		var holds float64
+		if meta.IsStatusConditionTrue(conditions, condition) {
+			holds = 1
+		}
+		gauge(backups, holds, condition)
 	}
 	gauge(agents, connected)
 	gauge(members, live)

@@ -21,7 +21,7 @@ func Manifests(view store.View, cluster *api.Cluster) ([]protocol.Manifest, erro
 			return manifests, fmt.Errorf("spec.manifests[%d] names Secret %q, which is not in namespace %q. Create it", i, wanted.Secret, cluster.Namespace)
 		}
 		if record.IsBMCSecret(view, secret) {
-			return manifests, fmt.Errorf("spec.manifests[%d] names Secret %q, which is a BMC's and never reaches a host. Name another", i, wanted.Secret)
+			return manifests, fmt.Errorf("spec.manifests[%d] names Secret %q, which is a BMC's or the site's backups', and never reaches a host. Name another", i, wanted.Secret)
 		}
 		keys := slices.Sorted(maps.Keys(secret.Data))
 		if wanted.Key != "" {

@@ -31,7 +31,7 @@ func (u secretUse) read(view store.View, key string) ([]byte, error) {
 		return nil, fmt.Errorf("%s names Secret %q, which is not in namespace %q. Create it", u.field, u.name, u.namespace)
 	}
 	if record.IsBMCSecret(view, secret) {
-		return nil, fmt.Errorf("%s names Secret %q, which is a BMC's and never reaches a host. Name another", u.field, u.name)
+		return nil, fmt.Errorf("%s names Secret %q, which is a BMC's or the site's backups', and never reaches a host. Name another", u.field, u.name)
 	}
 	value, found := secret.Data[key]
 	if !found {

@@ -17,6 +17,8 @@ type Restore struct {
 	// Epoch counts the restores.
 	Epoch       int         `json:"epoch"`
 	BackupTaken metav1.Time `json:"backupTaken"`
+	// BackupRevision is the store's revision when the backup was taken.
+	BackupRevision uint64 `json:"backupRevision,omitempty"`
 	// Frozen is set until an operator resumes.
 	Frozen bool `json:"frozen,omitempty"`
 }

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apiserver/pkg/storage"
 
 	"github.com/muster/muster/internal/manager/store"
@@ -126,6 +128,15 @@ func (s *Storage) swap(ctx context.Context, name string, before, after store.Obj
 			if err := s.Admit(ctx, tx, before, after); err != nil {
 				return err
 			}
+		}
+		implied := before != nil && tx.Get(s.Kind, name) == nil
+		if implied && after == nil {
+			return storage.NewKeyNotFoundError(s.Prefix()+"/"+name, 0)
+		}
+		if implied && before.GetCreationTimestamp().Time.IsZero() {
+			// Whoever deletes it later waits for its UID to go, and the implied record then returns.
+			after.SetUID(uuid.NewUUID())
+			after.SetCreationTimestamp(metav1.Now())
 		}
 		if after == nil {
 			tx.Delete(s.Kind, name)

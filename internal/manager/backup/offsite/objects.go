@@ -1,0 +1,179 @@
+package offsite
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/manager/backup"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+const (
+	filesDir     = "files"
+	digestPrefix = "sha256:"
+	// callTimeout bounds a listing or a removal.
+	callTimeout = 5 * time.Minute
+)
+
+// contents is the first line of a backup's object, before the backup's own file. Pruning reads no further.
+type contents struct {
+	Files []string `json:"files"`
+}
+
+// FilesOf returns, by digest, the files that records name, each with its owner in words.
+func FilesOf(view store.View) map[string]string {
+	files := map[string]string{}
+	for snapshot := range record.Snapshots.All(view) {
+		if api.IsDigest(snapshot.Status.Digest) {
+			files[snapshot.Status.Digest] = "Snapshot " + store.KeyOf(snapshot)
+		}
+	}
+	for release := range record.Releases.All(view) {
+		for _, file := range release.Spec.Files {
+			files[file.Digest] = "Release " + release.Name
+		}
+	}
+	return files
+}
+
+func backupName(entry backup.Entry) string { return path.Join(entry.Series.String(), entry.Name()) }
+
+func fileName(series backup.Series, digest string) string {
+	return path.Join(series.String(), filesDir, strings.TrimPrefix(digest, digestPrefix))
+}
+
+func (d *Destination) list(ctx context.Context, dir string) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return d.place.list(ctx, dir)
+}
+
+func (d *Destination) objects(ctx context.Context, dir string) (objects []string, err error) {
+	names, err := d.list(ctx, dir)
+	for _, name := range names {
+		if object, ok := strings.CutSuffix(name, suffix); ok {
+			objects = append(objects, object)
+		}
+	}
+	return objects, err
+}
+
+func (d *Destination) remove(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return d.place.remove(ctx, name+suffix)
+}
+
+// Backups returns those of every site and epoch.
+func (d *Destination) Backups(ctx context.Context) (backup.Entries, error) {
+	dirs, err := d.list(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, dir := range dirs {
+		if backup.IsSeries(dir) {
+			found, err := d.objects(ctx, dir)
+			if err != nil {
+				return nil, err
+			}
+			names = append(names, found...)
+		}
+	}
+	return backup.ParseEntries(names...), nil
+}
+
+func (d *Destination) backupsOf(ctx context.Context, series backup.Series) (backup.Entries, error) {
+	names, err := d.objects(ctx, series.String())
+	return backup.ParseEntries(names...), err
+}
+
+func (d *Destination) filesOf(ctx context.Context, series backup.Series) (map[string]bool, error) {
+	names, err := d.objects(ctx, path.Join(series.String(), filesDir))
+	digests := map[string]bool{}
+	for _, name := range names {
+		if api.IsDigest(digestPrefix + name) {
+			digests[digestPrefix+name] = true
+		}
+	}
+	return digests, err
+}
+
+func (d *Destination) sendBackup(ctx context.Context, entry backup.Entry, file []byte, digests []string) error {
+	line, err := json.Marshal(contents{Files: digests})
+	if err != nil {
+		return err
+	}
+	return d.send(ctx, backupName(entry), io.MultiReader(bytes.NewReader(append(line, '\n')), bytes.NewReader(file)))
+}
+
+// Named returns the digests of the files that a backup names. It reads only the start of the object.
+func (d *Destination) Named(ctx context.Context, entry backup.Entry) ([]string, error) {
+	var first contents
+	err := d.receive(ctx, backupName(entry), func(plain io.Reader) error { return json.NewDecoder(plain).Decode(&first) })
+	return first.Files, err
+}
+
+// Fetch returns a backup, as backup.Read does.
+func (d *Destination) Fetch(ctx context.Context, entry backup.Entry) (saved *backup.Backup, err error) {
+	err = d.receive(ctx, backupName(entry), func(plain io.Reader) error {
+		rest := bufio.NewReader(plain)
+		if _, err := rest.ReadBytes('\n'); err != nil {
+			return err
+		}
+		saved, err = backup.Read(rest)
+		return err
+	})
+	return saved, err
+}
+
+// FetchFile puts one of a series' files into a directory. It fails with fs.ErrNotExist or ErrDamaged if trying again would not help.
+func (d *Destination) FetchFile(ctx context.Context, series backup.Series, digest string, into blob.Dir) error {
+	return d.receive(ctx, fileName(series, digest), func(plain io.Reader) error { return into.Put(digest, plain) })
+}
+
+// sendFile fails with blob.ErrMismatch if the file has rotted on the manager's disk.
+func (d *Destination) sendFile(ctx context.Context, series backup.Series, digest string, from blob.Dir) error {
+	local, err := from.Path(digest)
+	if err != nil {
+		return err
+	}
+	file, err := os.Open(local)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errNotHere, err)
+	}
+	defer file.Close()
+	return d.send(ctx, fileName(series, digest), &verified{from: file, hash: sha256.New(), digest: digest})
+}
+
+var errNotHere = errors.New("the manager lacks the file")
+
+// verified fails in place of ending, unless what it read has the digest.
+type verified struct {
+	from   io.Reader
+	hash   hash.Hash
+	digest string
+}
+
+func (v *verified) Read(into []byte) (int, error) {
+	n, err := v.from.Read(into)
+	v.hash.Write(into[:n])
+	if errors.Is(err, io.EOF) && fmt.Sprintf("%s%x", digestPrefix, v.hash.Sum(nil)) != v.digest {
+		err = blob.ErrMismatch
+	}
+	return n, err
+}
