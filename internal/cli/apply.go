@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +16,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/cli/progress"
+	"github.com/muster/muster/internal/manifest"
 )
 
 func newApply(env *environment) *cobra.Command {
@@ -26,7 +30,8 @@ func newApply(env *environment) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use: "apply -f FILE", Short: "Create or update resources from files", Args: cobra.NoArgs,
-		Long: `Create or update resources from files, directories, or with "-f -" standard input.
+		Long: `Create or update resources from files, directories, or with "-f -" standard input. Nothing is applied if any
+of the input is ambiguous or of the wrong type: a key or an object that comes twice, a worker group without a count.
 
 With --wait, show each host's progress and return once every Cluster and App in the input is Ready and has
 rolled out this change. One that is stuck or late fails the command with the cause, and stays as applied.`,
@@ -40,6 +45,9 @@ rolled out this change. One that is stuck or late fails the command with the cau
 				options.OpenAPIV3Root = parsedOnce{Root: options.OpenAPIV3Root, specs: map[schema.GroupVersion]*spec3.OpenAPI{}}
 			}
 			cmdutil.CheckErr(options.Validate())
+			if cmd.Flags().Changed("filename") && !cmd.Flags().Changed("kustomize") {
+				cmdutil.CheckErr(loadForApply(cmd, env, options))
+			}
 			cmdutil.CheckErr(options.Run())
 		},
 	}
@@ -58,6 +66,33 @@ rolled out this change. One that is stuck or late fails the command with the cau
 		return waitForApplied(cmd.Context(), env, options, timeout)
 	}
 	return cmd
+}
+
+// loadForApply gives kubectl the input, once all of it has been read and found to mean one thing.
+func loadForApply(cmd *cobra.Command, env *environment, options *apply.ApplyOptions) error {
+	documents, err := readManifests(cmd, env)
+	if err == nil {
+		err = manifest.Check(documents, options.Namespace, func(d manifest.Document) bool {
+			mapping, err := options.Mapper.RESTMapping(d.GroupVersionKind().GroupKind())
+			return err != nil || mapping.Scope.Name() == meta.RESTScopeNameNamespace
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("%s\nNothing was applied", progress.CleanLines(err.Error()))
+	}
+	if len(documents) == 0 {
+		return errors.New("no objects passed to apply")
+	}
+	builder := options.Builder.Unstructured().ContinueOnError().NamespaceParam(options.Namespace).DefaultNamespace().LabelSelectorParam(options.Selector).Flatten()
+	if options.EnforceNamespace {
+		builder.RequireNamespace()
+	}
+	for _, document := range documents {
+		builder.Stream(bytes.NewReader(document.JSON), document.File)
+	}
+	objects, err := builder.Do().Infos()
+	options.SetObjects(objects)
+	return err
 }
 
 func waitForApplied(ctx context.Context, env *environment, options *apply.ApplyOptions, timeout time.Duration) error {

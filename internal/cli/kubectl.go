@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"regexp"
 	"strings"
 
@@ -55,12 +56,20 @@ func fromKubectl(env *environment, cmd *cobra.Command, hidden ...string) *cobra.
 		if err := env.findConfig(); err != nil {
 			return err
 		}
-		return runKubectl(env, cmd, func() { run(cmd, args) })
+		var input standIn
+		if cmd.Flags().Changed("filename") && !cmd.Flags().Changed("raw") && cmd.Name() != "apply" {
+			var err error
+			defer func() { _ = os.RemoveAll(input.dir) }()
+			if input, err = newStandIn(cmd, env); err != nil {
+				return err
+			}
+		}
+		return runKubectl(env, cmd, input, func() { run(cmd, args) })
 	}
 	return cmd
 }
 
-func runKubectl(env *environment, cmd *cobra.Command, run func()) error {
+func runKubectl(env *environment, cmd *cobra.Command, input standIn, run func()) error {
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 	cmdutil.BehaviorOnFatal(func(message string, _ int) { panic(kubectlExit(message)) })
 	done := make(chan error, 1)
@@ -70,6 +79,9 @@ func runKubectl(env *environment, cmd *cobra.Command, run func()) error {
 			case nil:
 				done <- nil
 			case kubectlExit:
+				if input.path != "" {
+					cause = kubectlExit(strings.ReplaceAll(string(cause), input.path, input.input))
+				}
 				done <- cause.report(env, cmd)
 			default:
 				panic(cause)

@@ -10,6 +10,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manifest"
 )
 
 // decodeStrictly reads one of Muster's own resources, in which an unknown field is a mistake.
@@ -27,8 +28,12 @@ func decodeStrictly[T any](object node) (*T, bool) {
 	if err == nil {
 		unknown, err = strictjson.UnmarshalStrict(encoded, &into)
 	}
-	if err != nil {
+	faults := manifest.FaultsOfWhole(&into, encoded)
+	if err != nil && len(faults) == 0 {
 		unknown = append(unknown, err)
+	}
+	for _, fault := range faults {
+		unknown = append(unknown, fault)
 	}
 	for _, problem := range unknown {
 		object.doc.report.fault(object.at(), "%s %.80q: %v", object.doc.kind, object.get("metadata").get("name").text(), problem)

@@ -20,6 +20,7 @@ func Rules() RuleSet {
 		on(record.Hosts, checkHost),
 		on(record.Clusters, checkProtection),
 		on(record.Clusters, checkVolumes),
+		on(record.Secrets, checkSecret),
 		on(record.Releases, checkRelease),
 		on(record.Pools, checkPool),
 		on(record.Snapshots, checkSnapshot),

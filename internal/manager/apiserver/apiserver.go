@@ -77,10 +77,12 @@ func New(config Config) (http.Handler, error) {
 	codecs := serializer.NewCodecFactory(scheme)
 
 	var generic *server.GenericAPIServer
+	served := map[string]map[string]rest.Storage{corev1.GroupName: {}, api.Group: {}}
 	settings := genericConfig(config, codecs, models)
 	// Building the OpenAPI documents takes longer than all the rest, so it waits for their first reader.
 	publishOpenAPI := sync.OnceFunc(func() { generic.PrepareRun() })
 	settings.BuildHandlerChainFunc = func(routes http.Handler, c *server.Config) http.Handler {
+		routes = bodyReader{next: routes, scheme: scheme, served: served, maxBytes: c.MaxRequestBodyBytes}
 		return server.DefaultBuildHandlerChain(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if strings.HasPrefix(r.URL.Path, "/openapi/") {
 				publishOpenAPI()
@@ -95,7 +97,6 @@ func New(config Config) (http.Handler, error) {
 	core := server.NewDefaultAPIGroupInfo(corev1.GroupName, scheme, metav1.ParameterCodec, codecs)
 	own := server.NewDefaultAPIGroupInfo(api.Group, scheme, metav1.ParameterCodec, codecs)
 	own.NegotiatedSerializer = withoutProtobuf{own.NegotiatedSerializer}
-	served := map[string]map[string]rest.Storage{corev1.GroupName: {}, api.Group: {}}
 	for _, kind := range kinds {
 		name := kind.groupResource()
 		served[name.Group][name.Resource] = kind.serve(scheme, codecs, config.Store, admission.Rules())

@@ -29,12 +29,19 @@ func (e *endpoint) checkCreate(_ context.Context, created runtime.Object) error 
 	return e.check(nil, created.(store.Object))
 }
 
-func (e *endpoint) checkUpdate(_ context.Context, updated, old runtime.Object) error {
+func (e *endpoint) checkUpdate(ctx context.Context, updated, old runtime.Object) error {
+	if err := checkCounts(ctx, updated, old); err != nil {
+		return err
+	}
 	return e.check(old.(store.Object), updated.(store.Object))
 }
 
 func (e *endpoint) checkDelete(_ context.Context, old runtime.Object) error {
 	return e.check(old.(store.Object), nil)
+}
+
+func checkNewCounts(ctx context.Context, created runtime.Object) error {
+	return checkCounts(ctx, created, nil)
 }
 
 // both runs the library's own check, which for a create by update is authorisation, and then ours.
@@ -48,6 +55,7 @@ func both(first, second rest.ValidateObjectFunc) rest.ValidateObjectFunc {
 }
 
 func (e *endpoint) Create(ctx context.Context, created runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+	validate = both(validate, checkNewCounts)
 	if len(options.DryRun) > 0 {
 		validate = both(validate, e.checkCreate)
 	}
@@ -55,8 +63,10 @@ func (e *endpoint) Create(ctx context.Context, created runtime.Object, validate 
 }
 
 func (e *endpoint) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, validateCreate rest.ValidateObjectFunc,
-	validateUpdate rest.ValidateObjectUpdateFunc, allowCreate bool, options *metav1.UpdateOptions,
+	_ rest.ValidateObjectUpdateFunc, allowCreate bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
+	validateCreate = both(validateCreate, checkNewCounts)
+	validateUpdate := checkCounts
 	if len(options.DryRun) > 0 {
 		validateCreate, validateUpdate = both(validateCreate, e.checkCreate), e.checkUpdate
 	}

@@ -61,7 +61,7 @@ func validateSecret(secret, old *corev1.Secret) field.ErrorList {
 	}
 	errs = append(errs, apivalidation.ValidateImmutableField(secret.Type, old.Type, field.NewPath("type"))...)
 	if ptr.Deref(old.Immutable, false) && (!ptr.Deref(secret.Immutable, false) || !equality.Semantic.DeepEqual(secret.Data, old.Data)) {
-		errs = append(errs, field.Forbidden(data, "the Secret is immutable; delete it and create it again"))
+		errs = append(errs, field.Forbidden(data, "the Secret is immutable; create one with another name, or delete this one while nothing uses it"))
 	}
 	return errs
 }

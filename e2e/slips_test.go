@@ -1,0 +1,57 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func TestASlipInAFileChangesNothing(t *testing.T) {
+	m := startBareManager(t)
+	dir := t.TempDir()
+	write := func(name, content string) string {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return filepath.Join(dir, name)
+	}
+	const head = "apiVersion: muster.dev/v1\nkind: Cluster\nmetadata: {name: shop}\nspec:\n  controlPlane: {count: 3}\n"
+	const workers = "  workers: [{name: general, count: 2}]\n"
+	m.feed(head+workers+"  deletionProtection: true\n  backup: {every: 1h}\n").muster("apply", "-f", "-")
+	write("a.yaml", hostInRack("h1", "r1"))
+
+	twice := head + workers + "  workers: [{name: gpu, count: 1}]\n"
+	for content, words := range map[string][]string{
+		twice:                                    {"line 7", `"workers" is already defined at line 6`},
+		head + "  workers: [{name: general}]\n":  {"spec.workers[0].count", "count: 0"},
+		head + workers + "---\n" + head:          {"also described at"},
+		head + workers + "  backup: {every: 1d}": {"spec.backup.every", "24h"},
+	} {
+		file := write("b.yaml", content)
+		for _, input := range []string{file, dir, filepath.Join(dir, "*.yaml"), "-"} {
+			m.refused(m.feed(content).tryMuster("apply", "-f", input, "--validate=strict"), 1, append(words, "Nothing was applied")...)
+		}
+		m.refused(m.tryMuster("plan", "-f", file), 1, words[len(words)-1])
+	}
+	for _, command := range []string{"delete", "get", "describe"} {
+		m.refused(m.feed(twice).tryMuster(command, "-f", "-"), 1, "standard input", "already defined")
+	}
+	m.refused(m.feed(head+"  deletionProtection: true\n  workers: [{name: general}]\n").tryKubectl("apply", "-f", "-"), 1, "spec.workers[0].count")
+	m.refused(m.feed(head+"  version: 1.34\n").tryKubectl("apply", "-f", "-"), 1, "spec.version", "v1.34.3")
+	older := m.feed(strings.Replace(head, "count: 3", "count: 1", 1) + workers)
+	for range 2 {
+		m.refused(older.tryMuster("apply", "-f", "-"), 1, "spec.deletionProtection", "spec.controlPlane")
+	}
+	if err := same(m.muster("get", "hosts,clusters", "-o", "jsonpath={range .items[*]}{.metadata.name} {.metadata.generation}{end}"), "shop 1"); err != nil {
+		t.Error(err)
+	}
+
+	site := write("site.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: bmc}, stringData: {username: u}}\n---\n"+
+		"{apiVersion: muster.dev/v1, kind: Host, metadata: {name: h2}, spec: {bmc: {address: 'redfish://127.0.0.1:1', credentials: {name: bmc}}}}\n")
+	m.muster("apply", "-f", site)
+	m.says(m.muster("get", "-f", site), "secret/bmc", "host.muster.dev/h2")
+	m.refused(m.tryMuster("delete", "secret", "bmc"), 1, "in use by host/h2")
+	m.says(m.muster("delete", "-f", site), `"h2" deleted`, `"bmc" deleted`)
+	m.refused(m.tryMuster("delete", "-f", site), 1, site, "not found")
+}
