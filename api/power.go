@@ -20,6 +20,8 @@ func PowerActions() []PowerAction {
 // +kubebuilder:object:generate=false
 type PowerRequest struct {
 	Action PowerAction `json:"action"`
+	// Force cuts the power even if a cluster loses its quorum by it.
+	Force bool `json:"force,omitempty"`
 }
 
 // PowerResult is what the BMC reported after the action.
@@ -37,3 +39,32 @@ const (
 	// ReasonBMCFailed means that the BMC answered, and did not do what it was asked.
 	ReasonBMCFailed = "Failed"
 )
+
+// Outage is a way in which an operator takes a host out of service.
+type Outage string
+
+// The outages. Each is refused where it would cost a cluster its quorum, unless it is forced.
+const (
+	OutageDrain Outage = "drain"
+	OutageOff   Outage = "off"
+	OutageCycle Outage = "cycle"
+)
+
+// Outage returns the outage that an action causes, or "".
+func (a PowerAction) Outage() Outage {
+	return map[PowerAction]Outage{PowerActionOff: OutageOff, PowerActionCycle: OutageCycle}[a]
+}
+
+// OutageCheck asks whether every cluster keeps its quorum if these hosts are all taken out of service.
+// +kubebuilder:object:generate=false
+type OutageCheck struct {
+	Outage Outage   `json:"outage"`
+	Hosts  []string `json:"hosts"`
+}
+
+// DrainRequest asks for a host to be cordoned and drained.
+// +kubebuilder:object:generate=false
+type DrainRequest struct {
+	// Force drains the host even if its cluster cannot do without it.
+	Force bool `json:"force,omitempty"`
+}

@@ -8,6 +8,24 @@ import (
 )
 
 // Power has a host's BMC carry out an action, and returns once the BMC reports the outcome.
+// It fails with a conflict if the action would cost a cluster its quorum.
 func (c *Client) Power(ctx context.Context, host string, action api.PowerAction) (api.PowerResult, error) {
-	return post[api.PowerResult](ctx, c.action(http.MethodPost, "hosts", host, "power"), api.PowerRequest{Action: action})
+	return c.OrderPower(ctx, host, api.PowerRequest{Action: action})
+}
+
+// OrderPower is Power for a request that may be forced.
+func (c *Client) OrderPower(ctx context.Context, host string, request api.PowerRequest) (api.PowerResult, error) {
+	return post[api.PowerResult](ctx, c.action(http.MethodPost, "hosts", host, "power"), request)
+}
+
+// DrainHost sets a Host's spec.unschedulable and spec.drain, and does not wait. Unlike a write of the Host, it can be forced.
+func (c *Client) DrainHost(ctx context.Context, host string, request api.DrainRequest) error {
+	_, err := post[struct{}](ctx, c.action(http.MethodPost, "hosts", host, "drain"), request)
+	return err
+}
+
+// CheckOutage fails with a conflict if a cluster would lose its quorum without all these hosts. It changes nothing.
+func (c *Client) CheckOutage(ctx context.Context, outage api.Outage, hosts ...string) error {
+	_, err := post[struct{}](ctx, c.action(http.MethodPost, "outage-check"), api.OutageCheck{Outage: outage, Hosts: hosts})
+	return err
 }

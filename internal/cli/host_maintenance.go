@@ -42,8 +42,9 @@ func holderOf(ctx context.Context, manager *client.Client, name string) (*api.Cl
 
 func newHostDrain(env *environment) *cobra.Command {
 	timeout := rolloutTimeout
+	var request api.DrainRequest
 	cmd := forEachHost(env, "drain", "drained", "Cordon hosts and empty their Nodes, for planned work", func(ctx context.Context, manager *client.Client, name string) error {
-		if err := patchHost(`{"unschedulable": true, "drain": true}`)(ctx, manager, name); err != nil {
+		if err := manager.DrainHost(ctx, name, request); err != nil {
 			return err
 		}
 		return awaitCluster(ctx, env, timeout, "host "+name+" to be drained", func(ctx context.Context) (string, error) {
@@ -61,7 +62,21 @@ func newHostDrain(env *environment) *cobra.Command {
 		})
 	})
 	cmd.Long = `Cordon hosts and empty their Nodes, one host after another, and return when that is done. Each stays in its cluster.
-Repair leaves a drained host alone, so it may be switched off. "muster host uncordon" puts it back to work.`
+Repair leaves a drained host alone, so it may be switched off. "muster host uncordon" puts it back to work.
+
+A drain after which a cluster's etcd would lack a majority, were the drained hosts switched off, needs --force.`
+	drainEach := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, hosts []string) error {
+		manager, err := env.client()
+		if err != nil {
+			return err
+		}
+		if err := checkOutage(cmd.Context(), manager, api.OutageDrain, request.Force, hosts); err != nil {
+			return err
+		}
+		return drainEach(cmd, hosts)
+	}
+	cmd.Flags().BoolVar(&request.Force, "force", false, forceUsage)
 	cmd.Flags().DurationVar(&timeout, "timeout", timeout, "how long to wait for each host; 0 means no limit")
 	return cmd
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
 )
 
 func newHostPower(env *environment) *cobra.Command {
@@ -21,7 +23,8 @@ func newHostPower(env *environment) *cobra.Command {
 }
 
 func newPowerAction(env *environment, action api.PowerAction, short string) *cobra.Command {
-	return &cobra.Command{
+	request := api.PowerRequest{Action: action}
+	cmd := &cobra.Command{
 		Use: string(action) + " HOST...", Short: short, Args: cobra.MinimumNArgs(1),
 		Example: fmt.Sprintf("  muster host power %s h7 h8", action),
 		RunE: func(cmd *cobra.Command, hosts []string) error {
@@ -33,6 +36,9 @@ func newPowerAction(env *environment, action api.PowerAction, short string) *cob
 				hosts[i] = strings.ToLower(host)
 			}
 			slices.Sort(hosts)
+			if err := checkOutage(cmd.Context(), manager, action.Outage(), request.Force, hosts); err != nil {
+				return err
+			}
 			var (
 				calls    sync.WaitGroup
 				printing sync.Mutex
@@ -40,7 +46,7 @@ func newPowerAction(env *environment, action api.PowerAction, short string) *cob
 			)
 			for _, host := range slices.Compact(hosts) {
 				calls.Go(func() {
-					result, err := manager.Power(cmd.Context(), host, action)
+					result, err := manager.OrderPower(cmd.Context(), host, request)
 					printing.Lock()
 					defer printing.Unlock()
 					if err != nil {
@@ -55,4 +61,18 @@ func newPowerAction(env *environment, action api.PowerAction, short string) *cob
 			return status
 		},
 	}
+	if action.Outage() != "" {
+		cmd.Flags().BoolVar(&request.Force, "force", false, forceUsage)
+	}
+	return cmd
+}
+
+const forceUsage = "go ahead even if a cluster loses its quorum"
+
+// checkOutage refuses a command as a whole. The manager judges each host's order again, but would let the first ones through.
+func checkOutage(ctx context.Context, manager *client.Client, outage api.Outage, force bool, hosts []string) error {
+	if outage == "" || force || len(hosts) < 2 {
+		return nil
+	}
+	return manager.CheckOutage(ctx, outage, hosts...)
 }

@@ -3,6 +3,7 @@ package placement
 import (
 	"encoding/binary"
 	"slices"
+	"strings"
 
 	"github.com/muster/muster/api"
 )
@@ -18,6 +19,7 @@ type class struct {
 type offer struct {
 	// held is the number of the group's kept hosts in the domain.
 	held    int
+	zone    string
 	classes []*class
 	// cheapest is the lowest price among the classes.
 	cheapest cost
@@ -56,7 +58,7 @@ func offersFor(groups []*group, free stock, need int) [][]*offer {
 			if !seen {
 				position = len(offers[i])
 				positions[i][value] = position
-				offers[i] = append(offers[i], &offer{held: held[i][domain{value, true}]})
+				offers[i] = append(offers[i], &offer{held: held[i][domain{value, true}], zone: domain{value, true}.zone()})
 			}
 			signature = binary.AppendUvarint(signature, uint64(position)+1)
 			takers = append(takers, offers[i][position])
@@ -89,7 +91,16 @@ func offersFor(groups []*group, free stock, need int) [][]*offer {
 		}
 	}
 	for i := range offers {
-		offers[i] = shortlist(offers[i], need)
+		slices.SortStableFunc(offers[i], func(a, b *offer) int { return strings.Compare(a.zone, b.zone) })
+		var listed []*offer
+		for rest := offers[i]; len(rest) > 0; {
+			n := 1
+			for n < len(rest) && rest[n].zone == rest[0].zone {
+				n++
+			}
+			listed, rest = append(listed, shortlist(rest[:n], need)...), rest[n:]
+		}
+		offers[i] = listed
 	}
 	return offers
 }
@@ -101,7 +112,7 @@ func (o *offer) add(c *class) {
 	o.classes = append(o.classes, c)
 }
 
-// shortlist keeps only the cheapest empty domains when there is one for each host that the whole cluster
+// shortlist keeps only the cheapest empty domains of a zone when there is one for each host that the whole cluster
 // needs. No best placement is lost: each other pick spoils at most one of them, so one is always left to
 // stand in for a pick from outside the list.
 func shortlist(offers []*offer, need int) []*offer {

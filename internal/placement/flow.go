@@ -6,7 +6,8 @@ import "container/heap"
 type cost [costParts]int64
 
 const (
-	unevenControlPlane = iota
+	unevenZones = iota
+	unevenControlPlane
 	unevenWorkers
 	switchedOff
 	scarce

@@ -24,6 +24,7 @@ type group struct {
 	memory               int64
 	architectures        []string
 	spreadKey            string // empty without a spread
+	spreadsByDefault     bool
 	mostInOneDomain      int
 	removeFirst          []string
 	kept                 []member
@@ -79,6 +80,7 @@ func newGroup(spec *api.WorkerGroup, architectures []string) (*group, error) {
 			g.mostInOneDomain = int(spec.Spread.Max)
 		}
 	}
+	g.spreadsByDefault = g.spreadKey == "" && g.name == api.ControlPlaneGroup && g.total > 1
 	if spec.Selector != nil {
 		var err error
 		if g.selector, err = metav1.LabelSelectorAsSelector(spec.Selector); err != nil {
@@ -109,14 +111,11 @@ func (g *group) match(h *api.Host) (domain string, v verdict) {
 		return "", shortOfCPU
 	case g.memory > 0 && facts.Memory.Value() < g.memory:
 		return "", shortOfMemory
-	case g.spreadKey == "":
-		return "", fits
 	}
-	domain, labelled := h.Labels[g.spreadKey]
-	if !labelled {
-		return "", noSpreadLabel
+	if d := g.domainOf(h); d.known {
+		return d.value, fits
 	}
-	return domain, fits
+	return "", noSpreadLabel
 }
 
 func (g *group) sharesSubnet(address string) bool {

@@ -3,7 +3,8 @@
 //
 // All groups are solved together as a minimum-cost flow, so a placement is found whenever one exists.
 // Among those that exist it prefers, in this order: an even control plane, even workers, hosts that are
-// switched on, common hosts over scarce ones, and earlier names.
+// switched on, common hosts over scarce ones, and earlier names. A control plane that names no spread is
+// spread over zones, and then over racks.
 package placement
 
 import (

@@ -76,18 +76,25 @@ func neighbours(g api.WorkerGroup, others []*api.Host, h *api.Host) (n int) {
 	return n
 }
 
-// score is the pairs that share a domain in the control plane, those among workers, and the hosts that
-// are off. It is nil unless every group is full.
+// score is the pairs that share a zone in a control plane without a spread, those that share a domain in the
+// control plane, those among workers, and the hosts that are off. It is nil unless every group is full.
 func score(request Request, placed members) []int {
-	total := make([]int, 3)
+	total := make([]int, 4)
 	for i, g := range request.Groups {
 		if len(placed[g.Name]) != int(g.Count+g.Standby) {
 			return nil
 		}
 		for n, h := range placed[g.Name] {
-			total[min(i, 1)] += neighbours(g, placed[g.Name][:n], h)
+			total[1+min(i, 1)] += neighbours(g, placed[g.Name][:n], h)
+			for _, other := range placed[g.Name][:n] {
+				if i == 0 && g.Spread == nil && other.Labels["zone"] == h.Labels["zone"] {
+					if total[0]++; other.Labels["rack"] == h.Labels["rack"] {
+						total[1]++
+					}
+				}
+			}
 			if h.Status.Power == api.PowerOff {
-				total[2]++
+				total[3]++
 			}
 		}
 	}

@@ -7,7 +7,7 @@ import (
 // solve returns the hosts that each group claims. When they are too few it still returns as many as can
 // be had, with the shortage falling on the later groups.
 //
-// A unit of flow is one host: group → domain → class → sink.
+// A unit of flow is one host: group → zone → domain → class → sink.
 func solve(groups []*group, site *site, wiped bool) (chosen [][]*api.Host, feasible bool) {
 	chosen = make([][]*api.Host, len(groups))
 	need := 0
@@ -30,9 +30,17 @@ func solve(groups []*group, site *site, wiped bool) (chosen [][]*api.Host, feasi
 	for i, offers := range offersFor(groups, site.stock(wiped), need) {
 		g := groups[i]
 		sources[i] = &node{}
+		zones, held := map[string]*node{}, crowdingOf(g.kept).all
 		for _, o := range offers {
-			domainNode := &node{}
-			connect(sources[i], domainNode, g.mostInOneDomain-o.held, g.unevenness(o.held), g.unevenness(1))
+			zoneNode, domainNode := sources[i], &node{}
+			if g.spreadsByDefault {
+				if zones[o.zone] == nil {
+					zones[o.zone] = &node{}
+					connect(sources[i], zones[o.zone], need, cost{unevenZones: int64(inZone(held, o.zone))}, cost{unevenZones: 1})
+				}
+				zoneNode = zones[o.zone]
+			}
+			connect(zoneNode, domainNode, g.mostInOneDomain-o.held, g.unevenness(o.held), g.unevenness(1))
 			for _, c := range o.classes {
 				if classNodes[c] == nil {
 					classNodes[c] = &node{}
@@ -60,7 +68,7 @@ func solve(groups []*group, site *site, wiped bool) (chosen [][]*api.Host, feasi
 // share a domain, which is least when the group is as even as it can be.
 func (g *group) unevenness(n int) (c cost) {
 	switch {
-	case g.spreadKey == "":
+	case g.spreadKey == "" && !g.spreadsByDefault:
 	case g.name == api.ControlPlaneGroup:
 		c[unevenControlPlane] = int64(n)
 	default:

@@ -29,6 +29,8 @@ type Reboot struct {
 	Host string `json:"host"`
 	// Key is the SHA-256 fingerprint of the SSH key that asked, as ssh-keygen prints it.
 	Key string `json:"key"`
+	// Force reboots the host even if the cluster loses its quorum by it.
+	Force bool `json:"force,omitempty"`
 }
 
 // Rebooted answers a Reboot.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -27,7 +28,7 @@ const (
 const usage = `This is the jump host of %s. It has no shell.
 
   ssh JUMP host list            list the cluster's hosts
-  ssh JUMP host reboot NAME     cut one's power and switch it on again
+  ssh JUMP host reboot NAME     cut one's power and switch it on again; with --force, even if etcd loses its quorum
   ssh -J JUMP USER@NAME         log in to one
 `
 
@@ -55,12 +56,13 @@ func (l *login) session(ctx context.Context, request ssh.NewChannel) {
 }
 
 func (l *login) run(ctx context.Context, words []string, stdout, stderr io.Writer) uint32 {
+	unforced := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return word == "--force" })
 	switch {
 	case len(words) == 2 && words[0] == "host" && words[1] == "list":
 		l.list(ctx, stdout, stderr)
 		return exitDone
-	case len(words) == 3 && words[0] == "host" && words[1] == "reboot":
-		return l.reboot(ctx, strings.ToLower(words[2]), stdout, stderr)
+	case len(unforced) == 3 && unforced[0] == "host" && unforced[1] == "reboot":
+		return l.reboot(ctx, strings.ToLower(unforced[2]), len(unforced) < len(words), stdout, stderr)
 	}
 	fmt.Fprintf(stderr, usage, l.current.Load().Cluster)
 	return exitUsage
@@ -83,8 +85,8 @@ func (l *login) list(ctx context.Context, stdout, stderr io.Writer) {
 	_ = table.Flush()
 }
 
-func (l *login) reboot(ctx context.Context, host string, stdout, stderr io.Writer) uint32 {
-	result, err := l.manager.Reboot(ctx, protocol.Reboot{Host: host, Key: l.key})
+func (l *login) reboot(ctx context.Context, host string, force bool, stdout, stderr io.Writer) uint32 {
+	result, err := l.manager.Reboot(ctx, protocol.Reboot{Host: host, Key: l.key, Force: force})
 	switch {
 	case err != nil:
 		fmt.Fprintln(stderr, "error:", err)

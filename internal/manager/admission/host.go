@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/quorum"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
@@ -39,6 +40,12 @@ func checkHost(view store.View, before, after *api.Host) error {
 	}
 	if len(errs) > 0 {
 		return apierrors.NewInvalid(api.GroupVersion.WithKind("Host").GroupKind(), after.Name, errs)
+	}
+	if before != nil && after.Spec.Drain && !before.Spec.Drain {
+		// This is no conflict, which a client would take for a stale write and try again.
+		if err := quorum.Check(view, api.OutageDrain, after.Name); err != nil {
+			return forbidden(api.GroupVersion.WithResource("hosts").GroupResource(), after.Name, "%w to `muster host drain %s`", err, after.Name)
+		}
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/controller/power"
 	"github.com/muster/muster/internal/manager/plan"
+	"github.com/muster/muster/internal/manager/quorum"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
@@ -95,13 +96,24 @@ func (j *Routes) reboot(r *http.Request, request protocol.Reboot) (protocol.Rebo
 	// The caller may be the very host that is switched off.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), rebootWait)
 	defer cancel()
-	if _, err = power.Do(ctx, j.Store, request.Host, api.PowerActionCycle); err == nil || ctx.Err() != nil {
+	if _, err = power.Do(ctx, j.Store, request.Host, api.PowerRequest{Action: api.PowerActionCycle, Force: request.Force}); err == nil || ctx.Err() != nil {
 		return protocol.Rebooted{Pending: err != nil}, nil
+	}
+	// Another order may have come since admit.
+	if err := keepsQuorum(j.Store.Snapshot(), request); err != nil {
+		return protocol.Rebooted{}, err
 	}
 	j.Log.Warn("a reboot from a jump host failed", "host", request.Host, "cause", err)
 	// A status below 500 keeps the caller from ordering it again at another manager.
 	return protocol.Rebooted{}, route.Errorf(http.StatusConflict,
 		"host %q was not rebooted: its BMC did not carry out the order. The site's operator can see why with `muster describe host %[1]s`", request.Host)
+}
+
+func keepsQuorum(view store.View, request protocol.Reboot) error {
+	if request.Force {
+		return nil
+	}
+	return quorum.Check(view, api.OutageCycle, request.Host)
 }
 
 // admit decides on a reboot, and records it.
@@ -120,6 +132,9 @@ func admit(tx *store.Tx, caller string, request protocol.Reboot) error {
 		return route.Errorf(http.StatusConflict, "cluster %q is held after a restore of the site; log in with `ssh -J` and reboot the host from there", cluster.Name)
 	case host.Spec.BMC == nil:
 		return route.Errorf(http.StatusConflict, "host %q has no BMC; log in with `ssh -J` and reboot it from there", host.Name)
+	}
+	if err := keepsQuorum(tx, request); err != nil {
+		return err
 	}
 	return record.AddEvent(tx, "Cluster", cluster, record.Event{
 		Reason: "RebootOrdered", Message: fmt.Sprintf("Key %s ordered a reboot of %s, at the jump host on %s", request.Key, host.Name, caller),

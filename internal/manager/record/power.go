@@ -20,6 +20,8 @@ type Power struct {
 
 	// SettledClaim is the last claim for which the host needs no more powering on.
 	SettledClaim string `json:"settledClaim,omitempty"`
+	// CutAgent is the instance of the agent that ran when the power was last cut. The host is back once its Link has another.
+	CutAgent string `json:"cutAgent,omitempty"`
 	// Orders are carried out one at a time, in order.
 	Orders []PowerOrder `json:"orders,omitempty"`
 }
@@ -41,6 +43,9 @@ type PowerOrder struct {
 
 // Finished reports whether the order has an outcome.
 func (o PowerOrder) Finished() bool { return o.Result != "" || o.Failure != "" }
+
+// WillCut reports whether the order has yet to cut the host's power.
+func (o PowerOrder) WillCut() bool { return !o.Finished() && o.Action.Outage() != "" }
 
 // PowerOrderLifetime is how long an order may wait to be sent.
 const PowerOrderLifetime = 90 * time.Second

@@ -115,6 +115,9 @@ func finishStep(tx *store.Tx, name string, done record.PowerOrder, result outcom
 	default:
 		order.Result = result.state
 	}
+	if link := record.Links.Get(tx, name); link != nil && result.state == api.PowerOff && done.WillCut() {
+		power.CutAgent = link.Instance
+	}
 	failure, needless := order.Failure, done.Claim != "" && connected(host)
 	if done.Claim != "" {
 		if done.Claim == claimOf(host) && (failure == "" || needless) {

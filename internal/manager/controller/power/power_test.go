@@ -128,14 +128,14 @@ func (s *site) awaitStatus(reason string, power api.PowerState) {
 
 func (s *site) do(action api.PowerAction, want api.PowerState, boots int) {
 	s.Helper()
-	if state, err := Do(s.Context(), s.records, "h1", action); state != want || s.machine.IsOn() != (want == api.PowerOn) || s.machine.Boots() != boots {
+	if state, err := Do(s.Context(), s.records, "h1", api.PowerRequest{Action: action}); state != want || s.machine.IsOn() != (want == api.PowerOn) || s.machine.Boots() != boots {
 		s.Fatalf("%s: %q, %v after %d boots; want %s after %d", action, state, err, s.machine.Boots(), want, boots)
 	}
 }
 
 func (s *site) refused(host string, action api.PowerAction, words string) {
 	s.Helper()
-	if _, err := Do(s.Context(), s.records, host, action); err == nil || !strings.Contains(err.Error(), words) {
+	if _, err := Do(s.Context(), s.records, host, api.PowerRequest{Action: action}); err == nil || !strings.Contains(err.Error(), words) {
 		s.Fatalf("%s %s: got %v, want %q", action, host, err, words)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/quorum"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
@@ -22,18 +23,18 @@ const (
 // Handler serves POST hosts/{name}/power. It works on any manager, since it only records an order and waits.
 func Handler(records *store.Store) http.Handler {
 	return route.JSON(func(r *http.Request, request api.PowerRequest) (api.PowerResult, error) {
-		state, err := Do(r.Context(), records, r.PathValue("name"), request.Action)
+		state, err := Do(r.Context(), records, r.PathValue("name"), request)
 		return api.PowerResult{Power: state}, err
 	})
 }
 
 // Do records an order and waits for its outcome. An order that is recorded stands even if ctx ends.
-func Do(ctx context.Context, records *store.Store, host string, action api.PowerAction) (api.PowerState, error) {
-	if !slices.Contains(api.PowerActions(), action) {
-		return "", route.Errorf(http.StatusBadRequest, "the action is %.40q, and must be one of %v", action, api.PowerActions())
+func Do(ctx context.Context, records *store.Store, host string, request api.PowerRequest) (api.PowerState, error) {
+	if !slices.Contains(api.PowerActions(), request.Action) {
+		return "", route.Errorf(http.StatusBadRequest, "the action is %.40q, and must be one of %v", request.Action, api.PowerActions())
 	}
 	id := rand.Text()
-	if err := records.Update(ctx, func(tx *store.Tx) error { return addOrder(tx, host, id, action) }); err != nil {
+	if err := records.Update(ctx, func(tx *store.Tx) error { return addOrder(tx, host, id, request) }); err != nil {
 		return "", err
 	}
 	order, err := awaitOrder(ctx, records, host, id)
@@ -43,7 +44,7 @@ func Do(ctx context.Context, records *store.Store, host string, action api.Power
 	// Should this fail, a later order clears this one away.
 	_ = records.Update(ctx, func(tx *store.Tx) error {
 		power := powerOf(tx, host)
-		if removeOrder(power, id); len(power.Orders) == 0 && power.SettledClaim == "" {
+		if removeOrder(power, id); len(power.Orders) == 0 && power.SettledClaim == "" && power.CutAgent == "" {
 			record.Powers.Delete(tx, host)
 			return nil
 		}
@@ -55,7 +56,8 @@ func Do(ctx context.Context, records *store.Store, host string, action api.Power
 	return order.Result, nil
 }
 
-func addOrder(tx *store.Tx, name, id string, action api.PowerAction) error {
+func addOrder(tx *store.Tx, name, id string, request api.PowerRequest) error {
+	action := request.Action
 	host, power := record.Hosts.Get(tx, name), powerOf(tx, name)
 	power.Orders = slices.DeleteFunc(power.Orders, func(o record.PowerOrder) bool { return o.Finished() && time.Since(o.Deadline) > reportGrace })
 	switch {
@@ -67,6 +69,11 @@ func addOrder(tx *store.Tx, name, id string, action api.PowerAction) error {
 		return route.Errorf(http.StatusConflict, "host %q is not switched while the site is frozen after a restore; see `muster restore review`", name)
 	case len(power.Orders) >= mostOpenOrders:
 		return route.Errorf(http.StatusConflict, "host %q has %d power orders waiting; try again when its BMC has answered", name, len(power.Orders))
+	}
+	if outage := action.Outage(); outage != "" && !request.Force {
+		if err := quorum.Check(tx, outage, name); err != nil {
+			return err
+		}
 	}
 	// The operator has the last word, even over a claim that the Host's status does not show yet.
 	if action == api.PowerActionOff {
