@@ -23,7 +23,7 @@ func TestASlipInAFileChangesNothing(t *testing.T) {
 
 	twice := head + workers + "  workers: [{name: gpu, count: 1}]\n"
 	for content, words := range map[string][]string{
-		twice:                                    {"line 7", `"workers" is already defined at line 6`},
+		twice:                                    {"line 7", `key "workers"`, "already defined at line 6"},
 		head + "  workers: [{name: general}]\n":  {"spec.workers[0].count", "count: 0"},
 		head + workers + "---\n" + head:          {"also described at"},
 		head + workers + "  backup: {every: 1d}": {"spec.backup.every", "24h"},

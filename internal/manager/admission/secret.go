@@ -116,7 +116,7 @@ func pullingUses(registries map[string]api.Registry, proxy *api.Proxy) (uses []s
 }
 
 func siteUses(spec *api.SiteConfigSpec) []secretUse {
-	return pullingUses(spec.Registries, spec.Proxy)
+	return append(pullingUses(spec.Registries, spec.Proxy), secretUse{spec.Backup.Credentials, []string{"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"}})
 }
 
 func clusterUses(spec *api.ClusterSpec) []secretUse {

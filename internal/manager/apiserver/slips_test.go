@@ -119,10 +119,11 @@ func TestASecretInUseStays(t *testing.T) {
 		{"namespaces/default/apps", fmt.Sprintf(app, "envFrom: [{secretRef: {name: s}}]", ""), ""},
 		{"hosts", "bmc: {address: 'redfish://127.0.0.1', credentials: {name: s}}", "username"},
 		{"hosts", "bmc: {address: 'redfish://127.0.0.1', tls: {caRef: " + ref + "}}", "ca.crt"},
+		{"siteconfigs", "backup: {to: 's3://bucket', credentials: " + ref + "}", "AWS_ACCESS_KEY_ID"},
 		{"siteconfigs", "registries: {r.example: {authRef: " + ref + "}}", "password"},
 	} {
 		s := newSite(t)
-		const secret = "{metadata: {name: s}, stringData: {k: v, spare: v, username: v, password: v, ca.crt: v}}"
+		const secret = "{metadata: {name: s}, stringData: {k: v, spare: v, username: v, password: v, ca.crt: v, AWS_ACCESS_KEY_ID: v}}"
 		s.expect("POST", secrets, secret, 201)
 		s.expect("POST", "/api/v1/namespaces/other/secrets", secret, 201)
 		s.expect("POST", group+c.collection, "{metadata: {name: default}, spec: {"+c.spec+"}}", 201)
