@@ -209,4 +209,6 @@ type GroupStatus struct {
 	Ready int32 `json:"ready"`
 	// Standby is the number of hosts held in reserve.
 	Standby int32 `json:"standby,omitempty"`
+	// Kept is the number of further hosts that stay only because they hold data.
+	Kept int32 `json:"kept,omitempty"`
 }

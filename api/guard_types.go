@@ -14,7 +14,18 @@ type Wipe struct {
 	Policy WipePolicy `json:"policy,omitempty"`
 	// Paths are erased from each node, besides all that Muster put there. The system's own directories are refused.
 	Paths []string `json:"paths,omitempty"`
+	// Volumes is keep, the default: a host that holds data stays in the cluster. With erase it leaves like any other, and its data is lost.
+	Volumes WipeVolumes `json:"volumes,omitempty" since:"2"`
 }
+
+// WipeVolumes says whether a host that holds data may leave a cluster.
+type WipeVolumes string
+
+// The choices. Empty means VolumesKeep.
+const (
+	VolumesKeep  WipeVolumes = "keep"
+	VolumesErase WipeVolumes = "erase"
+)
 
 // WipePolicy says whether a wiped host may go to another cluster.
 type WipePolicy string

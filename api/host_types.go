@@ -126,6 +126,8 @@ type HostStatus struct {
 	Claim *HostClaim `json:"claim,omitempty"`
 	// Progress is how far the agent has come with the claim or the wipe.
 	Progress *HostProgress `json:"progress,omitempty"`
+	// Volumes is the cluster's data that only this host has.
+	Volumes HostVolumes `json:"volumes,omitzero"`
 	// Facts come from the agent.
 	Facts HostFacts `json:"facts,omitzero"`
 	// CachedRelease is the Release whose files the idle host already holds.
@@ -152,6 +154,37 @@ type HostClaim struct {
 	Standby bool `json:"standby,omitempty"`
 	// PodCIDRs are the node's blocks, one for each IP family.
 	PodCIDRs []string `json:"podCIDRs,omitempty"`
+	// Departure is Draining, Surplus, Replaced or Covered for a host that its group no longer counts.
+	Departure Departure `json:"departure,omitempty"`
+}
+
+// Departure is why a claimed host is no longer counted in its group.
+type Departure string
+
+// The departures. All but the first last for as long as the host holds data.
+const (
+	// DepartureDraining is on its way to be wiped.
+	DepartureDraining Departure = "Draining"
+	// DepartureSurplus has no place in the spec. It gets one back if the group grows, or has an empty host that can go instead.
+	DepartureSurplus Departure = "Surplus"
+	// DepartureReplaced has a successor, at an operator's wish.
+	DepartureReplaced Departure = "Replaced"
+	// DepartureCovered is dead, and has a successor until it returns.
+	DepartureCovered Departure = "Covered"
+)
+
+// HostVolumes is the data that only one host has, as last reported.
+type HostVolumes struct {
+	// Count is the number of bound or retained PersistentVolumes that are tied to the host alone.
+	Count int32 `json:"count,omitempty"`
+	// Names has the first few: a PersistentVolumeClaim as namespace/name, and a retained PersistentVolume by its own name.
+	Names []string `json:"names,omitempty"`
+	// Directories is the number of local volumes that the agent finds on the disk.
+	Directories int32 `json:"directories,omitempty"`
+	// Discarded is how many of those wait to be erased, since their claims were deleted.
+	Discarded int32 `json:"discarded,omitempty"`
+	// Unknown is true while the cluster's agents are too old to say. The host then counts as holding data.
+	Unknown bool `json:"unknown,omitempty"`
 }
 
 // HostProgress is how far an agent has come with its plan.

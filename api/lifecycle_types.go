@@ -12,7 +12,7 @@ type Rollout struct {
 	// MaxUnavailable is how many workers may be out of service at once, for whatever reason; by default 1.
 	// Control-plane hosts and gateways always go one at a time.
 	MaxUnavailable int32 `json:"maxUnavailable,omitempty"`
-	// DrainTimeout is how long disruption budgets may hold up a node's drain; by default 10m.
+	// DrainTimeout ends a node's drain after so long, whatever disruption budgets say. By default a drain waits for as long as it takes.
 	DrainTimeout metav1.Duration `json:"drainTimeout,omitzero"`
 	// Timeout is how long a host may take to join etcd, or to come back from a change, before it counts as failed; by default 10m.
 	Timeout metav1.Duration `json:"timeout,omitzero"`
@@ -23,7 +23,6 @@ type Rollout struct {
 // Filled returns r with its defaults.
 func (r Rollout) Filled() Rollout {
 	r.MaxUnavailable = cmp.Or(r.MaxUnavailable, 1)
-	r.DrainTimeout.Duration = cmp.Or(r.DrainTimeout.Duration, 10*time.Minute)
 	r.Timeout.Duration = cmp.Or(r.Timeout.Duration, 10*time.Minute)
 	return r
 }
@@ -78,4 +77,8 @@ const (
 	ReasonRepairPending = "RepairPending"
 	// ReasonRepairHalted means that Muster will not repair a dead host as things stand.
 	ReasonRepairHalted = "RepairHalted"
+	// ReasonHoldsData means that a host which should leave stays, since it has the only copy of a volume.
+	ReasonHoldsData = "HoldsData"
+	// ReasonCovered means that another host has joined beside a dead one that holds data.
+	ReasonCovered = "Covered"
 )

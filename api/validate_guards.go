@@ -70,6 +70,9 @@ func (w *Wipe) validate(at *field.Path) field.ErrorList {
 	if policies := []WipePolicy{WipeReset, WipeQuarantine}; w.Policy != "" && !slices.Contains(policies, w.Policy) {
 		errs = append(errs, field.NotSupported(at.Child("policy"), w.Policy, policies))
 	}
+	if choices := []WipeVolumes{VolumesKeep, VolumesErase}; w.Volumes != "" && !slices.Contains(choices, w.Volumes) {
+		errs = append(errs, field.NotSupported(at.Child("volumes"), w.Volumes, choices))
+	}
 	if len(w.Paths) > maxWipePaths {
 		return append(errs, field.TooMany(at.Child("paths"), len(w.Paths), maxWipePaths))
 	}

@@ -3,6 +3,7 @@ package client
 
 import (
 	"fmt"
+	"net/http"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -40,6 +41,7 @@ func New(config *rest.Config) (*Client, error) {
 	if config.QPS == 0 {
 		config.QPS = -1
 	}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return eraseCarrier{next} })
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err

@@ -56,7 +56,7 @@ func (s *status) hold(saved *state) {
 		s.address, r.Claim, r.Wiped = saved.Address, "", saved.Wiped
 		r.Holding = saved.Node.Holding()
 		if saved.Node == nil {
-			r.Progress, r.Certificates = nil, nil
+			r.Progress, r.Certificates, r.Directories = nil, nil, nil
 		} else {
 			r.Claim, r.Cached = saved.Node.Claim, ""
 		}
@@ -76,6 +76,10 @@ func (s *status) Certificates(standing api.HostCertificates) {
 
 func (s *status) Cluster(cluster protocol.ClusterReport) {
 	s.edit(func(r *protocol.Report) { r.Cluster = &cluster })
+}
+
+func (s *status) Directories(count int32) {
+	s.edit(func(r *protocol.Report) { r.Directories = &count })
 }
 
 func (a *agent) keepInspecting(ctx context.Context) {

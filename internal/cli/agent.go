@@ -34,7 +34,7 @@ func newAgent(env *environment) *cobra.Command {
 		return err
 	}), agentCommand(env, &cobra.Command{
 		Use: "wipe", Short: "Erase the cluster that this host runs, without a manager's order",
-		Long:    "Erase the cluster that this host runs, etcd's data included. It is for a host that its site has no record of. Stop the agent first.",
+		Long:    "Erase the cluster that this host runs, etcd's data and every local volume included. It is for a host that its site has no record of. Stop the agent first.",
 		Example: "  systemctl stop muster-agent && muster agent wipe && systemctl start muster-agent",
 	}, func(cmd *cobra.Command, config agent.Config) error { return agent.Wipe(cmd.Context(), config) }))
 	cmd.AddCommand(newAgentInstall(env), newAgentUninstall(env), newAgentKubeconfig(env))

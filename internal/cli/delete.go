@@ -2,11 +2,13 @@ package cli
 
 import (
 	"fmt"
+	"net/http"
 	"sync"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 	kubectldelete "k8s.io/kubectl/pkg/cmd/delete"
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
 
@@ -15,13 +17,22 @@ import (
 
 func newDelete(env *environment) *cobra.Command {
 	flags := kubectldelete.NewDeleteCommandFlags("containing the resources to delete.")
+	var eraseVolumes bool
 	cmd := &cobra.Command{
 		Use: "delete (TYPE NAME... | -f FILE)", Short: "Delete resources", SuggestFor: []string{"rm", "remove"},
 		Long: "Delete resources, and wait until they are gone. A Cluster goes once each of its hosts is wiped, or quarantined if it is silent,\n" +
-			"and takes its Apps along. An App goes once its cluster has removed what it made, or cannot be reached.",
+			"and takes its Apps along. An App goes once its cluster has removed what it made, or cannot be reached.\n\n" +
+			"A Cluster whose hosts hold data is refused, unless --erase-volumes gives that up. No snapshot has the volumes.",
 		Example: `  muster delete cluster shop
+  muster delete cluster shop --erase-volumes --dry-run=server
   muster delete -f examples/cluster.yaml --wait=false`,
 		Run: func(cmd *cobra.Command, args []string) {
+			if eraseVolumes {
+				env.kube.WrapConfigFn = func(config *rest.Config) *rest.Config {
+					config.Wrap(func(next http.RoundTripper) http.RoundTripper { return erasingDeletions{next} })
+					return config
+				}
+			}
 			factory := newFactory(env)
 			options, err := flags.ToOptions(nil, env.IOStreams)
 			cmdutil.CheckErr(err)
@@ -34,8 +45,22 @@ func newDelete(env *environment) *cobra.Command {
 		},
 	}
 	flags.AddFlags(cmd)
+	cmd.Flags().BoolVar(&eraseVolumes, "erase-volumes", false, "give up the data on the hosts of the Clusters that are deleted")
 	cmdutil.AddDryRunFlag(cmd)
 	return fromKubectl(env, cmd, "cascade", "force", "grace-period", "now", "raw")
+}
+
+// erasingDeletions gives the order with each deletion. kubectl's requests have no context that could carry it.
+type erasingDeletions struct{ next http.RoundTripper }
+
+func (e erasingDeletions) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method == http.MethodDelete {
+		r = r.Clone(r.Context())
+		query := r.URL.Query()
+		query.Set(api.EraseVolumesParameter, api.EraseAllGroups)
+		r.URL.RawQuery = query.Encode()
+	}
+	return e.next.RoundTrip(r)
 }
 
 // deletionWaiter is the client that kubectl waits with, once it has sent every deletion.

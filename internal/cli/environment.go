@@ -56,6 +56,7 @@ func (e *environment) client() (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.WarningHandler = rest.NewWarningWriter(e.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
 	return client.New(config)
 }
 

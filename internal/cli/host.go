@@ -24,6 +24,7 @@ func newHost(env *environment) *cobra.Command {
 		forEachHost(env, "uncordon", "uncordoned", "Let clusters take hosts again, and end their drain", uncordon),
 		newHostDrain(env),
 		newHostReplace(env),
+		newHostEraseVolumes(env),
 	)
 }
 
@@ -59,6 +60,16 @@ func newHostForget(env *environment) *cobra.Command {
 	cmd.Long = `Write off hosts that will not return: delete each Host, and free the addresses that it may still be using.
 
 Nothing is wiped. Make sure that the machine is off for good, or it may clash with whoever gets those addresses next.`
+	return cmd
+}
+
+func newHostEraseVolumes(env *environment) *cobra.Command {
+	cmd := forEachHost(env, "erase-volumes", "may leave, and its volumes are erased", "Give up the data on hosts that a change is waiting for",
+		func(ctx context.Context, manager *client.Client, name string) error {
+			return manager.EraseHostVolumes(ctx, name)
+		})
+	cmd.Long = `Give up the data on hosts that stay in their cluster only because they hold it. Each is then drained and wiped,
+and that cannot be undone. "muster describe host" shows what a host holds. A host that nothing is waiting for is refused.`
 	return cmd
 }
 

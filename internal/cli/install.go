@@ -41,7 +41,7 @@ func newAgentInstall(env *environment) *cobra.Command {
 func newAgentUninstall(env *environment) *cobra.Command {
 	return &cobra.Command{
 		Use: "uninstall", Short: "Stop the agent, erase its cluster's data, and remove it", Args: cobra.NoArgs,
-		Long: "Stop the agent and all that it runs, erase what a cluster keeps on this machine and the host's identity, and remove\n" +
+		Long: "Stop the agent and all that it runs, erase what a cluster keeps on this machine, its volumes too, and the host's identity, and remove\n" +
 			"the service and the binary. The manager keeps the Host until `muster host forget`.",
 		Example: "  sudo muster agent uninstall",
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -20,6 +20,7 @@ func newPlan(env *environment) *cobra.Command {
 		Use:   "plan -f FILE",
 		Short: "Show which hosts a cluster would get, or why it would not fit",
 		Long: `Show which hosts each Cluster in a file would get, or why it would not fit. Nothing is claimed.
+For a cluster that exists, show also which hosts it would give up, and the data that they hold.
 
 With --hosts no manager is needed: the hosts come from Host manifests or from anything that import
 reads, and count as available. The exit status is 1 when a cluster does not fit.`,
@@ -55,7 +56,7 @@ reads, and count as available. The exit status is 1 when a cluster does not fit.
 				if err := report.print(env.Out, output); err != nil {
 					return err
 				}
-				if !report.Feasible {
+				if !report.Feasible && !report.Undecided {
 					status = exitStatus(exitFailed)
 				}
 			}

@@ -10,18 +10,30 @@ import (
 
 	"k8s.io/cli-runtime/pkg/printers"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/placement"
 )
 
 // planReport is what plan prints for one cluster. Its lists are never null.
 type planReport struct {
-	Cluster  string      `json:"cluster"`
-	Feasible bool        `json:"feasible"`
-	Message  string      `json:"message,omitempty"`
-	Groups   []planGroup `json:"groups"`
+	Cluster  string `json:"cluster"`
+	Feasible bool   `json:"feasible"`
+	// Undecided means that the caller cannot see whether the cluster fits.
+	Undecided bool        `json:"undecided,omitempty"`
+	Message   string      `json:"message,omitempty"`
+	Groups    []planGroup `json:"groups"`
 	// Released are hosts that the cluster holds and would give up.
-	Released []string              `json:"released,omitempty"`
+	Released []string `json:"released,omitempty"`
+	// Data has those of them that hold data.
+	Data     []planData            `json:"data,omitempty"`
 	Rejected []placement.Rejection `json:"rejected"`
+}
+
+type planData struct {
+	Host    string          `json:"host"`
+	Volumes api.HostVolumes `json:"volumes"`
+	// Erased is false for a host that would stay until its data is given up.
+	Erased bool `json:"erased"`
 }
 
 type planGroup struct {
@@ -48,12 +60,21 @@ func newPlanReport(request placement.Request, result placement.Result) planRepor
 		}
 		report.Groups = append(report.Groups, group)
 	}
+	return report
+}
+
+// addDepartures lists the hosts that would go once the cluster fits. A node that becomes a standby goes too, since it is wiped first.
+func (r *planReport) addDepartures(request placement.Request, result placement.Result, erases bool) {
 	for _, held := range request.Held {
-		if result.Feasible && !slices.ContainsFunc(result.Assignments, func(a placement.Assignment) bool { return a.Host == held.Host }) {
-			report.Released = append(report.Released, held.Host)
+		if slices.ContainsFunc(result.Assignments, func(a placement.Assignment) bool { return a.Host == held.Host && (!a.Standby || held.Standby) }) {
+			continue
+		}
+		r.Released = append(r.Released, held.Host)
+		host := request.Hosts[slices.IndexFunc(request.Hosts, func(h *api.Host) bool { return h.Name == held.Host })]
+		if host.Status.Volumes.Any() {
+			r.Data = append(r.Data, planData{Host: held.Host, Volumes: host.Status.Volumes, Erased: erases})
 		}
 	}
-	return report
 }
 
 func (r planReport) print(out io.Writer, format string) error {
@@ -69,11 +90,18 @@ func (r planReport) print(out io.Writer, format string) error {
 		for _, group := range r.Groups {
 			fmt.Fprintf(table, "%s\t%s\t%s\n", group.Name, list(group.Active), list(group.Standby))
 		}
-		if len(r.Released) > 0 {
-			fmt.Fprintf(table, "\nIt would release %s.\n", list(r.Released))
-		}
 	} else {
 		fmt.Fprintln(table, r.Message)
+	}
+	if len(r.Released) > 0 {
+		fmt.Fprintf(table, "\nIt would release %s.\n", strings.Join(r.Released, ","))
+	}
+	for _, data := range r.Data {
+		fate := "so it would stay until that is deleted, or given up with `muster host erase-volumes " + data.Host + "`"
+		if data.Erased {
+			fate = "which spec.wipe.volumes would erase"
+		}
+		fmt.Fprintf(table, "Host %s %s, %s.\n", data.Host, printers.EscapeTerminal(data.Volumes.Describe()), fate)
 	}
 	if len(r.Rejected) > 0 && (!r.Feasible || format == "wide") {
 		fmt.Fprint(table, "\nGROUP\tREJECTED\tREASON\n")

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
@@ -20,7 +22,9 @@ type planSite struct {
 	namespace string
 	hosts     []*api.Host
 	// online is false when there is no manager, and so no Releases or Clusters to know of.
-	online   bool
+	online bool
+	// partial is true for a tenant, who sees no free hosts.
+	partial  bool
 	releases []api.Release
 	clusters []api.Cluster
 }
@@ -43,6 +47,9 @@ func onlinePlanSite(ctx context.Context, env *environment) (*planSite, error) {
 		return nil, err
 	}
 	clusters, err := manager.Clusters("").List(ctx, metav1.ListOptions{})
+	if site.partial = apierrors.IsForbidden(err); site.partial {
+		clusters, err = manager.Clusters(site.namespace).List(ctx, metav1.ListOptions{})
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +112,7 @@ func (s *planSite) plan(cluster *api.Cluster) planReport {
 		request.Architectures = release.Architectures()
 	}
 	for _, host := range s.hosts {
-		if claim := host.Status.Claim; host.Status.Phase == api.HostClaimed && claim != nil && claim.Cluster == request.Cluster {
+		if claim := host.Status.Claim; contends(host) && claim.Cluster == request.Cluster {
 			request.Held = append(request.Held, placement.Assignment{Host: host.Name, Group: claim.Group, Standby: claim.Standby})
 		}
 	}
@@ -115,7 +122,20 @@ func (s *planSite) plan(cluster *api.Cluster) planReport {
 			host.Status.Phase = api.HostClaimed
 		}
 	}
-	return newPlanReport(request, result)
+	report := newPlanReport(request, result)
+	report.addDepartures(request, result, cluster.Spec.Wipe.Volumes == api.VolumesErase)
+	if report.Undecided = s.partial && !result.Feasible; report.Undecided {
+		report.Rejected, report.Message = []placement.Rejection{}, fmt.Sprintf(
+			"cluster %q needs hosts that it does not hold. A tenant cannot see the free ones, so only `muster apply` tells whether there are enough.", cluster.Name)
+	}
+	return report
+}
+
+// contends reports whether a claimed host may fill a place in its cluster's spec.
+func contends(host *api.Host) bool {
+	claim := host.Status.Claim
+	return host.Status.Phase == api.HostClaimed && claim != nil &&
+		(claim.Departure == "" || claim.Departure == api.DepartureSurplus && meta.IsStatusConditionTrue(host.Status.Conditions, api.HostConnected))
 }
 
 // releaseFor returns the Release that the cluster names, or runs already, or else the newest.

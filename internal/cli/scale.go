@@ -24,12 +24,14 @@ func newScale(env *environment) *cobra.Command {
 		replicas int32
 		group    string
 		remove   []string
+		erase    bool
 	)
 	cmd := &cobra.Command{
 		Use: "scale (app NAME | cluster NAME [--group GROUP] [--remove HOST]) --replicas N", Args: cobra.RangeArgs(1, 2),
 		Short: "Set the number of an App's pods, or of the hosts in a cluster's group",
 		Long: `Set the number of an App's pods, or of the hosts in one of a cluster's groups. Nodes that leave are drained and wiped.
 With --remove, those hosts leave; --group and --replicas may then be left out.
+Empty hosts leave first. One that holds data stays until its PersistentVolumeClaims are deleted, unless --erase-volumes gives them up.
 
 A later "muster apply" of a file that has the old number brings that back.`,
 		Example: `  muster scale app greeter --replicas 5 --wait
@@ -44,12 +46,12 @@ A later "muster apply" of a file that has the old number brings that back.`,
 				return usagef("name an App or a Cluster, as in: muster scale app greeter --replicas 3")
 			case !cmd.Flags().Changed("replicas") && len(remove) == 0 || replicas < 0:
 				return usagef("give --replicas, with 0 or more")
-			case kind == "app" && (group != "" || len(remove) > 0):
-				return usagef("--group and --remove are for a cluster; an App has neither groups nor hosts")
+			case kind == "app" && (group != "" || len(remove) > 0 || erase):
+				return usagef("--group, --remove and --erase-volumes are for a cluster; an App has neither groups nor hosts")
 			}
 			return change.run(cmd, env, "scaled", func(manager *client.Client, namespace string) (metav1.Object, error) {
 				if kind == "cluster" {
-					scaling := scaling{group: group, remove: remove}
+					scaling := scaling{group: group, remove: remove, eraseVolumes: erase}
 					if cmd.Flags().Changed("replicas") {
 						scaling.count = &replicas
 					}
@@ -63,15 +65,17 @@ A later "muster apply" of a file that has the old number brings that back.`,
 	cmd.Flags().Int32Var(&replicas, "replicas", 0, "the number of pods, or of active hosts")
 	cmd.Flags().StringVar(&group, "group", "", "a group of workers, control-plane or gateways (default: the cluster's only group of workers)")
 	cmd.Flags().StringSliceVar(&remove, "remove", nil, "hosts that leave the group")
+	cmd.Flags().BoolVar(&erase, "erase-volumes", false, "give up the data on the hosts that leave the group")
 	change.addFlags(cmd)
 	return cmd
 }
 
 // scaling is a change to one group of a cluster. A nil count is the present one less the hosts to remove.
 type scaling struct {
-	group  string
-	count  *int32
-	remove []string
+	group        string
+	count        *int32
+	remove       []string
+	eraseVolumes bool
 }
 
 func (s scaling) apply(ctx context.Context, manager *client.Client, namespace, name string) (scaled *api.Cluster, err error) {
@@ -94,14 +98,19 @@ func (s scaling) apply(ctx context.Context, manager *client.Client, namespace, n
 			err = s.edit(cluster)
 		}
 		if err == nil {
-			scaled, err = manager.Clusters(namespace).Update(ctx, cluster, metav1.UpdateOptions{})
+			order := ctx
+			if s.eraseVolumes {
+				order = client.ErasingVolumes(ctx, s.group)
+			}
+			scaled, err = manager.Clusters(namespace).Update(order, cluster, metav1.UpdateOptions{})
 		}
 		return err
 	})
 	return scaled, err
 }
 
-func (s scaling) edit(cluster *api.Cluster) error {
+// edit also settles which group is meant.
+func (s *scaling) edit(cluster *api.Cluster) error {
 	spec := &cluster.Spec
 	groups := map[string]*api.HostGroup{api.ControlPlaneGroup: &spec.ControlPlane, api.GatewaysGroup: &spec.Gateways.HostGroup}
 	for i := range spec.Workers {

@@ -39,7 +39,7 @@ var unlimited = []string{"GET /healthz", "GET /readyz", "GET " + protocol.Manage
 func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	started, caller := time.Now(), g.site.Identify(r)
 	routeName, verb := g.classify(r)
-	ctx, subject := route.WithSubject(r.Context())
+	ctx, subject := route.WithSubject(route.WithEraseOrder(r.Context(), r))
 	r = r.WithContext(ctx)
 	throttledAgain := false
 	w, finish := onAnswer(w, func(code int) {

@@ -18,8 +18,12 @@ type member struct {
 	// unwanted is true for a host that the group names to leave first.
 	unwanted bool
 	// stray is true for a host that no longer matches its group.
-	stray  bool
-	domain domain
+	stray bool
+	// holdsData is true for a host with the only copy of a volume.
+	holdsData bool
+	// endangers is true for a silent host of the control plane. Keeping one in place of a live host could cost etcd its quorum.
+	endangers bool
+	domain    domain
 }
 
 // domain is a value of a group's spread label. A held host may have lost the label, and is then in none.
@@ -35,6 +39,7 @@ func (g *group) newMember(name string, h *api.Host, standby bool) member {
 	}
 	_, v := g.match(h)
 	m.silent, m.stray = !connected(h), v != fits
+	m.holdsData, m.endangers = h.Status.Volumes.Any(), m.silent && g.name == api.ControlPlaneGroup
 	if g.spreadKey != "" {
 		m.domain.value, m.domain.known = h.Labels[g.spreadKey]
 	}
@@ -65,10 +70,11 @@ func (g *group) releaseExcess() {
 	}
 }
 
-// leavesFirst puts silent hosts before all but those named: keeping one in place of a live host could cost etcd its quorum.
 func (c crowding) leavesFirst(a, b member) int {
 	return cmp.Or(
 		trueFirst(a.unwanted, b.unwanted),
+		trueFirst(a.endangers, b.endangers),
+		trueFirst(!a.holdsData, !b.holdsData),
 		trueFirst(a.silent, b.silent),
 		trueFirst(!a.domain.known, !b.domain.known),
 		cmp.Compare(c.inRoleOf(b), c.inRoleOf(a)),

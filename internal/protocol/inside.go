@@ -20,6 +20,8 @@ type GroupMarks struct {
 type HostMarks struct {
 	// Claim is the claim's UID.
 	Claim string `json:"claim"`
+	// Kept hosts stay only for their data. Their Nodes lose no marks, and new pods avoid them.
+	Kept bool `json:"kept,omitempty"`
 	// Labels are those of the Host that say where it stands.
 	Labels map[string]string `json:"labels,omitempty"`
 }

@@ -29,6 +29,9 @@ type Restore struct {
 	Data   int    `json:"data,omitempty"`
 }
 
+// NoDrainTimeout lets a drain take as long as it takes. It is a duration, so that agents of every version read it alike.
+const NoDrainTimeout = 100 * 365 * 24 * time.Hour
+
 // Orders are what a steward is to bring about now. Each may be carried out any number of times.
 type Orders struct {
 	// Step counts the changes to etcd's membership. A steward that finds a higher one in etcd has been superseded.
@@ -41,15 +44,22 @@ type Orders struct {
 
 	// Drain are the Nodes to empty and keep empty, and Remove those to empty and delete.
 	// A Node that was drained stays cordoned while it is among those or Cordoned.
-	Cordoned     []string      `json:"cordoned,omitempty"`
-	Drain        []string      `json:"drain,omitempty"`
-	Remove       []string      `json:"remove,omitempty"`
+	Cordoned []string `json:"cordoned,omitempty"`
+	Drain    []string `json:"drain,omitempty"`
+	Remove   []string `json:"remove,omitempty"`
+	// Erase are those of Remove whose data has been given up. Any other stays as it is for as long as a volume is tied to it.
+	Erase []string `json:"erase,omitempty"`
+	// DrainTimeout is NoDrainTimeout unless the tenant has set one.
 	DrainTimeout time.Duration `json:"drainTimeout,omitempty"`
+	// Recount has the volumes read from the API itself, past the steward's cache.
+	Recount bool `json:"recount,omitempty"`
 	// Paused leaves Nodes cordoned, and neither evicts from them nor deletes them.
 	Paused bool `json:"paused,omitempty"`
 
 	// Snapshot is the name of the Snapshot to take.
 	Snapshot string `json:"snapshot,omitempty"`
+	// SnapshotWithoutLeader lets that come from the member with the longest log, if etcd has no leader.
+	SnapshotWithoutLeader bool `json:"snapshotWithoutLeader,omitempty"`
 	// Restored says that the Nodes come from a snapshot, so that those which do not match the peers must go.
 	Restored bool `json:"restored,omitempty"`
 }

@@ -25,6 +25,8 @@ type Wipe struct {
 	Claim string `json:"claim"`
 	// Paths are erased as well. They replace Node.WipePaths, which a host that was off may have missed.
 	Paths []string `json:"paths,omitempty"`
+	// EraseVolumes gives up the host's local volumes. Without it, a host that has any erases nothing.
+	EraseVolumes bool `json:"eraseVolumes,omitempty"`
 }
 
 // Release is a Release's files for one host.
@@ -62,6 +64,8 @@ type Node struct {
 	Restarts map[Tier]int     `json:"restarts,omitempty"`
 	// WipePaths are what a wipe erases besides Muster's own.
 	WipePaths []string `json:"wipePaths,omitempty"`
+	// EraseVolumes is in no plan. An agent copies it from a Wipe, so that it outlasts a restart.
+	EraseVolumes bool `json:"eraseVolumes,omitempty"`
 	// Reboot, unless 0, has the host reboot once for each number.
 	Reboot int `json:"reboot,omitempty"`
 }
@@ -111,8 +115,6 @@ type ControlPlane struct {
 	// ServingNames are the names and addresses that the API server's certificate must have.
 	ServingNames []string `json:"servingNames"`
 	Etcd         EtcdSeat `json:"etcd"`
-	// Escrow is the cluster's authorities and spec, sealed under the site's encryption key, which no host has.
-	Escrow []byte `json:"escrow,omitempty"`
 }
 
 // Steward is what only the steward gets.
@@ -138,7 +140,7 @@ func (p Plan) Summary() string {
 		summary += " node " + p.Node.Digest
 	}
 	if p.Wipe != nil {
-		summary += fmt.Sprintf(" wipe %s %q", p.Wipe.Claim, p.Wipe.Paths)
+		summary += fmt.Sprintf(" wipe %s %q %t", p.Wipe.Claim, p.Wipe.Paths, p.Wipe.EraseVolumes)
 	}
 	if p.Upgrade != nil {
 		summary += " upgrade " + p.Upgrade.Order

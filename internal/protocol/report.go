@@ -18,6 +18,8 @@ type Report struct {
 	Progress *api.HostProgress `json:"progress,omitempty"`
 	// Holding describes that claim's plan.
 	Holding *Holding `json:"holding,omitempty"`
+	// Directories is the number of that claim's local volumes on the disk, and nil until the agent has looked.
+	Directories *int32 `json:"directories,omitempty"`
 	// Wiped is the UID of the last claim that the host has erased.
 	Wiped string `json:"wiped,omitempty"`
 	// Cached is the version of the Release that the host has fetched ahead.
@@ -43,8 +45,19 @@ type ClusterReport struct {
 	Apps    []AppReport  `json:"apps,omitempty"`
 	// Balanced are the ports that LoadBalancer Services hold.
 	Balanced []Port `json:"balanced,omitempty"`
+	// Volumes is nil from a steward that is too old to count them.
+	Volumes *VolumesReport `json:"volumes,omitempty"`
+	// Overrides are the drains under this plan that ran out of time.
+	Overrides []Override `json:"overrides,omitempty"`
 	// Etcd is nil until the steward has looked under this plan.
 	Etcd *EtcdReport `json:"etcd,omitempty"`
+}
+
+// Override is a drain that its timeout has ended.
+type Override struct {
+	Node string `json:"node"`
+	// Why is what the drain was still waiting for.
+	Why string `json:"why"`
 }
 
 // NodeReport is one Node object of a tenant cluster.

@@ -52,7 +52,7 @@ func (c *Cluster) mayRemove(h *Host) bool {
 	if 2*(rest-len(c.unsound(h))) <= rest {
 		return false
 	}
-	return !h.isSound() || c.first(func(o *Host) bool { return o.votes() && !o.Leaving && (!o.isSound() || o.Joining) }) == nil
+	return !h.isSound() || c.first(func(o *Host) bool { return o.votes() && !o.yields() && (!o.isSound() || o.Joining) }) == nil
 }
 
 func (c *Cluster) seat(h *Host, seat Seat) {
@@ -83,10 +83,10 @@ func (c *Cluster) carryOn(h *Host) {
 	case h.Seat == Learning && h.Etcd.Listed && !h.Etcd.Learner:
 		c.seat(h, Voting)
 		c.tell("MemberJoined", h.Name+" has caught up, and votes in etcd")
-	case joining && (h.Leaving || c.timedOut(h.SeatSince)):
+	case joining && (h.yields() || c.timedOut(h.SeatSince)):
 		// Only a host that is Learning can have been promoted. The steward clears away any other learner unasked.
 		c.seat(h, map[Seat]Seat{Adding: Waiting, Learning: Abandoning}[h.Seat])
-		if !h.Leaving {
+		if !h.yields() {
 			c.warn("MemberAbandoned", fmt.Sprintf("%s did not join etcd in %s, and is taken out again", h.Name, c.Policy.Timeout.Duration))
 		}
 	case h.Seat == Adding && h.Etcd.Listed:
@@ -116,16 +116,16 @@ func (c *Cluster) beginMove() {
 		return
 	}
 	voters := c.those((*Host).votes)
-	surplus := len(voters) > len(c.those(func(h *Host) bool { return h.IsControlPlane() && !h.Leaving }))
+	surplus := len(voters) > len(c.those(func(h *Host) bool { return h.IsControlPlane() && !h.yields() }))
 	for _, sound := range []bool{false, true} {
 		for _, h := range voters {
-			if h.Leaving && h.isSound() == sound && (surplus || !sound) && c.mayRemove(h) {
+			if h.yields() && h.isSound() == sound && (surplus && c.Wanted != nil || !sound) && c.mayRemove(h) {
 				c.seat(h, Retiring)
 				return
 			}
 		}
 	}
-	waiting := c.those(func(h *Host) bool { return h.IsControlPlane() && h.Seat == Waiting && !h.Leaving })
+	waiting := c.those(func(h *Host) bool { return h.IsControlPlane() && h.Seat == Waiting && !h.yields() })
 	if len(waiting) == 0 && !surplus {
 		return
 	}

@@ -22,9 +22,11 @@ func (c *Cluster) removeNodes() {
 		case h.IsControlPlane() && h.Seat != Waiting:
 		case h.Turn == Removed:
 			// Only a report on the orders that ask for the removal proves it: under older ones the Node may be yet to come.
-			if c.Seen && c.Serving && !h.Node.Exists {
+			if c.Seen && c.Serving && !h.Node.Exists && !h.Uncounted {
 				c.out.Wipe = append(c.out.Wipe, h.Name)
 			}
+		case c.Wanted == nil && h.Node.Ready:
+			// A spec that cannot be carried out takes nothing away.
 		case !awaited || !h.Node.Ready || h.IsControlPlane():
 			h.Turn, h.TurnSince = Removed, c.now
 		}

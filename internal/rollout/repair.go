@@ -28,13 +28,14 @@ func (c *Cluster) repair() {
 	for _, h := range c.Hosts {
 		if h.Connected && !h.Leaving {
 			h.DeadSince = time.Time{}
-			if h.Replace == Died {
+			// The group sheds a host for one that was covered, so that one must serve first.
+			if h.Replace == Died && (!h.Kept || c.isUp(h)) {
 				h.Replace = ""
 			}
 		}
 	}
 	for _, group := range c.Groups {
-		hosts := c.those(func(h *Host) bool { return h.Group == group.Name && !h.Leaving && !h.Drain })
+		hosts := c.those(func(h *Host) bool { return h.Group == group.Name && !h.yields() && !h.Drain })
 		silent := slices.DeleteFunc(slices.Clone(hosts), func(h *Host) bool { return h.Connected })
 		if len(silent) == 0 {
 			continue
@@ -111,12 +112,19 @@ func (c *Cluster) repairHost(h *Host, group *api.HostGroup) {
 	case mode == api.RepairReboot && !h.HasBMC:
 		c.noteRepair(api.ReasonRepairHalted, fmt.Sprintf("%s, and has no BMC to reboot it by. %s", dead, byHand))
 	case !c.elapsed(h.DeadSince, after):
-		c.noteRepair(api.ReasonRepairPending, fmt.Sprintf("%s; Muster will %s it at %s", dead, mode, clock(h.DeadSince.Add(after))))
+		c.noteRepair(api.ReasonRepairPending, fmt.Sprintf("%s; Muster will %s it at %s", dead, h.remedy(mode), clock(h.DeadSince.Add(after))))
 	case h.votes() && steward != nil && (!c.Seen || h.Etcd.Healthy && !c.survivesStopOf(h)):
 		c.noteRepair(api.ReasonRepairHalted, dead+", but etcd may still need its member for a majority. Mend the other control-plane hosts first")
 	default:
 		c.carryOutRepair(h, mode, byHand)
 	}
+}
+
+func (h *Host) remedy(mode api.RepairMode) string {
+	if mode == api.RepairReplace && h.Data != "" {
+		return "cover"
+	}
+	return string(mode)
 }
 
 func (c *Cluster) carryOutRepair(h *Host, mode api.RepairMode, byHand string) {
@@ -142,7 +150,7 @@ func (c *Cluster) carryOutRepair(h *Host, mode api.RepairMode, byHand string) {
 	} else {
 		h.Replace = Died
 	}
-	message := fmt.Sprintf("host %s is dead, so Muster will %s it", h.Name, mode)
+	message := fmt.Sprintf("host %s is dead, so Muster will %s it", h.Name, h.remedy(mode))
 	c.warn("Repairing", message)
 	c.noteRepair(api.ReasonRepairPending, message)
 }

@@ -46,6 +46,10 @@ type Host struct {
 	HasBMC           bool
 	// Drain is the operator's wish.
 	Drain bool
+	// Data says what the host holds that no order has given up, and is empty if there is nothing.
+	// Uncounted is true while nobody can confirm that.
+	Data      string
+	Uncounted bool
 
 	Connected bool
 	// Well hosts run all that some plan names, and Current ones all that the present plan names.
@@ -76,8 +80,8 @@ func (h *Host) isWorker() bool { return h.IsNode() && !h.IsControlPlane() }
 
 // Outcome is what Next asks of its caller, and has to say.
 type Outcome struct {
-	// Wipe are the hosts that have left, and PowerCycle those to be rebooted through their BMCs.
-	Wipe, PowerCycle []string
+	// Wipe are the hosts that have left. PowerCycle are those to be rebooted through their BMCs, and PowerOff those to be switched off.
+	Wipe, PowerCycle, PowerOff []string
 	// Snapshot asks for one to be taken before an upgrade.
 	Snapshot bool
 	Events   []Note
@@ -101,8 +105,10 @@ type Note struct {
 func Next(c *Cluster, now time.Time) Outcome {
 	c.now, c.out, c.Policy = now, Outcome{}, c.Policy.Filled()
 	c.adopt()
+	c.keepData()
 	c.finishJoins()
 	c.repair()
+	c.noteCovered()
 	if c.Paused == "" {
 		c.park()
 		c.removeNodes()
@@ -111,7 +117,7 @@ func Next(c *Cluster, now time.Time) Outcome {
 			c.takeTurns()
 		}
 	}
-	c.chooseSteward()
+	c.ChooseSteward()
 	c.describe()
 	return c.out
 }
@@ -174,12 +180,12 @@ func (c *Cluster) block(reason, message string) {
 	c.out.Blocker = cmp.Or(c.out.Blocker, Note{Reason: reason, Message: message})
 }
 
-// chooseSteward keeps the steward unless another host is better placed.
-func (c *Cluster) chooseSteward() {
+// ChooseSteward keeps the steward unless another host is better placed.
+func (c *Cluster) ChooseSteward() {
 	drawbacks := func(h *Host) (n int) {
 		// Each weighs more than all after it.
 		for _, has := range []bool{
-			!h.Connected, h.Seat != Voting, h.Turn == Rebooting, h.Problem != "" && (h.Name != c.Steward || !c.Seen), h.Leaving,
+			!h.Connected, h.Seat != Voting, h.Turn == Rebooting, h.Problem != "" && (h.Name != c.Steward || !c.Seen), h.yields(),
 		} {
 			if n *= 2; has {
 				n++
@@ -200,13 +206,13 @@ func (c *Cluster) chooseSteward() {
 
 // describe says what is left to do. Whatever it leaves out counts as done.
 func (c *Cluster) describe() {
-	c.out.Busy = names(c.those(func(h *Host) bool { return h.Unsettled() && !slices.Contains(c.out.Wipe, h.Name) }))
+	c.out.Busy = names(c.those(func(h *Host) bool { return h.Unsettled() && !h.restsKept() && !slices.Contains(c.out.Wipe, h.Name) }))
 	staying := c.those(func(h *Host) bool { return !h.Leaving })
-	behind := c.those(func(h *Host) bool { return !h.Leaving && (c.isBehind(h) || h.Turn != "") })
+	behind := c.those(func(h *Host) bool { return !h.Leaving && !h.isAbsent() && (c.isBehind(h) || h.Turn != "") })
 	count := fmt.Sprintf(", %d of %d hosts done", len(staying)-len(behind), len(staying))
 	oldest, newest := Versions(c.Hosts)
 	switch target := c.target(); {
-	case c.first(func(h *Host) bool { return h.IsControlPlane() && (h.Seat != Voting) != h.Leaving }) != nil:
+	case c.first(func(h *Host) bool { return h.IsControlPlane() && (h.Seat != Voting) != h.yields() }) != nil:
 		c.out.Doing = "changing etcd's members"
 	case len(behind) > 0 && target != "" && (oldest != target || newest != target):
 		c.out.Doing = "upgrading to " + target + count

@@ -43,7 +43,7 @@ func (c *Cluster) openGates() gates {
 		return gates{}
 	}
 	g := gates{api: true, controllers: true, node: true}
-	for _, h := range c.those((*Host).IsControlPlane) {
+	for _, h := range c.those(func(h *Host) bool { return h.IsControlPlane() && !h.isAbsent() }) {
 		settled := h.Turn != Changing && h.Turn != Rebooting
 		g.controllers = g.controllers && settled && h.Runs.API.Version == target
 		g.node = g.node && g.controllers && h.Runs.Controllers.Version == target
@@ -53,7 +53,7 @@ func (c *Cluster) openGates() gates {
 
 // allowed returns as much of what a host should run as the skew permits. New settings wait for the new version, which they may need.
 func (c *Cluster) allowed(h *Host, g gates) Setups {
-	wanted, known := c.Wanted[h.Group]
+	wanted, known := c.wantedOf(h)
 	if !known || h.Standby {
 		return h.Runs
 	}
@@ -70,8 +70,16 @@ func (c *Cluster) allowed(h *Host, g gates) Setups {
 	}
 }
 
+// wantedOf has a kept host whose group has left the spec follow the cluster's version and restarts, with the settings that it has.
+func (c *Cluster) wantedOf(h *Host) (wanted Setups, known bool) {
+	if wanted, known = c.Wanted[h.Group]; !known && h.Kept && c.Wanted != nil {
+		return Setups{Node: Setup{Version: c.target(), Options: h.Runs.Node.Options, Restarts: c.Restarts}}, true
+	}
+	return wanted, known
+}
+
 func (c *Cluster) isBehind(h *Host) bool {
-	wanted, known := c.Wanted[h.Group]
+	wanted, known := c.wantedOf(h)
 	return h.Reboots < c.Reboots || !h.Standby && (known && h.Runs != wanted || !h.SetUp)
 }
 

@@ -46,6 +46,9 @@ type State struct {
 	DeadSince time.Time `json:"deadSince,omitzero"`
 	// Replace asks for another host in this one's place.
 	Replace Cause `json:"replace,omitempty"`
+	// Kept is set on a node that would leave if it held no data. It gives up its place in etcd, and its pods run on.
+	// If Replace is set too, its successor has been found.
+	Kept bool `json:"kept,omitempty"`
 }
 
 // Setup is all that the programs of one tier read only when they start.

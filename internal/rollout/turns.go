@@ -29,7 +29,7 @@ func (c *Cluster) takeTurns() {
 		{func(h *Host) bool { return !h.IsNode() }, 1},
 	} {
 		// A control-plane host that is leaving takes its turn like any other for as long as it is in etcd.
-		hosts := c.those(func(h *Host) bool { return class.has(h) && (!h.Leaving || h.votes()) })
+		hosts := c.those(func(h *Host) bool { return class.has(h) && (!h.Leaving || h.votes()) && !h.isAbsent() })
 		for _, h := range hosts {
 			c.continueTurn(h, g)
 		}
@@ -46,6 +46,7 @@ func (c *Cluster) takeTurns() {
 		}
 		return
 	}
+	c.catchUpAbsent(g)
 }
 
 // isBack is stricter than isUp: the host must have taken up its present plan, and the steward must have seen it since.

@@ -4,6 +4,7 @@ package hostos
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/netip"
 
@@ -27,13 +28,14 @@ type OS interface {
 	// and the next Run adopts it: a changed plan and a restarted agent are the same case.
 	Run(ctx context.Context, node *protocol.Node, manager Manager, report Reporter)
 	// Wipe stops and removes all that Run put on the host. It succeeds only once nothing is left.
+	// Unless node.EraseVolumes is set, a host with local volumes is only stopped, and the error is HoldsData's.
 	Wipe(ctx context.Context, node *protocol.Node) error
 }
 
 // Manager is what a host may ask of a manager. Any call may fail for as long as the managers are down.
 type Manager interface {
 	Fetch(ctx context.Context, digest string) (io.ReadCloser, error)
-	PutSnapshot(ctx context.Context, name, digest string, content *io.SectionReader) error
+	Snapshots
 	Sign(ctx context.Context, request protocol.CertificateRequest) (protocol.Certificates, error)
 }
 
@@ -42,4 +44,12 @@ type Reporter interface {
 	Progress(api.HostProgress)
 	Certificates(api.HostCertificates)
 	Cluster(protocol.ClusterReport)
+	// Directories is the number of local volumes on the disk.
+	Directories(count int32)
+}
+
+// HoldsData is why a host with so many local volumes is not wiped.
+func HoldsData(host string, directories int32) error {
+	return fmt.Errorf("it holds data in /var/lib/muster/volumes that no order has given up (directories: %d). "+
+		"Copy what is wanted, and run `muster host erase-volumes %s`", directories, host)
 }

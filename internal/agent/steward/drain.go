@@ -14,6 +14,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/kubectl/pkg/drain"
+
+	"github.com/muster/muster/internal/protocol"
 )
 
 const (
@@ -42,20 +44,28 @@ func (s *steward) drain(ctx context.Context, node *corev1.Node) (waitingFor stri
 	} else if unstarted != nil {
 		metav1.SetMetaDataAnnotation(&cordoned.ObjectMeta, drainStarted, time.Now().UTC().Format(time.RFC3339))
 	}
-	deadline := started.Add(orders.DrainTimeout)
 	switch {
 	case cordoned.Annotations[drainStarted] != mark || !node.Spec.Unschedulable:
 		return "draining", s.updateNode(ctx, cordoned)
 	case orders.Paused:
 		return "its drain is paused", nil
 	// No kubelet is left to stop the pods of a Node that is unreachable.
-	case time.Now().After(deadline) || readyCondition(node).Status == corev1.ConditionUnknown:
+	case readyCondition(node).Status == corev1.ConditionUnknown:
 		return "", nil
 	}
-	if waitingFor, err = s.evict(ctx, node.Name, started); waitingFor != "" {
-		waitingFor = fmt.Sprintf("draining until %s at the latest: %s", deadline.Format(time.RFC3339), waitingFor)
+	waitingFor, err = s.evict(ctx, node.Name, started)
+	switch deadline := started.Add(orders.DrainTimeout); {
+	case waitingFor == "":
+		return "", err
+	case orders.DrainTimeout <= 0 || orders.DrainTimeout == protocol.NoDrainTimeout:
+		return "draining, for as long as it takes: " + waitingFor, err
+	case time.Now().Before(deadline):
+		return fmt.Sprintf("draining until %s at the latest: %s", deadline.Format(time.RFC3339), waitingFor), err
 	}
-	return waitingFor, err
+	if !slices.ContainsFunc(s.overrides, func(o protocol.Override) bool { return o.Node == node.Name }) {
+		s.overrides = append(s.overrides, protocol.Override{Node: node.Name, Why: waitingFor})
+	}
+	return "", nil
 }
 
 // uncordon undoes a drain that is no longer ordered, and reports whether there was one.
@@ -87,6 +97,10 @@ func (s *steward) evict(ctx context.Context, node string, started time.Time) (st
 	disrupted := map[string]bool{}
 	for _, pod := range list.Pods() {
 		name := pod.Namespace + "/" + pod.Name
+		// Such a pod's successor may come back to the node, and the drain would never end.
+		if pod.CreationTimestamp.After(started) && toleratesCordon(&pod) {
+			continue
+		}
 		ending = cmp.Or(ending, "pod "+name+" is ending")
 		if pod.DeletionTimestamp != nil {
 			continue
@@ -102,12 +116,18 @@ func (s *steward) evict(ctx context.Context, node string, started time.Time) (st
 		err := s.client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 			Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}).MaxRetries(0).Do(ctx).Error()
 		if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
-			blocked = cmp.Or(blocked, fmt.Sprintf("pod %s may not be evicted. %s", name, cause.Message))
+			blocked = cmp.Or(blocked, fmt.Sprintf("pod %s may not be evicted. %s. Change that budget, or make room for its other pods", name, cause.Message))
 		} else if err != nil && !apierrors.IsNotFound(err) {
 			blocked = cmp.Or(blocked, fmt.Sprintf("pod %s may not be evicted: %v", name, err))
 		}
 	}
 	return cmp.Or(blocked, ending), nil
+}
+
+func toleratesCordon(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+		return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
+	})
 }
 
 // controllersAreAtWork reports whether the leader's lease has been seen to be renewed. For some 15 s after a leader's restart

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/volumes"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -19,10 +20,16 @@ import (
 // with the spec. A kubelet may edit its Node's annotations but not its taints, so the list ends in a seal.
 const annotationMarks = "muster.dev/marks"
 
+// keptTaint steers new pods, and so new volumes, away from a host that is waiting to leave. Those that need its data still run there.
+var keptTaint = api.Taint{Key: "muster.dev/leaving", Effect: corev1.TaintEffectPreferNoSchedule}
+
 // mark makes a Node's labels and taints those of the spec, and leaves alone what others have set.
 func (s *steward) mark(node *corev1.Node, peer protocol.Peer) {
 	inside := s.node.Steward.Inside
 	group, host := inside.Groups[peer.Group], inside.Hosts[peer.Name]
+	if host.Kept {
+		group.Taints = append(slices.Clip(group.Taints), keptTaint)
+	}
 	labels := map[string]string{}
 	maps.Copy(labels, host.Labels)
 	maps.Copy(labels, group.Labels)
@@ -32,7 +39,12 @@ func (s *steward) mark(node *corev1.Node, peer protocol.Peer) {
 	}
 
 	for _, old := range s.unseal(node.Annotations[annotationMarks]) {
-		if !slices.Contains(marks, old) {
+		switch {
+		case slices.Contains(marks, old):
+		case host.Kept:
+			// Its group may have left the spec, and its pods may select on that group's labels.
+			marks = append(marks, old)
+		default:
 			delete(node.Labels, old)
 			node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return taintMark(t.Key, t.Effect) == old })
 		}

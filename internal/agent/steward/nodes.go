@@ -45,6 +45,8 @@ func (s *steward) ensureNodes(ctx context.Context) (reports []protocol.NodeRepor
 			pass.note(peer.Name, acted, err)
 		}
 	}
+	holding, uncounted := s.holding(ctx, false)
+	var emptied []*corev1.Node
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
 		node := nodes[name]
 		report := describe(node)
@@ -53,17 +55,37 @@ func (s *steward) ensureNodes(ctx context.Context) (reports []protocol.NodeRepor
 		// A steward with an older plan does not know the newest peers, so a Node that is alive is never removed for that.
 		case ours && !peers[name] && (orders.Restored || readyCondition(node).Status == corev1.ConditionUnknown):
 			pass.note(name, true, s.deleteNode(ctx, node))
+		case slices.Contains(holding, name):
+			report.Why = "it may hold data"
+			pass.note(name, true, uncounted)
 		case remove || slices.Contains(orders.Drain, name):
 			why, err := s.drain(ctx, node)
 			if report.Drained = why == "" && err == nil; report.Drained && remove {
-				why, err = "removing its Node", s.deleteNode(ctx, node)
+				why, emptied = "removing its Node", append(emptied, node)
 			}
 			report.Why = cmp.Or(why, report.Why)
 			pass.note(name, why != "" && !orders.Paused, err)
 		}
 		reports = append(reports, report)
 	}
+	s.removeEmptied(ctx, emptied, pass)
 	return reports, pass.settled, pass.failure
+}
+
+// removeEmptied deletes Nodes whose pods have gone. Any volume that one of those pods could write to was bound before it started,
+// so the API knows of it now, though the cache may not.
+func (s *steward) removeEmptied(ctx context.Context, emptied []*corev1.Node, pass *nodePass) {
+	if len(emptied) == 0 {
+		return
+	}
+	holding, err := s.holding(ctx, true)
+	for _, node := range emptied {
+		if slices.Contains(holding, node.Name) {
+			pass.note(node.Name, true, err)
+		} else {
+			pass.note(node.Name, true, s.deleteNode(ctx, node))
+		}
+	}
 }
 
 // ensureNode takes a nil node for one that does not exist.

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -47,6 +48,8 @@ type steward struct {
 	fenceDropped bool
 	// firstLease is the version of the controller managers' lease that a drain saw first.
 	firstLease string
+	// overrides are the drains that have run out of time. They stay in the report, since their Nodes soon leave it.
+	overrides []protocol.Override
 }
 
 // Run works until ctx ends. It fails only if it cannot read the kubeconfig.
@@ -93,7 +96,7 @@ func Run(ctx context.Context, kubeconfig string, node *protocol.Node, report fun
 			}
 		} else if lastFine = time.Now(); time.Since(down.since) > doubt && ctx.Err() == nil {
 			delay = time.Second
-			report(protocol.ClusterReport{Plan: node.Digest, Problem: down.explain(node.Self.Name, unready, time.Now())})
+			report(protocol.ClusterReport{Plan: node.Digest, Volumes: &protocol.VolumesReport{}, Problem: down.explain(node.Self.Name, unready, time.Now())})
 		}
 		select {
 		case <-s.nodes.changed:
@@ -126,7 +129,10 @@ func (s *steward) pass(ctx context.Context) (protocol.ClusterReport, error) {
 	var appsErr, balancersErr error
 	report.Apps, appsErr = s.apps.pass(ctx, s)
 	report.Balanced, balancersErr = s.balancers.pass(ctx, s)
-	err := cmp.Or(rolesErr, nodesErr, manifestsErr, usableErr, appsErr, balancersErr, s.provideVolumes(ctx))
+	volumesErr := s.provideVolumes(ctx)
+	tied, countErr := s.countVolumes(ctx, s.node.Steward.Orders.Recount)
+	report.Volumes, report.Overrides = &protocol.VolumesReport{Current: countErr == nil, Hosts: tied}, slices.Clone(s.overrides)
+	err := cmp.Or(rolesErr, nodesErr, manifestsErr, usableErr, appsErr, balancersErr, volumesErr, countErr)
 	report.Serving, report.Usable = true, s.usable && !s.rolesAt.IsZero()
 	report.Settled = report.Settled && report.Usable && err == nil
 	return report, err

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 )
 
 const (
@@ -35,11 +36,14 @@ type Keeper struct {
 	Dir string
 	// Erase removes a directory and all in it. One that is missing is no error.
 	Erase func(path string) error
-	Log   *slog.Logger
+	// Report takes the number of directories, whenever that may have changed.
+	Report func(count int32)
+	Log    *slog.Logger
 }
 
 // Run works until ctx ends.
 func (k *Keeper) Run(ctx context.Context) {
+	k.count()
 	own := metav1.ListOptions{LabelSelector: LabelClaim + "=" + k.HostClaim}
 	// A watch that fails first backs off for up to half a minute, and on a new cluster it would.
 	if wait.PollUntilContextCancel(ctx, 2*time.Second, true, func(ctx context.Context) (bool, error) {
@@ -52,6 +56,8 @@ func (k *Keeper) Run(ctx context.Context) {
 	}
 	informer := coreinformers.NewFilteredPersistentVolumeInformer(k.Client, 0, nil, func(o *metav1.ListOptions) { o.LabelSelector = own.LabelSelector })
 	changed := make(chan struct{}, 1)
+	// It fails only on an informer that has stopped.
+	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: k.noteDeletion})
 	onChange(informer, func() {
 		select {
 		case changed <- struct{}{}:
@@ -72,7 +78,26 @@ func (k *Keeper) Run(ctx context.Context) {
 		if err := k.pass(ctx, listed[*corev1.PersistentVolume](informer), warnings); err != nil && ctx.Err() == nil {
 			k.Log.Warn("looking after local volumes failed, and will be tried again", "error", err)
 		}
+		k.count()
 	}
+}
+
+func (k *Keeper) count() {
+	if count, err := CountDirectories(k.Dir); err == nil {
+		k.Report(count)
+	}
+}
+
+// noteDeletion takes no volume that has merely vanished for one that the tenant has deleted.
+func (k *Keeper) noteDeletion(object any) {
+	volume, seen := object.(*corev1.PersistentVolume)
+	if !seen || !isOurs(volume) || volume.DeletionTimestamp == nil || volume.Status.Phase == corev1.VolumeBound {
+		return
+	}
+	if err := abandon(k.Dir, volume.Name); err != nil {
+		k.Log.Warn("cannot note that a retained volume was deleted, so it still counts as data", "volume", volume.Name, "error", err)
+	}
+	k.count()
 }
 
 func (k *Keeper) pass(ctx context.Context, volumes []*corev1.PersistentVolume, warnings *warnings) (failure error) {
@@ -83,7 +108,9 @@ func (k *Keeper) pass(ctx context.Context, volumes []*corev1.PersistentVolume, w
 		}
 		var err error
 		if path := filepath.Join(k.Dir, volume.Name); !isDiscarded(volume) {
-			err = makeDir(path)
+			if err = makeDir(path); volume.DeletionTimestamp == nil {
+				reclaim(k.Dir, volume.Name)
+			}
 		} else if err = k.Erase(path); err == nil {
 			erased = append(erased, volume.Name)
 		}

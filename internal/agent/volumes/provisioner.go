@@ -13,10 +13,12 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	storageinformers "k8s.io/client-go/informers/storage/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 	"k8s.io/utils/ptr"
 )
 
@@ -34,6 +36,8 @@ type Cluster struct {
 	// Nodes are by name, and HostClaims are the UIDs of the claims of all nodes in the plan.
 	Nodes      map[string]*corev1.Node
 	HostClaims map[string]bool
+	// Closed are the Nodes that are being removed, and get no new volume.
+	Closed []string
 }
 
 // NewProvisioner returns a Provisioner that calls changed whenever a pass may be due.
@@ -42,7 +46,7 @@ func NewProvisioner(client kubernetes.Interface, changed func()) *Provisioner {
 		client: client, warnings: warnings{client, map[string]time.Time{}},
 		classes: storageinformers.NewStorageClassInformer(client, 0, nil),
 		claims:  coreinformers.NewPersistentVolumeClaimInformer(client, metav1.NamespaceAll, 0, nil),
-		volumes: coreinformers.NewFilteredPersistentVolumeInformer(client, 0, nil, func(o *metav1.ListOptions) { o.LabelSelector = LabelClaim }),
+		volumes: coreinformers.NewPersistentVolumeInformer(client, 0, nil),
 	}
 	for _, informer := range p.informers() {
 		onChange(informer, changed)
@@ -61,6 +65,28 @@ func (p *Provisioner) Watch(ctx context.Context) {
 		running.Go(func() { informer.RunWithContext(ctx) })
 	}
 	running.Wait()
+}
+
+// Cached returns every PersistentVolume, whoever made it, as last seen. An empty cache is never "there are none".
+func (p *Provisioner) Cached(ctx context.Context) ([]*corev1.PersistentVolume, error) {
+	select {
+	case <-p.volumes.HasSyncedChecker().Done():
+		return listed[*corev1.PersistentVolume](p.volumes), nil
+	case <-ctx.Done():
+		return nil, errors.New("the cluster's volumes cannot be listed")
+	}
+}
+
+// Listed is Cached, from the API itself: it has every volume that was bound before the call.
+func (p *Provisioner) Listed(ctx context.Context) (volumes []*corev1.PersistentVolume, err error) {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return p.client.CoreV1().PersistentVolumes().List(ctx, options)
+	})
+	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		volumes = append(volumes, object.(*corev1.PersistentVolume))
+		return nil
+	})
+	return volumes, err
 }
 
 // Pass takes every step that is due. One that fails holds up no other.
@@ -89,7 +115,7 @@ func (p *Provisioner) Pass(ctx context.Context, cluster Cluster) (failure error)
 		holders[node.Labels[LabelClaim]] = node
 	}
 	for _, volume := range listed[*corev1.PersistentVolume](p.volumes) {
-		if hostClaim := volume.Labels[LabelClaim]; isOurs(volume) {
+		if hostClaim := volume.Labels[LabelClaim]; hostClaim != "" && isOurs(volume) {
 			// The Nodes count too, since a steward with an older plan does not know the newest hosts.
 			lost := holders[hostClaim] == nil && !cluster.HostClaims[hostClaim]
 			note("the PersistentVolume "+volume.Name, p.reclaim(ctx, volume, holders[hostClaim], lost))
@@ -107,7 +133,7 @@ func (p *Provisioner) provide(ctx context.Context, claim *corev1.PersistentVolum
 		p.warnings.tell(ctx, referenceTo(claim), "ProvisioningFailed", why)
 		return nil
 	}
-	if node == nil || node.Labels[LabelClaim] == "" {
+	if node == nil || node.Labels[LabelClaim] == "" || slices.Contains(cluster.Closed, node.Name) {
 		// Without the annotation, the scheduler chooses again.
 		again := claim.DeepCopy()
 		delete(again.Annotations, annotationSelectedNode)
@@ -135,7 +161,7 @@ func objection(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClas
 	return ""
 }
 
-func volumeName(claim *corev1.PersistentVolumeClaim) string { return "pvc-" + string(claim.UID) }
+func volumeName(claim *corev1.PersistentVolumeClaim) string { return volumePrefix + string(claim.UID) }
 
 func referenceTo(claim *corev1.PersistentVolumeClaim) corev1.ObjectReference {
 	return corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}

@@ -26,8 +26,9 @@ const (
 	// and comes back under its old name is never taken for the one that has the data.
 	LabelClaim = "muster.dev/claim"
 
-	className   = "local"
-	provisioner = "muster.dev/local"
+	className    = "local"
+	volumePrefix = "pvc-"
+	provisioner  = "muster.dev/local"
 	// finalizer keeps a volume that somebody deletes until its directory is dealt with.
 	finalizer = provisioner
 	// annotationErased lists, on a Node, the released volumes whose directories are gone.

@@ -70,7 +70,7 @@ func (r rollout) blocker() metav1.Condition {
 		return r.condition(api.AppReady)
 	}
 	ready, rolledOut := r.condition(api.ClusterReady), r.condition(api.ClusterRolledOut)
-	if ready.Status == metav1.ConditionTrue || rolledOut.Reason == api.ReasonUnschedulable {
+	if ready.Status == metav1.ConditionTrue || rolledOut.Reason == api.ReasonUnschedulable || rolledOut.Reason == api.ReasonHoldsData {
 		return rolledOut
 	}
 	return ready
@@ -81,6 +81,8 @@ func (r rollout) isPending() bool { return r.blocker().Status != metav1.Conditio
 func (r rollout) isUnschedulable() bool {
 	return !r.IsApp && r.blocker().Reason == api.ReasonUnschedulable
 }
+
+func (r rollout) holdsData() bool { return r.blocker().Reason == api.ReasonHoldsData }
 
 // isStuck reports whether an App needs somebody to act.
 func (r rollout) isStuck() bool {

@@ -46,7 +46,7 @@ func (t Target) Kind() string {
 }
 
 // Wait returns nil once every target is Ready and has rolled out its generation or a later one. It outlasts a manager's
-// restart. It gives up when a target does not fit, is stuck or is deleted, or after timeout unless that is 0. Progress goes to out.
+// restart. It gives up when a target does not fit, holds data, is stuck or is deleted, or after timeout unless that is 0. Progress goes to out.
 func Wait(ctx context.Context, manager *client.Client, targets []Target, timeout time.Duration, out io.Writer) error {
 	started := time.Now()
 	site := watchSite(ctx, manager, targets)
@@ -54,13 +54,17 @@ func Wait(ctx context.Context, manager *client.Client, targets []Target, timeout
 	screen := newDisplay(out)
 	refresh := time.NewTicker(refreshEvery)
 	defer refresh.Stop()
-	unfitSince, stuckSince := started, started
+	unfitSince, heldSince, stuckSince := started, started, started
 	for {
 		now := site.view()
 		now.elapsed = time.Since(started)
 		unfit := now.where(rollout.isUnschedulable)
 		if len(unfit) == 0 || now.trouble != nil {
 			unfitSince = time.Now()
+		}
+		held := now.where(rollout.holdsData)
+		if len(held) == 0 || now.trouble != nil {
+			heldSince = time.Now()
 		}
 		stuck := now.where(rollout.isStuck)
 		if len(stuck) == 0 || now.trouble != nil {
@@ -75,6 +79,8 @@ func Wait(ctx context.Context, manager *client.Client, targets []Target, timeout
 			failure = fmt.Errorf("%s is deleted, or being deleted; apply it again once it is gone", deleted[0].title())
 		case time.Since(unfitSince) >= unschedulableGrace:
 			failure = explain(ctx, manager, unfit, "", "It stays queued, and proceeds by itself once it fits.")
+		case time.Since(heldSince) >= unschedulableGrace:
+			failure = explain(ctx, manager, held, "", "The rest of the change goes on, and the hosts leave by themselves once they hold no data.")
 		case time.Since(stuckSince) >= stuckGrace:
 			failure = explain(ctx, manager, stuck, "", "It stays applied, and proceeds by itself once that is mended.")
 		case timeout > 0 && now.elapsed >= timeout:

@@ -1,8 +1,116 @@
 package admission
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/departure"
+	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
 
+// isDeletion is true also for the write that only marks a Cluster as deleted.
+func isDeletion(after *api.Cluster) bool { return after == nil || after.DeletionTimestamp != nil }
+
+// CheckVolumes refuses the deletion of a cluster that holds data. erase is the request's api.EraseVolumesParameter.
+func CheckVolumes(view store.View, erase string, before, after *api.Cluster) error {
+	if before == nil {
+		return nil
+	}
+	clusters := api.GroupVersion.WithResource("clusters").GroupResource()
+	if err := record.AwaitsFormat(view, 2); err != nil && erase != "" {
+		return forbidden(clusters, before.Name, "an order to erase volumes cannot be stored: %v", err)
+	}
+	allocation := record.AllocationFor(view, before)
+	if allocation == nil || before.DeletionTimestamp != nil || !isDeletion(after) {
+		return nil
+	}
+	holders := departure.Holders(view, allocation, slices.DeleteFunc(slices.Clone(allocation.Members), func(m record.Member) bool {
+		return m.Stage == record.Wiping || covers(erase, m)
+	}))
+	if len(holders) > 0 {
+		return forbidden(clusters, before.Name, "%s: %s", api.ReasonHoldsData,
+			departure.Explain(view, allocation, holders, "muster delete cluster "+before.Name+" --erase-volumes"))
+	}
+	return nil
+}
+
+func covers(erase string, member record.Member) bool {
+	return erase == api.EraseAllGroups || erase == member.Group
+}
+
+// leaving returns the members that a write to a Cluster sends away.
+func leaving(view store.View, allocation *record.Allocation, after *api.Cluster) []record.Member {
+	if isDeletion(after) {
+		return allocation.Members
+	}
+	return departure.Foresee(view, after, allocation)
+}
+
+// AdmitVolumes is CheckVolumes, and puts the request's order on just the hosts that the write sends away.
+// An earlier order lapses for a host that the spec has a place for again, so no later change inherits it.
+func AdmitVolumes(tx *store.Tx, erase string, before, after *api.Cluster) error {
+	if err := CheckVolumes(tx, erase, before, after); err != nil || before == nil {
+		return err
+	}
+	allocation := record.AllocationFor(tx, before)
+	if allocation == nil || erase == "" && !slices.ContainsFunc(allocation.Members, func(m record.Member) bool { return m.EraseVolumes }) {
+		return nil
+	}
+	next, gone := allocation.Edit(), departure.Names(leaving(tx, allocation, after))
+	var givenUp []record.Member
+	for i := range next.Members {
+		member := &next.Members[i]
+		_, goes := slices.BinarySearch(gone, member.Host)
+		switch {
+		case goes && covers(erase, *member) && !member.EraseVolumes:
+			if member.EraseVolumes = true; record.VolumesOf(tx, allocation, *member).Any() {
+				givenUp = append(givenUp, *member)
+			}
+		case !goes && member.Stage == "" && member.Replace == "":
+			member.EraseVolumes = false
+		}
+	}
+	if len(givenUp) > 0 {
+		if err := record.AddEvent(tx, "Cluster", before, departure.GivenUp(tx, allocation, givenUp)); err != nil {
+			return err
+		}
+	}
+	return record.Allocations.Put(tx, next)
+}
+
+// VolumeWarnings say, before a change to a Cluster is made, which hosts it sends away and what they hold.
+func VolumeWarnings(view store.View, erase string, before, after *api.Cluster) (warnings []string) {
+	allocation := record.AllocationFor(view, before)
+	if allocation == nil || before.DeletionTimestamp != nil || !isDeletion(after) && after.Generation == before.Generation && erase == "" {
+		return nil
+	}
+	var empty, erased, kept []record.Member
+	for _, member := range leaving(view, allocation, after) {
+		switch {
+		case member.Stage == record.Wiping:
+		case !record.VolumesOf(view, allocation, member).Any():
+			empty = append(empty, member)
+		case member.EraseVolumes || covers(erase, member) || cmp.Or(after, before).Spec.Wipe.Volumes == api.VolumesErase:
+			erased = append(erased, member)
+		default:
+			kept = append(kept, member)
+		}
+	}
+	about := fmt.Sprintf("cluster %q ", before.Name)
+	if len(empty) > 0 && !isDeletion(after) {
+		warnings = append(warnings, about+"gives up hosts that hold no data, and they are wiped: "+some(departure.Names(empty)))
+	}
+	if len(erased) > 0 {
+		warnings = append(warnings, about+"gives up hosts, and their data is erased: "+departure.Holdings(view, allocation, erased))
+	}
+	if len(kept) > 0 && !isDeletion(after) {
+		warnings = append(warnings, about+"cannot give up all that it should: "+departure.Explain(view, allocation, kept, departure.EraseCommand(kept)))
+	}
+	return warnings
+}
+
+// checkVolumes is replaced by CheckVolumes, which needs the request's order.
 func checkVolumes(_ store.View, _, _ *api.Cluster) error { return nil }

@@ -16,8 +16,8 @@ import (
 func clusters() kind {
 	ready := func(c *api.Cluster) string { return string(condition(c.Status.Conditions, api.ClusterReady).Status) }
 	return &resource[*api.Cluster]{
-		version: api.GroupVersion, table: record.Clusters, list: &api.ClusterList{}, namespaced: true, categories: []string{"all"},
-		prepare: prepareCluster,
+		version: api.GroupVersion, table: record.Clusters, list: &api.ClusterList{}, namespaced: true,
+		prepare: prepareCluster, guard: guardVolumes,
 		validate: func(cluster, old *api.Cluster) field.ErrorList {
 			if old == nil {
 				return cluster.Validate()
@@ -50,6 +50,7 @@ func clusters() kind {
 
 // prepareCluster gives a new cluster the finalizer, and puts it back when an update lacks it.
 func prepareCluster(_ context.Context, cluster, old *api.Cluster) {
+	keepBackup(cluster, old)
 	needed := old == nil || slices.Contains(old.Finalizers, api.FinalizerWipe)
 	if needed && !slices.Contains(cluster.Finalizers, api.FinalizerWipe) {
 		cluster.Finalizers = append(cluster.Finalizers, api.FinalizerWipe)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -40,7 +41,7 @@ func hosts() kind {
 				if claim(h).Standby {
 					return claim(h).Group + ",Standby"
 				}
-				return claim(h).Group
+				return strings.TrimSuffix(claim(h).Group+","+string(claim(h).Departure), ",")
 			}},
 			{name: "Address", cell: func(h *api.Host) string { return cmp.Or(h.Status.Address, h.Spec.Address) }},
 			ageColumn[*api.Host](),
@@ -49,6 +50,7 @@ func hosts() kind {
 			{name: "Arch", wide: true, cell: func(h *api.Host) string { return h.Status.Facts.Architecture }},
 			{name: "Power", wide: true, cell: func(h *api.Host) string { return string(h.Status.Power) }},
 			{name: "Agent", wide: true, cell: func(h *api.Host) string { return h.Status.Facts.AgentVersion }},
+			{name: "Volumes", wide: true, cell: func(h *api.Host) string { return known(int64(h.Status.Volumes.Count), 1, "%.0f") }},
 			{name: "Step", wide: true, cell: func(h *api.Host) string { return ptr.Deref(h.Status.Progress, api.HostProgress{}).Step }},
 		},
 	}

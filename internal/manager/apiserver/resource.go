@@ -50,6 +50,8 @@ type resource[P object] struct {
 	prepare  func(ctx context.Context, object, old P)
 	validate func(object, old P) field.ErrorList
 	imply    func(storage.Reader) storage.Reader
+	// guard, if set, wraps the endpoint, and may add to what its storage admits.
+	guard func(*endpoint, *storage.Storage) rest.Storage
 }
 
 // kind is a resource of any type.
@@ -141,6 +143,9 @@ func (r *resource[P]) serve(scheme *runtime.Scheme, codecs serializer.CodecFacto
 	}
 	if r.readOnly {
 		return readOnly{served}
+	}
+	if r.guard != nil {
+		return r.guard(served, backing)
 	}
 	return served
 }

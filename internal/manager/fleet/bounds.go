@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -55,6 +56,11 @@ func boundReport(r *protocol.Report) *protocol.Report {
 	if c := r.Cluster; c != nil {
 		c.Plan, c.Problem, c.Nodes = boundName(c.Plan), boundText(c.Problem), first(c.Nodes, 2*api.MaxClusterHosts)
 		c.Apps, c.Balanced = boundApps(c.Apps), first(c.Balanced, 4096)
+		boundVolumes(c.Volumes)
+		c.Overrides = first(c.Overrides, 64)
+		for i, override := range c.Overrides {
+			c.Overrides[i] = protocol.Override{Node: boundName(override.Node), Why: clip(override.Why, 300)}
+		}
 		if e := c.Etcd; e != nil {
 			e.Problem, e.SnapshotProblem, e.Members = boundText(e.Problem), boundText(e.SnapshotProblem), first(e.Members, 32)
 			for i := range e.Members {
@@ -63,9 +69,28 @@ func boundReport(r *protocol.Report) *protocol.Report {
 		}
 		for i := range c.Nodes {
 			node := &c.Nodes[i]
-			node.Name, node.Why = boundName(node.Name), clip(node.Why, 300)
+			node.Name, node.Why = boundName(node.Name), clip(node.Why, 400)
 			node.PodCIDRs = first(slices.DeleteFunc(node.PodCIDRs, func(p netip.Prefix) bool { return !p.IsValid() }), 2)
 		}
 	}
 	return r
+}
+
+func boundVolumes(volumes *protocol.VolumesReport) {
+	if volumes == nil {
+		return
+	}
+	const longestClaim = 36
+	maps.DeleteFunc(volumes.Hosts, func(claim string, _ protocol.TiedVolumes) bool { return len(claim) > longestClaim })
+	// No steward knows of more hosts, and which of them to leave out cannot be told. So the last report stands.
+	if len(volumes.Hosts) > 2*api.MaxClusterHosts {
+		*volumes = protocol.VolumesReport{}
+	}
+	for claim, tied := range volumes.Hosts {
+		tied.Names = first(tied.Names, protocol.NamesPerHost(len(volumes.Hosts)))
+		for i, name := range tied.Names {
+			tied.Names[i] = boundName(name)
+		}
+		volumes.Hosts[claim] = tied
+	}
 }

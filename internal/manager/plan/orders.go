@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/rollout"
@@ -24,6 +26,7 @@ func (c *Cluster) seatOf(member record.Member) protocol.EtcdSeat {
 
 func (c *Cluster) orders() protocol.Orders {
 	orders := protocol.Orders{Step: c.allocation.Step, Paused: c.cluster.Spec.Paused, Restored: c.allocation.Restore != nil}
+	orders.Recount = !c.allocation.Recount.IsZero()
 	if order := c.allocation.Snapshot; order != nil {
 		orders.Snapshot = order.Name
 	}
@@ -40,7 +43,9 @@ func (c *Cluster) orders() protocol.Orders {
 		}
 		switch {
 		case member.Turn == rollout.Removed:
-			orders.Remove = append(orders.Remove, member.Host)
+			if orders.Remove = append(orders.Remove, member.Host); record.MayErase(c.view, c.allocation, member) {
+				orders.Erase = append(orders.Erase, member.Host)
+			}
 		case member.KeepsDrained():
 			orders.Drain = append(orders.Drain, member.Host)
 		case member.KeepsCordoned():
@@ -48,7 +53,7 @@ func (c *Cluster) orders() protocol.Orders {
 		}
 	}
 	if orders.Remove != nil || orders.Drain != nil {
-		orders.DrainTimeout = c.cluster.Spec.Rollout.Filled().DrainTimeout.Duration
+		orders.DrainTimeout = cmp.Or(c.cluster.Spec.Rollout.DrainTimeout.Duration, protocol.NoDrainTimeout)
 	}
 	return orders
 }

@@ -69,7 +69,9 @@ func (c *Cluster) Plan(member record.Member) protocol.Plan {
 	plan := protocol.Plan{Address: member.Addresses[0].Addr(), Upgrade: agentUpgradeFor(c.view, member.Host)}
 	switch {
 	case member.Stage == record.Wiping:
-		plan.Wipe = &protocol.Wipe{Claim: member.Claim, Paths: record.WipeOf(c.view, c.allocation, member).Paths}
+		plan.Wipe = &protocol.Wipe{
+			Claim: member.Claim, Paths: record.WipeOf(c.view, c.allocation, member).Paths, EraseVolumes: record.MayErase(c.view, c.allocation, member),
+		}
 	case c.cluster != nil && c.release != nil && c.authorities != nil:
 		plan.Node = c.node(member)
 	}
@@ -99,7 +101,7 @@ func (c *Cluster) node(member record.Member) *protocol.Node {
 		node.ControlPlane = &protocol.ControlPlane{
 			EtcdAuthority: c.authorities.Etcd.Certificate, FrontProxyAuthority: c.authorities.FrontProxy.Certificate,
 			ServiceAccountKey: c.authorities.ServiceAccountKey, EncryptionKey: c.authorities.EncryptionKey,
-			ServingNames: c.servingNames(member), Etcd: c.seatOf(member), Escrow: c.escrow(),
+			ServingNames: c.servingNames(member), Etcd: c.seatOf(member),
 		}
 		if member.Host == c.allocation.Steward {
 			manifests, _ := Manifests(c.view, c.cluster)

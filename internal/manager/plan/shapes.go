@@ -27,7 +27,7 @@ func (c *Cluster) inside() protocol.Inside {
 		if !member.IsNode() || host == nil {
 			continue
 		}
-		marks := protocol.HostMarks{Claim: member.Claim}
+		marks := protocol.HostMarks{Claim: member.Claim, Kept: member.Kept}
 		for _, key := range copied {
 			if value, has := host.Labels[key]; has {
 				put(&marks.Labels, key, value)

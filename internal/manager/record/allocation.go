@@ -27,6 +27,8 @@ type Allocation struct {
 	Cluster string `json:"cluster"`
 	// Generation is that of the spec that the members were last placed for.
 	Generation int64 `json:"generation"`
+	// Weighed is what Weigh returned then.
+	Weighed string `json:"weighed,omitempty"`
 	// Version is the Release that the cluster runs, or is on its way to.
 	Version string `json:"version"`
 	// Pods and Services have one range for each IP family, in the same order.
@@ -52,6 +54,8 @@ type Allocation struct {
 	Restore  *Rebuild       `json:"restore,omitempty"`
 	// SavedFor is the version for whose upgrade a snapshot has been taken.
 	SavedFor string `json:"savedFor,omitempty"`
+	// Recount is when the steward of a deleted cluster was asked for a last look at its volumes.
+	Recount time.Time `json:"recount,omitzero"`
 }
 
 // Rebuild has etcd rebuilt by the member whose data has the number Seated.
@@ -104,6 +108,8 @@ type Member struct {
 	Architecture string         `json:"architecture"`
 	PodCIDRs     []netip.Prefix `json:"podCIDRs,omitempty"`
 	Stage        Stage          `json:"stage,omitempty"`
+	// EraseVolumes is the order that gives up the host's data. It lapses if the host turns out to stay.
+	EraseVolumes bool `json:"eraseVolumes,omitempty"`
 
 	rollout.State
 }

@@ -53,7 +53,10 @@ func (a *Allocation) Rollout() *rollout.Cluster {
 func (a *Allocation) Take(c *rollout.Cluster) {
 	a.Progress = c.Progress
 	for _, host := range c.Hosts {
-		a.Member(host.Name).State = host.State
+		member := a.Member(host.Name)
+		if member.State, member.Stage = host.State, ""; host.Leaving {
+			member.Stage = Draining
+		}
 	}
 }
 
@@ -76,7 +79,7 @@ func (a *Allocation) Uses(version string) bool {
 func (m Member) ServesAPI() bool { return m.IsControlPlane() && m.Seat == rollout.Voting }
 
 // AwaitsReplacement reports whether another host is to take the member's place, and none has yet.
-func (m Member) AwaitsReplacement() bool { return m.Replace != "" && m.Stage == "" }
+func (m Member) AwaitsReplacement() bool { return m.Replace != "" && m.Stage == "" && !m.Kept }
 
 // OutdateConditions goes with a change to a cluster that is no change of its spec. Whoever waits for the cluster then does not
 // take its old conditions for the outcome. The change to the allocation brings new ones.

@@ -16,6 +16,7 @@ func LimitsOf(view store.View, namespace string) api.TenantSpec {
 }
 
 // HostsHeldIn counts the hosts that a namespace's clusters hold, deleted ones included, and how many of those are on their way out.
+// Covered hosts do not count.
 func HostsHeldIn(view store.View, namespace string) (held, leaving int) {
 	for allocation := range Allocations.All(view) {
 		if !strings.HasPrefix(allocation.Cluster, namespace+"/") {
@@ -23,6 +24,9 @@ func HostsHeldIn(view store.View, namespace string) (held, leaving int) {
 		}
 		cluster := ClusterOf(view, allocation)
 		for _, member := range allocation.Members {
+			if IsCovered(view, member) {
+				continue
+			}
 			held++
 			if (member.Stage != "" || cluster == nil || cluster.DeletionTimestamp != nil) && IsConnected(Hosts.Get(view, member.Host)) {
 				leaving++

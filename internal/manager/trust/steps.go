@@ -78,7 +78,7 @@ func (s subject) hostsBehind(view store.View, _ time.Time) string {
 	problem := ""
 	for _, member := range s.allocation.Members {
 		standing := certificatesOf(view, member)
-		if !member.IsActive() || standing.Stage >= s.authorities.Rotation.Stage {
+		if !member.IsActive() || record.IsCovered(view, member) || standing.Stage >= s.authorities.Rotation.Stage {
 			continue
 		}
 		behind = append(behind, member.Host)

@@ -66,7 +66,7 @@ func (r *run) keepVolumes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	keeper := volumes.Keeper{Client: client, Node: r.node.Self.Name, HostClaim: r.node.Claim, Dir: volumes.Dir, Erase: erase, Log: r.Log}
+	keeper := volumes.Keeper{Client: client, Node: r.node.Self.Name, HostClaim: r.node.Claim, Dir: volumes.Dir, Erase: erase, Report: r.report.Directories, Log: r.Log}
 	keeper.Run(ctx)
 	return nil
 }

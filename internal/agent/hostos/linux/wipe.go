@@ -16,7 +16,9 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/agent/podnet"
+	"github.com/muster/muster/internal/agent/volumes"
 	"github.com/muster/muster/internal/gateway"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/protocol"
@@ -50,6 +52,12 @@ func (h *Host) Wipe(ctx context.Context, node *protocol.Node) error {
 	}
 	if err := h.unlinkPlugins(); err != nil {
 		return err
+	}
+	// No pod is left, so no volume can appear after this.
+	if count, err := volumes.CountDirectories(volumes.Dir); err != nil {
+		return err
+	} else if count > 0 && !node.EraseVolumes {
+		return hostos.HoldsData(node.Self.Name, count)
 	}
 	podNetworks, _ := filepath.Glob("/run/netns/cni-*")
 	results, _ := filepath.Glob("/var/lib/cni/results/*")

@@ -32,6 +32,9 @@ type Host struct {
 	running     *protocol.Node
 	unreachable bool
 	onPlan      func(*protocol.Node) (problem string)
+	// directories are the local volumes on its disk, by their claims' names.
+	directories       map[string]bool
+	reportDirectories func(count int32)
 	upkeep
 }
 
@@ -153,6 +156,7 @@ func (h *Host) Run(ctx context.Context, node *protocol.Node, manager hostos.Mana
 	if !node.Standby {
 		step = "running"
 		h.world.setRunning(h, node)
+		h.keepVolumes(report.Directories)
 		report.Certificates(h.certificates(node))
 	}
 	report.Progress(api.HostProgress{Step: step, Done: true, Plan: node.Digest})
@@ -185,8 +189,14 @@ func (h *Host) prepare(ctx context.Context, node *protocol.Node, manager hostos.
 }
 
 // Wipe implements hostos.OS.
-func (h *Host) Wipe(context.Context, *protocol.Node) error {
+func (h *Host) Wipe(_ context.Context, node *protocol.Node) error {
 	h.world.setRunning(h, nil)
+	h.world.mu.Lock()
+	defer h.world.mu.Unlock()
+	if count := len(h.directories); count > 0 && !node.EraseVolumes {
+		return hostos.HoldsData(h.name, int32(count))
+	}
+	clear(h.directories)
 	h.signed = ""
 	return nil
 }

@@ -20,6 +20,9 @@ type World struct {
 type cluster struct {
 	running map[string]*Host
 	etcd    etcd
+	// volumes are by their claims' names. removed has the claims of the hosts whose Nodes are deleted.
+	volumes map[string]*volume
+	removed map[string]bool
 	changed chan struct{}
 }
 
@@ -28,13 +31,13 @@ func NewWorld() *World { return &World{clusters: map[string]*cluster{}} }
 
 // Host adds a machine.
 func (w *World) Host(name string, addresses []netip.Prefix) *Host {
-	return &Host{world: w, name: name, addresses: addresses, files: map[string]bool{}}
+	return &Host{world: w, name: name, addresses: addresses, files: map[string]bool{}, directories: map[string]bool{}}
 }
 
 // cluster must be called with mu held.
 func (w *World) cluster(uid string) *cluster {
 	if w.clusters[uid] == nil {
-		w.clusters[uid] = &cluster{running: map[string]*Host{}, changed: make(chan struct{})}
+		w.clusters[uid] = &cluster{running: map[string]*Host{}, volumes: map[string]*volume{}, removed: map[string]bool{}, changed: make(chan struct{})}
 	}
 	return w.clusters[uid]
 }
@@ -72,12 +75,15 @@ func (w *World) observe(steward *Host, node *protocol.Node) (protocol.ClusterRep
 		return nil
 	}
 	c.etcd.follow(orders, reached)
-	report := protocol.ClusterReport{Plan: node.Digest, Etcd: c.etcd.report(reached)}
+	report := protocol.ClusterReport{Plan: node.Digest, Etcd: c.etcd.report(reached), Volumes: &protocol.VolumesReport{}}
 	if !c.etcd.hasQuorum(reached) {
 		return report, c.changed
 	}
+	report.Volumes = &protocol.VolumesReport{Current: true, Hosts: c.census(node)}
 	for _, peer := range node.Peers {
-		if !peer.IsGateway() && (orders.Paused || !slices.Contains(orders.Remove, peer.Name)) {
+		claim := node.Steward.Inside.Hosts[peer.Name].Claim
+		mayGo := report.Volumes.Hosts[claim].Count == 0 || slices.Contains(orders.Erase, peer.Name)
+		if c.removed[claim] = !orders.Paused && slices.Contains(orders.Remove, peer.Name) && mayGo; !peer.IsGateway() && !c.removed[claim] {
 			report.Nodes = append(report.Nodes, protocol.NodeReport{
 				Name: peer.Name, Ready: reached(peer.Name) != nil, PodCIDRs: peer.PodCIDRs, Drained: !orders.Paused && slices.Contains(orders.Drain, peer.Name),
 			})

@@ -82,6 +82,9 @@ func (p *proposal) checkQuota(view store.View) error {
 		return nil
 	}
 	held, leaving := record.HostsHeldIn(view, p.tenant.Name)
+	if p.replaced != "" && record.IsCovered(view, *p.next.Member(p.replaced)) {
+		held--
+	}
 	limit := int(*p.tenant.Spec.MaxHosts)
 	account := fmt.Sprintf("cluster %q needs %d more hosts; Tenant %q holds %d and may hold %d.", p.cluster.Name, len(p.taken), p.tenant.Name, held, limit)
 	switch {

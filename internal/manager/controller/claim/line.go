@@ -44,7 +44,12 @@ func isWaiting(view store.View, cluster *api.Cluster) bool {
 	if allocation == nil {
 		return true
 	}
-	return !cluster.Spec.Paused && (allocation.Generation != cluster.Generation || slices.ContainsFunc(allocation.Members, record.Member.AwaitsReplacement))
+	return !cluster.Spec.Paused && (!record.IsPlaced(view, allocation, cluster) || slices.ContainsFunc(allocation.Members, record.Member.AwaitsReplacement))
+}
+
+// keepsHosts is true for a cluster that a change to one of its Hosts can make wait.
+func keepsHosts(view store.View, cluster *api.Cluster) bool {
+	return cluster != nil && cmp.Or(record.AllocationFor(view, cluster), &record.Allocation{}).Weighed != ""
 }
 
 // waiting returns the clusters that wait, oldest first. The next call's view must be no older.
@@ -58,7 +63,9 @@ func (l *line) waiting(view *store.Snapshot) []*api.Cluster {
 			continue
 		}
 		if !isWaiting(view, cluster) {
-			delete(l.keys, key)
+			if !keepsHosts(view, cluster) {
+				delete(l.keys, key)
+			}
 			continue
 		}
 		clusters = append(clusters, cluster)

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/departure"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/pki"
@@ -50,26 +51,15 @@ func proposals(view store.View, cluster *api.Cluster, free listFree) iter.Seq[*p
 				return
 			}
 		}
-		if held != nil && held.Generation == cluster.Generation {
+		if held != nil && record.IsPlaced(view, held, cluster) {
 			return
 		}
 		p := begin()
 		if p.pickRelease(view, cluster.Spec.Version); p.refusal == nil {
-			p.accept(view, p.place(view, p.groups(), staying(held)))
+			p.accept(view, p.place(view, departure.Groups(cluster, held), departure.Contenders(view, held)))
 		}
 		yield(p)
 	}
-}
-
-// groups has a control plane that shrinks give up first the hosts that have yet to join etcd.
-func (p *proposal) groups() []api.WorkerGroup {
-	groups := p.cluster.Spec.Groups()
-	for _, member := range cmp.Or(p.held, &record.Allocation{}).Members {
-		if member.IsControlPlane() && !member.ServesAPI() {
-			groups[0].RemoveFirst = append(slices.Clip(groups[0].RemoveFirst), member.Host)
-		}
-	}
-	return groups
 }
 
 func (p *proposal) accept(view store.View, result placement.Result) {
@@ -112,19 +102,6 @@ func (p *proposal) checkUpgrade() {
 	}
 }
 
-func staying(allocation *record.Allocation) []placement.Assignment {
-	if allocation == nil {
-		return nil
-	}
-	var held []placement.Assignment
-	for _, member := range allocation.Members {
-		if member.Stage == "" {
-			held = append(held, placement.Assignment{Host: member.Host, Group: member.Group, Standby: member.Standby})
-		}
-	}
-	return held
-}
-
 // holding asks the allocations, not Host.status, which lags behind them.
 func holding(view store.View, name string) (api.HostPhase, bool) {
 	if record.QuarantinedBy(view, name) != "" {
@@ -163,16 +140,20 @@ func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
 		assignment, stays := wanted[member.Host]
 		delete(wanted, member.Host)
 		switch {
-		case member.Stage != "":
+		case member.Stage != "", member.Kept && (!stays || assignment.Standby):
 		case !stays && member.Standby:
 			member.Stage = record.Wiping
 		case !stays:
-			member.Stage = record.Draining
+			p.sendAway(view, member)
 		case assignment.Standby && !member.Standby:
 			// A node becomes a standby only by way of a wipe, so the place stays open for another round.
-			member.Stage, p.next.Generation = record.Draining, 0
+			if p.sendAway(view, member); !member.Kept {
+				p.next.Generation = 0
+			}
 		case member.Standby && !assignment.Standby:
 			p.activate(member)
+		case p.replaced == "":
+			retain(member)
 		}
 	}
 	for _, assignment := range wanted {
@@ -196,6 +177,26 @@ func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
 	if p.next.Steward == "" {
 		p.next.Steward = p.next.Members[slices.IndexFunc(p.next.Members, record.Member.IsControlPlane)].Host
 	}
+	p.next.Weighed = record.Weigh(view, p.next)
+}
+
+// sendAway has a node or gateway leave, or keeps it if it holds data.
+func (p *proposal) sendAway(view store.View, member *record.Member) {
+	if !record.MustStay(view, p.held, *member) {
+		member.Stage = record.Draining
+	} else if err := record.AwaitsFormat(view, 2); err != nil {
+		p.setRefusal(api.ReasonBlocked, fmt.Sprintf("host %s may hold data, so nothing changes until the site can keep it: %v", member.Host, err))
+	} else {
+		member.Kept = true
+	}
+}
+
+// retain is for a member that has a place in the spec.
+func retain(member *record.Member) {
+	if member.Kept && member.IsControlPlane() && !member.ServesAPI() {
+		member.Joining = true
+	}
+	member.Kept, member.EraseVolumes = false, member.EraseVolumes && member.Replace == rollout.Asked
 }
 
 // activate puts a standby to work. Only the hosts of a new cluster start as members of etcd.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/departure"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/placement"
@@ -16,26 +17,27 @@ func (p *proposal) replace(view store.View, old record.Member) *proposal {
 	if p.pickRelease(view, ""); p.refusal != nil {
 		return p
 	}
-	kept := slices.DeleteFunc(staying(p.held), func(a placement.Assignment) bool { return a.Host == old.Host })
-	groups := p.groupsAsHeld()
+	placed := slices.DeleteFunc(departure.Contenders(view, p.held), func(a placement.Assignment) bool { return p.held.Member(a.Host).Kept })
+	groups := p.groupsAsHeld(placed)
+	others := slices.DeleteFunc(placed, func(a placement.Assignment) bool { return a.Host == old.Host })
 	// A standby steps in even if the site has no host to refill its place. That is for the next round.
-	if !old.Standby && slices.ContainsFunc(kept, func(a placement.Assignment) bool {
+	if !old.Standby && slices.ContainsFunc(others, func(a placement.Assignment) bool {
 		return a.Standby && a.Group == old.Group && record.IsConnected(record.Hosts.Get(view, a.Host))
 	}) {
 		groups[slices.IndexFunc(groups, func(g api.WorkerGroup) bool { return g.Name == old.Group })].Standby--
 	}
-	if p.accept(view, p.place(view, groups, kept)); p.refusal == nil {
+	if p.accept(view, p.place(view, groups, others)); p.refusal == nil {
 		p.next.Generation = 0
 	}
 	return p
 }
 
-func (p *proposal) groupsAsHeld() []api.WorkerGroup {
+func (p *proposal) groupsAsHeld(placed []placement.Assignment) []api.WorkerGroup {
 	groups := p.cluster.Spec.Groups()
 	for i := range groups {
 		groups[i].Count, groups[i].Standby = 0, 0
 	}
-	for _, held := range staying(p.held) {
+	for _, held := range placed {
 		i := slices.IndexFunc(groups, func(g api.WorkerGroup) bool { return g.Name == held.Group })
 		if i < 0 {
 			i, groups = len(groups), append(groups, api.WorkerGroup{Name: held.Group})
@@ -50,9 +52,13 @@ func (p *proposal) groupsAsHeld() []api.WorkerGroup {
 }
 
 // finishReplacement switches off a host that is replaced while silent: it may still be running, cut off, beside its successor.
+// One that holds data stays on, since that is how its data comes back.
 func (p *proposal) finishReplacement(tx *store.Tx, cluster *api.Cluster) error {
 	if p.replaced == "" {
 		return nil
+	}
+	if p.next.Member(p.replaced).Kept {
+		return record.AddEvent(tx, "Cluster", cluster, record.Event{Reason: "Replacing", Message: "another host joins beside " + p.replaced + ", which holds data and stays"})
 	}
 	if !record.IsConnected(record.Hosts.Get(tx, p.replaced)) {
 		if err := record.OrderRepairPower(tx, p.replaced, api.PowerActionOff); err != nil {

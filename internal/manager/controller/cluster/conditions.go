@@ -30,7 +30,7 @@ func (s *survey) ready(quorum verdict, outcome rollout.Outcome) verdict {
 	behind := s.stalledFront()
 	nodes := 0
 	for _, member := range s.allocation.Members {
-		if !member.IsNode() || member.Stage != "" {
+		if !member.IsNode() || member.Stage != "" || member.Kept {
 			continue
 		}
 		nodes++
@@ -49,7 +49,8 @@ func (s *survey) ready(quorum verdict, outcome rollout.Outcome) verdict {
 
 // rolledOut judges whether anything that the spec asks for is still to be done.
 func (s *survey) rolledOut(ready verdict, outcome rollout.Outcome) verdict {
-	unmet := s.allocation.Generation != s.cluster.Generation || slices.ContainsFunc(s.allocation.Members, record.Member.AwaitsReplacement)
+	kept := s.keptBack()
+	unmet := !record.IsPlaced(s.view, s.allocation, s.cluster) || slices.ContainsFunc(s.allocation.Members, record.Member.AwaitsReplacement)
 	switch {
 	case unmet && s.cluster.Spec.Paused:
 		return verdict{reason: api.ReasonPaused, message: s.whyPaused()}
@@ -57,6 +58,8 @@ func (s *survey) rolledOut(ready verdict, outcome rollout.Outcome) verdict {
 		return unplaced(s.view, s.cluster)
 	case outcome.Blocker.Reason != "":
 		return verdict{reason: outcome.Blocker.Reason, message: outcome.Blocker.Message}
+	case kept.reason != "":
+		return kept
 	case outcome.Doing != "":
 		return s.underWay(ready, outcome)
 	case !ready.holds():
@@ -65,7 +68,7 @@ func (s *survey) rolledOut(ready verdict, outcome rollout.Outcome) verdict {
 	var behind []record.Member
 	for _, member := range s.allocation.Members {
 		host := record.Hosts.Get(s.view, member.Host)
-		if member.Stage == record.Wiping && !record.IsConnected(host) {
+		if (member.Stage == record.Wiping || member.Kept) && !record.IsConnected(host) {
 			continue
 		}
 		progress, node := progressOf(host, member), s.plans.Plan(member).Node
@@ -130,7 +133,7 @@ func (s *survey) explain(behind []record.Member) verdict {
 	for _, member := range behind {
 		host := record.Hosts.Get(s.view, member.Host)
 		progress := progressOf(host, member)
-		if !record.IsConnected(host) && member.Stage == "" && member.Turn != rollout.Rebooting {
+		if !record.IsConnected(host) && member.Stage == "" && !member.Kept && member.Turn != rollout.Rebooting {
 			silent = append(silent, member.Host)
 			continue
 		}

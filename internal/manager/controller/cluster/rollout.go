@@ -45,7 +45,7 @@ func (r *Reconciler) advance(tx *store.Tx, cluster *api.Cluster, allocation *rec
 	}
 	next.Take(c)
 	for _, name := range outcome.Wipe {
-		next.Member(name).Stage = record.Wiping
+		orderWipe(tx, next, next.Member(name))
 	}
 	if c.Paused == "" {
 		relieve(tx, allocation, next)
@@ -53,9 +53,11 @@ func (r *Reconciler) advance(tx *store.Tx, cluster *api.Cluster, allocation *rec
 	s.finishRestore(next)
 	s.orderSnapshots(next, &outcome, now)
 	record.PruneOptions(tx, next, options)
-	for _, name := range outcome.PowerCycle {
-		if err := record.OrderRepairPower(tx, name, api.PowerActionCycle); err != nil {
-			return outcome, err
+	for action, names := range map[api.PowerAction][]string{api.PowerActionCycle: outcome.PowerCycle, api.PowerActionOff: outcome.PowerOff} {
+		for _, name := range names {
+			if err := record.OrderRepairPower(tx, name, action); err != nil {
+				return outcome, err
+			}
 		}
 	}
 	for _, note := range outcome.Events[:min(len(outcome.Events), mostEvents)] {
@@ -81,6 +83,7 @@ func (s *survey) observe(allocation *record.Allocation) *rollout.Cluster {
 		if host != nil {
 			h.HasBMC, h.Drain = host.Spec.BMC != nil, host.Spec.Drain
 		}
+		s.observeData(h, member)
 		if h.Unsettled() || progress.Problem != "" {
 			if node := s.plans.Plan(member).Node; node != nil && progress.Plan == node.Digest {
 				h.Current, h.Problem = progress.Done, problemOf(member, progress)

@@ -107,6 +107,8 @@ func (s *survey) groups() []api.GroupStatus {
 		for _, member := range s.allocation.Members {
 			switch {
 			case member.Group != group.Name || member.Stage != "":
+			case member.Kept:
+				counted.Kept++
 			case member.Standby:
 				counted.Standby++
 			case s.report.Serving && s.nodes[member.Host].Ready, member.Group == api.GatewaysGroup && s.isWell(member):

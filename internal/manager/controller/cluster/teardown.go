@@ -22,13 +22,9 @@ func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error 
 	if allocation := record.AllocationFor(tx, cluster); allocation != nil {
 		next := allocation.Edit()
 		if slices.ContainsFunc(next.Members, func(m record.Member) bool { return m.Stage != record.Wiping }) {
-			now := time.Now()
-			waiting, wake, err := awaitLastSnapshot(tx, cluster, next, now)
+			waiting, err := prepareTeardown(tx, cluster, next, queue)
 			if err != nil {
 				return err
-			}
-			if !wake.IsZero() {
-				queue.AddAfter(store.KeyOf(cluster), wake.Sub(now))
 			}
 			if waiting.reason != "" {
 				waiting.set(cluster, api.ClusterReady)
@@ -38,7 +34,9 @@ func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error 
 		}
 		next.Steward, next.Wipe = "", cluster.Spec.Wipe
 		for i, member := range next.Members {
-			next.Members[i].Stage = record.Wiping
+			if member.Stage != record.Wiping {
+				orderWipe(tx, next, &next.Members[i])
+			}
 			host := record.Hosts.Get(tx, member.Host)
 			if !record.IsConnected(host) {
 				continue
@@ -47,6 +45,9 @@ func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error 
 			if p := host.Status.Progress; host.Status.Phase == api.HostWiping && p != nil && p.Problem != "" && failing == nil {
 				failing = &verdict{reason: api.ReasonDeleting, message: fmt.Sprintf(
 					"the wipe of host %s keeps failing: %s. Mend that on the host, or write it off with `muster host forget %[1]s`", host.Name, p.Problem)}
+				if record.MustStay(tx, next, member) {
+					failing = &verdict{reason: api.ReasonHoldsData, message: fmt.Sprintf("host %s is not wiped: %s", host.Name, p.Problem)}
+				}
 			}
 		}
 		if err := record.Allocations.Put(tx, next); err != nil {
@@ -69,4 +70,30 @@ func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error 
 	state.set(cluster, api.ClusterReady)
 	state.set(cluster, api.ClusterRolledOut)
 	return record.Clusters.Put(tx, cluster)
+}
+
+// prepareTeardown takes the steps that come before the first wipe, and says what is waited for.
+// Admission has refused the deletion of a cluster that was known to hold data; this is for a volume that it could not know of.
+func prepareTeardown(tx *store.Tx, cluster *api.Cluster, next *record.Allocation, queue controller.Queue) (waiting verdict, err error) {
+	s, now := newSurvey(tx, cluster, record.AllocationFor(tx, cluster)), time.Now()
+	c := s.observe(next)
+	c.ChooseSteward()
+	next.Steward = c.Steward
+	if waiting = s.holdsData(slices.DeleteFunc(slices.Clone(next.Members), func(m record.Member) bool { return !m.IsNode() })); waiting.reason != "" {
+		next.Recount = time.Time{}
+		return waiting, nil
+	}
+	var wake time.Time
+	if next.Recount.IsZero() {
+		waiting, wake, err = awaitLastSnapshot(tx, cluster, next, now)
+	}
+	if err == nil && waiting.reason == "" {
+		if wake = s.awaitRecount(next, now); !wake.IsZero() {
+			waiting = verdict{reason: api.ReasonDeleting, message: "waiting for " + next.Steward + " to confirm that no host holds data"}
+		}
+	}
+	if !wake.IsZero() {
+		queue.AddAfter(store.KeyOf(cluster), wake.Sub(now))
+	}
+	return waiting, err
 }

@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/fleet"
@@ -25,7 +23,7 @@ type Reconciler struct {
 }
 
 // Notice implements controller.Reconciler.
-func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
+func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
 	switch change.Kind {
 	case record.Hosts.Kind:
 		if before, after, _ := record.Hosts.Changed(change); before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
@@ -33,6 +31,8 @@ func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue contro
 		}
 	case record.Identities.Kind, record.Doubts.Kind:
 		queue.Add(change.Key)
+	case record.Observations.Kind:
+		noticeVolumes(view, change, queue)
 	case record.Allocations.Kind:
 		before, after, _ := record.Allocations.Changed(change)
 		for _, host := range record.ChangedMembers(before, after) {
@@ -88,9 +88,7 @@ func takeReport(tx *store.Tx, host *api.Host, report *protocol.Report) error {
 		}
 		return record.AddEvent(tx, "Host", host, record.Event{Reason: "Wiped", Message: "erased all of cluster " + allocation.Cluster})
 	case allocation.Steward == host.Name && report.Claim == member.Claim && report.Cluster != nil:
-		return record.Observations.Put(tx, &record.Observation{
-			ObjectMeta: metav1.ObjectMeta{Name: allocation.Name}, Steward: host.Name, Report: *report.Cluster,
-		})
+		return observe(tx, allocation, *report.Cluster)
 	}
 	return nil
 }

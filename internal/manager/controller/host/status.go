@@ -42,6 +42,7 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 	switch {
 	case member != nil:
 		describeMember(host, allocation, *member, presence.Report)
+		describeVolumes(view, host, allocation, *member, presence.Report)
 	case record.QuarantinedBy(view, host.Name) != "":
 		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: "waiting to be enrolled afresh", Problem: fmt.Sprintf(
 			"host %s left cluster %s, whose wipe policy is quarantine. Reinstall it, and run `muster host enroll`", host.Name, record.QuarantinedBy(view, host.Name))}
@@ -81,7 +82,7 @@ func describeMachine(host *api.Host, presence fleet.Presence) {
 
 func describeClaim(host *api.Host, allocation *record.Allocation, member *record.Member) {
 	if member == nil {
-		host.Status.Claim, host.Status.Certificates = nil, nil
+		host.Status.Claim, host.Status.Certificates, host.Status.Volumes = nil, nil, api.HostVolumes{}
 		for _, label := range []string{api.LabelCluster, api.LabelNamespace, api.LabelGroup} {
 			delete(host.Labels, label)
 		}

@@ -1,0 +1,37 @@
+package client
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/muster/muster/api"
+)
+
+// EraseHostVolumes gives up the data of a host that a change is waiting for. The host then leaves its cluster and is wiped.
+func (c *Client) EraseHostVolumes(ctx context.Context, name string) error {
+	return c.action(http.MethodPost, "hosts", name, "erase-volumes").Do(ctx).Error()
+}
+
+type eraseKey struct{}
+
+// ErasingVolumes returns a context in which the deletion of a Cluster, a change to one, or ReplaceHost gives up the data on the hosts
+// that it sends away. group limits that to one group's hosts, or is api.EraseAllGroups.
+func ErasingVolumes(ctx context.Context, group string) context.Context {
+	return context.WithValue(ctx, eraseKey{}, group)
+}
+
+// eraseCarrier puts the order of ErasingVolumes into a request.
+type eraseCarrier struct{ next http.RoundTripper }
+
+func (c eraseCarrier) RoundTrip(r *http.Request) (*http.Response, error) {
+	if group, _ := r.Context().Value(eraseKey{}).(string); group != "" && r.Method != http.MethodGet {
+		r = r.Clone(r.Context())
+		query := r.URL.Query()
+		query.Set(api.EraseVolumesParameter, group)
+		r.URL.RawQuery = query.Encode()
+	}
+	return c.next.RoundTrip(r)
+}
+
+// WrappedRoundTripper lets client-go reach the transport below, as to close its idle connections.
+func (c eraseCarrier) WrappedRoundTripper() http.RoundTripper { return c.next }

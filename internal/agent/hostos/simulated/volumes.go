@@ -1,0 +1,101 @@
+package simulated
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/muster/muster/internal/protocol"
+)
+
+// volume is a PersistentVolume of a simulated cluster. The world's lock guards it, and a host's directories.
+type volume struct {
+	host      *Host
+	claim     string
+	discarded bool
+}
+
+// AddVolume binds a PersistentVolumeClaim, named as namespace/name, to a new volume on the host. It reports false if the claim exists,
+// or if no pod could start there.
+func (h *Host) AddVolume(name string) bool {
+	h.world.mu.Lock()
+	defer h.world.mu.Unlock()
+	node := h.running
+	if node == nil || node.Self.IsGateway() || h.unreachable {
+		return false
+	}
+	c := h.world.cluster(node.ClusterUID)
+	if c.volumes[name] != nil || c.removed[node.Claim] {
+		return false
+	}
+	c.volumes[name], h.directories[name] = &volume{host: h, claim: node.Claim}, true
+	h.tellDirectories()
+	c.notify()
+	return true
+}
+
+// DeleteVolume deletes a claim of any cluster. Its directory is erased as soon as its host runs.
+func (w *World) DeleteVolume(name string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, c := range w.clusters {
+		if v := c.volumes[name]; v != nil {
+			v.discarded = true
+			v.host.eraseDiscarded()
+			c.notify()
+		}
+	}
+}
+
+// Volumes returns the claims whose data is on the host's disk.
+func (h *Host) Volumes() []string {
+	h.world.mu.Lock()
+	defer h.world.mu.Unlock()
+	return slices.Sorted(maps.Keys(h.directories))
+}
+
+// keepVolumes has the host report its directories to an agent from now on.
+func (h *Host) keepVolumes(report func(count int32)) {
+	h.world.mu.Lock()
+	defer h.world.mu.Unlock()
+	h.reportDirectories = report
+	h.eraseDiscarded()
+}
+
+func (h *Host) eraseDiscarded() {
+	if h.running == nil {
+		return
+	}
+	c := h.world.cluster(h.running.ClusterUID)
+	for name, v := range c.volumes {
+		if v.discarded && v.claim == h.running.Claim {
+			delete(h.directories, name)
+			delete(c.volumes, name)
+			c.notify()
+		}
+	}
+	h.tellDirectories()
+}
+
+func (h *Host) tellDirectories() {
+	if h.reportDirectories != nil {
+		h.reportDirectories(int32(len(h.directories)))
+	}
+}
+
+func (c *cluster) census(node *protocol.Node) map[string]protocol.TiedVolumes {
+	tied := map[string]protocol.TiedVolumes{}
+	for _, name := range slices.Sorted(maps.Keys(c.volumes)) {
+		v := c.volumes[name]
+		if node.Steward.Inside.Hosts[v.host.name].Claim != v.claim {
+			continue
+		}
+		on := tied[v.claim]
+		if v.discarded {
+			on.Discarded++
+		} else {
+			on.Count, on.Names = on.Count+1, append(on.Names, name)
+		}
+		tied[v.claim] = on
+	}
+	return tied
+}

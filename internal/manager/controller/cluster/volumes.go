@@ -1,0 +1,70 @@
+package cluster
+
+import (
+	"slices"
+	"time"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/departure"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/rollout"
+)
+
+// recountPatience is how long a deletion waits for a steward's last look. After that the API counts as away.
+const recountPatience = 30 * time.Second
+
+func (s *survey) volumesAreCurrent() bool {
+	return s.reportIsCurrent && s.report.Volumes != nil && s.report.Volumes.Current
+}
+
+func (s *survey) observeData(h *rollout.Host, member record.Member) {
+	if !member.IsNode() || record.MayErase(s.view, s.allocation, member) {
+		return
+	}
+	volumes := record.VolumesOf(s.view, s.allocation, member)
+	if volumes.Any() {
+		h.Data = volumes.Describe()
+	}
+	// An agent that answers erases discarded volumes itself, and then says that none is left.
+	h.Uncounted = !s.volumesAreCurrent() || h.Connected && volumes.Directories > 0
+}
+
+// orderWipe is for a member that may leave. Volumes whose claims were deleted while it was silent are given up already.
+func orderWipe(view store.View, allocation *record.Allocation, member *record.Member) {
+	if volumes := record.VolumesOf(view, allocation, *member); volumes.Directories > 0 && !volumes.Any() {
+		member.EraseVolumes = true
+	}
+	member.Stage, member.Kept = record.Wiping, false
+}
+
+// holdsData returns a verdict without a reason if none of some members has to stay.
+func (s *survey) holdsData(members []record.Member) verdict {
+	holders := departure.Holders(s.view, s.allocation, members)
+	if len(holders) == 0 {
+		return verdict{}
+	}
+	return verdict{reason: api.ReasonHoldsData, message: departure.Explain(s.view, s.allocation, holders, departure.EraseCommand(holders))}
+}
+
+// keptBack is about the hosts that a change waits for. It waits for no covered one.
+func (s *survey) keptBack() verdict {
+	return s.holdsData(slices.DeleteFunc(slices.Clone(s.allocation.Members), func(m record.Member) bool {
+		return !m.Kept || record.IsCovered(s.view, m)
+	}))
+}
+
+// awaitRecount has the steward of a deleted cluster look once more, since a volume may have bound after its last report.
+// It returns when to stop waiting, which is zero if there is nothing to wait for.
+func (s *survey) awaitRecount(next *record.Allocation, now time.Time) (until time.Time) {
+	atStake := slices.ContainsFunc(next.Members, func(m record.Member) bool { return m.IsNode() && !record.MayErase(s.view, next, m) })
+	switch {
+	case !atStake || !s.report.Serving || !record.IsConnected(record.Hosts.Get(s.view, next.Steward)):
+		return time.Time{}
+	case next.Recount.IsZero():
+		next.Recount = now
+	case s.volumesAreCurrent() || now.Sub(next.Recount) >= recountPatience:
+		return time.Time{}
+	}
+	return next.Recount.Add(recountPatience)
+}

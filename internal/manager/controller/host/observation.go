@@ -1,0 +1,41 @@
+package host
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// mostOverrides keeps a transaction within what every store takes.
+const mostOverrides = 8
+
+// observe stores what a steward has said. What was last known of the volumes stands while the API is away.
+func observe(tx *store.Tx, allocation *record.Allocation, report protocol.ClusterReport) error {
+	var told []protocol.Override
+	if last := record.Observations.Get(tx, allocation.Name); last != nil {
+		if told = last.Report.Overrides; report.Volumes != nil && !report.Volumes.Current {
+			if report.Volumes = nil; last.Report.Volumes != nil {
+				report.Volumes = &protocol.VolumesReport{Hosts: last.Report.Volumes.Hosts}
+			}
+		}
+	}
+	fresh := slices.DeleteFunc(slices.Clone(report.Overrides), func(o protocol.Override) bool {
+		return slices.ContainsFunc(told, func(old protocol.Override) bool { return old.Node == o.Node })
+	})
+	if cluster := record.ClusterOf(tx, allocation); cluster != nil {
+		for _, override := range fresh[:min(len(fresh), mostOverrides)] {
+			if err := record.AddEvent(tx, "Cluster", cluster, record.Event{Warning: true, Reason: "DrainTimedOut", Message: fmt.Sprintf(
+				"spec.rollout.drainTimeout has ended the drain of %s, although %s", override.Node, override.Why)}); err != nil {
+				return err
+			}
+		}
+	}
+	return record.Observations.Put(tx, &record.Observation{
+		ObjectMeta: metav1.ObjectMeta{Name: allocation.Name}, Steward: allocation.Steward, Report: report,
+	})
+}

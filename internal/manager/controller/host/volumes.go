@@ -1,0 +1,54 @@
+package host
+
+import (
+	"reflect"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/rollout"
+)
+
+// noticeVolumes queues the hosts of whose volumes a steward has said something new.
+func noticeVolumes(view store.View, change store.Change, queue controller.Queue) {
+	before, after, _ := record.Observations.Changed(change)
+	allocation := record.Allocations.Get(view, change.Key)
+	if allocation == nil {
+		return
+	}
+	word := func(seen *record.Observation, claim string) *protocol.TiedVolumes {
+		switch {
+		case seen == nil:
+			return &protocol.TiedVolumes{}
+		case seen.Report.Volumes == nil:
+			return nil
+		}
+		return new(seen.Report.Volumes.Hosts[claim])
+	}
+	for _, member := range allocation.Members {
+		if !reflect.DeepEqual(word(before, member.Claim), word(after, member.Claim)) {
+			queue.Add(member.Host)
+		}
+	}
+}
+
+// describeVolumes says what a member holds, and what that keeps it from.
+func describeVolumes(view store.View, host *api.Host, allocation *record.Allocation, member record.Member, report *protocol.Report) {
+	status := &host.Status
+	if status.Volumes = record.VolumesOf(view, allocation, member); report != nil && report.Claim == member.Claim && report.Directories != nil {
+		status.Volumes.Directories = *report.Directories
+	}
+	switch {
+	case member.Stage == record.Draining:
+		status.Claim.Departure = api.DepartureDraining
+	case !member.Kept || member.Stage != "":
+	case member.Replace == "":
+		status.Claim.Departure = api.DepartureSurplus
+	case member.Replace == rollout.Asked && record.IsConnected(host):
+		status.Claim.Departure = api.DepartureReplaced
+	default:
+		status.Claim.Departure = api.DepartureCovered
+	}
+}

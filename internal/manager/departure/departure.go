@@ -1,0 +1,62 @@
+// Package departure works out which of a cluster's hosts a spec sends away, and says what keeps them.
+// The claim controller, admission and the API's warnings all ask it, so what a user is told beforehand is what happens.
+package departure
+
+import (
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/placement"
+)
+
+// Groups returns a spec's groups, each of which gives up first the hosts whose data has been given up.
+// A control plane then gives up those that have yet to join etcd. The allocation may be nil.
+func Groups(cluster *api.Cluster, allocation *record.Allocation) []api.WorkerGroup {
+	groups := cluster.Spec.Groups()
+	if allocation == nil {
+		return groups
+	}
+	for i := range groups {
+		for _, member := range allocation.Members {
+			if member.Group == groups[i].Name && (member.EraseVolumes || member.IsControlPlane() && !member.ServesAPI() && !member.Kept) {
+				groups[i].RemoveFirst = append(slices.Clip(groups[i].RemoveFirst), member.Host)
+			}
+		}
+	}
+	return groups
+}
+
+// Contenders returns the members that may fill the spec's places. A kept host is among them if it answers and has no successor.
+// The allocation may be nil.
+func Contenders(view store.View, allocation *record.Allocation) (held []placement.Assignment) {
+	if allocation == nil {
+		return nil
+	}
+	for _, member := range allocation.Members {
+		if member.Stage == "" && (!member.Kept || member.Replace == "" && record.IsConnected(record.Hosts.Get(view, member.Host))) {
+			held = append(held, placement.Assignment{Host: member.Host, Group: member.Group, Standby: member.Standby})
+		}
+	}
+	return held
+}
+
+// Foresee returns the members for which a spec has no place, in the order of their names.
+func Foresee(view store.View, cluster *api.Cluster, allocation *record.Allocation) []record.Member {
+	request := placement.Request{Cluster: allocation.Cluster, Groups: Groups(cluster, allocation), Held: Contenders(view, allocation)}
+	for _, held := range request.Held {
+		if host := record.Hosts.Get(view, held.Host); host != nil {
+			request.Hosts = append(request.Hosts, host)
+		}
+	}
+	// Which hosts go does not depend on those that the site has to offer.
+	staysStandby := map[string]bool{}
+	for _, assignment := range placement.Place(request).Assignments {
+		staysStandby[assignment.Host] = assignment.Standby
+	}
+	return slices.DeleteFunc(slices.Clone(allocation.Members), func(member record.Member) bool {
+		standby, stays := staysStandby[member.Host]
+		return member.Stage != "" || member.Kept && member.Replace != "" || stays && (!standby || member.Standby)
+	})
+}

@@ -1,0 +1,55 @@
+package departure
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// mostNamed keeps a message readable. The next hosts are named once these have gone.
+const mostNamed = 10
+
+// Holders returns those of some members that hold data which no order has given up.
+func Holders(view store.View, allocation *record.Allocation, members []record.Member) []record.Member {
+	return slices.DeleteFunc(slices.Clone(members), func(m record.Member) bool { return !record.MustStay(view, allocation, m) })
+}
+
+// Holdings says what each of some members holds.
+func Holdings(view store.View, allocation *record.Allocation, members []record.Member) string {
+	var parts []string
+	for _, member := range members[:min(len(members), mostNamed)] {
+		parts = append(parts, "host "+member.Host+" "+record.VolumesOf(view, allocation, member).Describe())
+	}
+	if more := len(members) - mostNamed; more > 0 {
+		parts = append(parts, fmt.Sprintf("%d more hosts hold data", more))
+	}
+	return strings.Join(parts, "; ")
+}
+
+// Explain says why some members stay, and the ways on. order is the command that gives their data up.
+func Explain(view store.View, allocation *record.Allocation, holders []record.Member, order string) string {
+	return fmt.Sprintf("%s. A host that holds data stays, and runs its pods. Delete those PersistentVolumeClaims and retained PersistentVolumes, "+
+		"or give the data up with `%s`", Holdings(view, allocation, holders), order)
+}
+
+// EraseCommand is the order for hosts that a change is waiting for.
+func EraseCommand(holders []record.Member) string {
+	return "muster host erase-volumes " + strings.Join(Names(holders[:min(len(holders), mostNamed)]), " ")
+}
+
+// Names returns the members' hosts.
+func Names(members []record.Member) []string {
+	names := make([]string, len(members))
+	for i, member := range members {
+		names[i] = member.Host
+	}
+	return names
+}
+
+// GivenUp is the event that goes with an order to erase the volumes of some members.
+func GivenUp(view store.View, allocation *record.Allocation, members []record.Member) record.Event {
+	return record.Event{Warning: true, Reason: "VolumesGivenUp", Message: "an order has given up this data: " + Holdings(view, allocation, members)}
+}

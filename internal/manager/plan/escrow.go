@@ -1,3 +1,0 @@
-package plan
-
-func (c *Cluster) escrow() []byte { return nil }

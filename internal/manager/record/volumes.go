@@ -1,0 +1,59 @@
+package record
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// VolumesOf returns the data that a member holds, by the last word of its cluster's steward and of its own agent.
+func VolumesOf(view store.View, allocation *Allocation, member Member) (volumes api.HostVolumes) {
+	if host := Hosts.Get(view, member.Host); host != nil && host.Status.Claim != nil && host.Status.Claim.UID == member.Claim {
+		volumes.Directories = host.Status.Volumes.Directories
+	}
+	// Without an Observation the cluster has never run.
+	if seen := Observations.Get(view, allocation.Name); seen != nil && member.IsNode() {
+		if volumes.Unknown = seen.Report.Volumes == nil; !volumes.Unknown {
+			tied := seen.Report.Volumes.Hosts[member.Claim]
+			volumes.Count, volumes.Names, volumes.Discarded = tied.Count, tied.Names, tied.Discarded
+		}
+	}
+	return volumes
+}
+
+// MayErase reports whether an order has given up a member's data.
+func MayErase(view store.View, allocation *Allocation, member Member) bool {
+	return member.EraseVolumes || WipeOf(view, allocation, member).Volumes == api.VolumesErase
+}
+
+// MustStay reports whether a member holds data that no order has given up.
+func MustStay(view store.View, allocation *Allocation, member Member) bool {
+	return VolumesOf(view, allocation, member).Any() && !MayErase(view, allocation, member)
+}
+
+// IsCovered reports whether a member is dead and holds data, and another host has joined beside it.
+func IsCovered(view store.View, member Member) bool {
+	return member.Kept && member.Replace != "" && member.Stage == "" && !IsConnected(Hosts.Get(view, member.Host))
+}
+
+// Weigh sums up what decides which hosts a cluster with kept ones should give up. It is empty for any other cluster.
+func Weigh(view store.View, allocation *Allocation) string {
+	if !slices.ContainsFunc(allocation.Members, func(m Member) bool { return m.Kept }) {
+		return ""
+	}
+	sum := sha256.New()
+	for _, member := range allocation.Members {
+		if host := Hosts.Get(view, member.Host); host != nil && member.IsNode() && member.Stage == "" {
+			fmt.Fprintln(sum, member.Host, member.Kept, member.Replace, host.Status.Volumes.Any(), member.Kept && IsConnected(host))
+		}
+	}
+	return fmt.Sprintf("%.8x", sum.Sum(nil))
+}
+
+// IsPlaced reports whether an allocation's members were chosen for the present spec, and for where the data is now.
+func IsPlaced(view store.View, allocation *Allocation, cluster *api.Cluster) bool {
+	return allocation.Generation == cluster.Generation && allocation.Weighed == Weigh(view, allocation)
+}

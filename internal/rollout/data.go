@@ -1,0 +1,56 @@
+package rollout
+
+import (
+	"fmt"
+
+	"github.com/muster/muster/api"
+)
+
+// yields reports whether the host gives up its place in its group, and so in etcd.
+func (h *Host) yields() bool { return h.Leaving || h.Kept }
+
+// restsKept reports whether a kept host has nothing more to do.
+func (h *Host) restsKept() bool {
+	return h.Kept && h.Turn == "" && (h.Seat == Waiting || !h.IsControlPlane())
+}
+
+// isAbsent reports whether a kept host is dead and out of etcd. Nothing waits for such a host, and it uses up no budget.
+func (h *Host) isAbsent() bool { return h.Kept && !h.Connected && !h.Node.Ready && !h.votes() }
+
+// keepData stops the departure of a host that turns out to hold data, and lets a kept one go once it holds none.
+func (c *Cluster) keepData() {
+	for _, h := range c.Hosts {
+		switch {
+		case h.Leaving && h.Data != "":
+			if h.Leaving, h.Kept = false, true; h.Turn == Removed {
+				h.Turn, h.TurnSince = "", c.now
+			}
+			c.warn(api.ReasonHoldsData, fmt.Sprintf("host %s was leaving, and stays since it %s", h.Name, h.Data))
+		case h.Kept && h.Data == "" && c.Paused == "" && len(c.out.PowerOff) < mostAtOnce:
+			// A silent host may still be running, cut off, the pods that now start elsewhere.
+			if h.Leaving, h.Kept = true, false; !h.Connected && h.Replace != "" {
+				c.out.PowerOff = append(c.out.PowerOff, h.Name)
+			}
+		}
+		if h.Kept {
+			h.Joining = false
+		}
+		if h.isAbsent() {
+			h.Turn = ""
+		}
+	}
+}
+
+func (c *Cluster) noteCovered() {
+	if h := c.first(func(h *Host) bool { return h.Kept && h.Replace != "" && !h.Connected }); h != nil && c.out.Repair.Reason == "" {
+		c.noteRepair(api.ReasonCovered, fmt.Sprintf("host %s is dead and %s, so it stays beside the host that has joined for it. "+
+			"Bring it back, or give the data up with `muster host erase-volumes %[1]s`", h.Name, h.Data))
+	}
+}
+
+// catchUpAbsent gives absent hosts what all others run by now, so that they hold up no later upgrade. They take it up when they return.
+func (c *Cluster) catchUpAbsent(g gates) {
+	for _, h := range c.those((*Host).isAbsent) {
+		h.Runs = c.allowed(h, g)
+	}
+}
