@@ -3,8 +3,8 @@ package cli
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -78,10 +78,10 @@ func loadForApply(cmd *cobra.Command, env *environment, options *apply.ApplyOpti
 		})
 	}
 	if err != nil {
-		return fmt.Errorf("%s\nNothing was applied", progress.CleanLines(err.Error()))
+		return fmt.Errorf("%sNothing was applied", progress.CleanLines(err.Error()))
 	}
 	if len(documents) == 0 {
-		return errors.New("no objects passed to apply")
+		return fmt.Errorf("no objects passed to apply: %s has none", strings.Join(filenames(cmd).GetSlice(), ", "))
 	}
 	builder := options.Builder.Unstructured().ContinueOnError().NamespaceParam(options.Namespace).DefaultNamespace().LabelSelectorParam(options.Selector).Flatten()
 	if options.EnforceNamespace {

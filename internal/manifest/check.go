@@ -23,7 +23,7 @@ func FaultsOfWhole(model any, encoded []byte) field.ErrorList {
 	return faults
 }
 
-// Check lists what keeps documents from being applied together: their FaultsOfWhole, and objects that are described twice.
+// Check lists what keeps documents from being applied together: their FaultsOfWhole, and objects that have no name or come twice.
 // namespace is that of the documents that name none, and namespaced says whether a document's kind has one at all.
 func Check(documents []Document, namespace string, namespaced func(Document) bool) error {
 	scheme := runtime.NewScheme()
@@ -38,7 +38,9 @@ func Check(documents []Document, namespace string, namespaced func(Document) boo
 		if namespaced(d) {
 			key[2] = cmp.Or(d.Metadata.Namespace, namespace)
 		}
-		if first, repeated := places[key]; repeated && d.Metadata.Name != "" {
+		if d.Metadata.Name == "" {
+			faults = append(faults, fmt.Errorf("%s: the %s has no metadata.name", d.Place(), d.Kind))
+		} else if first, repeated := places[key]; repeated {
 			faults = append(faults, fmt.Errorf("%s: %s %.80q is also described at %s. Keep one, or rename one", d.Place(), d.Kind, d.Metadata.Name, first))
 		}
 		places[key] = d.Place()

@@ -43,6 +43,7 @@ func TestWhatIsAmbiguousOrOfTheWrongTypeIsRefused(t *testing.T) {
 		"{apiVersion: v1, kind: Secret, data: {pin: hunter2}}":                        "data[pin]: Invalid value: must be base64",
 		"metadata: {name: shop}":                                                      "needs an apiVersion and a kind",
 		"name,rack\nh1,r1\n":                                                          "this is no resource",
+		"{apiVersion: v1, kind: Secret}":                                              "f line 1: the Secret has no metadata.name",
 		"a: &a [*a]":                                                                  "cannot be read",
 	} {
 		if _, err := check(text); err == nil || !strings.Contains(err.Error(), want) {
@@ -54,16 +55,17 @@ func TestWhatIsAmbiguousOrOfTheWrongTypeIsRefused(t *testing.T) {
 func TestFilesAreReadAsWritten(t *testing.T) {
 	const host = `{"apiVersion": "muster.dev/v1", "kind": "Host", "metadata": {"name": "h"}}`
 	for text, want := range map[string]string{
-		head + "spec: {paused: yes}":                                                  `"paused":true`,
-		head + "spec: {rollout: {reboot: 2026-01-31}}":                                `"reboot":"2026-01-31"`,
-		head + "spec: {controlPlane: {nodeLabels: {on: 'no', 1: a}}}":                 `{"1":"a","on":"no"}`,
-		head + "spec: {workers: [&a {name: a, count: 0}, {name: b, <<: *a}]}":         `{"count":0,"name":"b"}`,
-		"---\n# nothing\n---\n" + head + "---\n":                                      `"shop"`,
-		head + "---\n" + strings.Replace(head, "shop", "shop, namespace: other", 1):   `"other"`,
-		host + strings.Replace(host, `"h"`, `"second"`, 1):                            `"second"`,
-		host + "\n---\n" + head:                                                       `"shop"`,
-		`{"apiVersion": "v1", "kind": "List", "items": [` + host + `]}`:               host,
-		"{apiVersion: muster.dev/v1, kind: HostList, items: [{metadata: {name: h}}]}": `"kind":"Host"`,
+		head + "spec: {paused: yes}":                                                `"paused":true`,
+		head + "spec: {rollout: {reboot: 2026-01-31}}":                              `"reboot":"2026-01-31"`,
+		head + "spec: {controlPlane: {nodeLabels: {on: 'no', 1: a}}}":               `{"1":"a","on":"no"}`,
+		head + "spec: {workers: [&a {name: a, count: 0}, {name: b, <<: *a}]}":       `{"count":0,"name":"b"}`,
+		"---\n# nothing\n---\n" + head + "---\n":                                    `"shop"`,
+		head + "---\n" + strings.Replace(head, "shop", "shop, namespace: other", 1): `"other"`,
+		host + strings.Replace(host, `"h"`, `"second"`, 1):                          `"second"`,
+		host + "\n---\n" + head:                                                     `"shop"`,
+		`{"apiVersion": "muster.dev/v1", "kind": "Cluster", "metadata": {"name": "a"}, "spec": {"workers": [{"count": 2.0}]}}`: `{"count":2}`,
+		`{"apiVersion": "v1", "kind": "List", "items": [` + host + `]}`:                                                        `"kind":"Host"`,
+		"{apiVersion: muster.dev/v1, kind: HostList, items: [{metadata: {name: h}}]}":                                          `"kind":"Host"`,
 	} {
 		documents, err := check(text)
 		if err != nil {

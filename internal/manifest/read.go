@@ -80,6 +80,10 @@ func splitJSON(text []byte) (documents []Document, isJSON bool, err error) {
 		if repeated, _ := strictjson.UnmarshalStrict(raw, &tree, strictjson.DisallowDuplicateFields); len(repeated) > 0 && err == nil {
 			err = fmt.Errorf("the object at line %d has a %w. Keep one", line, repeated[0])
 		}
+		// Encoding it again turns 3.0, as some programs write it, into the 3 that a count takes.
+		if plain, err := json.Marshal(tree); err == nil && tree != nil {
+			raw = plain
+		}
 		documents = append(documents, Document{Line: line, JSON: raw})
 	}
 }
