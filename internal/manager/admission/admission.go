@@ -19,7 +19,6 @@ func Rules() RuleSet {
 	return RuleSet{
 		on(record.Hosts, checkHost),
 		on(record.Clusters, checkProtection),
-		on(record.Clusters, checkVolumes),
 		on(record.Secrets, checkSecret),
 		on(record.Releases, checkRelease),
 		on(record.Pools, checkPool),
