@@ -1,6 +1,10 @@
 package api
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"cmp"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // Snapshot is a copy of a cluster's etcd, kept on the managers. It outlives its Cluster.
 // Muster makes Snapshots; users read and delete them.
@@ -11,6 +15,12 @@ type Snapshot struct {
 
 	// Status says what the snapshot holds. It is read only.
 	Status SnapshotStatus `json:"status,omitzero"`
+}
+
+// Compare orders Snapshots by age, the oldest first. Within one second, their resource versions decide.
+func (s *Snapshot) Compare(other *Snapshot) int {
+	return cmp.Or(s.CreationTimestamp.Compare(other.CreationTimestamp.Time),
+		cmp.Compare(len(s.ResourceVersion), len(other.ResourceVersion)), cmp.Compare(s.ResourceVersion, other.ResourceVersion))
 }
 
 // SnapshotList is a list of Snapshots.

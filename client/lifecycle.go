@@ -31,6 +31,12 @@ func (c *Client) RestoreCluster(ctx context.Context, namespace, cluster string, 
 	return err
 }
 
+// RestoreDeletedCluster makes a deleted cluster again, with its Apps and from a snapshot: the one named, or with "" its newest.
+// With "" it changes nothing in a cluster that exists, and so may be repeated.
+func (c *Client) RestoreDeletedCluster(ctx context.Context, namespace, cluster, snapshot string) (api.RestoreResult, error) {
+	return post[api.RestoreResult](ctx, c.action(http.MethodPost, "namespaces", namespace, "clusters", cluster, "restore"), api.RestoreRequest{Snapshot: snapshot})
+}
+
 // ReplaceHost asks for another host in this one's place in its cluster.
 func (c *Client) ReplaceHost(ctx context.Context, name string) error {
 	return c.action(http.MethodPost, "hosts", name, "replacement").Do(ctx).Error()

@@ -41,6 +41,8 @@ type managerLink struct {
 	servers  *servers
 	dial     func(ctx context.Context, network, address string) (net.Conn, error)
 	security *tls.Config
+
+	snapshots snapshots
 }
 
 func newManagerLink(config Config, id *identity) (*managerLink, error) {
@@ -60,20 +62,13 @@ func newManagerLink(config Config, id *identity) (*managerLink, error) {
 	}}, nil
 }
 
-func (m *managerLink) request(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
-	return m.send(ctx, method, path, io.NewSectionReader(bytes.NewReader(body), 0, int64(len(body))))
-}
-
-// send ignores proxy variables: managers are on the site's own network.
+// request ignores proxy variables: managers are on the site's own network.
 // Requests are rare, so no idle connection is kept to cost the manager memory.
-func (m *managerLink) send(ctx context.Context, method, path string, body *io.SectionReader) (content io.ReadCloser, err error) {
+func (m *managerLink) request(ctx context.Context, method, path string, body []byte) (content io.ReadCloser, err error) {
 	err = m.try(ctx, func(conn *connection) error {
-		request, err := http.NewRequestWithContext(ctx, method, conn.server.url+path, nil)
+		request, err := http.NewRequestWithContext(ctx, method, conn.server.url+path, bytes.NewReader(body))
 		if err != nil {
 			return err
-		}
-		if body.Size() > 0 {
-			request.Body, request.ContentLength = io.NopCloser(io.NewSectionReader(body, 0, body.Size())), body.Size()
 		}
 		response, err := (&http.Transport{DialTLSContext: conn.dial, DisableKeepAlives: true}).RoundTrip(request)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 // work follows one plan at a time, starting with the one on disk.
 func (a *agent) work(ctx context.Context, saved *state) {
 	plan := protocol.Plan{Address: saved.Address, Node: saved.Node}
+	defer a.manager.wantSnapshots(nil)
 	for ctx.Err() == nil {
 		step, cancel := context.WithCancel(ctx)
 		done := make(chan struct{})
@@ -36,9 +37,10 @@ func (a *agent) follow(ctx context.Context, saved *state, plan protocol.Plan) {
 	if saved.Node != nil && (saved.Wiping || (plan.Wipe != nil && plan.Wipe.Claim == saved.Node.Claim)) {
 		if plan.Wipe != nil && plan.Wipe.Claim == saved.Node.Claim {
 			ordered := *saved.Node
-			ordered.WipePaths = plan.Wipe.Paths
+			ordered.WipePaths, ordered.EraseVolumes = plan.Wipe.Paths, plan.Wipe.EraseVolumes
 			saved.Node = &ordered
 		}
+		a.manager.wantSnapshots(nil)
 		a.Log.Info("wiping", "cluster", saved.Node.Cluster)
 		a.status.Progress(api.HostProgress{Step: protocol.StepWiping})
 		if !a.insist(ctx, protocol.StepWiping, func() error { return saved.wipe(ctx, a.OS) }) {
@@ -50,6 +52,7 @@ func (a *agent) follow(ctx context.Context, saved *state, plan protocol.Plan) {
 		return
 	}
 	a.status.hold(saved)
+	a.manager.wantSnapshots(saved.Node)
 	if saved.Node == nil || address != saved.Address {
 		a.inspect(ctx)
 	}

@@ -23,7 +23,11 @@ func Write(path string, content []byte, mode fs.FileMode) error {
 
 // WriteFrom makes path hold what fill writes. If fill fails, nothing changes.
 func WriteFrom(path string, mode fs.FileMode, fill func(io.Writer) error) error {
-	dir := filepath.Dir(path)
+	return WriteNamed(filepath.Dir(path), mode, func(w io.Writer) (string, error) { return filepath.Base(path), fill(w) })
+}
+
+// WriteNamed is WriteFrom for a file in dir whose name follows from its content.
+func WriteNamed(dir string, mode fs.FileMode, fill func(io.Writer) (name string, err error)) error {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
@@ -31,12 +35,12 @@ func WriteFrom(path string, mode fs.FileMode, fill func(io.Writer) error) error 
 	if err != nil {
 		return err
 	}
-	err = errors.Join(fill(partial), partial.Chmod(mode))
-	if err == nil {
+	name, err := fill(partial)
+	if err = errors.Join(err, partial.Chmod(mode)); err == nil {
 		err = partial.Sync()
 	}
 	if err = errors.Join(err, partial.Close()); err == nil {
-		err = os.Rename(partial.Name(), path)
+		err = os.Rename(partial.Name(), filepath.Join(dir, name))
 	}
 	if err != nil {
 		_ = os.Remove(partial.Name())

@@ -1,9 +1,8 @@
-// Package blob keeps release files on disk under their digests, on managers and on hosts.
+// Package blob keeps release files and snapshots on disk under their digests, on managers and on hosts.
 package blob
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -11,19 +10,20 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/internal/atomicfile"
 )
 
-// MaxBytes bounds one file.
-const MaxBytes = 1 << 30
+// MaxBytes bounds one file. It has room for a snapshot of etcd at its own limit of 8 GiB that does not compress.
+const MaxBytes = 9 << 30
 
 // The ways in which Put and Verify refuse content.
 var (
 	ErrBadDigest = errors.New("a digest is sha256: followed by 64 hexadecimal digits")
 	ErrMismatch  = errors.New("the content does not match its digest")
-	ErrTooLarge  = errors.New("a release file may have at most 1 GiB")
+	ErrTooLarge  = errors.New("a file may have at most 9 GiB")
 )
 
 var digestForm = regexp.MustCompile(`^sha256:([0-9a-f]{64})$`)
@@ -58,6 +58,15 @@ func (d Dir) Put(digest string, content io.Reader) error {
 	return atomicfile.WriteFrom(path, 0o755, func(w io.Writer) error { return copyVerified(w, content, digest) })
 }
 
+// Add keeps content whose digest is not known beforehand, for its owner alone to read.
+func (d Dir) Add(content io.Reader) (digest string, size int64, err error) {
+	err = atomicfile.WriteNamed(string(d), 0o600, func(w io.Writer) (string, error) {
+		digest, size, err = copyHashed(w, content)
+		return strings.TrimPrefix(digest, "sha256:"), err
+	})
+	return digest, size, err
+}
+
 // Verify reads the file and checks it against its digest.
 func (d Dir) Verify(digest string) error {
 	path, err := d.Path(digest)
@@ -73,17 +82,20 @@ func (d Dir) Verify(digest string) error {
 }
 
 func copyVerified(to io.Writer, from io.Reader, digest string) error {
-	hash := sha256.New()
-	size, err := io.CopyBuffer(io.MultiWriter(to, hash), io.LimitReader(from, MaxBytes+1), make([]byte, 256<<10))
-	switch got := "sha256:" + hex.EncodeToString(hash.Sum(nil)); {
-	case err != nil:
-		return err
-	case size > MaxBytes:
-		return ErrTooLarge
-	case got != digest:
+	got, _, err := copyHashed(to, from)
+	if err == nil && got != digest {
 		return fmt.Errorf("%w: wanted %s, got %s", ErrMismatch, digest, got)
 	}
-	return nil
+	return err
+}
+
+func copyHashed(to io.Writer, from io.Reader) (digest string, size int64, err error) {
+	sum := sha256.New()
+	size, err = io.CopyBuffer(io.MultiWriter(to, sum), io.LimitReader(from, MaxBytes+1), make([]byte, 256<<10))
+	if err == nil && size > MaxBytes {
+		err = ErrTooLarge
+	}
+	return digestOf(sum), size, err
 }
 
 // Prune removes every file, partial ones too, that is not wanted and has not been written for so long.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -27,18 +26,21 @@ func exportCluster(ctx context.Context, env *environment, cluster, output string
 			return err
 		}
 	}
+	var large []export.LargeFile
 	if withEtcd {
-		var snapshot bytes.Buffer
 		name, err := takeSnapshot(ctx, env, manager, namespace, cluster)
-		if err == nil {
-			err = readSnapshot(ctx, manager, namespace, name, &snapshot)
-		}
 		if err != nil {
 			return err
 		}
-		files = append(files, export.File{Name: "etcd/snapshot.db", Content: snapshot.Bytes()})
+		// An archive gives a file's size before its content, so the snapshot is read twice, and never held.
+		var size byteCounter
+		read := func(to io.Writer) error { return readSnapshot(ctx, manager, namespace, name, to) }
+		if err := read(&size); err != nil {
+			return err
+		}
+		large = append(large, export.LargeFile{Name: "etcd/snapshot.db", Size: int64(size), Write: read})
 	}
-	write := func(out io.Writer) error { return export.WriteFiles(out, files, time.Now()) }
+	write := func(out io.Writer) error { return export.WriteFiles(out, files, time.Now(), large...) }
 	if output == "-" {
 		return write(env.Out)
 	}
@@ -48,6 +50,13 @@ func exportCluster(ctx context.Context, env *environment, cluster, output string
 	if withKeys {
 		fmt.Fprintf(env.ErrOut, "Whoever has %s owns the cluster, and can read its Secrets.\n", output)
 	}
-	_, err = fmt.Fprintf(env.Out, "wrote %d files to %s\n", len(files), output)
+	_, err = fmt.Fprintf(env.Out, "wrote %d files to %s\n", len(files)+len(large), output)
 	return err
+}
+
+type byteCounter int64
+
+func (c *byteCounter) Write(p []byte) (int, error) {
+	*c += byteCounter(len(p))
+	return len(p), nil
 }

@@ -36,15 +36,29 @@ func KeyFiles(keys api.ClusterKeys) ([]File, error) {
 	), nil
 }
 
+// LargeFile is an entry of an archive that need not fit in memory.
+type LargeFile struct {
+	Name  string
+	Size  int64
+	Write func(io.Writer) error
+}
+
 // WriteFiles writes a gzipped tar whose files only their owner may read.
-func WriteFiles(out io.Writer, files []File, now time.Time) error {
+func WriteFiles(out io.Writer, files []File, now time.Time, large ...LargeFile) error {
 	zipped := gzip.NewWriter(out)
 	archive := tar.NewWriter(zipped)
+	var entries []LargeFile
 	for _, file := range files {
-		if err := archive.WriteHeader(&tar.Header{Name: file.Name, Mode: 0o600, Size: int64(len(file.Content)), ModTime: now}); err != nil {
+		entries = append(entries, LargeFile{Name: file.Name, Size: int64(len(file.Content)), Write: func(w io.Writer) error {
+			_, err := w.Write(file.Content)
+			return err
+		}})
+	}
+	for _, entry := range append(entries, large...) {
+		if err := archive.WriteHeader(&tar.Header{Name: entry.Name, Mode: 0o600, Size: entry.Size, ModTime: now}); err != nil {
 			return err
 		}
-		if _, err := archive.Write(file.Content); err != nil {
+		if err := entry.Write(archive); err != nil {
 			return err
 		}
 	}

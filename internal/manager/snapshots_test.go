@@ -55,7 +55,7 @@ func TestSnapshotsAreScheduledPrunedAndOutliveTheirClusterAndAManager(t *testing
 		return ""
 	})
 	s.CreateCluster("shop", 1, 0)
-	s.PatchSpec("shop", `{"backup": {"every": "1h", "keep": 1}}`)
+	s.PatchSpec("shop", `{"backup": {"every": "8760h", "keep": 1}}`)
 	scheduled := awaitSnapshot(s, "a scheduled one", func(found api.Snapshot) bool { return found.Status.Cause == api.SnapshotScheduled })
 	awaitWords(s, api.ClusterBackedUp, scheduled.Name)
 	takeSnapshot(s)

@@ -10,6 +10,8 @@ import (
 	"github.com/muster/muster/internal/manager/route"
 )
 
+const maxReleaseFileBytes = 1 << 30
+
 // hasFile reads the file, so that adding a Release again repairs one that the disk has damaged.
 func (a *Actions) hasFile(w http.ResponseWriter, r *http.Request) {
 	digest := r.PathValue("digest")
@@ -23,13 +25,13 @@ func (a *Actions) hasFile(w http.ResponseWriter, r *http.Request) {
 }
 
 func (a *Actions) putFile(w http.ResponseWriter, r *http.Request) {
-	err := blob.ErrTooLarge
-	if r.ContentLength <= blob.MaxBytes {
-		err = a.Files.Put(r.PathValue("digest"), r.Body)
+	var err error = &http.MaxBytesError{Limit: maxReleaseFileBytes}
+	if r.ContentLength <= maxReleaseFileBytes {
+		err = a.Files.Put(r.PathValue("digest"), http.MaxBytesReader(w, r.Body, maxReleaseFileBytes))
 	}
-	switch {
-	case errors.Is(err, blob.ErrTooLarge):
-		route.Fail(w, route.Errorf(http.StatusRequestEntityTooLarge, "%v", err))
+	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	case tooLarge:
+		route.Fail(w, route.Errorf(http.StatusRequestEntityTooLarge, "a release file may have at most 1 GiB"))
 	case errors.Is(err, blob.ErrBadDigest), errors.Is(err, blob.ErrMismatch):
 		route.Fail(w, route.Errorf(http.StatusBadRequest, "the file was not kept: %v", err))
 	case err != nil:

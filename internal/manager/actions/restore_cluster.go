@@ -12,23 +12,49 @@ import (
 	"github.com/muster/muster/internal/rollout"
 )
 
-// restoreCluster gives up a cluster's etcd, and rebuilds it on one host. The rollout then has the others join.
-func (a *Actions) restoreCluster(r *http.Request, request api.RestoreRequest) (route.None, error) {
-	if _, err := keyInPath(r); err != nil {
-		return route.None{}, err
+// restoreCluster rebuilds the etcd of a cluster that exists, and brings back one that was deleted.
+func (a *Actions) restoreCluster(r *http.Request, request api.RestoreRequest) (none api.RestoreResult, err error) {
+	key, err := keyInPath(r)
+	if err != nil {
+		return none, err
 	}
+	view, err := a.Store.Sync(r.Context())
+	if err != nil {
+		return none, err
+	}
+	cluster := record.Clusters.Get(view, key)
+	if cluster == nil && request.Member == "" {
+		return a.reviveCluster(r, view, request.Snapshot)
+	}
+	if cluster != nil && cluster.DeletionTimestamp != nil {
+		return none, route.Errorf(http.StatusConflict, "cluster %q is being deleted; once it is gone, `muster restore --cluster %[1]s` brings it back", cluster.Name)
+	}
+	if cluster != nil && request.Member == "" {
+		// A request to bring the cluster back may be repeated, and must not then undo what has been written since.
+		from, waiting := cluster.Annotations[api.AnnotationRestoredFrom], record.Revivals.Get(view, string(cluster.UID)) != nil
+		if from != "" && (request.Snapshot == "" || request.Snapshot == from && waiting) {
+			return api.RestoreResult{Snapshot: from, Notes: []string{
+				"it has already been brought back, from snapshot " + from + ", so nothing changes. To take it back to a snapshot, name one with --snapshot",
+			}}, nil
+		}
+	}
+	return none, a.rebuildEtcd(r, request)
+}
+
+// rebuildEtcd gives up a cluster's etcd, and rebuilds it on one host. The rollout then has the others join.
+func (a *Actions) rebuildEtcd(r *http.Request, request api.RestoreRequest) error {
 	if (request.Snapshot == "") == (request.Member == "") {
-		return route.None{}, route.Errorf(http.StatusBadRequest, "name either a snapshot or a member to restore from")
+		return route.Errorf(http.StatusBadRequest, "name either a snapshot or a member to restore from")
 	}
 	if request.Snapshot != "" {
 		// A file that cannot be read must come to light while the cluster still has its data.
 		probe := r.Clone(r.Context())
 		probe.SetPathValue("name", request.Snapshot)
 		if _, err := a.snapshotPath(probe); err != nil {
-			return route.None{}, err
+			return err
 		}
 	}
-	return route.None{}, a.changeCluster(r, func(tx *store.Tx, cluster *api.Cluster, next *record.Allocation) error {
+	return a.changeCluster(r, func(tx *store.Tx, cluster *api.Cluster, next *record.Allocation) error {
 		if cluster.Spec.Paused {
 			return route.Errorf(http.StatusConflict, "cluster %q is paused; run `muster resume %[1]s` first", cluster.Name)
 		}

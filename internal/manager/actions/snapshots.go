@@ -1,17 +1,17 @@
 package actions
 
 import (
+	"context"
 	"net/http"
 	"time"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/depot"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
 )
-
-const snapshotDownloadTimeout = 30 * time.Minute
 
 // keyInPath returns the key of the object that a route's path names, if the caller has its namespace.
 func keyInPath(r *http.Request) (string, error) {
@@ -68,9 +68,8 @@ func (a *Actions) snapshotFile(w http.ResponseWriter, r *http.Request) {
 		route.Fail(w, err)
 		return
 	}
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(snapshotDownloadTimeout))
 	w.Header().Set("Content-Type", "application/gzip")
-	http.ServeFile(w, r, path)
+	depot.ServeFile(w, r, path)
 }
 
 func (a *Actions) snapshotPath(r *http.Request) (string, error) {
@@ -86,7 +85,11 @@ func (a *Actions) snapshotPath(r *http.Request) (string, error) {
 	if snapshot == nil {
 		return "", noSnapshot(r.PathValue("name"))
 	}
-	if a.Fleet.Files.Obtain(r.Context(), snapshot.Status.Digest) != nil || a.Files.Verify(snapshot.Status.Digest) != nil {
+	return a.verifiedFile(r.Context(), snapshot)
+}
+
+func (a *Actions) verifiedFile(ctx context.Context, snapshot *api.Snapshot) (string, error) {
+	if a.Fleet.Files.Obtain(ctx, snapshot.Status.Digest) != nil || a.Files.Verify(snapshot.Status.Digest) != nil {
 		return "", route.Errorf(http.StatusConflict, "the file of snapshot %q is missing or damaged on this manager; choose another from `muster get snapshots`", snapshot.Name)
 	}
 	return a.Files.Path(snapshot.Status.Digest)

@@ -67,13 +67,15 @@ type request struct {
 	view    store.View
 	cluster *api.Cluster
 	network *api.Network
-	draft   *record.Allocation
-	moved   []*record.Cursor
-	faults  []string
+	// former is zero unless the cluster is being brought back.
+	former record.Former
+	draft  *record.Allocation
+	moved  []*record.Cursor
+	faults []string
 }
 
 func newRequest(view store.View, cluster *api.Cluster, allocation *record.Allocation) *request {
-	return &request{view: view, cluster: cluster, network: &cluster.Spec.Network, draft: allocation.Edit()}
+	return &request{view: view, cluster: cluster, network: &cluster.Spec.Network, former: record.FormerOf(view, cluster), draft: allocation.Edit()}
 }
 
 func (r *request) refuse(format string, args ...any) {

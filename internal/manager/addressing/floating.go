@@ -30,6 +30,9 @@ func (r *request) floatingIn(subnet netip.Prefix) netip.Addr {
 		}
 		return netip.Addr{}
 	}
+	if former := r.formerFloating(); usable.Contains(former) {
+		return former
+	}
 	family := ipam.FamilyOf(subnet.Addr())
 	var offered netipx.IPSetBuilder
 	for _, pool := range poolsFor(r.permittedPools(), api.UseEndpoints, family) {
@@ -82,6 +85,10 @@ func (r *request) chooseEndpoint() {
 		r.draft.Mode = wanted
 		return
 	}
+	if wanted == "" && r.former.Mode == api.EndpointHosts {
+		r.draft.Mode = api.EndpointHosts
+		return
+	}
 	names, addresses := r.frontMembers()
 	shared := SharedSubnets(addresses)
 	// The address must be of a family that the cluster's pods have.
@@ -113,7 +120,7 @@ func (r *request) takeFloating(address netip.Addr) {
 	single := netip.PrefixFrom(address, address.BitLen())
 	if r.network.Endpoint.Address != "" {
 		r.checkPin(purpose{use: api.UseEndpoints, noun: "floating address", field: addressField}, single)
-	} else {
+	} else if address != r.former.Floating {
 		cursor := r.cursor(api.UseEndpoints)
 		cursor.Last = advance(cursor.Last, single)
 	}

@@ -66,13 +66,17 @@ func (r *request) chooseRanges() {
 		}
 		r.draft.Pods, r.draft.Services = append(r.draft.Pods, pods), append(r.draft.Services, services)
 	}
+	r.checkFormerServices()
 }
 
-// fixedRange returns the pinned or the default range, or the zero Range if it is to be cut from a Pool.
+// fixedRange returns the pinned, the former or the default range, or the zero Range if it is to be cut from a Pool.
 func (r *request) fixedRange(p purpose, family ipam.Family, pins []netip.Prefix, pools []ipam.Pool) record.Range {
 	if pin := family.Pick(pins); pin.IsValid() {
 		r.checkPin(p, pin)
 		return record.Range{Prefix: pin}
+	}
+	if former := r.formerRange(p, family); former.Prefix.IsValid() {
+		return former
 	}
 	if len(poolsFor(pools, p.use, family)) > 0 {
 		return record.Range{}
@@ -82,7 +86,7 @@ func (r *request) fixedRange(p purpose, family ipam.Family, pins []netip.Prefix,
 
 // families decides the cluster's IP families and their order: by its pins, else by the Pools, else by what its hosts have.
 func (r *request) families(pools []ipam.Pool, pinnedPods, pinnedServices []netip.Prefix) []ipam.Family {
-	if families := askedFamilies(pools, slices.Concat(pinnedPods, pinnedServices)); len(families) > 0 {
+	if families := askedFamilies(pools, slices.Concat(record.Prefixes(r.former.Services), pinnedPods, pinnedServices)); len(families) > 0 {
 		return families
 	}
 	if len(r.membersWithout(ipam.IPv4)) > 0 && len(r.membersWithout(ipam.IPv6)) == 0 {
@@ -97,7 +101,8 @@ func NeededFamilies(view store.View, cluster *api.Cluster) []ipam.Family {
 		return askedFamilies(nil, record.Prefixes(held.Pods))
 	}
 	r := newRequest(view, cluster, &record.Allocation{})
-	return askedFamilies(r.permittedPools(), slices.Concat(r.readPins(forPods, r.network.PodCIDRs), r.readPins(forServices, r.network.ServiceCIDRs)))
+	return askedFamilies(r.permittedPools(), slices.Concat(record.Prefixes(r.former.Services),
+		r.readPins(forPods, r.network.PodCIDRs), r.readPins(forServices, r.network.ServiceCIDRs)))
 }
 
 func askedFamilies(pools []ipam.Pool, pins []netip.Prefix) []ipam.Family {

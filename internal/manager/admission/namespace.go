@@ -8,8 +8,9 @@ import (
 )
 
 // NamespaceContents returns the kinds whose records make a namespace exist, and keep it from being deleted.
+// Snapshots are among them, or whoever got the name next could bring back its clusters.
 func NamespaceContents() []*store.Kind {
-	return []*store.Kind{record.Clusters.Kind, record.Apps.Kind, record.Secrets.Kind}
+	return []*store.Kind{record.Clusters.Kind, record.Apps.Kind, record.Secrets.Kind, record.Snapshots.Kind}
 }
 
 func checkNamespace(view store.View, before, after *corev1.Namespace) error {

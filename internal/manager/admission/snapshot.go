@@ -10,11 +10,9 @@ func checkSnapshot(view store.View, before, after *api.Snapshot) error {
 	if after != nil {
 		return nil
 	}
-	for cluster := range record.Clusters.Prefix(view, before.Namespace+"/") {
-		if allocation := record.AllocationFor(view, cluster); allocation != nil && allocation.Restore != nil && allocation.Restore.From.Digest == before.Status.Digest {
-			return forbidden(api.GroupVersion.WithResource("snapshots").GroupResource(), before.Name,
-				"cluster %s is being restored from it. Wait until that has finished", cluster.Name)
-		}
+	if cluster := record.RestorerOf(view, before); cluster != nil {
+		return forbidden(api.GroupVersion.WithResource("snapshots").GroupResource(), before.Name,
+			"cluster %s is being restored from it. Wait until that has finished, or delete the cluster", cluster.Name)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-// Package depot keeps every release file on every manager. Files are too large for the store, so managers copy them from each other.
+// Package depot keeps every release file and snapshot on every manager. Files are too large for the store, so managers copy them from each other.
 package depot
 
 import (
@@ -20,9 +20,10 @@ import (
 // Path, followed by a digest, is the route that a Depot serves.
 const Path = peer.Prefix + "files/"
 
-const copyTimeout = 30 * time.Minute
+// secureTimeout bounds the wait for a release file to reach every manager.
+const secureTimeout = 30 * time.Minute
 
-// Depot is one manager's release files.
+// Depot is one manager's files.
 type Depot struct {
 	Dir blob.Dir
 
@@ -54,20 +55,28 @@ func (d *Depot) copyFromPeer(digest string) error {
 	if !api.IsDigest(digest) {
 		return route.Errorf(http.StatusNotFound, "%.80q names no file: %v", digest, blob.ErrBadDigest)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), copyTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), blob.StallTimeout)
 	defer cancel()
 	if _, err := d.records.Sync(ctx); err != nil {
 		return err
 	}
 	var causes string
 	for _, member := range d.peers.Others() {
-		err := d.peers.Do(ctx, member, http.MethodGet, Path+digest, nil, func(content io.Reader) error { return d.Dir.Put(digest, content) })
+		err := d.copyFrom(member, digest)
 		if err == nil {
 			return nil
 		}
 		causes += " (from " + member.Name + ": " + err.Error() + ")"
 	}
 	return route.Errorf(http.StatusNotFound, "the manager lacks the file %q%s; run `muster release add` for its Release again", digest, causes)
+}
+
+func (d *Depot) copyFrom(member *api.Member, digest string) error {
+	ctx, stall := blob.WatchStall(context.Background())
+	defer stall.Stop()
+	return d.peers.Do(ctx, member, http.MethodGet, Path+digest, nil, func(content io.Reader) error {
+		return d.Dir.Put(digest, d.whileThereIsRoom(stall.Reader(content)))
+	})
 }
 
 // Spread has every manager obtain a file, and returns once each has it, has failed or has gone. It reports whether this one has it.
@@ -86,7 +95,7 @@ func (d *Depot) Spread(ctx context.Context, digest string) bool {
 
 // Secure is Spread for the API, which asks before it accepts a Release.
 func (d *Depot) Secure(digest string) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), copyTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), secureTimeout)
 	defer cancel()
 	return d.Spread(ctx, digest)
 }
@@ -98,8 +107,7 @@ func (d *Depot) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodPost:
 		route.JSON(func(r *http.Request, none route.None) (route.None, error) { return none, d.Obtain(r.Context(), digest) }).ServeHTTP(w, r)
 	case d.Dir.Has(digest):
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(copyTimeout))
-		http.ServeFile(w, r, path)
+		ServeFile(w, r, path)
 	default:
 		route.Fail(w, route.Errorf(http.StatusNotFound, "it has no such file"))
 	}

@@ -52,7 +52,7 @@ func (s *session) offer(revision uint64, plan protocol.Plan) {
 	if revision < s.revision {
 		return
 	}
-	s.revision, plan = revision, s.withinSkew(plan)
+	s.revision, plan = revision, markSnapshotOrder(s.withinSkew(plan))
 	if s.offered == plan.Summary() {
 		return
 	}

@@ -2,66 +2,114 @@ package fleet
 
 import (
 	"bufio"
+	"bytes"
+	"context"
 	"errors"
+	"io"
 	"net/http"
-	"os"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/manager/depot"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/saved"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+const (
+	// progressInterval is how often an order notes that its snapshot is still arriving.
+	progressInterval = 10 * time.Second
+	// mostPruned keeps a transaction within what every store takes.
+	mostPruned = 16
 )
 
 func (f *Fleet) putSnapshot(w http.ResponseWriter, r *http.Request) {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(downloadTimeout))
-	if err := f.takeSnapshot(r); err != nil {
+	if err := f.takeSnapshot(r, depot.Body(w, r)); err != nil {
 		route.Fail(w, err)
 	}
 }
 
 // takeSnapshot makes the Snapshot only once the file is on every manager that could take it.
-func (f *Fleet) takeSnapshot(r *http.Request) error {
+func (f *Fleet) takeSnapshot(r *http.Request, body io.Reader) error {
 	identity, err := f.Site.Agent(r)
 	if err != nil {
 		return err
 	}
-	view, err := f.Store.Sync(r.Context())
+	ctx, name := r.Context(), r.PathValue("name")
+	view, err := f.Store.Sync(ctx)
 	if err != nil {
 		return err
 	}
-	name, digest := r.PathValue("name"), r.PathValue("digest")
-	if _, err := orderedFrom(view, identity.Name, name); err != nil {
+	allocation, err := orderedFrom(view, identity.Name, name)
+	if err != nil {
 		return err
 	}
-	// No program is gzip. A steward that passed one off as its snapshot would keep that file from every other host.
-	content := bufio.NewReader(r.Body)
+	if digest := r.PathValue("digest"); digest != protocol.Streamed {
+		body = blob.Verified(body, digest)
+	}
+	content := bufio.NewReader(body)
 	if magic, _ := content.Peek(2); string(magic) != "\x1f\x8b" {
 		return route.Errorf(http.StatusBadRequest, "a snapshot must be compressed with gzip")
 	}
-	if err := f.Files.Dir.Put(digest, content); errors.Is(err, blob.ErrTooLarge) {
-		return route.Errorf(http.StatusRequestEntityTooLarge, "a snapshot may have at most 1 GiB when compressed; remove objects from the cluster")
-	} else if err != nil {
-		return route.Errorf(http.StatusInsufficientStorage, "the manager %s could not keep the snapshot: %v", f.Name, err)
-	}
-	path, _ := f.Files.Dir.Path(digest)
-	file, err := os.Stat(path)
+	cluster, cause := record.ClusterOf(view, allocation), allocation.Snapshot.Cause
+	declared := saved.Gather(view, cluster)
+	head, key, err := declared.Seal()
 	if err != nil {
 		return err
 	}
-	f.Files.Spread(r.Context(), digest)
-	return f.Store.Update(r.Context(), func(tx *store.Tx) error {
-		allocation, err := orderedFrom(tx, identity.Name, name)
-		if err != nil {
-			return err
-		}
-		return recordSnapshot(tx, allocation, digest, file.Size())
+
+	defer f.noteProgress(ctx, identity.Name, name)()
+	digest, size, err := f.Files.Add(io.MultiReader(bytes.NewReader(head), content))
+	if errors.Is(err, blob.ErrTooLarge) {
+		return route.Errorf(http.StatusRequestEntityTooLarge, "the snapshot is larger than etcd's own limit of 8 GiB; remove objects from the cluster")
+	} else if err != nil {
+		return route.Errorf(http.StatusInsufficientStorage, "the manager %s could not keep the snapshot: %v", f.Name, err)
+	}
+	f.Files.Spread(ctx, digest)
+	snapshot := &api.Snapshot{
+		ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: name, UID: uuid.NewUUID(), Labels: map[string]string{api.LabelCluster: cluster.Name}},
+		Status: api.SnapshotStatus{
+			Cluster: cluster.Name, ClusterUID: allocation.Name, Cause: cause, Version: declared.Former.Version,
+			ServiceCIDRs: record.Strings(record.Prefixes(allocation.Services)), HasSpec: true, Digest: digest, Size: size,
+		},
+	}
+	// The steward leaves as soon as its plan shows that the snapshot has arrived.
+	return f.recordSnapshot(context.WithoutCancel(ctx), identity.Name, snapshot, key)
+}
+
+// noteProgress keeps an order from being judged overdue, until stop is called. An upload that stands still ends by itself.
+func (f *Fleet) noteProgress(ctx context.Context, host, name string) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var noting sync.WaitGroup
+	noting.Go(func() {
+		_ = wait.PollUntilContextCancel(ctx, progressInterval, false, func(ctx context.Context) (bool, error) {
+			// A note that is lost is made up for by the next.
+			_ = f.Store.Update(ctx, func(tx *store.Tx) error {
+				allocation, err := orderedFrom(tx, host, name)
+				if err != nil || record.SnapshotProblem(tx, allocation) != "" {
+					return err
+				}
+				next, order := allocation.Edit(), *allocation.Snapshot
+				next.Snapshot, order.Since = &order, time.Now()
+				return record.Allocations.Put(tx, next)
+			})
+			return false, nil
+		})
 	})
+	return func() {
+		cancel()
+		noting.Wait()
+	}
 }
 
 // orderedFrom returns the allocation whose steward the host is, if that has been asked for the snapshot.
@@ -73,31 +121,52 @@ func orderedFrom(view store.View, host, name string) (*record.Allocation, error)
 	return allocation, nil
 }
 
-func recordSnapshot(tx *store.Tx, allocation *record.Allocation, digest string, size int64) error {
-	cluster, keys, order := record.ClusterOf(tx, allocation), record.Authorities.Get(tx, allocation.Name), allocation.Snapshot
-	namespace, _, _ := strings.Cut(allocation.Cluster, "/")
-	named := metav1.ObjectMeta{Namespace: namespace, Name: order.Name}
-	_, version := allocation.Versions()
-	snapshot := &api.Snapshot{ObjectMeta: named, Status: api.SnapshotStatus{
-		Cluster: cluster.Name, ClusterUID: allocation.Name, Cause: order.Cause, Version: version,
-		ServiceCIDRs: record.Strings(record.Prefixes(allocation.Services)), Digest: digest, Size: size,
-	}}
-	snapshot.UID, snapshot.CreationTimestamp, snapshot.Labels = uuid.NewUUID(), metav1.Now(), map[string]string{api.LabelCluster: cluster.Name}
-
-	if older := record.SnapshotsOf(tx, cluster, order.Cause); !record.Held(tx, cluster) {
-		for _, old := range older[:max(0, len(older)+1-cluster.Spec.Backup.Kept())] {
-			record.DeleteSnapshot(tx, store.KeyOf(old))
+// recordSnapshot also prunes. Whatever it is cut off from pruning goes with the next snapshot.
+func (f *Fleet) recordSnapshot(ctx context.Context, host string, snapshot *api.Snapshot, specKey []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	more := false
+	err := f.Store.Update(ctx, func(tx *store.Tx) error {
+		allocation, err := orderedFrom(tx, host, snapshot.Name)
+		if err != nil {
+			return err
 		}
+		keys, next, cause := record.Authorities.Get(tx, allocation.Name), allocation.Edit(), snapshot.Status.Cause
+		if next.Snapshot = nil; cause == api.SnapshotUpgrade {
+			next.SavedFor = next.Version
+		}
+		snapshot.CreationTimestamp = metav1.Now()
+		more = prune(tx, snapshot)
+		return errors.Join(
+			record.Snapshots.Put(tx, snapshot),
+			record.SnapshotKeys.Put(tx, &record.DataKeys{
+				ObjectMeta:        metav1.ObjectMeta{Namespace: snapshot.Namespace, Name: snapshot.Name},
+				ServiceAccountKey: keys.ServiceAccountKey, EncryptionKey: keys.EncryptionKey, SpecKey: specKey,
+			}),
+			record.Allocations.Put(tx, next),
+			record.AddEvent(tx, "Cluster", record.ClusterOf(tx, allocation), record.Event{Reason: "SnapshotTaken", Message: "took a snapshot of etcd: " + string(cause)}))
+	})
+	for err == nil && more {
+		err = f.Store.Update(ctx, func(tx *store.Tx) error {
+			more = prune(tx, snapshot)
+			return nil
+		})
 	}
-	next := allocation.Edit()
-	if next.Snapshot = nil; order.Cause == api.SnapshotUpgrade {
-		next.SavedFor = next.Version
+	return err
+}
+
+// prune deletes some of the snapshots that a new one takes beyond spec.backup.keep, and reports whether more are to go.
+func prune(tx *store.Tx, newest *api.Snapshot) (more bool) {
+	cluster := record.Clusters.Get(tx, store.Key(newest.Namespace, newest.Status.Cluster))
+	if cluster == nil || string(cluster.UID) != newest.Status.ClusterUID || newest.Status.Cause == api.SnapshotLast || record.Held(tx, cluster) {
+		return false
 	}
-	return errors.Join(
-		record.Snapshots.Put(tx, snapshot),
-		record.SnapshotKeys.Put(tx, &record.DataKeys{ObjectMeta: named, ServiceAccountKey: keys.ServiceAccountKey, EncryptionKey: keys.EncryptionKey}),
-		record.Allocations.Put(tx, next),
-		record.AddEvent(tx, "Cluster", cluster, record.Event{Reason: "SnapshotTaken", Message: "took a snapshot of etcd: " + string(order.Cause)}))
+	older := slices.DeleteFunc(record.SnapshotsOf(tx, cluster, newest.Status.Cause), func(s *api.Snapshot) bool { return s.Name == newest.Name })
+	surplus := slices.DeleteFunc(older[:max(0, len(older)+1-cluster.Spec.Backup.Kept())], func(s *api.Snapshot) bool { return record.RestorerOf(tx, s) != nil })
+	for _, old := range surplus[:min(len(surplus), mostPruned)] {
+		record.DeleteSnapshot(tx, store.KeyOf(old))
+	}
+	return len(surplus) > mostPruned
 }
 
 // mayFetch keeps a snapshot from every host but the one that is to be restored from it.
@@ -107,4 +176,31 @@ func mayFetch(view store.View, host, digest string) bool {
 	}
 	allocation, member := record.HolderOf(view, host)
 	return member != nil && allocation.Restore != nil && allocation.Restore.From.Digest == digest && allocation.Restore.Seated == member.Seated
+}
+
+// A snapshot changes nothing in a cluster, so its order is no part of a plan's digest: the cluster stays rolled out, and its
+// reports current. But an agent takes up only a plan with a new digest, so on the way there the digest is marked, and on the way back unmarked.
+const orderMark = "+"
+
+func markSnapshotOrder(plan protocol.Plan) protocol.Plan {
+	if node := plan.Node; node != nil && node.Steward != nil && node.Steward.Orders.Snapshot != "" {
+		marked := *node
+		marked.Digest += orderMark + node.Steward.Orders.Snapshot
+		plan.Node = &marked
+	}
+	return plan
+}
+
+func unmarkSnapshotOrder(report *protocol.Report) *protocol.Report {
+	unmark := func(digest *string) { *digest, _, _ = strings.Cut(*digest, orderMark) }
+	if report.Progress != nil {
+		unmark(&report.Progress.Plan)
+	}
+	if report.Holding != nil {
+		unmark(&report.Holding.Plan)
+	}
+	if report.Cluster != nil {
+		unmark(&report.Cluster.Plan)
+	}
+	return report
 }

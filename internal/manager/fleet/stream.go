@@ -70,7 +70,7 @@ func (f *Fleet) serve(identity *record.Identity, stream *protocol.Stream[protoco
 		case err != nil:
 			return
 		case message.Report != nil:
-			f.setReport(s, s.noteSkew(boundReport(message.Report)))
+			f.setReport(s, s.noteSkew(boundReport(unmarkSnapshotOrder(message.Report))))
 		case message.Reply != nil:
 			s.deliver(message.Reply)
 		}

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/muster/muster/internal/manager/depot"
 	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/recovery"
@@ -11,8 +12,6 @@ import (
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
 )
-
-const downloadTimeout = 30 * time.Minute
 
 // certificates signs a node's keys, for the claim that it holds at the store's head and no other.
 func (f *Fleet) certificates(r *http.Request, request protocol.CertificateRequest) (protocol.Certificates, error) {
@@ -80,7 +79,6 @@ func (f *Fleet) file(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(downloadTimeout))
 	path, _ := f.Files.Dir.Path(digest)
-	http.ServeFile(w, r, path)
+	depot.ServeFile(w, r, path)
 }

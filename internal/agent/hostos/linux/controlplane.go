@@ -100,14 +100,14 @@ func (r *run) restoreEtcd(ctx context.Context) error {
 		return nil
 	}
 	r.report.Progress(api.HostProgress{Step: "restoring etcd", Plan: r.node.Digest})
-	if err := os.RemoveAll(work); err != nil {
+	// What has been fetched is of use to the next attempt, under this plan or another.
+	if err := os.RemoveAll(filepath.Join(work, "data")); err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(work) }()
 	source := filepath.Join(r.config.EtcdData(seat.Restore.Data), "member", "snap", "db")
 	if seat.Restore.Digest != "" {
-		source = filepath.Join(work, "snapshot.db")
-		if err := r.unpackSnapshot(ctx, seat.Restore.Digest, source); err != nil {
+		var err error
+		if source, err = r.unpackSnapshot(ctx, seat.Restore.Digest, blob.Dir(work)); err != nil {
 			return fmt.Errorf("fetching the snapshot: %w", err)
 		}
 	}
@@ -126,26 +126,28 @@ func (r *run) restoreEtcd(ctx context.Context) error {
 	}
 	unix.Sync()
 	defer unix.Sync()
-	return os.Rename(filepath.Join(work, "data"), data)
+	if err := os.Rename(filepath.Join(work, "data"), data); err != nil {
+		return err
+	}
+	return os.RemoveAll(work)
 }
 
-// unpackSnapshot keeps the file out of the cache of release files, which outlives the wipe.
-func (r *run) unpackSnapshot(ctx context.Context, digest, to string) error {
-	dir := blob.Dir(filepath.Dir(to))
-	if err := download(ctx, dir, digest, r.manager); err != nil {
-		return err
+// unpackSnapshot returns the path of a snapshot as etcd wrote it. It is unpacked as it arrives, into a directory that goes with the wipe.
+func (r *run) unpackSnapshot(ctx context.Context, digest string, into blob.Dir) (string, error) {
+	path, err := into.Path(digest)
+	if err != nil || into.Has(digest) {
+		return path, err
 	}
-	path, _ := dir.Path(digest)
-	packed, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer packed.Close()
-	return atomicfile.WriteFrom(to, 0o600, func(w io.Writer) error {
-		content, err := gzip.NewReader(packed)
-		if err == nil {
-			_, err = io.Copy(w, content)
+	return path, r.manager.FetchSnapshot(ctx, digest, func(packed io.Reader) error {
+		if err := os.RemoveAll(string(into)); err != nil {
+			return err
 		}
-		return err
+		return atomicfile.WriteFrom(path, 0o600, func(w io.Writer) error {
+			content, err := gzip.NewReader(packed)
+			if err == nil {
+				_, err = io.Copy(w, content)
+			}
+			return err
+		})
 	})
 }

@@ -5,7 +5,6 @@ package linux
 import (
 	"context"
 	"crypto/tls"
-	"path/filepath"
 	"sync"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
@@ -30,9 +29,7 @@ func (r *run) steward(ctx context.Context) {
 		if err != nil {
 			return err
 		}
-		return etcd.Run(ctx, etcd.Config{
-			Node: r.node, TLS: security, Scratch: filepath.Join(r.nodeDir(), "snapshot"), Upload: r.manager.PutSnapshot, Report: both.setEtcd,
-		})
+		return etcd.Run(ctx, etcd.Config{Node: r.node, TLS: security, Send: r.manager.SendSnapshot, Report: both.setEtcd})
 	})
 }
 

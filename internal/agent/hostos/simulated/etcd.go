@@ -1,15 +1,12 @@
 package simulated
 
 import (
-	"bytes"
 	"compress/gzip"
 	"context"
-	"crypto/sha256"
-	"fmt"
+	"errors"
 	"io"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/protocol"
@@ -82,13 +79,10 @@ func (e *etcd) report(reached reach) *protocol.EtcdReport {
 }
 
 // takeSnapshot uploads a file that holds only the snapshot's name.
-func takeSnapshot(ctx context.Context, name string, manager hostos.Manager) {
-	var file bytes.Buffer
-	packed := gzip.NewWriter(&file)
-	_, _ = io.WriteString(packed, name)
-	_ = packed.Close()
-	content, digest := io.NewSectionReader(bytes.NewReader(file.Bytes()), 0, int64(file.Len())), fmt.Sprintf("sha256:%x", sha256.Sum256(file.Bytes()))
-	for ctx.Err() == nil && manager.PutSnapshot(ctx, name, digest, content) != nil {
-		time.Sleep(200 * time.Millisecond)
-	}
+func takeSnapshot(_ context.Context, name string, manager hostos.Manager) {
+	manager.SendSnapshot(name, func(_ context.Context, to io.Writer) error {
+		packed := gzip.NewWriter(to)
+		_, err := io.WriteString(packed, name)
+		return errors.Join(err, packed.Close())
+	})
 }

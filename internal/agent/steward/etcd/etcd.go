@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"net/netip"
-	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -31,10 +30,9 @@ const (
 type Config struct {
 	Node *protocol.Node
 	TLS  *tls.Config
-	// Scratch is a file that Run may overwrite, and Upload takes a snapshot to a manager.
-	Scratch string
-	Upload  func(ctx context.Context, name, digest string, content *io.SectionReader) error
-	Report  func(protocol.EtcdReport)
+	// Send is SendSnapshot of hostos.Snapshots.
+	Send   func(name string, write func(context.Context, io.Writer) error) (problem string)
+	Report func(protocol.EtcdReport)
 }
 
 type steward struct {
@@ -100,14 +98,12 @@ func Run(ctx context.Context, config Config) error {
 	defer s.close()
 	s.orders = config.Node.Steward.Orders
 
-	var running sync.WaitGroup
-	defer running.Wait()
-	var snapshot failure
-	if s.orders.Snapshot != "" {
-		running.Go(func() { s.keepSnapshotting(ctx, &snapshot) })
-	}
 	began := time.Now()
 	for lastFine := began; ctx.Err() == nil; {
+		var snapshotProblem string
+		if s.orders.Snapshot != "" {
+			snapshotProblem = s.Send(s.orders.Snapshot, config.writeSnapshot)
+		}
 		found := s.survey(ctx)
 		s.forgive(found)
 		report := found.report()
@@ -117,7 +113,7 @@ func Run(ctx context.Context, config Config) error {
 		} else if time.Since(lastFine) > doubt {
 			report.Problem = err.Error()
 		}
-		if report.SnapshotProblem = snapshot.get(); ctx.Err() == nil {
+		if report.SnapshotProblem = snapshotProblem; ctx.Err() == nil {
 			s.Report(report)
 		}
 		delay := steadyInterval

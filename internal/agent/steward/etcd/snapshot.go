@@ -3,85 +3,59 @@ package etcd
 import (
 	"compress/gzip"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"sync/atomic"
-	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc/status"
 )
 
-const snapshotTimeout = 30 * time.Minute
-
-// failure is the last error of some work, for another goroutine to read.
-type failure struct{ text atomic.Pointer[string] }
-
-func (f *failure) get() string {
-	if text := f.text.Load(); text != nil {
-		return *text
+// writeSnapshot streams one from etcd. It has connections of its own, since it may outlive the Run that began it.
+func (c Config) writeSnapshot(ctx context.Context, to io.Writer) error {
+	s, err := connect(c)
+	if err != nil {
+		return err
 	}
-	return ""
-}
-
-// keepSnapshotting tries until a manager has the snapshot.
-func (s *steward) keepSnapshotting(ctx context.Context, last *failure) {
-	for delay := eagerInterval; ctx.Err() == nil; delay = min(2*delay, time.Minute) {
-		err := s.snapshot(ctx)
-		if err == nil {
-			last.text.Store(nil)
-			return
-		}
-		if delay > time.Second {
-			last.text.Store(new(err.Error()))
-		}
-		sleep(ctx, delay)
+	defer s.close()
+	found := s.survey(ctx)
+	from := found.leader()
+	if from == nil && c.Node.Steward.Orders.SnapshotWithoutLeader {
+		from = found.furthest()
 	}
-}
-
-func (s *steward) snapshot(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
-	defer cancel()
-	leader := s.survey(ctx).leader()
-	if leader == nil {
+	if from == nil {
 		return errors.New("etcd has no leader")
 	}
-	file, err := os.OpenFile(s.Scratch, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
+	if err := s.stream(ctx, from, to); err != nil {
+		return fmt.Errorf("reading a snapshot from %s: %w", from.Host, err)
 	}
-	defer file.Close()
-	// The open file lasts, and no crash leaves it on the disk.
-	if err := os.Remove(s.Scratch); err != nil {
-		return err
+	return nil
+}
+
+// furthest returns the member that has applied the most of the log, or nil if none answers.
+func (all members) furthest() (best *member) {
+	for _, m := range all {
+		if m.Index > 0 && (best == nil || m.Index > best.Index) {
+			best = m
+		}
 	}
-	digest := sha256.New()
-	if err := s.stream(ctx, leader, io.MultiWriter(file, digest)); err != nil {
-		return fmt.Errorf("reading a snapshot from %s: %s", leader.Host, status.Convert(err).Message())
-	}
-	size, err := file.Seek(0, io.SeekCurrent)
-	if err != nil {
-		return err
-	}
-	return s.Upload(ctx, s.orders.Snapshot, fmt.Sprintf("sha256:%x", digest.Sum(nil)), io.NewSectionReader(file, 0, size))
+	return best
 }
 
 func (s *steward) stream(ctx context.Context, from *member, to io.Writer) error {
 	stream, err := pb.NewMaintenanceClient(s.conns[from.Host]).Snapshot(ctx, &pb.SnapshotRequest{})
 	if err != nil {
-		return err
+		return errors.New(status.Convert(err).Message())
 	}
-	packed := gzip.NewWriter(to)
+	// etcd cannot reuse freed pages while it is being read, so speed counts for more than size.
+	packed, _ := gzip.NewWriterLevel(to, gzip.BestSpeed)
 	for {
 		part, err := stream.Recv()
 		if errors.Is(err, io.EOF) {
 			return packed.Close()
 		}
 		if err != nil {
-			return err
+			return errors.New(status.Convert(err).Message())
 		}
 		if _, err := packed.Write(part.GetBlob()); err != nil {
 			return err

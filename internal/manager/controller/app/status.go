@@ -15,6 +15,10 @@ import (
 func (s *survey) nextApp(old *api.App) *api.App {
 	app := old.DeepCopy()
 	if app.DeletionTimestamp != nil || s.isOrphan(app) {
+		if record.AwaitsLastSnapshot(s.view, s.cluster) && record.GoesWith(app, s.cluster) {
+			say(api.ReasonDeleting, "it goes once cluster %q has taken its last snapshot", s.cluster.Name).set(app)
+			return app
+		}
 		return s.release(app)
 	}
 	if s.cluster != nil && s.cluster.DeletionTimestamp == nil {

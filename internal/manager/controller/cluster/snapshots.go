@@ -3,17 +3,27 @@ package cluster
 import (
 	"cmp"
 	"fmt"
+	"hash/fnv"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/rollout"
 )
 
-// snapshotGrace is how long an ordered snapshot may take before it is overdue.
-const snapshotGrace = 10 * time.Minute
+const (
+	// snapshotGrace is how long an ordered snapshot may show no progress before it is overdue.
+	snapshotGrace = 10 * time.Minute
+	// mostScheduledAtOnce spreads out the snapshots that fall due together, as after the managers were down.
+	mostScheduledAtOnce = 8
+	// turnLength is how long an order that shows no progress counts towards that.
+	turnLength = 30 * time.Second
+)
 
 // orderSnapshots orders the one that an upgrade or the schedule needs.
 func (s *survey) orderSnapshots(next *record.Allocation, outcome *rollout.Outcome, now time.Time) {
@@ -29,18 +39,55 @@ func (s *survey) orderSnapshots(next *record.Allocation, outcome *rollout.Outcom
 			outcome.Wake = at
 		}
 	}
-	if every := s.cluster.Spec.Backup.Every.Duration; every > 0 && !s.cluster.Spec.Paused && next.Restore == nil {
+	if spec := &s.cluster.Spec; !spec.Backup.SkipScheduled && !spec.Paused && next.Restore == nil && next.Snapshot == nil {
 		var due time.Time
 		if last := s.lastScheduled(); last != nil {
-			due = last.CreationTimestamp.Add(every)
+			due = nextSlot(s.cluster.UID, spec.Backup.Interval(), last.CreationTimestamp.Time)
 		}
-		if wake(due); !now.Before(due) && (!due.IsZero() || s.report.Usable) {
+		switch {
+		case now.Before(due):
+			wake(due)
+		case due.IsZero() && !s.report.Usable:
+		case isSiteBusy(s.view, s.cluster.Namespace, now):
+			wake(now.Add(time.Second + offsetOf(s.cluster.UID, turnLength/2)))
+		default:
 			next.OrderSnapshot(api.SnapshotScheduled, now)
 		}
 	}
 	if next.Snapshot != nil {
 		wake(next.Snapshot.Since.Add(snapshotGrace))
 	}
+}
+
+// nextSlot returns when the snapshot after one is due. Each cluster has its own times, one interval apart, so clusters that were made
+// together do not stay together. The first such time is never more than an interval away.
+func nextSlot(uid types.UID, every time.Duration, last time.Time) time.Time {
+	offset := offsetOf(uid, every)
+	// A Snapshot's time is rounded down to the second.
+	return last.Add(time.Second - offset).Truncate(every).Add(every + offset)
+}
+
+func offsetOf(uid types.UID, within time.Duration) time.Duration {
+	sum := fnv.New64a()
+	_, _ = sum.Write([]byte(uid))
+	return time.Duration(sum.Sum64() % uint64(within))
+}
+
+// isSiteBusy reports whether a scheduled snapshot must wait for others. Those of one namespace never hold up another's
+// by themselves, however slow they are.
+func isSiteBusy(view store.View, namespace string, now time.Time) bool {
+	underWay := map[string]int{}
+	for allocation := range record.Allocations.All(view) {
+		if order := allocation.Snapshot; order != nil && order.Cause == api.SnapshotScheduled && now.Sub(order.Since) < turnLength {
+			owner, _, _ := strings.Cut(allocation.Cluster, "/")
+			underWay[owner]++
+		}
+	}
+	all := 0
+	for _, count := range underWay {
+		all += count
+	}
+	return all >= mostScheduledAtOnce || underWay[namespace] >= mostScheduledAtOnce/2
 }
 
 func (s *survey) lastScheduled() *api.Snapshot {
@@ -57,11 +104,15 @@ func (s *survey) describeBackups(now time.Time) {
 	case order != nil && (problem != "" || now.Sub(order.Since) >= snapshotGrace):
 		v = verdict{reason: api.ReasonSnapshotOverdue, message: fmt.Sprintf("snapshot %s has not arrived from %s: %s. See `muster host logs %[2]s etcd`",
 			order.Name, s.allocation.Steward, cmp.Or(problem, "it does not say why"))}
-	case s.cluster.Spec.Backup.Every.Duration == 0:
+	case s.cluster.Spec.Backup.SkipScheduled:
 		meta.RemoveStatusCondition(&s.cluster.Status.Conditions, api.ClusterBackedUp)
 		return
 	case s.cluster.Spec.Paused:
 		v = verdict{reason: api.ReasonPaused, message: fmt.Sprintf("no snapshots are taken while the cluster is paused. Run `muster resume %s`", s.cluster.Name)}
+	case s.allocation.Restore != nil:
+		v = verdict{reason: api.ReasonProgressing, message: "no snapshots are taken until the restore has finished"}
+	case last == nil && s.report.Usable:
+		v = verdict{reason: api.ReasonProgressing, message: "the first snapshot is under way, or waits for those of other clusters"}
 	case last == nil:
 		v = verdict{reason: api.ReasonProgressing, message: "the first snapshot is taken once the cluster is usable"}
 	default:
