@@ -14,7 +14,7 @@ import (
 const maxBackupsKept = 1000
 
 var (
-	bucketPattern     = regexp.MustCompile(`^s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/[A-Za-z0-9._=+-]{1,128}){0,8}/?$`)
+	bucketPattern     = regexp.MustCompile(`^s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/[A-Za-z0-9._=+-]{1,100}){0,8}/?$`)
 	s3EndpointPattern = regexp.MustCompile(`^https?://` + hostAndPort + `/?$`)
 	regionPattern     = regexp.MustCompile(`^[A-Za-z0-9_-]{0,64}$`)
 )

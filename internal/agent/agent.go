@@ -123,6 +123,7 @@ func wipeHeld(ctx context.Context, config Config) error {
 	if err != nil || saved.Node == nil {
 		return err
 	}
+	saved.Node.EraseVolumes = true
 	return saved.wipe(ctx, config.OS)
 }
 

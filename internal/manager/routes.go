@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/manager/auth/auditlog"
 	"github.com/muster/muster/internal/manager/controller/agents"
 	"github.com/muster/muster/internal/manager/controller/power"
+	"github.com/muster/muster/internal/manager/quorum"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/trust"
 )
@@ -45,6 +46,7 @@ func (p *parts) routes(ctx context.Context) (http.Handler, error) {
 	(&actions.Actions{Store: p.records, Site: p.site, Fleet: p.fleet, Files: p.files}).Register(admins, users)
 	admins.Handle("POST "+api.ActionPrefix+"/hosts/{name}/power", power.Handler(p.records))
 	admins.Handle("GET "+api.ActionPrefix+"/routes", route.JSON(func(*http.Request, route.None) ([]string, error) { return table.Patterns(), nil }))
+	quorum.Routes{Store: p.records}.Register(admins)
 	trust.Routes{Store: p.records}.Register(admins, users)
 	agents.Routes{Store: p.records, Version: p.Version, Spread: p.depot.Spread}.Register(admins)
 	admins.Handle("GET /metrics", measured)
