@@ -34,8 +34,9 @@ demo: tools build
 	@scripts/demo
 
 # Two lanes, each one package at a time: a real cluster needs the processors nearly to itself, but these tests mostly wait.
-WAITING := ^Test(YearsOfACluster|RepairAndPlannedWork|CertificatesAndAgents)$$
+WAITING := ^Test(YearsOfACluster|NoRoutineWorkErasesAVolume|RepairAndPlannedWork|CertificatesAndAgents)$$
 test: tools build
+	-@scripts/build-released
 	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-e2e test-rest
 
 test-e2e:

@@ -202,7 +202,8 @@ func (c *optionsCluster) isGuarded() {
 	c.on(c.plane, "mkdir -p /var/lib/rook/osd /srv/scratch /srv/other; touch /var/lib/rook/osd/block /srv/other/kept")
 	// Each of these makes a listed path a way into the lab host's own /home.
 	c.on(c.worker, "mkdir -p /srv/scratch; touch /home/lab/kept; ln -s /home/lab /var/lib/rook; mount --bind /home/lab /srv/scratch")
-	c.muster("delete", "cluster", "demo", "--wait=false")
+	c.refused(c.tryMuster("delete", "cluster", "demo"), 1, "default/diary", "--erase-volumes")
+	c.muster("delete", "cluster", "demo", "--erase-volumes", "--wait=false")
 	for _, why := range []string{"it leads to /home/lab", "another way into /home"} {
 		says(c.t, why, func() result {
 			return c.tryMuster("get", "cluster", "demo", "-o", "jsonpath={.status.conditions[*].message}")

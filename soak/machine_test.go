@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/internal/agent"
@@ -30,13 +31,21 @@ type machine struct {
 	mu    sync.Mutex
 	on    bool
 	cable *wire.Cable
+	// cluster is the UID of the one whose plan the host took up last.
+	cluster atomic.Value
 	// stopAgent is nil while no agent runs.
 	stopAgent func()
 }
 
 func (m *machine) Run(ctx context.Context, node *protocol.Node, manager hostos.Manager, report hostos.Reporter) {
 	m.site.judge.Took(m.config.Name, m.site.describe(node), m.site.world.Voters(node.ClusterUID))
+	m.cluster.Store(node.ClusterUID)
 	m.Host.Run(ctx, node, manager, report)
+}
+
+func (m *machine) ClusterUID() string {
+	uid, _ := m.cluster.Load().(string)
+	return uid
 }
 
 func (s *site) describe(node *protocol.Node) checker.Plan {
@@ -62,8 +71,16 @@ func (m *machine) Wipe(ctx context.Context, node *protocol.Node) error {
 	if !sleep(ctx, wipeTime) {
 		return ctx.Err()
 	}
-	defer m.site.judge.Wiped(m.config.Name)
-	return m.Host.Wipe(ctx, node)
+	m.site.volumes.Lock()
+	defer m.site.volumes.Unlock()
+	had := m.Volumes()
+	if err := m.Host.Wipe(ctx, node); err != nil {
+		return err
+	}
+	m.site.judge.Erased(m.config.Name, had)
+	m.site.judge.Wiped(m.config.Name)
+	delete(m.site.volumes.erasing, m.config.Name)
+	return nil
 }
 
 // boot switches the machine on if it is off, and starts the agent if none runs.

@@ -56,6 +56,7 @@ type site struct {
 	machines []*machine
 	// versions has the Release of each file, by its digest.
 	versions map[string]string
+	volumes  volumes
 
 	// fates is read by whichever manager commits next.
 	fates      chan Fate
@@ -66,7 +67,7 @@ type site struct {
 func newSite(t *testing.T, store string, managers, hosts int) *site {
 	s := &site{
 		t: t, patience: patience, network: newNetwork(t, 2*managers), world: simulated.NewWorld(), versions: map[string]string{},
-		fates: make(chan Fate), written: make(chan struct{}, 1),
+		fates: make(chan Fate), written: make(chan struct{}, 1), volumes: volumes{erasing: map[string]bool{}},
 	}
 	s.openTrace()
 	var settings managerSettings

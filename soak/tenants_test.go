@@ -104,7 +104,8 @@ func tenantLane(tenant string) lane {
 		kind, detail := "cluster created", ""
 		if wanted != (shape{}) {
 			kind = pick(random, "cluster scaled", "cluster scaled", "cluster scaled", "cluster upgraded", "cluster upgraded", "cluster rebooted",
-				"cluster deleted", "host replaced", "app applied", "app applied", "app applied", "app deleted")
+				"cluster deleted", "host replaced", "app applied", "app applied", "app applied", "app deleted",
+				"volume bound", "volume bound", "volume bound", "volume bound", "volumes deleted", "host's volumes erased")
 		}
 		var call func(visit) error
 		switch kind {
@@ -118,9 +119,18 @@ func tenantLane(tenant string) lane {
 		case "cluster rebooted":
 			wanted.reboots++
 		case "cluster deleted":
-			wanted, call = shape{}, func(v visit) error { return v.Clusters(tenant).Delete(v.ctx, clusterName, metav1.DeleteOptions{}) }
+			wanted, call = shape{}, visit.deleteCluster
 		case "host replaced":
 			detail, call = fmt.Sprint(choice), func(v visit) error { return v.replace(choice) }
+		case "volume bound":
+			detail, call = fmt.Sprint(choice), func(v visit) error { return v.bind(choice) }
+		case "volumes deleted":
+			call = func(v visit) error {
+				v.site.deleteVolumes(tenant + "/")
+				return nil
+			}
+		case "host's volumes erased":
+			call = visit.eraseHost
 		case "app applied":
 			detail, call = fmt.Sprint(app, replicas, port), func(v visit) error { return v.applyApp(app, replicas, port) }
 		case "app deleted":

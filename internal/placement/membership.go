@@ -40,9 +40,7 @@ func (g *group) newMember(name string, h *api.Host, standby bool) member {
 	_, v := g.match(h)
 	m.silent, m.stray = !connected(h), v != fits
 	m.holdsData, m.endangers = h.Status.Volumes.Any(), m.silent && g.name == api.ControlPlaneGroup
-	if g.spreadKey != "" {
-		m.domain.value, m.domain.known = h.Labels[g.spreadKey]
-	}
+	m.domain = g.domainOf(h)
 	return m
 }
 
@@ -77,25 +75,27 @@ func (c crowding) leavesFirst(a, b member) int {
 		trueFirst(!a.holdsData, !b.holdsData),
 		trueFirst(a.silent, b.silent),
 		trueFirst(!a.domain.known, !b.domain.known),
-		cmp.Compare(c.inRoleOf(b), c.inRoleOf(a)),
+		emptierZoneFirst(c.roleOf(a), b.domain, a.domain),
+		cmp.Compare(c.roleOf(b)[b.domain], c.roleOf(a)[a.domain]),
 		cmp.Compare(c.all[b.domain], c.all[a.domain]),
 		trueFirst(a.stray, b.stray),
 		cmp.Compare(b.name, a.name),
 	)
 }
 
-// inRoleOf counts those whose spread matters most when m leaves: for an active host, the active ones.
-func (c crowding) inRoleOf(m member) int {
+// roleOf counts those whose spread matters most when m leaves: for an active host, the active ones.
+func (c crowding) roleOf(m member) map[domain]int {
 	if m.standby {
-		return c.all[m.domain]
+		return c.all
 	}
-	return c.active[m.domain]
+	return c.active
 }
 
 func (c crowding) startsFirst(a, b member) int {
 	return cmp.Or(
 		trueFirst(!a.silent || a.fresh, !b.silent || b.fresh),
 		trueFirst(!a.fresh, !b.fresh),
+		emptierZoneFirst(c.active, a.domain, b.domain),
 		cmp.Compare(c.active[a.domain], c.active[b.domain]),
 		trueFirst(!a.silent, !b.silent),
 		trueFirst(!a.stray, !b.stray),

@@ -6,7 +6,7 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// SnapshotsPath, followed by a Snapshot's name, a slash and the file's digest, takes a steward's snapshot.
+// SnapshotsPath, followed by a Snapshot's name, a slash and the file's digest or Streamed, takes a steward's snapshot.
 const SnapshotsPath = api.ActionPrefix + "/agent/snapshots/"
 
 // EtcdSeat is a control-plane host's part in its cluster's etcd.

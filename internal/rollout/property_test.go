@@ -82,7 +82,7 @@ func (h *history) change(host *Host) {
 	case 2:
 		h.stored.Reboots++
 	case 3:
-		if !host.Leaving {
+		if !host.yields() {
 			h.replace(host)
 		}
 	case 4:
@@ -182,7 +182,7 @@ func (h *history) converges() bool {
 		}
 	}
 	for _, host := range slices.Clone(h.stored.Hosts) {
-		if h.machines[host.Name].dead && !host.Leaving {
+		if h.machines[host.Name].dead && !host.yields() {
 			h.replace(host)
 		}
 	}

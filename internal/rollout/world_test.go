@@ -72,7 +72,7 @@ func (w *world) replace(h *Host) {
 }
 
 func (w *world) staying(group string) []*Host {
-	return w.stored.those(func(h *Host) bool { return h.Group == group && !h.Leaving })
+	return w.stored.those(func(h *Host) bool { return h.Group == group && !h.yields() })
 }
 
 type plan struct {

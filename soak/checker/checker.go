@@ -1,4 +1,4 @@
-// Package checker judges a site's history by the ten rules in docs/evidence.md. It imports nothing of Muster's:
+// Package checker judges a site's history by the rules in docs/evidence.md. It imports nothing of Muster's:
 // it decodes the store's log itself, and is told what hosts really did.
 package checker
 
@@ -45,6 +45,7 @@ type Checker struct {
 	held     map[string]Plan
 	released map[string]bool
 	orders   []powerWindow
+	volumes  map[string]*volume
 	seen     map[string]int
 }
 
@@ -58,6 +59,7 @@ func New(trace io.Writer) *Checker {
 	return &Checker{
 		trace: trace, loaded: map[int]bool{}, offers: map[entryID]offer{}, revisions: map[uint64]string{}, promised: map[uint64]string{},
 		firstOffers: map[uint64]time.Time{}, records: newRecords(), held: map[string]Plan{}, released: map[string]bool{}, seen: map[string]int{},
+		volumes: map[string]*volume{},
 	}
 }
 

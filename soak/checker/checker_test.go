@@ -133,6 +133,17 @@ func TestEachBreachIsFoundUnderItsRule(t *testing.T) {
 		"no cause":           {9, func(s *story) { s.say("m1", "Blocked", "") }},
 		"no next step":       {9, func(s *story) { s.say("m1", "Blocked", "h1 is unwell") }},
 		"a wipe without one": {10, func(s *story) { s.Wiping("h1", "A", "c1", nil) }},
+		"a volume given up": {0, func(s *story) {
+			s.Bound("db", "t", "h1")
+			s.GivenUp("db")
+			s.Erased("h1", []string{"db"})
+		}},
+		"a volume erased": {11, func(s *story) {
+			s.Bound("db", "t", "h1")
+			s.Bound("cache", "t", "h1")
+			s.GivenUp("cache")
+			s.Erased("h1", []string{"cache", "db"})
+		}},
 	} {
 		s := newStory()
 		c.tell(s)

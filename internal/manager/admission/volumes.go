@@ -111,6 +111,3 @@ func VolumeWarnings(view store.View, erase string, before, after *api.Cluster) (
 	}
 	return warnings
 }
-
-// checkVolumes is replaced by CheckVolumes, which needs the request's order.
-func checkVolumes(_ store.View, _, _ *api.Cluster) error { return nil }

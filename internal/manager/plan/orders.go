@@ -27,9 +27,6 @@ func (c *Cluster) seatOf(member record.Member) protocol.EtcdSeat {
 func (c *Cluster) orders() protocol.Orders {
 	orders := protocol.Orders{Step: c.allocation.Step, Paused: c.cluster.Spec.Paused, Restored: c.allocation.Restore != nil}
 	orders.Recount = !c.allocation.Recount.IsZero()
-	if order := c.allocation.Snapshot; order != nil {
-		orders.Snapshot = order.Name
-	}
 	for _, member := range c.allocation.Members {
 		if !member.IsNode() {
 			continue

@@ -112,6 +112,7 @@ func (c *Cluster) node(member record.Member) *protocol.Node {
 	// The peers are hashed once for the cluster; hashing them for each host would be quadratic.
 	node.Digest = c.peersDigest + member.TurnSince.UTC().Format(time.RFC3339Nano)
 	node.Digest, node.Peers = digestOf(node), c.peers
+	c.addSnapshotOrder(node)
 	return node
 }
 

@@ -68,7 +68,8 @@ type Rebuild struct {
 type SnapshotOrder struct {
 	Name  string            `json:"name"`
 	Cause api.SnapshotCause `json:"cause"`
-	Since time.Time         `json:"since"`
+	// Since is when it was ordered, or last seen arriving.
+	Since time.Time `json:"since"`
 }
 
 // HasRestarted reports whether every active member has restarted its programs since Restarts was last raised, and is well again.

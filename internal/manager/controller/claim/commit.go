@@ -46,6 +46,9 @@ func (p *proposal) commit(tx *store.Tx) error {
 	if err := addressing.Assign(tx, cluster, allocation); err != nil {
 		return err
 	}
+	if err := p.revive(tx, allocation); err != nil {
+		return err
+	}
 	if err := record.Allocations.Put(tx, allocation); err != nil {
 		return err
 	}

@@ -33,6 +33,9 @@ func (p *proposal) place(view store.View, groups []api.WorkerGroup, held []place
 	if p.held != nil {
 		request.Floating = p.held.Floating
 	}
+	if result := p.placeAsBefore(view, request); result.Feasible {
+		return result
+	}
 	// Only a refusal, a cluster that has hosts already, or one that may be bent to a subnet needs the whole site.
 	if p.held == nil && spec.Network.Endpoint.WantedMode() != api.EndpointFloating {
 		request.Hosts, request.Likenesses = p.free()

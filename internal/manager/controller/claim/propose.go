@@ -55,7 +55,7 @@ func proposals(view store.View, cluster *api.Cluster, free listFree) iter.Seq[*p
 			return
 		}
 		p := begin()
-		if p.pickRelease(view, cluster.Spec.Version); p.refusal == nil {
+		if p.pickRelease(view, cmp.Or(cluster.Spec.Version, record.FormerOf(view, cluster).Version)); p.refusal == nil {
 			p.accept(view, p.place(view, departure.Groups(cluster, held), departure.Contenders(view, held)))
 		}
 		yield(p)

@@ -17,6 +17,7 @@ import (
 // Those stay in the allocation, with their addresses, until they return or are written off.
 func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error {
 	record.Refusals.Delete(tx, string(cluster.UID))
+	record.Revivals.Delete(tx, string(cluster.UID))
 	var wiping []string
 	var failing *verdict
 	if allocation := record.AllocationFor(tx, cluster); allocation != nil {

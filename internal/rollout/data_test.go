@@ -1,0 +1,69 @@
+package rollout
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/muster/muster/api"
+)
+
+func TestNoSequenceOfStepsWipesAHostWithData(t *testing.T) {
+	const histories = 500
+	kept, finished := 0, 0
+	for seed := range uint64(histories) {
+		random := rand.New(rand.NewPCG(seed, 11))
+		h := &history{world: newWorld(1+2*random.IntN(3), random.IntN(5)), t: t, seed: seed, random: random, minor: 33}
+		h.stored.Policy.MaxUnavailable = 1
+		for range 400 {
+			if host := h.stored.Hosts[random.IntN(len(h.stored.Hosts))]; random.IntN(20) == 0 {
+				host.Data = []string{"", "holds data", "holds data"}[random.IntN(3)]
+			}
+			holders := h.stored.those(func(host *Host) bool { return host.Data != "" })
+			h.step()
+			for _, host := range holders {
+				if !slices.Contains(h.stored.Hosts, host) {
+					h.fail("%s is wiped with its data", host.Name)
+				}
+			}
+		}
+		kept += len(h.stored.those(func(host *Host) bool { return host.Kept }))
+		for _, host := range h.stored.Hosts {
+			host.Data = ""
+		}
+		if h.converges() {
+			finished++
+		}
+	}
+	if kept < histories/4 || finished < histories*9/10 {
+		t.Errorf("of %d histories %d finished, and %d hosts were kept", histories, finished, kept)
+	}
+}
+
+func TestACoveredHostIsSwitchedOffOnlyOnceItsDataIsGivenUp(t *testing.T) {
+	w := newWorld(1, 2)
+	dead := w.stored.Host("h02")
+	w.kill(dead)
+	dead.Data, dead.Kept, dead.Replace = "holds data", true, Died
+	w.add("general", true)
+	if outcome := w.settle(); outcome.Repair.Reason != api.ReasonCovered || outcome.Doing != "" || len(outcome.PowerOff)+len(outcome.PowerCycle) > 0 {
+		t.Fatalf("the outcome is %+v\n%s", outcome, w)
+	}
+	dead.Data = ""
+	if outcome := w.decide(); !slices.Equal(outcome.PowerOff, []string{"h02"}) || !dead.Leaving {
+		t.Fatalf("the outcome is %+v\n%s", outcome, w)
+	}
+}
+
+func TestAHostIsWipedOnlyOnceItsVolumesAreCounted(t *testing.T) {
+	w := newWorld(1, 1)
+	leaving := w.stored.Host("h02")
+	leaving.Leaving, leaving.Uncounted = true, true
+	if w.settle(); w.stored.Host("h02") == nil {
+		t.Fatal("h02 is wiped")
+	}
+	leaving.Uncounted = false
+	if w.settle(); w.stored.Host("h02") != nil {
+		t.Fatalf("h02 stays\n%s", w)
+	}
+}
