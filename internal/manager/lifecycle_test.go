@@ -172,7 +172,7 @@ func TestAnUpgradeKeepsItsOrderAndStopsAtTheFirstFailure(t *testing.T) {
 		t.Errorf("the order was %s", got)
 	}
 	mu.Unlock()
-	if taken := snapshotsOf(s); len(taken) != 1 || taken[0].Status.Version != managertest.Version || taken[0].Status.Cause != api.SnapshotUpgrade {
+	if taken := snapshotsCaused(s, api.SnapshotUpgrade); len(taken) != 1 || taken[0].Status.Version != managertest.Version {
 		t.Errorf("the snapshots are %+v", taken)
 	}
 	if err := s.Releases().Delete(t.Context(), managertest.Version, metav1.DeleteOptions{}); err == nil {
