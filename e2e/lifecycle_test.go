@@ -207,6 +207,7 @@ func TestRepairAndPlannedWork(t *testing.T) {
 
 	t.Log("a budget that can never be met is named, and the timeout decides")
 	c.says(c.runbook("Work on a host", 0), "host/h2 drained", "pod shop/web-", "disruption budget keep-web", "at the latest")
+	c.says(c.muster("get", "events", "--field-selector", "type=Warning"), "DrainTimedOut", "disruption budget keep-web")
 	c.says(c.k.kubectl("get", "node", "h2"), "SchedulingDisabled")
 	c.runbook("Work on a host", 1)
 	eventually(t, "h2 takes pods again", func() error {

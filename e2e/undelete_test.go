@@ -60,7 +60,7 @@ func TestADeletionIsUndone(t *testing.T) {
 	l.muster("check")
 
 	t.Log("a claim whose data is gone holds up no deletion, and a cluster may decline its last snapshot")
-	l.muster("patch", "cluster", "demo", "--type", "merge", "-p", `{"spec": {"backup": {"skipLast": true}}}`)
+	l.apply(strings.Replace(file, "spec: {", "spec: {backup: {skipLast: true}, ", 1))
 	deletion = l.tryMuster("delete", "cluster", "demo")
 	t.Log(deletion)
 	l.must(deletion)

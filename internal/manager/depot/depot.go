@@ -3,6 +3,7 @@ package depot
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"sync"
@@ -30,11 +31,36 @@ type Depot struct {
 	records *store.Store
 	peers   *peer.Client
 	copies  singleflight.Group
+
+	// open ends with Close, which then waits for those who hold writing.
+	open    context.Context
+	close   context.CancelFunc
+	writing sync.RWMutex
+	closed  bool
 }
 
 // New returns the Depot of a directory.
 func New(records *store.Store, dir blob.Dir, peers *peer.Client) *Depot {
-	return &Depot{Dir: dir, records: records, peers: peers}
+	open, stop := context.WithCancel(context.Background())
+	return &Depot{Dir: dir, records: records, peers: peers, open: open, close: stop}
+}
+
+// Close returns once nothing more is written to the directory. The server must have dropped its connections.
+func (d *Depot) Close() {
+	d.close()
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	d.closed = true
+}
+
+// write runs what writes to the directory, unless the Depot is closed.
+func (d *Depot) write(do func() error) error {
+	d.writing.RLock()
+	defer d.writing.RUnlock()
+	if d.closed {
+		return errors.New("the manager is stopping")
+	}
+	return do()
 }
 
 // Obtain returns once this manager has the file. A copy that is under way goes on when ctx ends, for the next caller.
@@ -55,7 +81,7 @@ func (d *Depot) copyFromPeer(digest string) error {
 	if !api.IsDigest(digest) {
 		return route.Errorf(http.StatusNotFound, "%.80q names no file: %v", digest, blob.ErrBadDigest)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), blob.StallTimeout)
+	ctx, cancel := context.WithTimeout(d.open, blob.StallTimeout)
 	defer cancel()
 	if _, err := d.records.Sync(ctx); err != nil {
 		return err
@@ -72,10 +98,10 @@ func (d *Depot) copyFromPeer(digest string) error {
 }
 
 func (d *Depot) copyFrom(member *api.Member, digest string) error {
-	ctx, stall := blob.WatchStall(context.Background())
+	ctx, stall := blob.WatchStall(d.open)
 	defer stall.Stop()
 	return d.peers.Do(ctx, member, http.MethodGet, Path+digest, nil, func(content io.Reader) error {
-		return d.Dir.Put(digest, d.whileThereIsRoom(stall.Reader(content)))
+		return d.write(func() error { return d.Dir.Put(digest, d.whileThereIsRoom(stall.Reader(content))) })
 	})
 }
 

@@ -56,7 +56,11 @@ func Body(w http.ResponseWriter, r *http.Request) io.Reader {
 
 // Add keeps content under its digest, unless that would fill the disk.
 func (d *Depot) Add(content io.Reader) (digest string, size int64, err error) {
-	return d.Dir.Add(d.whileThereIsRoom(content))
+	err = d.write(func() error {
+		digest, size, err = d.Dir.Add(d.whileThereIsRoom(content))
+		return err
+	})
+	return digest, size, err
 }
 
 func (d *Depot) whileThereIsRoom(content io.Reader) io.Reader {

@@ -65,6 +65,9 @@ func (s *survey) orderLastSnapshot(next *record.Allocation, now time.Time) (obst
 	if member := next.Member(steward); member == nil || !member.Seat.RunsEtcd() || !record.IsConnected(record.Hosts.Get(s.view, steward)) {
 		return "no agent of an etcd member answers", later(since, s.lastHeard()).Add(silencePatience)
 	}
+	if doubt := record.Doubts.Get(s.view, steward); doubt != nil && doubt.Heard && (doubt.Holding == nil || doubt.Holding.Claim != next.Member(steward).Claim) {
+		return "host " + steward + " has left the cluster since the backup that the site was restored from", now
+	}
 	// An order that is open may be for a snapshot that lacks the last writes.
 	if next.Snapshot == nil || next.Snapshot.Cause != api.SnapshotLast || steward != s.allocation.Steward {
 		next.Snapshot = nil
