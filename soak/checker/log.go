@@ -58,16 +58,20 @@ func parseEntry(raw []byte) (e entry, err error) {
 }
 
 func unpack(value []byte) (revision uint64, body []byte, err error) {
-	const deflated, sealed = 1, 2
-	if len(value) < 9 {
+	const deflated, sealed, checksummed = 1, 2, 4
+	start := 9
+	if len(value) >= start && value[8]&checksummed != 0 {
+		start += 4
+	}
+	if len(value) < start {
 		return 0, nil, errCutShort
 	}
 	switch flags := value[8]; {
 	case flags&sealed != 0:
 	case flags&deflated != 0:
-		body, err = io.ReadAll(flate.NewReader(bytes.NewReader(value[9:])))
+		body, err = io.ReadAll(flate.NewReader(bytes.NewReader(value[start:])))
 	default:
-		body = value[9:]
+		body = value[start:]
 	}
 	return binary.BigEndian.Uint64(value), body, err
 }
