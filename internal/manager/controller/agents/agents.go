@@ -26,6 +26,9 @@ type Reconciler struct {
 	since map[turn]time.Time
 }
 
+// mostEnded is how many hosts' turns one transaction ends. Each has an event, and hundreds may be over at once.
+const mostEnded = 16
+
 type turn struct{ order, host string }
 
 // Notice implements controller.Reconciler.
@@ -55,17 +58,24 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller
 		}
 		upgrade := *stored
 		upgrade.Trying = nil
-		for _, name := range stored.Trying {
+		var later []string
+		for i, name := range stored.Trying {
+			if i-len(upgrade.Trying) == mostEnded {
+				later = stored.Trying[i:]
+				break
+			}
 			if err := r.follow(tx, &upgrade, record.Hosts.Get(tx, name), queue); err != nil {
 				return err
 			}
 		}
+		// Storing the upgrade brings it back for the rest. One of them may have failed, so no other host goes before that.
+		upgrade.Trying = append(upgrade.Trying, later...)
 		maps.DeleteFunc(r.since, func(t turn, _ time.Time) bool {
 			return t.order != upgrade.Order || !slices.Contains(upgrade.Trying, t.host)
 		})
 		if upgrade.Stopped != "" {
 			upgrade.Trying = nil
-		} else {
+		} else if len(later) == 0 {
 			fleet := survey(tx, &upgrade)
 			upgrade.Trying = append(upgrade.Trying, fleet.next()...)
 			upgrade.Done = fleet.upgraded == fleet.hosts
