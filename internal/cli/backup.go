@@ -21,37 +21,48 @@ import (
 
 func newBackup(env *environment) *cobra.Command {
 	var cluster string
+	var disk diskSource
 	cmd := &cobra.Command{
 		Use: "backup (FILE | --cluster CLUSTER [FILE])", Short: "Back up the site's store, or take a snapshot of a cluster's etcd", Args: cobra.MaximumNArgs(1),
 		Long: "Write all of the site's records, as of one instant, to FILE, or with - to standard output. The managers keep working.\n" +
 			"Secrets and keys stay encrypted. The encryption key and the release files are not in it.\n\n" +
+			"With --data-dir, read them from the disk of a stopped manager of the embedded store. That needs no majority: to carry on after\n" +
+			"losing the other managers, back up the survivor, move its etcd directory away, and run \"muster restore\" on it.\n\n" +
 			"With --cluster, take a snapshot of that cluster's etcd. The managers keep it, and FILE gets a copy.",
-		Example: "  muster backup site.backup\n  muster backup --cluster shop",
+		Example: "  muster backup site.backup\n  muster backup survivor.backup --data-dir /var/lib/muster/server\n  muster backup --cluster shop",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch path := strings.Join(args, ""); {
+			case disk != diskSource{} && (cluster != "" || disk.dataDir == ""):
+				return usagef("--encryption-key-file goes with --data-dir, and neither with --cluster")
 			case cluster != "":
 				return backUpCluster(cmd.Context(), env, cluster, path)
 			case path == "":
 				return usagef("name a file for the site's backup, or a cluster with --cluster")
+			case disk.dataDir != "":
+				return backUpSite(cmd.Context(), env, path, disk.open)
 			default:
-				return backUpSite(cmd.Context(), env, path)
+				return backUpSite(cmd.Context(), env, path, func(ctx context.Context) (io.ReadCloser, error) {
+					site, err := env.client()
+					if err != nil {
+						return nil, err
+					}
+					return site.Backup(ctx)
+				})
 			}
 		},
 	}
 	cmd.Flags().StringVar(&cluster, "cluster", "", "take a snapshot of this cluster's etcd")
+	cmd.Flags().StringVar(&disk.dataDir, "data-dir", "", "read the embedded store in this directory of a stopped manager")
+	cmd.Flags().StringVar(&disk.keyFile, "encryption-key-file", "", "for --data-dir, the site's encryption key (default: encryption.key there)")
 	cmd.AddCommand(newBackupVerify(env))
 	return cmd
 }
 
-func backUpSite(ctx context.Context, env *environment, path string) error {
+func backUpSite(ctx context.Context, env *environment, path string, open func(context.Context) (io.ReadCloser, error)) error {
 	if info, err := os.Stat(path); err == nil && path != "-" && !isReplaceable(path, info) {
 		return fmt.Errorf("%s exists and is no backup; choose another name", path)
 	}
-	site, err := env.client()
-	if err != nil {
-		return err
-	}
-	stream, err := site.Backup(ctx)
+	stream, err := open(ctx)
 	if err != nil {
 		return err
 	}

@@ -108,11 +108,11 @@ func (o *serverOptions) run(cmd *cobra.Command, env *environment) error {
 		Name: o.name, ReplicaPattern: pattern, Dir: dir, Listener: listener, Advertise: o.advertise, Names: names, Heartbeat: o.heartbeat,
 		Log: o.log.logger(env.ErrOut).With("manager", o.name), SiteRanges: siteRanges, Access: o.access.Options, Format: o.format,
 	}
-	if err := o.store.open(cmd.Context(), &config); err != nil {
-		return err
+	if err = o.store.open(cmd.Context(), &config); err == nil {
+		err = manager.Run(cmd.Context(), config)
+		_ = config.Backend.Close()
 	}
-	defer config.Backend.Close()
-	return manager.Run(cmd.Context(), config)
+	return o.store.withWayBack(cmd.Context(), dir, err)
 }
 
 func ownAddresses() []netip.Addr {

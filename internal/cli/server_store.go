@@ -110,8 +110,17 @@ func dialStore(ctx context.Context, remote kv.Remote, log *slog.Logger) (backend
 }
 
 func (o *storeOptions) embed(ctx context.Context, config *manager.Config) error {
+	if err := etcdkv.Check(config.Dir.Etcd()); err != nil {
+		return err
+	}
 	if err := etcddata.DiscardUnfinished(config.Dir.Etcd()); err != nil {
 		return err
+	}
+	// An empty store that was made here would stand in the way of the restore.
+	if len(o.join) == 0 && !etcdkv.HasData(config.Dir.Etcd()) {
+		if err := config.Dir.MayFound(); err != nil {
+			return err
+		}
 	}
 	port := joining.Share(config.Listener, etcdkv.PeerName)
 	settings := etcdkv.Config{Dir: config.Dir.Etcd(), Name: config.Name, Address: config.Advertise, Peers: port.Peers, Log: config.Log}

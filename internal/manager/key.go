@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster/muster/internal/atomicfile"
 	"github.com/muster/muster/internal/manager/kv"
+	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -27,17 +28,30 @@ const KeyFileName = "encryption.key"
 
 const howToGetKey = "give this manager --join and --token, or a copy of another's encryption.key as --encryption-key-file"
 
-// openStore opens the store under the site's encryption key. A key is made only for a store that is empty.
+// openStore opens the store under the site's encryption key. A key is made only for a store that is empty,
+// and an empty store is left untouched if the directory has served a site.
 func (d *DataDir) openStore(ctx context.Context, backend kv.Backend, options store.Options) (*store.Store, error) {
-	var err error
+	empty, err := store.IsEmpty(ctx, backend)
+	if err == nil && empty {
+		err = d.MayFound()
+	}
+	if err != nil {
+		return nil, err
+	}
 	if d.key, err = ReadKey(d.KeyFile); errors.Is(err, fs.ErrNotExist) {
 		d.key, err = d.foundSite(ctx, backend)
 	} else if err == nil {
 		err = proveKey(ctx, backend, d.key, true)
 	}
+	// A key that opens the site's authority is the site's, and it is the proof that is damaged.
+	unproven := errors.Is(err, store.ErrWrongKey)
 	var records *store.Store
-	if options.Key = d.key; err == nil {
+	if options.Key = d.key; err == nil || unproven {
 		records, err = store.Open(ctx, backend, options)
+	}
+	if err == nil && unproven && record.Sites.Get(records.Snapshot(), record.SiteName) == nil {
+		records.Close()
+		err = store.ErrWrongKey
 	}
 	if errors.Is(err, store.ErrWrongKey) {
 		return nil, fmt.Errorf("%w; put the site's key at %s", err, d.KeyFile)

@@ -23,6 +23,7 @@ import (
 	"github.com/muster/muster/internal/manager/peer"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/text"
 )
 
 // Config is what a manager runs with.
@@ -59,14 +60,16 @@ type parts struct {
 	depot   *depot.Depot
 }
 
-// Run serves until ctx ends, or until a newer manager of the same replica displaces this one.
+// Run serves until ctx ends, until a newer manager of the same replica displaces this one, or until the store is too damaged to follow.
 // Nothing is served or decided before the store has loaded.
 func Run(ctx context.Context, config Config) error {
 	defer config.Listener.Close()
 	config.Version = cmp.Or(config.Version, buildinfo.Version())
 	config.Format = cmp.Or(config.Format, store.Format)
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
 	began := time.Now()
-	records, err := config.Dir.openStore(ctx, config.Backend, store.Options{Kinds: record.Kinds(), FirstFormat: config.Format, Log: config.Log})
+	records, err := config.Dir.openStore(ctx, config.Backend, store.Options{Kinds: record.Kinds(), FirstFormat: config.Format, OnDamage: fail, Log: config.Log})
 	if err != nil {
 		return err
 	}
@@ -76,17 +79,18 @@ func Run(ctx context.Context, config Config) error {
 	if p.site, err = auth.Open(ctx, records); err != nil {
 		return err
 	}
-	if err := p.storeSettings(ctx); err != nil {
+	if err := errors.Join(p.Dir.markSite(), p.storeSettings(ctx)); err != nil {
 		return err
 	}
 	peers := peer.New(records, config.Name, p.site.PeerTLS())
 	defer peers.Close()
 	p.depot = depot.New(records, p.files, peers)
+	if strays := p.depot.Strays(); len(strays) > 0 {
+		p.Log.Warn("keeping files that this store does not know of; delete them by hand if nothing needs them", "in", p.files, "files", text.List(strays))
+	}
 	p.fleet = fleet.New(fleet.Config{
 		Name: config.Name, Version: config.Version, Store: records, Site: p.site, Peers: peers, Files: p.depot, Heartbeat: config.Heartbeat, Log: config.Log,
 	})
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
 	handler, err := p.routes(ctx)
 	if err != nil {
 		return err
@@ -95,7 +99,10 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 
-	return p.work(ctx, handler)
+	if err = p.work(ctx, handler); errors.Is(context.Cause(ctx), kv.ErrDamaged) {
+		return context.Cause(ctx)
+	}
+	return err
 }
 
 // work joins the Members only now that requests can be served, since front doors and agents follow them.
@@ -122,6 +129,7 @@ func (p *parts) work(ctx context.Context, handler http.Handler) error {
 	})
 	running.Go(func() { p.fleet.Run(ctx) })
 	running.Go(func() { p.keepKubeconfig(ctx) })
+	running.Go(func() { p.scrub(ctx) })
 	running.Go(func() { seat.KeepFormat(ctx, p.backUpFormat) })
 	running.Go(func() { seat.Serve(ctx, p.control) })
 	err = p.serve(ctx, watches.track(handler))

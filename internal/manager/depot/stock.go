@@ -2,7 +2,7 @@ package depot
 
 import (
 	"context"
-	"os"
+	"errors"
 	"strings"
 	"time"
 
@@ -20,17 +20,23 @@ const (
 	snapshotKey = "snapshot "
 )
 
-// Notice implements controller.Reconciler. Every manager copies the files of Releases that it lacks, and prunes the rest.
-func (d *Depot) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
+// Notice implements controller.Reconciler. Every manager copies the files of Releases that it lacks, and prunes those
+// that the store owns and needs no more.
+func (d *Depot) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
 	if _, release, _ := record.Releases.Changed(change); release != nil {
 		for _, file := range release.Spec.Files {
+			d.own(view, file.Digest)
 			queue.Add(file.Digest)
 		}
 	}
 	for _, digest := range agentBinaries(change.After) {
+		d.own(view, digest)
 		queue.Add(digest)
 	}
 	if snapshot, ok := change.Object().(*api.Snapshot); ok {
+		if change.After != nil {
+			d.own(view, snapshot.Status.Digest)
+		}
 		queue.Add(snapshotKey + snapshot.Status.Digest)
 	}
 	if change.Kind == record.Sites.Kind {
@@ -40,6 +46,11 @@ func (d *Depot) Notice(_ *store.Snapshot, change store.Change, queue controller.
 
 // Reconcile implements controller.Reconciler.
 func (d *Depot) Reconcile(ctx context.Context, key string, queue controller.Queue) error {
+	// A file is entered in the ledger after the record that names it, so the ledger is read before the records.
+	var owned []string
+	if key == pruneKey {
+		owned = digestsIn(d.ledger(d.records.Snapshot()))
+	}
 	view, err := d.records.Sync(ctx)
 	if err != nil {
 		return err
@@ -47,6 +58,26 @@ func (d *Depot) Reconcile(ctx context.Context, key string, queue controller.Queu
 	if digest, ok := strings.CutPrefix(key, snapshotKey); ok {
 		return d.keepSnapshot(ctx, view, digest, queue)
 	}
+	wanted := wantedFiles(view)
+	switch {
+	case key == pruneKey:
+		queue.AddAfter(pruneKey, time.Hour)
+		if record.Frozen(view) {
+			return nil
+		}
+		for _, digest := range owned {
+			if !wanted[digest] {
+				err = errors.Join(err, d.discard(view, digest, unusedGrace))
+			}
+		}
+		return err
+	case wanted[key]:
+		return d.Obtain(ctx, key)
+	}
+	return nil
+}
+
+func wantedFiles(view store.View) map[string]bool {
 	wanted := map[string]bool{}
 	for snapshot := range record.Snapshots.All(view) {
 		wanted[snapshot.Status.Digest] = true
@@ -59,28 +90,14 @@ func (d *Depot) Reconcile(ctx context.Context, key string, queue controller.Queu
 	for _, digest := range agentBinaries(record.AgentUpgrades.Get(view, record.SiteName)) {
 		wanted[digest] = true
 	}
-	switch {
-	case key == pruneKey:
-		queue.AddAfter(pruneKey, time.Hour)
-		if record.Frozen(view) {
-			return nil
-		}
-		return d.Dir.Prune(wanted, unusedGrace)
-	case wanted[key]:
-		return d.Obtain(ctx, key)
-	}
-	return nil
+	return wanted
 }
 
 // keepSnapshot removes a deleted Snapshot's file at once, since it is a tenant's data. A file that no manager has
 // is no error: a restored store may list Snapshots that are long gone.
 func (d *Depot) keepSnapshot(ctx context.Context, view store.View, digest string, queue controller.Queue) error {
 	if !record.IsSnapshotFile(view, digest) {
-		path, err := d.Dir.Path(digest)
-		if err != nil {
-			return err
-		}
-		return os.RemoveAll(path)
+		return d.discard(view, digest, 0)
 	}
 	if d.Obtain(ctx, digest) != nil {
 		queue.AddAfter(snapshotKey+digest, 10*time.Minute)

@@ -33,6 +33,19 @@ var ErrNotEmpty = errors.New("the store is not empty, and a restore overwrites n
 
 var errUnfinishedImport = errors.New("a restore into this store is under way or was cut off; let it finish, or run `muster restore` again")
 
+// IsEmpty reports whether a backend has neither a head nor any record.
+func IsEmpty(ctx context.Context, backend kv.Backend) (bool, error) {
+	entry, err := backend.Get(ctx, headKey)
+	var keys []string
+	if err == nil && entry.Version == 0 {
+		keys, err = backend.Keys(ctx, statePrefix)
+	}
+	if err != nil {
+		return false, fmt.Errorf("reading the store: %w", err)
+	}
+	return entry.Version == 0 && len(keys) == 0, nil
+}
+
 // Export reads an Image, without holding up any writer. It refuses a store that is damaged.
 func Export(ctx context.Context, backend kv.Backend) (Image, error) {
 	image, _, err := readImage(ctx, backend)

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -27,6 +26,8 @@ import (
 
 // maxMembers bounds the group. Five of them vote.
 const maxMembers = 15
+
+const embeddedPrefix = "/muster/"
 
 // Config is what an embedded member runs with.
 type Config struct {
@@ -60,7 +61,7 @@ func Embed(ctx context.Context, dir string) (*Member, error) {
 }
 
 // HasData reports whether a member has run in dir.
-func HasData(dir string) bool { return wal.Exist(filepath.Join(dir, "member", "wal")) }
+func HasData(dir string) bool { return wal.Exist(logDir(dir)) }
 
 // Start returns once the member is part of a group that has a leader, however long that takes.
 func Start(ctx context.Context, config Config) (*Member, error) {
@@ -75,13 +76,13 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 	if m.peers, err = openPeers(config); err != nil {
 		return nil, err
 	}
-	if m.etcd, err = embed.StartEtcd(config.forEtcd(m.peers.files)); err != nil {
+	if m.etcd, err = startEtcd(config.forEtcd(m.peers.files)); err != nil {
 		return nil, fmt.Errorf("starting the embedded etcd in %s: %w", config.Dir, err)
 	}
 	server := m.etcd.Server
 	m.client = v3client.New(server)
 	m.local = newLocal(server, m.stop)
-	m.Backend = &Backend{keys: m.client.KV, leases: adapter.LeaseServerToLeaseClient(v3rpc.NewLeaseServer(server)), link: m.local, prefix: "/muster/"}
+	m.Backend = &Backend{keys: m.client.KV, leases: adapter.LeaseServerToLeaseClient(v3rpc.NewLeaseServer(server)), link: m.local, prefix: embeddedPrefix}
 	m.open, m.cancel = context.WithCancel(context.Background())
 	m.running.Go(func() { m.local.followLeader(m.open) })
 	if config.Peers != nil {
@@ -93,6 +94,16 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 	}
 	m.running.Go(func() { m.keepUp(m.open) })
 	return m, nil
+}
+
+// startEtcd outlasts the panic with which etcd meets data that it cannot make sense of.
+func startEtcd(config *embed.Config) (etcd *embed.Etcd, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = kv.Damagef("%v", cause)
+		}
+	}()
+	return embed.StartEtcd(config)
 }
 
 func (c Config) forEtcd(peerTLS transport.TLSInfo) *embed.Config {
@@ -129,7 +140,8 @@ func (m *Member) awaitReady(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-remind:
-			m.config.Log.Warn("the store is not up yet; waiting for a majority of the voting managers", "others", m.otherVoters())
+			m.config.Log.Warn("the store is not up yet; waiting for a majority of the voting managers", "others", m.otherVoters(),
+				"ifTheyAreLost", "stop this manager; `muster backup --help` says how to carry on from its disk")
 		}
 	}
 }

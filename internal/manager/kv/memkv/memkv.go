@@ -1,4 +1,4 @@
-// Package memkv is a kv.Backend in memory, for tests. It passes the same suite as the real ones, and can stage their faults.
+// Package memkv is a kv.Backend in memory. It passes the same suite as the real ones, and can stage their faults for tests.
 package memkv
 
 import (
