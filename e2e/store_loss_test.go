@@ -121,6 +121,9 @@ func TestALoneManagerNamesADamagedStoreAndTheWayBack(t *testing.T) {
 	m.follow(refusal, "Otherwise:")
 	m.start()
 	m.says(m.muster("get", "hosts", "--show-labels"), "rack=r1")
+	// A manager without a backup takes one as soon as the site resumes.
+	m.succeed(os.RemoveAll(m.path("backups")))
+	m.muster("restore", "resume")
 	eventually(t, "the manager has backed the restored site up", func() error {
 		kept, _ := filepath.Glob(m.path("backups/*"))
 		for _, file := range kept {
