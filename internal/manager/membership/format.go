@@ -38,12 +38,14 @@ type sighting struct {
 // raises the format, once beforeRaising has succeeded, and migrates the records. It returns when ctx ends.
 func (s *Seat) KeepFormat(ctx context.Context, beforeRaising func(ctx context.Context, format int) error) {
 	k := &formatKeeper{Seat: s, beforeRaising: beforeRaising, older: map[string]sighting{}}
-	for tick := time.Tick(500 * time.Millisecond); ; {
+	for {
+		next := 500 * time.Millisecond
 		if err := k.step(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrFenced) {
 			s.Log.Warn("cannot bring the store to its next format yet", "error", err)
+			next = 10 * time.Second
 		}
 		select {
-		case <-tick:
+		case <-time.After(next):
 		case <-ctx.Done():
 			return
 		}
@@ -101,6 +103,9 @@ func (k *formatKeeper) awaited(ctx context.Context, view store.View) (awaited []
 				awaited = append(awaited, fmt.Sprintf("%s (stopped: start it, or wait until %s)", name, until.UTC().Format("15:04:05 UTC")))
 			}
 		}
+		return awaited, nil
+	}
+	if len(awaited) > 0 {
 		return awaited, nil
 	}
 	// The embedded store knows every manager, running or not.
