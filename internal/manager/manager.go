@@ -85,6 +85,7 @@ func Run(ctx context.Context, config Config) error {
 	peers := peer.New(records, config.Name, p.site.PeerTLS())
 	defer peers.Close()
 	p.depot = depot.New(records, p.files, peers)
+	defer p.depot.Close()
 	if strays := p.depot.Strays(); len(strays) > 0 {
 		p.Log.Warn("keeping files that this store does not know of; delete them by hand if nothing needs them", "in", p.files, "files", text.List(strays))
 	}
