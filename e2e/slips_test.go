@@ -7,6 +7,27 @@ import (
 	"testing"
 )
 
+func TestAControlPlaneIsSpreadAndKeepsItsQuorum(t *testing.T) {
+	l := simulatedLab(t, 5)
+	l.kubectl("label", "--overwrite", "hosts", "h1", "h2", "h3", "rack=a")
+	l.kubectl("label", "--overwrite", "hosts", "h4", "rack=b")
+	l.kubectl("label", "hosts", "h5", "rack-")
+	shop := clusterOf("shop", "controlPlane: {count: 3}")
+	l.says(l.feed(shop).muster("plan", "-f", "-"), "h1,h4,h5")
+	l.apply(shop, "--wait")
+	l.says(l.muster("get", "hosts", "-l", "muster.dev/cluster=shop", "-o", "jsonpath={.items[*].metadata.name}"), "h1 h4 h5")
+
+	for _, command := range []string{"host drain", "host power off", "host power cycle"} {
+		l.refused(l.tryMuster(strings.Fields(command+" h2 h1 h4")...), 1, "would lose its quorum", "without h1, h4", "--force")
+	}
+	if touched := l.muster("get", "hosts", "-o", "wide"); strings.Contains(touched, "Cordoned") || strings.Contains(touched, "Off") {
+		t.Errorf("the refused commands left\n%s", touched)
+	}
+	l.muster("host", "power", "off", "h1")
+	l.refused(l.tryMuster("host", "drain", "h4"), 1, "h1 is off")
+	l.says(l.muster("host", "power", "off", "h4", "h5", "--force"), "h4: Off", "h5: Off")
+}
+
 func TestASlipInAFileChangesNothing(t *testing.T) {
 	m := startBareManager(t)
 	dir := t.TempDir()

@@ -158,8 +158,12 @@ func TestItRunsTwoCommandsAndNothingElse(t *testing.T) {
 	f := start(t, standardLimits)
 	f.expect(f.ann, "JUMP host list", 0, "No manager answers", "h2     general         127.0.0.12")
 	f.expect(f.bob, "JUMP host reboot H1", 0, "h1 rebooted")
-	if got := <-f.manager.reboots; got.Key != ssh.FingerprintSHA256(f.bob.PublicKey()) {
-		t.Errorf("the reboot was ordered in the name of %s", got.Key)
+	if got := <-f.manager.reboots; got.Key != ssh.FingerprintSHA256(f.bob.PublicKey()) || got.Force {
+		t.Errorf("the reboot was ordered as %+v", got)
+	}
+	f.expect(f.bob, "JUMP host reboot h1 --force", 0, "h1 rebooted")
+	if got := <-f.manager.reboots; !got.Force {
+		t.Error("--force did not reach the manager")
 	}
 	f.expect(f.ann, "JUMP host reboot h9", 1, "error: no such host")
 	for _, args := range []string{"JUMP", "JUMP id", "JUMP host list; id", "JUMP host reboot", "JUMP host reboot h1 h2"} {
