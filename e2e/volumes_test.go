@@ -108,7 +108,9 @@ func TestNoRoutineWorkErasesAVolume(t *testing.T) {
 	c.awaitPhase("h3", api.HostAvailable)
 
 	t.Log("an order erases")
-	c.says(c.tryMuster("scale", "cluster", "shop", "--replicas", "0", "--erase-volumes", "--wait").stderr, "their data is erased: host h2")
+	c.refused(c.tryMuster("scale", "cluster", "shop", "--replicas", "0", "--wait"), 1, "cannot give up", "muster host erase-volumes h2")
+	c.says(c.tryMuster("delete", "cluster", "shop", "--erase-volumes", "--dry-run=server").stderr, "their data is erased: host h2")
+	c.runbook("Let go of a host that holds data", 0)
 	c.awaitPhase("h2", api.HostAvailable)
 	if left := c.on("h2", "ls -d /var/lib/muster/volumes 2>/dev/null || true"); left != "" {
 		t.Errorf("%s is left", left)

@@ -93,10 +93,12 @@ func (c *Cluster) carryOn(h *Host) {
 		c.seat(h, Learning)
 	case joining:
 	case !h.Etcd.Listed:
-		if h.Seat != Abandoning {
+		abandoned := h.Seat == Abandoning
+		if c.seat(h, Waiting); !abandoned {
+			// It has failed at nothing, so it need not wait should it be wanted again.
+			h.SeatSince = time.Time{}
 			c.tell("MemberLeft", h.Name+" has left etcd")
 		}
-		c.seat(h, Waiting)
 	case h.Seat == Abandoning:
 	case !c.mayRemove(h):
 		// Another member has failed meanwhile, and may have to go first.
