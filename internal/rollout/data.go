@@ -19,6 +19,9 @@ func (h *Host) isAbsent() bool { return h.Kept && !h.Connected && !h.Node.Ready 
 
 // keepData stops the departure of a host that turns out to hold data, and lets a kept one go once it holds none.
 func (c *Cluster) keepData() {
+	if c.Paused != "" {
+		return
+	}
 	for _, h := range c.Hosts {
 		switch {
 		case h.Leaving && h.Data != "":
@@ -26,7 +29,7 @@ func (c *Cluster) keepData() {
 				h.Turn, h.TurnSince = "", c.now
 			}
 			c.warn(api.ReasonHoldsData, fmt.Sprintf("host %s was leaving, and stays since it %s", h.Name, h.Data))
-		case h.Kept && h.Data == "" && c.Paused == "" && len(c.out.PowerOff) < mostAtOnce:
+		case h.Kept && h.Data == "" && len(c.out.PowerOff) < mostAtOnce:
 			// A silent host may still be running, cut off, the pods that now start elsewhere.
 			if h.Leaving, h.Kept = true, false; !h.Connected && h.Replace != "" {
 				c.out.PowerOff = append(c.out.PowerOff, h.Name)
