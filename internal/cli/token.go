@@ -28,7 +28,7 @@ func newTokenCreate(env *environment) *cobra.Command {
 		Use: "create", Short: "Print a new token: by default, one that agents join with", Args: cobra.NoArgs,
 		Example: `  muster token create --ttl 1h
   muster token create --host h7
-  (umask 077; muster token create --role tenant --namespace shop -o kubeconfig > shop.kubeconfig)`,
+  (umask 077; muster token create --role tenant --namespace shop -o kubeconfig > shop-team.muster)`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			request.Namespace = *env.kube.Namespace
 			if faults := tokenUsage(request, cmd.Flags().Changed("ttl"), output); len(faults) > 0 {

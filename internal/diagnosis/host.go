@@ -34,6 +34,7 @@ func OfHost(host *api.Host) Diagnosis {
 	connected := ptr.Deref(meta.FindStatusCondition(status.Conditions, api.HostConnected), metav1.Condition{})
 	checks := ptr.Deref(meta.FindStatusCondition(status.Conditions, api.HostChecksPassed), metav1.Condition{})
 	silent, trouble := connected.Status == metav1.ConditionFalse, firstTrouble(status.Conditions)
+	departure := ptr.Deref(status.Claim, api.HostClaim{}).Departure
 	check, power := "muster host check "+host.Name, ""
 	if host.Spec.BMC != nil {
 		power = "muster host power status " + host.Name
@@ -47,6 +48,8 @@ func OfHost(host *api.Host) Diagnosis {
 		return Diagnosis{Fine, Pending, connected.Message, ""}
 	case silent && status.Claim == nil && status.Power == api.PowerOff:
 		return Diagnosis{Fine, Off, "", ""}
+	case silent && departure == api.DepartureCovered:
+		return Diagnosis{Warning, Silent, "another host has joined for it, and it stays since it " + status.Volumes.Describe(), power}
 	case silent:
 		return Diagnosis{Blocked, Silent, connected.Message, power}
 	case progress.Problem != "" && progress.Program != "":
@@ -59,6 +62,8 @@ func OfHost(host *api.Host) Diagnosis {
 		return Diagnosis{Busy, Wiping, "", ""}
 	case status.Claim != nil && !progress.Done:
 		return Diagnosis{Busy, Working, cmp.Or(progress.Step, "waiting for its agent"), ""}
+	case departure != "" && departure != api.DepartureDraining && status.Volumes.Any():
+		return Diagnosis{Warning, Active, "it would leave its cluster, and stays since it " + status.Volumes.Describe(), ""}
 	case trouble.Type == api.HostBMCReady:
 		return Diagnosis{Warning, Degraded, trouble.Message, power}
 	case trouble.Type != "":

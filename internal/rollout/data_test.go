@@ -3,7 +3,9 @@ package rollout
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/api"
 )
@@ -65,5 +67,19 @@ func TestAHostIsWipedOnlyOnceItsVolumesAreCounted(t *testing.T) {
 	leaving.Uncounted = false
 	if w.settle(); w.stored.Host("h02") != nil {
 		t.Fatalf("h02 stays\n%s", w)
+	}
+}
+
+func TestADrainThatABudgetHoldsUpIsNamedAndNeverEnded(t *testing.T) {
+	w := newWorld(1, 1)
+	w.stored.Host("h02").Leaving = true
+	w.decide()
+	w.report.orders, w.report.nodes["h02"] = w.orders(), Node{Exists: true, Ready: true, Why: "draining: budget db"}
+	if outcome := w.decide(); outcome.Blocker.Reason != "" {
+		t.Fatalf("a drain that has just begun is blocked: %+v", outcome)
+	}
+	w.now = w.now.Add(1000 * time.Hour)
+	if outcome := w.decide(); len(outcome.Wipe) > 0 || !strings.Contains(outcome.Blocker.Message, "host h02 is still draining: budget db") {
+		t.Fatalf("the outcome is %+v", outcome)
 	}
 }

@@ -1,5 +1,11 @@
 package rollout
 
+import (
+	"fmt"
+
+	"github.com/muster/muster/api"
+)
+
 func (c *Cluster) finishJoins() {
 	for _, h := range c.Hosts {
 		if h.Joining && h.Seat == Voting && c.isBack(h) {
@@ -29,6 +35,18 @@ func (c *Cluster) removeNodes() {
 			// A spec that cannot be carried out takes nothing away.
 		case !awaited || !h.Node.Ready || h.IsControlPlane():
 			h.Turn, h.TurnSince = Removed, c.now
+		}
+	}
+}
+
+// noteSlowDrains asks for somebody's attention, and ends no drain.
+func (c *Cluster) noteSlowDrains() {
+	for _, h := range c.those(func(h *Host) bool {
+		return (h.Turn == Draining || h.Turn == Removed) && h.Node.Ready && !h.Node.Drained
+	}) {
+		if c.Seen && h.Node.Why != "" && c.timedOut(h.TurnSince) {
+			c.block(api.ReasonBlocked, fmt.Sprintf("after %s, host %s is still %s. Mend that, or set spec.rollout.drainTimeout to go on regardless",
+				c.Policy.Timeout.Duration, h.Name, h.Node.Why))
 		}
 	}
 }

@@ -62,7 +62,11 @@ type Host struct {
 }
 
 // Node is what the steward last said of a host's Node.
-type Node struct{ Exists, Ready, Drained bool }
+type Node struct {
+	Exists, Ready, Drained bool
+	// Why is what keeps it from being Ready, or drained.
+	Why string
+}
 
 // Member is what the steward last said of a host's etcd.
 type Member struct{ Listed, Learner, Healthy bool }
@@ -112,6 +116,7 @@ func Next(c *Cluster, now time.Time) Outcome {
 	if c.Paused == "" {
 		c.park()
 		c.removeNodes()
+		c.noteSlowDrains()
 		// After a change of membership, what is known of etcd is out of date.
 		if !c.changeMembers() {
 			c.takeTurns()

@@ -93,7 +93,7 @@ func (s *survey) observe(allocation *record.Allocation) *rollout.Cluster {
 			}
 		}
 		node, exists := s.nodes[h.Name]
-		h.Node = rollout.Node{Exists: exists, Ready: node.Ready, Drained: node.Drained}
+		h.Node = rollout.Node{Exists: exists, Ready: node.Ready, Drained: node.Drained, Why: node.Why}
 		if i := slices.IndexFunc(s.etcd().Members, func(m protocol.EtcdMember) bool { return m.Host == h.Name }); i >= 0 {
 			found := s.etcd().Members[i]
 			h.Etcd = rollout.Member{Listed: true, Learner: found.Learner, Healthy: found.Healthy}
