@@ -183,7 +183,7 @@ type HostVolumes struct {
 	Directories int32 `json:"directories,omitempty"`
 	// Discarded is how many of those wait to be erased, since their claims were deleted.
 	Discarded int32 `json:"discarded,omitempty"`
-	// Unknown is true while the cluster's agents are too old to say. The host then counts as holding data.
+	// Unknown is true while the cluster's agents are too old to say, and from a restore of the site until they have said. The host then counts as holding data.
 	Unknown bool `json:"unknown,omitempty"`
 }
 

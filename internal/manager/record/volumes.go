@@ -11,6 +11,10 @@ import (
 
 // VolumesOf returns the data that a member holds, by the last word of its cluster's steward and of its own agent.
 func VolumesOf(view store.View, allocation *Allocation, member Member) (volumes api.HostVolumes) {
+	// After a restore a host may say that it holds the claim no more. A wipe names its claim, so it would erase nothing there.
+	if doubt := Doubts.Get(view, member.Host); doubt != nil && doubt.Heard && (doubt.Holding == nil || doubt.Holding.Claim != member.Claim) {
+		return volumes
+	}
 	if host := Hosts.Get(view, member.Host); host != nil && host.Status.Claim != nil && host.Status.Claim.UID == member.Claim {
 		volumes.Directories = host.Status.Volumes.Directories
 	}
