@@ -9,7 +9,9 @@ import (
 	"io"
 	"net/http"
 	"runtime"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -22,6 +24,7 @@ import (
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/blob"
 	"github.com/muster/muster/internal/manager/managertest"
+	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -74,6 +77,102 @@ func TestEveryClusterTakesSnapshotsUnlessToldNotTo(t *testing.T) {
 	}
 }
 
+func openOrders(s *managertest.Site) (orders []*record.SnapshotOrder) {
+	for allocation := range record.Allocations.All(s.Records()) {
+		if allocation.Snapshot != nil {
+			orders = append(orders, allocation.Snapshot)
+		}
+	}
+	return orders
+}
+
+func TestSnapshotsThatFallDueTogetherTakeTurns(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewSite(t)
+	const clusters, atOnce = 6, 4
+	finish := make(chan struct{})
+	for i := range clusters {
+		machine := s.NewMachine(fmt.Sprint("h", i))
+		machine.Config.OS = etcdStandIn{machine.Host, func(ctx context.Context, to io.Writer) error {
+			select {
+			case <-finish:
+			case <-ctx.Done():
+			}
+			return gzip.NewWriter(to).Close()
+		}}
+		machine.Start()
+		s.CreateCluster(fmt.Sprint("c", i), 1, 0)
+	}
+	for i := range clusters {
+		s.AwaitReason(fmt.Sprint("c", i), api.ReasonReady)
+	}
+	// An order that shows no progress gives up its turn after a while, so only those of the first round count.
+	orders := openOrders(s)
+	first := slices.MinFunc(orders, func(a, b *record.SnapshotOrder) int { return a.Since.Compare(b.Since) }).Since
+	if orders = slices.DeleteFunc(orders, func(o *record.SnapshotOrder) bool { return o.Since.Sub(first) > 20*time.Second }); len(orders) > atOnce {
+		t.Errorf("%d snapshots were ordered at once", len(orders))
+	}
+	close(finish)
+	s.Eventually("every cluster has one", func() error {
+		if taken := snapshotsOf(s); len(taken) < clusters {
+			return fmt.Errorf("there are %d", len(taken))
+		}
+		return nil
+	})
+}
+
+// slowRestorer is a simulated host that fetches the snapshot which it is to restore, as a real one does.
+type slowRestorer struct {
+	hostos.OS
+	keep    func(io.Reader) error
+	plans   atomic.Int32
+	fetched bool
+}
+
+func (o *slowRestorer) Run(ctx context.Context, node *protocol.Node, manager hostos.Manager, report hostos.Reporter) {
+	if restore := node.ControlPlane.Etcd.Restore; restore != nil && !o.fetched {
+		o.plans.Add(1)
+		if o.fetched = manager.FetchSnapshot(ctx, restore.Digest, o.keep) == nil; !o.fetched {
+			return
+		}
+	}
+	o.OS.Run(ctx, node, manager, report)
+}
+
+func TestFetchingASnapshotOutlastsChangesOfThePlan(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewSite(t)
+	begun, finish := make(chan struct{}, 100), make(chan struct{})
+	finished := sync.OnceFunc(func() { close(finish) })
+	defer finished()
+	machine := s.NewMachine("h1")
+	host := &slowRestorer{OS: machine.Host, keep: func(file io.Reader) error {
+		begun <- struct{}{}
+		<-finish
+		_, err := io.Copy(io.Discard, file)
+		return err
+	}}
+	machine.Config.OS = host
+	machine.Start()
+	s.CreateCluster("shop", 1, 0)
+	s.AwaitReason("shop", api.ReasonReady)
+	s.Must(s.RestoreCluster(t.Context(), "default", "shop", api.RestoreRequest{Snapshot: takeSnapshot(s).Name}))
+	<-begun
+	plans := host.plans.Load()
+	createPassword(s, shopPassword)
+	createTeller(s, "teller", 8080)
+	s.Eventually("the plan changes", func() error {
+		if host.plans.Load() == plans {
+			return errors.New("it has not")
+		}
+		return nil
+	})
+	finished()
+	if s.AwaitReason("shop", api.ReasonReady); len(begun) > 0 {
+		t.Error("the snapshot was fetched again")
+	}
+}
+
 func TestOnlyALowerKeepPrunesAndThenAnyNumber(t *testing.T) {
 	t.Parallel()
 	s := managertest.NewSite(t)
@@ -108,10 +207,14 @@ func TestASnapshotOutlastsChangesOfThePlanAndHoldsUpTheWipe(t *testing.T) {
 	begun, finish := make(chan struct{}, 100), make(chan struct{})
 	startShopWithSnapshots(s, func(ctx context.Context, to io.Writer) error {
 		attempts.Add(1)
+		packed, _ := gzip.NewWriterLevel(to, gzip.NoCompression)
+		if _, err := packed.Write(make([]byte, 1<<20)); err != nil {
+			return err
+		}
 		begun <- struct{}{}
 		select {
 		case <-finish:
-			return gzip.NewWriter(to).Close()
+			return packed.Close()
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -135,6 +238,13 @@ func TestASnapshotOutlastsChangesOfThePlanAndHoldsUpTheWipe(t *testing.T) {
 	s.Must(s.Clusters("default").Delete(t.Context(), "shop", metav1.DeleteOptions{}))
 	<-begun
 	awaitWords(s, api.ClusterReady, "taking a last snapshot on h1")
+	ordered := openOrders(s)[0].Since
+	s.Eventually("the order notes that its snapshot is arriving", func() error {
+		if order := openOrders(s)[0]; !order.Since.After(ordered) {
+			return fmt.Errorf("it is %+v", order)
+		}
+		return nil
+	})
 	s.AwaitPhase("h1", api.HostClaimed)
 	finish <- struct{}{}
 	s.AwaitPhase("h1", api.HostAvailable)

@@ -2,6 +2,7 @@ package manager_test
 
 import (
 	"compress/gzip"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -176,6 +178,36 @@ func TestADeletedClusterComesBackWhole(t *testing.T) {
 	}
 	s.Must(applyCluster(s, "shop", "controlPlane: {count: 3}, workers: [{name: general, count: 2}], rollout: {reboot: once}"))
 	s.AwaitReason("shop", api.ReasonReady)
+}
+
+func TestBringingAClusterBackMayBeCutOffAnywhere(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewSite(t)
+	s.AddHosts(1)
+	createPassword(s, shopPassword)
+	s.CreateCluster("shop", 1, 0)
+	// They would not fit in one transaction.
+	const apps = 70
+	for i := range apps {
+		createTeller(s, fmt.Sprint("teller-", i), 8080)
+	}
+	last := awaitTeller(s, fmt.Sprint("teller-", apps-1))
+	s.DeleteCluster("shop")
+	deletePassword(s)
+	for patience := time.Millisecond; ; patience += patience / 4 {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		_, err := s.RestoreDeletedCluster(ctx, "default", "shop", "")
+		if cancel(); err == nil {
+			break
+		} else if patience > time.Minute {
+			t.Fatal(err)
+		}
+	}
+	list, err := s.Apps("default").List(t.Context(), metav1.ListOptions{})
+	if s.Must(err); len(list.Items) != apps || awaitTeller(s, last.Name).UID != last.UID {
+		t.Errorf("%d of %d Apps are back, or not as themselves", len(list.Items), apps)
+	}
+	s.Audit(1)
 }
 
 func TestAClusterComesBackElsewhereIfItsAddressesAreTaken(t *testing.T) {

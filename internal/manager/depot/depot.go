@@ -107,6 +107,7 @@ func (d *Depot) copyFrom(member *api.Member, digest string) error {
 
 // Spread has every manager obtain a file, and returns once each has it, has failed or has gone. It reports whether this one has it.
 func (d *Depot) Spread(ctx context.Context, digest string) bool {
+	d.own(d.records.Snapshot(), digest)
 	if _, err := d.records.Sync(ctx); err != nil || d.Obtain(ctx, digest) != nil {
 		return false
 	}
@@ -131,6 +132,7 @@ func (d *Depot) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	digest := r.PathValue("digest")
 	switch path, _ := d.Dir.Path(digest); {
 	case r.Method == http.MethodPost:
+		d.own(d.records.Snapshot(), digest)
 		route.JSON(func(r *http.Request, none route.None) (route.None, error) { return none, d.Obtain(r.Context(), digest) }).ServeHTTP(w, r)
 	case d.Dir.Has(digest):
 		ServeFile(w, r, path)
