@@ -30,7 +30,7 @@ const (
 	SilentHosts DifferenceKind = "SilentHosts"
 	// UnknownHosts have a certificate of the site, and are not enrolled in the store.
 	UnknownHosts DifferenceKind = "UnknownHosts"
-	// MissingFiles belong to a Release, and are not on the manager's disk.
+	// MissingFiles belong to a Release or to Snapshots, and are not on the manager's disk.
 	MissingFiles DifferenceKind = "MissingFiles"
 	// OldTokens work again, even if they were revoked after the backup.
 	OldTokens DifferenceKind = "OldTokens"

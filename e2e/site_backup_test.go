@@ -3,10 +3,15 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/muster/muster/internal/manager/backup"
+	"github.com/muster/muster/internal/manager/backup/offsite/s3test"
 
 	"github.com/muster/muster/internal/manager/kv/kvtest"
 )
@@ -51,6 +56,38 @@ func TestABackupMovesASiteThroughEveryKindOfStore(t *testing.T) {
 	}
 }
 
+func TestRestoringFromADirectoryMakesAllOrNothing(t *testing.T) {
+	m := startBareManager(t)
+	place, key := filepath.Join(t.TempDir(), "copies"), filepath.Join(m.dir, "encryption.key")
+	config := m.feed(fmt.Sprintf("apiVersion: muster.dev/v1\nkind: SiteConfig\nmetadata: {name: default}\nspec: {backup: {to: %q}}\n", "file://"+place))
+	config.kubectl("apply", "-f", "-")
+	m.kubectl("wait", "siteconfig/default", "--for=condition=CopiedOffSite", "--timeout=90s")
+	config.kubectl("delete", "-f", "-", "--timeout=90s")
+	m.says(m.kubectl("get", "siteconfigs"), "NoDestination")
+	m.kill()
+
+	blank, otherKey := filepath.Join(t.TempDir(), "blank"), filepath.Join(t.TempDir(), "key")
+	m.must(m.try("sh", "-c", "head -c 32 /dev/urandom | base64 >"+otherKey))
+	restore := func(args ...string) result {
+		return m.tryMuster(append([]string{"restore", "--data-dir", blank}, args...)...)
+	}
+	m.says(m.must(restore("file://"+place, "--list")), "scheduled")
+	m.refused(restore("file://"+place), 1, "--encryption-key-file")
+	m.refused(restore("file://"+place, "--encryption-key-file", otherKey), 1, "it needs the encryption key")
+	m.refused(restore("file://"+place+"x", "--encryption-key-file", key), 1, "holds no backup")
+	m.refused(restore(place+"x", "--encryption-key-file", key), 1, "no such file")
+	m.refused(restore(place, "--encryption-key-file", key, "--backup", "yesterday"), 1, "--list shows")
+	m.refused(m.with("AWS_ACCESS_KEY_ID=").tryMuster("restore", "s3://bucket", "--s3-endpoint", "http://127.0.0.1:1"), 2, "AWS_ACCESS_KEY_ID")
+	if _, err := os.Stat(blank); err == nil {
+		t.Errorf("the refused restores made %s", blank)
+	}
+	m.must(restore(filepath.Join(m.dir, "backups"), "--encryption-key-file", key, "--data-dir", t.TempDir()))
+	m.must(restore(place, "--encryption-key-file", key))
+	m.dir = blank
+	m.start()
+	m.says(m.muster("restore", "review"), "Epoch 1", "The site is frozen")
+}
+
 // restoreSite follows docs/site-backup.md on the lab's manager.
 func (l *lab) restoreSite(file string) {
 	l.t.Helper()
@@ -78,19 +115,22 @@ func (l *lab) awaitOutput(words string, args ...string) (output string) {
 	return output
 }
 
-func TestRestoringABackupThatPredatesARunningCluster(t *testing.T) {
+func TestARunningClusterOutlivesItsSitesStoreAndManager(t *testing.T) {
 	l := realLab(t, 2, "--heartbeat", "1s")
+	// The lab gives this machine the address before its first manager's.
+	managerAddress := netip.MustParseAddrPort(l.muster("get", "members", "-o", "jsonpath={.items[0].status.address}"))
+	s3 := s3test.Start(t, managerAddress.Addr().Prev())
 	l.apply("{apiVersion: muster.dev/v1, kind: Pool, metadata: {name: pods}, spec: {use: pods, ranges: [10.128.0.0/14]}}")
 	l.backUpSite("empty")
 	l.apply(planesOnly("demo", 1), "--wait")
 	l.backUpSite("bare")
-	app := appYAML("web", "", `image: "localhost/busybox:lab", command: [httpd, -f, -p, "8080", -h, /etc], ports: [{port: 8080, scope: public}]`)
-	l.apply(app, "--wait")
+	l.apply(appYAML("web", "", `image: "localhost/busybox:lab", command: [httpd, -f, -p, "8080", -h, /etc], ports: [{port: 8080, scope: public}]`), "--wait")
 	const holdings = "jsonpath={.status.addresses[0]} {.status.podCIDRs[0]}"
 	held, tenant := strings.Fields(l.muster("get", "cluster", "demo", "-o", holdings)), l.tenant("demo")
 	host := l.muster("get", "hosts", "-l", "muster.dev/cluster=demo", "-o", "jsonpath={.items[0].metadata.name}")
 	signs := func() string {
-		return l.on(host, "pidof etcd kube-apiserver; sha256sum /var/lib/muster/agent/state.json") + tenant.kubectl("get", "deployment", "web", "-o", "jsonpath={.metadata.uid}")
+		return l.on(host, "pidof etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy containerd httpd") +
+			tenant.kubectl("get", "deployments,pods", "-o", "jsonpath={.items[*].metadata.uid}")
 	}
 	before := signs()
 	wantUntouched := func() {
@@ -102,25 +142,24 @@ func TestRestoringABackupThatPredatesARunningCluster(t *testing.T) {
 			return l.try("timeout", "5", "busybox", "wget", "-qO-", "http://"+held[0]+":8080/hostname").err()
 		})
 	}
+	wantManaged := func() {
+		t.Helper()
+		l.awaitOutput("Every host agrees", "restore", "review")
+		l.awaitOutput("True", "get", "app", "web", "-o", "jsonpath={.status.conditions[0].status}")
+		l.apply(planesOnly("demo", 1), "--wait")
+		l.says(l.muster("get", "cluster", "demo", "-o", holdings), held...)
+		l.tenant("demo").kubectl("get", "nodes")
+		wantUntouched()
+	}
 
 	t.Log("a backup that knows the cluster, and not its App")
 	l.restoreSite("bare")
-	l.says(l.awaitOutput("the Apps web", "restore", "review"), "ChangedCluster default/demo")
-	l.refused(l.tryMuster("host", "power", "off", host), 1, "frozen")
+	l.says(l.awaitOutput("the Apps web", "restore", "review"), "ChangedCluster default/demo", "sealed records")
+	l.refused(l.tryMuster("host", "power", "off", host, "--force"), 1, "frozen")
 	l.muster("restore", "resume")
 	l.awaitOutput("differ from it", "get", "cluster", "demo", "-o", "jsonpath={.status.conditions}")
-	l.muster("host", "check", host)
-	wantUntouched()
-
-	t.Log("the operator applies the App again, and accepts")
-	l.apply(app)
 	l.muster("restore", "accept", "cluster", "demo")
-	l.awaitOutput("did not make", "get", "app", "web", "-o", "jsonpath={.status.conditions}")
-	tenant.kubectl("delete", "deployment,service", "web")
-	l.awaitOutput("True", "get", "app", "web", "-o", "jsonpath={.status.conditions[0].status}")
-	l.apply(planesOnly("demo", 1), "--wait")
-	before = signs()
-	wantUntouched()
+	wantManaged()
 
 	t.Log("a backup that does not know the cluster, whose host is silent")
 	l.on(host, "systemctl stop muster-agent")
@@ -129,22 +168,59 @@ func TestRestoringABackupThatPredatesARunningCluster(t *testing.T) {
 	l.muster("restore", "resume")
 	l.apply(planesOnly("young", 1))
 	l.awaitOutput("may be using any free address", "get", "cluster", "young", "-o", "jsonpath={.status.conditions}")
-	wantUntouched()
+	l.muster("delete", "cluster", "young")
 
-	t.Log("its host reports")
+	t.Log("its host reports, and it is taken back")
 	l.on(host, "systemctl start muster-agent")
 	l.says(l.awaitOutput("UnknownCluster default/demo", "restore", "review"), held...)
-	if given := l.awaitOutput("/16", "get", "cluster", "young", "-o", holdings); strings.Contains(given, held[0]+" ") || strings.Contains(given, held[1]) {
-		t.Errorf("the new cluster has %s, and the old one %s", given, held)
-	}
-	if status := l.host(host).Status; status.Claim != nil || status.Phase != "Quarantined" {
-		t.Errorf("%s is %s, with the claim %+v", host, status.Phase, status.Claim)
-	}
-	l.muster("delete", "cluster", "young")
-	wantUntouched()
+	l.muster("restore", "accept", "cluster", "demo")
+	wantManaged()
 
-	t.Log("the operator gives the cluster up")
-	l.on(host, "systemctl stop muster-agent; muster agent wipe; systemctl start muster-agent")
-	l.awaitOutput("Every host agrees", "restore", "review")
-	l.awaitOutput("Available", "get", "host", host)
+	t.Log("the site copies itself to S3")
+	l.says(l.muster("get", "siteconfig"), "NoDestination")
+	tenant.kubectl("create", "configmap", "saved")
+	l.muster("backup", "--cluster", "demo")
+	tenant.kubectl("delete", "configmap", "saved")
+	l.apply(fmt.Sprintf(`
+{apiVersion: v1, kind: Secret, metadata: {name: s3, namespace: ops}, stringData: {AWS_ACCESS_KEY_ID: %s, AWS_SECRET_ACCESS_KEY: %s, ca.crt: %q}}
+---
+apiVersion: muster.dev/v1
+kind: SiteConfig
+metadata: {name: default}
+spec:
+  backup: {to: "s3://%s/site", endpoint: %q, credentials: {namespace: ops, name: s3}}
+`, s3test.AccessKey, s3test.SecretKey, s3.Authority, s3test.Bucket, s3.Endpoint))
+	configured, err := strconv.Atoi(l.muster("get", "secret", "s3", "-n", "ops", "-o", "jsonpath={.metadata.resourceVersion}"))
+	eventually(t, "S3 has a backup from after that", func() error {
+		name := l.muster("get", "siteconfig", "default", "-o", "jsonpath={.status.lastCopy.name}")
+		if backup.ParseEntries(name).Newest().Revision <= uint64(configured) {
+			return errors.Join(err, errors.New(l.muster("get", "siteconfig", "default", "-o", "jsonpath={.status}")))
+		}
+		return nil
+	})
+
+	t.Log("the manager is lost with its disk, and only the key is left")
+	l.on("m1", fmt.Sprintf(`
+		systemctl stop muster-server
+		cp /var/lib/muster/server/encryption.key /root
+		rm -r /var/lib/muster/server
+		echo '%s' >/root/s3.crt`, s3.Authority))
+	restore := func(place string) result {
+		return l.tryOn("m1", fmt.Sprintf("AWS_ACCESS_KEY_ID=%s AWS_SECRET_ACCESS_KEY=%s muster restore %s --s3-endpoint %s --s3-ca /root/s3.crt --encryption-key-file /root/encryption.key",
+			s3test.AccessKey, s3test.SecretKey, place, s3.Endpoint))
+	}
+	l.refused(restore("s3://backups/stie"), 1, "holds no backup")
+	l.on("m1", "test ! -e /var/lib/muster/server")
+	l.must(restore("s3://backups/site"))
+	l.on("m1", "systemctl start muster-server")
+	if review := l.awaitOutput("The site is frozen", "restore", "review"); strings.Contains(review, "MissingFiles") {
+		t.Errorf("the review is:\n%s", review)
+	}
+	l.muster("restore", "resume")
+	wantManaged()
+
+	t.Log("a snapshot that came from S3 restores")
+	requested := l.muster("get", "snapshots", "-o", `jsonpath={.items[?(@.status.cause=="Requested")].metadata.name}`)
+	l.muster("restore", "--cluster", "demo", "--snapshot", requested, "--wait")
+	eventually(t, "the cluster has what the snapshot had", func() error { return tenant.tryKubectl("get", "configmap", "saved").err() })
 }

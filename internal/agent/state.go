@@ -58,6 +58,9 @@ func (s *state) wipe(ctx context.Context, host hostos.OS) error {
 	if err := host.Wipe(ctx, s.Node); err != nil {
 		return err
 	}
+	if err := removeEscrow(filepath.Dir(s.path)); err != nil {
+		return err
+	}
 	return s.update(func(s *state) { s.Node, s.Wiping, s.Wiped = nil, false, s.Node.Claim })
 }
 

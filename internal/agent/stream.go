@@ -32,7 +32,7 @@ func (a *agent) stayConnected(ctx context.Context) {
 			last = err.Error()
 			a.Log.Warn("no stream to a manager; the host carries on, and the agent keeps trying", "error", err)
 		}
-		if isRefusal(err) {
+		if isRefusal(err) && !a.presentEscrow(ctx) {
 			retry.ceiling = 20 * time.Second
 		}
 		if !retry.wait(ctx) {
@@ -69,7 +69,7 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 			s.SetSilence(protocol.MissedHeartbeats * heartbeat)
 			a.Log.Info("connected to a manager", "server", via.url)
 			a.welcomed(message.Welcome.VersionSkew)
-			go a.keepReporting(ctx, s, heartbeat)
+			go a.keepReporting(ctx, s, heartbeat, a.escrow())
 		case len(message.Managers) > 0:
 			if err := writeJSON(filepath.Join(a.DataDir, managersFile), a.manager.servers.learn(message.Managers)); err != nil {
 				a.Log.Warn("cannot save the managers' addresses", "error", err)
@@ -84,6 +84,8 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 			}
 			a.plans <- *message.Plan
 			upgrade.follow(ctx, a, message.Plan.Upgrade)
+		case message.Escrow != nil:
+			a.keepEscrow(*message.Escrow)
 		case message.Call != nil:
 			go func() { s.Send(protocol.Up{Reply: a.answer(ctx, message.Call)}) }()
 		}
@@ -112,12 +114,15 @@ func (m *managerLink) openStream(ctx context.Context) (s *stream, via *server, e
 	return s, via, err
 }
 
-func (a *agent) keepReporting(ctx context.Context, s *stream, heartbeat time.Duration) {
+func (a *agent) keepReporting(ctx context.Context, s *stream, heartbeat time.Duration, kept *protocol.Escrow) {
+	if kept != nil {
+		kept.Sealed = nil
+	}
 	beat := time.NewTimer(untilBeat(time.Now(), heartbeat))
 	defer beat.Stop()
 	for {
 		report, changed := a.status.current()
-		s.Send(protocol.Up{Report: &report})
+		s.Send(protocol.Up{Report: withEscrow(report, kept)})
 		for waiting := true; waiting; {
 			select {
 			case <-ctx.Done():
@@ -143,6 +148,8 @@ func (a *agent) answer(ctx context.Context, call *protocol.Call) *protocol.Reply
 	switch {
 	case call.Checks:
 		reply.Checks = a.inspect(ctx)
+	case call.Escrow != nil:
+		reply.Escrow = a.escrowPage(call.Escrow.Offset)
 	case call.Logs != nil:
 		var err error
 		if reply.Logs, err = a.OS.Logs(call.Logs.Program, call.Logs.Lines); err != nil {

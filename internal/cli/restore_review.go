@@ -42,7 +42,8 @@ func newRestoreReview(env *environment) *cobra.Command {
 func newRestoreResume(env *environment) *cobra.Command {
 	return &cobra.Command{
 		Use: "resume", Short: "End the freeze of a restored site", Args: cobra.NoArgs, Example: "  muster restore resume",
-		Long: "End the freeze of a restored site. Clusters and hosts that differ from the backup, or have not reported, stay held and keep running.",
+		Long: "Take back the clusters that are newer than the backup, and end the freeze of a restored site.\n" +
+			"Clusters and hosts that have changed since the backup, or have not reported, stay held and keep running.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			site, err := env.client()
 			if err != nil {
@@ -59,9 +60,9 @@ func newRestoreResume(env *environment) *cobra.Command {
 
 func newRestoreAccept(env *environment) *cobra.Command {
 	cluster := &cobra.Command{
-		Use: "cluster NAME", Short: "Manage a cluster again that has changed since the backup", Args: cobra.ExactArgs(1),
-		Long: "Take the workers and gateways that run a changed cluster into the store, and let its hosts have the store's plans.\n" +
-			"Whatever else changed since the backup is undone, so first apply the latest manifests of the cluster and its Apps.",
+		Use: "cluster NAME", Short: "Manage a cluster again that was made or changed after the backup", Args: cobra.ExactArgs(1),
+		Long: "Take a cluster back as it runs, from the sealed records on its control-plane hosts: its keys, spec, hosts, Apps and Secrets.\n" +
+			"If they keep none, only its hosts and version are taken, so first apply the latest manifests of the cluster and its Apps.",
 		Example: "  muster restore accept cluster shop",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			site, err := env.client()

@@ -14,8 +14,9 @@ import (
 	"github.com/muster/muster/internal/manager/route"
 )
 
-func (p *parts) backupRoutes(admins route.Mux) {
-	(&recovery.Routes{Store: p.records, Files: p.files}).Register(admins)
+func (p *parts) backupRoutes(admins, open route.Mux) {
+	p.fleet.Key = p.Dir.key
+	(&recovery.Routes{Store: p.records, Files: p.files, Key: p.Dir.key, Call: p.fleet.Call}).Register(admins, open)
 	admins.HandleFunc("GET "+api.ActionPrefix+"/backup", func(w http.ResponseWriter, r *http.Request) {
 		file, err := backup.Take(r.Context(), p.Backend, p.Dir.key)
 		if err != nil {

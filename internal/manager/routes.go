@@ -58,6 +58,6 @@ func (p *parts) routes(ctx context.Context) (http.Handler, error) {
 	p.jumpRoutes(open)
 	p.xdsRoutes(open)
 	p.storeRoutes(admins, open)
-	p.backupRoutes(admins)
+	p.backupRoutes(admins, open)
 	return &gate{routes: table, site: p.site, limits: auth.NewLimits(), audit: audit, metrics: measured}, p.serveMetrics(ctx, measured)
 }

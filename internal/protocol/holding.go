@@ -30,6 +30,8 @@ type Holding struct {
 	// Peers come only from control-plane hosts, and Apps from the steward.
 	Peers []string `json:"peers,omitempty"`
 	Apps  []string `json:"apps,omitempty"`
+	// Escrow is set by a host that keeps one.
+	Escrow EscrowStamp `json:"escrow,omitzero"`
 }
 
 // Holding returns nil for a nil Node.

@@ -40,9 +40,10 @@ type Joined struct {
 type Down struct {
 	Welcome *Welcome `json:"welcome,omitempty"`
 	// Refusal says why the manager is ending the stream.
-	Refusal string `json:"refusal,omitempty"`
-	Plan    *Plan  `json:"plan,omitempty"`
-	Call    *Call  `json:"call,omitempty"`
+	Refusal string  `json:"refusal,omitempty"`
+	Plan    *Plan   `json:"plan,omitempty"`
+	Escrow  *Escrow `json:"escrow,omitempty"`
+	Call    *Call   `json:"call,omitempty"`
 	// Managers are the live managers, as HOST:PORT. They are sent after the Welcome and whenever they change.
 	Managers []string `json:"managers,omitempty"`
 }
@@ -73,9 +74,10 @@ type Welcome struct {
 
 // Call asks an agent a question. It changes nothing on the host.
 type Call struct {
-	ID     uint64    `json:"id"`
-	Logs   *LogsCall `json:"logs,omitempty"`
-	Checks bool      `json:"checks,omitempty"`
+	ID     uint64      `json:"id"`
+	Logs   *LogsCall   `json:"logs,omitempty"`
+	Checks bool        `json:"checks,omitempty"`
+	Escrow *EscrowCall `json:"escrow,omitempty"`
 }
 
 // LogsCall asks for the end of a supervised program's log.
@@ -90,6 +92,7 @@ type Reply struct {
 	Error  string          `json:"error,omitempty"`
 	Logs   string          `json:"logs,omitempty"`
 	Checks []api.HostCheck `json:"checks,omitempty"`
+	Escrow []byte          `json:"escrow,omitempty"`
 	// Skew is how far the host's clock is ahead. The manager that holds the stream sets it.
 	Skew time.Duration `json:"skew,omitempty"`
 }

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -71,6 +72,9 @@ func (b *Backup) NextEpoch(key []byte, now time.Time) (store.Image, error) {
 		if err := dropPowerOrders(tx); err != nil {
 			return err
 		}
+		if err := doubtEveryVolume(tx); err != nil {
+			return err
+		}
 		if err := doubtEveryHost(tx); err != nil {
 			return err
 		}
@@ -90,6 +94,26 @@ func dropPowerOrders(tx *store.Tx) error {
 		idle := *power
 		idle.Orders = nil
 		if err := record.Powers.Put(tx, &idle); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// doubtEveryVolume has every node count as holding data until its steward has looked again, and drops the orders to erase
+// that may have lapsed since.
+func doubtEveryVolume(tx *store.Tx) error {
+	for _, allocation := range slices.Collect(record.Allocations.All(tx)) {
+		seen := record.Observation{ObjectMeta: metav1.ObjectMeta{Name: allocation.Name}}
+		if old := record.Observations.Get(tx, allocation.Name); old != nil {
+			seen = *old
+		}
+		seen.Report.Volumes = nil
+		next := allocation.Edit()
+		for i, member := range next.Members {
+			next.Members[i].EraseVolumes = member.EraseVolumes && member.Stage == record.Wiping
+		}
+		if err := cmp.Or(record.Observations.Put(tx, &seen), record.Allocations.Put(tx, next)); err != nil {
 			return err
 		}
 	}

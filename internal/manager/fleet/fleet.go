@@ -27,12 +27,14 @@ const (
 // Config is what a Fleet works with.
 type Config struct {
 	// Name and Version are this manager's.
-	Name      string
-	Version   string
-	Store     *store.Store
-	Site      *auth.Site
-	Peers     *peer.Client
-	Files     *depot.Depot
+	Name    string
+	Version string
+	Store   *store.Store
+	Site    *auth.Site
+	Peers   *peer.Client
+	Files   *depot.Depot
+	// Key is the site's encryption key, for escrows.
+	Key       []byte
 	Heartbeat time.Duration
 	Log       *slog.Logger
 }
@@ -60,6 +62,8 @@ type link struct {
 	report   *protocol.Report
 	// awaited is set during the first grace period.
 	awaited bool
+	// courier is the session's, once its host has been in a control plane.
+	courier *courier
 }
 
 // deadline is when a host without a stream counts as silent. While awaited agents keep arriving, this host's may be

@@ -25,6 +25,9 @@ func (f *Fleet) Run(ctx context.Context) {
 				f.replanCluster(view, allocation)
 			}
 		}
+		for _, uid := range resealed(view, change) {
+			f.resealCluster(view, record.Allocations.Get(view, uid))
+		}
 	})
 	f.stopped.Store(true)
 	f.dropAgents()
@@ -101,8 +104,12 @@ func idlePlanInputs(host *api.Host) [3]string {
 }
 
 func (f *Fleet) replanHost(view *store.Snapshot, host string) {
-	if holder, _ := record.HolderOf(view, host); isWithheld(view, holder) {
+	holder, member := record.HolderOf(view, host)
+	if isWithheld(view, holder) {
 		return
+	}
+	if member != nil && member.IsControlPlane() {
+		f.reseal(view, host)
 	}
 	if s := f.session(host); s != nil && s.isEnrolled(view) {
 		s.offer(view.Revision(), plan.ForHost(view, host))
@@ -113,6 +120,7 @@ func (f *Fleet) replanCluster(view *store.Snapshot, allocation *record.Allocatio
 	if isWithheld(view, allocation) {
 		return
 	}
+	f.resealCluster(view, allocation)
 	plans := plan.ForCluster(view, allocation)
 	for _, member := range allocation.Members {
 		if s := f.session(member.Host); s != nil && s.isEnrolled(view) {

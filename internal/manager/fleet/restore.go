@@ -47,7 +47,7 @@ func boundHolding(h *protocol.Holding) {
 		return
 	}
 	h.Etcd.Restore = nil
-	for _, name := range []*string{&h.Plan, &h.Claim, &h.Cluster, &h.ClusterUID, &h.Version, &h.Authority, &h.Programs, &h.Settings, &h.Self.Name, &h.Self.Group} {
+	for _, name := range []*string{&h.Plan, &h.Claim, &h.Cluster, &h.ClusterUID, &h.Version, &h.Authority, &h.Programs, &h.Settings, &h.Self.Name, &h.Self.Group, &h.Escrow.Epoch} {
 		*name = boundName(*name)
 	}
 	for _, names := range []*[]string{&h.Etcd.Members, &h.Peers, &h.Apps} {

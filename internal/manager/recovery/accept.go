@@ -1,59 +1,94 @@
 package recovery
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/manager/escrow"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/text"
 )
 
-// acceptCluster first makes the allocation name the hosts that run the cluster, and only then lets them have its plans.
+// acceptCluster first makes the records say what the cluster runs, and only then lets its hosts have their plans.
+// What its seal does not explain, or all if it has none, is taken from what the hosts report.
 func (s *Routes) acceptCluster(r *http.Request, _ route.None) (route.None, error) {
-	key := store.Key(r.PathValue("namespace"), r.PathValue("name"))
-	var uid string
-	err := s.Store.Update(r.Context(), func(tx *store.Tx) error {
-		cluster := record.Clusters.Get(tx, key)
-		if cluster == nil || record.AllocationFor(tx, cluster) == nil {
-			return route.Errorf(http.StatusNotFound, "the store has no hosts and no keys for a cluster %.130q, so it cannot be accepted; see `muster restore review`", key)
-		}
-		ch := compare(tx).changeOf(cluster, record.AllocationFor(tx, cluster))
-		if len(ch.obstacles) > 0 {
-			return route.Errorf(http.StatusConflict, "cluster %s cannot be accepted: %s. %s", key, strings.Join(ch.found, "; "), strings.Join(ch.obstacles, ". "))
-		}
-		uid = ch.allocation.Name
-		return ch.adopt(tx)
-	})
+	ctx, key := r.Context(), store.Key(r.PathValue("namespace"), r.PathValue("name"))
+	err := s.takeBackNamed(ctx, key)
+	var ch *change
+	if err == nil {
+		ch, err = acceptable(s.Store.Snapshot(), key)
+	}
+	if err == nil {
+		err = s.release(ctx, ch.allocation.Name, ch.joined)
+	}
+	if err == nil {
+		err = s.Store.Update(ctx, func(tx *store.Tx) error {
+			now, err := acceptable(tx, key)
+			if err != nil {
+				return err
+			}
+			return now.adopt(tx)
+		})
+	}
 	if taken, ok := errors.AsType[*store.TakenError](err); ok {
 		err = route.Errorf(http.StatusConflict, "cluster %s cannot be accepted: %v. Run `muster agent wipe` on the host that joined it", key, taken)
 	}
 	if err != nil {
 		return route.None{}, err
 	}
-	return route.None{}, settle(r.Context(), s.Store, func(c *comparison, doubt *record.Doubt) bool {
+	return route.None{}, settle(ctx, s.Store, func(c *comparison, doubt *record.Doubt) bool {
 		holder, _ := record.HolderOf(c.view, doubt.Name)
 		standing := c.standingOf(doubt)
-		return standing == agrees || standing == otherPlan && holder.Name == uid
+		return standing == agrees || standing == otherPlan && holder.Name == ch.allocation.Name
 	})
 }
 
-// adopt takes the hosts that have joined from any other cluster that the store has them in, on their word that they hold those claims no more.
+// takeBackNamed does nothing if no host has a seal of a cluster with this key. Of two clusters that had the name, it takes the later.
+func (s *Routes) takeBackNamed(ctx context.Context, key string) error {
+	view, err := s.Store.Sync(ctx)
+	if err != nil {
+		return err
+	}
+	var latest *escrow.Contents
+	for _, uid := range clustersInDoubt(view) {
+		if !slices.ContainsFunc(keepers(view, uid), func(doubt *record.Doubt) bool { return doubt.Holding.Cluster == key }) {
+			continue
+		}
+		seal, failed := s.latestSeal(ctx, view, uid)
+		if err = cmp.Or(err, failed); seal != nil && seal.Allocation.Cluster == key && (latest == nil || seal.Revision > latest.Revision) {
+			latest = seal
+		}
+	}
+	if latest == nil {
+		return err
+	}
+	return s.takeBack(ctx, latest)
+}
+
+func acceptable(view store.View, key string) (*change, error) {
+	cluster := record.Clusters.Get(view, key)
+	if cluster == nil || record.AllocationFor(view, cluster) == nil {
+		return nil, route.Errorf(http.StatusNotFound,
+			"neither the store nor a host that has reported has the keys of a cluster %.130q, so it cannot be accepted; see `muster restore review`", key)
+	}
+	ch := compare(view).changeOf(cluster, record.AllocationFor(view, cluster))
+	if len(ch.obstacles) > 0 {
+		return nil, route.Errorf(http.StatusConflict, "cluster %s cannot be accepted: %s. %s", key, strings.Join(ch.found, "; "), strings.Join(ch.obstacles, ". "))
+	}
+	return ch, nil
+}
+
+// adopt comes after release, which frees the hosts that have joined from other clusters.
 func (ch *change) adopt(tx *store.Tx) error {
 	if len(ch.found) == 0 {
 		return nil
-	}
-	for _, host := range ch.joined {
-		if other, _ := record.HolderOf(tx, host); other != nil && other.Name != ch.next.Name {
-			reopened := other.Edit()
-			reopened.Generation = 0
-			if err := record.DropMember(tx, reopened, host); err != nil {
-				return err
-			}
-		}
 	}
 	if err := record.Allocations.Put(tx, ch.next); err != nil {
 		return err

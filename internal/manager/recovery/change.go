@@ -41,7 +41,7 @@ func (c *comparison) changeOf(cluster *api.Cluster, allocation *record.Allocatio
 	ch.noteHosts(ch.replanned, "the plan is not the store's")
 	ch.noteHosts(ch.joined, "in it, and not in the store")
 	ch.noteHosts(ch.left, "no longer in it")
-	ch.noteHosts(ch.dismissed, "no longer named by its control plane, and wiped once that is accepted")
+	ch.noteHosts(ch.dismissed, "no longer named by its control plane. Accepting drops it from the cluster, and leaves its volumes for `muster agent wipe`")
 	ch.noteHosts(ch.silent, "not heard since the restore")
 	if len(ch.silent) > 0 {
 		ch.object("Bring back or vouch for %s", text.List(ch.silent))
@@ -119,7 +119,7 @@ func (ch *change) checkSpec() {
 	const apply = "apply the cluster's latest manifest"
 	running, grown := map[string]int32{}, map[string]bool{}
 	for _, member := range ch.next.Members {
-		if member.Stage == "" && !member.Standby {
+		if member.Stage == "" && !member.Standby && !member.Kept {
 			running[member.Group]++
 			grown[member.Group] = grown[member.Group] || slices.Contains(ch.joined, member.Host)
 		}

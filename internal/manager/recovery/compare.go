@@ -63,6 +63,8 @@ func (c *comparison) standingOf(doubt *record.Doubt) standing {
 	return otherPlan
 }
 
+func (c *comparison) isAgreed(doubt *record.Doubt) bool { return c.standingOf(doubt) == agrees }
+
 // SharesAuthority reports whether a host in doubt trusts what the store would sign its certificates with.
 func SharesAuthority(view store.View, doubt *record.Doubt) bool {
 	allocation, member := record.HolderOf(view, doubt.Name)

@@ -15,7 +15,9 @@ import (
 func (ch *change) draft() bool {
 	next := ch.allocation.Edit()
 	next.Members = slices.DeleteFunc(next.Members, func(m record.Member) bool {
-		return slices.Contains(ch.left, m.Host) || slices.Contains(ch.joined, m.Host)
+		// Absence from a list is no order to erase: the host may have been written off with the only copy of a volume.
+		spared := slices.Contains(ch.dismissed, m.Host) && m.IsNode() && !record.MayErase(ch.view, ch.allocation, m)
+		return spared || slices.Contains(ch.left, m.Host) || slices.Contains(ch.joined, m.Host)
 	})
 	for _, host := range ch.joined {
 		held := ch.holdings[host]

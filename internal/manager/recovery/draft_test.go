@@ -87,8 +87,8 @@ func TestAcceptingSendsNoHostBack(t *testing.T) {
 			s.AwaitReason("shop", api.ReasonReady)
 			after := s.substance(cluster)
 			if record.InDoubt(s.Records(), "h1") {
-				// A host that waits for its wipe has no state that matters.
-				before, after = before[1:], after[1:]
+				// The store knows of no order to wipe the host that left, so it is no member at all.
+				before, hosts = before[1:], hosts[1:]
 			}
 			if !reflect.DeepEqual(before, after) {
 				t.Errorf("the cluster was\n%q\nand is\n%q", before, after)

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/text"
 )
 
@@ -20,10 +22,14 @@ import (
 type Routes struct {
 	Store *store.Store
 	Files blob.Dir
+	// Key is the site's encryption key, and Call asks a host's agent.
+	Key  []byte
+	Call func(ctx context.Context, host string, call protocol.Call) (*protocol.Reply, error)
 }
 
-// Register adds the routes.
-func (s *Routes) Register(admins route.Mux) {
+// Register adds the routes. The one for agents does its own authentication.
+func (s *Routes) Register(admins, open route.Mux) {
+	open.HandleFunc("POST "+protocol.EscrowPath, s.present)
 	const prefix = api.ActionPrefix + "/restore"
 	admins.Handle("GET "+prefix, route.JSON(s.review))
 	admins.Handle("POST "+prefix+"/resume", route.JSON(s.resume))
@@ -31,8 +37,13 @@ func (s *Routes) Register(admins route.Mux) {
 	admins.Handle("POST "+prefix+"/hosts/{name}", route.JSON(s.acceptHost))
 }
 
+// resume first takes back the clusters that the store lacks, so that nothing of theirs is ever free.
 func (s *Routes) resume(r *http.Request, none route.None) (api.Review, error) {
-	err := s.Store.Update(r.Context(), func(tx *store.Tx) error {
+	failures, err := s.takeBackUnknown(r.Context())
+	if err != nil {
+		return api.Review{}, err
+	}
+	err = s.Store.Update(r.Context(), func(tx *store.Tx) error {
 		if !record.Frozen(tx) {
 			return nil
 		}
@@ -43,7 +54,33 @@ func (s *Routes) resume(r *http.Request, none route.None) (api.Review, error) {
 	if err != nil {
 		return api.Review{}, err
 	}
-	return s.review(r, none)
+	review, err := s.review(r, none)
+	for i, d := range review.Differences {
+		if failure := failures[d.Name]; failure != nil && d.Kind == api.UnknownCluster {
+			review.Differences[i].Found = append(d.Found, failure.Error())
+		}
+	}
+	return review, err
+}
+
+// takeBackUnknown returns, by the cluster's key, what kept it from each of the others. It does nothing once the site has been resumed:
+// a host that turns up then may be of a cluster that was deleted since.
+func (s *Routes) takeBackUnknown(ctx context.Context) (map[string]error, error) {
+	view, err := s.Store.Sync(ctx)
+	if err != nil || !record.Frozen(view) {
+		return nil, err
+	}
+	failures := map[string]error{}
+	for _, uid := range clustersInDoubt(view) {
+		if hosts := keepers(view, uid); len(hosts) > 0 && record.Allocations.Get(view, uid) == nil {
+			seal, err := s.latestSeal(ctx, view, uid)
+			if seal != nil {
+				err = s.takeBack(ctx, seal)
+			}
+			failures[hosts[0].Holding.Cluster] = err
+		}
+	}
+	return failures, settle(ctx, s.Store, (*comparison).isAgreed)
 }
 
 func (s *Routes) review(r *http.Request, _ route.None) (api.Review, error) {
@@ -58,19 +95,32 @@ func (s *Routes) review(r *http.Request, _ route.None) (api.Review, error) {
 	return review, nil
 }
 
-func clusters(view store.View) (differences []api.Difference) {
-	c, uids := compare(view), map[string]bool{}
+func clustersInDoubt(view store.View) []string {
+	uids := map[string]bool{}
 	for doubt := range record.Doubts.All(view) {
 		for _, uid := range doubt.Clusters() {
 			uids[uid] = true
 		}
 	}
-	for _, uid := range slices.Sorted(maps.Keys(uids)) {
+	return slices.Sorted(maps.Keys(uids))
+}
+
+func clusters(view store.View) (differences []api.Difference) {
+	c := compare(view)
+	for _, uid := range clustersInDoubt(view) {
 		var difference api.Difference
 		if allocation := record.Allocations.Get(view, uid); allocation == nil || record.ClusterOf(view, allocation) == nil {
 			difference = c.unknownCluster(uid)
 		} else {
 			difference = c.changeOf(record.ClusterOf(view, allocation), allocation).difference()
+		}
+		if len(keepers(view, uid)) > 0 {
+			namespace, name, _ := strings.Cut(difference.Name, "/")
+			accept := fmt.Sprintf("`muster restore accept cluster %s -n %s`", name, namespace)
+			if difference.Kind == api.UnknownCluster && record.Frozen(view) {
+				accept = "`muster restore resume`, or " + accept + " for this one alone"
+			}
+			difference.Next = "Its hosts keep sealed records that are later than the backup. Take it back as it runs, with its keys, spec, Apps and Secrets: run " + accept
 		}
 		if len(difference.Hosts) > 0 {
 			differences = append(differences, difference)
@@ -82,7 +132,8 @@ func clusters(view store.View) (differences []api.Difference) {
 
 func (c *comparison) unknownCluster(uid string) api.Difference {
 	d := api.Difference{Kind: api.UnknownCluster, Next: "It keeps running, and its hosts and addresses go to no other cluster. " +
-		"Its keys are not in the store: restore a later backup, or move its work and then run `muster agent wipe` on each host"}
+		"No host that has reported keeps its sealed keys: bring back a host of its control plane, or restore a later backup, " +
+		"or move its work and then run `muster agent wipe` on each host"}
 	var ranges []netip.Prefix
 	for doubt := range record.DoubtsAbout(c.view, uid) {
 		if held := doubt.Holding; held != nil && held.ClusterUID == uid && c.standingOf(doubt) == otherClaim {
@@ -100,7 +151,8 @@ func hosts(view store.View) []api.Difference {
 	const meanwhile = "Until then no new cluster gets a floating address or a range of its own"
 	silent := api.Difference{Kind: api.SilentHosts, Next: "Bring them back. Or vouch that each holds only what the store says with " +
 		"`muster restore accept host NAME`, or write it off with `muster host forget NAME`. " + meanwhile}
-	unknown := api.Difference{Kind: api.UnknownHosts, Next: "Run `muster host enroll` for them, which erases nothing, so that they can report. " +
+	unknown := api.Difference{Kind: api.UnknownHosts, Next: "Those of a cluster are enrolled as it is taken back. " +
+		"For the others run `muster host enroll`, which erases nothing, so that they can report. " +
 		"Or vouch that each holds nothing with `muster restore accept host NAME`. " + meanwhile}
 	for _, host := range record.Unheard(view) {
 		if record.Doubts.Get(view, host).Stranger {
@@ -123,6 +175,18 @@ func (s *Routes) missingFiles(view store.View) (differences []api.Difference) {
 				Found: []string{fmt.Sprintf("the manager lacks %d of its %d files", len(missing), len(release.Spec.Files))},
 			})
 		}
+	}
+	var lost []string
+	for snapshot := range record.Snapshots.All(view) {
+		if record.Frozen(view) && !s.Files.Has(snapshot.Status.Digest) {
+			lost = append(lost, store.KeyOf(snapshot))
+		}
+	}
+	if len(lost) > 0 {
+		differences = append(differences, api.Difference{
+			Kind: api.MissingFiles, Found: []string{"the manager lacks the files of the Snapshots " + text.List(lost)},
+			Next: "Copy the directory files from an old manager's data directory, if there is one. Otherwise delete those Snapshots, and take new ones",
+		})
 	}
 	return differences
 }

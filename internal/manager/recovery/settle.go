@@ -13,7 +13,7 @@ import (
 const (
 	// gather lets a burst of changes cost one comparison.
 	gather = 100 * time.Millisecond
-	// perTransaction fits every backend.
+	// perTransaction is as many deletions as fit every backend.
 	perTransaction = 50
 )
 
@@ -32,33 +32,27 @@ func (r *Reconciler) Notice(view *store.Snapshot, _ store.Change, queue controll
 
 // Reconcile implements controller.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, _ string, _ controller.Queue) error {
-	return settle(ctx, r.Store, func(c *comparison, doubt *record.Doubt) bool { return c.standingOf(doubt) == agrees })
+	return settle(ctx, r.Store, (*comparison).isAgreed)
 }
 
 // settle removes the Doubts that are over, and unties the others from clusters that no longer have their hosts.
 // It chooses on a snapshot, which is the slow part, and asks again in the transaction.
 func settle(ctx context.Context, records *store.Store, isOver func(*comparison, *record.Doubt) bool) error {
-	var due []string
+	var over, left []string
 	before := compare(records.Snapshot())
 	for doubt := range record.Doubts.All(before.view) {
-		if isOver(before, doubt) || hasLeft(before.view, doubt) {
-			due = append(due, doubt.Name)
+		if isOver(before, doubt) {
+			over = append(over, doubt.Name)
+		} else if hasLeft(before.view, doubt) {
+			left = append(left, doubt.Name)
 		}
 	}
-	for hosts := range slices.Chunk(due, perTransaction) {
+	for hosts := range slices.Chunk(over, perTransaction) {
 		err := records.Update(ctx, func(tx *store.Tx) error {
 			now := compare(tx)
 			for _, host := range hosts {
-				switch doubt := record.Doubts.Get(tx, host); {
-				case doubt == nil:
-				case isOver(now, doubt):
+				if doubt := record.Doubts.Get(tx, host); doubt != nil && isOver(now, doubt) {
 					record.Doubts.Delete(tx, host)
-				case hasLeft(tx, doubt):
-					untied := *doubt
-					untied.Expected = ""
-					if err := record.Doubts.Put(tx, &untied); err != nil {
-						return err
-					}
 				}
 			}
 			return nil
@@ -67,7 +61,16 @@ func settle(ctx context.Context, records *store.Store, isOver func(*comparison, 
 			return err
 		}
 	}
-	return nil
+	// A Doubt is as large as its host's report, so each is rewritten alone.
+	return each(ctx, records, left, func(tx *store.Tx, host string) error {
+		doubt := record.Doubts.Get(tx, host)
+		if doubt == nil || !hasLeft(tx, doubt) {
+			return nil
+		}
+		untied := *doubt
+		untied.Expected = ""
+		return record.Doubts.Put(tx, &untied)
+	})
 }
 
 func hasLeft(view store.View, doubt *record.Doubt) bool {

@@ -1,7 +1,9 @@
 package recovery_test
 
 import (
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -54,8 +56,23 @@ func (s site) backUp() *backup.Backup {
 	return saved
 }
 
-// restore loses the store, and starts the manager on a new one.
+// restore is restoreWithSeals for hosts that keep no sealed records, as under an older agent.
 func (s site) restore(saved *backup.Backup) {
+	s.T.Helper()
+	s.StopManager()
+	for name := range s.machines {
+		// With a directory in its place, a seal that is still on its way cannot be saved either.
+		s.Eventually(name+" has no seal", func() error { return errors.Join(os.RemoveAll(s.sealFile(name)), os.Mkdir(s.sealFile(name), 0o700)) })
+	}
+	s.restoreWithSeals(saved)
+}
+
+func (s site) sealFile(host string) string {
+	return filepath.Join(s.machines[host].Config.DataDir, "escrow.json")
+}
+
+// restoreWithSeals loses the store, and starts the manager on a new one.
+func (s site) restoreWithSeals(saved *backup.Backup) {
 	s.T.Helper()
 	s.StopManager()
 	key, err := manager.ReadKey(filepath.Join(s.First.Dir, manager.KeyFileName))

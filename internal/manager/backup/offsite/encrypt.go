@@ -64,14 +64,15 @@ func (k siteKey) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
 	if len(stanzas) != 1 || stanzas[0].Type != stanzaType || len(stanzas[0].Args) != 1 {
 		return nil, ErrDamaged
 	}
-	if needs, has := stanzas[0].Args[0], backup.KeyID(k.key); needs != has {
-		return nil, backup.WrongKeyError{Needs: needs, Has: has}
-	}
 	wrapper, err := k.wrapper()
 	if err != nil {
 		return nil, err
 	}
-	return wrapper.Open(nil, nil, stanzas[0].Body, []byte(k.name))
+	fileKey, err := wrapper.Open(nil, nil, stanzas[0].Body, []byte(k.name))
+	if needs, has := stanzas[0].Args[0], backup.KeyID(k.key); err != nil && needs != has {
+		return nil, backup.WrongKeyError{Needs: needs, Has: has}
+	}
+	return fileKey, err
 }
 
 // watched is a transfer's source. It ends the transfer when that stalls, and remembers its own failure.

@@ -52,7 +52,7 @@ func (r *round) run(ctx context.Context) (err error) {
 	if scheduled.Scheduled && scheduled != newest && !r.has(scheduled) {
 		failed = r.copy(ctx, scheduled)
 	}
-	if err := cmp.Or(r.copy(ctx, newest), failed); err != nil {
+	if err := cmp.Or(r.copy(ctx, newest), failed); err != nil || len(r.missing) > 0 {
 		// While anything fails to arrive, what did arrive earlier may be the only copy.
 		return err
 	}

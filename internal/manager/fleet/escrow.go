@@ -1,0 +1,116 @@
+package fleet
+
+import (
+	"crypto/sha256"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/internal/manager/escrow"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// restFactor is how much longer than sealing took a courier waits before it seals again. Only large clusters notice.
+const restFactor = 10
+
+// courier keeps the escrow of one session's host up to date. Like plans, escrows that have been overtaken are skipped.
+type courier struct {
+	mu       sync.Mutex
+	revision uint64
+	// unsent waits for the sender, which exists only while sending is true, and which owns sent.
+	unsent  *store.Snapshot
+	sending bool
+	sent    [sha256.Size]byte
+}
+
+// resealed returns the UIDs of the clusters whose escrows a change touches though it leaves their plans alone.
+func resealed(view *store.Snapshot, change store.Change) (clusters []string) {
+	switch change.Kind {
+	case record.Kubeconfigs.Kind:
+		return []string{change.Object().GetNamespace()}
+	case record.Tenants.Kind:
+		for cluster := range record.Clusters.Prefix(view, change.Key+"/") {
+			clusters = append(clusters, string(cluster.UID))
+		}
+	case record.Hosts.Kind:
+		if before, after, _ := record.Hosts.Changed(change); before != nil && after != nil && before.Generation != after.Generation {
+			if holder, _ := record.HolderOf(view, change.Key); holder != nil {
+				return []string{holder.Name}
+			}
+		}
+	}
+	return clusters
+}
+
+func (f *Fleet) resealCluster(view *store.Snapshot, allocation *record.Allocation) {
+	if allocation == nil || isWithheld(view, allocation) {
+		return
+	}
+	for _, member := range allocation.Members {
+		if member.IsControlPlane() {
+			f.reseal(view, member.Host)
+		}
+	}
+}
+
+func (f *Fleet) reseal(view *store.Snapshot, host string) {
+	f.mu.Lock()
+	l := f.hosts[host]
+	if l == nil || l.session == nil || !l.session.isEnrolled(view) {
+		f.mu.Unlock()
+		return
+	}
+	if l.courier == nil {
+		l.courier = &courier{}
+	}
+	s, c := l.session, l.courier
+	f.mu.Unlock()
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if view.Revision() < c.revision {
+		return
+	}
+	c.revision, c.unsent = view.Revision(), view
+	if !c.sending {
+		c.sending = true
+		go f.sendEscrows(s, c)
+	}
+}
+
+func (f *Fleet) sendEscrows(s *session, c *courier) {
+	for {
+		c.mu.Lock()
+		view := c.unsent
+		c.unsent, c.sending = nil, view != nil
+		c.mu.Unlock()
+		if view == nil {
+			return
+		}
+		began := time.Now()
+		allocation, member := record.HolderOf(view, s.host)
+		records := escrow.Gather(view, allocation)
+		if records == nil {
+			continue
+		}
+		var sealed *protocol.Escrow
+		if digest := records.Digest(); digest != c.sent {
+			var err error
+			if sealed, err = records.Seal(view, f.Key); err != nil {
+				f.Log.Warn("cannot seal a cluster's keys for its hosts", "cluster", allocation.Cluster, "error", err)
+			}
+			c.sent = digest
+		}
+		rest := min(restFactor*time.Since(began), 5*time.Second)
+		if sealed != nil {
+			sealed.Claim = member.Claim
+			s.stream.Send(protocol.Down{Escrow: sealed})
+		}
+		select {
+		case <-time.After(rest):
+		case <-s.ended:
+			return
+		}
+	}
+}
