@@ -9,6 +9,8 @@ import (
 	"os"
 	"testing"
 
+	"k8s.io/client-go/rest"
+
 	"github.com/muster/muster/internal/testenv"
 )
 
@@ -26,5 +28,6 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, "the manager stopped:", runManager(settings))
 		os.Exit(1)
 	}
+	rest.SetDefaultWarningHandler(rest.NoWarnings{})
 	testenv.Main(m)
 }

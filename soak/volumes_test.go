@@ -30,20 +30,20 @@ func (v visit) ownMachines() []*machine {
 	return slices.DeleteFunc(slices.Clone(v.site.machines), func(m *machine) bool { return m.Running() != v.tenant+"/"+clusterName })
 }
 
-// bind needs no manager, and minds no change that is under way.
-func (v visit) bind(choice int) error {
+// bind puts a volume on each node that a bit of choice picks. It needs no manager, and minds no change that is under way.
+func (v visit) bind(choice int) (err error) {
 	all, own := &v.site.volumes, v.ownMachines()
 	all.Lock()
 	defer all.Unlock()
-	name := fmt.Sprintf("%s/volume-%d", v.tenant, all.made)
-	for i := range own {
-		if m := own[(choice+i)%len(own)]; !all.erasing[m.config.Name] && !all.erasing[m.ClusterUID()] && m.AddVolume(name) {
-			all.names, all.made = append(all.names, name), all.made+1
+	err = apierrors.NewBadRequest("no node takes a volume")
+	for i, m := range own {
+		name := fmt.Sprintf("%s/volume-%d", v.tenant, all.made)
+		if choice>>i&1 == 1 && !all.erasing[m.config.Name] && !all.erasing[m.ClusterUID()] && m.AddVolume(name) {
+			all.names, all.made, err = append(all.names, name), all.made+1, nil
 			v.site.judge.Bound(name, v.tenant, m.config.Name)
-			return nil
 		}
 	}
-	return apierrors.NewBadRequest("no node takes a volume")
+	return err
 }
 
 // deleteVolumes deletes the claims whose names start so.
