@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
@@ -77,8 +80,8 @@ func checkCluster(view store.View, allocation *record.Allocation, outage api.Out
 // state is what keeps a member from being counted on.
 type state struct {
 	// down says why the member is known not to serve. The others may still do so.
-	down            string
-	silent, drained bool
+	down                      string
+	silent, drained, starting bool
 }
 
 func (s state) why() string {
@@ -89,6 +92,8 @@ func (s state) why() string {
 		return "silent"
 	case s.drained:
 		return "drained"
+	case s.starting:
+		return "still starting"
 	}
 	return ""
 }
@@ -98,7 +103,7 @@ func (s state) why() string {
 func (s state) loses(outage api.Outage) bool {
 	switch outage {
 	case api.OutageDrain:
-		return s.why() == ""
+		return s.down == "" && !s.silent && !s.drained
 	case api.OutageCycle:
 		return s.down == "" && !s.silent
 	default:
@@ -106,11 +111,25 @@ func (s state) loses(outage api.Outage) bool {
 	}
 }
 
+// noticed is how long the steward's report may take to show that a member is away.
+const noticed = time.Minute
+
+// isStarting covers the time after a cut in which a host's agent is back and its etcd is not.
+func isStarting(host *api.Host, power *record.Power, link *record.Link) bool {
+	if power.CutAgent == "" || link == nil {
+		return false
+	}
+	// Until the new agent has said how far it is, the Host has the old one's word.
+	order, err := resourceversion.CompareResourceVersion(host.ResourceVersion, link.ResourceVersion)
+	outdated := err == nil && order < 0 && time.Since(power.CutAt) < noticed
+	return outdated || host.Status.Progress == nil || !host.Status.Progress.Done
+}
+
 func stateOf(view store.View, member record.Member, etcd *protocol.EtcdReport) state {
 	host := cmp.Or(record.Hosts.Get(view, member.Host), &api.Host{})
 	power := cmp.Or(record.Powers.Get(view, member.Host), &record.Power{})
 	link := record.Links.Get(view, member.Host)
-	s := state{silent: !record.IsConnected(host), drained: host.Spec.Drain}
+	s := state{silent: !record.IsConnected(host), drained: host.Spec.Drain, starting: isStarting(host, power, link)}
 	switch {
 	case host.Status.Power == api.PowerOff:
 		s.down = "off"

@@ -111,7 +111,8 @@ func TestAMemberCountsAgainOnceItsAgentIsBack(t *testing.T) {
 	s := newSite(t)
 	s.Must(s.power("h1", api.PowerActionCycle))
 	s.refused(s.power("h2", api.PowerActionCycle), "h1 is restarting")
-	s.machines["h1"].StopAgent()
+	s.machines["h1"].Kill()
+	s.AwaitHost("h1", "is silent", func(h *api.Host) bool { return !managertest.IsConnected(h) })
 	s.machines["h1"].Start()
 	s.Eventually("h2 may go", func() error { return s.CheckOutage(s.ctx(), api.OutageCycle, "h2") })
 

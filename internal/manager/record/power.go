@@ -20,8 +20,9 @@ type Power struct {
 
 	// SettledClaim is the last claim for which the host needs no more powering on.
 	SettledClaim string `json:"settledClaim,omitempty"`
-	// CutAgent is the instance of the agent that ran when the power was last cut. The host is back once its Link has another.
-	CutAgent string `json:"cutAgent,omitempty"`
+	// CutAgent is the instance of the agent that ran when the power was last cut, at CutAt. The host is back once its Link has another.
+	CutAgent string    `json:"cutAgent,omitempty"`
+	CutAt    time.Time `json:"cutAt,omitzero"`
 	// Orders are carried out one at a time, in order.
 	Orders []PowerOrder `json:"orders,omitempty"`
 }

@@ -116,7 +116,7 @@ func finishStep(tx *store.Tx, name string, done record.PowerOrder, result outcom
 		order.Result = result.state
 	}
 	if link := record.Links.Get(tx, name); link != nil && result.state == api.PowerOff && done.WillCut() {
-		power.CutAgent = link.Instance
+		power.CutAgent, power.CutAt = link.Instance, time.Now()
 	}
 	failure, needless := order.Failure, done.Claim != "" && connected(host)
 	if done.Claim != "" {
