@@ -59,7 +59,7 @@ func (k *formatKeeper) step(ctx context.Context) error {
 		return nil
 	}
 	ctx = store.WithFence(ctx, func(view store.View) bool { return k.term(view) == term })
-	says := fmt.Sprintf("format %d", view.Format())
+	says := describeFormat(view)
 	if view.Format() >= k.Format {
 		return errors.Join(k.say(ctx, term.member(view), says), k.migrate(ctx, term, view.Format()))
 	}
@@ -77,6 +77,8 @@ func (k *formatKeeper) step(ctx context.Context) error {
 	}
 	return errors.Join(err, k.say(ctx, term.member(view), says))
 }
+
+func describeFormat(view store.View) string { return fmt.Sprintf("format %d", view.Format()) }
 
 func (k *formatKeeper) noteOlder(view store.View) {
 	for member := range record.Members.All(view) {

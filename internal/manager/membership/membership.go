@@ -118,7 +118,7 @@ func (s *Seat) register(ctx context.Context, displace bool) error {
 		case old >= 0:
 			self.Status = members[old].Status
 		}
-		self.Status.Address = s.Address
+		self.Status.Address, self.Annotations[api.AnnotationStore] = s.Address, describeFormat(tx)
 		return append(slices.DeleteFunc(members, s.isSameReplica), self).store(tx, s.Name)
 	})
 }
