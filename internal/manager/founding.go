@@ -1,6 +1,7 @@
 package manager
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,9 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/manager/kv"
+	"github.com/muster/muster/internal/manager/membership"
+	"github.com/muster/muster/internal/manager/store"
 )
 
 // ErrEarlierSite refuses to found a site in a directory that has served one.
@@ -17,7 +21,7 @@ var ErrEarlierSite = errors.New("the store is empty, but this manager has served
 // siteMarker is written once a manager has loaded a site. The other traces are all that an earlier Muster left.
 const siteMarker = "site"
 
-var tracesOfASite = []string{siteMarker, "admin.kubeconfig", "files/*", "backups/*", "audit/*", "etcd[._-]*", "*.backup"}
+var tracesOfASite = []string{siteMarker, "admin.kubeconfig", "files/*", "backups/*", "audit/*", "etcd?*", "*.backup"}
 
 // MayFound returns an ErrEarlierSite if the directory shows that there was a site. Its store is then lost, emptied or misnamed,
 // and a new site in its place would turn every host away. An encryption key alone shows nothing: it may be the user's own.
@@ -38,6 +42,22 @@ func (d *DataDir) MayFound() error {
 		"  If the store is lost: run `%s`, with this manager's --store flags if it has any.\n"+
 		"  To found a new site: give an empty --data-dir",
 		ErrEarlierSite, d.path, strings.Join(found, ", "), d.RestoreCommand())
+}
+
+// mayOpen refuses an empty store that was not always so.
+func (d *DataDir) mayOpen(ctx context.Context, backend kv.Backend) error {
+	// A manager takes its lease after the site's first commit. So a lease, and no records after that, means that they were lost.
+	leases, err := backend.Keys(ctx, membership.LeasePrefix)
+	if err != nil {
+		return fmt.Errorf("reading the store: %w", err)
+	}
+	if empty, err := store.IsEmpty(ctx, backend); err != nil || !empty {
+		return err
+	}
+	if err := d.MayFound(); err != nil || len(leases) == 0 {
+		return err
+	}
+	return errors.New("the store has lost its records while other managers run on it, so this one founds no new site; stop them all, and run `muster restore`")
 }
 
 // RestoreCommand returns the command that restores the site from the newest backup in the directory, or from one that the user has.

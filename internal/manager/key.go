@@ -31,10 +31,7 @@ const howToGetKey = "give this manager --join and --token, or a copy of another'
 // openStore opens the store under the site's encryption key. A key is made only for a store that is empty,
 // and an empty store is left untouched if the directory has served a site.
 func (d *DataDir) openStore(ctx context.Context, backend kv.Backend, options store.Options) (*store.Store, error) {
-	empty, err := store.IsEmpty(ctx, backend)
-	if err == nil && empty {
-		err = d.MayFound()
-	}
+	err := d.mayOpen(ctx, backend)
 	if err != nil {
 		return nil, err
 	}

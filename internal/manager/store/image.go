@@ -31,6 +31,9 @@ type Image struct {
 // ErrNotEmpty refuses an Import into a backend that is in use.
 var ErrNotEmpty = errors.New("the store is not empty, and a restore overwrites nothing")
 
+// ErrEmpty refuses an Export of a backend that has no records.
+var ErrEmpty = errors.New("the store is empty, so there is nothing to back up; if it held a site, restore that")
+
 var errUnfinishedImport = errors.New("a restore into this store is under way or was cut off; let it finish, or run `muster restore` again")
 
 // IsEmpty reports whether a backend has neither a head nor any record.
@@ -46,9 +49,13 @@ func IsEmpty(ctx context.Context, backend kv.Backend) (bool, error) {
 	return entry.Version == 0 && len(keys) == 0, nil
 }
 
-// Export reads an Image, without holding up any writer. It refuses a store that is damaged.
+// Export reads an Image, without holding up any writer. It refuses a store that is damaged,
+// and one that is empty: a backup of nothing would take the place of a good one.
 func Export(ctx context.Context, backend kv.Backend) (Image, error) {
-	image, _, err := readImage(ctx, backend)
+	image, at, err := readImage(ctx, backend)
+	if err == nil && at.version == 0 {
+		err = ErrEmpty
+	}
 	return image, err
 }
 
