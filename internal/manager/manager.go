@@ -90,7 +90,7 @@ func Run(ctx context.Context, config Config) error {
 		p.Log.Warn("keeping files that this store does not know of; delete them by hand if nothing needs them", "in", p.files, "files", text.List(strays))
 	}
 	p.fleet = fleet.New(fleet.Config{
-		Name: config.Name, Version: config.Version, Store: records, Site: p.site, Peers: peers, Files: p.depot, Heartbeat: config.Heartbeat, Log: config.Log,
+		Name: config.Name, Version: config.Version, Store: records, Site: p.site, Key: config.Dir.key, Peers: peers, Files: p.depot, Heartbeat: config.Heartbeat, Log: config.Log,
 	})
 	handler, err := p.routes(ctx)
 	if err != nil {
