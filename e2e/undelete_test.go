@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"crypto/rand"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -24,6 +26,12 @@ func TestADeletionIsUndone(t *testing.T) {
 		return l.muster("get", "cluster", "demo", "-o", "jsonpath={.status['endpoint','podCIDRs','serviceCIDRs']}")
 	}
 	before := addresses()
+	// These do not compress, so the snapshot is larger than any request but its own may be.
+	noise := make([]byte, 700<<10)
+	for i := range 8 {
+		_, _ = rand.Read(noise)
+		l.k.feed(string(noise)).kubectl("create", "secret", "generic", fmt.Sprint("noise-", i), "--from-file", "noise=/dev/stdin")
+	}
 	l.k.kubectl("create", "secret", "generic", "last-minute", "--from-literal", "a=b")
 
 	t.Log("the whole file is deleted, and the command says how to undo that")

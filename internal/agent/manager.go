@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"path/filepath"
@@ -41,6 +42,7 @@ type managerLink struct {
 	servers  *servers
 	dial     func(ctx context.Context, network, address string) (net.Conn, error)
 	security *tls.Config
+	log      *slog.Logger
 
 	snapshots snapshots
 }
@@ -56,7 +58,7 @@ func newManagerLink(config Config, id *identity) (*managerLink, error) {
 	if err := readStamped(filepath.Join(config.DataDir, managersFile), &saved); err != nil {
 		config.Log.Warn("starting without the managers' addresses that were learned", "error", err)
 	}
-	return &managerLink{servers: newServers(id.Servers, saved), dial: config.Dial, security: &tls.Config{
+	return &managerLink{servers: newServers(id.Servers, saved), dial: config.Dial, log: config.Log, security: &tls.Config{
 		Certificates: []tls.Certificate{certificate}, RootCAs: roots, ServerName: protocol.ServerName,
 		ClientSessionCache: tls.NewLRUClientSessionCache(1), CurvePreferences: keyExchanges,
 	}}, nil

@@ -142,6 +142,9 @@ func (m *managerLink) keepSending(ctx context.Context, name string) error {
 		if err == nil {
 			return nil
 		}
+		if ctx.Err() == nil {
+			m.log.Warn("a snapshot failed and will be tried again", "snapshot", name, "error", err)
+		}
 		if flowed {
 			lastFine, brokenOff = time.Now(), brokenOff+1
 		}

@@ -56,7 +56,7 @@ func TestOnlyAWipeThatNamesTheHeldClaimErasesIt(t *testing.T) {
 			t.Fatal(err)
 		}
 		host := &recordingOS{OS: simulated.NewWorld().Host("h1", nil)}
-		a := &agent{Config: Config{OS: host, Log: slog.New(slog.DiscardHandler)}, status: newStatus(saved)}
+		a := &agent{Config: Config{OS: host, Log: slog.New(slog.DiscardHandler)}, status: newStatus(saved), manager: &managerLink{}}
 		a.follow(t.Context(), saved, step.plan)
 		if did := strings.Join(host.did, ", "); did != step.want {
 			t.Errorf("after %s the host did %q, not %q", step.title, did, step.want)

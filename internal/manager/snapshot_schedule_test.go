@@ -257,7 +257,8 @@ func TestASnapshotThatBreaksOffIsNeverKept(t *testing.T) {
 	t.Parallel()
 	s := managertest.NewSite(t)
 	var attempts atomic.Int32
-	const size = 1 << 20
+	// It is more than any other request of an agent may have.
+	const size = 20 << 20
 	startShopWithSnapshots(s, func(_ context.Context, to io.Writer) error {
 		if _, err := io.WriteString(to, "\x1f\x8b"+strings.Repeat("x", size)); err != nil || attempts.Add(1) == 1 {
 			return errors.New("etcd went away")
@@ -283,7 +284,7 @@ func TestAnOlderStewardUploadsUnderADigest(t *testing.T) {
 	machines["h1"].StopAgent()
 	order, err := s.OrderSnapshot(t.Context(), "default", "shop")
 	s.Must(err)
-	const content = "\x1f\x8b and so on"
+	content := "\x1f\x8b" + strings.Repeat("more than other requests may have", 200_000)
 	path := fmt.Sprintf("%s%s/sha256:%x", protocol.SnapshotsPath, order.Name, sha256.Sum256([]byte(content)))
 	wantWords(t, steward.expect(http.StatusInsufficientStorage, http.MethodPut, path, content+" damaged"), "does not match")
 	steward.expect(http.StatusOK, http.MethodPut, path, content)
@@ -306,7 +307,7 @@ func BenchmarkLargeSnapshot(b *testing.B) {
 	for b.Loop() {
 		order, err := s.OrderSnapshot(b.Context(), "default", "shop")
 		s.Must(err)
-		s.Must(wait.PollUntilContextTimeout(b.Context(), time.Second, time.Hour, false, func(ctx context.Context) (bool, error) {
+		s.Must(wait.PollUntilContextTimeout(b.Context(), time.Second, 8*time.Minute, false, func(ctx context.Context) (bool, error) {
 			_, err := s.Snapshots("default").Get(ctx, order.Name, metav1.GetOptions{})
 			return err == nil, nil
 		}))

@@ -3,6 +3,7 @@ package auth
 import (
 	"net/http"
 	"net/netip"
+	"strings"
 	"sync"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/protocol"
 )
 
 const (
@@ -115,10 +117,14 @@ func LimitBody(w http.ResponseWriter, r *http.Request, caller *Caller) error {
 	if r.ContentLength == 0 || allowanceOf(caller).trusted {
 		return nil
 	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
+	// That route reads only what it has ordered, and has limits of its own.
+	if caller.Role == api.RoleAgent && r.Method == http.MethodPut && strings.HasPrefix(r.URL.Path, protocol.SnapshotsPath) {
+		return nil
+	}
 	if r.ContentLength > maxBodyBytes {
 		return route.Errorf(http.StatusRequestEntityTooLarge, "the request has %d bytes, and the most is 3 MiB", r.ContentLength)
 	}
 	r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 	return nil
 }
