@@ -60,7 +60,9 @@ func TestRestoringFromADirectoryMakesAllOrNothing(t *testing.T) {
 	m := startBareManager(t)
 	place, key := filepath.Join(t.TempDir(), "copies"), filepath.Join(m.dir, "encryption.key")
 	config := m.feed(fmt.Sprintf("apiVersion: muster.dev/v1\nkind: SiteConfig\nmetadata: {name: default}\nspec: {backup: {to: %q}}\n", "file://"+place))
-	config.kubectl("apply", "-f", "-")
+	if applied := config.tryKubectl("apply", "-f", "-"); applied.err() != nil || applied.stderr != "" {
+		t.Fatal(applied)
+	}
 	m.kubectl("wait", "siteconfig/default", "--for=condition=CopiedOffSite", "--timeout=90s")
 	config.kubectl("delete", "-f", "-", "--timeout=90s")
 	m.says(m.kubectl("get", "siteconfigs"), "NoDestination")

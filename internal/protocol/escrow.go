@@ -29,6 +29,8 @@ type EscrowStamp struct {
 	// Epoch names the store, and Revision is that store's.
 	Epoch    string `json:"epoch"`
 	Revision uint64 `json:"revision"`
+	// Generation is the Cluster's.
+	Generation int64 `json:"generation"`
 }
 
 // EscrowCall asks for a page of the host's Escrow.Sealed. A short one is the last.

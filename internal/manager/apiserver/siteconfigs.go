@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -53,8 +54,12 @@ func (c impliedSiteConfig) Get(kind *store.Kind, name string) store.Object {
 	if written := c.stored.Get(kind, name); written != nil || name != api.SiteConfigName {
 		return written
 	}
-	// No record has revision 1: it is that of the empty store.
-	return &api.SiteConfig{ObjectMeta: metav1.ObjectMeta{Name: name, UID: "siteconfig-default", ResourceVersion: "1"}, Status: backup.Status(c.stored)}
+	return &api.SiteConfig{Status: backup.Status(c.stored), ObjectMeta: metav1.ObjectMeta{
+		// No record has revision 1: it is that of the empty store.
+		Name: name, UID: "siteconfig-default", ResourceVersion: "1",
+		// Without this the first apply would warn that the object was not made by one.
+		Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: "{}"},
+	}}
 }
 
 func (c impliedSiteConfig) Scan(kind *store.Kind, prefix, from string) iter.Seq[store.Object] {

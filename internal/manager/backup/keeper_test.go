@@ -129,6 +129,7 @@ func TestExtraBackupsNeverPushOutScheduledOnes(t *testing.T) {
 
 func TestTheConditionsShowWithoutASiteConfig(t *testing.T) {
 	t.Parallel()
+	destination := t.TempDir()
 	s := managertest.NewSite(t)
 	if message := awaitCondition(s, api.SiteCopiedOffSite, api.ReasonNoDestination); !strings.Contains(message, "spec.backup.to") {
 		t.Errorf("no next step is in: %s", message)
@@ -142,13 +143,11 @@ func TestTheConditionsShowWithoutASiteConfig(t *testing.T) {
 	if message := awaitCondition(s, api.SiteBackedUp, api.ReasonBackupFailed); !strings.Contains(message, "manager m2") {
 		t.Errorf("the manager is not named in: %s", message)
 	}
-	s.Must(patchBackup(s, fmt.Sprintf(`{"to": "file://%s"}`, t.TempDir())))
+	s.Must(patchBackup(s, fmt.Sprintf(`{"to": "file://%s"}`, destination)))
 	awaitCondition(s, api.SiteCopiedOffSite, api.ReasonReady)
 	awaitCondition(s, api.SiteBackedUp, api.ReasonBackupFailed)
 	s.Must(os.Remove(string(shelfOf(broken))))
 	awaitCondition(s, api.SiteBackedUp, api.ReasonReady)
-	s.StopManager()
-	broken.Stop()
 }
 
 func TestTheCredentialsReachNoTenant(t *testing.T) {

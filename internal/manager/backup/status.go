@@ -3,13 +3,13 @@ package backup
 import (
 	"fmt"
 	"iter"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/pki"
 )
 
 // Records is as much of a store.View as a status needs.
@@ -25,12 +25,21 @@ func Status(records Records) api.SiteConfigStatus {
 	}
 	conditions := []metav1.Condition{OnManagers(records), NoDestination()}
 	for i := range conditions {
-		// Nothing is stored that could say since when.
+		// Nothing else is stored that could say since when.
 		if conditions[i].LastTransitionTime.IsZero() {
-			conditions[i].LastTransitionTime = metav1.NewTime(time.Unix(0, 0))
+			conditions[i].LastTransitionTime = founded(records)
 		}
 	}
 	return api.SiteConfigStatus{Conditions: conditions}
+}
+
+func founded(records Records) metav1.Time {
+	if site, _ := records.Get(record.Sites.Kind, record.SiteName).(*record.Site); site != nil {
+		if authority, err := pki.ParseCertificate(site.Authority.Certificate); err == nil {
+			return metav1.NewTime(authority.NotBefore.Add(pki.Backdate))
+		}
+	}
+	return metav1.Time{}
 }
 
 // OnManagers returns the condition api.SiteBackedUp.

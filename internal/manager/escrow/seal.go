@@ -57,7 +57,7 @@ func (r *Records) Seal(view store.View, key []byte) (*protocol.Escrow, error) {
 	if err != nil {
 		return nil, err
 	}
-	stamp := protocol.EscrowStamp{Epoch: backup.SeriesOf(view).Epoch, Revision: view.Revision()}
+	stamp := protocol.EscrowStamp{Epoch: backup.SeriesOf(view).Epoch, Revision: view.Revision(), Generation: r.Cluster.Generation}
 	var packed bytes.Buffer
 	packer, _ := flate.NewWriter(&packed, flate.BestSpeed)
 	if err := errors.Join(json.NewEncoder(packer).Encode(Contents{EscrowStamp: stamp, Format: view.Format(), Records: r}), packer.Close()); err != nil {

@@ -38,7 +38,7 @@ type change struct {
 func (c *comparison) changeOf(cluster *api.Cluster, allocation *record.Allocation) *change {
 	ch := &change{view: c.view, cluster: cluster, allocation: allocation, holdings: map[string]*protocol.Holding{}}
 	ch.gather(c)
-	ch.noteHosts(ch.replanned, "the plan is not the store's")
+	ch.noteHosts(ch.replanned, "the plan or the spec is not the store's")
 	ch.noteHosts(ch.joined, "in it, and not in the store")
 	ch.noteHosts(ch.left, "no longer in it")
 	ch.noteHosts(ch.dismissed, "no longer named by its control plane. Accepting drops it from the cluster, and leaves its volumes for `muster agent wipe`")

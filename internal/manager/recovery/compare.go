@@ -17,7 +17,7 @@ type standing int
 const (
 	agrees standing = iota
 	unheard
-	// otherPlan hosts hold the claim that the store has for them, and follow another plan.
+	// otherPlan hosts hold the claim that the store has for them, and follow another plan or keep a later spec.
 	otherPlan
 	// otherClaim hosts are idle where the store has a claim, or hold one that the store has not.
 	otherClaim
@@ -56,6 +56,10 @@ func (c *comparison) standingOf(doubt *record.Doubt) standing {
 		return otherClaim
 	case member.Stage == record.Wiping:
 		return agrees
+	}
+	// Not all of a spec shows in a plan: wipe.volumes and deletionProtection do not.
+	if cluster := record.ClusterOf(c.view, allocation); cluster != nil && held.Escrow.Generation > cluster.Generation && isFromLostTime(c.view, held.Escrow) {
+		return otherPlan
 	}
 	if wanted := c.wanted(allocation, *member); wanted != nil && wanted.Plan == held.Plan {
 		return agrees

@@ -134,6 +134,11 @@ func (s site) awaitApps(count int) (described []string) {
 	return described
 }
 
+func asJSON(spec api.ClusterSpec) string {
+	encoded, _ := json.Marshal(spec)
+	return string(encoded)
+}
+
 func wantSame[T any](t *testing.T, what string, before, after T) {
 	t.Helper()
 	if was, is := fmt.Sprintf("%+v", before), fmt.Sprintf("%+v", after); was != is {
@@ -217,6 +222,7 @@ func TestWhatChangedAfterTheBackupIsTakenBack(t *testing.T) {
 			s.AddRelease("v1.35.0")
 			s.PatchSpec("shop", `{"version": "v1.35.0", "extraArgs": {"apiServer": {"v": "2"}}, "workers": [{"name": "general", "count": 2}]}`)
 		},
+		"a protection that no plan shows": func(s site) { s.PatchSpec("shop", `{"deletionProtection": true}`) },
 		"other Apps": func(s site) {
 			s.Must(s.Apps("default").Delete(s.T.Context(), "old", metav1.DeleteOptions{}))
 			s.awaitApps(0)
@@ -247,7 +253,7 @@ func TestWhatChangedAfterTheBackupIsTakenBack(t *testing.T) {
 			wantSame(t, "the plans", plans, s.awaitSealed("shop"))
 			wantSame(t, "the members", substance, s.substance(back))
 			wantSame(t, "the keys", keys, record.Authorities.Get(s.Records(), string(cluster.UID)).Cluster)
-			wantSame(t, "the version and workers", []any{cluster.Spec.Version, cluster.Spec.Workers[0].Count}, []any{back.Spec.Version, back.Spec.Workers[0].Count})
+			wantSame(t, "the specs", asJSON(cluster.Spec), asJSON(back.Spec))
 		})
 	}
 }
