@@ -85,11 +85,9 @@ func (k *Keeper) Notice(_ *store.Snapshot, change store.Change, queue controller
 
 func isUrgent(change store.Change) bool {
 	switch after := change.After.(type) {
-	case *record.ClusterAuthorities, *record.Identity, *api.Release:
+	case *record.ClusterAuthorities, *record.DataKeys, *record.Identity, *api.Release:
+		// A snapshot is of no use without its DataKeys.
 		return true
-	case *api.Snapshot:
-		// A snapshot is of no use without its keys, which are in the store.
-		return after.Status.Cause != api.SnapshotScheduled
 	case *api.SiteConfig:
 		return change.Before == nil || change.Before.GetUID() != after.UID || change.Before.GetGeneration() != after.Generation
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/saved"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -72,7 +73,7 @@ func Gather(view store.View, allocation *record.Allocation) *Records {
 		}
 	}
 	marked := map[string]bool{}
-	for _, name := range r.secretNames() {
+	for _, name := range (&saved.Cluster{Cluster: r.Cluster, Apps: r.Apps}).SecretNames() {
 		key := store.Key(cluster.Namespace, name)
 		if secret := record.Secrets.Get(view, key); secret != nil && !record.IsBMCSecret(view, secret) {
 			r.Secrets, marked[key] = append(r.Secrets, secret), true
@@ -107,30 +108,4 @@ func Gather(view store.View, allocation *record.Allocation) *Records {
 func steady(meta metav1.ObjectMeta) metav1.ObjectMeta {
 	meta.ResourceVersion = ""
 	return meta
-}
-
-func (r *Records) secretNames() (names []string) {
-	spec := &r.Cluster.Spec
-	for _, manifest := range spec.Manifests {
-		names = append(names, manifest.Secret)
-	}
-	for _, file := range spec.Files {
-		names = append(names, file.Secret)
-	}
-	refs := []*api.SecretRef{cmp.Or(spec.Proxy, &api.Proxy{}).AuthRef}
-	for _, registry := range spec.Registries {
-		refs = append(refs, registry.AuthRef, registry.CARef)
-	}
-	for _, ref := range refs {
-		if ref != nil {
-			names = append(names, ref.Name)
-		}
-	}
-	for _, app := range r.Apps {
-		for _, used := range app.Spec.SecretKeys() {
-			names = append(names, used.Name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
 }

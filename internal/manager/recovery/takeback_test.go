@@ -398,3 +398,35 @@ func TestAHostThatWasWrittenOffAfterTheBackupIsNotWiped(t *testing.T) {
 	s.wantWords(s.awaitReview(difference(api.ChangedCluster, "default/shop", "h2")), "muster agent wipe")
 	s.wantRunning("shop", []string{"h2"})
 }
+
+func TestAHostThatReturnsLateDoesNotTakeItsClusterBackInTime(t *testing.T) {
+	s := newSite(t, 4)
+	saved := s.backUp()
+	s.quiet("shop", 3, 0)
+	s.awaitSealed("shop")
+	// Only the host that will be late gets a seal of the highest revision.
+	early := map[string]savedSeal{"h1": s.sealOn("h1"), "h2": s.sealOn("h2")}
+	s.PatchSpec("shop", `{"deletionProtection": true}`)
+	s.AwaitReason("shop", api.ReasonReady)
+	s.awaitSealed("shop")
+	s.StopManager()
+	s.machines["h3"].Kill()
+	for host, seal := range early {
+		s.plantSeal(host, seal)
+	}
+
+	s.restoreWithSeals(saved)
+	s.awaitReports()
+	s.resume()
+	s.Must(s.AcceptCluster(t.Context(), "default", "shop"))
+	s.PatchSpec("shop", `{"workers": [{"name": "general", "count": 1}]}`)
+	s.AwaitPhase("h4", api.HostClaimed)
+
+	s.machines["h3"].Start()
+	s.awaitReview(difference(api.ChangedCluster, "default/shop", "h3"))
+	s.Must(s.AcceptCluster(t.Context(), "default", "shop"))
+	if cluster, _ := s.AwaitReason("shop", api.ReasonReady); cluster.Spec.Workers[0].Count != 1 {
+		t.Errorf("the workers are %+v again", cluster.Spec.Workers)
+	}
+	s.Audit(4)
+}
