@@ -69,7 +69,11 @@ func (s *Routes) takeBackNamed(ctx context.Context, key string) error {
 	if latest == nil {
 		return err
 	}
-	return s.takeBack(ctx, latest)
+	if err := s.takeBack(ctx, latest); err != nil {
+		return err
+	}
+	// Hosts that the seal no longer has must not be waited for.
+	return settle(ctx, s.Store, (*comparison).isAgreed)
 }
 
 func acceptable(view store.View, key string) (*change, error) {

@@ -406,6 +406,7 @@ func TestAHostThatReturnsLateDoesNotTakeItsClusterBackInTime(t *testing.T) {
 	s.awaitSealed("shop")
 	// Only the host that will be late gets a seal of the highest revision.
 	early := map[string]savedSeal{"h1": s.sealOn("h1"), "h2": s.sealOn("h2")}
+	s.PatchSpec("shop", `{"backup": {"keep": 3}}`)
 	s.PatchSpec("shop", `{"deletionProtection": true}`)
 	s.AwaitReason("shop", api.ReasonReady)
 	s.awaitSealed("shop")
