@@ -15,7 +15,6 @@ import (
 )
 
 func (p *parts) backupRoutes(admins, open route.Mux) {
-	p.fleet.Key = p.Dir.key
 	(&recovery.Routes{Store: p.records, Files: p.files, Key: p.Dir.key, Call: p.fleet.Call}).Register(admins, open)
 	admins.HandleFunc("GET "+api.ActionPrefix+"/backup", func(w http.ResponseWriter, r *http.Request) {
 		file, err := backup.Take(r.Context(), p.Backend, p.Dir.key)
