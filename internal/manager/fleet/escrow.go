@@ -55,6 +55,10 @@ func (f *Fleet) resealCluster(view *store.Snapshot, allocation *record.Allocatio
 }
 
 func (f *Fleet) reseal(view *store.Snapshot, host string) {
+	// A host in doubt may have a later seal than the store could make.
+	if record.InDoubt(view, host) {
+		return
+	}
 	f.mu.Lock()
 	l := f.hosts[host]
 	if l == nil || l.session == nil || !l.session.isEnrolled(view) {

@@ -3,6 +3,7 @@ package recovery_test
 import (
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -268,6 +269,11 @@ func TestASealIsOfNoUseToAnotherCluster(t *testing.T) {
 	if file, err := os.ReadFile(s.sealFile("h1")); err != nil || strings.Contains(string(file)+string(s.sealOn("h1").Sealed), "PRIVATE KEY") {
 		t.Fatalf("the host can read its seal (%v)", err)
 	}
+	key, err := manager.ReadKey(filepath.Join(s.First.Dir, manager.KeyFileName))
+	s.Must(err)
+	if _, err := escrow.Open(s.Records(), key, s.sealOn("h2").ClusterUID, s.sealOn("h1").Sealed); !errors.Is(err, escrow.ErrForeign) {
+		t.Errorf("opening one cluster's seal as another's gave %v", err)
+	}
 	s.StopManager()
 	forged := s.sealOn("h2")
 	forged.Sealed = s.sealOn("h1").Sealed
@@ -300,6 +306,9 @@ func TestAnOldSealTakesNoHostFromItsNextTenant(t *testing.T) {
 	s.restoreWithSeals(saved)
 	s.awaitReports()
 	s.Must(s.AcceptCluster(t.Context(), "default", "giver"))
+	if holder, _ := record.HolderOf(s.Records(), "h2"); holder != nil {
+		t.Errorf("h2 went to %s", holder.Cluster)
+	}
 	s.resume()
 	s.AwaitReason("taker", api.ReasonReady)
 	s.wantRunning("taker", []string{"h2"})
