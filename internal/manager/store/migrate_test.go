@@ -52,7 +52,7 @@ func TestFormat1IsWrittenAsItAlwaysWas(t *testing.T) {
 	succeed(t, err)
 	if len(entries) != 2 || string(entries[0].Value) != `{"format":1,"commit":1,"revision":2}` ||
 		string(entries[1].Value) != "\x00\x00\x00\x00\x00\x00\x00\x02\x00"+`{"metadata":{"name":"a"}}` {
-		t.Errorf("the backend holds %+q", entries)
+		t.Errorf("the backend holds %+v", entries)
 	}
 
 	image, err := store.Export(t.Context(), backend)
