@@ -4,8 +4,10 @@ package etcddata
 import (
 	"os"
 	"path/filepath"
+	"time"
 
-	"go.etcd.io/etcd/etcdutl/v3/snapshot"
+	"go.etcd.io/bbolt"
+	"go.etcd.io/etcd/server/v3/storage/schema"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
 	"go.uber.org/zap"
@@ -42,6 +44,20 @@ func isUnfinished(member string) bool {
 		return false
 	}
 	// An empty log beside keys is a damaged disk, which a fresh start would hide.
-	status, err := snapshot.NewV3(zap.NewNop()).Status(filepath.Join(member, "snap", "db"))
-	return err == nil && status.Revision == 0
+	return hasNoKeys(filepath.Join(member, "snap", "db"))
+}
+
+// hasNoKeys also takes a database whose buckets were never committed, on which etcd's own tools panic.
+func hasNoKeys(path string) (empty bool) {
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
+	if err != nil {
+		return false
+	}
+	defer db.Close()
+	err = db.View(func(tx *bbolt.Tx) error {
+		keys := tx.Bucket(schema.Key.Name())
+		empty = keys == nil || keys.Stats().KeyN == 0
+		return nil
+	})
+	return empty && err == nil
 }

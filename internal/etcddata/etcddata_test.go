@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"go.etcd.io/bbolt"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
 	"go.uber.org/zap"
@@ -77,4 +78,19 @@ func TestOnlyAMemberThatPromisedNothingIsDiscarded(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAFirstStartThatLeftTheDatabaseWithoutBucketsIsDiscarded(t *testing.T) {
+	dir := t.TempDir()
+	run(t, dir)
+	emptyLog(t, dir)
+	path := filepath.Join(dir, "member", "snap", "db")
+	must(t, os.Remove(path))
+	db, err := bbolt.Open(path, 0o600, nil)
+	must(t, err)
+	must(t, db.Close())
+
+	must(t, etcdkv.Check(dir))
+	must(t, DiscardUnfinished(dir))
+	run(t, dir, "a")
 }
