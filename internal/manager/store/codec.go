@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 
+	strictjson "sigs.k8s.io/json"
+
 	"github.com/muster/muster/internal/manager/kv"
 )
 
@@ -121,14 +123,17 @@ func (c *codec) unpack(path string, value []byte) (*item, error) {
 
 // readItem is newItem for JSON that another build may have written.
 func readItem(kind *Kind, key string, revision uint64, plain []byte) (*item, error) {
-	read, err := newItem(kind, key, revision, plain)
+	object := kind.New()
+	unknown, err := strictjson.UnmarshalStrict(plain, object, strictjson.DisallowUnknownFields)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("record %s: %w", pathOf(kind, key), err)
 	}
-	own, err := encodeShared(read.object)
-	if err == nil && !bytes.Equal(own, plain) {
-		read.digest, read.stored = digestOf(own), bytes.Clone(plain)
+	read := itemOf(kind, key, revision, object, plain)
+	if len(unknown) == 0 {
+		return read, nil
 	}
+	own, err := encodeShared(object)
+	read.digest, read.stored = digestOf(own), bytes.Clone(plain)
 	return read, err
 }
 
@@ -137,6 +142,10 @@ func newItem(kind *Kind, key string, revision uint64, plain []byte) (*item, erro
 	if err := json.Unmarshal(plain, object); err != nil {
 		return nil, fmt.Errorf("record %s: %w", pathOf(kind, key), err)
 	}
+	return itemOf(kind, key, revision, object, plain), nil
+}
+
+func itemOf(kind *Kind, key string, revision uint64, object Object, plain []byte) *item {
 	object.SetResourceVersion(strconv.FormatUint(revision, 10))
-	return &item{kind: kind, key: key, object: object, digest: digestOf(plain)}, nil
+	return &item{kind: kind, key: key, object: object, digest: digestOf(plain)}
 }

@@ -30,7 +30,7 @@ type item struct {
 	object Object
 	// digest is of the record as this build encodes it. It tells a write that changes nothing.
 	digest [16]byte
-	// stored is the record's JSON if that is not what this build would write, and so may have fields that object lacks.
+	// stored is the record's JSON if that has fields which object lacks.
 	stored []byte
 	// checksum is that of the stored value. guarded is set if the value holds it too.
 	checksum uint32
