@@ -6,11 +6,14 @@ import (
 )
 
 // EraseVolumesParameter is the query parameter with which one request gives up data: the deletion of a Cluster, a change to one,
-// or the replacement of a Host. Its value is EraseAllGroups, or the one group whose hosts it is about.
+// or the replacement of a Host. Its value is EraseAllGroups, the one group whose hosts it is about, or that of EraseOnly.
 const EraseVolumesParameter = "eraseVolumes"
 
 // EraseAllGroups stands for every host that a request sends away. No group can have this name.
 const EraseAllGroups = "*"
+
+// EraseOnly returns the value for an order that is about these hosts and no other.
+func EraseOnly(hosts ...string) string { return "host/" + strings.Join(hosts, ",host/") }
 
 // Any reports whether the host holds data.
 func (v HostVolumes) Any() bool { return v.Count > 0 || v.Directories > v.Discarded || v.Unknown }

@@ -15,19 +15,19 @@ func (c *Client) EraseHostVolumes(ctx context.Context, name string) error {
 type eraseKey struct{}
 
 // ErasingVolumes returns a context in which the deletion of a Cluster, a change to one, or ReplaceHost gives up the data on the hosts
-// that it sends away. group limits that to one group's hosts, or is api.EraseAllGroups.
-func ErasingVolumes(ctx context.Context, group string) context.Context {
-	return context.WithValue(ctx, eraseKey{}, group)
+// that it sends away. scope is api.EraseAllGroups, a group's name, or from api.EraseOnly.
+func ErasingVolumes(ctx context.Context, scope string) context.Context {
+	return context.WithValue(ctx, eraseKey{}, scope)
 }
 
 // eraseCarrier puts the order of ErasingVolumes into a request.
 type eraseCarrier struct{ next http.RoundTripper }
 
 func (c eraseCarrier) RoundTrip(r *http.Request) (*http.Response, error) {
-	if group, _ := r.Context().Value(eraseKey{}).(string); group != "" && r.Method != http.MethodGet {
+	if scope, _ := r.Context().Value(eraseKey{}).(string); scope != "" && r.Method != http.MethodGet {
 		r = r.Clone(r.Context())
 		query := r.URL.Query()
-		query.Set(api.EraseVolumesParameter, group)
+		query.Set(api.EraseVolumesParameter, scope)
 		r.URL.RawQuery = query.Encode()
 	}
 	return c.next.RoundTrip(r)

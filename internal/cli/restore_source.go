@@ -99,9 +99,14 @@ func (s *backupSource) print(to io.Writer) error {
 
 // choose never falls back on an older backup by itself, nor guesses between sites.
 func (s *backupSource) choose(ctx context.Context, env *environment, key []byte) (chosen backup.Entry, saved *backup.Backup, err error) {
-	newest := map[string]backup.Entry{}
+	newest, latest := map[string]backup.Entry{}, map[backup.Series]uint64{}
 	for _, entry := range s.entries {
-		if s.name == "" || entry.Name() == strings.TrimSuffix(s.name, ".age") {
+		latest[entry.Series] = max(latest[entry.Series], entry.Revision)
+	}
+	for _, entry := range s.entries {
+		// A clock that was wrong can date a backup after those that have more of the same history.
+		isLast := latest[entry.Series] == entry.Revision
+		if s.name == "" && isLast || entry.Name() == strings.TrimSuffix(s.name, ".age") {
 			newest[entry.Series.Site] = entry
 		}
 	}

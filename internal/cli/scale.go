@@ -65,7 +65,7 @@ A later "muster apply" of a file that has the old number brings that back.`,
 	cmd.Flags().Int32Var(&replicas, "replicas", 0, "the number of pods, or of active hosts")
 	cmd.Flags().StringVar(&group, "group", "", "a group of workers, control-plane or gateways (default: the cluster's only group of workers)")
 	cmd.Flags().StringSliceVar(&remove, "remove", nil, "hosts that leave the group")
-	cmd.Flags().BoolVar(&erase, "erase-volumes", false, "give up the data on the hosts that leave the group")
+	cmd.Flags().BoolVar(&erase, "erase-volumes", false, "give up the data on the hosts that leave the group; with --remove, only on those")
 	change.addFlags(cmd)
 	return cmd
 }
@@ -76,6 +76,8 @@ type scaling struct {
 	count        *int32
 	remove       []string
 	eraseVolumes bool
+	// uncounted are those of remove that the group has stopped counting already.
+	uncounted []string
 }
 
 func (s scaling) apply(ctx context.Context, manager *client.Client, namespace, name string) (scaled *api.Cluster, err error) {
@@ -90,7 +92,9 @@ func (s scaling) apply(ctx context.Context, manager *client.Client, namespace, n
 		case s.group != "" && s.group != claim.Group:
 			return nil, fmt.Errorf("host %q is in group %s, not %s; scale one group at a time", host, claim.Group, s.group)
 		}
-		s.group = claim.Group
+		if s.group = claim.Group; claim.Departure != "" {
+			s.uncounted = append(s.uncounted, host)
+		}
 	}
 	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		cluster, err := manager.Clusters(namespace).Get(ctx, name, metav1.GetOptions{})
@@ -99,7 +103,9 @@ func (s scaling) apply(ctx context.Context, manager *client.Client, namespace, n
 		}
 		if err == nil {
 			order := ctx
-			if s.eraseVolumes {
+			if s.eraseVolumes && len(s.remove) > 0 {
+				order = client.ErasingVolumes(ctx, api.EraseOnly(s.remove...))
+			} else if s.eraseVolumes {
 				order = client.ErasingVolumes(ctx, s.group)
 			}
 			scaled, err = manager.Clusters(namespace).Update(order, cluster, metav1.UpdateOptions{})
@@ -126,13 +132,17 @@ func (s *scaling) edit(cluster *api.Cluster) error {
 	case group == nil:
 		return fmt.Errorf("cluster %q has no group %q. Choose one of %s, or add it to spec.workers", cluster.Name, s.group, choices)
 	}
-	// A second run of the same command must not take another host along.
+	// Hosts that an earlier command named may still be on their way out. Naming one again must not take another host along.
+	var pending []string
+	if !meta.IsStatusConditionTrue(cluster.Status.Conditions, api.ClusterRolledOut) {
+		pending = group.RemoveFirst
+	}
 	count := group.Count - int32(len(slices.DeleteFunc(slices.Clone(s.remove), func(host string) bool {
-		return slices.Contains(group.RemoveFirst, host) && !meta.IsStatusConditionTrue(cluster.Status.Conditions, api.ClusterRolledOut)
+		return slices.Contains(pending, host) || slices.Contains(s.uncounted, host)
 	})))
 	if s.count != nil && len(s.remove) > 0 && *s.count > count {
 		return fmt.Errorf("group %s must shrink to %d for %s to leave. To keep its size, run `muster host replace`", s.group, count, text.List(s.remove))
 	}
-	group.Count, group.RemoveFirst = *cmp.Or(s.count, &count), s.remove
+	group.Count, group.RemoveFirst = *cmp.Or(s.count, &count), slices.Compact(slices.Sorted(slices.Values(slices.Concat(pending, s.remove))))
 	return nil
 }

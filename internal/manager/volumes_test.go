@@ -158,6 +158,22 @@ func TestAnOrderToEraseIsForOneOperation(t *testing.T) {
 	s.expectData()
 }
 
+func TestAnOrderSparesHostsThatItIsNotAbout(t *testing.T) {
+	s := newDataSite(t, 5, 1, 4, "h2", "h3", "h4", "h5")
+	s.scale(2, api.EraseOnly("h4", "h2"))
+	expectHosts(s.Site, "h1", "h2", "h3", "h5")
+	awaitWords(s.Site, api.ClusterRolledOut, api.ReasonHoldsData, "erase-volumes h5")
+
+	s.machines["h5"].Kill()
+	s.AwaitHost("h5", "is silent", func(h *api.Host) bool { return !managertest.IsConnected(h) })
+	s.scale(1, "general")
+	expectHosts(s.Site, "h1", "h2", "h5")
+	s.machines["h5"].Start()
+	s.AwaitHost("h5", "is back", managertest.IsConnected)
+	s.AwaitReason("shop", api.ReasonHoldsData)
+	s.expectData("h2", "h5")
+}
+
 func TestAReplacedHostStaysBesideItsSuccessor(t *testing.T) {
 	s := newDataSite(t, 3, 1, 1, "h2")
 	s.Must(s.ReplaceHost(t.Context(), "h2"))

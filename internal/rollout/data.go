@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/muster/muster/api"
 )
@@ -14,8 +15,23 @@ func (h *Host) restsKept() bool {
 	return h.Kept && h.Turn == "" && (h.Seat == Waiting || !h.IsControlPlane())
 }
 
-// isAbsent reports whether a kept host is dead and out of etcd. Nothing waits for such a host, and it uses up no budget.
+// isAbsent reports whether a kept host is dead and out of etcd.
 func (h *Host) isAbsent() bool { return h.Kept && !h.Connected && !h.Node.Ready && !h.votes() }
+
+// isSetAside reports whether nothing waits for a kept host, and it uses up no budget: it is absent, or broken and replaced for that.
+func (c *Cluster) isSetAside(h *Host) bool {
+	return h.isAbsent() || h.Kept && h.Replace == Asked && !h.votes() && (c.hasFailed(h) || h.Turn == "" && c.Serving && !h.Node.Ready)
+}
+
+// keptGroups returns the groups that have left the spec and still have kept hosts.
+func (c *Cluster) keptGroups() (groups []api.WorkerGroup) {
+	for _, h := range c.those(func(h *Host) bool { return h.Kept }) {
+		if named := func(g api.WorkerGroup) bool { return g.Name == h.Group }; !slices.ContainsFunc(c.Groups, named) && !slices.ContainsFunc(groups, named) {
+			groups = append(groups, api.WorkerGroup{Name: h.Group})
+		}
+	}
+	return groups
+}
 
 // keepData stops the departure of a host that turns out to hold data, and lets a kept one go once it holds none.
 func (c *Cluster) keepData() {
@@ -51,9 +67,9 @@ func (c *Cluster) noteCovered() {
 	}
 }
 
-// catchUpAbsent gives absent hosts what all others run by now, so that they hold up no later upgrade. They take it up when they return.
-func (c *Cluster) catchUpAbsent(g gates) {
-	for _, h := range c.those((*Host).isAbsent) {
+// catchUp gives hosts that are set aside what all others run by now, so that they hold up no later upgrade. They take it up when they return.
+func (c *Cluster) catchUp(g gates) {
+	for _, h := range c.those(c.isSetAside) {
 		h.Runs = c.allowed(h, g)
 	}
 }

@@ -83,3 +83,43 @@ func TestADrainThatABudgetHoldsUpIsNamedAndNeverEnded(t *testing.T) {
 		t.Fatalf("the outcome is %+v", outcome)
 	}
 }
+
+func TestAKeptHostThatDiesIsRebootedEvenIfItsGroupIsGone(t *testing.T) {
+	w := newWorld(1, 2)
+	dead := w.stored.Host("h02")
+	dead.Data, dead.Kept, dead.Group = "holds data", true, "renamed"
+	w.kill(dead)
+	w.settle()
+	w.now = w.now.Add(6 * time.Minute)
+	if outcome := w.decide(); !slices.Equal(outcome.PowerCycle, []string{"h02"}) {
+		t.Fatalf("the outcome is %+v\n%s", outcome, w)
+	}
+}
+
+func TestReplacingAHostWithDataLetsAStoppedRolloutGoOn(t *testing.T) {
+	w := newWorld(1, 2)
+	broken := w.stored.Host("h02")
+	broken.Data, w.options = "holds data", "new"
+	round := func() Outcome {
+		outcome := w.round()
+		if broken.Turn != "" {
+			w.machines["h02"].done, broken.Problem = false, "it does not start"
+		}
+		return outcome
+	}
+	var outcome Outcome
+	for range 50 {
+		outcome = round()
+	}
+	if !strings.Contains(outcome.Blocker.Message, "muster host replace h02") {
+		t.Fatalf("the outcome is %+v\n%s", outcome, w)
+	}
+	broken.Kept, broken.Replace = true, Asked
+	w.add("general", true)
+	for range 50 {
+		outcome = round()
+	}
+	if outcome.Blocker.Reason != "" || outcome.Doing != "" || w.stored.Host("h03").Runs.Node.Options != "new" {
+		t.Fatalf("the outcome is %+v\n%s", outcome, w)
+	}
+}

@@ -34,8 +34,10 @@ func (c *Cluster) repair() {
 			}
 		}
 	}
-	for _, group := range c.Groups {
-		hosts := c.those(func(h *Host) bool { return h.Group == group.Name && !h.yields() && !h.Drain })
+	for _, group := range slices.Concat(c.Groups, c.keptGroups()) {
+		hosts := c.those(func(h *Host) bool {
+			return h.Group == group.Name && !h.Leaving && !h.Drain && (!h.Kept || h.Replace == "")
+		})
 		silent := slices.DeleteFunc(slices.Clone(hosts), func(h *Host) bool { return h.Connected })
 		if len(silent) == 0 {
 			continue
@@ -84,6 +86,10 @@ func (c *Cluster) repairHost(h *Host, group *api.HostGroup) {
 	steward := c.first(func(h *Host) bool { return h.IsControlPlane() && h.Connected && h.Seat == Voting })
 	visible := steward != nil && c.Seen && c.Serving && c.Host(c.Steward) != nil && c.Host(c.Steward).Connected
 	mode, after := group.RepairPolicy()
+	if h.Kept && mode == api.RepairReplace {
+		// It has no place for another host to take.
+		mode = api.RepairReboot
+	}
 	switch {
 	case h.Turn == Rebooting && !c.timedOut(h.TurnSince):
 		return

@@ -211,9 +211,11 @@ func (c *Cluster) ChooseSteward() {
 
 // describe says what is left to do. Whatever it leaves out counts as done.
 func (c *Cluster) describe() {
-	c.out.Busy = names(c.those(func(h *Host) bool { return h.Unsettled() && !h.restsKept() && !slices.Contains(c.out.Wipe, h.Name) }))
+	c.out.Busy = names(c.those(func(h *Host) bool {
+		return h.Unsettled() && !h.restsKept() && !c.isSetAside(h) && !slices.Contains(c.out.Wipe, h.Name)
+	}))
 	staying := c.those(func(h *Host) bool { return !h.Leaving })
-	behind := c.those(func(h *Host) bool { return !h.Leaving && !h.isAbsent() && (c.isBehind(h) || h.Turn != "") })
+	behind := c.those(func(h *Host) bool { return !h.Leaving && !c.isSetAside(h) && (c.isBehind(h) || h.Turn != "") })
 	count := fmt.Sprintf(", %d of %d hosts done", len(staying)-len(behind), len(staying))
 	oldest, newest := Versions(c.Hosts)
 	switch target := c.target(); {

@@ -35,7 +35,7 @@ func (c *Cluster) openGates() gates {
 		return gates{}
 	}
 	// A node that is still taking up the last upgrade, or left before it had, may run the minor version before that.
-	if !api.SameMinor(newest, target) && c.first(func(h *Host) bool { return h.IsNode() && (h.KeepsCordoned() || h.Leaving) }) != nil {
+	if !api.SameMinor(newest, target) && c.first(func(h *Host) bool { return h.IsNode() && (h.KeepsCordoned() && !c.isSetAside(h) || h.Leaving) }) != nil {
 		return gates{}
 	}
 	if oldest == newest && oldest != target && !c.Saved {
@@ -43,7 +43,7 @@ func (c *Cluster) openGates() gates {
 		return gates{}
 	}
 	g := gates{api: true, controllers: true, node: true}
-	for _, h := range c.those(func(h *Host) bool { return h.IsControlPlane() && !h.isAbsent() }) {
+	for _, h := range c.those(func(h *Host) bool { return h.IsControlPlane() && !c.isSetAside(h) }) {
 		settled := h.Turn != Changing && h.Turn != Rebooting
 		g.controllers = g.controllers && settled && h.Runs.API.Version == target
 		g.node = g.node && g.controllers && h.Runs.Controllers.Version == target

@@ -29,7 +29,7 @@ func (c *Cluster) takeTurns() {
 		{func(h *Host) bool { return !h.IsNode() }, 1},
 	} {
 		// A control-plane host that is leaving takes its turn like any other for as long as it is in etcd.
-		hosts := c.those(func(h *Host) bool { return class.has(h) && (!h.Leaving || h.votes()) && !h.isAbsent() })
+		hosts := c.those(func(h *Host) bool { return class.has(h) && (!h.Leaving || h.votes()) && !c.isSetAside(h) })
 		for _, h := range hosts {
 			c.continueTurn(h, g)
 		}
@@ -40,13 +40,13 @@ func (c *Cluster) takeTurns() {
 		g.node = false
 		// Later classes only finish what they have begun.
 		for _, h := range c.those(func(h *Host) bool {
-			return !slices.Contains(hosts, h) && h.Turn != "" && !h.IsControlPlane() && !h.Leaving
+			return !slices.Contains(hosts, h) && h.Turn != "" && !h.IsControlPlane() && !h.Leaving && !c.isSetAside(h)
 		}) {
 			c.continueTurn(h, g)
 		}
 		return
 	}
-	c.catchUpAbsent(g)
+	c.catchUp(g)
 }
 
 // isBack is stricter than isUp: the host must have taken up its present plan, and the steward must have seen it since.

@@ -20,6 +20,8 @@ func Rules() RuleSet {
 		on(record.Hosts, checkHost),
 		on(record.Clusters, checkProtection),
 		on(record.Secrets, checkSecret),
+		on(record.Clusters, checkDoubts),
+		on(record.SiteConfigs, checkSiteConfig),
 		on(record.Releases, checkRelease),
 		on(record.Pools, checkPool),
 		on(record.Snapshots, checkSnapshot),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/departure"
@@ -38,15 +39,27 @@ func CheckVolumes(view store.View, erase string, before, after *api.Cluster) err
 }
 
 func covers(erase string, member record.Member) bool {
-	return erase == api.EraseAllGroups || erase == member.Group
+	return erase == api.EraseAllGroups || erase == member.Group || names(erase, member)
 }
 
-// leaving returns the members that a write to a Cluster sends away.
-func leaving(view store.View, allocation *record.Allocation, after *api.Cluster) []record.Member {
+func names(erase string, member record.Member) bool {
+	return slices.Contains(strings.Split(erase, ","), api.EraseOnly(member.Host))
+}
+
+// leaving returns the members that a write to a Cluster sends away. A kept host that is silent, or has a successor, stays as it is
+// whatever the spec says, and so counts only if the order names it.
+func leaving(view store.View, allocation *record.Allocation, erase string, after *api.Cluster) []record.Member {
 	if isDeletion(after) {
 		return allocation.Members
 	}
-	return departure.Foresee(view, after, allocation)
+	foreseen := departure.Names(departure.Foresee(view, after, allocation))
+	return slices.DeleteFunc(slices.Clone(allocation.Members), func(m record.Member) bool {
+		if m.Kept && !departure.Contends(view, m) {
+			return !names(erase, m)
+		}
+		_, goes := slices.BinarySearch(foreseen, m.Host)
+		return !goes
+	})
 }
 
 // AdmitVolumes is CheckVolumes, and puts the request's order on just the hosts that the write sends away.
@@ -59,7 +72,7 @@ func AdmitVolumes(tx *store.Tx, erase string, before, after *api.Cluster) error 
 	if allocation == nil || erase == "" && !slices.ContainsFunc(allocation.Members, func(m record.Member) bool { return m.EraseVolumes }) {
 		return nil
 	}
-	next, gone := allocation.Edit(), departure.Names(leaving(tx, allocation, after))
+	next, gone := allocation.Edit(), departure.Names(leaving(tx, allocation, erase, after))
 	var givenUp []record.Member
 	for i := range next.Members {
 		member := &next.Members[i]
@@ -69,7 +82,7 @@ func AdmitVolumes(tx *store.Tx, erase string, before, after *api.Cluster) error 
 			if member.EraseVolumes = true; record.VolumesOf(tx, allocation, *member).Any() {
 				givenUp = append(givenUp, *member)
 			}
-		case !goes && member.Stage == "" && member.Replace == "":
+		case !goes && departure.Contends(tx, *member) && member.Replace == "":
 			member.EraseVolumes = false
 		}
 	}
@@ -88,7 +101,7 @@ func VolumeWarnings(view store.View, erase string, before, after *api.Cluster) (
 		return nil
 	}
 	var empty, erased, kept []record.Member
-	for _, member := range leaving(view, allocation, after) {
+	for _, member := range leaving(view, allocation, erase, after) {
 		switch {
 		case member.Stage == record.Wiping:
 		case !record.VolumesOf(view, allocation, member).Any():

@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"cmp"
+	"context"
 	"iter"
 	"maps"
 	"slices"
@@ -22,6 +23,7 @@ import (
 func siteConfigs() kind {
 	return &resource[*api.SiteConfig]{
 		version: api.GroupVersion, table: record.SiteConfigs, list: &api.SiteConfigList{},
+		prepare:  keepSiteBackup,
 		validate: func(config, _ *api.SiteConfig) field.ErrorList { return config.Validate() },
 		imply:    func(stored storage.Reader) storage.Reader { return impliedSiteConfig{stored} },
 		columns: []column[*api.SiteConfig]{
@@ -37,6 +39,14 @@ func siteConfigs() kind {
 			{name: "Off-site", cell: func(c *api.SiteConfig) string { return standing(condition(c.Status.Conditions, api.SiteCopiedOffSite)) }},
 			ageColumn[*api.SiteConfig](),
 		},
+	}
+}
+
+// keepSiteBackup carries over what an update omits. Falling back to the defaults would prune backups that the site has kept.
+func keepSiteBackup(_ context.Context, config, old *api.SiteConfig) {
+	if old != nil {
+		is, was := &config.Spec.Backup, old.Spec.Backup
+		is.Every, is.Keep = cmp.Or(is.Every, was.Every), cmp.Or(is.Keep, was.Keep)
 	}
 }
 

@@ -28,21 +28,25 @@ func Groups(cluster *api.Cluster, allocation *record.Allocation) []api.WorkerGro
 	return groups
 }
 
-// Contenders returns the members that may fill the spec's places. A kept host is among them if it answers and has no successor.
-// The allocation may be nil.
+// Contends reports whether a member may fill one of the spec's places. A kept host may if it answers and has no successor.
+func Contends(view store.View, member record.Member) bool {
+	return member.Stage == "" && (!member.Kept || member.Replace == "" && record.IsConnected(record.Hosts.Get(view, member.Host)))
+}
+
+// Contenders returns the members that contend. The allocation may be nil.
 func Contenders(view store.View, allocation *record.Allocation) (held []placement.Assignment) {
 	if allocation == nil {
 		return nil
 	}
 	for _, member := range allocation.Members {
-		if member.Stage == "" && (!member.Kept || member.Replace == "" && record.IsConnected(record.Hosts.Get(view, member.Host))) {
+		if Contends(view, member) {
 			held = append(held, placement.Assignment{Host: member.Host, Group: member.Group, Standby: member.Standby})
 		}
 	}
 	return held
 }
 
-// Foresee returns the members for which a spec has no place, in the order of their names.
+// Foresee returns the contenders for which a spec has no place, in the order of their names.
 func Foresee(view store.View, cluster *api.Cluster, allocation *record.Allocation) []record.Member {
 	request := placement.Request{Cluster: allocation.Cluster, Groups: Groups(cluster, allocation), Held: Contenders(view, allocation)}
 	for _, held := range request.Held {
@@ -57,6 +61,6 @@ func Foresee(view store.View, cluster *api.Cluster, allocation *record.Allocatio
 	}
 	return slices.DeleteFunc(slices.Clone(allocation.Members), func(member record.Member) bool {
 		standby, stays := staysStandby[member.Host]
-		return member.Stage != "" || member.Kept && member.Replace != "" || stays && (!standby || member.Standby)
+		return !Contends(view, member) || stays && (!standby || member.Standby)
 	})
 }

@@ -112,7 +112,7 @@ func (f *Fleet) replanHost(view *store.Snapshot, host string) {
 		f.reseal(view, host)
 	}
 	if s := f.session(host); s != nil && s.isEnrolled(view) {
-		s.offer(view.Revision(), plan.ForHost(view, host))
+		s.offerUnlessStale(view, plan.ForHost(view, host))
 	}
 }
 
@@ -124,7 +124,7 @@ func (f *Fleet) replanCluster(view *store.Snapshot, allocation *record.Allocatio
 	plans := plan.ForCluster(view, allocation)
 	for _, member := range allocation.Members {
 		if s := f.session(member.Host); s != nil && s.isEnrolled(view) {
-			s.offer(view.Revision(), plans.Plan(member))
+			s.offerUnlessStale(view, plans.Plan(member))
 		}
 	}
 }

@@ -19,6 +19,13 @@ func isWithheld(view store.View, allocation *record.Allocation) bool {
 	return allocation != nil && record.Held(view, record.ClusterOf(view, allocation))
 }
 
+// offerUnlessStale gives a host in doubt nothing to run. That leaves it the wipe of a deleted cluster, whose plans are not withheld.
+func (s *session) offerUnlessStale(view store.View, plan protocol.Plan) {
+	if plan.Node == nil || !record.InDoubt(view, s.host) {
+		s.offer(view.Revision(), plan)
+	}
+}
+
 // noteStranger records an agent that a frozen site turns away: it may have been enrolled after the backup, and run a cluster.
 func (f *Fleet) noteStranger(r *http.Request) {
 	caller := auth.CallerOf(r.Context())

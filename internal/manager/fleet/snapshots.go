@@ -100,7 +100,7 @@ func (f *Fleet) noteProgress(ctx context.Context, host, name string) (stop func(
 					return err
 				}
 				next, order := allocation.Edit(), *allocation.Snapshot
-				next.Snapshot, order.Since = &order, time.Now()
+				next.Snapshot, order.Since = &order, order.Now()
 				return record.Allocations.Put(tx, next)
 			})
 			return false, nil
@@ -135,7 +135,7 @@ func (f *Fleet) recordSnapshot(ctx context.Context, host string, snapshot *api.S
 		if next.Snapshot = nil; cause == api.SnapshotUpgrade {
 			next.SavedFor = next.Version
 		}
-		snapshot.CreationTimestamp = metav1.Now()
+		snapshot.CreationTimestamp = metav1.NewTime(allocation.Snapshot.Now())
 		more = prune(tx, snapshot)
 		return errors.Join(
 			record.Snapshots.Put(tx, snapshot),

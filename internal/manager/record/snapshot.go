@@ -120,3 +120,12 @@ func (a *Allocation) OrderSnapshot(cause api.SnapshotCause, now time.Time) {
 		a.Snapshot = &SnapshotOrder{Name: name, Cause: cause, Since: now}
 	}
 }
+
+// Now is the time, but never one before the order's. The manager that takes a snapshot in may have a slower clock than the one that
+// ordered it, which would find the snapshot too old, order the next at once, and so push out all earlier ones.
+func (o *SnapshotOrder) Now() time.Time {
+	if now := time.Now(); now.After(o.Since) {
+		return now
+	}
+	return o.Since
+}

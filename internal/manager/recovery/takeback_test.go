@@ -440,3 +440,20 @@ func TestAHostThatReturnsLateDoesNotTakeItsClusterBackInTime(t *testing.T) {
 	}
 	s.Audit(4)
 }
+
+func TestAClusterThatTheBackupIsWrongAboutIsDeletedOnlyOnceAccepted(t *testing.T) {
+	s := newSite(t, 3)
+	s.quiet("shop", 1, 1)
+	s.PatchSpec("shop", `{"wipe": {"volumes": "erase"}, "backup": {"skipLast": false}}`)
+	saved := s.backUp()
+	s.PatchSpec("shop", `{"wipe": {"volumes": "keep"}}`)
+	s.AwaitReason("shop", api.ReasonReady)
+	s.awaitSealed("shop")
+	s.restoreWithSeals(saved)
+	s.awaitReports()
+	s.resume()
+	s.wantWords(fmt.Sprint(s.Clusters("default").Delete(t.Context(), "shop", metav1.DeleteOptions{})), "muster restore accept cluster shop")
+	s.Must(s.AcceptCluster(t.Context(), "default", "shop"))
+	s.AwaitReason("shop", api.ReasonReady)
+	s.DeleteCluster("shop")
+}

@@ -39,7 +39,7 @@ func (s *survey) orderSnapshots(next *record.Allocation, outcome *rollout.Outcom
 			outcome.Wake = at
 		}
 	}
-	if spec := &s.cluster.Spec; !spec.Backup.SkipScheduled && !spec.Paused && next.Restore == nil && next.Snapshot == nil {
+	if spec := &s.cluster.Spec; !spec.Backup.SkipScheduled && s.awaitsSchedule() == nil && !spec.Paused && next.Restore == nil && next.Snapshot == nil {
 		var due time.Time
 		if last := s.lastScheduled(); last != nil {
 			due = nextSlot(s.cluster.UID, spec.Backup.Interval(), last.CreationTimestamp.Time)
@@ -57,6 +57,14 @@ func (s *survey) orderSnapshots(next *record.Allocation, outcome *rollout.Outcom
 	if next.Snapshot != nil {
 		wake(next.Snapshot.Since.Add(snapshotGrace))
 	}
+}
+
+// awaitsSchedule holds the default schedule back until the site has the field that declines it.
+func (s *survey) awaitsSchedule() error {
+	if s.cluster.Spec.Backup.Every.Duration != 0 {
+		return nil
+	}
+	return record.AwaitsFormat(s.view, 2)
 }
 
 // nextSlot returns when the snapshot after one is due. Each cluster has its own times, one interval apart, so clusters that were made
@@ -107,6 +115,8 @@ func (s *survey) describeBackups(now time.Time) {
 	case s.cluster.Spec.Backup.SkipScheduled:
 		meta.RemoveStatusCondition(&s.cluster.Status.Conditions, api.ClusterBackedUp)
 		return
+	case s.awaitsSchedule() != nil:
+		v = verdict{reason: api.ReasonProgressing, message: "no snapshots are taken by default yet: " + s.awaitsSchedule().Error()}
 	case s.cluster.Spec.Paused:
 		v = verdict{reason: api.ReasonPaused, message: fmt.Sprintf("no snapshots are taken while the cluster is paused. Run `muster resume %s`", s.cluster.Name)}
 	case s.allocation.Restore != nil:

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/muster/muster/internal/manager/record"
 )
 
 func TestClustersThatBeginTogetherSpreadOverTheInterval(t *testing.T) {
@@ -28,5 +30,14 @@ func TestClustersThatBeginTogetherSpreadOverTheInterval(t *testing.T) {
 		if count > 2*clusters/parts {
 			t.Fatalf("the half hours have %v", inPart)
 		}
+	}
+}
+
+func TestASnapshotThatASlowClockStampedIsNotDueAgain(t *testing.T) {
+	// To the manager that takes the snapshot in, the order lies in the future.
+	due := nextSlot("shop", time.Hour, time.Now().Add(time.Minute))
+	stamped := (&record.SnapshotOrder{Since: due}).Now().Truncate(time.Second)
+	if next := nextSlot("shop", time.Hour, stamped); !next.After(due) {
+		t.Errorf("after the snapshot of %s the next is due at %s", due, next)
 	}
 }

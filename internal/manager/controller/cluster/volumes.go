@@ -47,10 +47,10 @@ func (s *survey) holdsData(members []record.Member) verdict {
 	return verdict{reason: api.ReasonHoldsData, message: departure.Explain(s.view, s.allocation, holders, departure.EraseCommand(holders))}
 }
 
-// keptBack is about the hosts that a change waits for. It waits for no covered one.
+// keptBack is about the hosts that a change waits for. It waits for no covered one, nor for one of those that is coming back.
 func (s *survey) keptBack() verdict {
 	return s.holdsData(slices.DeleteFunc(slices.Clone(s.allocation.Members), func(m record.Member) bool {
-		return !m.Kept || record.IsCovered(s.view, m)
+		return !m.Kept || m.Replace == rollout.Died || record.IsCovered(s.view, m)
 	}))
 }
 
@@ -59,7 +59,7 @@ func (s *survey) keptBack() verdict {
 func (s *survey) awaitRecount(next *record.Allocation, now time.Time) (until time.Time) {
 	atStake := slices.ContainsFunc(next.Members, func(m record.Member) bool { return m.IsNode() && !record.MayErase(s.view, next, m) })
 	switch {
-	case !atStake || !s.report.Serving || !record.IsConnected(record.Hosts.Get(s.view, next.Steward)):
+	case !atStake || !s.report.Serving || record.InDoubt(s.view, next.Steward) || !record.IsConnected(record.Hosts.Get(s.view, next.Steward)):
 		return time.Time{}
 	case next.Recount.IsZero():
 		next.Recount = now

@@ -1,0 +1,41 @@
+package admission
+
+import (
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/plan"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+func checkSiteConfig(_ store.View, before, after *api.SiteConfig) error {
+	if byDefault := (api.SiteBackup{}).Kept(); after == nil && before.Spec.Backup.Kept() > byDefault {
+		return forbidden(api.GroupVersion.WithResource("siteconfigs").GroupResource(), before.Name,
+			"without it only %d of the site's %d backups would be kept. If that is meant, first set spec.backup.keep to %[1]d", byDefault, before.Spec.Backup.Kept())
+	}
+	return nil
+}
+
+// checkDoubts refuses to delete a cluster that a restored store is wrong about. Its last snapshot would be of the cluster as the
+// backup has it, and the wipe would take the later records that its hosts keep.
+func checkDoubts(view store.View, before, after *api.Cluster) error {
+	if after != nil || before.DeletionTimestamp != nil || before.Spec.Backup.SkipLast {
+		return nil
+	}
+	allocation := record.AllocationFor(view, before)
+	if allocation == nil {
+		return nil
+	}
+	plans := plan.ForCluster(view, allocation)
+	for doubt := range record.DoubtsAbout(view, allocation.Name) {
+		member, held := allocation.Member(doubt.Name), doubt.Holding
+		if member == nil || held == nil || held.Claim != member.Claim {
+			continue
+		}
+		if node := plans.Plan(*member).Node; node != nil && node.Digest != held.Plan || held.Escrow.Generation > before.Generation {
+			return forbidden(api.GroupVersion.WithResource("clusters").GroupResource(), before.Name,
+				"host %s runs it as it was after the backup that the site was restored from. Run `muster restore accept cluster %s` first, "+
+					"or set spec.backup.skipLast to delete it without a last snapshot", doubt.Name, before.Name)
+		}
+	}
+	return nil
+}
