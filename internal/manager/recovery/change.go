@@ -79,8 +79,12 @@ func (ch *change) gather(c *comparison) {
 	}
 	slices.Sort(ch.peers)
 	ch.peers = slices.Compact(ch.peers)
+	// A host that returns late knows nothing of those that have joined since, and must not outvote one that follows the store.
+	vouched := slices.ContainsFunc(ch.allocation.Members, func(m record.Member) bool {
+		return m.ServesAPI() && !record.InDoubt(ch.view, m.Host) && record.IsConnected(record.Hosts.Get(ch.view, m.Host))
+	})
 	for _, member := range ch.allocation.Members {
-		if len(ch.peers) > 0 && member.IsActive() && !ch.isPeer(member.Host) && !slices.Contains(ch.left, member.Host) {
+		if len(ch.peers) > 0 && !vouched && member.IsActive() && !ch.isPeer(member.Host) && !slices.Contains(ch.left, member.Host) {
 			ch.dismissed = append(ch.dismissed, member.Host)
 			delete(ch.holdings, member.Host)
 		}
