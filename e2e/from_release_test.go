@@ -272,7 +272,11 @@ func (s *releasedSite) restoreBackup() {
 	s.muster("lab", "kill", "m2", "m3")
 	s.restoreSite("released")
 	s.awaitOutput("Frozen", "get", "cluster", "demo", "-n", "shop")
+	s.wantAllOf("records", s.records, s.listRecords())
+	// The cluster was scaled after the backup, and its host keeps the later spec.
+	says(s.t, "ChangedCluster", func() result { return s.tryMuster("restore", "review") })
 	s.muster("restore", "resume")
+	eventually(s.t, "the cluster is accepted", func() error { return s.tryMuster("restore", "accept", "cluster", "demo", "-n", "shop").err() })
 	s.wantAllOf("records", s.records, s.listRecords())
 	s.wantUndisturbed()
 }
