@@ -86,7 +86,9 @@ func (l *lab) runManifests(store *kvtest.Store, node string) {
 	site.feed(planesOnly("a", 1)+planesOnly("b", 1)+planesOnly("c", 1)).muster("apply", "-f", "-")
 	old := l.awaitMembers(door, 3, replicas...)
 
-	l.t.Log("every replica goes at once, and each comes back with an empty directory and a new address")
+	l.t.Log("every replica goes at once, and each comes back with its files and a new address")
+	const backups = "ls /var/lib/muster/volumes/pvc-*/backups/*-scheduled-*.backup"
+	before := l.on("h1", backups)
 	inMuster("delete", "pods", "-l", "app.kubernetes.io/component=manager")
 	eventually(l.t, "the replicas are new", func() error {
 		for i, member := range l.awaitMembers(door, 3, replicas...) {
@@ -96,6 +98,8 @@ func (l *lab) runManifests(store *kvtest.Store, node string) {
 		}
 		return nil
 	})
+
+	l.says(l.on("h1", backups), strings.Fields(before)...)
 
 	l.t.Log("scaling down needs no replacement")
 	inMuster("scale", "statefulset/muster", "--replicas", "1")

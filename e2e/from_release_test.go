@@ -86,8 +86,8 @@ func (s *releasedSite) ok(err error) {
 	}
 }
 
-func (s *releasedSite) disk(machine, path string) string {
-	return filepath.Join(s.dir, "data", "machines", machine, path)
+func (l *lab) disk(machine, path string) string {
+	return filepath.Join(l.dir, "data", "machines", machine, path)
 }
 
 // through returns a shell that calls one manager, past the front door.

@@ -115,4 +115,18 @@ func TestNoRoutineWorkErasesAVolume(t *testing.T) {
 	if left := c.on("h2", "ls -d /var/lib/muster/volumes 2>/dev/null || true"); left != "" {
 		t.Errorf("%s is left", left)
 	}
+
+	t.Log("a host erases no volume that no manager has heard of")
+	c.kubectl("patch", "cluster", "shop", "--type", "merge", "-p", `{"spec": {"backup": {"skipLast": true}}}`)
+	c.muster("lab", "kill", "h1")
+	unheard := c.disk("h1", "var/lib/muster/volumes/pvc-unheard")
+	c.ok(os.MkdirAll(unheard, 0o700))
+	c.muster("delete", "cluster", "shop", "--timeout", "4m")
+	c.muster("lab", "start", "h1")
+	says(t, "muster host erase-volumes h1", func() result { return c.tryMuster("describe", "host", "h1") })
+	if _, err := os.Stat(unheard); err != nil {
+		t.Fatal(err)
+	}
+	c.muster("host", "erase-volumes", "h1")
+	c.awaitPhase("h1", api.HostAvailable)
 }

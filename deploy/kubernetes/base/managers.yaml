@@ -26,7 +26,7 @@ spec:
       automountServiceAccountToken: false
       # Services' variables would start with MUSTER_, as the flags' do.
       enableServiceLinks: false
-      securityContext: {runAsNonRoot: true, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
+      securityContext: {runAsNonRoot: true, fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: manager
           image: muster
@@ -52,9 +52,14 @@ spec:
             - {name: data, mountPath: /var/lib/muster/server}
             - {name: secrets, mountPath: /etc/muster, readOnly: true}
       volumes:
-        # A replica that starts empty copies the files from the others.
-        - {name: data, emptyDir: {}}
         - {name: secrets, secret: {secretName: muster, defaultMode: 0440}}
+  # Snapshots and the site's backups are here, and must outlast the pods. A replica that starts empty copies the files from the others.
+  volumeClaimTemplates:
+    - metadata: {name: data}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 50Gi}
 ---
 # The front door's way to its first manager. It learns the others from that one.
 apiVersion: v1
