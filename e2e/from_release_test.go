@@ -79,17 +79,6 @@ func (s *releasedSite) save(content string) string {
 	return path
 }
 
-func (s *releasedSite) ok(err error) {
-	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
-}
-
-func (l *lab) disk(machine, path string) string {
-	return filepath.Join(l.dir, "data", "machines", machine, path)
-}
-
 // through returns a shell that calls one manager, past the front door.
 func (s *releasedSite) through(manager string) shell {
 	path := s.disk(manager, "var/lib/muster/server/admin.kubeconfig")

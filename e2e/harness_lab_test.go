@@ -65,6 +65,18 @@ func (l *lab) up(hosts int, flags ...string) *lab {
 	return l
 }
 
+func (l *lab) ok(err error) {
+	l.t.Helper()
+	if err != nil {
+		l.t.Fatal(err)
+	}
+}
+
+// disk returns where a path of a machine is on this one.
+func (l *lab) disk(machine, path string) string {
+	return filepath.Join(l.dir, "data", "machines", machine, path)
+}
+
 // tryOn runs a shell script on a machine.
 func (l *lab) tryOn(machine, script string) result {
 	return l.tryMuster("lab", "exec", machine, "--", "sh", "-ec", script)
