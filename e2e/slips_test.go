@@ -76,3 +76,13 @@ func TestASlipInAFileChangesNothing(t *testing.T) {
 	m.says(m.muster("delete", "-f", site), `"h2" deleted`, `"bmc" deleted`)
 	m.refused(m.tryMuster("delete", "-f", site), 1, site, "not found")
 }
+
+// TestDeleteAllAimedAtTheManagerSparesClusters is about a kubectl that was given the manager's kubeconfig in place of a cluster's.
+func TestDeleteAllAimedAtTheManagerSparesClusters(t *testing.T) {
+	l := simulatedLab(t, 1)
+	l.apply(planesOnly("shop", 1), "--wait")
+	l.kubectl("delete", "all", "--all")
+	if deleted := l.muster("get", "cluster", "shop", "-o", "jsonpath={.metadata.deletionTimestamp}"); deleted != "" {
+		t.Errorf("the cluster was deleted at %s", deleted)
+	}
+}
