@@ -14,6 +14,8 @@ const (
 	RoleAdmin Role = "admin"
 	// RoleTenant has one namespace, and sees the hosts that it holds.
 	RoleTenant Role = "tenant"
+	// RoleViewer reads the site, or one namespace. It reads no Secret and gets no kubeconfig.
+	RoleViewer Role = "viewer"
 	// RoleAgent speaks for one host. A token of this role is a join token: it enrols a host and opens nothing else.
 	RoleAgent Role = "agent"
 )

@@ -18,6 +18,14 @@ type Wipe struct {
 	Volumes WipeVolumes `json:"volumes,omitempty" since:"2"`
 }
 
+// LeastWipe is the part of a Wipe that a Tenant can insist on.
+type LeastWipe struct {
+	// Policy is reset, the default, or quarantine.
+	Policy WipePolicy `json:"policy,omitempty"`
+	// Paths are erased from each node, besides the Cluster's own.
+	Paths []string `json:"paths,omitempty"`
+}
+
 // WipeVolumes says whether a host that holds data may leave a cluster.
 type WipeVolumes string
 

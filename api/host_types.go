@@ -34,6 +34,8 @@ type HostSpec struct {
 	Unschedulable bool `json:"unschedulable,omitempty"`
 	// Drain empties the host's Node and keeps it empty, for planned work. Repair leaves such a host alone.
 	Drain bool `json:"drain,omitempty"`
+	// Tenant reserves the host for that namespace. A cluster of another namespace that holds it keeps it.
+	Tenant string `json:"tenant,omitempty" since:"2"`
 	// BMC controls the machine's power.
 	BMC *BMC `json:"bmc,omitempty"`
 }
@@ -124,6 +126,8 @@ type HostStatus struct {
 	Addresses []string `json:"addresses,omitempty"`
 	// Claim is the cluster that holds the host, until its wipe is confirmed.
 	Claim *HostClaim `json:"claim,omitempty"`
+	// LastServed is whom the host has worked for since it was last cleared. It goes to nobody else. Tenants do not see it.
+	LastServed *LastServed `json:"lastServed,omitempty"`
 	// Progress is how far the agent has come with the claim or the wipe.
 	Progress *HostProgress `json:"progress,omitempty"`
 	// Volumes is the cluster's data that only this host has.
@@ -140,6 +144,14 @@ type HostStatus struct {
 	Power PowerState `json:"power,omitempty"`
 	// Conditions are Connected, ChecksPassed, ClockInSync and BMCReady.
 	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type"`
+}
+
+// LastServed is the tenant whose files may still be on a host.
+type LastServed struct {
+	// Namespace is empty when the site cannot tell, as for a host that has worked since the backup that the site was restored from.
+	Namespace string `json:"namespace,omitempty"`
+	// TenantUID is that of the namespace's Tenant, if it had one. A later Tenant of the same name is another.
+	TenantUID string `json:"tenantUID,omitempty"`
 }
 
 // HostClaim is a host's place in a cluster.

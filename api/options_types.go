@@ -68,6 +68,8 @@ type Registry struct {
 	CARef *SecretRef `json:"caRef,omitempty"`
 	// AuthRef names a Secret with the keys username and password. They go to the mirrors, or without any to the registry.
 	AuthRef *SecretRef `json:"authRef,omitempty"`
+	// Tenants, in the SiteConfig, are the namespaces whose hosts get the login; "*" is all of them.
+	Tenants []string `json:"tenants,omitempty" since:"2"`
 }
 
 // Proxy is an HTTP proxy.
@@ -80,6 +82,8 @@ type Proxy struct {
 	NoProxy []string `json:"noProxy,omitempty"`
 	// AuthRef names a Secret with the keys username and password.
 	AuthRef *SecretRef `json:"authRef,omitempty"`
+	// Tenants, in the SiteConfig, are the namespaces whose hosts get the login; "*" is all of them.
+	Tenants []string `json:"tenants,omitempty" since:"2"`
 }
 
 // Storage says which StorageClasses a cluster is given.

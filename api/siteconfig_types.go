@@ -11,7 +11,7 @@ import (
 const SiteConfigName = "default"
 
 // SiteConfig holds the site's own settings, and what every cluster gets unless its own spec says otherwise. There is one, named default,
-// which is empty until it is written. The Secrets of its registries and its proxy reach every tenant's hosts, where tenants can read them.
+// which is empty until it is written. The logins of its registries and its proxy reach only the tenants that they name, who can read them.
 // +kubebuilder:object:root=true
 type SiteConfig struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -40,7 +40,21 @@ type SiteConfigSpec struct {
 	Proxy *Proxy `json:"proxy,omitempty"`
 	// Backup says how often the site backs itself up, and where copies go. Tenants do not see it.
 	Backup SiteBackup `json:"backup,omitzero" since:"2"`
+	// SiteRanges are the clients that the scope "site" admits.
+	SiteRanges []string `json:"siteRanges,omitempty" since:"2"`
+	// HostReuse is erase, the default: a host that has served one tenant goes to another only after `muster host clear`.
+	// With trust it does so after any wipe.
+	HostReuse HostReuse `json:"hostReuse,omitempty" since:"2"`
 }
+
+// HostReuse says when a host may go from one tenant to another.
+type HostReuse string
+
+// The choices. Empty means HostReuseErase.
+const (
+	HostReuseErase HostReuse = "erase"
+	HostReuseTrust HostReuse = "trust"
+)
 
 // SiteBackup schedules backups of the site's own store. Every manager keeps them on its disk.
 type SiteBackup struct {

@@ -1,9 +1,12 @@
 package api
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
-// Tenant limits what the namespace of its name may take. A namespace without one has no limits.
-// A limit stops new claims, and takes nothing away.
+// Tenant opens the namespace of its name to a team, and limits what it may take. The team's tokens and logins work only while it exists.
+// A limit stops growth, and takes nothing away.
 // +kubebuilder:object:root=true
 type Tenant struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -11,6 +14,8 @@ type Tenant struct {
 
 	// Spec holds the limits.
 	Spec TenantSpec `json:"spec,omitzero"`
+	// Status is what the tenant uses. It is read only.
+	Status TenantStatus `json:"status,omitzero"`
 }
 
 // TenantList is a list of Tenants.
@@ -24,10 +29,24 @@ type TenantList struct {
 
 // TenantSpec holds a tenant's limits.
 type TenantSpec struct {
-	// MaxHosts is the most hosts that the namespace's clusters may hold together, counting those not yet wiped.
+	// MaxHosts is the most hosts that the namespace's clusters may hold together, counting those that wait to be wiped or cleared.
 	MaxHosts *int32 `json:"maxHosts,omitempty"`
 	// HostSelector limits the namespace to hosts with these labels.
 	HostSelector *metav1.LabelSelector `json:"hostSelector,omitempty"`
-	// Pools, if set, names the only Pools that the namespace draws from. What it pins must then lie in one of them.
+	// Pools, if set, names the only Pools that the namespace draws from. What it pins must lie in a Pool that it may draw from.
 	Pools []string `json:"pools,omitempty"`
+	// Wipe is the least that becomes of a host that leaves one of the namespace's clusters. A Cluster can only add to it.
+	Wipe LeastWipe `json:"wipe,omitzero" since:"2"`
+	// MaxObjects is the most Clusters, Apps, Secrets and Snapshots that the namespace may have together.
+	MaxObjects *int32 `json:"maxObjects,omitempty" since:"2"`
+	// MaxBytes is the most that those objects may take in the store.
+	MaxBytes *resource.Quantity `json:"maxBytes,omitempty" since:"2"`
+	// MaxSnapshotBytes is the most that the snapshots' files may take on each manager's disk.
+	MaxSnapshotBytes *resource.Quantity `json:"maxSnapshotBytes,omitempty" since:"2"`
+}
+
+// TenantStatus is what a tenant uses.
+type TenantStatus struct {
+	// Hosts count towards maxHosts.
+	Hosts int32 `json:"hosts"`
 }

@@ -2,6 +2,7 @@ package manager
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/muster/muster/internal/manager/controller"
@@ -36,7 +37,7 @@ func (p *parts) controllers(term membership.Term) []*controller.Loop {
 		controller.NewLoop("apps", 16, &app.Reconciler{Store: p.records}).For(term.Clusters()),
 		controller.NewLoop("files", 2, p.depot),
 	}
-	loops = append(loops, p.backupLoops(term)...)
+	loops = slices.Concat(loops, p.backupLoops(term), p.siteCALoops(term), p.siteKeyLoops(term), p.tenancyLoops(term), p.shareLoops(term))
 	if !term.Leader {
 		return loops
 	}

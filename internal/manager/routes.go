@@ -59,5 +59,9 @@ func (p *parts) routes(ctx context.Context) (http.Handler, error) {
 	p.xdsRoutes(open)
 	p.storeRoutes(admins, open)
 	p.backupRoutes(admins, open)
+	p.shareRoutes(admins, users, open)
+	p.tenancyRoutes(admins, users, open)
+	p.siteKeyRoutes(admins, users, open)
+	p.siteCARoutes(admins, users, open)
 	return &gate{routes: table, site: p.site, limits: auth.NewLimits(), audit: audit, metrics: measured}, p.serveMetrics(ctx, measured)
 }

@@ -24,7 +24,8 @@ func holderOf(view store.View, text string) *Caller {
 		!time.Now().Before(token.Expires.Time) || (token.Role != api.RoleAdmin && token.Role != api.RoleTenant) {
 		return stranger("the token is unknown, has expired or was revoked; ask an administrator for another from `muster token create`")
 	}
-	caller := &Caller{Name: "token:" + id, Role: token.Role, token: id, expires: token.Expires.Time}
+	caller := &Caller{Name: "token:" + id, Role: token.Role, expires: token.Expires.Time}
+	caller.withdrawn = func(view store.View) bool { return record.Tokens.Get(view, id) == nil }
 	if token.Role == api.RoleTenant {
 		caller.Namespaces = []string{token.Namespace}
 	}

@@ -2,21 +2,16 @@ package auth
 
 import (
 	"context"
-	"crypto/x509"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
 
-	"k8s.io/apiserver/pkg/authentication/authenticator"
-	x509request "k8s.io/apiserver/pkg/authentication/request/x509"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
-	"github.com/muster/muster/internal/pki"
 )
 
 // confirmTimeout is how long a request with a token waits for the store, before it is judged by what this manager knows.
@@ -32,9 +27,10 @@ type Caller struct {
 	Namespaces []string
 
 	// groups are a certificate's. Nothing that a token or an issuer says gets here.
-	groups  []string
-	token   string
-	expires time.Time
+	groups []string
+	// withdrawn is nil for a credential that only expires.
+	withdrawn func(store.View) bool
+	expires   time.Time
 	// refusal says why a stranger is one.
 	refusal error
 }
@@ -61,31 +57,17 @@ func (c *Caller) Owns(namespace string) bool {
 	return c.Role == api.RoleAdmin || slices.Contains(c.Namespaces, namespace)
 }
 
-// Revoked reports whether the token that the caller came with is gone.
+// Revoked reports whether the token or the certificate that the caller came with has been withdrawn.
 func (c *Caller) Revoked(view store.View) bool {
-	return c.token != "" && record.Tokens.Get(view, c.token) == nil
+	return c.withdrawn != nil && c.withdrawn(view)
 }
 
 func (c *Caller) info() user.Info { return &user.DefaultInfo{Name: c.Name, Groups: c.groups} }
 
-type verifier = authenticator.Request
-
-func newVerifier(authority *pki.Authority) verifier {
-	options := x509.VerifyOptions{Roots: authority.Pool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}}
-	return x509request.New(options, x509request.CommonNameUserConversion)
-}
-
 // Identify says who is calling, without asking the store. As in Kubernetes, a valid certificate counts before a token.
 func (s *Site) Identify(r *http.Request) *Caller {
-	response, ok, err := s.verifier.AuthenticateRequest(r)
-	if ok {
-		caller := &Caller{Name: response.User.GetName(), groups: response.User.GetGroups()}
-		switch {
-		case slices.Contains(caller.groups, adminsGroup):
-			caller.Role = api.RoleAdmin
-		case slices.Contains(caller.groups, agentsGroup):
-			caller.Role = api.RoleAgent
-		}
+	caller, err := s.bearerOfCertificate(r)
+	if caller != nil {
 		return caller
 	}
 	switch bearer := bearerOf(r); {
@@ -96,7 +78,7 @@ func (s *Site) Identify(r *http.Request) *Caller {
 	case bearer != "":
 		return stranger("that is no token for the API; ask for one from `muster token create --role tenant`")
 	case err != nil:
-		return stranger("the client certificate has expired, or is not from this site")
+		return stranger("%v", err)
 	}
 	return stranger("the request has no certificate and no token")
 }
@@ -126,7 +108,7 @@ func (s *Site) Admit(r *http.Request, caller *Caller) (context.Context, context.
 		return ctx, func() {}
 	}
 	ctx, cancel := context.WithDeadline(ctx, caller.expires)
-	if caller.token != "" {
+	if caller.withdrawn != nil {
 		go s.cancelWhenRevoked(ctx, caller, cancel)
 	}
 	return ctx, cancel

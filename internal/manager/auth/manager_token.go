@@ -14,7 +14,6 @@ import (
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
-	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -23,7 +22,7 @@ const managerRole api.Role = "manager"
 // CreateManagerToken makes a token that any number of managers can join with. It is worth the whole site.
 func (s *Site) CreateManagerToken(ctx context.Context, ttl time.Duration) (api.Token, error) {
 	token := protocol.Token{
-		ID: strings.ToLower(rand.Text()[:8]), Secret: strings.ToLower(rand.Text()[:26]), Authority: pki.Fingerprint(s.authority.Certificate),
+		ID: strings.ToLower(rand.Text()[:8]), Secret: strings.ToLower(rand.Text()[:26]), Authority: s.pin(),
 	}
 	route.SetSubject(ctx, "token:"+token.ID)
 	expires := metav1.NewTime(time.Now().Add(ttl + time.Second).Truncate(time.Second))

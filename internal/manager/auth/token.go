@@ -16,7 +16,6 @@ import (
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
-	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -34,7 +33,7 @@ func (s *Site) IssueToken(ctx context.Context, request api.TokenRequest) (api.To
 		// The store keeps whole seconds; rounding up keeps a short-lived token from being born expired.
 		Expires: metav1.NewTime(time.Now().Add(request.TTL.Duration + time.Second).Truncate(time.Second)),
 	}
-	text := protocol.Token{ID: id, Secret: secret, Authority: pki.Fingerprint(s.authority.Certificate)}.Text()
+	text := protocol.Token{ID: id, Secret: secret, Authority: s.pin()}.Text()
 	if request.Role != api.RoleAgent {
 		stored.Role, text = request.Role, accessTokenPrefix+id+"."+secret
 	}

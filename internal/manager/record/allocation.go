@@ -9,6 +9,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/store"
@@ -25,6 +26,8 @@ type Allocation struct {
 
 	// Cluster is the Cluster's key.
 	Cluster string `json:"cluster"`
+	// Tenant is the UID of the last Tenant that the cluster has had, if any.
+	Tenant types.UID `json:"tenant,omitempty"`
 	// Generation is that of the spec that the members were last placed for.
 	Generation int64 `json:"generation"`
 	// Weighed is what Weigh returned then.

@@ -3,6 +3,8 @@ package record
 import (
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/store"
 )
@@ -40,4 +42,26 @@ func HostsHeldIn(view store.View, namespace string) (held, leaving int) {
 		}
 	}
 	return held, leaving
+}
+
+// Namespace returns that of the allocation's cluster.
+func (a *Allocation) Namespace() string {
+	namespace, _, _ := strings.Cut(a.Cluster, "/")
+	return namespace
+}
+
+// TenantOf returns the UID of the Tenant that an allocation's hosts work for, or "". A cluster belongs to whichever Tenant its
+// namespace has, but the remains of a deleted one stay with the Tenant that it had.
+func TenantOf(view store.View, allocation *Allocation) types.UID {
+	tenant, cluster := Tenants.Get(view, allocation.Namespace()), ClusterOf(view, allocation)
+	if tenant != nil && (allocation.Tenant == "" || cluster != nil && cluster.DeletionTimestamp == nil) {
+		return tenant.UID
+	}
+	return allocation.Tenant
+}
+
+// IsLeftOver reports whether an allocation is the remains of an earlier Tenant of its namespace. The present one must not see into it.
+func IsLeftOver(view store.View, allocation *Allocation) bool {
+	tenant := Tenants.Get(view, allocation.Namespace())
+	return tenant != nil && TenantOf(view, allocation) != tenant.UID
 }

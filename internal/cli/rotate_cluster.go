@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/cli/progress"
+)
+
+func newRotateCA(env *environment) *cobra.Command {
+	var (
+		request api.RotateRequest
+		wait    bool
+		timeout time.Duration
+	)
+	cmd := &cobra.Command{
+		Use: "ca CLUSTER", Short: "Replace a cluster's authorities, and every key and certificate under them", Args: cobra.ExactArgs(1),
+		Long: `Replace the authorities of a cluster, its etcd and its front proxy, and every key and certificate under them.
+The cluster's programs restart once, a host at a time; pods do not. The old authority is dropped once its kubeconfigs have expired
+or been revoked. The managers do the work, so it goes on without this command, and running it again meanwhile only follows it.`,
+		Example: `  muster rotate ca shop
+  # after a leak: do not wait for the old authority's kubeconfigs
+  muster rotate ca shop --end-kubeconfigs`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			at, err := env.clusterAt(args[0])
+			if err != nil {
+				return err
+			}
+			authority, err := at.manager.RotateAuthority(cmd.Context(), at.namespace, at.name, request)
+			if err != nil {
+				return err
+			}
+			outcome := "is getting a new authority"
+			if wait {
+				if outcome, err = awaitRotation(cmd.Context(), env, at, authority, request, timeout); err != nil {
+					return fmt.Errorf("%w. The condition %s of cluster %q shows the rotation as it goes on", err, api.ClusterAuthorityRotated, at.name)
+				}
+			}
+			_, err = fmt.Fprintf(env.Out, "cluster.muster.dev/%s %s\n", at.name, outcome)
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&request.EndKubeconfigs, "end-kubeconfigs", false, "end the old authority's kubeconfigs with it, in place of waiting for them")
+	cmd.Flags().BoolVar(&wait, "wait", true, "follow the rotation until it is done, or waits only for kubeconfigs")
+	cmd.Flags().DurationVar(&timeout, "timeout", 0, "how long to follow it; 0 means no limit")
+	return cmd
+}
+
+func awaitRotation(ctx context.Context, env *environment, at clusterAt, authority string, request api.RotateRequest, timeout time.Duration) (string, error) {
+	var last metav1.Condition
+	err := follow(ctx, env, timeout, func(ctx context.Context) (string, bool, error) {
+		cluster, err := at.manager.Clusters(at.namespace).Get(ctx, at.name, metav1.GetOptions{})
+		if err != nil {
+			return "", false, err
+		}
+		condition := meta.FindStatusCondition(cluster.Status.Conditions, api.ClusterAuthorityRotated)
+		// Until the status has this authority, the condition is about an earlier rotation.
+		if status := cluster.Status.Certificates; condition == nil || last.Reason == "" && (status == nil || status.Authority != authority) {
+			return "starting", false, nil
+		}
+		last = *condition
+		lingers := last.Reason == api.ReasonWaitingForKubeconfigs && !request.EndKubeconfigs
+		return last.Message, lingers || last.Reason == api.ReasonReady || last.Reason == api.ReasonRotationHeld, nil
+	})
+	switch {
+	case err != nil:
+		return "", err
+	case last.Reason == api.ReasonRotationHeld:
+		return "", fmt.Errorf("the rotation is held at %s", progress.Clean(last.Message))
+	case last.Reason == api.ReasonWaitingForKubeconfigs:
+		fmt.Fprintf(env.ErrOut, "The rest happens by itself, from %s.\n", progress.Clean(last.Message))
+		return "has a new authority, and still admits the old one's kubeconfigs", nil
+	}
+	return "has a new authority", nil
+}

@@ -1,0 +1,11 @@
+package manager
+
+import (
+	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/membership"
+	"github.com/muster/muster/internal/manager/route"
+)
+
+func (p *parts) tenancyRoutes(_, _, _ route.Mux) {}
+
+func (p *parts) tenancyLoops(membership.Term) []*controller.Loop { return nil }
