@@ -65,6 +65,11 @@ func digestOf(plain []byte) [16]byte {
 	return [16]byte(sum[:16])
 }
 
+// pack returns a record's stored value at the transaction's next revision.
+func (tx *Tx) pack(kind *Kind, key string, plain []byte) []byte {
+	return tx.codec.pack(kind, key, tx.format, tx.revision+1, plain)
+}
+
 func (c *codec) pack(kind *Kind, key string, format int, revision uint64, body []byte) []byte {
 	var flags byte
 	if len(body) > deflateAbove {
