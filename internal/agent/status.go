@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"reflect"
@@ -111,9 +112,14 @@ func (a *agent) inspect(ctx context.Context) []api.HostCheck {
 		})
 	}
 	facts := a.OS.Facts()
+	var network *protocol.HostNetwork
+	if claim == "" {
+		network = new(a.OS.Network(ctx))
+	}
 	a.status.edit(func(r *protocol.Report) {
 		r.Facts, r.Addresses = facts, addresses
 		if r.Claim == claim {
+			r.Network = cmp.Or(network, r.Network)
 			r.Failed = slices.DeleteFunc(slices.Clone(checks), func(c api.HostCheck) bool { return c.Severity != api.CheckFailed })
 		}
 	})

@@ -11,6 +11,8 @@ type Report struct {
 	Facts api.HostFacts `json:"facts"`
 	// Addresses are as in Peer. They are empty when the agent cannot tell, and then a failed check says why.
 	Addresses []netip.Prefix `json:"addresses,omitempty"`
+	// Network is nil until the agent has seen its host idle.
+	Network *HostNetwork `json:"network,omitempty"`
 	// Failed are the checks that keep the host out of placements.
 	Failed []api.HostCheck `json:"failed,omitempty"`
 	// Claim is the UID of the claim that the host holds on its disk, if any.

@@ -18,6 +18,7 @@ type OS interface {
 	Facts() api.HostFacts
 	// Addresses returns the host's addresses as in protocol.Peer. A valid want must be the main one.
 	Addresses(want netip.Addr) ([]netip.Prefix, error)
+	Network(ctx context.Context) protocol.HostNetwork
 	// Checks looks for what would break a node. On a claimed host, Muster's own programs are no finding.
 	Checks(ctx context.Context, claimed bool) []api.HostCheck
 	Logs(program string, lines int) (string, error)

@@ -44,6 +44,7 @@ func boundReport(r *protocol.Report) *protocol.Report {
 		*name = boundName(*name)
 	}
 	r.Addresses = first(slices.DeleteFunc(r.Addresses, func(p netip.Prefix) bool { return !p.IsValid() || !p.Addr().IsGlobalUnicast() }), 2)
+	boundNetwork(r.Network, r.Addresses)
 	boundHolding(r.Holding)
 	boundUpkeep(r)
 	r.Failed = first(r.Failed, 16)
@@ -74,6 +75,19 @@ func boundReport(r *protocol.Report) *protocol.Report {
 		}
 	}
 	return r
+}
+
+// boundNetwork also leaves out the host's main addresses, which are stored already.
+func boundNetwork(network *protocol.HostNetwork, main []netip.Prefix) {
+	if network == nil {
+		return
+	}
+	network.Own = slices.DeleteFunc(network.Own, func(own netip.Addr) bool {
+		return slices.ContainsFunc(main, func(p netip.Prefix) bool { return p.Addr() == own })
+	})
+	for _, list := range []*[]netip.Addr{&network.Routers, &network.Managers, &network.Own} {
+		*list = first(slices.DeleteFunc(*list, func(a netip.Addr) bool { return !a.IsGlobalUnicast() || a.Zone() != "" }), 16)
+	}
 }
 
 func boundVolumes(volumes *protocol.VolumesReport) {

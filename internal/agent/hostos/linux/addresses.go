@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net"
 	"net/netip"
 	"net/url"
@@ -87,32 +88,45 @@ func stableAddresses() ([]linkAddress, error) {
 }
 
 func (h *Host) routesToManagers() []netlink.Route {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
-	for _, manager := range h.Managers {
-		parsed, err := url.Parse(manager)
-		if err != nil || parsed.Host == "" {
-			if parsed, err = url.Parse("https://" + manager); err != nil {
-				continue
-			}
-		}
-		addresses, _ := net.DefaultResolver.LookupIP(ctx, "ip", parsed.Hostname())
-		for _, address := range addresses {
-			if routes, err := netlink.RouteGet(address); err == nil && !address.IsLoopback() {
-				return routes
-			}
+	for address := range h.managerAddresses(context.Background()) {
+		if routes, err := netlink.RouteGet(address.AsSlice()); err == nil {
+			return routes
 		}
 	}
 	return nil
 }
 
+// managerAddresses resolves the managers one by one, and leaves out loopback addresses.
+func (h *Host) managerAddresses(ctx context.Context) iter.Seq[netip.Addr] {
+	return func(yield func(netip.Addr) bool) {
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		for _, manager := range h.Managers {
+			parsed, err := url.Parse(manager)
+			if err != nil || parsed.Host == "" {
+				if parsed, err = url.Parse("https://" + manager); err != nil {
+					continue
+				}
+			}
+			addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", parsed.Hostname())
+			for _, address := range addresses {
+				if !address.IsLoopback() && !yield(address.Unmap()) {
+					return
+				}
+			}
+		}
+	}
+}
+
 func defaultRoutes() []netlink.Route {
 	routes, _ := netlink.RouteList(nil, netlink.FAMILY_ALL)
-	return slices.DeleteFunc(routes, func(route netlink.Route) bool {
-		if route.Dst == nil {
-			return false
-		}
-		length, _ := route.Dst.Mask.Size()
-		return length != 0
-	})
+	return slices.DeleteFunc(routes, func(route netlink.Route) bool { return !isDefault(route) })
+}
+
+func isDefault(route netlink.Route) bool {
+	if route.Dst == nil {
+		return true
+	}
+	length, _ := route.Dst.Mask.Size()
+	return length == 0
 }

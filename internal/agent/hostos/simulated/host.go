@@ -31,6 +31,7 @@ type Host struct {
 	// These are guarded by the world's lock.
 	running     *protocol.Node
 	unreachable bool
+	network     protocol.HostNetwork
 	onPlan      func(*protocol.Node) (problem string)
 	// directories are the local volumes on its disk, by their claims' names.
 	directories       map[string]bool
@@ -101,6 +102,20 @@ func (h *Host) Addresses(want netip.Addr) ([]netip.Prefix, error) {
 		addresses[0], addresses[i] = addresses[i], addresses[0]
 	}
 	return addresses, nil
+}
+
+// SetNetwork says what the host finds around it.
+func (h *Host) SetNetwork(network protocol.HostNetwork) {
+	h.world.mu.Lock()
+	defer h.world.mu.Unlock()
+	h.network = network
+}
+
+// Network implements hostos.OS.
+func (h *Host) Network(context.Context) protocol.HostNetwork {
+	h.world.mu.Lock()
+	defer h.world.mu.Unlock()
+	return h.network
 }
 
 // Checks implements hostos.OS.
