@@ -25,7 +25,7 @@ const (
 type TokenRequest struct {
 	// Role is agent by default.
 	Role Role `json:"role,omitempty"`
-	// Namespace is a tenant's namespace.
+	// Namespace is a tenant's, or the one that a viewer reads. It must have a Tenant, and the token ends with that.
 	Namespace string `json:"namespace,omitempty"`
 	// TTL is how long the token works; by default 24 hours for a join token, and 30 days for the others.
 	TTL metav1.Duration `json:"ttl,omitzero"`
@@ -48,6 +48,19 @@ type Token struct {
 	Description string      `json:"description,omitempty"`
 	CreatedBy   string      `json:"createdBy,omitempty"`
 	Expires     metav1.Time `json:"expires"`
+	// Suspended is true for a token that opens nothing until an administrator confirms it.
+	Suspended bool `json:"suspended,omitempty"`
+}
+
+// LoginsPrefix, before a namespace, is the ID under which its suspended OIDC logins are listed and confirmed like a token.
+const LoginsPrefix = "oidc:"
+
+// Confirmation is an administrator's word that suspended tokens are still wanted.
+// +kubebuilder:object:generate=false
+type Confirmation struct {
+	IDs []string `json:"ids,omitempty"`
+	// All stands for all that a restore of the site has suspended.
+	All bool `json:"all,omitempty"`
 }
 
 // CredentialRequest asks for a client's certificate for a tenant cluster.

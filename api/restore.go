@@ -32,7 +32,7 @@ const (
 	UnknownHosts DifferenceKind = "UnknownHosts"
 	// MissingFiles belong to a Release or to Snapshots, and are not on the manager's disk.
 	MissingFiles DifferenceKind = "MissingFiles"
-	// OldTokens work again, even if they were revoked after the backup.
+	// OldTokens are suspended, since they may have been revoked after the backup.
 	OldTokens DifferenceKind = "OldTokens"
 )
 

@@ -19,7 +19,7 @@ func (c *Client) CreateToken(ctx context.Context, request api.TokenRequest) (api
 	return post[api.Token](ctx, c.action(http.MethodPost, "tokens"), request)
 }
 
-// Tokens lists the tokens that still work, without their secrets.
+// Tokens lists the tokens that work or are suspended, without their secrets.
 func (c *Client) Tokens(ctx context.Context) ([]api.Token, error) {
 	return decode[[]api.Token](ctx, c.action(http.MethodGet, "tokens"))
 }
@@ -27,6 +27,21 @@ func (c *Client) Tokens(ctx context.Context) ([]api.Token, error) {
 // RevokeToken ends the token with this ID at once, and every request that is open under it.
 func (c *Client) RevokeToken(ctx context.Context, id string) error {
 	return c.action(http.MethodDelete, "tokens", id).Do(ctx).Error()
+}
+
+// ConfirmTokens lets suspended tokens and logins work again, and returns their IDs.
+func (c *Client) ConfirmTokens(ctx context.Context, request api.Confirmation) ([]string, error) {
+	return post[[]string](ctx, c.action(http.MethodPost, "tokens", "confirm"), request)
+}
+
+// Offboard ends a namespace's Tenant, and has the managers destroy all that the namespace holds. It does not wait.
+func (c *Client) Offboard(ctx context.Context, namespace string, request api.OffboardRequest) (api.Offboarding, error) {
+	return post[api.Offboarding](ctx, c.action(http.MethodPost, "namespaces", namespace, "offboarding"), request)
+}
+
+// Offboarding says what a namespace holds, and what its offboarding waits for.
+func (c *Client) Offboarding(ctx context.Context, namespace string) (api.Offboarding, error) {
+	return decode[api.Offboarding](ctx, c.action(http.MethodGet, "namespaces", namespace, "offboarding"))
 }
 
 // ClusterCredential has a tenant cluster's authority sign the caller's key as an administrator.

@@ -148,6 +148,7 @@ func testSupportBundle(l *lab) {
 	l.says(content(), "name: bank", "name: DSN", "the journal: joined with REDACTED")
 	lacks("sesame", strings.Split(token, ".")[2], "kind: Secret", "missing:")
 
+	l.apply("{apiVersion: muster.dev/v1, kind: Tenant, metadata: {name: money}}")
 	if err := os.WriteFile(kubeconfig, []byte(l.muster("token", "create", "--role", "tenant", "-n", "money", "-o", "kubeconfig")), 0o600); err != nil {
 		l.t.Fatal(err)
 	}

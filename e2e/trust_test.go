@@ -195,6 +195,7 @@ func (c *trustLab) needsNoManager(kept, revoked shell) {
 func (c *trustLab) exportsKeys() {
 	dir := c.t.TempDir()
 	archive, tenant := filepath.Join(dir, "shop.tar.gz"), filepath.Join(dir, "tenant.kubeconfig")
+	c.apply("{apiVersion: muster.dev/v1, kind: Tenant, metadata: {name: default}}")
 	if err := os.WriteFile(tenant, []byte(c.muster("token", "create", "--role", "tenant", "--namespace", "default", "-o", "kubeconfig")), 0o600); err != nil {
 		c.t.Fatal(err)
 	}

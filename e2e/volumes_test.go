@@ -69,6 +69,7 @@ func TestNoRoutineWorkErasesAVolume(t *testing.T) {
 	undisturbed()
 
 	t.Log("plan and a dry run tell a tenant what renaming the group would do")
+	c.apply("{apiVersion: muster.dev/v1, kind: Tenant, metadata: {name: default}}")
 	config := filepath.Join(t.TempDir(), "tenant")
 	if err := os.WriteFile(config, []byte(c.muster("token", "create", "--role", "tenant", "-n", "default", "-o", "kubeconfig")), 0o600); err != nil {
 		t.Fatal(err)

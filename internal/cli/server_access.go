@@ -17,6 +17,8 @@ func (o *accessOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.OIDC.GroupsClaim, "oidc-groups-claim", "groups", "the claim that lists the user's groups")
 	flags.StringSliceVar(&o.OIDC.AdminGroups, "oidc-admin-group", nil, "groups whose members are administrators")
 	flags.StringSliceVar(&o.OIDC.TenantGroups, "oidc-tenant-group", nil, "GROUP=NAMESPACE: the group's members are that tenant")
+	flags.StringSliceVar(&o.OIDC.ViewerGroups, "oidc-viewer-group", nil, "groups whose members view the whole site")
+	flags.StringSliceVar(&o.OIDC.NamespaceViewerGroups, "oidc-namespace-viewer-group", nil, "GROUP=NAMESPACE: the group's members view that namespace")
 	flags.StringVar(&o.Audit.Dir, "audit-dir", "", "where the audit log is kept (default: audit in the data directory)")
 	flags.IntVar(&o.Audit.Megabytes, "audit-file-size", auditlog.DefaultMegabytes, "the size in MiB at which the audit log is rotated")
 	flags.IntVar(&o.Audit.Keep, "audit-files", auditlog.DefaultKeep, "how many rotated files of the audit log are kept")

@@ -18,7 +18,8 @@ import (
 )
 
 func newToken(env *environment) *cobra.Command {
-	return parent("token", "Manage the tokens of joining hosts, tenants and administrators", newTokenCreate(env), newTokenList(env), newTokenRevoke(env))
+	return parent("token", "Manage the tokens of joining hosts, tenants, viewers and administrators",
+		newTokenCreate(env), newTokenList(env), newTokenRevoke(env), newTokenConfirm(env))
 }
 
 func newTokenCreate(env *environment) *cobra.Command {
@@ -28,6 +29,7 @@ func newTokenCreate(env *environment) *cobra.Command {
 		Use: "create", Short: "Print a new token: by default, one that agents join with", Args: cobra.NoArgs,
 		Example: `  muster token create --ttl 1h
   muster token create --host h7
+  muster token create --role viewer --description dashboards
   (umask 077; muster token create --role tenant --namespace shop -o kubeconfig > shop-team.muster)`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			request.Namespace = *env.kube.Namespace
@@ -50,7 +52,7 @@ func newTokenCreate(env *environment) *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar((*string)(&request.Role), "role", string(api.RoleAgent), "agent for a join token, tenant with --namespace, or admin")
+	flags.StringVar((*string)(&request.Role), "role", string(api.RoleAgent), "agent for a join token, tenant with --namespace, viewer of the site or of --namespace, or admin")
 	flags.DurationVar(&request.TTL.Duration, "ttl", 0, "how long the token works (default 24h for a join token, else 720h)")
 	flags.StringVar(&request.Host, "host", "", "bind a join token to this host name, and to one use")
 	flags.StringVar(&request.Description, "description", "", "who or what the token is for")
@@ -64,14 +66,14 @@ func tokenUsage(request api.TokenRequest, ttlGiven bool, output string) (faults 
 			faults = append(faults, fault)
 		}
 	}
-	joins, tenant := request.Role == api.RoleAgent, request.Role == api.RoleTenant
-	check(!joins && !tenant && request.Role != api.RoleAdmin, "--role must be agent, tenant or admin")
+	joins, tenant, viewer := request.Role == api.RoleAgent, request.Role == api.RoleTenant, request.Role == api.RoleViewer
+	check(!joins && !tenant && !viewer && request.Role != api.RoleAdmin, "--role must be agent, tenant, viewer or admin")
 	check(tenant && request.Namespace == "", "--role tenant needs --namespace")
-	check(!tenant && request.Namespace != "", "--namespace limits only a tenant's token; add --role tenant")
+	check(!tenant && !viewer && request.Namespace != "", "--namespace limits only a tenant's or a viewer's token; add --role tenant or --role viewer")
 	check(!joins && request.Host != "", "--host is only for a join token")
 	check(ttlGiven && request.TTL.Duration <= 0, "--ttl must be positive, such as 1h")
 	check(!slices.Contains([]string{"", "kubeconfig", "json"}, output), "--output must be kubeconfig or json")
-	check(joins && output == "kubeconfig", "a join token does not open the API; for a kubeconfig, add --role tenant or --role admin")
+	check(joins && output == "kubeconfig", "a join token does not open the API; for a kubeconfig, add --role tenant, viewer or admin")
 	return faults
 }
 
@@ -106,7 +108,7 @@ func (e *environment) printToken(token api.Token, output string) error {
 func newTokenList(env *environment) *cobra.Command {
 	var output string
 	cmd := &cobra.Command{
-		Use: "list", Short: "List the tokens that still work, without their secrets", Args: cobra.NoArgs,
+		Use: "list", Short: "List the tokens that work or are suspended, without their secrets", Args: cobra.NoArgs,
 		Example: "  muster token list\n  muster token list --namespace shop -o json",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if output != "" && output != "json" {
@@ -126,12 +128,65 @@ func newTokenList(env *environment) *cobra.Command {
 			if output == "json" {
 				return json.NewEncoder(env.Out).Encode(tokens)
 			}
-			return printRows(env.Out, "", []string{"ID", "ROLE", "FOR", "EXPIRES", "CREATED BY", "DESCRIPTION"}, tokens, func(t api.Token) []string {
-				return []string{t.ID, string(t.Role), cmp.Or(t.Namespace, t.Host, "<any>"), t.Expires.Format(time.RFC3339), t.CreatedBy, t.Description}
-			})
+			return printRows(env.Out, "", []string{"ID", "ROLE", "FOR", "STATE", "EXPIRES", "CREATED BY", "DESCRIPTION"}, tokens, tokenRow)
 		},
 	}
 	cmd.Flags().StringVarP(&output, "output", "o", "", "json, in place of a table")
+	return cmd
+}
+
+func tokenRow(t api.Token) []string {
+	state, expires := "active", "<none>"
+	if t.Suspended {
+		state = "suspended"
+	}
+	if !t.Expires.IsZero() {
+		expires = t.Expires.Format(time.RFC3339)
+	}
+	return []string{t.ID, string(t.Role), cmp.Or(t.Namespace, t.Host, "<any>"), state, expires, cmp.Or(t.CreatedBy, "<none>"), t.Description}
+}
+
+// tokenID also takes a whole token, which is KIND.ID.SECRET. The secret must go into no URL and no log.
+func tokenID(given string) string {
+	if parts := strings.Split(given, "."); len(parts) > 2 {
+		return parts[1]
+	}
+	return given
+}
+
+func newTokenConfirm(env *environment) *cobra.Command {
+	var request api.Confirmation
+	cmd := &cobra.Command{
+		Use: "confirm (ID... | --all)", Short: "Let suspended tokens and logins work again",
+		Long: `Let suspended tokens and logins work again. A restored site suspends all of them, since its backup cannot tell which
+were revoked later. First revoke those again, and delete the Tenants that were deleted. "muster token list" shows the IDs;
+oidc:NAMESPACE stands for that namespace's OIDC logins.`,
+		Example: "  muster token confirm k3v7qz2d oidc:shop\n  muster token confirm --all",
+		RunE: func(cmd *cobra.Command, ids []string) error {
+			if request.All == (len(ids) > 0) {
+				return usagef("give either IDs from `muster token list`, or --all")
+			}
+			if request.All && *env.kube.Namespace != "" {
+				return usagef("--all is for the whole site; give the IDs from `muster token list -n %s`", *env.kube.Namespace)
+			}
+			manager, err := env.client()
+			if err != nil {
+				return err
+			}
+			for _, id := range ids {
+				request.IDs = append(request.IDs, tokenID(id))
+			}
+			confirmed, err := manager.ConfirmTokens(cmd.Context(), request)
+			for _, id := range confirmed {
+				fmt.Fprintf(env.Out, "token/%s confirmed\n", id)
+			}
+			if err == nil && len(confirmed) == 0 {
+				fmt.Fprintln(env.ErrOut, "No restore has left anything suspended.")
+			}
+			return err
+		},
+	}
+	cmd.Flags().BoolVar(&request.All, "all", false, "confirm all that a restore has suspended")
 	return cmd
 }
 
@@ -147,10 +202,7 @@ func newTokenRevoke(env *environment) *cobra.Command {
 			}
 			var failures []error
 			for _, id := range ids {
-				// Every token is KIND.ID.SECRET, and the secret must not go into a URL.
-				if parts := strings.Split(id, "."); len(parts) > 2 {
-					id = parts[1]
-				}
+				id = tokenID(id)
 				if err := manager.RevokeToken(cmd.Context(), id); err != nil {
 					failures = append(failures, err)
 				} else {

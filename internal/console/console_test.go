@@ -135,6 +135,8 @@ func TestEachCallerSeesItsOwnSite(t *testing.T) {
 	s.Must(err)
 	_, err = s.Secrets("shop").Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "vault"}, StringData: map[string]string{"key": password}}, metav1.CreateOptions{})
 	s.Must(err)
+	_, err = s.Tenants().Create(ctx, &api.Tenant{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}, metav1.CreateOptions{})
+	s.Must(err)
 	token, err := s.CreateToken(ctx, api.TokenRequest{Role: api.RoleTenant, Namespace: "shop"})
 	s.Must(err)
 	config, err := clientcmd.BuildConfigFromFlags("", filepath.Join(s.First.Dir, "admin.kubeconfig"))

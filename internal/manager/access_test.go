@@ -69,6 +69,7 @@ func routeRows(claim string) []accessRow {
 
 		{route: "POST /muster/v1/tokens", may: byAdmins},
 		{route: "GET /muster/v1/tokens", may: byAdmins},
+		{route: "POST /muster/v1/tokens/confirm", may: byAdmins},
 		{route: "DELETE /muster/v1/tokens/{id}", may: byAdmins},
 		{route: "GET /muster/v1/check", may: byAdmins},
 		{route: "HEAD /muster/v1/files/{digest}", may: byAdmins},

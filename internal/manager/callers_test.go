@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -81,7 +82,20 @@ func visitSignedBy(s *managertest.Site, signer pki.Pair, group string) visitor {
 	return visit(s, config)
 }
 
+// onboard makes a namespace's Tenant, if it has none.
+func onboard(s *managertest.Site, namespace string) {
+	s.T.Helper()
+	_, err := s.Tenants().Create(s.T.Context(), &api.Tenant{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
+	if !apierrors.IsAlreadyExists(err) {
+		s.Must(err)
+	}
+}
+
+// tokenFor makes the namespace's Tenant too, if it has none.
 func tokenFor(s *managertest.Site, role api.Role, namespace string) api.Token {
+	if namespace != "" {
+		onboard(s, namespace)
+	}
 	token, err := s.CreateToken(s.T.Context(), api.TokenRequest{Role: role, Namespace: namespace})
 	s.Must(err)
 	return token

@@ -56,6 +56,8 @@ func TestOIDCGroupsMapToRoles(t *testing.T) {
 		}
 	}
 	m.Start()
+	onboard(s, "shop")
+	onboard(s, "blog")
 	signIn := func(key *ecdsa.PrivateKey, audience string, lasts time.Duration, groups ...string) visitor {
 		signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: key}, nil)
 		s.Must(err)

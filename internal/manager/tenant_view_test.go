@@ -47,7 +47,6 @@ func TestTenantSeesItsHostsAndNothingOfOthers(t *testing.T) {
 	s.AddHosts(2)
 	holdHost(s, "rival", "rival-new", api.ClusterSpec{})
 	admin.expect(http.StatusCreated, "POST", siteAPI+"/tenants", `{"metadata": {"name": "rival"}}`)
-	admin.expect(http.StatusCreated, "POST", siteAPI+"/tenants", `{"metadata": {"name": "default"}}`)
 	// The BMC has no Secret, so it is never called.
 	admin.expect(http.StatusOK, "PATCH", siteAPI+"/hosts/h1",
 		`{"metadata": {"annotations": {"copy": "127.0.0.99"}}, "spec": {"bmc": {"address": "ipmi://127.0.0.99", "credentials": {"name": "bmc-login"}}}}`)

@@ -350,11 +350,11 @@ func TestOnlyItsOwnTenantBringsAClusterBack(t *testing.T) {
 	})
 
 	const path = api.ActionPrefix + "/namespaces/bank/clusters/"
+	_, err = s.Tenants().Create(t.Context(), &api.Tenant{ObjectMeta: metav1.ObjectMeta{Name: "bank"}, Spec: api.TenantSpec{MaxHosts: new(int32(0))}}, metav1.CreateOptions{})
+	s.Must(err)
 	owner := visitAsTenant(s, "bank")
 	visitAsTenant(s, "mall").expect(http.StatusForbidden, http.MethodPost, path+"shop/restore", "{}")
 	owner.expect(http.StatusNotFound, http.MethodPost, path+"shpo/restore", `{"snapshot": "`+last+`"}`)
-	_, err = s.Tenants().Create(t.Context(), &api.Tenant{ObjectMeta: metav1.ObjectMeta{Name: "bank"}, Spec: api.TenantSpec{MaxHosts: new(int32(0))}}, metav1.CreateOptions{})
-	s.Must(err)
 	owner.expect(http.StatusOK, http.MethodPost, path+"shop/restore", "{}")
 	s.Eventually("it waits for its quota", func() error {
 		cluster, err := s.Clusters("bank").Get(t.Context(), "shop", metav1.GetOptions{})

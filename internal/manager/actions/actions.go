@@ -37,6 +37,7 @@ func (a *Actions) Register(admins, users route.Mux) {
 	admins.Handle(at("POST", "/tokens"), route.JSON(a.createToken))
 	admins.Handle(at("GET", "/tokens"), route.JSON(a.listTokens))
 	admins.Handle(at("DELETE", "/tokens/{id}"), route.JSON(a.revokeToken))
+	admins.Handle(at("POST", "/tokens/confirm"), route.JSON(a.confirmTokens))
 	admins.Handle(at("GET", "/check"), route.JSON(a.check))
 	admins.Handle(at("POST", "/hosts/{name}/forget"), route.JSON(a.forget))
 	admins.HandleFunc(at("HEAD", "/files/{digest}"), a.hasFile)

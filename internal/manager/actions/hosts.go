@@ -33,20 +33,16 @@ func (a *Actions) call(r *http.Request, call protocol.Call) (*protocol.Reply, er
 	return reply, cmp.Or(a.mayLookInto(r.Context(), host), err)
 }
 
-// mayLookInto gives a tenant one answer for every host that it does not hold, whether or not that exists.
 func (a *Actions) mayLookInto(ctx context.Context, host string) error {
 	caller := auth.CallerOf(ctx)
 	if caller.Role == api.RoleAdmin {
 		return nil
 	}
 	view, err := a.Store.Sync(ctx)
-	if err == nil && !caller.Holds(view, host) {
-		return route.Errorf(http.StatusForbidden, "this tenant holds no host %.63q; `muster get hosts` lists those that it holds", host)
+	if err != nil {
+		return err
 	}
-	if err == nil && record.InDoubt(view, host) {
-		return route.Errorf(http.StatusForbidden, "host %q may have gone to another tenant since the backup that the site was restored from; ask the site's operator", host)
-	}
-	return err
+	return caller.MayUse(view, host)
 }
 
 func (a *Actions) hostChecks(r *http.Request, _ route.None) ([]api.HostCheck, error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/text"
 )
 
 const (
@@ -38,16 +39,16 @@ func (a *Actions) createToken(r *http.Request, request api.TokenRequest) (api.To
 func tokenFaults(request api.TokenRequest) (faults []string) {
 	fault := func(format string, args ...any) { faults = append(faults, fmt.Sprintf(format, args...)) }
 	switch request.Role {
-	case api.RoleTenant:
-		if problems := apivalidation.ValidateNamespaceName(request.Namespace, false); len(problems) > 0 {
-			fault("a tenant's token needs a namespace, and %.80q cannot be one: %s", request.Namespace, problems[0])
+	case api.RoleTenant, api.RoleViewer:
+		if problems := apivalidation.ValidateNamespaceName(request.Namespace, false); len(problems) > 0 && (request.Role == api.RoleTenant || request.Namespace != "") {
+			fault("a %s's token is for a namespace, and %.80q cannot be one: %s", request.Role, request.Namespace, problems[0])
 		}
 	case api.RoleAdmin, api.RoleAgent:
 		if request.Namespace != "" {
-			fault("a token of role %s is not limited to a namespace; leave that out, or choose the role tenant", request.Role)
+			fault("a token of role %s is not limited to a namespace; leave that out, or choose the role tenant or viewer", request.Role)
 		}
 	default:
-		fault("there is no role %.40q; choose agent, tenant or admin", request.Role)
+		fault("there is no role %.40q; choose agent, tenant, viewer or admin", request.Role)
 	}
 	switch problems := (&api.Host{ObjectMeta: metav1.ObjectMeta{Name: request.Host}}).Validate(); {
 	case request.Host == "":
@@ -68,4 +69,9 @@ func (a *Actions) listTokens(r *http.Request, _ route.None) ([]api.Token, error)
 
 func (a *Actions) revokeToken(r *http.Request, _ route.None) (route.None, error) {
 	return route.None{}, a.Site.RevokeToken(r.Context(), r.PathValue("id"))
+}
+
+func (a *Actions) confirmTokens(r *http.Request, request api.Confirmation) ([]string, error) {
+	route.SetSubject(r.Context(), cmp.Or(text.List(request.IDs), "all"))
+	return a.Site.Confirm(r.Context(), request)
 }

@@ -12,8 +12,10 @@ import (
 	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
 	"k8s.io/client-go/rest"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/manager/apiserver"
+	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -38,13 +40,16 @@ type site struct {
 func newSite(t testing.TB) *site {
 	records := must(store.Open(t.Context(), memkv.New(), store.Options{Kinds: record.Kinds(), Key: make([]byte, store.KeySize)}))
 	t.Cleanup(records.Close)
-	handler := must(apiserver.New(apiserver.Config{
+	resources := must(apiserver.New(apiserver.Config{
 		Store: records, Address: "127.0.0.1:1", Authorizer: authorizerfactory.NewAlwaysAllowAuthorizer(),
 		HasFile: func(digest string) bool { return digest == heldDigest },
 		Authenticator: authenticator.RequestFunc(func(r *http.Request) (*authenticator.Response, bool, error) {
 			return &authenticator.Response{User: &user.DefaultInfo{Name: "admin"}}, r.Header.Get("Authorization") == "Bearer "+adminToken, nil
 		}),
 	}))
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		resources.ServeHTTP(w, r.WithContext(auth.WithCaller(r.Context(), &auth.Caller{Role: api.RoleAdmin})))
+	})
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	return &site{Client: must(client.New(&rest.Config{Host: server.URL, BearerToken: adminToken})), t: t, store: records, handler: handler}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
 )
@@ -23,14 +24,19 @@ type Caller struct {
 	Name string
 	// Role is empty for strangers, for logins whose groups map to nothing, and for managers and proxies.
 	Role api.Role
-	// Namespaces are a tenant's.
+	// Namespaces are those that a tenant owns.
 	Namespaces []string
+	// Viewed are namespaces that the caller only reads, and ViewsSite stands for all. A login may be a tenant as well.
+	Viewed    []string
+	ViewsSite bool
 
 	// groups are a certificate's. Nothing that a token or an issuer says gets here.
 	groups []string
 	// withdrawn is nil for a credential that only expires.
 	withdrawn func(store.View) bool
 	expires   time.Time
+	// judge, if set, says who the same credential is in another state of the store.
+	judge func(store.View) *Caller
 	// refusal says why a stranger is one.
 	refusal error
 }
@@ -40,6 +46,11 @@ func stranger(format string, args ...any) *Caller {
 }
 
 type callerKey struct{}
+
+// WithCaller returns a context for a request of this caller's.
+func WithCaller(ctx context.Context, caller *Caller) context.Context {
+	return context.WithValue(ctx, callerKey{}, caller)
+}
 
 // CallerOf returns who made the request that ctx belongs to. Outside a request, that is a stranger.
 func CallerOf(ctx context.Context) *Caller {
@@ -52,9 +63,22 @@ func CallerOf(ctx context.Context) *Caller {
 // IsMachine reports whether the caller is a manager or a proxy: it has a certificate of the site, and none of the roles.
 func (c *Caller) IsMachine() bool { return c.Role == "" && len(c.groups) > 0 }
 
-// Owns reports whether a namespace is the caller's.
+// Owns reports whether the caller may change a namespace and have its secrets.
 func (c *Caller) Owns(namespace string) bool {
-	return c.Role == api.RoleAdmin || slices.Contains(c.Namespaces, namespace)
+	return c.Role == api.RoleAdmin || c.Role == api.RoleTenant && slices.Contains(c.Namespaces, namespace)
+}
+
+// Sees reports whether the caller may read a namespace, secrets apart.
+func (c *Caller) Sees(namespace string) bool {
+	return c.Owns(namespace) || c.ViewsSite || slices.Contains(c.Viewed, namespace)
+}
+
+// Begins reports whether a change made one of the caller's Tenants. What came before it was an earlier Tenant's.
+func (c *Caller) Begins(change store.Change) bool {
+	if change.Kind != record.Tenants.Kind || change.After == nil || change.Before != nil && change.Before.GetUID() == change.After.GetUID() {
+		return false
+	}
+	return slices.Contains(c.Namespaces, change.Key) || slices.Contains(c.Viewed, change.Key)
 }
 
 // Revoked reports whether the token or the certificate that the caller came with has been withdrawn.
@@ -72,15 +96,25 @@ func (s *Site) Identify(r *http.Request) *Caller {
 	}
 	switch bearer := bearerOf(r); {
 	case strings.HasPrefix(bearer, accessTokenPrefix):
-		return holderOf(s.records.Snapshot(), bearer)
+		return s.judged(func(view store.View) *Caller { return holderOf(view, bearer) })
 	case bearer != "" && s.login != nil:
-		return s.login.identify(r.Context(), bearer)
+		user, refused := s.login.identify(r.Context(), bearer)
+		if refused != nil {
+			return refused
+		}
+		return s.judged(func(view store.View) *Caller { return s.login.rightsOf(view, user) })
 	case bearer != "":
 		return stranger("that is no token for the API; ask for one from `muster token create --role tenant`")
 	case err != nil:
 		return stranger("%v", err)
 	}
 	return stranger("the request has no certificate and no token")
+}
+
+func (s *Site) judged(judge func(store.View) *Caller) *Caller {
+	caller := judge(s.records.Snapshot())
+	caller.judge = judge
+	return caller
 }
 
 func bearerOf(r *http.Request) string {
@@ -91,19 +125,19 @@ func bearerOf(r *http.Request) string {
 }
 
 // Admit returns a context for the request that has its caller, and ends when the caller's token expires or is revoked.
-// A token is first checked at the store's head, since another manager may have made or revoked it a moment ago.
+// A token is first checked at the store's head, since another manager may have made or ended it, or its Tenant, a moment ago.
 func (s *Site) Admit(r *http.Request, caller *Caller) (context.Context, context.CancelFunc) {
-	if bearer := bearerOf(r); len(caller.groups) == 0 && strings.HasPrefix(bearer, accessTokenPrefix) {
+	if caller.judge != nil {
 		ctx, cancel := context.WithTimeout(r.Context(), confirmTimeout)
 		view, err := s.records.Sync(ctx)
 		cancel()
 		if err == nil {
-			caller = holderOf(view, bearer)
+			caller = caller.judge(view)
 		} else if caller.refusal != nil {
 			caller = &Caller{refusal: route.Errorf(http.StatusServiceUnavailable, "the token cannot be checked, since the store does not answer; try again")}
 		}
 	}
-	ctx := context.WithValue(r.Context(), callerKey{}, caller)
+	ctx := WithCaller(r.Context(), caller)
 	if caller.expires.IsZero() {
 		return ctx, func() {}
 	}

@@ -40,6 +40,11 @@ func (s *Site) UsersOnly(next http.Handler) http.Handler {
 	return s.only(next, "administrators and tenants", api.RoleAdmin, api.RoleTenant)
 }
 
+// ReadersOnly guards the resources, whose Authorizer says what each role may do. It is the only guard that viewers pass.
+func (s *Site) ReadersOnly(next http.Handler) http.Handler {
+	return s.only(next, "administrators, tenants and viewers", api.RoleAdmin, api.RoleTenant, api.RoleViewer)
+}
+
 func (s *Site) only(next http.Handler, who string, roles ...api.Role) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch caller := s.callerOf(r); {
@@ -49,7 +54,7 @@ func (s *Site) only(next http.Handler, who string, roles ...api.Role) http.Handl
 			next.ServeHTTP(w, r)
 		case caller.Role == "" && !caller.IsMachine():
 			route.Fail(w, route.Errorf(http.StatusForbidden,
-				"none of the groups of %q has a role here; an administrator gives one with --oidc-tenant-group or --oidc-admin-group", caller.Name))
+				"none of the groups of %q has a role here; an administrator gives one with --oidc-tenant-group, --oidc-viewer-group or --oidc-admin-group", caller.Name))
 		default:
 			route.Fail(w, route.Errorf(http.StatusForbidden, "%s is only for %s", r.URL.Path, who))
 		}

@@ -3,7 +3,6 @@ package auth
 import (
 	"context"
 	"crypto/rand"
-	"crypto/subtle"
 	"net/http"
 	"strings"
 	"time"
@@ -47,9 +46,11 @@ func (s *Site) CheckManagerToken(ctx context.Context, text string) error {
 		return err
 	}
 	stored := record.Tokens.Get(view, token.ID)
-	if stored == nil || subtle.ConstantTimeCompare([]byte(stored.SecretHash), []byte(hashSecret(token.Secret))) != 1 ||
-		stored.Role != managerRole || time.Now().After(stored.Expires.Time) {
+	if !matches(stored, token.Secret) || stored.Role != managerRole || time.Now().After(stored.Expires.Time) {
 		return refusal
+	}
+	if stored.IsSuspended() {
+		return suspended(stored)
 	}
 	return nil
 }

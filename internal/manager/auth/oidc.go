@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -31,22 +30,28 @@ type OIDC struct {
 	// UsernameClaim is sub by default, and GroupsClaim is groups.
 	UsernameClaim, GroupsClaim string
 	AdminGroups                []string
-	// TenantGroups are each GROUP=NAMESPACE.
-	TenantGroups []string
+	// ViewerGroups read the whole site.
+	ViewerGroups []string
+	// TenantGroups and NamespaceViewerGroups are each GROUP=NAMESPACE.
+	TenantGroups, NamespaceViewerGroups []string
 }
 
 type login struct {
-	issuer      oidc.AuthenticatorTokenWithHealthCheck
-	adminGroups []string
-	namespaces  map[string][]string
+	issuer                    oidc.AuthenticatorTokenWithHealthCheck
+	adminGroups, viewerGroups []string
+	grants                    []grant
+}
+
+func (o OIDC) hasGroups() bool {
+	return len(o.AdminGroups)+len(o.ViewerGroups)+len(o.TenantGroups)+len(o.NamespaceViewerGroups) > 0
 }
 
 // AcceptOIDC makes the site accept an issuer's tokens until ctx ends. Call it before serving. The issuer need not be up yet.
 func (s *Site) AcceptOIDC(ctx context.Context, o OIDC, log *slog.Logger) error {
-	if o.IssuerURL+o.ClientID+o.CAFile == "" && len(o.AdminGroups)+len(o.TenantGroups) == 0 {
+	if o.IssuerURL+o.ClientID+o.CAFile == "" && !o.hasGroups() {
 		return nil
 	}
-	namespaces, faults := o.namespacesByGroup()
+	grants, faults := o.grants()
 	options, more := o.library()
 	if err := errors.Join(faults, more); err != nil {
 		return err
@@ -55,26 +60,29 @@ func (s *Site) AcceptOIDC(ctx context.Context, o OIDC, log *slog.Logger) error {
 	if err != nil {
 		return fmt.Errorf("the --oidc flags: %w", err)
 	}
-	s.login = &login{issuer: issuer, adminGroups: o.AdminGroups, namespaces: namespaces}
+	s.login = &login{issuer: issuer, adminGroups: o.AdminGroups, viewerGroups: o.ViewerGroups, grants: grants}
 	go s.login.warnUntilReached(ctx, log.With("issuer", o.IssuerURL))
 	return nil
 }
 
-func (o OIDC) namespacesByGroup() (namespaces map[string][]string, faults error) {
-	if len(o.AdminGroups)+len(o.TenantGroups) == 0 {
-		return nil, errors.New("no login would have a role; give --oidc-admin-group or --oidc-tenant-group")
+func (o OIDC) grants() (grants []grant, faults error) {
+	if !o.hasGroups() {
+		return nil, errors.New("no login would have a role; give --oidc-admin-group, --oidc-tenant-group or --oidc-viewer-group")
 	}
-	namespaces = map[string][]string{}
-	for _, pair := range o.TenantGroups {
-		// A group from LDAP has equals signs of its own.
-		at := strings.LastIndex(pair, "=")
-		if at <= 0 || len(apivalidation.ValidateNamespaceName(pair[at+1:], false)) > 0 {
-			faults = errors.Join(faults, fmt.Errorf("--oidc-tenant-group %q is not GROUP=NAMESPACE, such as shop-team=shop", pair))
-			continue
+	read := func(flag string, role api.Role, pairs []string) {
+		for _, pair := range pairs {
+			// A group from LDAP has equals signs of its own.
+			at := strings.LastIndex(pair, "=")
+			if at <= 0 || len(apivalidation.ValidateNamespaceName(pair[at+1:], false)) > 0 {
+				faults = errors.Join(faults, fmt.Errorf("%s %q is not GROUP=NAMESPACE, such as shop-team=shop", flag, pair))
+				continue
+			}
+			grants = append(grants, grant{group: pair[:at], namespace: pair[at+1:], role: role})
 		}
-		namespaces[pair[:at]] = append(namespaces[pair[:at]], pair[at+1:])
 	}
-	return namespaces, faults
+	read("--oidc-tenant-group", api.RoleTenant, o.TenantGroups)
+	read("--oidc-namespace-viewer-group", api.RoleViewer, o.NamespaceViewerGroups)
+	return grants, faults
 }
 
 func (o OIDC) library() (options oidc.Options, faults error) {
@@ -121,33 +129,22 @@ func (l *login) warnUntilReached(ctx context.Context, log *slog.Logger) {
 	}
 }
 
-func (l *login) identify(ctx context.Context, token string) *Caller {
+// identify returns whose ID token it is, or else a caller who is refused.
+func (l *login) identify(ctx context.Context, token string) (none person, refused *Caller) {
 	response, ok, err := l.issuer.AuthenticateToken(ctx, token)
 	switch {
 	case err != nil && l.issuer.HealthCheck() != nil:
-		return &Caller{refusal: route.Errorf(http.StatusServiceUnavailable, "the manager has not reached the OIDC issuer yet; its log says why")}
+		return none, &Caller{refusal: route.Errorf(http.StatusServiceUnavailable, "the manager has not reached the OIDC issuer yet; its log says why")}
 	case err != nil:
-		return stranger("the ID token was refused (%.200v); log in again", err)
+		return none, stranger("the ID token was refused (%.200v); log in again", err)
 	case !ok:
-		return stranger("the token is neither from `muster token create --role` nor from this site's OIDC issuer")
+		return none, stranger("the token is neither from `muster token create --role` nor from this site's OIDC issuer")
 	}
 	var claims jwt.Claims
 	parsed, err := jwt.ParseSigned(token)
 	// The signature was verified above.
 	if err != nil || parsed.UnsafeClaimsWithoutVerification(&claims) != nil {
-		return stranger("the ID token's expiry cannot be read; log in again")
+		return none, stranger("the ID token's expiry cannot be read; log in again")
 	}
-	caller := &Caller{Name: response.User.GetName(), expires: claims.Expiry.Time()}
-	for _, group := range response.User.GetGroups() {
-		if slices.Contains(l.adminGroups, group) {
-			caller.Role, caller.Namespaces = api.RoleAdmin, nil
-			return caller
-		}
-		caller.Namespaces = append(caller.Namespaces, l.namespaces[group]...)
-	}
-	if len(caller.Namespaces) > 0 {
-		slices.Sort(caller.Namespaces)
-		caller.Role, caller.Namespaces = api.RoleTenant, slices.Compact(caller.Namespaces)
-	}
-	return caller
+	return person{name: response.User.GetName(), groups: response.User.GetGroups(), expires: claims.Expiry.Time()}, nil
 }

@@ -38,8 +38,10 @@ func (c *Caller) objection(request authorizer.Attributes) string {
 	switch {
 	case c.Role == api.RoleAdmin:
 		return ""
-	case c.Role != api.RoleTenant:
-		return "the API is only for administrators and tenants"
+	case c.Role != api.RoleTenant && c.Role != api.RoleViewer:
+		return "the API is only for administrators, tenants and viewers"
+	case c.Role == api.RoleViewer && !request.IsReadOnly():
+		return "a viewer changes nothing"
 	case !request.IsResourceRequest():
 		root, _, _ := strings.Cut(strings.TrimPrefix(request.GetPath(), "/"), "/")
 		return unless(request.IsReadOnly() && slices.Contains([]string{"api", "apis", "openapi", "version"}, root), adminsOnly)
@@ -47,18 +49,25 @@ func (c *Caller) objection(request authorizer.Attributes) string {
 		return adminsOnly
 	}
 	namespace, reads := request.GetNamespace(), request.IsReadOnly()
-	elsewhere := fmt.Sprintf("this tenant has only namespace %s; choose it with --namespace", strings.Join(c.Namespaces, ", "))
+	elsewhere := fmt.Sprintf("this %s has only namespace %s; choose it with --namespace", c.Role, strings.Join(slices.Concat(c.Namespaces, c.Viewed), ", "))
+	if c.Sees(namespace) {
+		elsewhere = "a viewer changes nothing, and reads no Secret"
+	}
 	switch request.GetResource() {
-	case "clusters", "apps", "secrets", "snapshots":
+	case "secrets":
 		return unless(c.Owns(namespace), elsewhere)
+	case "clusters", "apps", "snapshots":
+		return unless(c.Owns(namespace) || reads && c.Sees(namespace), elsewhere)
 	case "events":
 		if !reads {
 			return adminsOnly
 		}
 		// Events about Hosts are in the default namespace.
-		return unless(c.Owns(namespace) || namespace == metav1.NamespaceDefault, elsewhere)
+		return unless(c.Sees(namespace) || namespace == metav1.NamespaceDefault, elsewhere)
 	case "hosts", "releases", "siteconfigs", "tenants", "namespaces":
 		return unless(reads, adminsOnly)
+	case "pools", "members":
+		return unless(reads && c.ViewsSite, adminsOnly)
 	}
 	return adminsOnly
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"crypto/subtle"
 	"encoding/hex"
 	"net/http"
 	"strings"
@@ -40,7 +39,25 @@ func (s *Site) IssueToken(ctx context.Context, request api.TokenRequest) (api.To
 	token := describeToken(stored)
 	token.Token = text
 	route.SetSubject(ctx, "token:"+id)
-	return token, s.records.Update(ctx, func(tx *store.Tx) error { return record.Tokens.Put(tx, stored) })
+	return token, s.records.Update(ctx, func(tx *store.Tx) error {
+		if err := record.AwaitsFormat(tx, record.TenancyFormat); err != nil && request.Role == api.RoleViewer {
+			return route.Errorf(http.StatusConflict, "a viewer's token cannot be made yet: %v", err)
+		}
+		bound := *stored
+		if bound.Namespace != "" {
+			tenant := record.ActiveTenant(tx, bound.Namespace)
+			if tenant == nil {
+				return noTenant(tx, bound.Namespace)
+			}
+			bound.Tenant = tenant.UID
+		}
+		return record.Tokens.Put(tx, &bound)
+	})
+}
+
+func noTenant(view store.View, namespace string) error {
+	return route.Errorf(http.StatusConflict, "namespace %q has no Tenant, so its token would open nothing.%s To make one, run "+
+		"`echo '{apiVersion: muster.dev/v1, kind: Tenant, metadata: {name: %[1]s}}' | muster apply -f -`", namespace, record.SuggestTenant(view, namespace))
 }
 
 // SpendToken checks a token in the transaction that enrols a host with a key, and reports whether it was bound to that host.
@@ -54,10 +71,12 @@ func SpendToken(tx *store.Tx, text, host, key string, now time.Time) (bound bool
 	}
 	stored := record.Tokens.Get(tx, token.ID)
 	switch {
-	case stored == nil || stored.Role != "" || subtle.ConstantTimeCompare([]byte(stored.SecretHash), []byte(hashSecret(token.Secret))) != 1:
+	case !matches(stored, token.Secret) || stored.Role != "":
 		return refuse("is unknown or has expired")
 	case now.After(stored.Expires.Time):
 		return refuse("has expired")
+	case stored.IsSuspended():
+		return false, suspended(stored)
 	case stored.Host == "":
 		return false, nil
 	case stored.Host != host:

@@ -1,85 +1,102 @@
 package auth
 
 import (
-	"slices"
+	"net/http"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
 )
 
 // Show returns a record as the caller may see it, or nil. The result shares memory with the record.
-// It hides things only from tenants: the Authorizer lets no one else in but administrators.
+// A kind that is not named here is shown only to administrators.
 func (c *Caller) Show(view store.View, object store.Object) store.Object {
-	if c.Role != api.RoleTenant {
+	if c.Role == api.RoleAdmin {
 		return object
 	}
-	shown := false
-	switch object := object.(type) {
-	case *api.Host:
-		if claim := object.Status.Claim; claim != nil && c.ownsCluster(claim.Cluster) {
-			return withoutBMC(object)
-		}
-	case *api.Cluster, *api.App, *api.Snapshot:
-		shown = c.Owns(object.GetNamespace())
-	case *api.Tenant, *corev1.Namespace:
-		shown = c.Owns(object.GetName())
-	case *api.Release:
-		shown = true
-	case *api.SiteConfig:
-		return withoutBackup(object)
-	case *corev1.Secret:
-		shown = c.Owns(object.Namespace) && record.BMCSecrets.Get(view, store.KeyOf(object)) == nil
-	case *corev1.Event:
-		shown = c.seesEvent(view, object)
-	}
-	if !shown {
+	if c.Role != api.RoleTenant && c.Role != api.RoleViewer {
 		return nil
 	}
-	return object
+	owned, seen := false, false
+	switch object := object.(type) {
+	case *api.Host:
+		if c.ViewsSite || c.seesHost(view, object) {
+			return redactHost(object, c.ViewsSite)
+		}
+	case *api.SiteConfig:
+		return redactSiteConfig(object, c.ViewsSite)
+	case *api.Cluster, *api.App, *api.Snapshot:
+		owned, seen = c.Owns(object.GetNamespace()), c.Sees(object.GetNamespace())
+	case *api.Tenant, *corev1.Namespace:
+		owned, seen = c.Owns(object.GetName()), c.Sees(object.GetName())
+	case *api.Release:
+		owned, seen = c.Role == api.RoleTenant, true
+	case *api.Pool, *api.Member:
+		seen = c.ViewsSite
+	case *corev1.Secret:
+		owned = c.Owns(object.Namespace) && record.BMCSecrets.Get(view, store.KeyOf(object)) == nil
+	case *corev1.Event:
+		seen = c.seesEvent(view, object)
+	}
+	switch {
+	case owned:
+		return object
+	case seen:
+		return redact(object)
+	}
+	return nil
 }
 
 // Holds reports whether the caller may look into a host. It asks the allocations, which Host.status lags behind.
 func (c *Caller) Holds(view store.View, host string) bool {
-	if c.Role == api.RoleAdmin {
-		return true
-	}
-	allocation, _ := record.HolderOf(view, host)
-	return allocation != nil && c.ownsCluster(allocation.Cluster)
+	return c.Role == api.RoleAdmin || isHeld(view, host, c.Owns)
 }
 
-func (c *Caller) ownsCluster(key string) bool {
-	namespace, _, _ := strings.Cut(key, "/")
-	return c.Owns(namespace)
+// MayUse refuses a host that the caller may neither look into nor act on. A tenant gets one answer for every host that it
+// does not hold, whether or not that exists.
+func (c *Caller) MayUse(view store.View, host string) error {
+	switch {
+	case c.Role == api.RoleAdmin:
+		return nil
+	case !c.Holds(view, host):
+		return route.Errorf(http.StatusForbidden, "this tenant holds no host %.63q; `muster get hosts` lists those that it holds", host)
+	case record.InDoubt(view, host):
+		return route.Errorf(http.StatusForbidden, "host %q may have gone to another tenant since the backup that the site was restored from; ask the site's operator", host)
+	}
+	return nil
+}
+
+func isHeld(view store.View, host string, by func(namespace string) bool) bool {
+	allocation, _ := record.HolderOf(view, host)
+	return allocation != nil && by(allocation.Namespace()) && !record.IsLeftOver(view, allocation)
+}
+
+// seesHost judges a Host that may come from the history, and whose claim may have ended.
+func (c *Caller) seesHost(view store.View, host *api.Host) bool {
+	claim := host.Status.Claim
+	if claim == nil {
+		return false
+	}
+	if _, member := record.HolderOf(view, host.Name); member != nil && member.Claim == claim.UID {
+		return isHeld(view, host.Name, c.Sees)
+	}
+	namespace, _, _ := strings.Cut(claim.Cluster, "/")
+	return c.Sees(namespace)
 }
 
 func (c *Caller) seesEvent(view store.View, event *corev1.Event) bool {
 	about := event.InvolvedObject
-	if about.Kind == "Host" {
+	switch {
+	case c.ViewsSite:
+		// That one quotes the BMC.
+		return event.Reason != "PowerFailed"
+	case about.Kind == "Host":
 		// The other events about a host can name its earlier holders, its BMC or its hardware.
-		return event.Reason == "Silent" && c.Holds(view, about.Name)
+		return event.Reason == "Silent" && isHeld(view, about.Name, c.Sees)
 	}
-	return about.Namespace == event.Namespace && c.Owns(event.Namespace)
-}
-
-func withoutBMC(host *api.Host) *api.Host {
-	shown := *host
-	shown.Spec.BMC = nil
-	// kubectl keeps a copy of the whole spec in an annotation.
-	shown.Annotations, shown.ManagedFields = nil, nil
-	shown.Status.Conditions = slices.DeleteFunc(slices.Clone(host.Status.Conditions), func(c metav1.Condition) bool {
-		return c.Type == api.HostBMCReady
-	})
-	return &shown
-}
-
-func withoutBackup(config *api.SiteConfig) *api.SiteConfig {
-	shown := *config
-	shown.Spec.Backup, shown.Status = api.SiteBackup{}, api.SiteConfigStatus{}
-	shown.Annotations, shown.ManagedFields = nil, nil
-	return &shown
+	return about.Namespace == event.Namespace && c.Sees(event.Namespace)
 }

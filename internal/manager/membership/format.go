@@ -143,7 +143,7 @@ func (k *formatKeeper) raise(ctx context.Context, from int) error {
 		if tx.Format() >= k.Format || len(record.OlderMembers(tx, k.Format)) > 0 {
 			return nil
 		}
-		return cmp.Or(tx.RaiseFormat(k.Format), record.AddEvent(tx, "Member", record.Members.Get(tx, k.Name), record.Event{
+		return cmp.Or(tx.RaiseFormat(k.Format), record.BeginTenantMigration(tx, from), record.AddEvent(tx, "Member", record.Members.Get(tx, k.Name), record.Event{
 			Reason: "FormatRaised", Message: fmt.Sprintf("The store went from format %d to %d. An older Muster no longer runs on it", from, k.Format),
 		}))
 	})

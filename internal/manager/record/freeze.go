@@ -21,6 +21,8 @@ type Restore struct {
 	BackupRevision uint64 `json:"backupRevision,omitempty"`
 	// Frozen is set until an operator resumes.
 	Frozen bool `json:"frozen,omitempty"`
+	// SuspendsLogins is set until an operator has confirmed the OIDC logins of all the Tenants from before.
+	SuspendsLogins bool `json:"suspendsLogins,omitempty"`
 }
 
 // Frozen reports whether the store may be older than what the hosts hold, and no operator has yet said to go on.

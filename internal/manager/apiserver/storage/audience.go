@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -17,6 +18,8 @@ type Audience interface {
 	Show(view store.View, record store.Object) store.Object
 	// Revoked reports whether the audience has lost its rights.
 	Revoked(view store.View) bool
+	// Begins reports whether a change began some of the audience's rights. It may not read the history before that.
+	Begins(change store.Change) bool
 }
 
 // viewer is an Audience, or none for a Storage that shows everything.
@@ -37,6 +40,15 @@ func (v viewer) show(view store.View, record store.Object) store.Object {
 }
 
 func (v viewer) revoked(view store.View) bool { return v.audience != nil && v.audience.Revoked(view) }
+
+// since returns the changes after a revision, unless that is older than the history or than the audience's rights.
+func (v viewer) since(snapshot *store.Snapshot, revision uint64) ([]store.Change, error) {
+	changes, err := snapshot.Since(revision)
+	if err == nil && v.audience != nil && slices.ContainsFunc(changes, v.audience.Begins) {
+		return nil, store.ErrTooOld
+	}
+	return changes, err
+}
 
 // mayWrite refuses a write to a record that the writer could not read.
 func (s *Storage) mayWrite(ctx context.Context, view store.View, record store.Object) error {

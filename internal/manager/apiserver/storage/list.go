@@ -33,14 +33,14 @@ func (s *Storage) GetList(ctx context.Context, key string, options storage.ListO
 	if exact > 0 {
 		revision = uint64(exact)
 	}
-	records, err := rewind(snapshot, revision)
+	audience := s.audience(ctx)
+	records, err := rewind(snapshot, revision, audience)
 	if err != nil {
 		return err
 	}
 
 	var items []runtime.Object
 	var remaining int64
-	audience := s.audience(ctx)
 	for record := range s.scope(records, name, from, options.Recursive) {
 		if record = audience.show(snapshot, record); record == nil {
 			continue
@@ -89,11 +89,11 @@ func expired(revision uint64) *apierrors.StatusError {
 }
 
 // rewind returns the records as they were at a revision.
-func rewind(snapshot *store.Snapshot, revision uint64) (Reader, error) {
+func rewind(snapshot *store.Snapshot, revision uint64, audience viewer) (Reader, error) {
 	if revision > snapshot.Revision() {
 		return nil, storage.NewTooLargeResourceVersionError(revision, snapshot.Revision(), 0)
 	}
-	changes, err := snapshot.Since(revision)
+	changes, err := audience.since(snapshot, revision)
 	if err != nil {
 		return nil, expired(revision)
 	}

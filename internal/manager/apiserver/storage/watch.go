@@ -97,7 +97,7 @@ func (w *watcher) follow(seen uint64) {
 		if w.audience.revoked(now) {
 			return
 		}
-		changes, err := now.Since(seen)
+		changes, err := w.audience.since(now, seen)
 		if err != nil {
 			w.send(watch.Error, &expired(seen).ErrStatus)
 			return
