@@ -24,6 +24,8 @@ type Report struct {
 	Directories *int32 `json:"directories,omitempty"`
 	// Wiped is the UID of the last claim that the host has erased.
 	Wiped string `json:"wiped,omitempty"`
+	// WipedFrom is the cluster, as namespace/name, that the host last erased.
+	WipedFrom string `json:"wipedFrom,omitempty"`
 	// Cached is the version of the Release that the host has fetched ahead.
 	Cached       string                `json:"cached,omitempty"`
 	Certificates *api.HostCertificates `json:"certificates,omitempty"`

@@ -40,7 +40,7 @@ func boundHardware(hardware protocol.Hardware) protocol.Hardware {
 }
 
 func boundReport(r *protocol.Report) *protocol.Report {
-	for _, name := range []*string{&r.Facts.Architecture, &r.Facts.OS, &r.Facts.Kernel, &r.Facts.AgentVersion, &r.Claim, &r.Wiped, &r.Cached} {
+	for _, name := range []*string{&r.Facts.Architecture, &r.Facts.OS, &r.Facts.Kernel, &r.Facts.AgentVersion, &r.Claim, &r.Wiped, &r.WipedFrom, &r.Cached} {
 		*name = boundName(*name)
 	}
 	r.Addresses = first(slices.DeleteFunc(r.Addresses, func(p netip.Prefix) bool { return !p.IsValid() || !p.Addr().IsGlobalUnicast() }), 2)
