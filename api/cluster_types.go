@@ -175,6 +175,8 @@ type ClusterStatus struct {
 	Version string `json:"version,omitempty"`
 	// UpgradingTo is the newest Release that a host runs, while that differs from Version.
 	UpgradingTo string `json:"upgradingTo,omitempty"`
+	// SpecByTenant is true when a tenant wrote the spec last. The cluster then gets hosts only while its Tenant exists.
+	SpecByTenant bool `json:"specByTenant,omitempty"`
 	// Endpoint is the URL of the cluster's API.
 	Endpoint string `json:"endpoint,omitempty"`
 	// EndpointMode is the mode in use.

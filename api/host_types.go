@@ -124,6 +124,8 @@ type HostStatus struct {
 	Address string `json:"address,omitempty"`
 	// Addresses are that address and one of the other IP family on the same interface, with their prefix lengths.
 	Addresses []string `json:"addresses,omitempty"`
+	// Network is what the host found around it before it served a tenant. No cluster gets any of these addresses.
+	Network HostNetwork `json:"network,omitzero"`
 	// Claim is the cluster that holds the host, until its wipe is confirmed.
 	Claim *HostClaim `json:"claim,omitempty"`
 	// LastServed is whom the host has worked for since it was last cleared. It goes to nobody else. Tenants do not see it.
@@ -146,12 +148,24 @@ type HostStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type"`
 }
 
+// HostNetwork has the addresses that a host depends on.
+type HostNetwork struct {
+	// Routers are the next hops of its routes.
+	Routers []string `json:"routers,omitempty"`
+	// Managers are the addresses at which it knows the managers.
+	Managers []string `json:"managers,omitempty"`
+	// OtherAddresses are its own, besides status.addresses.
+	OtherAddresses []string `json:"otherAddresses,omitempty"`
+}
+
 // LastServed is the tenant whose files may still be on a host.
 type LastServed struct {
-	// Namespace is empty when the site cannot tell, as for a host that has worked since the backup that the site was restored from.
+	// Namespace is that of the cluster that the host left.
 	Namespace string `json:"namespace,omitempty"`
 	// TenantUID is that of the namespace's Tenant, if it had one. A later Tenant of the same name is another.
 	TenantUID string `json:"tenantUID,omitempty"`
+	// Mixed means that the host has, or may have, served another tenant too. It then goes to nobody.
+	Mixed bool `json:"mixed,omitempty"`
 }
 
 // HostClaim is a host's place in a cluster.
@@ -166,6 +180,10 @@ type HostClaim struct {
 	Standby bool `json:"standby,omitempty"`
 	// PodCIDRs are the node's blocks, one for each IP family.
 	PodCIDRs []string `json:"podCIDRs,omitempty"`
+	// TenantUID is that of the Tenant that the host works for, if there is one.
+	TenantUID string `json:"tenantUID,omitempty"`
+	// Drain is true while the tenant has the host drained. That ends with the claim.
+	Drain bool `json:"drain,omitempty"`
 	// Departure is Draining, Surplus, Replaced or Covered for a host that its group no longer counts.
 	Departure Departure `json:"departure,omitempty"`
 }

@@ -40,7 +40,7 @@ type SiteConfigSpec struct {
 	Proxy *Proxy `json:"proxy,omitempty"`
 	// Backup says how often the site backs itself up, and where copies go. Tenants do not see it.
 	Backup SiteBackup `json:"backup,omitzero" since:"2"`
-	// SiteRanges are the clients that the scope "site" admits.
+	// SiteRanges are the clients that the scope "site" admits; by default the private ranges. A write that omits them leaves them as they are.
 	SiteRanges []string `json:"siteRanges,omitempty" since:"2"`
 	// HostReuse is erase, the default: a host that has served one tenant goes to another only after `muster host clear`.
 	// With trust it does so after any wipe.

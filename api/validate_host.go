@@ -33,6 +33,9 @@ func (h *Host) ValidateUpdate(old *Host) field.ErrorList {
 				"must be one IP address, such as 10.0.0.7, without a prefix length or a port; or leave it out, and the agent finds it"))
 		}
 	}
+	if h.Spec.Tenant != "" {
+		errs = append(errs, invalidFor(spec.Child("tenant"), h.Spec.Tenant, apivalidation.ValidateNamespaceName(h.Spec.Tenant, false))...)
+	}
 	if h.Spec.BMC != nil {
 		errs = append(errs, h.Spec.BMC.validate(spec.Child("bmc"))...)
 	}

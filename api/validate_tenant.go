@@ -19,6 +19,7 @@ func (t *Tenant) Validate() field.ErrorList {
 		errs = append(errs, field.Invalid(spec.Child("maxHosts"), *limit, "must be 0 or more; leave it out for no limit"))
 	}
 	errs = append(errs, metavalidation.ValidateLabelSelector(t.Spec.HostSelector, metavalidation.LabelSelectorValidationOptions{}, spec.Child("hostSelector"))...)
+	errs = append(errs, (&Wipe{Policy: t.Spec.Wipe.Policy, Paths: t.Spec.Wipe.Paths}).validate(spec.Child("wipe"))...)
 	if len(t.Spec.Pools) > MaxTenantPools {
 		return append(errs, field.TooMany(spec.Child("pools"), len(t.Spec.Pools), MaxTenantPools))
 	}

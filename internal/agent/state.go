@@ -28,8 +28,9 @@ type state struct {
 	// Node is the plan of the claim that the host holds, and Wiping is set once its erasure has begun.
 	Node   *protocol.Node `json:"node,omitempty"`
 	Wiping bool           `json:"wiping,omitempty"`
-	// Wiped is the last claim that was erased.
-	Wiped string `json:"wiped,omitempty"`
+	// Wiped is the last claim that was erased, and WipedFrom the last cluster.
+	Wiped     string `json:"wiped,omitempty"`
+	WipedFrom string `json:"wipedFrom,omitempty"`
 
 	path string
 }
@@ -61,7 +62,7 @@ func (s *state) wipe(ctx context.Context, host hostos.OS) error {
 	if err := removeEscrow(filepath.Dir(s.path)); err != nil {
 		return err
 	}
-	return s.update(func(s *state) { s.Node, s.Wiping, s.Wiped = nil, false, s.Node.Claim })
+	return s.update(func(s *state) { s.Node, s.Wiping, s.Wiped, s.WipedFrom = nil, false, s.Node.Claim, s.Node.Cluster })
 }
 
 // readStamped leaves into alone if there is no file.

@@ -20,6 +20,7 @@ func newHost(env *environment) *cobra.Command {
 		newHostLogs(env),
 		newHostPower(env),
 		newHostForget(env),
+		newHostClear(env),
 		forEachHost(env, "cordon", "cordoned", "Keep hosts out of new placements; a cluster that holds one keeps it", cordon),
 		forEachHost(env, "uncordon", "uncordoned", "Let clusters take hosts again, and end their drain", uncordon),
 		newHostDrain(env),

@@ -44,6 +44,7 @@ func (p *parts) controllers(term membership.Term) []*controller.Loop {
 	return append(loops,
 		controller.NewLoop("assignment", 1, &membership.Assigner{Store: p.records}).For(term.Site()),
 		controller.NewLoop("claims", 1, &claim.Reconciler{Store: p.records}).For(term.Site()),
+		controller.NewLoop("ranges", 1, siteRanges{p.records}).For(term.Site()),
 		controller.NewLoop("pools", 1, &pool.Reconciler{Store: p.records}).For(term.Site()),
 		controller.NewLoop("power", 1, power.New(p.records)).For(term.Site()),
 		controller.NewLoop("recovery", 1, &recovery.Reconciler{Store: p.records}).For(term.Site()),

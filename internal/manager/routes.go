@@ -13,6 +13,8 @@ import (
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/auth/auditlog"
 	"github.com/muster/muster/internal/manager/controller/agents"
+	"github.com/muster/muster/internal/manager/controller/claim"
+	"github.com/muster/muster/internal/manager/controller/host"
 	"github.com/muster/muster/internal/manager/controller/power"
 	"github.com/muster/muster/internal/manager/quorum"
 	"github.com/muster/muster/internal/manager/route"
@@ -42,9 +44,11 @@ func (p *parts) routes(ctx context.Context) (http.Handler, error) {
 
 	table := &route.Table{}
 	open, users, admins := table.Open(), table.Behind(p.site.UsersOnly), table.Behind(p.site.AdminsOnly)
-	users.Handle("/", resources)
+	table.Behind(p.site.ReadersOnly).Handle("/", resources)
 	(&actions.Actions{Store: p.records, Site: p.site, Fleet: p.fleet, Files: p.files}).Register(admins, users)
 	admins.Handle("POST "+api.ActionPrefix+"/hosts/{name}/power", power.Handler(p.records))
+	admins.Handle("POST "+api.ActionPrefix+"/hosts/{name}/clear", host.ClearHandler(p.records))
+	users.Handle("POST "+api.ActionPrefix+"/plan", claim.PlanHandler(p.records))
 	admins.Handle("GET "+api.ActionPrefix+"/routes", route.JSON(func(*http.Request, route.None) ([]string, error) { return table.Patterns(), nil }))
 	quorum.Routes{Store: p.records}.Register(admins)
 	trust.Routes{Store: p.records}.Register(admins, users)

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/api"
 )
@@ -63,12 +64,12 @@ func (a *audit) wouldHelp(g *group, h *api.Host) bool {
 	return v == fits && a.load[g][domain{value, true}] < g.mostInOneDomain
 }
 
-func (a *audit) rejections() []Rejection {
-	var rejected []Rejection
+func (a *audit) rejections() []api.Rejection {
+	var rejected []api.Rejection
 	for _, g := range a.groups {
 		for _, h := range a.site.Hosts {
 			if v := a.verdict(g, h); v != fits {
-				rejected = append(rejected, Rejection{Host: h.Name, Group: g.name, Reason: a.reason(g, h, v)})
+				rejected = append(rejected, api.Rejection{Host: h.Name, Group: g.name, Reason: a.reason(g, h, v)})
 			}
 		}
 	}
@@ -92,6 +93,10 @@ func (a *audit) reason(g *group, h *api.Host, v verdict) string {
 		detail = fmt.Sprintf("is %s, the release has %s", facts.Architecture, strings.Join(g.architectures, " and "))
 	case domainFull:
 		detail = fmt.Sprintf("%s=%s already has %d", g.spreadKey, h.Labels[g.spreadKey], a.load[g][domain{h.Labels[g.spreadKey], true}])
+	case reserved:
+		detail = h.Spec.Tenant
+	case servedAnother:
+		detail = ptr.Deref(h.Status.LastServed, api.LastServed{}).Namespace
 	case failedCheck:
 		detail = condition(h, api.HostChecksPassed).Message
 	case badCredentials:

@@ -26,7 +26,7 @@ type offer struct {
 }
 
 // offersFor sorts the free hosts into classes, and lists for each group what its domains offer.
-func offersFor(groups []*group, free stock, need int) [][]*offer {
+func offersFor(groups []*group, site *site, free stock, need int) [][]*offer {
 	var spreadKeys []string
 	offers := make([][]*offer, len(groups))
 	positions := make([]map[string]int, len(groups)) // of each domain in offers
@@ -70,7 +70,11 @@ func offersFor(groups []*group, free stock, need int) [][]*offer {
 		if !connected(h) {
 			price[switchedOff] = 1
 		}
-		signature = binary.AppendVarint(signature, 2*price[scarce]+price[switchedOff])
+		price[unused], price[unreserved] = oneIf(!site.hasUsed(h)), oneIf(h.Spec.Tenant == "")
+		if site.ReuseFirst {
+			price[unusedFirst] = price[unused]
+		}
+		signature = binary.AppendVarint(signature, 8*price[scarce]+4*price[unused]+2*price[unreserved]+price[switchedOff])
 		c := classes[string(signature)]
 		if c == nil {
 			c = &class{price: price}

@@ -6,9 +6,12 @@ import "container/heap"
 type cost [costParts]int64
 
 const (
-	unevenZones = iota
+	unusedFirst = iota
+	unevenZones
 	unevenControlPlane
 	unevenWorkers
+	unused
+	unreserved
 	switchedOff
 	scarce
 	lateName

@@ -13,8 +13,8 @@ type Likeness unique.Handle[string]
 // LikenessOf is slow, and for callers who keep the result for many requests.
 func LikenessOf(h *api.Host) Likeness {
 	facts := &h.Status.Facts
-	return Likeness(unique.Make(fmt.Sprintf("%q %q %v", h.Labels, facts.Architecture, []int64{
-		facts.CPU.MilliValue(), facts.Memory.Value(), int64(newSite(&Request{}).availability(h, false)),
+	return Likeness(unique.Make(fmt.Sprintf("%q %q %q %v %v", h.Labels, facts.Architecture, h.Spec.Tenant, h.Status.LastServed, []int64{
+		facts.CPU.MilliValue(), facts.Memory.Value(), int64(newSite(&Request{}).state(h, false)),
 		oneIf(connected(h)), oneIf(lacksFamily(h, ".")), oneIf(lacksFamily(h, ":")),
 	})))
 }

@@ -2,14 +2,15 @@
 // membership or a refusal comes out.
 //
 // All groups are solved together as a minimum-cost flow, so a placement is found whenever one exists.
-// Among those that exist it prefers, in this order: an even control plane, even workers, hosts that are
-// switched on, common hosts over scarce ones, and earlier names. A control plane that names no spread is
+// Among those that exist it prefers, in this order: an even control plane, even workers, hosts that the tenant has used,
+// hosts that are reserved for it, hosts that are switched on, common hosts over scarce ones, and earlier names. A control plane that names no spread is
 // spread over zones, and then over racks.
 package placement
 
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -31,6 +32,12 @@ type Request struct {
 	Likenesses []Likeness
 	// Taken is the authority on whether any cluster holds a host, as status may lag. Nil trusts status.
 	Taken func(host string) (phase api.HostPhase, taken bool)
+	// TenantUID is that of the namespace's Tenant, if it has one.
+	TenantUID string
+	// TrustWipes lets a host go to this tenant whoever it served before.
+	TrustWipes bool
+	// ReuseFirst prefers the hosts that the tenant has used even to an even spread.
+	ReuseFirst bool
 	// Permitted, if set, limits every group to the hosts that the tenant may use.
 	Permitted labels.Selector
 	// NeedsIPv4 and NeedsIPv6 limit every group to the hosts with such an address.
@@ -49,13 +56,6 @@ type Assignment struct {
 	Standby bool
 }
 
-// Rejection says why a group cannot have a host.
-type Rejection struct {
-	Host   string `json:"host"`
-	Group  string `json:"group"`
-	Reason string `json:"reason"`
-}
-
 // Result is a membership or a refusal.
 type Result struct {
 	Feasible bool
@@ -64,7 +64,7 @@ type Result struct {
 	// the releases and promotions that the request implies.
 	Assignments []Assignment
 	// Rejected is filled in only for Request.Explain.
-	Rejected []Rejection
+	Rejected []api.Rejection
 	// Message is the refusal. It counts every host once and ends with a next step.
 	Message string
 	// AfterWipes is true when the request will be feasible once the hosts now Wiping are Available.
@@ -101,4 +101,43 @@ func Place(request Request) Result {
 		result.Message = audit.refusal(request.Cluster, result.AfterWipes)
 	}
 	return result
+}
+
+// Wants returns a test for the hosts that could matter to a request that was refused, whatever their state or subnet.
+// It keeps nothing of the request's Hosts.
+func Wants(request Request) func(*api.Host) bool {
+	request.Hosts, request.Floating = nil, netip.Addr{}
+	groups, _ := newGroups(&request, newSite(&request))
+	seen := map[string]bool{}
+	groups = slices.DeleteFunc(groups, func(g *group) bool {
+		demands := fmt.Sprint(g.selector, g.milliCPU, g.memory, g.spreadKey)
+		needless := g.need() == 0 || seen[demands]
+		seen[demands], g.kept = seen[demands] || !needless, nil
+		return needless
+	})
+	return func(h *api.Host) bool {
+		return slices.ContainsFunc(groups, func(g *group) bool {
+			_, v := g.match(h)
+			return v == fits || v == noSpreadLabel || h.Status.Phase == api.HostPending
+		})
+	}
+}
+
+// Plan describes the result of a request for people, but for the hosts that the cluster would give up.
+func (r Result) Plan(cluster string, groups []api.WorkerGroup) api.Plan {
+	plan := api.Plan{Cluster: cluster, Feasible: r.Feasible, Message: r.Message, Groups: []api.PlanGroup{}, Rejected: append([]api.Rejection{}, r.Rejected...)}
+	for _, spec := range groups {
+		group := api.PlanGroup{Name: spec.Name, Active: []string{}, Standby: []string{}}
+		for _, a := range r.Assignments {
+			switch {
+			case a.Group != spec.Name:
+			case a.Standby:
+				group.Standby = append(group.Standby, a.Host)
+			default:
+				group.Active = append(group.Active, a.Host)
+			}
+		}
+		plan.Groups = append(plan.Groups, group)
+	}
+	return plan
 }

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/muster/muster/api"
@@ -12,6 +13,7 @@ const (
 	namesBudget     = 300 // bytes of host names for one verdict
 	mostOtherGroups = 5
 	mostRemedies    = 3
+	mostCleared     = 100
 )
 
 // wordings give each verdict a phrase that can follow a number, and where one host's state is at fault, a remedy for it.
@@ -22,6 +24,8 @@ var wordings = [verdictCount]struct {
 }{
 	claimed:           {phrase: "claimed"},
 	otherGroup:        {phrase: "needed by another group"},
+	reserved:          {phrase: "reserved for another tenant"},
+	servedAnother:     {phrase: "not cleared of another tenant", named: true, remedy: "have an administrator run `muster host clear %s`"},
 	notPermitted:      {phrase: "outside the Tenant's hostSelector"},
 	otherSubnet:       {phrase: "outside the floating address's subnet"},
 	mismatched:        {phrase: "outside the selector"},
@@ -85,8 +89,40 @@ func (a *audit) refusal(cluster string, afterWipes bool) string {
 	if afterWipes {
 		return text.String() + " Wait: it will fit once the wipes under way have finished."
 	}
+	if hosts := a.worthClearing(); len(hosts) > 0 {
+		return fmt.Sprintf("%s Another tenant's files may be on the hosts that would do. Have an administrator reinstall them if need be, and run `muster host clear %s`.",
+			&text, strings.Join(hosts[:min(len(hosts), mostCleared)], " "))
+	}
 	step := a.nextStep(g, tallies)
 	return text.String() + " " + strings.ToUpper(step[:1]) + step[1:] + "."
+}
+
+// worthClearing returns the fewest hosts whose clearing would make the cluster fit, or none.
+func (a *audit) worthClearing() (names []string) {
+	uncleared := func(h *api.Host) bool { return a.site.availability(h, false) == servedAnother }
+	if !slices.ContainsFunc(a.site.Hosts, uncleared) {
+		return nil
+	}
+	// In a copy of the site the hosts that are free already count as used by this tenant, and so are taken first.
+	request := *a.site.Request
+	request.Hosts, request.Likenesses, request.ReuseFirst = slices.Clone(request.Hosts), nil, true
+	for i, h := range request.Hosts {
+		if v := a.site.availability(h, false); v == fits || v == servedAnother {
+			supposed := *h
+			if supposed.Status.LastServed = nil; v == fits {
+				supposed.Status.LastServed = &api.LastServed{Namespace: a.site.namespace}
+			}
+			request.Hosts[i] = &supposed
+		}
+	}
+	chosen, feasible := solve(a.groups, newSite(&request), false)
+	for _, h := range slices.Concat(chosen...) {
+		if feasible && h.Status.LastServed == nil {
+			names = append(names, h.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 func (a *audit) tally(g *group) *[verdictCount]tally {
@@ -125,7 +161,7 @@ func (g *group) account(tallies *[verdictCount]tally) string {
 		if len(t.names) > 0 {
 			part += ": " + strings.Join(t.names, " ")
 			if unnamed := t.count - len(t.names); unnamed > 0 {
-				part += fmt.Sprintf(" and %d more that `muster plan` lists", unnamed)
+				part += fmt.Sprintf(" and %d more", unnamed)
 			}
 		}
 		parts = append(parts, part)

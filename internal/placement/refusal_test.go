@@ -60,7 +60,7 @@ func TestRejectionsGiveParticulars(t *testing.T) {
 		Hosts:   hosts("h1", "h2", "h3 old=1", "h4 4Gi", "h5 1cpu", "h6 silent"),
 		Explain: true,
 	})
-	want := []Rejection{
+	want := []api.Rejection{
 		{"h3", "a", "outside the selector: !old"},
 		{"h4", "a", "short of memory: has 4Gi, needs 8Gi"},
 		{"h5", "a", "short of CPU: has 1, needs 2"},

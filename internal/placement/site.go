@@ -16,6 +16,8 @@ const (
 	fits verdict = iota
 	claimed
 	otherGroup
+	reserved
+	servedAnother
 	notPermitted
 	otherSubnet
 	mismatched
@@ -40,11 +42,13 @@ const (
 // site answers what is true of a host whichever group asks.
 type site struct {
 	*Request
-	held map[string]bool
+	namespace string
+	held      map[string]bool
 }
 
 func newSite(request *Request) *site {
 	s := &site{Request: request, held: make(map[string]bool, len(request.Held))}
+	s.namespace, _, _ = strings.Cut(request.Cluster, "/")
 	for _, a := range request.Held {
 		s.held[a.Host] = true
 	}
@@ -83,8 +87,34 @@ func (s *site) anyWiping() bool {
 	return slices.ContainsFunc(s.Hosts, func(h *api.Host) bool { return s.phase(h) == api.HostWiping })
 }
 
-// availability returns fits for a free host. With wiped, a host that is Wiping is judged as if it had finished.
+// availability returns fits for a host that is free for this tenant. With wiped, a host that is Wiping is judged as if it had finished.
 func (s *site) availability(h *api.Host, wiped bool) verdict {
+	switch v := s.state(h, wiped); {
+	case v != claimed && h.Spec.Tenant != "" && h.Spec.Tenant != s.namespace:
+		return reserved
+	case v == fits && !s.TrustWipes && (!h.Status.LastServed.Admits(s.namespace, s.TenantUID) || s.worksForAnother(h)):
+		return servedAnother
+	default:
+		return v
+	}
+}
+
+// worksForAnother is for a host that is being wiped, and has yet to remember whom it served.
+func (s *site) worksForAnother(h *api.Host) bool {
+	claim := h.Status.Claim
+	if claim == nil || claim.Standby {
+		return false
+	}
+	namespace, _, _ := strings.Cut(claim.Cluster, "/")
+	return !(&api.LastServed{Namespace: namespace, TenantUID: claim.TenantUID}).IsOf(s.namespace, s.TenantUID)
+}
+
+func (s *site) hasUsed(h *api.Host) bool {
+	return !s.TrustWipes && h.Status.LastServed.IsOf(s.namespace, s.TenantUID)
+}
+
+// state is availability for any tenant.
+func (s *site) state(h *api.Host, wiped bool) verdict {
 	phase := s.phase(h)
 	switch {
 	case phase == api.HostClaimed:

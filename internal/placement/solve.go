@@ -27,7 +27,7 @@ func solve(groups []*group, site *site, wiped bool) (chosen [][]*api.Host, feasi
 	net := newNetwork()
 	sources := make([]*node, len(groups))
 	classNodes := map[*class]*node{}
-	for i, offers := range offersFor(groups, site.stock(wiped), need) {
+	for i, offers := range offersFor(groups, site, site.stock(wiped), need) {
 		g := groups[i]
 		sources[i] = &node{}
 		zones, held := map[string]*node{}, crowdingOf(g.kept).all

@@ -7,9 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
 )
 
@@ -48,9 +50,12 @@ func clusters() kind {
 	}
 }
 
-// prepareCluster gives a new cluster the finalizer, and puts it back when an update lacks it.
-func prepareCluster(_ context.Context, cluster, old *api.Cluster) {
+// prepareCluster gives a new cluster the finalizer, and puts it back when an update lacks it. It notes who wrote the spec.
+func prepareCluster(ctx context.Context, cluster, old *api.Cluster) {
 	keepBackup(cluster, old)
+	if old == nil || !equality.Semantic.DeepEqual(cluster.Spec, old.Spec) {
+		cluster.Status.SpecByTenant = auth.CallerOf(ctx).Role == api.RoleTenant
+	}
 	needed := old == nil || slices.Contains(old.Finalizers, api.FinalizerWipe)
 	if needed && !slices.Contains(cluster.Finalizers, api.FinalizerWipe) {
 		cluster.Finalizers = append(cluster.Finalizers, api.FinalizerWipe)

@@ -28,6 +28,7 @@ func hosts() kind {
 		},
 		selectable: map[string]func(*api.Host) string{
 			"spec.unschedulable":   func(h *api.Host) string { return strconv.FormatBool(h.Spec.Unschedulable) },
+			"spec.tenant":          func(h *api.Host) string { return h.Spec.Tenant },
 			"status.phase":         func(h *api.Host) string { return string(h.Status.Phase) },
 			"status.address":       func(h *api.Host) string { return h.Status.Address },
 			"status.claim.cluster": func(h *api.Host) string { return claim(h).Cluster },
@@ -51,6 +52,8 @@ func hosts() kind {
 			{name: "Power", wide: true, cell: func(h *api.Host) string { return string(h.Status.Power) }},
 			{name: "Agent", wide: true, cell: func(h *api.Host) string { return h.Status.Facts.AgentVersion }},
 			{name: "Volumes", wide: true, cell: func(h *api.Host) string { return known(int64(h.Status.Volumes.Count), 1, "%.0f") }},
+			{name: "Reserved", wide: true, cell: func(h *api.Host) string { return h.Spec.Tenant }},
+			{name: "Last-Served", wide: true, cell: lastServed},
 			{name: "Step", wide: true, cell: func(h *api.Host) string { return ptr.Deref(h.Status.Progress, api.HostProgress{}).Step }},
 		},
 	}
@@ -73,10 +76,21 @@ func hostPhase(host *api.Host) string {
 	if host.Spec.Unschedulable {
 		phase += ",Cordoned"
 	}
+	if claim := host.Status.Claim; claim != nil && claim.Drain {
+		phase += ",Drained"
+	}
 	if condition(host.Status.Conditions, api.HostChecksPassed).Status == metav1.ConditionFalse {
 		phase += ",ChecksFailed"
 	}
 	return phase
+}
+
+func lastServed(host *api.Host) string {
+	served := ptr.Deref(host.Status.LastServed, api.LastServed{})
+	if served.Mixed {
+		return strings.TrimPrefix(served.Namespace+",Mixed", ",")
+	}
+	return served.Namespace
 }
 
 // known formats an amount in some unit, or nothing for zero.

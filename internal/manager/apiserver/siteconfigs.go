@@ -23,7 +23,7 @@ import (
 func siteConfigs() kind {
 	return &resource[*api.SiteConfig]{
 		version: api.GroupVersion, table: record.SiteConfigs, list: &api.SiteConfigList{},
-		prepare:  keepSiteBackup,
+		prepare:  keepOmitted,
 		validate: func(config, _ *api.SiteConfig) field.ErrorList { return config.Validate() },
 		imply:    func(stored storage.Reader) storage.Reader { return impliedSiteConfig{stored} },
 		columns: []column[*api.SiteConfig]{
@@ -42,11 +42,15 @@ func siteConfigs() kind {
 	}
 }
 
-// keepSiteBackup carries over what an update omits. Falling back to the defaults would prune backups that the site has kept.
-func keepSiteBackup(_ context.Context, config, old *api.SiteConfig) {
+// keepOmitted carries over what an update omits. Falling back to the defaults would prune backups that the site has kept,
+// and open the scope "site" to every private range.
+func keepOmitted(_ context.Context, config, old *api.SiteConfig) {
 	if old != nil {
 		is, was := &config.Spec.Backup, old.Spec.Backup
 		is.Every, is.Keep = cmp.Or(is.Every, was.Every), cmp.Or(is.Keep, was.Keep)
+		if len(config.Spec.SiteRanges) == 0 {
+			config.Spec.SiteRanges = old.Spec.SiteRanges
+		}
 	}
 }
 
@@ -57,14 +61,18 @@ func standing(c metav1.Condition) string {
 	return c.Reason
 }
 
-// impliedSiteConfig gives a site that has written no SiteConfig an empty one, whose conditions say how its backups stand.
+// impliedSiteConfig gives a site that has written no SiteConfig one that has only its ranges, and the conditions that say how its backups stand.
 type impliedSiteConfig struct{ stored storage.Reader }
 
 func (c impliedSiteConfig) Get(kind *store.Kind, name string) store.Object {
 	if written := c.stored.Get(kind, name); written != nil || name != api.SiteConfigName {
 		return written
 	}
-	return &api.SiteConfig{Status: backup.Status(c.stored), ObjectMeta: metav1.ObjectMeta{
+	var spec api.SiteConfigSpec
+	if view, whole := c.stored.(store.View); whole && view.Format() >= 2 {
+		spec.SiteRanges = record.Strings(record.ChosenSiteRanges(view))
+	}
+	return &api.SiteConfig{Spec: spec, Status: backup.Status(c.stored), ObjectMeta: metav1.ObjectMeta{
 		// No record has revision 1: it is that of the empty store.
 		Name: name, UID: "siteconfig-default", ResourceVersion: "1",
 		// Without this the first apply would warn that the object was not made by one.

@@ -18,7 +18,7 @@ import (
 )
 
 // Allocations are named after their cluster's UID, so a new cluster under an old name inherits nothing.
-var Allocations = declare[Allocation](store.Kind{Name: "allocations", Claims: allocationClaims})
+var Allocations = declare[Allocation](store.Kind{Name: "allocations", Claims: allocationEntries})
 
 // Allocation is all that one cluster holds. It outlives the Cluster for as long as a host's wipe is unconfirmed.
 type Allocation struct {
@@ -26,8 +26,9 @@ type Allocation struct {
 
 	// Cluster is the Cluster's key.
 	Cluster string `json:"cluster"`
-	// Tenant is the UID of the last Tenant that the cluster has had, if any.
-	Tenant types.UID `json:"tenant,omitempty"`
+	// Tenant is the UID of the last Tenant that the cluster has had, if any, and LeastWipe is that Tenant's. Both outlive it.
+	Tenant    types.UID     `json:"tenant,omitempty"`
+	LeastWipe api.LeastWipe `json:"leastWipe,omitzero"`
 	// Generation is that of the spec that the members were last placed for.
 	Generation int64 `json:"generation"`
 	// Weighed is what Weigh returned then.
@@ -114,6 +115,10 @@ type Member struct {
 	Stage        Stage          `json:"stage,omitempty"`
 	// EraseVolumes is the order that gives up the host's data. It lapses if the host turns out to stay.
 	EraseVolumes bool `json:"eraseVolumes,omitempty"`
+	// Drain is its tenant's order to empty the Node. Unlike the Host's spec.drain, it ends with the claim.
+	Drain bool `json:"drain,omitempty"`
+	// TenantAsked is set while the order to replace the host is its tenant's, who may then take it back.
+	TenantAsked bool `json:"tenantAsked,omitempty"`
 
 	rollout.State
 }
@@ -176,8 +181,13 @@ func HolderOf(view store.View, host string) (*Allocation, *Member) {
 }
 
 // DropMember frees a host and its blocks. Only a confirmed wipe or an operator's word justifies it.
-// An allocation goes with its last member.
+// The host remembers whom it served, and an allocation goes with its last member.
 func DropMember(tx *store.Tx, allocation *Allocation, host string) error {
+	if member := allocation.Member(host); member != nil {
+		if err := rememberService(tx, allocation, *member); err != nil {
+			return err
+		}
+	}
 	edited := allocation.Edit()
 	edited.Members = slices.DeleteFunc(edited.Members, func(m Member) bool { return m.Host == host })
 	if len(edited.Members) == 0 || ClusterOf(tx, allocation) == nil || ClusterOf(tx, allocation).DeletionTimestamp != nil {

@@ -3,6 +3,7 @@ package record
 import (
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api"
@@ -17,31 +18,12 @@ func LimitsOf(view store.View, namespace string) api.TenantSpec {
 	return api.TenantSpec{}
 }
 
-// HostsHeldIn counts the hosts that a namespace's clusters hold, deleted ones included, and how many of those are on their way out.
-// Covered hosts do not count.
-func HostsHeldIn(view store.View, namespace string) (held, leaving int) {
-	for allocation := range Allocations.All(view) {
-		if !strings.HasPrefix(allocation.Cluster, namespace+"/") {
-			continue
-		}
-		cluster := ClusterOf(view, allocation)
-		for _, member := range allocation.Members {
-			if IsCovered(view, member) {
-				continue
-			}
-			held++
-			if (member.Stage != "" || cluster == nil || cluster.DeletionTimestamp != nil) && IsConnected(Hosts.Get(view, member.Host)) {
-				leaving++
-			}
-		}
+// TenantUID returns the UID of a namespace's Tenant, or "".
+func TenantUID(view store.View, namespace string) string {
+	if tenant := Tenants.Get(view, namespace); tenant != nil {
+		return string(tenant.UID)
 	}
-	// Or a tenant could put the whole site in quarantine, a few hosts at a time.
-	for identity := range Identities.All(view) {
-		if strings.HasPrefix(identity.QuarantinedBy, namespace+"/") {
-			held++
-		}
-	}
-	return held, leaving
+	return ""
 }
 
 // Namespace returns that of the allocation's cluster.
@@ -64,4 +46,22 @@ func TenantOf(view store.View, allocation *Allocation) types.UID {
 func IsLeftOver(view store.View, allocation *Allocation) bool {
 	tenant := Tenants.Get(view, allocation.Namespace())
 	return tenant != nil && TenantOf(view, allocation) != tenant.UID
+}
+
+// leastWipeOf returns what an allocation's Tenant insists on, or did until it was deleted.
+func leastWipeOf(view store.View, allocation *Allocation) api.LeastWipe {
+	if tenant := Tenants.Get(view, allocation.Namespace()); tenant != nil && !IsLeftOver(view, allocation) {
+		return tenant.Spec.Wipe
+	}
+	return allocation.LeastWipe
+}
+
+// NoteTenant copies into an allocation what must outlive its Tenant, and reports whether that changed it. Call it on a copy from Edit.
+func (a *Allocation) NoteTenant(view store.View) bool {
+	tenant, least := TenantOf(view, a), leastWipeOf(view, a)
+	if view.Format() < 2 || tenant == a.Tenant && equality.Semantic.DeepEqual(least, a.LeastWipe) {
+		return false
+	}
+	a.Tenant, a.LeastWipe = tenant, least
+	return true
 }

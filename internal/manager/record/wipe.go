@@ -1,19 +1,31 @@
 package record
 
 import (
+	"slices"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// WipeOf returns how a member is to be wiped. A standby has run nothing, and a gateway nothing of the tenant's.
+// WipeOf returns how a member is to be wiped: as its cluster says, and at least as its Tenant does.
+// A standby has run nothing, and a gateway nothing of the tenant's.
 func WipeOf(view store.View, allocation *Allocation, member Member) api.Wipe {
 	if member.Standby || member.Group == api.GatewaysGroup {
 		return api.Wipe{}
 	}
+	wipe, least := allocation.Wipe, leastWipeOf(view, allocation)
 	if cluster := ClusterOf(view, allocation); cluster != nil {
-		return cluster.Spec.Wipe
+		wipe = cluster.Spec.Wipe
 	}
-	return allocation.Wipe
+	if least.Policy == api.WipeQuarantine {
+		wipe.Policy = least.Policy
+	}
+	for _, path := range least.Paths {
+		if !slices.Contains(wipe.Paths, path) {
+			wipe.Paths = append(slices.Clip(wipe.Paths), path)
+		}
+	}
+	return wipe
 }
 
 // QuarantineIfAsked holds back a member whose wipe is confirmed, if its cluster's policy says so.

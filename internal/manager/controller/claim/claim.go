@@ -1,15 +1,12 @@
 // Package claim gives clusters their hosts and addresses. A cluster gets all that its spec asks for in one transaction,
-// or nothing changes and a Refusal says why. It owns Refusals, and adds members to Allocations.
+// or nothing changes and a Refusal says why. It owns Refusals, adds members to Allocations, and keeps their note of the Tenant.
 package claim
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"maps"
+	"sync"
 	"time"
-
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/controller"
@@ -19,7 +16,7 @@ import (
 )
 
 const (
-	// site is the one key: clusters compete for hosts, so they are served in one queue.
+	// site is the one key: clusters compete for hosts, so they are served one at a time.
 	site = "site"
 	// gather lets a burst of changes to hosts cost waiting clusters one new attempt, not one each.
 	gather = 50 * time.Millisecond
@@ -28,72 +25,133 @@ const (
 // errStale means that a placement was worked out on records that have changed since.
 var errStale = errors.New("the placement is stale")
 
-// Reconciler serves waiting clusters in order of age.
+// Reconciler serves waiting clusters.
 type Reconciler struct {
 	Store *store.Store
 
+	mu   sync.Mutex
+	news *news
+
 	free freeHosts
 	line line
+	// unnoted are the namespaces whose allocations may lack a note of their Tenant.
+	unnoted []string
 }
 
 // Notice implements controller.Reconciler.
-func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
-	switch change.Kind {
-	case record.Clusters.Kind:
-		if before, after, _ := record.Clusters.Changed(change); before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
-			queue.Add(site)
-		}
-	case record.Hosts.Kind:
-		if before, after, _ := record.Hosts.Changed(change); before == nil || after == nil || !fitsAlike(before, after) {
-			queue.AddAfter(site, gather)
-		}
-	case record.Releases.Kind, record.Pools.Kind, record.Tenants.Kind, record.Allocations.Kind, record.Observations.Kind,
-		record.Restores.Kind, record.Doubts.Kind:
+func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.news == nil {
+		r.news = newNews()
+	}
+	switch {
+	case !r.news.add(view, change):
+	case change.Kind == record.Clusters.Kind:
+		queue.Add(site)
+	default:
 		queue.AddAfter(site, gather)
 	}
 }
 
-func fitsAlike(a, b *api.Host) bool {
-	left, right := a.Status, b.Status
-	left.Progress, left.CachedRelease = right.Progress, right.CachedRelease
-	return a.Generation == b.Generation && maps.Equal(a.Labels, b.Labels) && equality.Semantic.DeepEqual(left, right)
+func (r *Reconciler) catchUp() {
+	r.mu.Lock()
+	heard := r.news
+	r.news = nil
+	r.mu.Unlock()
+	if heard == nil {
+		return
+	}
+	r.line.hear(r.Store.Snapshot(), heard)
+	for namespace := range heard.tenants {
+		r.unnoted = append(r.unnoted, namespace)
+	}
 }
 
 // Reconcile implements controller.Reconciler.
-func (r *Reconciler) Reconcile(ctx context.Context, _ string, _ controller.Queue) error {
-	var failures error
-	for _, cluster := range r.line.waiting(r.Store.Snapshot()) {
+func (r *Reconciler) Reconcile(ctx context.Context, _ string, queue controller.Queue) (failures error) {
+	var failed []string
+	defer func() {
+		for _, key := range failed {
+			r.line.wake(r.Store.Snapshot(), key)
+		}
+	}()
+	for ctx.Err() == nil {
+		r.catchUp()
+		if err := r.noteTenants(ctx); err != nil {
+			return err
+		}
+		key, wait := r.line.next(time.Now())
+		if key == "" {
+			if wait > 0 {
+				queue.AddAfter(site, wait)
+			}
+			return failures
+		}
 		err := errStale
-		// Trying again at once keeps the cluster's place in the queue.
+		// Trying again at once keeps the cluster's place in line.
 		for attempt := 0; errors.Is(err, errStale) && attempt < 20; attempt++ {
-			err = r.serve(ctx, store.KeyOf(cluster))
+			err = r.serve(ctx, key)
 		}
-		if ctx.Err() != nil {
-			return ctx.Err()
+		if err != nil {
+			failed, failures = append(failed, key), err
 		}
-		failures = cmp.Or(failures, err)
 	}
-	return failures
+	return ctx.Err()
+}
+
+// noteTenants leaves in each allocation what must outlive its Tenant.
+func (r *Reconciler) noteTenants(ctx context.Context) error {
+	for ; len(r.unnoted) > 0; r.unnoted = r.unnoted[1:] {
+		view := r.Store.Snapshot()
+		for seen := range record.AllocationsIn(view, r.unnoted[0]) {
+			if !seen.Edit().NoteTenant(view) {
+				continue
+			}
+			err := r.Store.Update(ctx, func(tx *store.Tx) error {
+				if allocation := record.Allocations.Get(tx, seen.Name); allocation != nil {
+					if noted := allocation.Edit(); noted.NoteTenant(tx) {
+						return record.Allocations.Put(tx, noted)
+					}
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // serve places one cluster outside the transaction, which is the slow part, and commits on condition of what it read.
 func (r *Reconciler) serve(ctx context.Context, key string) error {
-	view := r.Store.Snapshot()
+	began, view := time.Now(), r.Store.Snapshot()
 	cluster := record.Clusters.Get(view, key)
 	if !isWaiting(view, cluster) {
 		return nil
 	}
 	var p *proposal
+	var needed need
 	for p = range proposals(view, cluster, func() ([]*api.Host, []placement.Likeness) { return r.free.at(view) }) {
 		if p.refusal == nil {
 			if err := r.Store.Update(ctx, p.commit); !p.refusedBy(err) {
 				return err
 			}
 		}
+		needed.add(p.lack)
 	}
-	if old := record.Refusals.Get(view, string(cluster.UID)); old != nil && old.SpecGeneration == cluster.Generation &&
-		old.Reason == p.refusal.Reason && old.Message == p.refusal.Message {
-		return nil
+	took, old := time.Since(began), record.Refusals.Get(view, string(cluster.UID))
+	repeated := old != nil && old.SpecGeneration == cluster.Generation
+	if !repeated || old.Reason != p.refusal.Reason || old.Message != p.refusal.Message {
+		if err := r.Store.Update(ctx, p.refuse); err != nil {
+			return err
+		}
 	}
-	return r.Store.Update(ctx, p.refuse)
+	// The first refusal of a spec was paid for by the request that wrote it.
+	if repeated {
+		took = time.Since(began)
+	}
+	r.line.sleep(key, &needed, took)
+	return nil
 }

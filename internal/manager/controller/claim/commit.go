@@ -27,14 +27,14 @@ func (p *proposal) commit(tx *store.Tx) error {
 	if err != nil {
 		return err
 	}
-	if record.Releases.Get(tx, p.release.Name) != p.release || record.Tenants.Get(tx, cluster.Namespace) != p.tenant {
+	if record.Releases.Get(tx, p.release.Name) != p.release || !limitsAlike(record.Tenants.Get(tx, cluster.Namespace), p.tenant) {
 		return errStale
 	}
 	var names []string
 	for _, read := range p.taken {
 		host := record.Hosts.Get(tx, read.Name)
 		if holder, _ := record.HolderOf(tx, read.Name); holder != nil || host == nil || host.UID != read.UID || !fitsAlike(read, host) ||
-			record.InDoubt(tx, read.Name) {
+			record.InDoubt(tx, read.Name) || !record.MayServe(tx, read.Name, cluster.Namespace) {
 			return errStale
 		}
 		names = append(names, read.Name)
@@ -43,6 +43,7 @@ func (p *proposal) commit(tx *store.Tx) error {
 		return err
 	}
 	allocation := p.next.Edit()
+	allocation.NoteTenant(tx)
 	if err := addressing.Assign(tx, cluster, allocation); err != nil {
 		return err
 	}
@@ -75,37 +76,16 @@ func (p *proposal) commit(tx *store.Tx) error {
 	return record.AddEvent(tx, "Cluster", cluster, record.Event{Reason: "Claimed", Message: "claimed " + text.List(names)})
 }
 
-// overQuota refuses a claim that would take a namespace past its Tenant's maxHosts.
-type overQuota struct{ reason, message string }
-
-func (e overQuota) Error() string { return e.message }
-
-func (p *proposal) checkQuota(view store.View) error {
-	if p.tenant == nil || p.tenant.Spec.MaxHosts == nil || len(p.taken) == 0 {
-		return nil
-	}
-	held, leaving := record.HostsHeldIn(view, p.tenant.Name)
-	if p.replaced != "" && record.IsCovered(view, *p.next.Member(p.replaced)) {
-		held--
-	}
-	limit := int(*p.tenant.Spec.MaxHosts)
-	account := fmt.Sprintf("cluster %q needs %d more hosts; Tenant %q holds %d and may hold %d.", p.cluster.Name, len(p.taken), p.tenant.Name, held, limit)
-	switch {
-	case held+len(p.taken) <= limit:
-		return nil
-	case held-leaving+len(p.taken) <= limit:
-		return overQuota{api.ReasonWaitingForHosts, account + " Wait: it will fit once the wipes under way have finished."}
-	}
-	return overQuota{api.ReasonUnschedulable, account + " Lower a count, delete a cluster, or have an administrator raise maxHosts."}
-}
-
 // refusedBy turns the errors of commit that the operator must mend into a refusal, and reports whether err was one.
 func (p *proposal) refusedBy(err error) bool {
 	if quota, ok := errors.AsType[overQuota](err); ok {
 		p.setRefusal(quota.reason, quota.message)
+		p.lack.quota = true
 	} else if _, ok := errors.AsType[*addressing.Refusal](err); ok {
 		p.setRefusal(api.ReasonUnschedulable, err.Error())
+		p.lack.addresses = true
 	} else if _, taken := errors.AsType[*store.TakenError](err); taken {
+		p.lack.addresses = true
 		// The error names the other owner, who may be another tenant.
 		p.setRefusal(api.ReasonUnschedulable, fmt.Sprintf("the store refused the claim of cluster %q, since a part of it has an owner. Have an administrator run `muster check`.", p.cluster.Name))
 	} else if errors.Is(err, store.ErrTooLarge) {

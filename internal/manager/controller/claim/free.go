@@ -25,11 +25,8 @@ type freeHosts struct {
 func (f *freeHosts) at(view *store.Snapshot) ([]*api.Host, []placement.Likeness) {
 	changes, err := view.Since(f.revision)
 	if err != nil || f.revision == 0 {
-		f.hosts = slices.DeleteFunc(slices.Collect(record.Hosts.All(view)), func(host *api.Host) bool { return !isFree(view, host) })
-		f.likenesses, changes = make([]placement.Likeness, len(f.hosts)), nil
-		for i, host := range f.hosts {
-			f.likenesses[i] = placement.LikenessOf(host)
-		}
+		f.hosts, f.likenesses = listFreeHosts(view)
+		changes = nil
 	}
 	f.revision = view.Revision()
 	for _, change := range changes {
@@ -42,6 +39,15 @@ func (f *freeHosts) at(view *store.Snapshot) ([]*api.Host, []placement.Likeness)
 		}
 	}
 	return f.hosts, f.likenesses
+}
+
+func listFreeHosts(view store.View) ([]*api.Host, []placement.Likeness) {
+	hosts := slices.DeleteFunc(slices.Collect(record.Hosts.All(view)), func(host *api.Host) bool { return !isFree(view, host) })
+	likenesses := make([]placement.Likeness, len(hosts))
+	for i, host := range hosts {
+		likenesses[i] = placement.LikenessOf(host)
+	}
+	return hosts, likenesses
 }
 
 func isFree(view store.View, host *api.Host) bool {

@@ -2,38 +2,90 @@ package claim
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// line holds the keys of the clusters that may be waiting, so that serving one does not mean reading them all.
-type line struct {
-	revision uint64
-	keys     map[string]bool
+// A tenant's refused clusters get a tenth of the time, after a first second.
+const (
+	shareOfTime = 10
+	timeAhead   = time.Second
+)
+
+// budget is one tenant's share of the manager's time, in microseconds.
+type budget struct{ *rate.Limiter }
+
+func newBudget() budget {
+	return budget{rate.NewLimiter(rate.Limit(time.Second.Microseconds()/shareOfTime), int(timeAhead.Microseconds()))}
 }
 
-// catchUp covers the records that can make a cluster wait. One that is held stays in line until it no longer is.
-func (l *line) catchUp(view *store.Snapshot) {
-	changes, err := view.Since(l.revision)
-	if err != nil || l.keys == nil {
-		l.keys, changes = map[string]bool{}, nil
-		for cluster := range record.Clusters.All(view) {
-			l.keys[store.KeyOf(cluster)] = true
-		}
+// spend returns when the tenant may go on.
+func (b budget) spend(now time.Time, took time.Duration) time.Time {
+	var delay time.Duration
+	for ; took > 0; took -= timeAhead {
+		delay = b.ReserveN(now, int(min(took, timeAhead).Microseconds())).DelayFrom(now)
 	}
-	l.revision = view.Revision()
-	for _, change := range changes {
-		if before, after, ok := record.Allocations.Changed(change); ok {
-			l.keys[cmp.Or(after, before).Cluster] = true
-		} else if change.Kind == record.Clusters.Kind {
-			l.keys[change.Key] = true
-		}
+	return now.Add(delay)
+}
+
+// line holds the clusters that wait. Tenants take turns, and each one's clusters go in order of age.
+// A cluster that was refused sleeps, at no cost, until something that it lacks changes.
+type line struct {
+	tenants map[string]*tenantLine
+	turns   uint64
+}
+
+type tenantLine struct {
+	// due is in the order of serving, unless unsorted is set.
+	due      []waiter
+	unsorted bool
+	// waiting has every cluster of due, without a need, and those that sleep, with one.
+	waiting map[string]*need
+	// lastTurn is when the tenant was last served.
+	lastTurn  uint64
+	budget    budget
+	notBefore time.Time
+}
+
+// waiter is a cluster's place in line.
+type waiter struct {
+	key     string
+	repair  bool
+	created time.Time
+	// since and revision order clusters that were made in the same second.
+	since, revision uint64
+}
+
+func newWaiter(view store.View, cluster *api.Cluster) waiter {
+	w := waiter{key: store.KeyOf(cluster), created: cluster.CreationTimestamp.Time, since: math.MaxUint64}
+	w.revision, _ = strconv.ParseUint(cluster.ResourceVersion, 10, 64)
+	if refusal := record.Refusals.Get(view, string(cluster.UID)); refusal != nil {
+		w.since = refusal.Since
 	}
+	if allocation := record.AllocationFor(view, cluster); allocation != nil {
+		w.repair = slices.ContainsFunc(allocation.Members, record.Member.AwaitsReplacement)
+	}
+	return w
+}
+
+func (w waiter) compare(other waiter) int {
+	rank := func(w waiter) int {
+		if w.repair {
+			return 0
+		}
+		return 1
+	}
+	return cmp.Or(cmp.Compare(rank(w), rank(other)), w.created.Compare(other.created), cmp.Compare(w.since, other.since),
+		cmp.Compare(w.revision, other.revision), cmp.Compare(w.key, other.key))
 }
 
 func isWaiting(view store.View, cluster *api.Cluster) bool {
@@ -47,41 +99,74 @@ func isWaiting(view store.View, cluster *api.Cluster) bool {
 	return !cluster.Spec.Paused && (!record.IsPlaced(view, allocation, cluster) || slices.ContainsFunc(allocation.Members, record.Member.AwaitsReplacement))
 }
 
-// keepsHosts is true for a cluster that a change to one of its Hosts can make wait.
-func keepsHosts(view store.View, cluster *api.Cluster) bool {
-	return cluster != nil && cmp.Or(record.AllocationFor(view, cluster), &record.Allocation{}).Weighed != ""
-}
-
-// waiting returns the clusters that wait, oldest first. The next call's view must be no older.
-func (l *line) waiting(view *store.Snapshot) []*api.Cluster {
-	l.catchUp(view)
-	var clusters []*api.Cluster
-	since := map[*api.Cluster]uint64{}
-	for key := range l.keys {
-		cluster := record.Clusters.Get(view, key)
-		if cluster != nil && record.Held(view, cluster) {
+// hear wakes the clusters that the news concern. The view must be no older than the news.
+func (l *line) hear(view store.View, n *news) {
+	for key := range n.clusters {
+		l.wake(view, key)
+	}
+	for namespace, t := range l.tenants {
+		if !n.site && !n.addresses && len(n.hosts) == 0 && !n.tenants[namespace] && !n.freed[namespace] {
 			continue
 		}
-		if !isWaiting(view, cluster) {
-			if !keepsHosts(view, cluster) {
-				delete(l.keys, key)
+		for key, need := range t.waiting {
+			if need != nil && (n.tenants[namespace] || n.meets(namespace, need)) {
+				l.wake(view, key)
 			}
-			continue
-		}
-		clusters = append(clusters, cluster)
-		since[cluster] = math.MaxUint64
-		if refusal := record.Refusals.Get(view, string(cluster.UID)); refusal != nil {
-			since[cluster] = refusal.Since
 		}
 	}
-	slices.SortFunc(clusters, func(a, b *api.Cluster) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(since[a], since[b]),
-			cmp.Compare(revision(a), revision(b)), cmp.Compare(store.KeyOf(a), store.KeyOf(b)))
-	})
-	return clusters
 }
 
-func revision(object store.Object) uint64 {
-	n, _ := strconv.ParseUint(object.GetResourceVersion(), 10, 64)
-	return n
+func (l *line) wake(view store.View, key string) {
+	cluster, t := record.Clusters.Get(view, key), l.tenants[namespaceOf(key)]
+	if !isWaiting(view, cluster) {
+		if t != nil && t.waiting[key] != nil {
+			delete(t.waiting, key)
+		}
+		return
+	}
+	if t == nil {
+		if t = (&tenantLine{waiting: map[string]*need{}, budget: newBudget()}); l.tenants == nil {
+			l.tenants = map[string]*tenantLine{}
+		}
+		l.tenants[cluster.Namespace] = t
+	}
+	if need, known := t.waiting[key]; !known || need != nil {
+		t.waiting[key], t.due, t.unsorted = nil, append(t.due, newWaiter(view, cluster)), true
+	}
+}
+
+// next takes the cluster whose turn it is out of line. Without one it returns how long until there is, or 0 for not until there is news.
+func (l *line) next(now time.Time) (key string, wait time.Duration) {
+	maps.DeleteFunc(l.tenants, func(_ string, t *tenantLine) bool {
+		return len(t.waiting) == 0 && t.budget.TokensAt(now) >= float64(t.budget.Burst())
+	})
+	var best *tenantLine
+	for _, t := range l.tenants {
+		if len(t.due) == 0 {
+			continue
+		}
+		if t.unsorted {
+			slices.SortFunc(t.due, waiter.compare)
+			t.unsorted = false
+		}
+		if left := t.notBefore.Sub(now); left > 0 {
+			wait = min(left, cmp.Or(wait, left))
+		} else if best == nil || cmp.Or(cmp.Compare(t.lastTurn, best.lastTurn), t.due[0].compare(best.due[0])) < 0 {
+			best = t
+		}
+	}
+	if best == nil {
+		return "", wait
+	}
+	key, best.due = best.due[0].key, best.due[1:]
+	delete(best.waiting, key)
+	l.turns++
+	best.lastTurn = l.turns
+	return key, 0
+}
+
+// sleep is for the cluster that next has just returned, after an attempt that was refused and took so long.
+func (l *line) sleep(key string, need *need, took time.Duration) {
+	t := l.tenants[namespaceOf(key)]
+	t.waiting[key], t.notBefore = need, t.budget.spend(time.Now(), took)
 }

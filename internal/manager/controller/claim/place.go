@@ -1,6 +1,7 @@
 package claim
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -14,30 +15,35 @@ import (
 	"github.com/muster/muster/internal/placement"
 )
 
-// place chooses hosts. A floating address ties the hosts that may hold it to one subnet, so the two are chosen together;
-// but only a cluster that asks for one is bent to a subnet, since that can cost it its spread over racks.
-func (p *proposal) place(view store.View, groups []api.WorkerGroup, held []placement.Assignment) placement.Result {
-	spec := &p.cluster.Spec
+func (p *proposal) request(view store.View, groups []api.WorkerGroup, held []placement.Assignment) (placement.Request, error) {
 	request := placement.Request{
 		Cluster: store.KeyOf(p.cluster), Groups: groups, Held: held, Architectures: p.release.Architectures(),
+		TenantUID: record.TenantUID(view, p.cluster.Namespace), TrustWipes: record.TrustsWipes(view), Explain: p.explain,
 	}
 	if p.tenant != nil && p.tenant.Spec.HostSelector != nil {
 		var err error
 		if request.Permitted, err = metav1.LabelSelectorAsSelector(p.tenant.Spec.HostSelector); err != nil {
-			return placement.Result{Message: "the hostSelector of Tenant " + p.tenant.Name + " is invalid. Correct it."}
+			return request, fmt.Errorf("the hostSelector of Tenant %s is invalid; have an administrator correct it", p.tenant.Name)
 		}
 	}
 	families := addressing.NeededFamilies(view, p.cluster)
 	request.NeedsIPv4, request.NeedsIPv6 = slices.Contains(families, ipam.IPv4), slices.Contains(families, ipam.IPv6)
-	request.Front = spec.FrontGroups()
+	request.Front = p.cluster.Spec.FrontGroups()
 	if p.held != nil {
 		request.Floating = p.held.Floating
 	}
+	return request, nil
+}
+
+// place chooses hosts. A floating address ties the hosts that may hold it to one subnet, so the two are chosen together;
+// but only a cluster that asks for one is bent to a subnet, since that can cost it its spread over racks.
+func (p *proposal) place(view store.View, request placement.Request) placement.Result {
+	spec := &p.cluster.Spec
 	if result := p.placeAsBefore(view, request); result.Feasible {
 		return result
 	}
 	// Only a refusal, a cluster that has hosts already, or one that may be bent to a subnet needs the whole site.
-	if p.held == nil && spec.Network.Endpoint.WantedMode() != api.EndpointFloating {
+	if p.held == nil && !p.explain && spec.Network.Endpoint.WantedMode() != api.EndpointFloating {
 		request.Hosts, request.Likenesses = p.free()
 		if result := placement.Place(request); result.Feasible {
 			return result

@@ -33,7 +33,11 @@ type proposal struct {
 	taken []*api.Host
 	// replaced is the member whose successor this is about, if any.
 	replaced string
+	// explain asks for the reason that each host was not chosen.
+	explain bool
 
+	placed      placement.Result
+	lack        lack
 	next        *record.Allocation
 	authorities *record.ClusterAuthorities
 	refusal     *record.Refusal
@@ -42,28 +46,51 @@ type proposal struct {
 // proposals yields what to try, in order: a successor for each member that awaits one, and then the spec. There is at least one.
 func proposals(view store.View, cluster *api.Cluster, free listFree) iter.Seq[*proposal] {
 	held := record.AllocationFor(view, cluster)
-	begin := func() *proposal {
-		return &proposal{cluster: cluster, held: held, free: free, tenant: record.Tenants.Get(view, cluster.Namespace)}
-	}
 	return func(yield func(*proposal) bool) {
 		for _, old := range cmp.Or(held, &record.Allocation{}).Members {
-			if old.AwaitsReplacement() && !yield(begin().replace(view, old)) {
+			if old.AwaitsReplacement() && !yield(newProposal(view, cluster, free).replace(view, old)) {
 				return
 			}
 		}
 		if held != nil && record.IsPlaced(view, held, cluster) {
 			return
 		}
-		p := begin()
-		if p.pickRelease(view, cmp.Or(cluster.Spec.Version, record.FormerOf(view, cluster).Version)); p.refusal == nil {
-			p.accept(view, p.place(view, departure.Groups(cluster, held), departure.Contenders(view, held)))
-		}
-		yield(p)
+		yield(newProposal(view, cluster, free).forSpec(view))
+	}
+}
+
+func newProposal(view store.View, cluster *api.Cluster, free listFree) *proposal {
+	return &proposal{cluster: cluster, held: record.AllocationFor(view, cluster), free: free, tenant: record.Tenants.Get(view, cluster.Namespace)}
+}
+
+// forSpec proposes the hosts that the cluster's spec asks for.
+func (p *proposal) forSpec(view store.View) *proposal {
+	if p.pickRelease(view, cmp.Or(p.cluster.Spec.Version, record.FormerOf(view, p.cluster).Version)); p.refusal == nil {
+		p.choose(view, departure.Groups(p.cluster, p.held), departure.Contenders(view, p.held))
+	}
+	return p
+}
+
+// choose fills the groups, or refuses. The hosts that the tenant has used come before an even spread only where maxHosts demands it.
+func (p *proposal) choose(view store.View, groups []api.WorkerGroup, held []placement.Assignment) {
+	if p.refusedBy(p.checkQuotaAhead(view, groups, held)) {
+		return
+	}
+	request, err := p.request(view, groups, held)
+	if err != nil {
+		p.setRefusal(api.ReasonUnschedulable, err.Error())
+		return
+	}
+	p.lack.hosts = &request
+	p.accept(view, p.place(view, request))
+	if p.refusal == nil && p.checkQuota(view) != nil {
+		request.ReuseFirst, p.taken = true, nil
+		p.accept(view, p.place(view, request))
 	}
 }
 
 func (p *proposal) accept(view store.View, result placement.Result) {
-	switch {
+	switch p.placed = result; {
 	case result.Feasible:
 		p.assign(view, result.Assignments)
 	case result.AfterWipes:

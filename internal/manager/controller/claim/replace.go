@@ -26,7 +26,7 @@ func (p *proposal) replace(view store.View, old record.Member) *proposal {
 	}) {
 		groups[slices.IndexFunc(groups, func(g api.WorkerGroup) bool { return g.Name == old.Group })].Standby--
 	}
-	if p.accept(view, p.place(view, groups, others)); p.refusal == nil {
+	if p.choose(view, groups, others); p.refusal == nil {
 		p.next.Generation = 0
 	}
 	return p

@@ -29,7 +29,7 @@ func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue con
 		if before, after, _ := record.Hosts.Changed(change); before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
 			queue.Add(change.Key)
 		}
-	case record.Identities.Kind, record.Doubts.Kind:
+	case record.Identities.Kind, record.Doubts.Kind, record.HostHistories.Kind:
 		queue.Add(change.Key)
 	case record.Observations.Kind:
 		noticeVolumes(view, change, queue)
@@ -37,6 +37,11 @@ func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue con
 		before, after, _ := record.Allocations.Changed(change)
 		for _, host := range record.ChangedMembers(before, after) {
 			queue.Add(host)
+		}
+		if before != nil && after != nil && before.Tenant != after.Tenant {
+			for _, member := range after.Members {
+				queue.Add(member.Host)
+			}
 		}
 		if after != nil && after.Steward != "" {
 			queue.Add(after.Steward)
@@ -57,6 +62,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string, queue controlle
 			queue.AddAfter(name, time.Until(presence.DecidedAt))
 		}
 		if presence.Report != nil {
+			if err := record.HearOfWipe(tx, name, presence.Report.Wiped, ""); err != nil {
+				return err
+			}
 			if err := takeReport(tx, old, presence.Report); err != nil {
 				return err
 			}

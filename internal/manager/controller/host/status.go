@@ -38,7 +38,8 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 
 	allocation, member := record.HolderOf(view, host.Name)
 	wasHeld := status.Claim != nil
-	describeClaim(host, allocation, member)
+	status.LastServed = record.LastServed(view, host.Name)
+	describeClaim(view, host, allocation, member)
 	switch {
 	case member != nil:
 		describeMember(host, allocation, *member, presence.Report)
@@ -80,7 +81,7 @@ func describeMachine(host *api.Host, presence fleet.Presence) {
 	}
 }
 
-func describeClaim(host *api.Host, allocation *record.Allocation, member *record.Member) {
+func describeClaim(view store.View, host *api.Host, allocation *record.Allocation, member *record.Member) {
 	if member == nil {
 		host.Status.Claim, host.Status.Certificates, host.Status.Volumes = nil, nil, api.HostVolumes{}
 		for _, label := range []string{api.LabelCluster, api.LabelNamespace, api.LabelGroup} {
@@ -93,6 +94,7 @@ func describeClaim(host *api.Host, allocation *record.Allocation, member *record
 	}
 	host.Status.Claim = &api.HostClaim{
 		UID: member.Claim, Cluster: allocation.Cluster, Group: member.Group, Standby: member.Standby, PodCIDRs: record.Strings(member.PodCIDRs),
+		TenantUID: string(record.TenantOf(view, allocation)), Drain: member.Drain,
 	}
 	namespace, name, _ := strings.Cut(allocation.Cluster, "/")
 	metav1.SetMetaDataLabel(&host.ObjectMeta, api.LabelCluster, name)

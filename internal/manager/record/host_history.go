@@ -1,0 +1,90 @@
+package record
+
+import (
+	"cmp"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// HostHistories are named after a host that has been wiped. One outlives its Host, since deleting that, or enrolling the machine again,
+// erases nothing.
+var HostHistories = declare[HostHistory](store.Kind{Name: "hosthistories", Since: 2, Claims: historyEntries})
+
+// HostHistory is whom a host has worked for.
+type HostHistory struct {
+	metav1.ObjectMeta `json:"metadata"`
+
+	// Served is nil for a host that is clear.
+	Served *api.LastServed `json:"served,omitempty"`
+	// Claim is the last that the host is known to have left. An agent that has erased another has a past that the store lacks.
+	Claim string `json:"claim,omitempty"`
+}
+
+func historyEntries(object store.Object) []store.Claim {
+	history := object.(*HostHistory)
+	entries := []store.Claim{indexEntry(leftClaimSpace, history.Claim, history.Name)}
+	if history.Served != nil {
+		entries = append(entries, indexEntry(servedSpace, history.Served.Namespace, history.Name))
+	}
+	return entries
+}
+
+// LastServed returns whom a host has served since it was last cleared, or nil.
+func LastServed(view store.View, host string) *api.LastServed {
+	return cmp.Or(HostHistories.Get(view, host), &HostHistory{}).Served
+}
+
+// TrustsWipes reports whether a wipe is enough for a host to change tenants. A store that has no HostHistories yet cannot ask for more.
+func TrustsWipes(view store.View) bool {
+	config := SiteConfigs.Get(view, api.SiteConfigName)
+	return view.Format() < HostHistories.Since || config != nil && config.Spec.HostReuse == api.HostReuseTrust
+}
+
+// MayServe reports whether a free host may go to a namespace, as far as its past is concerned.
+func MayServe(view store.View, host, namespace string) bool {
+	return TrustsWipes(view) || LastServed(view, host).Admits(namespace, TenantUID(view, namespace))
+}
+
+// rememberService is for a member that leaves. A standby has run nothing, and so has served nobody.
+func rememberService(tx *store.Tx, allocation *Allocation, member Member) error {
+	if tx.Format() < HostHistories.Since {
+		return nil
+	}
+	served := LastServed(tx, member.Host)
+	if !member.Standby {
+		namespace, tenant := allocation.Namespace(), string(TenantOf(tx, allocation))
+		// A cluster may have passed from one Tenant of its namespace to the next, by an administrator's act.
+		mixed := served != nil && (served.Mixed || served.Namespace != namespace) && !TrustsWipes(tx)
+		served = &api.LastServed{Namespace: namespace, TenantUID: tenant, Mixed: mixed}
+	}
+	return HostHistories.Put(tx, &HostHistory{ObjectMeta: metav1.ObjectMeta{Name: member.Host}, Served: served, Claim: member.Claim})
+}
+
+// HearOfWipe takes an agent's word for a wipe that the store has no record of: the site was restored, or the machine has a new name.
+// That word can only keep a host from more tenants. cluster is empty from an agent that is too old to remember it.
+func HearOfWipe(tx *store.Tx, host, claim, cluster string) error {
+	known := HostHistories.Get(tx, host)
+	_, member := HolderOf(tx, host)
+	if tx.Format() < HostHistories.Since || claim == "" || known != nil && known.Claim == claim || member != nil && member.Claim == claim {
+		return nil
+	}
+	namespace, _, _ := strings.Cut(cluster, "/")
+	var heard *api.LastServed
+	if namespace != "" {
+		heard = &api.LastServed{Namespace: namespace, TenantUID: TenantUID(tx, namespace)}
+	} else if known != nil && InDoubt(tx, host) {
+		heard = &api.LastServed{Mixed: true}
+	}
+	for formerName := range indexed(tx, leftClaimSpace, claim) {
+		heard = cmp.Or(LastServed(tx, formerName), heard)
+	}
+	served := LastServed(tx, host)
+	if served != nil && heard != nil && (heard.Mixed || heard.Namespace != served.Namespace) {
+		served = &api.LastServed{Namespace: served.Namespace, TenantUID: served.TenantUID, Mixed: true}
+	}
+	return HostHistories.Put(tx, &HostHistory{ObjectMeta: metav1.ObjectMeta{Name: host}, Served: cmp.Or(served, heard), Claim: claim})
+}

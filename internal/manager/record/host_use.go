@@ -1,0 +1,135 @@
+package record
+
+import (
+	"iter"
+	"strings"
+
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// These spaces are indexes. Each entry ends in its record's name, so none can clash.
+const (
+	namespaceSpace  = "allocation-namespace"
+	quarantineSpace = "quarantined-by"
+	servedSpace     = "served"
+	leftClaimSpace  = "left-claim"
+)
+
+func indexEntry(space, term, name string) store.Claim {
+	key := term + "\x00" + name
+	return store.Claim{Space: space, First: key, Last: key, What: "its index entry"}
+}
+
+// indexed yields the keys of the records that have an entry for a term.
+func indexed(view store.View, space, term string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for entry := range view.Owners(store.Claim{Space: space, First: term + "\x00", Last: term + "\x01"}) {
+			if !yield(entry.Key) {
+				return
+			}
+		}
+	}
+}
+
+func allocationEntries(object store.Object) []store.Claim {
+	return append(allocationClaims(object), indexEntry(namespaceSpace, object.(*Allocation).Namespace(), object.GetName()))
+}
+
+func identityEntries(object store.Object) []store.Claim {
+	entries := identityClaims(object)
+	if namespace, _, held := strings.Cut(object.(*Identity).QuarantinedBy, "/"); held {
+		entries = append(entries, indexEntry(quarantineSpace, namespace, object.GetName()))
+	}
+	return entries
+}
+
+// AllocationsIn yields those of a namespace's clusters, deleted ones included.
+func AllocationsIn(view store.View, namespace string) iter.Seq[*Allocation] {
+	return func(yield func(*Allocation) bool) {
+		for name := range indexed(view, namespaceSpace, namespace) {
+			if !yield(Allocations.Get(view, name)) {
+				return
+			}
+		}
+	}
+}
+
+// HostUse counts, each once, the hosts that a tenant keeps from the rest of the site.
+type HostUse struct {
+	// Working hosts have a place in a cluster, or stay in it for their data.
+	Working int
+	// Wiping hosts are on their way out and answer. Stuck ones are on their way out and silent, or in quarantine.
+	Wiping, Stuck int
+	// Replaced is how many of those two kinds are still in a cluster where another host has taken their place.
+	Replaced int
+	// Covered hosts are dead, and stay for their data.
+	Covered int
+	// Idle hosts are in no cluster, and go to no other tenant until they are cleared.
+	Idle int
+}
+
+// Counted returns how many of the hosts count towards maxHosts.
+func (u HostUse) Counted() int { return u.Working + u.Wiping + u.Stuck + u.Idle }
+
+// HostUseOf leaves out what an earlier Tenant of the namespace has left behind.
+func HostUseOf(view store.View, namespace string) (use HostUse) {
+	for allocation := range AllocationsIn(view, namespace) {
+		if !IsLeftOver(view, allocation) {
+			use.add(view, allocation)
+		}
+	}
+	tenant := TenantUID(view, namespace)
+	for host := range indexed(view, quarantineSpace, namespace) {
+		if served := LastServed(view, host); served == nil || served.IsOf(namespace, tenant) {
+			use.Stuck++
+		}
+	}
+	for range IdleHosts(view, namespace) {
+		use.Idle++
+	}
+	return use
+}
+
+func (u *HostUse) add(view store.View, allocation *Allocation) {
+	cluster := ClusterOf(view, allocation)
+	deleted := cluster == nil || cluster.DeletionTimestamp != nil
+	for _, member := range allocation.Members {
+		switch {
+		case IsCovered(view, member):
+			u.Covered++
+		case member.Stage == "" && !deleted:
+			u.Working++
+		case IsConnected(Hosts.Get(view, member.Host)):
+			u.Wiping++
+		default:
+			u.Stuck++
+		}
+		if member.Stage != "" && member.Replace != "" && !deleted {
+			u.Replaced++
+		}
+	}
+}
+
+// IdleHosts yields, in the order of their names, the hosts that HostUse counts as idle.
+func IdleHosts(view store.View, namespace string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for host := range indexed(view, servedSpace, namespace) {
+			if IsIdleFor(view, host, namespace) && !yield(host) {
+				return
+			}
+		}
+	}
+}
+
+// IsIdleFor reports whether a host is one of a namespace's IdleHosts.
+func IsIdleFor(view store.View, host, namespace string) bool {
+	holder, _ := HolderOf(view, host)
+	return holder == nil && !TrustsWipes(view) && LastServed(view, host).IsOf(namespace, TenantUID(view, namespace)) &&
+		QuarantinedBy(view, host) == "" && Hosts.Get(view, host) != nil
+}
+
+// HostsHeldIn returns how many hosts count towards a namespace's maxHosts, and how many of those are being wiped.
+func HostsHeldIn(view store.View, namespace string) (held, leaving int) {
+	use := HostUseOf(view, namespace)
+	return use.Counted(), use.Wiping
+}
