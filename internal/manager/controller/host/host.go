@@ -62,7 +62,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string, queue controlle
 			queue.AddAfter(name, time.Until(presence.DecidedAt))
 		}
 		if presence.Report != nil {
-			if err := record.HearOfWipe(tx, name, presence.Report.Wiped, ""); err != nil {
+			if err := record.HearOfWipe(tx, name, presence.Report.Wiped, presence.Report.WipedFrom); err != nil {
 				return err
 			}
 			if err := takeReport(tx, old, presence.Report); err != nil {
