@@ -19,7 +19,7 @@ var forbidden = []struct{ from, to, but, why string }{
 	{`internal/manager(/.*)?`, `internal/(agent|lab)(/.*)?`, ``, "a manager knows hosts only through the protocol"},
 	{`internal/manager/controller/[^/]+`, `internal/manager/controller/.+`, ``, "controllers meet only through records"},
 	{`internal/manager(/.*)?`, `internal/manager/kv/.+`, ``, "only the wiring picks a backend"},
-	{`internal/manager/(store|kv)(/.*)?`, `.*`, `internal/(manager/kv|pki|atomicfile)`, "the store knows nothing of what it keeps"},
+	{`internal/manager/(store|kv)(/.*)?`, `.*`, `internal/(manager/kv|pki|atomicfile|keyring)`, "the store knows nothing of what it keeps"},
 	{`internal/agent`, `internal/agent/hostos/.+`, ``, "the agent must run the same on a real and a simulated host"},
 	{`soak/checker`, `.*`, ``, "a checker that shared the product's code would share its mistakes"},
 	{`(api|client|internal/.*)`, `internal/cli`, ``, "the wiring is on top"},

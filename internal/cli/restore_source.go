@@ -19,6 +19,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/manager/atrest"
 	"github.com/muster/muster/internal/manager/backup"
 	"github.com/muster/muster/internal/manager/backup/offsite"
 	"github.com/muster/muster/internal/manager/store"
@@ -151,14 +152,14 @@ func (s *backupSource) read(ctx context.Context, env *environment, entry backup.
 func (s *backupSource) fetchFiles(ctx context.Context, progress io.Writer, entry backup.Entry, view store.View, into blob.Dir) (added []string, err error) {
 	files := offsite.FilesOf(view)
 	for i, digest := range slices.Sorted(maps.Keys(files)) {
-		if into.Verify(digest) == nil {
+		if atrest.Verify(into, digest, atrest.KeysOf(view, digest)) == nil {
 			continue
 		}
 		fmt.Fprintf(progress, "fetching file %d of %d, of %s\n", i+1, len(files), files[digest])
-		switch err := s.remote.FetchFile(ctx, entry.Series, digest, into); {
+		switch err := s.remote.FetchFile(ctx, entry.Series, digest, into, atrest.KeysToWrite(view, digest)); {
 		case err == nil:
 			path, _ := into.Path(digest)
-			added = append(added, path)
+			added = append(added, path, path+atrest.Suffix)
 		case errors.Is(err, fs.ErrNotExist), errors.Is(err, offsite.ErrDamaged):
 			fmt.Fprintf(progress, "warning: going on without a file of %s: %v. `muster restore review` will list it\n", files[digest], err)
 		default:

@@ -48,7 +48,7 @@ func newServer(env *environment) *cobra.Command {
 	flags.StringVar(&o.replicaPattern, "replica-pattern", membership.DefaultPattern,
 		"a regular expression whose groups pick the replica out of a name; a manager displaces an earlier one of its replica")
 	flags.DurationVar(&o.heartbeat, "heartbeat", 5*time.Second, "how often agents ping; a host is silent after five times this")
-	flags.StringSliceVar(&o.siteRanges, "site-ranges", nil, "the clients that ports of scope site admit (default: the private ranges)")
+	flags.StringSliceVar(&o.siteRanges, "site-ranges", nil, "set the SiteConfig's siteRanges, the clients that ports of scope site admit; left out, they stay as they are")
 	flags.IntVar(&o.format, "max-format", store.Format, "keep the store from moving past this format, so that an older Muster can still run on it")
 	o.store.addFlags(flags)
 	o.access.addFlags(flags)

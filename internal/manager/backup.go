@@ -15,7 +15,7 @@ import (
 )
 
 func (p *parts) backupRoutes(admins, open route.Mux) {
-	(&recovery.Routes{Store: p.records, Files: p.files, Key: p.Dir.key, Call: p.fleet.Call}).Register(admins, open)
+	(&recovery.Routes{Store: p.records, Files: p.files, Key: p.Dir.key, Call: p.fleet.Call, Suspended: p.site.Suspended}).Register(admins, open)
 	admins.HandleFunc("GET "+api.ActionPrefix+"/backup", func(w http.ResponseWriter, r *http.Request) {
 		file, err := backup.Take(r.Context(), p.Backend, p.Dir.key)
 		if err != nil {

@@ -44,7 +44,7 @@ type Config struct {
 	// Names are further names and addresses for its certificate.
 	Names     []string
 	Heartbeat time.Duration
-	// SiteRanges are the clients that the scope "site" admits; nil means the private ranges.
+	// SiteRanges, if set, are written to the SiteConfig: the clients that the scope "site" admits.
 	SiteRanges []netip.Prefix
 	Access     auth.Options
 	Log        *slog.Logger

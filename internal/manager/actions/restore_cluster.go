@@ -50,9 +50,11 @@ func (a *Actions) rebuildEtcd(r *http.Request, request api.RestoreRequest) error
 		// A file that cannot be read must come to light while the cluster still has its data.
 		probe := r.Clone(r.Context())
 		probe.SetPathValue("name", request.Snapshot)
-		if _, err := a.snapshotPath(probe); err != nil {
+		file, err := a.openSnapshot(probe)
+		if err != nil {
 			return err
 		}
+		_ = file.Close()
 	}
 	return a.changeCluster(r, func(tx *store.Tx, cluster *api.Cluster, next *record.Allocation) error {
 		if cluster.Spec.Paused {

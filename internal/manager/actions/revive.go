@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"os"
 	"slices"
 	"time"
 
@@ -101,11 +100,7 @@ func (v *revival) open(view store.View, snapshot *api.Snapshot) (*saved.Cluster,
 		return nil, route.Errorf(http.StatusConflict, "snapshot %q is from before snapshots held their Cluster. Apply the cluster again, with version %s and the "+
 			"Service ranges %v, and then run `muster restore --cluster %s --snapshot %[1]s`", snapshot.Name, snapshot.Status.Version, snapshot.Status.ServiceCIDRs, snapshot.Status.Cluster)
 	}
-	path, err := v.verifiedFile(v.request.Context(), snapshot)
-	if err != nil {
-		return nil, err
-	}
-	file, err := os.Open(path)
+	file, err := v.verifiedFile(v.request.Context(), view, snapshot)
 	if err != nil {
 		return nil, err
 	}

@@ -2,10 +2,12 @@ package actions
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/atrest"
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/depot"
 	"github.com/muster/muster/internal/manager/record"
@@ -63,36 +65,38 @@ func (a *Actions) orderSnapshot(r *http.Request, _ route.None) (order api.Snapsh
 }
 
 func (a *Actions) snapshotFile(w http.ResponseWriter, r *http.Request) {
-	path, err := a.snapshotPath(r)
+	file, err := a.openSnapshot(r)
 	if err != nil {
 		route.Fail(w, err)
 		return
 	}
+	defer file.Close()
 	w.Header().Set("Content-Type", "application/gzip")
-	depot.ServeFile(w, r, path)
+	depot.ServeFile(w, r, file)
 }
 
-func (a *Actions) snapshotPath(r *http.Request) (string, error) {
+func (a *Actions) openSnapshot(r *http.Request) (io.ReadSeekCloser, error) {
 	key, err := keyInPath(r)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	view, err := a.Store.Sync(r.Context())
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	snapshot := record.Snapshots.Get(view, key)
 	if snapshot == nil {
-		return "", noSnapshot(r.PathValue("name"))
+		return nil, noSnapshot(r.PathValue("name"))
 	}
-	return a.verifiedFile(r.Context(), snapshot)
+	return a.verifiedFile(r.Context(), view, snapshot)
 }
 
-func (a *Actions) verifiedFile(ctx context.Context, snapshot *api.Snapshot) (string, error) {
-	if a.Fleet.Files.Obtain(ctx, snapshot.Status.Digest) != nil || a.Files.Verify(snapshot.Status.Digest) != nil {
-		return "", route.Errorf(http.StatusConflict, "the file of snapshot %q is missing or damaged on this manager; choose another from `muster get snapshots`", snapshot.Name)
+func (a *Actions) verifiedFile(ctx context.Context, view store.View, snapshot *api.Snapshot) (io.ReadSeekCloser, error) {
+	digest := snapshot.Status.Digest
+	if a.Fleet.Files.Obtain(ctx, digest) != nil || atrest.Verify(a.Files, digest, atrest.KeysOf(view, digest)) != nil {
+		return nil, route.Errorf(http.StatusConflict, "the file of snapshot %q is missing or damaged on this manager; choose another from `muster get snapshots -n %s`", snapshot.Name, snapshot.Namespace)
 	}
-	return a.Files.Path(snapshot.Status.Digest)
+	return a.Fleet.Files.Open(view, digest)
 }
 
 func noSnapshot(name string) error {

@@ -72,6 +72,9 @@ func (b *Backup) NextEpoch(key []byte, now time.Time) (store.Image, error) {
 		if err := dropPowerOrders(tx); err != nil {
 			return err
 		}
+		if err := record.SuspendTokens(tx); err != nil {
+			return err
+		}
 		if err := doubtEveryVolume(tx); err != nil {
 			return err
 		}
@@ -80,7 +83,7 @@ func (b *Backup) NextEpoch(key []byte, now time.Time) (store.Image, error) {
 		}
 		restore := &record.Restore{
 			ObjectMeta: metav1.ObjectMeta{Name: record.SiteName, UID: uuid.NewUUID(), CreationTimestamp: metav1.NewTime(now)},
-			Epoch:      1, BackupTaken: metav1.NewTime(b.Taken), BackupRevision: b.Image.Revision, Frozen: true,
+			Epoch:      1, BackupTaken: metav1.NewTime(b.Taken), BackupRevision: b.Image.Revision, Frozen: true, SuspendsLogins: true,
 		}
 		if earlier := record.Restores.Get(tx, record.SiteName); earlier != nil {
 			restore.Epoch += earlier.Epoch

@@ -13,6 +13,8 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/keyring"
+	"github.com/muster/muster/internal/manager/atrest"
 	"github.com/muster/muster/internal/manager/peer"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
@@ -20,6 +22,14 @@ import (
 
 // Path, followed by a digest, is the route that a Depot serves.
 const Path = peer.Prefix + "files/"
+
+// encryptsQuery is how a manager that asks for a snapshot's file says that it has the key to keep it under.
+const encryptsQuery = "encrypts"
+
+// offer has a manager obtain a file. Key is that of a snapshot whose Snapshot is yet to be made.
+type offer struct {
+	Key keyring.Ring `json:"key,omitempty"`
+}
 
 // secureTimeout bounds the wait for a release file to reach every manager.
 const secureTimeout = 30 * time.Minute
@@ -31,6 +41,8 @@ type Depot struct {
 	records *store.Store
 	peers   *peer.Client
 	copies  singleflight.Group
+	// arriving has, by digest, the keyring.Ring of each snapshot whose Snapshot is yet to be made.
+	arriving sync.Map
 
 	// open ends with Close, which then waits for those who hold writing.
 	open    context.Context
@@ -65,7 +77,7 @@ func (d *Depot) write(do func() error) error {
 
 // Obtain returns once this manager has the file. A copy that is under way goes on when ctx ends, for the next caller.
 func (d *Depot) Obtain(ctx context.Context, digest string) error {
-	if d.Dir.Has(digest) {
+	if atrest.Has(d.Dir, digest) {
 		return nil
 	}
 	copied := d.copies.DoChan(digest, func() (any, error) { return nil, d.copyFromPeer(digest) })
@@ -100,9 +112,31 @@ func (d *Depot) copyFromPeer(digest string) error {
 func (d *Depot) copyFrom(member *api.Member, digest string) error {
 	ctx, stall := blob.WatchStall(d.open)
 	defer stall.Stop()
-	return d.peers.Do(ctx, member, http.MethodGet, Path+digest, nil, func(content io.Reader) error {
-		return d.write(func() error { return d.Dir.Put(digest, d.whileThereIsRoom(stall.Reader(content))) })
+	path, keys := Path+digest, d.arrivingKey(digest)
+	if keys = keys.With(atrest.KeysToWrite(d.records.Snapshot(), digest)); keys != nil {
+		path += "?" + encryptsQuery
+	}
+	return d.peers.Do(ctx, member, http.MethodGet, path, nil, func(content io.Reader) error {
+		return d.write(func() error { return atrest.Put(d.Dir, digest, keys, d.whileThereIsRoom(stall.Reader(content))) })
 	})
+}
+
+// Expect tells the Depot the key, if any, of a snapshot's file, until forget is called. By then the Snapshot has the key, or never will.
+func (d *Depot) Expect(digest string, key keyring.Ring) (forget func()) {
+	d.arriving.Store(digest, key)
+	return func() { d.arriving.Delete(digest) }
+}
+
+// arrivingKey is to be asked before the store, which has whatever key has been forgotten.
+func (d *Depot) arrivingKey(digest string) keyring.Ring {
+	found, _ := d.arriving.Load(digest)
+	key, _ := found.(keyring.Ring)
+	return key
+}
+
+// Open returns the content of a file that is here: a Release's, or that of a Snapshot in view.
+func (d *Depot) Open(view store.View, digest string) (io.ReadSeekCloser, error) {
+	return atrest.Open(d.Dir, digest, atrest.KeysOf(view, digest))
 }
 
 // Spread has every manager obtain a file, and returns once each has it, has failed or has gone. It reports whether this one has it.
@@ -114,7 +148,9 @@ func (d *Depot) Spread(ctx context.Context, digest string) bool {
 	var asking sync.WaitGroup
 	for _, member := range d.peers.Others() {
 		// A manager that fails says so in its own log, and tries again once a record names the file.
-		asking.Go(func() { _, _ = peer.Post[route.None](ctx, d.peers, member, Path+digest, route.None{}) })
+		asking.Go(func() {
+			_, _ = peer.Post[route.None](ctx, d.peers, member, Path+digest, offer{Key: d.arrivingKey(digest)})
+		})
 	}
 	asking.Wait()
 	return true
@@ -130,13 +166,34 @@ func (d *Depot) Secure(digest string) bool {
 // ServeHTTP serves other managers: GET reads a file that is here, and POST has this manager obtain one.
 func (d *Depot) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	digest := r.PathValue("digest")
-	switch path, _ := d.Dir.Path(digest); {
-	case r.Method == http.MethodPost:
+	if r.Method == http.MethodPost {
 		d.own(d.records.Snapshot(), digest)
-		route.JSON(func(r *http.Request, none route.None) (route.None, error) { return none, d.Obtain(r.Context(), digest) }).ServeHTTP(w, r)
-	case d.Dir.Has(digest):
-		ServeFile(w, r, path)
-	default:
-		route.Fail(w, route.Errorf(http.StatusNotFound, "it has no such file"))
+		route.JSON(func(r *http.Request, offered offer) (route.None, error) {
+			defer d.Expect(digest, offered.Key)()
+			return route.None{}, d.Obtain(r.Context(), digest)
+		}).ServeHTTP(w, r)
+	} else if err := d.serveToPeer(w, r, digest); err != nil {
+		route.Fail(w, err)
 	}
+}
+
+func (d *Depot) serveToPeer(w http.ResponseWriter, r *http.Request, digest string) error {
+	if !atrest.Has(d.Dir, digest) {
+		return route.Errorf(http.StatusNotFound, "it has no such file")
+	}
+	arriving := d.arrivingKey(digest)
+	view, err := d.records.Sync(r.Context())
+	if err != nil {
+		return err
+	}
+	if (arriving != nil || atrest.KeysToWrite(view, digest) != nil) && !r.URL.Query().Has(encryptsQuery) {
+		return route.Errorf(http.StatusConflict, "it gives a snapshot only to a manager that has its key")
+	}
+	file, err := atrest.Open(d.Dir, digest, arriving.With(atrest.KeysOf(view, digest)))
+	if err != nil {
+		return route.Errorf(http.StatusNotFound, "it cannot read the file: %v", err)
+	}
+	defer file.Close()
+	ServeFile(w, r, file)
+	return nil
 }

@@ -2,16 +2,16 @@ package depot
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/manager/atrest"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
@@ -46,10 +46,12 @@ func (d *Depot) discard(view store.View, digest string, age time.Duration) error
 		return nil
 	}
 	path, _ := d.Dir.Path(digest)
-	if info, err := os.Stat(path); err == nil && age > 0 && time.Since(info.ModTime()) < age {
-		return nil
+	for _, form := range []string{path, path + atrest.Suffix} {
+		if info, err := os.Stat(form); err == nil && age > 0 && time.Since(info.ModTime()) < age {
+			return nil
+		}
 	}
-	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := atrest.Remove(d.Dir, digest); err != nil {
 		return err
 	}
 	return os.RemoveAll(filepath.Join(string(ledger), filepath.Base(path)))
@@ -65,9 +67,9 @@ func (d *Depot) Strays() []string {
 func digestsIn(dir blob.Dir) (digests []string) {
 	entries, _ := os.ReadDir(string(dir))
 	for _, entry := range entries {
-		if digest := "sha256:" + entry.Name(); api.IsDigest(digest) {
+		if digest := "sha256:" + strings.TrimSuffix(entry.Name(), atrest.Suffix); api.IsDigest(digest) {
 			digests = append(digests, digest)
 		}
 	}
-	return digests
+	return slices.Compact(digests)
 }

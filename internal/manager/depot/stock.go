@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/atrest"
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -62,6 +63,12 @@ func (d *Depot) Reconcile(ctx context.Context, key string, queue controller.Queu
 	switch {
 	case key == pruneKey:
 		queue.AddAfter(pruneKey, time.Hour)
+		// A plain file may also come by hand, from an older manager's directory.
+		for digest := range wanted {
+			if atrest.KeysToWrite(view, digest) != nil && d.Dir.Has(digest) {
+				queue.Add(snapshotKey + digest)
+			}
+		}
 		if record.Frozen(view) {
 			return nil
 		}
@@ -102,7 +109,7 @@ func (d *Depot) keepSnapshot(ctx context.Context, view store.View, digest string
 	if d.Obtain(ctx, digest) != nil {
 		queue.AddAfter(snapshotKey+digest, 10*time.Minute)
 	}
-	return nil
+	return d.encrypt(ctx, digest)
 }
 
 // agentBinaries returns the files that a record needs if it is an upgrade of the agents that is under way.

@@ -1,16 +1,20 @@
 package depot
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"syscall"
 	"time"
 
 	"github.com/felixge/httpsnoop"
 
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/keyring"
+	"github.com/muster/muster/internal/manager/atrest"
 )
 
 const (
@@ -21,12 +25,12 @@ const (
 )
 
 // ServeFile serves a file of any size, to a client that keeps reading.
-func ServeFile(w http.ResponseWriter, r *http.Request, path string) {
+func ServeFile(w http.ResponseWriter, r *http.Request, file io.ReadSeeker) {
 	control := http.NewResponseController(w)
 	patient := httpsnoop.Wrap(w, httpsnoop.Hooks{ReadFrom: func(httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
 		return func(file io.Reader) (int64, error) { return io.Copy(patientWriter{w, control}, file) }
 	}, Write: func(httpsnoop.WriteFunc) httpsnoop.WriteFunc { return patientWriter{w, control}.Write }})
-	http.ServeFile(patient, r, path)
+	http.ServeContent(patient, r, "", time.Time{}, file)
 }
 
 type patientWriter struct {
@@ -54,13 +58,37 @@ func Body(w http.ResponseWriter, r *http.Request) io.Reader {
 	})
 }
 
-// Add keeps content under its digest, unless that would fill the disk.
-func (d *Depot) Add(content io.Reader) (digest string, size int64, err error) {
+// Add keeps content under its digest, unless that would fill the disk. With a key it is encrypted.
+func (d *Depot) Add(key keyring.Ring, content io.Reader) (digest string, size int64, err error) {
 	err = d.write(func() error {
-		digest, size, err = d.Dir.Add(d.whileThereIsRoom(content))
+		digest, size, err = atrest.Add(d.Dir, key, d.whileThereIsRoom(content))
 		return err
 	})
 	return digest, size, err
+}
+
+// encrypt replaces a snapshot's file that is plain, as those from before format 2 are.
+func (d *Depot) encrypt(ctx context.Context, digest string) error {
+	keys := atrest.KeysToWrite(d.records.Snapshot(), digest)
+	path, _ := d.Dir.Path(digest)
+	plain, absent := os.Stat(path)
+	if keys == nil || absent != nil {
+		return nil
+	}
+	// As in whileThereIsRoom, a small file may use the reserve.
+	if free, err := freeSpace(string(d.Dir)); err == nil && plain.Size() > spaceCheckBytes && free < reserve+uint64(plain.Size()) {
+		return fmt.Errorf("the snapshot in %s stays plain until the disk has %d MiB free; delete snapshots, or enlarge the disk", path, (reserve+plain.Size())>>20+1)
+	}
+	return d.write(func() error {
+		return atrest.Encrypt(d.Dir, digest, keys, func(content io.Reader) io.Reader {
+			return d.whileThereIsRoom(blob.ReaderFunc(func(p []byte) (int, error) {
+				if err := ctx.Err(); err != nil {
+					return 0, err
+				}
+				return content.Read(p)
+			}))
+		})
+	})
 }
 
 func (d *Depot) whileThereIsRoom(content io.Reader) io.Reader {

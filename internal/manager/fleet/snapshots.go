@@ -18,6 +18,8 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/keyring"
+	"github.com/muster/muster/internal/manager/atrest"
 	"github.com/muster/muster/internal/manager/depot"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
@@ -67,14 +69,19 @@ func (f *Fleet) takeSnapshot(r *http.Request, body io.Reader) error {
 	if err != nil {
 		return err
 	}
+	var fileKey keyring.Ring
+	if atrest.IsDue(view) {
+		fileKey = atrest.KeyFrom(&record.DataKeys{SpecKey: key})
+	}
 
 	defer f.noteProgress(ctx, identity.Name, name)()
-	digest, size, err := f.Files.Add(io.MultiReader(bytes.NewReader(head), content))
+	digest, size, err := f.Files.Add(fileKey, io.MultiReader(bytes.NewReader(head), content))
 	if errors.Is(err, blob.ErrTooLarge) {
 		return route.Errorf(http.StatusRequestEntityTooLarge, "the snapshot is larger than etcd's own limit of 8 GiB; remove objects from the cluster")
 	} else if err != nil {
 		return route.Errorf(http.StatusInsufficientStorage, "the manager %s could not keep the snapshot: %v", f.Name, err)
 	}
+	defer f.Files.Expect(digest, fileKey)()
 	f.Files.Spread(ctx, digest)
 	snapshot := &api.Snapshot{
 		ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: name, UID: uuid.NewUUID(), Labels: map[string]string{api.LabelCluster: cluster.Name}},

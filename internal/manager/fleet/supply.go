@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"fmt"
 	"net/http"
 	"time"
 
@@ -62,8 +63,9 @@ func (f *Fleet) file(w http.ResponseWriter, r *http.Request) {
 		route.Fail(w, err)
 		return
 	}
-	digest := r.PathValue("digest")
-	if !mayFetch(f.Store.Snapshot(), identity.Name, digest) {
+	// The view that allows a snapshot is the one that gives its key.
+	digest, view := r.PathValue("digest"), f.Store.Snapshot()
+	if !mayFetch(view, identity.Name, digest) {
 		route.Fail(w, route.Errorf(http.StatusForbidden, "host %q has no order to restore from that snapshot", identity.Name))
 		return
 	}
@@ -79,6 +81,11 @@ func (f *Fleet) file(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	path, _ := f.Files.Dir.Path(digest)
-	depot.ServeFile(w, r, path)
+	file, err := f.Files.Open(view, digest)
+	if err != nil {
+		route.Fail(w, fmt.Errorf("the manager %s cannot read the file: %w", f.Name, err))
+		return
+	}
+	defer file.Close()
+	depot.ServeFile(w, r, file)
 }

@@ -2,6 +2,7 @@ package record
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -20,11 +21,14 @@ var (
 )
 
 // DataKeys are the keys without which a snapshot's Secrets cannot be read and its tokens do not work.
+// The key of its file comes from SpecKey, or else from EncryptionKey, so neither may change.
 type DataKeys struct {
 	metav1.ObjectMeta `json:"metadata"`
 
 	ServiceAccountKey string `json:"serviceAccountKey"`
 	EncryptionKey     []byte `json:"encryptionKey"`
+	// OtherEncryptionKeys are those that some of its Secrets may need instead.
+	OtherEncryptionKeys [][]byte `json:"otherEncryptionKeys,omitempty"`
 	// SpecKey opens the Cluster, Apps and Secrets at the head of the file. Snapshots of format 1 have none.
 	SpecKey []byte `json:"specKey,omitempty"`
 }
@@ -37,9 +41,20 @@ func snapshotEntries(object store.Object) []store.Claim {
 	return []store.Claim{{Space: snapshotSpace, First: key, Last: key, What: "its file"}}
 }
 
+// SnapshotsWithFile yields the keys of the Snapshots that have a file.
+func SnapshotsWithFile(view store.View, digest string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for owner := range view.Owners(store.Claim{Space: snapshotSpace, First: digest + " ", Last: digest + " \xff"}) {
+			if !yield(owner.Key) {
+				return
+			}
+		}
+	}
+}
+
 // IsSnapshotFile reports whether some Snapshot has the file.
 func IsSnapshotFile(view store.View, digest string) bool {
-	for range view.Owners(store.Claim{Space: snapshotSpace, First: digest + " ", Last: digest + " \xff"}) {
+	for range SnapshotsWithFile(view, digest) {
 		return true
 	}
 	return false

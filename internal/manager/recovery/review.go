@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/manager/atrest"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
@@ -25,6 +26,8 @@ type Routes struct {
 	// Key is the site's encryption key, and Call asks a host's agent.
 	Key  []byte
 	Call func(ctx context.Context, host string, call protocol.Call) (*protocol.Reply, error)
+	// Suspended returns the IDs of the tokens and logins that wait for a confirmation.
+	Suspended func(store.View) []string
 }
 
 // Register adds the routes. The one for agents does its own authentication.
@@ -91,7 +94,7 @@ func (s *Routes) review(r *http.Request, _ route.None) (api.Review, error) {
 	}
 	restore := record.Restores.Get(view, record.SiteName)
 	review.Epoch, review.Frozen, review.BackupTaken, review.Restored = restore.Epoch, restore.Frozen, restore.BackupTaken, restore.CreationTimestamp
-	review.Differences = append(review.Differences, slices.Concat(clusters(view), hosts(view), s.missingFiles(view), oldTokens(view))...)
+	review.Differences = append(review.Differences, slices.Concat(clusters(view), hosts(view), s.missingFiles(view), s.oldTokens(view))...)
 	return review, nil
 }
 
@@ -178,7 +181,7 @@ func (s *Routes) missingFiles(view store.View) (differences []api.Difference) {
 	}
 	var lost []string
 	for snapshot := range record.Snapshots.All(view) {
-		if record.Frozen(view) && !s.Files.Has(snapshot.Status.Digest) {
+		if record.Frozen(view) && !atrest.Has(s.Files, snapshot.Status.Digest) {
 			lost = append(lost, store.KeyOf(snapshot))
 		}
 	}
@@ -191,18 +194,13 @@ func (s *Routes) missingFiles(view store.View) (differences []api.Difference) {
 	return differences
 }
 
-func oldTokens(view store.View) []api.Difference {
-	var ids []string
-	for token := range record.Tokens.All(view) {
-		if token.CreationTimestamp.Before(&record.Restores.Get(view, record.SiteName).CreationTimestamp) {
-			ids = append(ids, token.Name)
-		}
-	}
-	if len(ids) == 0 || !record.Frozen(view) {
+func (s *Routes) oldTokens(view store.View) []api.Difference {
+	ids := s.Suspended(view)
+	if len(ids) == 0 {
 		return nil
 	}
 	return []api.Difference{{
-		Kind: api.OldTokens, Found: []string{text.List(ids) + ": these work, even if they were revoked after the backup"},
-		Next: "See `muster token list`, and revoke again any that were",
+		Kind: api.OldTokens, Found: []string{text.List(ids) + ": these are suspended, since they may have been revoked after the backup"},
+		Next: "See `muster token list`. Revoke again any that were, and delete the Tenants that were deleted; then run `muster token confirm --all`",
 	}}
 }

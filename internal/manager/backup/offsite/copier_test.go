@@ -182,10 +182,10 @@ func keepsWhatKeptBackupsName(t *testing.T, spec api.SiteBackup, login Login) {
 
 	blank := blob.Dir(t.TempDir())
 	saved := must(s.destination().Fetch(t.Context(), kept.Newest()))
-	if err := errors.Join(saved.CheckKey(key), s.destination().FetchFile(t.Context(), before, two, blank), blank.Verify(two)); err != nil {
+	if err := errors.Join(saved.CheckKey(key), s.destination().FetchFile(t.Context(), before, two, blank, nil), blank.Verify(two)); err != nil {
 		t.Error(err)
 	}
-	if err := s.destination().FetchFile(t.Context(), before, one, blank); !errors.Is(err, fs.ErrNotExist) {
+	if err := s.destination().FetchFile(t.Context(), before, one, blank, nil); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("fetching a file that was pruned: %v", err)
 	}
 	if all := must(s.destination().Backups(t.Context())); len(all) != len(kept)+3 {
@@ -290,7 +290,7 @@ func TestNothingAtTheDestinationCanBeReadOrAltered(t *testing.T) {
 	into := blob.Dir(t.TempDir())
 	for _, version := range versions {
 		must(0, os.WriteFile(pathOf(fileName(entry.Series, one)), version, 0o600))
-		if err := s.destination().FetchFile(t.Context(), entry.Series, one, into); !errors.Is(err, ErrDamaged) || into.Has(one) {
+		if err := s.destination().FetchFile(t.Context(), entry.Series, one, into, nil); !errors.Is(err, ErrDamaged) || into.Has(one) {
 			t.Fatalf("%q gave %v", version, err)
 		}
 	}

@@ -4,19 +4,18 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
-	"os"
 	"path"
 	"strings"
 	"time"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/keyring"
+	"github.com/muster/muster/internal/manager/atrest"
 	"github.com/muster/muster/internal/manager/backup"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -142,38 +141,19 @@ func (d *Destination) Fetch(ctx context.Context, entry backup.Entry) (saved *bac
 }
 
 // FetchFile puts one of a series' files into a directory. It fails with fs.ErrNotExist or ErrDamaged if trying again would not help.
-func (d *Destination) FetchFile(ctx context.Context, series backup.Series, digest string, into blob.Dir) error {
-	return d.receive(ctx, fileName(series, digest), func(plain io.Reader) error { return into.Put(digest, plain) })
+// keys are atrest.KeysToWrite.
+func (d *Destination) FetchFile(ctx context.Context, series backup.Series, digest string, into blob.Dir, keys keyring.Ring) error {
+	return d.receive(ctx, fileName(series, digest), func(plain io.Reader) error { return atrest.Put(into, digest, keys, plain) })
 }
 
 // sendFile fails with blob.ErrMismatch if the file has rotted on the manager's disk.
-func (d *Destination) sendFile(ctx context.Context, series backup.Series, digest string, from blob.Dir) error {
-	local, err := from.Path(digest)
-	if err != nil {
-		return err
-	}
-	file, err := os.Open(local)
+func (d *Destination) sendFile(ctx context.Context, series backup.Series, digest string, from blob.Dir, keys keyring.Ring) error {
+	file, err := atrest.Open(from, digest, keys)
 	if err != nil {
 		return fmt.Errorf("%w: %w", errNotHere, err)
 	}
 	defer file.Close()
-	return d.send(ctx, fileName(series, digest), &verified{from: file, hash: sha256.New(), digest: digest})
+	return d.send(ctx, fileName(series, digest), blob.Verified(file, digest))
 }
 
 var errNotHere = errors.New("the manager lacks the file")
-
-// verified fails in place of ending, unless what it read has the digest.
-type verified struct {
-	from   io.Reader
-	hash   hash.Hash
-	digest string
-}
-
-func (v *verified) Read(into []byte) (int, error) {
-	n, err := v.from.Read(into)
-	v.hash.Write(into[:n])
-	if errors.Is(err, io.EOF) && fmt.Sprintf("%s%x", digestPrefix, v.hash.Sum(nil)) != v.digest {
-		err = blob.ErrMismatch
-	}
-	return n, err
-}

@@ -13,8 +13,10 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/manager/atrest"
 	"github.com/muster/muster/internal/manager/backup"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
 )
 
 // round brings a destination up to date once.
@@ -71,10 +73,11 @@ func (r *round) copy(ctx context.Context, entry backup.Entry) error {
 	if err != nil {
 		return err
 	}
-	named, err := r.filesIn(file)
+	view, err := r.recordsIn(file)
 	if err != nil {
 		return fmt.Errorf("%s: %w", r.Backups.Path(entry), err)
 	}
+	named := FilesOf(view)
 	digests := slices.Sorted(maps.Keys(named))
 	var failed error
 	var absent []string
@@ -85,7 +88,7 @@ func (r *round) copy(ctx context.Context, entry backup.Entry) error {
 		}
 		// Without the file the next step fails, and says so.
 		_ = r.Obtain(ctx, digest)
-		switch err := r.to.sendFile(ctx, r.series, digest, r.Files); {
+		switch err := r.to.sendFile(ctx, r.series, digest, r.Files, atrest.KeysOf(view, digest)); {
 		case err == nil:
 			r.files[digest] = true
 		case errors.Is(err, errNotHere), errors.Is(err, blob.ErrMismatch):
@@ -117,16 +120,12 @@ func (r *round) copy(ctx context.Context, entry backup.Entry) error {
 // mostFailures is how many files may fail before a round tries no more.
 const mostFailures = 3
 
-func (r *round) filesIn(file []byte) (map[string]string, error) {
+func (r *round) recordsIn(file []byte) (*store.Snapshot, error) {
 	saved, err := backup.Read(bytes.NewReader(file))
 	if err != nil {
 		return nil, err
 	}
-	view, err := saved.Open(r.Key)
-	if err != nil {
-		return nil, err
-	}
-	return FilesOf(view), nil
+	return saved.Open(r.Key)
 }
 
 // prune is safe beside another manager's round, as when this one was paused past its term. The files were listed first,
