@@ -34,13 +34,15 @@ const (
 	MissingFiles DifferenceKind = "MissingFiles"
 	// OldTokens are suspended, since they may have been revoked after the backup.
 	OldTokens DifferenceKind = "OldTokens"
+	// StoppedOffboarding was under way at the backup, and does not go on by itself.
+	StoppedOffboarding DifferenceKind = "StoppedOffboarding"
 )
 
 // Difference is one thing for an operator to look at after a restore.
 // +kubebuilder:object:generate=false
 type Difference struct {
 	Kind DifferenceKind `json:"kind"`
-	// Name is a cluster's namespace/name, or a Release's version.
+	// Name is a cluster's namespace/name, a Release's version or a namespace.
 	Name  string   `json:"name,omitempty"`
 	Hosts []string `json:"hosts,omitempty"`
 	// Found says what differs, and Next what to do about it.

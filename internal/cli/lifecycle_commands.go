@@ -18,7 +18,7 @@ func lifecycleCommands(env *environment) []*cobra.Command {
 	})
 	pause := patchCluster(env, "pause", "paused", "Stop a cluster's scaling, repair, upgrades and snapshots where they are", func() string { return `{"paused": true}` })
 	resume := patchCluster(env, "resume", "resumed", "Let a paused cluster's changes go on", func() string { return `{"paused": null}` })
-	return []*cobra.Command{newUpgrade(env), reboot, pause, resume}
+	return []*cobra.Command{newUpgrade(env), reboot, pause, resume, newOffboard(env)}
 }
 
 // patchCluster returns a command that merges JSON into a cluster's spec.

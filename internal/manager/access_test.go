@@ -71,6 +71,8 @@ func routeRows(claim string) []accessRow {
 		{route: "GET /muster/v1/tokens", may: byAdmins},
 		{route: "POST /muster/v1/tokens/confirm", may: byAdmins},
 		{route: "DELETE /muster/v1/tokens/{id}", may: byAdmins},
+		{route: "POST /muster/v1/namespaces/{namespace}/offboarding", may: byAdmins},
+		{route: "GET /muster/v1/namespaces/{namespace}/offboarding", request: "GET /muster/v1/namespaces/shop/offboarding", may: byAdmins},
 		{route: "GET /muster/v1/check", may: byAdmins},
 		{route: "HEAD /muster/v1/files/{digest}", may: byAdmins},
 		{route: "PUT /muster/v1/files/{digest}", may: byAdmins},

@@ -8,9 +8,17 @@ import (
 	"github.com/muster/muster/internal/manager/tenancy"
 )
 
-func (p *parts) tenancyRoutes(_, _, _ route.Mux) {}
+func (p *parts) offboarder() *tenancy.Offboarder {
+	return &tenancy.Offboarder{Store: p.records, Groups: p.site.GroupsByNamespace(api.RoleTenant, api.RoleViewer)}
+}
 
-func (p *parts) tenancyLoops(membership.Term) []*controller.Loop {
+func (p *parts) tenancyRoutes(admins, _, _ route.Mux) { p.offboarder().Register(admins) }
+
+func (p *parts) tenancyLoops(term membership.Term) []*controller.Loop {
 	migrator := &tenancy.Migrator{Store: p.records, Manager: p.Name, Groups: p.site.GroupsByNamespace(api.RoleTenant), Log: p.Log}
-	return []*controller.Loop{controller.NewLoop("tenant-migration", 1, migrator)}
+	loops := []*controller.Loop{controller.NewLoop("tenant-migration", 1, migrator)}
+	if term.Leader {
+		loops = append(loops, controller.NewLoop("offboarding", 2, p.offboarder()).For(term.Site()))
+	}
+	return loops
 }

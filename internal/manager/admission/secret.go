@@ -136,3 +136,11 @@ func appUses(spec *api.AppSpec) (uses []secretUse) {
 	}
 	return uses
 }
+
+// SiteUses reports whether the SiteConfig names a Secret.
+func SiteUses(view store.View, secret *corev1.Secret) bool {
+	config := record.SiteConfigs.Get(view, api.SiteConfigName)
+	return config != nil && slices.ContainsFunc(siteUses(&config.Spec), func(use secretUse) bool {
+		return use.ref != nil && use.ref.Name == secret.Name && cmp.Or(use.ref.Namespace, metav1.NamespaceDefault) == secret.Namespace
+	})
+}

@@ -35,7 +35,7 @@ func namespaces() kind {
 	}
 }
 
-// impliedNamespaces adds "default", and each namespace that holds something, to those that were created.
+// impliedNamespaces adds "default", and each namespace that holds something or has a Tenant, to those that were created.
 type impliedNamespaces struct{ stored storage.Reader }
 
 func (n impliedNamespaces) Get(kind *store.Kind, name string) store.Object {
@@ -53,6 +53,10 @@ func (n impliedNamespaces) Get(kind *store.Kind, name string) store.Object {
 			return implied
 		}
 	}
+	if tenant := n.stored.Get(record.Tenants.Kind, name); tenant != nil {
+		implied.CreationTimestamp = tenant.GetCreationTimestamp()
+		return implied
+	}
 	if name == metav1.NamespaceDefault {
 		return implied
 	}
@@ -63,6 +67,9 @@ func (n impliedNamespaces) Scan(kind *store.Kind, prefix, from string) iter.Seq[
 	names := map[string]bool{metav1.NamespaceDefault: true}
 	for created := range n.stored.Scan(kind, "", "") {
 		names[created.GetName()] = true
+	}
+	for tenant := range n.stored.Scan(record.Tenants.Kind, "", "") {
+		names[tenant.GetName()] = true
 	}
 	for _, content := range admission.NamespaceContents() {
 		for held := range n.stored.Scan(content, "", "") {

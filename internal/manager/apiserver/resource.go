@@ -22,6 +22,7 @@ import (
 	"github.com/muster/muster/internal/manager/admission"
 	"github.com/muster/muster/internal/manager/apiserver/storage"
 	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -140,6 +141,9 @@ func (r *resource[P]) serve(scheme *runtime.Scheme, codecs serializer.CodecFacto
 			DeleteCollectionWorkers: 16,
 			Storage:                 registry.DryRunnableStorage{Storage: backing, Codec: codecs.LegacyCodec(r.version)},
 		},
+	}
+	if r.table.Kind == record.Tenants.Kind {
+		served.BeginCreate = warnOfHandover(records)
 	}
 	if r.readOnly {
 		return readOnly{served}

@@ -138,6 +138,9 @@ func (s *Site) Admit(r *http.Request, caller *Caller) (context.Context, context.
 		}
 	}
 	ctx := WithCaller(r.Context(), caller)
+	if caller.Role == api.RoleTenant {
+		ctx = store.WithFence(ctx, func(view store.View) bool { return !caller.Revoked(view) })
+	}
 	if caller.expires.IsZero() {
 		return ctx, func() {}
 	}
@@ -153,6 +156,8 @@ func (s *Site) cancelWhenRevoked(ctx context.Context, caller *Caller, cancel con
 	for now := s.records.Snapshot(); !caller.Revoked(now); now = s.records.Snapshot() {
 		select {
 		case <-now.Superseded():
+			// Or each open request would cost every commit a wake-up. Watches and tenants' transactions check for themselves.
+			time.Sleep(200 * time.Millisecond)
 		case <-ctx.Done():
 			return
 		}

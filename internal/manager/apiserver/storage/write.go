@@ -130,10 +130,11 @@ func (s *Storage) swap(ctx context.Context, name string, before, after store.Obj
 			}
 		}
 		implied := before != nil && tx.Get(s.Kind, name) == nil
-		if implied && after == nil {
+		// Admit may have removed what implied it.
+		if implied && after == nil && s.reader(tx).Get(s.Kind, name) != nil {
 			return storage.NewKeyNotFoundError(s.Prefix()+"/"+name, 0)
 		}
-		if implied && before.GetCreationTimestamp().Time.IsZero() {
+		if implied && after != nil && before.GetCreationTimestamp().Time.IsZero() {
 			// Whoever deletes it later waits for its UID to go, and the implied record then returns.
 			after.SetUID(uuid.NewUUID())
 			after.SetCreationTimestamp(metav1.Now())
