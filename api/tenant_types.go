@@ -37,11 +37,11 @@ type TenantSpec struct {
 	Pools []string `json:"pools,omitempty"`
 	// Wipe is the least that becomes of a host that leaves one of the namespace's clusters. A Cluster can only add to it.
 	Wipe LeastWipe `json:"wipe,omitzero" since:"2"`
-	// MaxObjects is the most Clusters, Apps, Secrets and Snapshots that the namespace may have together.
+	// MaxObjects is the most Clusters, Apps, Secrets and Snapshots that the namespace may have together; by default 2,000.
 	MaxObjects *int32 `json:"maxObjects,omitempty" since:"2"`
-	// MaxBytes is the most that those objects may take in the store.
+	// MaxBytes is the most that those objects, and the records that Muster keeps for them, may take in each manager's memory; by default 32Mi.
 	MaxBytes *resource.Quantity `json:"maxBytes,omitempty" since:"2"`
-	// MaxSnapshotBytes is the most that the snapshots' files may take on each manager's disk.
+	// MaxSnapshotBytes is the most that the snapshots' files may take on each manager's disk; by default 50Gi.
 	MaxSnapshotBytes *resource.Quantity `json:"maxSnapshotBytes,omitempty" since:"2"`
 }
 
@@ -49,4 +49,18 @@ type TenantSpec struct {
 type TenantStatus struct {
 	// Hosts count towards maxHosts.
 	Hosts int32 `json:"hosts"`
+	// TenantShare is what counts towards maxObjects, maxBytes and maxSnapshotBytes. The sizes are rounded up.
+	TenantShare `json:",inline"`
+	// Defaults are the limits that hold where the spec sets none. Each is at least twice what the namespace used when it was first counted.
+	Defaults *TenantShare `json:"defaults,omitempty"`
+}
+
+// TenantShare is an amount of what the managers keep.
+type TenantShare struct {
+	// Objects are Clusters, Apps, Secrets and Snapshots.
+	Objects int32 `json:"objects"`
+	// Bytes is the size of those, and of the records that Muster keeps for them.
+	Bytes resource.Quantity `json:"bytes,omitzero"`
+	// SnapshotBytes is the size of the snapshots' files.
+	SnapshotBytes resource.Quantity `json:"snapshotBytes,omitzero"`
 }

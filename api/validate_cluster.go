@@ -12,8 +12,9 @@ import (
 
 // The most entries that a Cluster's lists may have.
 const (
-	maxWorkerGroups = 100
-	maxManifests    = 100
+	maxWorkerGroups  = 100
+	maxManifests     = 100
+	maxSelectorTerms = 64
 )
 
 // Validate returns all that is wrong with the cluster by itself. Its namespace may be empty.
@@ -76,13 +77,13 @@ func validateWorkers(path *field.Path, groups []WorkerGroup) field.ErrorList {
 func (g *HostGroup) validate(path *field.Path) field.ErrorList {
 	errs := apivalidation.ValidateNonnegativeField(int64(g.Standby), path.Child("standby"))
 	errs = append(errs, g.validateRepair(path)...)
-	errs = append(errs, metavalidation.ValidateLabelSelector(g.Selector, metavalidation.LabelSelectorValidationOptions{}, path.Child("selector"))...)
-	if g.Minimum.CPU.Sign() < 0 {
-		errs = append(errs, field.Invalid(path.Child("minimum", "cpu"), g.Minimum.CPU.String(), "must not be negative"))
+	if g.Selector != nil && len(g.Selector.MatchLabels)+len(g.Selector.MatchExpressions) > maxSelectorTerms {
+		errs = append(errs, field.TooMany(path.Child("selector"), len(g.Selector.MatchLabels)+len(g.Selector.MatchExpressions), maxSelectorTerms))
+	} else {
+		errs = append(errs, metavalidation.ValidateLabelSelector(g.Selector, metavalidation.LabelSelectorValidationOptions{}, path.Child("selector"))...)
 	}
-	if g.Minimum.Memory.Sign() < 0 {
-		errs = append(errs, field.Invalid(path.Child("minimum", "memory"), g.Minimum.Memory.String(), "must not be negative"))
-	}
+	errs = append(errs, validateAmount(path.Child("minimum", "cpu"), g.Minimum.CPU)...)
+	errs = append(errs, validateAmount(path.Child("minimum", "memory"), g.Minimum.Memory)...)
 	if g.Spread == nil {
 		return errs
 	}

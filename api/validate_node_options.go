@@ -118,7 +118,7 @@ func validateReserved(at *field.Path, amounts map[string]resource.Quantity) fiel
 
 func validateThresholds(at *field.Path, thresholds map[string]string) field.ErrorList {
 	return validateKnown(at, thresholds, evictionSignals, func(text string) bool {
-		amount, err := resource.ParseQuantity(text)
+		amount, err := ParseQuantity(text)
 		return err == nil && amount.Sign() > 0 || percentPattern.MatchString(text)
 	}, "must be a quantity above zero, such as 500Mi, or a percentage, such as 5%")
 }

@@ -63,6 +63,8 @@ type Backend interface {
 	// ctx bounds only the call. A holder may be paused past its lease, so holding a key excludes nobody: guard the write.
 	Hold(ctx context.Context, key string, value []byte) (Lease, error)
 	Limits() Limits
+	// Space never blocks, and may be some seconds old.
+	Space() Space
 	Close() error
 }
 

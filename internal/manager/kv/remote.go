@@ -33,6 +33,8 @@ type Remote struct {
 	TLS *tls.Config
 	// Credentials are USER:PASSWORD for etcd, and a token for Consul.
 	Credentials string
+	// Quota is in bytes. If it is 0, the store's own is taken, or else DefaultQuota.
+	Quota int64
 }
 
 var (

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/manager/kv"
@@ -117,7 +118,7 @@ func (s *Store) prepare(requests []*request) *batch {
 		case !fits(len(tx.writes), bytes):
 			err = fmt.Errorf("%w: %d records of %d KiB compressed, where %d records and %d KiB fit",
 				ErrTooLarge, len(tx.writes), bytes/2>>10, limits.Ops-3, limits.Bytes/2>>10)
-		case !fits(len(b.writes)+len(tx.writes), b.bytes+bytes):
+		case len(b.writes) > 0 && !fits(len(b.writes)+len(tx.writes)+mostTrimmed, b.bytes+bytes):
 			return b
 		default:
 			b.state, b.bytes = tx.state, b.bytes+bytes
@@ -135,12 +136,17 @@ func (s *Store) commit(ctx context.Context, b *batch) error {
 	_, _ = rand.Read(entry.id[:])
 	to := head{Format: b.format, Commit: entry.commit, Revision: b.revision, tally: b.tally}
 
+	txn := entry.txn(from, to)
+	// One operation is left for the ticket.
+	large, deletions := s.large.after(entry, logBudget(b.Room()), s.backend.Limits().Ops-len(txn.Ops)-1)
+	txn.Ops = slices.Clip(append(txn.Ops, deletions...))
+
 	attempt, cancel := context.WithTimeout(ctx, backendTimeout)
-	version, err := s.backend.Commit(attempt, s.turns.spend(entry.txn(from, to)))
+	version, err := s.backend.Commit(attempt, s.turns.spend(txn))
 	cancel()
 	switch {
 	case err == nil:
-		to.version = version
+		to.version, s.large = version, large
 		s.commits.Add(1)
 		s.turns.spent()
 		s.publish(s.Snapshot().successor(b.state, b.changes), to)
@@ -149,7 +155,10 @@ func (s *Store) commit(ctx context.Context, b *batch) error {
 		s.turns.lost = true
 		return s.fallBehind(ctx)
 	}
-	return s.settle(ctx, entry, entry.txn(from, to), err)
+	if err = s.settle(ctx, entry, txn, err); err == nil {
+		s.large = large
+	}
+	return err
 }
 
 func (s *Store) fallBehind(ctx context.Context) error {

@@ -21,6 +21,8 @@ type Kind struct {
 	Sealed bool
 	// Claims, if set, returns what a record owns. The store refuses a write that would give anything two owners.
 	Claims func(Object) []Claim
+	// Charge, if set, says whom a record counts for. See View.Usage.
+	Charge func(Object) Charge
 }
 
 // Key returns the key of the record with this namespace and name. Site records have no namespace.

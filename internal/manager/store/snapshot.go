@@ -6,8 +6,12 @@ import (
 	"slices"
 )
 
-// historyLength is how many changes, at the least, a watch can be resumed across.
-const historyLength = 10_000
+// The history is cut back to half when it has more changes or more bytes than this. Its bytes are those of the records' former
+// versions, and may be as many as all present versions have.
+const (
+	historyLength = 20_000
+	historyBytes  = 16 << 20
+)
 
 // ErrTooOld means that the changes since a revision are no longer in memory.
 var ErrTooOld = errors.New("the revision is older than the history that is kept")
@@ -18,13 +22,17 @@ type Change struct {
 	Kind          *Kind
 	Key           string
 	Before, After Object
+	// BeforeSize and AfterSize are View.Size, for a change that Snapshot.Since returned.
+	BeforeSize, AfterSize int
 }
 
 // Snapshot is every record at one revision. It never changes.
 type Snapshot struct {
 	state
 	// history ends at this revision and has no gaps. Later snapshots append to the same array.
-	history    []Change
+	history []Change
+	// former sums the history's BeforeSize.
+	former     int64
 	superseded chan struct{}
 }
 
@@ -44,11 +52,17 @@ func (s *Snapshot) Since(revision uint64) ([]Change, error) {
 }
 
 func (s *Snapshot) successor(next state, changes []Change) *Snapshot {
-	history := s.history
-	if len(history) > 2*historyLength {
-		history = slices.Clone(history[len(history)-historyLength:])
+	history, former := append(s.history, changes...), s.former
+	for _, change := range changes {
+		former += int64(change.BeforeSize)
 	}
-	return &Snapshot{state: next, history: append(history, changes...), superseded: make(chan struct{})}
+	if most := max(historyBytes, next.bytes); len(history) > historyLength || former > most {
+		for len(history) > historyLength/2 || former > most/2 {
+			history, former = history[1:], former-int64(history[0].BeforeSize)
+		}
+		history = slices.Clone(history)
+	}
+	return &Snapshot{state: next, history: history, former: former, superseded: make(chan struct{})}
 }
 
 // Follow calls handle with every record as a creation, and then with each change, until ctx ends.

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/google/btree"
+
+	"github.com/muster/muster/internal/manager/kv"
 )
 
 // View is the records at one instant: a Snapshot, or a Tx with its own writes.
@@ -22,6 +24,12 @@ type View interface {
 	Revision() uint64
 	// Format is the store's. Every manager that can read or write it understands that format.
 	Format() int
+	// Size is SizeOf for a stored record, at no cost; 0 if there is none.
+	Size(kind *Kind, key string) int
+	// Usage sums the charges of an account's records.
+	Usage(account string) Usage
+	// Room says what the store can still take.
+	Room() Room
 }
 
 type item struct {
@@ -35,6 +43,8 @@ type item struct {
 	// checksum is that of the stored value. guarded is set if the value holds it too.
 	checksum uint32
 	guarded  bool
+	// size is what the record takes in memory, and packed the length of its stored value.
+	size, packed int
 }
 
 // state is copy-on-write: a fork costs nothing, and forks do not see each other's writes.
@@ -46,6 +56,11 @@ type state struct {
 	items    *btree.BTreeG[*item]
 	owners   *btree.BTreeG[*Owner]
 	runs     runs
+	accounts accounts
+	// bytes and packed sum the items' sizes.
+	bytes, packed int64
+	// backend is asked only for its limits. It is nil for an Image.
+	backend kv.Backend
 }
 
 func newState() state {
@@ -57,13 +72,16 @@ func newState() state {
 			}
 			return a.key < b.key
 		}),
-		owners: btree.NewG(degree, ownerLess),
-		runs:   runs{btree.NewG(degree, runLess)},
+		owners:   btree.NewG(degree, ownerLess),
+		runs:     runs{btree.NewG(degree, runLess)},
+		accounts: accounts{btree.NewG(degree, accountLess)},
 	}
 }
 
 func (s *state) fork() state {
-	return state{revision: s.revision, format: s.format, tally: s.tally, items: s.items.Clone(), owners: s.owners.Clone(), runs: runs{s.runs.Clone()}}
+	forked := *s
+	forked.items, forked.owners, forked.runs, forked.accounts = s.items.Clone(), s.owners.Clone(), runs{s.runs.Clone()}, accounts{s.accounts.Clone()}
+	return forked
 }
 
 func (s *state) Revision() uint64 { return s.revision }
@@ -91,11 +109,14 @@ func (s *state) Scan(kind *Kind, prefix, from string) iter.Seq[Object] {
 // apply makes the next revision. An item without an object is a deletion.
 func (s *state) apply(next *item) Change {
 	s.revision++
-	return Change{Revision: s.revision, Kind: next.kind, Key: next.key, Before: s.set(next), After: next.object}
+	change := Change{Revision: s.revision, Kind: next.kind, Key: next.key, After: next.object, AfterSize: next.size}
+	if old := s.set(next); old != nil {
+		change.Before, change.BeforeSize = old.object, old.size
+	}
+	return change
 }
 
-func (s *state) set(next *item) (before Object) {
-	var old *item
+func (s *state) set(next *item) (old *item) {
 	if next.object == nil {
 		old, _ = s.items.Delete(next)
 	} else {
@@ -103,16 +124,19 @@ func (s *state) set(next *item) (before Object) {
 		s.tally.add(next.checksum)
 	}
 	if old != nil {
-		before = old.object
+		s.count(old, -1)
 		s.tally.remove(old.checksum)
 		for _, owner := range old.owners() {
 			s.owners.Delete(owner)
 			s.runs.remove(owner.Claim)
 		}
 	}
+	if next.object != nil {
+		s.count(next, 1)
+	}
 	for _, owner := range next.owners() {
 		s.owners.ReplaceOrInsert(owner)
 		s.runs.add(owner.Claim)
 	}
-	return before
+	return old
 }

@@ -33,7 +33,7 @@ var (
 // Options configure a Store.
 type Options struct {
 	Kinds []*Kind
-	// Key seals the Sealed kinds. It has KeySize bytes.
+	// Key is a keyring.Ring: one key or more, which open the Sealed kinds. See Kind.NamesKey for the one that seals.
 	Key []byte
 	// FirstFormat is the format that an empty store gets; by default Format.
 	FirstFormat int
@@ -58,6 +58,8 @@ type Store struct {
 	head        head
 	headVersion atomic.Uint64
 	commits     atomic.Uint64
+	// large belongs to the committing goroutine.
+	large largeEntries
 
 	closed  <-chan struct{}
 	cancel  context.CancelFunc
@@ -129,7 +131,7 @@ func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
 }
 
 func (s *Store) publish(next *Snapshot, at head) {
-	s.head = at
+	s.head, next.backend = at, s.backend
 	s.headVersion.Store(at.version)
 	if old := s.current.Swap(next); old != nil {
 		close(old.superseded)

@@ -61,8 +61,9 @@ func (tx *Tx) put(kind *Kind, object Object) (Object, error) {
 }
 
 func (tx *Tx) write(next *item, plain []byte) {
-	w := write{Path: pathOf(next.kind, next.key), Value: tx.codec.pack(next.kind, next.key, tx.format, tx.revision+1, plain)}
+	w := write{Path: pathOf(next.kind, next.key), Value: tx.pack(next.kind, next.key, plain)}
 	next.checksum, next.guarded = checksumOf(w.Path, w.Value), hasChecksum(w.Value)
+	next.size, next.packed = weigh(plain), len(w.Value)
 	tx.changes, tx.writes = append(tx.changes, tx.apply(next)), append(tx.writes, w)
 }
 

@@ -2,6 +2,7 @@
 package consulkv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 type Backend struct {
 	agents    *kv.Rotation[*consul.Client]
 	prefix    string
+	quota     int64
 	transport *http.Transport
 	open      context.Context
 	close     context.CancelFunc
@@ -44,7 +46,7 @@ func Dial(remote kv.Remote) (*Backend, error) {
 		}
 		clients = append(clients, client)
 	}
-	b := &Backend{agents: kv.NewRotation(clients, agentAtFault), prefix: remote.Prefix + "/", transport: transport}
+	b := &Backend{agents: kv.NewRotation(clients, agentAtFault), prefix: remote.Prefix + "/", quota: cmp.Or(remote.Quota, kv.DefaultQuota), transport: transport}
 	b.open, b.close = context.WithCancel(context.Background())
 	return b, nil
 }
@@ -153,6 +155,9 @@ func (b *Backend) transact(ctx context.Context, ops consul.TxnOps) (response *co
 
 // Limits implements kv.Backend. Consul takes 512 KiB after base64, and before 1.14 only 64 operations.
 func (b *Backend) Limits() kv.Limits { return kv.Limits{Ops: 64, Bytes: 360 << 10} }
+
+// Space implements kv.Backend. Consul has no quota of its own, and keeps every key in its servers' memory.
+func (b *Backend) Space() kv.Space { return kv.Space{Quota: b.quota} }
 
 // Close implements kv.Backend.
 func (b *Backend) Close() error {

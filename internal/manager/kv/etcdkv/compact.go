@@ -11,7 +11,9 @@ import (
 
 // KeepCompacted drops etcd's history once it is older than keep, until the Backend is closed. Left to its defaults,
 // etcd keeps every version of every key until its quota is spent. It has no compaction by prefix, so all of its users' history goes.
+// From then on the Backend also compacts by the bytes written, and makes room in an etcd that is full.
 func (b *Backend) KeepCompacted(keep time.Duration, log *slog.Logger) {
+	b.space.log.Store(log)
 	var old int64
 	for tick := time.Tick(keep); ; {
 		ctx, cancel := context.WithTimeout(b.open, time.Minute)

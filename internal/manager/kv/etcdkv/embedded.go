@@ -29,6 +29,9 @@ const maxMembers = 15
 
 const embeddedPrefix = "/muster/"
 
+// DefaultQuota is the most that etcd advises.
+const DefaultQuota = 8 << 30
+
 // Config is what an embedded member runs with.
 type Config struct {
 	Dir, Name string
@@ -40,7 +43,9 @@ type Config struct {
 	Invitation *kv.Invitation
 	// History is how long etcd keeps old versions. Muster never reads them; the default of a minute lets a long List finish.
 	History time.Duration
-	Log     *slog.Logger
+	// Quota bounds the database, in bytes; by default DefaultQuota.
+	Quota int64
+	Log   *slog.Logger
 }
 
 // Member is an etcd member in this process. It is a kv.Backend and a kv.Group.
@@ -71,6 +76,7 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
 		return nil, err
 	}
+	config.Quota = cmp.Or(config.Quota, DefaultQuota)
 	m := &Member{config: config}
 	var err error
 	if m.peers, err = openPeers(config); err != nil {
@@ -83,6 +89,8 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 	m.client = v3client.New(server)
 	m.local = newLocal(server, m.stop)
 	m.Backend = &Backend{keys: m.client.KV, leases: adapter.LeaseServerToLeaseClient(v3rpc.NewLeaseServer(server)), link: m.local, prefix: embeddedPrefix}
+	m.space.quota, m.space.mostHistory, m.space.compacting = config.Quota, 16<<20, make(chan struct{}, 1)
+	m.space.log.Store(config.Log)
 	m.open, m.cancel = context.WithCancel(context.Background())
 	m.running.Go(func() { m.local.followLeader(m.open) })
 	if config.Peers != nil {
@@ -92,7 +100,12 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 		m.stop()
 		return nil, err
 	}
+	if _ = m.measure(ctx); m.Space().Exhausted {
+		m.awaitReclaim(ctx)
+	}
 	m.running.Go(func() { m.keepUp(m.open) })
+	m.running.Go(func() { m.watchSpace(time.Second) })
+	m.running.Go(func() { m.local.pad(m.open) })
 	return m, nil
 }
 
@@ -123,8 +136,12 @@ func (c Config) forEtcd(peerTLS transport.TLSInfo) *embed.Config {
 	// etcd's check refuses every change for five seconds after a member connects. Member has its own.
 	config.StrictReconfigCheck, config.MaxLearners = false, maxMembers
 	config.AutoCompactionMode, config.AutoCompactionRetention = "periodic", cmp.Or(c.History, time.Minute).String()
-	config.QuotaBackendBytes = 8 << 30
-	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 500
+	config.QuotaBackendBytes = c.Quota
+	// A database that is full already needs room in which to delete. Users' writes still stop by the quota.
+	if file, err := os.Stat(databasePath(c.Dir)); err == nil {
+		config.QuotaBackendBytes = max(c.Quota, file.Size()+c.Quota/4)
+	}
+	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, catchUpEntries
 	// A start reads every file of the write-ahead log. etcd keeps those that it still needs, whatever this says.
 	config.MaxWalFiles = 1
 	return config
@@ -163,6 +180,8 @@ func (m *Member) whyStopped() error {
 func (m *Member) stop() {
 	m.cancel()
 	m.running.Wait()
+	// A defragmentation must not meet a database that is being closed.
+	_, _, _ = m.space.reclaiming.Do("", func() (any, error) { return nil, nil })
 	_ = m.client.Close() // it has no connection, and reports only its own cancellation
 	// This hands the leadership on, for which the peers must still get through.
 	m.etcd.Close()

@@ -23,7 +23,8 @@ type Backend struct {
 	link   link
 	prefix string
 	// open ends with Close.
-	open context.Context
+	open  context.Context
+	space space
 }
 
 // link is how a Backend reaches etcd: in this process, or over the network.
@@ -34,6 +35,12 @@ type link interface {
 	watch(ctx context.Context, call func(context.Context, etcdserverpb.WatchClient) error) error
 	// keepAlive renews a lease. That it has run out is no error.
 	keepAlive(ctx context.Context, id int64) error
+	// measure returns how full etcd is. Its Quota is 0 if etcd does not tell.
+	measure(ctx context.Context) (kv.Space, error)
+	// shrink gives the free pages of etcd's file back, and lifts its alarms about space.
+	shrink(ctx context.Context) error
+	// wrote is told the size of each transaction.
+	wrote(bytes int)
 	close()
 }
 
@@ -81,6 +88,11 @@ func (b *Backend) list(ctx context.Context, prefix string, options ...clientv3.O
 	// Pages grow, since etcd counts all the keys that are left for each.
 	for limit := int64(listPage); ; limit = min(2*limit, 8*listPage) {
 		page, err := b.read(ctx, from, append(options, clientv3.WithRange(end), clientv3.WithLimit(limit), clientv3.WithRev(revision))...)
+		// A burst of writes has had the first page's revision compacted. A single page cannot be overtaken.
+		if errors.Is(err, rpctypes.ErrCompacted) {
+			entries = nil
+			page, err = b.read(ctx, b.prefix+prefix, append(options, clientv3.WithRange(end))...)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -99,8 +111,9 @@ func (b *Backend) list(ctx context.Context, prefix string, options ...clientv3.O
 
 // Commit implements kv.Backend.
 func (b *Backend) Commit(ctx context.Context, txn kv.Txn) (uint64, error) {
-	ops := make([]clientv3.Op, len(txn.Ops))
+	ops, bytes := make([]clientv3.Op, len(txn.Ops)), 0
 	for i, op := range txn.Ops {
+		bytes += len(op.Key) + len(op.Value)
 		if op.Delete {
 			ops[i] = clientv3.OpDelete(b.prefix + op.Key)
 		} else {
@@ -114,11 +127,12 @@ func (b *Backend) Commit(ctx context.Context, txn kv.Txn) (uint64, error) {
 		return err
 	})
 	if err != nil {
-		return 0, err
+		return 0, b.awaitSpace(ctx, err)
 	}
-	if !response.Succeeded {
+	if b.link.wrote(bytes); !response.Succeeded {
 		return 0, kv.ErrConflict
 	}
+	b.compactAfter(ctx, bytes, response.Header.Revision)
 	return uint64(response.Header.Revision), nil
 }
 

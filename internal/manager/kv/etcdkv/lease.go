@@ -2,6 +2,7 @@ package etcdkv
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -15,6 +16,14 @@ const leaseSeconds = 2
 
 // Hold implements kv.Backend.
 func (b *Backend) Hold(ctx context.Context, key string, value []byte) (kv.Lease, error) {
+	lease, err := b.hold(ctx, key, value)
+	if err = b.awaitSpace(ctx, err); errors.Is(err, kv.ErrNoSpace) {
+		return b.hold(ctx, key, value)
+	}
+	return lease, err
+}
+
+func (b *Backend) hold(ctx context.Context, key string, value []byte) (kv.Lease, error) {
 	var granted *etcdserverpb.LeaseGrantResponse
 	err := b.link.write(ctx, func(ctx context.Context) (err error) {
 		if granted, err = b.leases.LeaseGrant(ctx, &etcdserverpb.LeaseGrantRequest{TTL: leaseSeconds}); err == nil {

@@ -1,8 +1,10 @@
 package etcdkv
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -11,6 +13,8 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/lease"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
+
+	"github.com/muster/muster/internal/manager/kv"
 )
 
 var errLeaderChanged = errors.New("the store lost or changed its leader")
@@ -21,6 +25,7 @@ type local struct {
 	server  *etcdserver.EtcdServer
 	watches etcdserverpb.WatchClient
 	stop    func()
+	padding padding
 
 	mu sync.Mutex
 	// term ends when leader does.
@@ -31,6 +36,7 @@ type local struct {
 
 func newLocal(server *etcdserver.EtcdServer, stop func()) *local {
 	l := &local{server: server, watches: adapter.WatchServerToWatchClient(v3rpc.NewWatchServer(server)), stop: sync.OnceFunc(stop)}
+	l.padding.due = make(chan struct{}, 1)
 	l.term, l.endTerm = context.WithCancel(context.Background())
 	return l
 }
@@ -81,6 +87,16 @@ func (l *local) keepAlive(ctx context.Context, id int64) error {
 		return err
 	}
 	return nil
+}
+
+func (l *local) measure(context.Context) (kv.Space, error) {
+	exhausted := slices.ContainsFunc(l.server.Alarms(), func(alarm *etcdserverpb.AlarmMember) bool { return alarm.Alarm == etcdserverpb.AlarmType_NOSPACE })
+	return kv.Space{InUse: l.server.Backend().SizeInUse(), Exhausted: exhausted}, nil
+}
+
+// shrink defragments this member. Each of the others sees the alarm, and does the same.
+func (l *local) shrink(ctx context.Context) error {
+	return cmp.Or(l.server.Defragment(), disarm(ctx, l.server.Alarm))
 }
 
 func (l *local) close() { l.stop() }

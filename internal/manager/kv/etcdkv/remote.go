@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -63,7 +64,9 @@ func Dial(to kv.Remote) (*Backend, error) {
 	}
 	r.members = kv.NewRotation(r.connections, memberAtFault)
 	b := &Backend{keys: clientv3.NewKVFromKVClient(etcdserverpb.NewKVClient(r), nil), leases: etcdserverpb.NewLeaseClient(r), link: r, prefix: "/" + to.Prefix + "/"}
+	b.space.quota, b.space.mostHistory, b.space.compacting = to.Quota, 256<<20, make(chan struct{}, 1)
 	b.open, r.cancel = context.WithCancel(context.Background())
+	go b.watchSpace(5 * time.Second)
 	return b, nil
 }
 
@@ -111,6 +114,27 @@ func (r *remote) keepAlive(ctx context.Context, id int64) error {
 		return err
 	}))
 }
+
+func (r *remote) measure(ctx context.Context) (kv.Space, error) {
+	state, err := etcdserverpb.NewMaintenanceClient(r).Status(ctx, &etcdserverpb.StatusRequest{})
+	exhausted := slices.ContainsFunc(state.GetErrors(), func(alarm string) bool { return strings.Contains(alarm, etcdserverpb.AlarmType_NOSPACE.String()) })
+	return kv.Space{Quota: max(0, state.GetDbSizeQuota()), InUse: state.GetDbSizeInUse(), Exhausted: exhausted}, err
+}
+
+// shrink defragments one member at a time. That pauses each, but none takes writes anyway.
+func (r *remote) shrink(ctx context.Context) (err error) {
+	for _, connection := range r.connections {
+		err = errors.Join(err, r.signedIn(func(ctx context.Context, member *grpc.ClientConn) error {
+			_, err := etcdserverpb.NewMaintenanceClient(member).Defragment(ctx, &etcdserverpb.DefragmentRequest{})
+			return err
+		})(ctx, connection))
+	}
+	return errors.Join(err, disarm(ctx, func(ctx context.Context, request *etcdserverpb.AlarmRequest) (*etcdserverpb.AlarmResponse, error) {
+		return etcdserverpb.NewMaintenanceClient(r).Alarm(ctx, request)
+	}))
+}
+
+func (r *remote) wrote(int) {}
 
 func (r *remote) close() {
 	r.cancel()

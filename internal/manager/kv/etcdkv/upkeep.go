@@ -93,10 +93,12 @@ func promotable(seats []seat, applied uint64) []seat {
 	return nil
 }
 
-// defragment gives back the space that compaction has freed, once that is most of the file.
+// defragment gives back the space that compaction has freed, once that is most of the file. etcd holds the whole file
+// against its quota, so near that it does so sooner.
 func (m *Member) defragment(context.Context) error {
 	file := m.etcd.Server.Backend()
-	if used := file.SizeInUse(); file.Size()-used < max(used, defragmentAbove) {
+	used, quota := file.SizeInUse(), m.config.Quota
+	if waste := file.Size() - used; waste < max(used, defragmentAbove) && (file.Size() < quota/4*3 || waste < quota/8) {
 		return nil
 	}
 	return m.etcd.Server.Defragment()

@@ -130,6 +130,9 @@ func (b *Backend) follow(ctx context.Context, read, tell func()) error {
 // Limits implements kv.Backend. They are the tightest of the real backends'.
 func (b *Backend) Limits() kv.Limits { return kv.Limits{Ops: 64, Bytes: 360 << 10} }
 
+// Space implements kv.Backend.
+func (b *Backend) Space() kv.Space { return kv.Space{} }
+
 // Close implements kv.Backend.
 func (b *Backend) Close() error { return nil }
 

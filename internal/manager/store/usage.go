@@ -1,0 +1,101 @@
+package store
+
+import (
+	"bytes"
+
+	"github.com/google/btree"
+)
+
+// valueOverhead is about what a field or an item takes in memory beyond its text.
+const valueOverhead = 48
+
+// weigh returns the size of a record that has this JSON. Its length alone would understate one of many small values tenfold.
+func weigh(plain []byte) int { return len(plain) + valueOverhead*bytes.Count(plain, []byte(",")) }
+
+// SizeOf returns about how many bytes a record takes in memory. It costs as much as encoding it.
+func SizeOf(object Object) int {
+	// What cannot be encoded cannot be stored either.
+	plain, _ := encodeShared(object)
+	return weigh(plain)
+}
+
+func (s *state) Size(kind *Kind, key string) int {
+	if found := s.find(kind, key); found != nil {
+		return found.size
+	}
+	return 0
+}
+
+// Charge says whom a record counts for.
+type Charge struct {
+	// Account gets the record's size. It is empty for a record that counts for nobody.
+	Account string
+	// Includes, if set, is an account that counts towards Account for as long as the record exists. No other record may include it.
+	Includes string
+	// Objects and FileBytes are added to the account's.
+	Objects, FileBytes int64
+}
+
+// Usage is the sum of an account's charges.
+type Usage struct {
+	Objects, Bytes, FileBytes int64
+}
+
+func (u Usage) times(sign int64) Usage {
+	return Usage{Objects: sign * u.Objects, Bytes: sign * u.Bytes, FileBytes: sign * u.FileBytes}
+}
+
+type account struct {
+	name, parent string
+	Usage
+}
+
+// accounts are kept up with each change, so reading one costs the same in a site of any size.
+type accounts struct{ *btree.BTreeG[account] }
+
+func accountLess(a, b account) bool { return a.name < b.name }
+
+func (s *state) Usage(name string) Usage { return s.accounts.get(name).Usage }
+
+func (a accounts) get(name string) account {
+	found, _ := a.Get(account{name: name})
+	found.name = name
+	return found
+}
+
+func (a accounts) put(changed account) {
+	if changed == (account{name: changed.name}) {
+		a.Delete(changed)
+	} else {
+		a.ReplaceOrInsert(changed)
+	}
+}
+
+func (a accounts) add(name string, more Usage) {
+	for name != "" {
+		to := a.get(name)
+		to.Objects, to.Bytes, to.FileBytes = to.Objects+more.Objects, to.Bytes+more.Bytes, to.FileBytes+more.FileBytes
+		a.put(to)
+		name = to.parent
+	}
+}
+
+// count enters a record with the sign 1, and takes it out again with -1.
+func (s *state) count(record *item, sign int64) {
+	s.bytes += sign * int64(record.size)
+	s.packed += sign * int64(len(record.key)+record.packed)
+	if record.kind.Charge == nil {
+		return
+	}
+	charge := record.kind.Charge(record.object)
+	s.accounts.add(charge.Account, Usage{Objects: charge.Objects, Bytes: int64(record.size), FileBytes: charge.FileBytes}.times(sign))
+	if charge.Includes == "" {
+		return
+	}
+	included := s.accounts.get(charge.Includes)
+	if included.parent = ""; sign > 0 {
+		included.parent = charge.Account
+	}
+	s.accounts.put(included)
+	s.accounts.add(charge.Account, included.times(sign))
+}
