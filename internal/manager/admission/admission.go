@@ -5,6 +5,7 @@ package admission
 import (
 	"fmt"
 	"strings"
+	"cmp"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -52,7 +53,7 @@ func (rules RuleSet) Check(view store.View, kind *store.Kind, before, after stor
 	if before != nil && after != nil && before.GetDeletionTimestamp() == nil && after.GetDeletionTimestamp() != nil {
 		after = nil
 	}
-	if err := checkFormat(view, kind, after); err != nil {
+	if err := cmp.Or(checkFormat(view, kind, after), checkTenancy(view, kind, before, after)); err != nil {
 		return err
 	}
 	for _, rule := range rules {
@@ -77,7 +78,7 @@ func (rules RuleSet) Admit(tx *store.Tx, writer api.Role, kind *store.Kind, befo
 	if kind == record.Snapshots.Kind && after == nil {
 		record.SnapshotKeys.Delete(tx, store.KeyOf(before))
 	}
-	return markBMCSecrets(tx, writer, before, after)
+	return cmp.Or(admitTenancy(tx, kind, before, after), markBMCSecrets(tx, writer, before, after))
 }
 
 func forbidden(resource schema.GroupResource, name, format string, args ...any) error {
