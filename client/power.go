@@ -19,9 +19,15 @@ func (c *Client) OrderPower(ctx context.Context, host string, request api.PowerR
 }
 
 // DrainHost sets a Host's spec.unschedulable and spec.drain, and does not wait. Unlike a write of the Host, it can be forced.
+// A tenant's drain changes no spec, and ends with the claim.
 func (c *Client) DrainHost(ctx context.Context, host string, request api.DrainRequest) error {
 	_, err := post[struct{}](ctx, c.action(http.MethodPost, "hosts", host, "drain"), request)
 	return err
+}
+
+// UndrainHost ends a tenant's drain. It leaves the Host's spec as it is.
+func (c *Client) UndrainHost(ctx context.Context, host string) error {
+	return c.action(http.MethodDelete, "hosts", host, "drain").Do(ctx).Error()
 }
 
 // CheckOutage fails with a conflict if a cluster would lose its quorum without all these hosts. It changes nothing.

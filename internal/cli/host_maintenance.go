@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -17,17 +18,23 @@ import (
 	"github.com/muster/muster/internal/cli/progress"
 )
 
-func patchHost(spec string) hostAction {
-	return func(ctx context.Context, manager *client.Client, name string) error {
-		_, err := manager.Hosts().Patch(ctx, name, types.MergePatchType, []byte(`{"spec": `+spec+`}`), metav1.PatchOptions{})
-		return err
-	}
+func patchHost(ctx context.Context, manager *client.Client, name, spec string) (*api.Host, error) {
+	return manager.Hosts().Patch(ctx, name, types.MergePatchType, []byte(`{"spec": `+spec+`}`), metav1.PatchOptions{})
 }
 
-var (
-	cordon   = patchHost(`{"unschedulable": true}`)
-	uncordon = patchHost(`{"unschedulable": null, "drain": null}`)
-)
+func cordon(ctx context.Context, manager *client.Client, name string) error {
+	_, err := patchHost(ctx, manager, name, `{"unschedulable": true}`)
+	return err
+}
+
+// uncordon ends all that the caller may end. A tenant writes no Host, and has only its own drain.
+func uncordon(ctx context.Context, manager *client.Client, name string) error {
+	host, err := patchHost(ctx, manager, name, `{"unschedulable": null, "drain": null}`)
+	if apierrors.IsForbidden(err) || err == nil && host.Status.Claim != nil && host.Status.Claim.Drain {
+		return manager.UndrainHost(ctx, name)
+	}
+	return err
+}
 
 // holderOf returns the cluster that holds a host, or nil.
 func holderOf(ctx context.Context, manager *client.Client, name string) (*api.Cluster, *api.HostClaim, error) {
@@ -63,6 +70,7 @@ func newHostDrain(env *environment) *cobra.Command {
 	})
 	cmd.Long = `Cordon hosts and empty their Nodes, one host after another, and return when that is done. Each stays in its cluster.
 Repair leaves a drained host alone, so it may be switched off. "muster host uncordon" puts it back to work.
+A tenant may drain the hosts that it holds. That cordons nothing, and ends when the host leaves its cluster.
 
 A drain after which a cluster's etcd would lack a majority, were the drained hosts switched off, needs --force.`
 	drainEach := cmd.RunE

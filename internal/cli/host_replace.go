@@ -6,7 +6,9 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
@@ -21,7 +23,8 @@ func newHostReplace(env *environment) *cobra.Command {
 		Long: `Cordon a host and have another take its place: a standby if its group has one. A live host leaves once its successor serves,
 and is drained and wiped. A silent one is switched off, and quarantined until it returns. Without a host that fits, nothing changes.
 
-A host that holds data stays beside its successor until its PersistentVolumeClaims are deleted, unless --erase-volumes gives them up.`,
+A host that holds data stays beside its successor until its PersistentVolumeClaims are deleted, unless --erase-volumes gives them up.
+A tenant may replace the hosts that it holds. That cordons nothing, so tell an administrator of a machine that is faulty.`,
 		Example: "  muster host replace h7 --wait",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx, name := cmd.Context(), args[0]
@@ -41,9 +44,13 @@ A host that holds data stays beside its successor until its PersistentVolumeClai
 				order = client.ErasingVolumes(ctx, api.EraseAllGroups)
 			}
 			if cancel {
-				done, err = "stays, and is still cordoned", manager.CancelReplacement(ctx, name)
+				done, err = "stays", manager.CancelReplacement(ctx, name)
+				if host, unread := manager.Hosts().Get(ctx, name, metav1.GetOptions{}); unread == nil && host.Spec.Unschedulable {
+					done += ", and is still cordoned"
+				}
 			} else if err = manager.ReplaceHost(order, name); err == nil {
-				err = cmp.Or(cordon(ctx, manager, name), warnOfData(ctx, env, manager, cluster, name, eraseVolumes))
+				// Only an administrator cordons.
+				err = cmp.Or(utilerrors.FilterOut(cordon(ctx, manager, name), apierrors.IsForbidden), warnOfData(ctx, env, manager, cluster, name, eraseVolumes))
 			}
 			if err != nil {
 				return err
@@ -64,7 +71,8 @@ A host that holds data stays beside its successor until its PersistentVolumeClai
 func warnOfData(ctx context.Context, env *environment, manager *client.Client, cluster *api.Cluster, name string, erase bool) error {
 	host, err := manager.Hosts().Get(ctx, name, metav1.GetOptions{})
 	if err != nil || cluster == nil || !host.Status.Volumes.Any() {
-		return err
+		// A tenant no longer sees a host that has left.
+		return utilerrors.FilterOut(err, apierrors.IsNotFound)
 	}
 	fate := fmt.Sprintf("so it stays beside its successor. Delete those PersistentVolumeClaims, or run `muster host erase-volumes %s`", name)
 	if erase || cluster.Spec.Wipe.Volumes == api.VolumesErase {

@@ -42,7 +42,7 @@ func (a *Actions) Register(admins, users route.Mux) {
 	admins.Handle(at("POST", "/hosts/{name}/forget"), route.JSON(a.forget))
 	admins.HandleFunc(at("HEAD", "/files/{digest}"), a.hasFile)
 	admins.HandleFunc(at("PUT", "/files/{digest}"), a.putFile)
-	a.registerLifecycle(admins, users, at)
+	a.registerLifecycle(users, at)
 	users.Handle(at("GET", "/hosts/{name}/checks"), route.JSON(a.hostChecks))
 	users.Handle(at("GET", "/hosts/{name}/logs/{program}"), route.JSON(a.hostLogs))
 }

@@ -3,15 +3,19 @@ package actions
 import (
 	"net/http"
 
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/admission"
+	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/rollout"
+	"github.com/muster/muster/internal/text"
 )
 
-func (a *Actions) registerLifecycle(admins, users route.Mux, at func(method, path string) string) {
-	admins.Handle(at("POST", "/hosts/{name}/replacement"), route.JSON(a.replace))
-	admins.Handle(at("DELETE", "/hosts/{name}/replacement"), route.JSON(a.replace))
+func (a *Actions) registerLifecycle(users route.Mux, at func(method, path string) string) {
+	users.Handle(at("POST", "/hosts/{name}/replacement"), route.JSON(a.replace))
+	users.Handle(at("DELETE", "/hosts/{name}/replacement"), route.JSON(a.replace))
 	users.Handle(at("POST", "/hosts/{name}/erase-volumes"), route.JSON(a.eraseVolumes))
 	users.Handle(at("POST", "/namespaces/{namespace}/clusters/{name}/snapshot"), route.JSON(a.orderSnapshot))
 	users.Handle(at("POST", "/namespaces/{namespace}/clusters/{name}/restore"), route.JSON(a.restoreCluster))
@@ -22,7 +26,11 @@ func (a *Actions) registerLifecycle(admins, users route.Mux, at func(method, pat
 func (a *Actions) replace(r *http.Request, _ route.None) (route.None, error) {
 	name, wanted := r.PathValue("name"), r.Method == http.MethodPost
 	erase := wanted && route.EraseOrder(r.Context()) != ""
+	caller := auth.CallerOf(r.Context())
 	return route.None{}, a.Store.Update(r.Context(), func(tx *store.Tx) error {
+		if err := caller.MayUse(tx, name); err != nil {
+			return err
+		}
 		if record.Hosts.Get(tx, name) == nil {
 			return route.Errorf(http.StatusNotFound, "there is no host %.80q; `muster get hosts` lists them", name)
 		}
@@ -35,7 +43,15 @@ func (a *Actions) replace(r *http.Request, _ route.None) (route.None, error) {
 		case member.Stage != "" && !wanted:
 			return route.Errorf(http.StatusConflict, "host %q is leaving cluster %s already, and that cannot be undone", name, allocation.Cluster)
 		}
+		byTenant := caller.Role != api.RoleAdmin
+		if byTenant {
+			if err := mayTenantReplace(tx, allocation.Namespace(), *member, wanted); err != nil {
+				return err
+			}
+		}
 		next := allocation.Edit()
+		// An administrator's order stays so when the tenant repeats it.
+		next.Member(name).TenantAsked = byTenant && wanted && (member.Replace != rollout.Asked || member.TenantAsked)
 		if next.Member(name).EraseVolumes = false; erase {
 			if err := giveUpVolumes(tx, next, next.Member(name)); err != nil {
 				return err
@@ -52,4 +68,32 @@ func (a *Actions) replace(r *http.Request, _ route.None) (route.None, error) {
 		}
 		return record.Allocations.Put(tx, next)
 	})
+}
+
+// mayTenantReplace keeps a tenant from undoing an administrator's order, and from taking ever more hosts in the place of some
+// that never leave, which maxHosts does not count.
+func mayTenantReplace(view store.View, namespace string, member record.Member, wanted bool) error {
+	if err := record.AwaitsFormat(view, record.TenancyFormat); err != nil {
+		return route.Errorf(http.StatusConflict, "a tenant cannot replace host %q yet, so ask an administrator: %v", member.Host, err)
+	}
+	if !wanted && member.Replace != "" && (member.Replace != rollout.Asked || !member.TenantAsked) {
+		return route.Errorf(http.StatusForbidden, "this tenant did not ask for host %q to be replaced; ask an administrator to run `muster host replace %[1]s --cancel`", member.Host)
+	}
+	most := record.LimitsOf(view, namespace).MaxHosts
+	if !wanted || member.Replace != "" || member.Stage != "" || most == nil {
+		return nil
+	}
+	var replaced []string
+	for _, allocation := range admission.AllocationsIn(view, namespace) {
+		for _, other := range allocation.Members {
+			if other.Replace != "" {
+				replaced = append(replaced, other.Host)
+			}
+		}
+	}
+	if len(replaced) > 0 && len(replaced) >= int(*most) {
+		return route.Errorf(http.StatusConflict, "host %q is not replaced: the tenant's maxHosts is %d, and so many replaced hosts have yet to leave (%s). "+
+			"`muster describe host %s` says what one waits for; or ask an administrator", member.Host, *most, text.List(replaced), replaced[0])
+	}
+	return nil
 }

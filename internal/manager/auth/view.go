@@ -85,7 +85,8 @@ func (c *Caller) seesHost(view store.View, host *api.Host) bool {
 		return isHeld(view, host.Name, c.Sees)
 	}
 	namespace, _, _ := strings.Cut(claim.Cluster, "/")
-	return c.Sees(namespace)
+	tenant := record.Tenants.Get(view, namespace)
+	return c.Sees(namespace) && (claim.TenantUID == "" || tenant != nil && string(tenant.UID) == claim.TenantUID)
 }
 
 func (c *Caller) seesEvent(view store.View, event *corev1.Event) bool {

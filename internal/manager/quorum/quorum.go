@@ -129,7 +129,7 @@ func stateOf(view store.View, member record.Member, etcd *protocol.EtcdReport) s
 	host := cmp.Or(record.Hosts.Get(view, member.Host), &api.Host{})
 	power := cmp.Or(record.Powers.Get(view, member.Host), &record.Power{})
 	link := record.Links.Get(view, member.Host)
-	s := state{silent: !record.IsConnected(host), drained: host.Spec.Drain, starting: isStarting(host, power, link)}
+	s := state{silent: !record.IsConnected(host), drained: host.Spec.Drain || member.Drain, starting: isStarting(host, power, link)}
 	switch {
 	case host.Status.Power == api.PowerOff:
 		s.down = "off"

@@ -5,18 +5,20 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// Routes ask about an outage, and order a drain. Power orders have their own.
+// Routes ask about an outage, and begin and end a drain. Power orders have their own.
 type Routes struct{ Store *store.Store }
 
-// Register adds the routes.
-func (q Routes) Register(admins route.Mux) {
-	admins.Handle("POST "+api.ActionPrefix+"/outage-check", route.JSON(q.check))
-	admins.Handle("POST "+api.ActionPrefix+"/hosts/{name}/drain", route.JSON(q.drain))
+// Register adds the routes. Tenants reach them for the hosts that they hold.
+func (q Routes) Register(users route.Mux) {
+	users.Handle("POST "+api.ActionPrefix+"/outage-check", route.JSON(q.check))
+	users.Handle("POST "+api.ActionPrefix+"/hosts/{name}/drain", route.JSON(q.drain))
+	users.Handle("DELETE "+api.ActionPrefix+"/hosts/{name}/drain", route.JSON(q.undrain))
 }
 
 func (q Routes) check(r *http.Request, request api.OutageCheck) (route.None, error) {
@@ -27,25 +29,74 @@ func (q Routes) check(r *http.Request, request api.OutageCheck) (route.None, err
 	if err != nil {
 		return route.None{}, err
 	}
+	for _, host := range request.Hosts {
+		if err := auth.CallerOf(r.Context()).MayUse(view, host); err != nil {
+			return route.None{}, err
+		}
+	}
 	return route.None{}, Check(view, request.Outage, request.Hosts...)
 }
 
+// drain is the Host's own for an administrator. A tenant's is part of its claim, and so cannot reach the next holder.
 func (q Routes) drain(r *http.Request, request api.DrainRequest) (route.None, error) {
-	name := r.PathValue("name")
+	name, caller := r.PathValue("name"), auth.CallerOf(r.Context())
 	return route.None{}, q.Store.Update(r.Context(), func(tx *store.Tx) error {
-		host := record.Hosts.Get(tx, name)
-		if host == nil {
-			return route.Errorf(http.StatusNotFound, "there is no host %.80q; `muster get hosts` lists them", name)
-		}
-		if host.Spec.Drain && host.Spec.Unschedulable {
-			return nil
+		host, err := hostFor(tx, caller, name)
+		if err != nil {
+			return err
 		}
 		if err := Check(tx, api.OutageDrain, name); err != nil && !request.Force {
 			return err
+		}
+		if caller.Role != api.RoleAdmin {
+			if err := record.AwaitsFormat(tx, record.TenancyFormat); err != nil {
+				return route.Errorf(http.StatusConflict, "a tenant cannot drain host %q yet, so ask an administrator: %v", name, err)
+			}
+			return setTenantsDrain(tx, name, true)
+		}
+		if host.Spec.Drain && host.Spec.Unschedulable {
+			return nil
 		}
 		host = host.DeepCopy()
 		host.Spec.Drain, host.Spec.Unschedulable = true, true
 		host.Generation++
 		return record.Hosts.Put(tx, host)
 	})
+}
+
+// undrain ends a tenant's drain, and never what the Host's spec says.
+func (q Routes) undrain(r *http.Request, _ route.None) (route.None, error) {
+	name, caller := r.PathValue("name"), auth.CallerOf(r.Context())
+	return route.None{}, q.Store.Update(r.Context(), func(tx *store.Tx) error {
+		host, err := hostFor(tx, caller, name)
+		if err != nil {
+			return err
+		}
+		_, member := record.HolderOf(tx, name)
+		if caller.Role != api.RoleAdmin && (host.Spec.Drain || host.Spec.Unschedulable && !member.Drain) {
+			return route.Errorf(http.StatusForbidden, "an administrator has cordoned or drained host %q; ask one to run `muster host uncordon %[1]s`", name)
+		}
+		return setTenantsDrain(tx, name, false)
+	})
+}
+
+func hostFor(view store.View, caller *auth.Caller, name string) (*api.Host, error) {
+	if err := caller.MayUse(view, name); err != nil {
+		return nil, err
+	}
+	host := record.Hosts.Get(view, name)
+	if host == nil {
+		return nil, route.Errorf(http.StatusNotFound, "there is no host %.80q; `muster get hosts` lists them", name)
+	}
+	return host, nil
+}
+
+func setTenantsDrain(tx *store.Tx, name string, drain bool) error {
+	allocation, member := record.HolderOf(tx, name)
+	if member == nil {
+		return nil
+	}
+	next := allocation.Edit()
+	next.Member(name).Drain = drain
+	return record.Allocations.Put(tx, next)
 }

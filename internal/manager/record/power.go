@@ -36,6 +36,8 @@ type PowerOrder struct {
 	BMC string `json:"bmc"`
 	// Claim is set on an order that powers a host on for a new claim.
 	Claim string `json:"claim,omitempty"`
+	// Holder is set on a tenant's order: it cuts the power only while the host still serves that claim.
+	Holder string `json:"holder,omitempty"`
 
 	// One of Result and Failure is set once the order is finished.
 	Result  api.PowerState `json:"result,omitempty"`

@@ -81,7 +81,7 @@ func (s *survey) observe(allocation *record.Allocation) *rollout.Cluster {
 		progress := progressOf(host, member)
 		h.Connected, h.Well = record.IsConnected(host), progress.Done
 		if host != nil {
-			h.HasBMC, h.Drain = host.Spec.BMC != nil, host.Spec.Drain
+			h.HasBMC, h.Drain = host.Spec.BMC != nil, host.Spec.Drain || member.Drain
 		}
 		s.observeData(h, member)
 		if h.Unsettled() || progress.Problem != "" {

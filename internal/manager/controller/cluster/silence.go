@@ -41,5 +41,6 @@ func isMissed(host *api.Host) bool {
 	if host.Status.Phase == api.HostAvailable {
 		return !host.Spec.Unschedulable && host.Status.Power != api.PowerOff
 	}
-	return host.Status.Phase == api.HostClaimed && !host.Spec.Drain && (host.Status.Claim == nil || host.Status.Claim.Departure != api.DepartureCovered)
+	claim := host.Status.Claim
+	return host.Status.Phase == api.HostClaimed && !host.Spec.Drain && (claim == nil || !claim.Drain && claim.Departure != api.DepartureCovered)
 }

@@ -68,6 +68,12 @@ func orderForClaim(tx *store.Tx, name string) error {
 	return record.Powers.Put(tx, power)
 }
 
+// outlivesItsClaim is false for the second half of a cycle, which must not leave the host off.
+func outlivesItsClaim(view store.View, host string, order record.PowerOrder) bool {
+	_, member := record.HolderOf(view, host)
+	return order.Holder != "" && order.WillCut() && (member == nil || member.Claim != order.Holder || member.Stage == record.Wiping)
+}
+
 // carryOut takes one step of an order, after making sure with the store that it still stands.
 func (l *line) carryOut(ctx context.Context, host *api.Host, id string) error {
 	view, err := l.store.Sync(ctx)
@@ -85,6 +91,8 @@ func (l *line) carryOut(ctx context.Context, host *api.Host, id string) error {
 		dropped = "it was not carried out before its deadline; ask again if you still want it"
 	case order.BMC != host.Spec.BMC.Address:
 		dropped = "the host's BMC has changed since it was given; ask again if you still want it"
+	case outlivesItsClaim(view, l.name, *order):
+		dropped = "the tenant that gave it no longer holds the host"
 	default:
 		l.wasConnected = connected(host)
 		result = l.call(ctx, firstState[order.Action], order.Deadline)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/quorum"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
@@ -23,18 +24,33 @@ const (
 // Handler serves POST hosts/{name}/power. It works on any manager, since it only records an order and waits.
 func Handler(records *store.Store) http.Handler {
 	return route.JSON(func(r *http.Request, request api.PowerRequest) (api.PowerResult, error) {
-		state, err := Do(r.Context(), records, r.PathValue("name"), request)
+		var tenant *auth.Caller
+		if caller := auth.CallerOf(r.Context()); caller.Role != api.RoleAdmin {
+			tenant = caller
+		}
+		state, err := do(r.Context(), records, r.PathValue("name"), request, tenant)
 		return api.PowerResult{Power: state}, err
 	})
 }
 
 // Do records an order and waits for its outcome. An order that is recorded stands even if ctx ends.
 func Do(ctx context.Context, records *store.Store, host string, request api.PowerRequest) (api.PowerState, error) {
+	return do(ctx, records, host, request, nil)
+}
+
+// do is Do, held to what a tenant may order unless that is nil.
+func do(ctx context.Context, records *store.Store, host string, request api.PowerRequest, tenant *auth.Caller) (api.PowerState, error) {
 	if !slices.Contains(api.PowerActions(), request.Action) {
 		return "", route.Errorf(http.StatusBadRequest, "the action is %.40q, and must be one of %v", request.Action, api.PowerActions())
 	}
 	id := rand.Text()
-	if err := records.Update(ctx, func(tx *store.Tx) error { return addOrder(tx, host, id, request) }); err != nil {
+	if err := records.Update(ctx, func(tx *store.Tx) error {
+		holder, err := claimOfTenant(tx, tenant, host, request.Action)
+		if err != nil {
+			return err
+		}
+		return addOrder(tx, host, id, holder, request)
+	}); err != nil {
 		return "", err
 	}
 	order, err := awaitOrder(ctx, records, host, id)
@@ -50,13 +66,46 @@ func Do(ctx context.Context, records *store.Store, host string, request api.Powe
 		}
 		return record.Powers.Put(tx, power)
 	})
+	if order.Failure != "" && tenant != nil {
+		// The cause quotes the BMC.
+		return "", route.Errorf(http.StatusBadGateway, "the order for host %q was not carried out; ask an administrator, whom `muster describe host %[1]s` tells why", host)
+	}
 	if order.Failure != "" {
 		return "", route.Errorf(http.StatusBadGateway, "%s", order.Failure)
 	}
 	return order.Result, nil
 }
 
-func addOrder(tx *store.Tx, name, id string, request api.PowerRequest) error {
+// claimOfTenant returns the claim under which a tenant gives an order, or "" for no tenant.
+func claimOfTenant(view store.View, tenant *auth.Caller, name string, action api.PowerAction) (string, error) {
+	if tenant == nil {
+		return "", nil
+	}
+	if err := tenant.MayUse(view, name); err != nil {
+		return "", err
+	}
+	host := record.Hosts.Get(view, name)
+	_, member := record.HolderOf(view, name)
+	cycles := action == api.PowerActionCycle
+	switch waits := record.AwaitsFormat(view, record.TenancyFormat); {
+	case !cycles && action != api.PowerActionStatus:
+		return "", route.Errorf(http.StatusForbidden, "only administrators switch a host %s; a tenant may run `muster host power cycle %s`", action, name)
+	case waits != nil:
+		return "", route.Errorf(http.StatusConflict, "a tenant cannot reach the power of host %q yet, so ask an administrator: %v", name, waits)
+	case host == nil || host.Spec.BMC == nil:
+		return "", route.Errorf(http.StatusConflict, "the site does not control the power of host %q; ask an administrator", name)
+	case cycles && member.Stage == record.Wiping:
+		return "", route.Errorf(http.StatusConflict, "host %q has left its cluster; ask an administrator", name)
+	case cycles && (host.Spec.Drain || host.Spec.Unschedulable && host.Status.Power == api.PowerOff):
+		return "", route.Errorf(http.StatusForbidden, "an administrator has taken host %q out of service, and may be at work on it; ask one to run `muster host uncordon %[1]s`", name)
+	case slices.ContainsFunc(powerOf(view, name).Orders, func(o record.PowerOrder) bool { return !o.Finished() && o.Claim == "" }):
+		// So a tenant never takes the places that an administrator's orders need.
+		return "", route.Errorf(http.StatusConflict, "host %q has a power order waiting; try again when that has ended", name)
+	}
+	return member.Claim, nil
+}
+
+func addOrder(tx *store.Tx, name, id, holder string, request api.PowerRequest) error {
 	action := request.Action
 	host, power := record.Hosts.Get(tx, name), powerOf(tx, name)
 	power.Orders = slices.DeleteFunc(power.Orders, func(o record.PowerOrder) bool { return o.Finished() && time.Since(o.Deadline) > reportGrace })
@@ -81,7 +130,9 @@ func addOrder(tx *store.Tx, name, id string, request api.PowerRequest) error {
 			power.SettledClaim = member.Claim
 		}
 	}
-	power.Orders = append(power.Orders, newOrder(host, id, action))
+	order := newOrder(host, id, action)
+	order.Holder = holder
+	power.Orders = append(power.Orders, order)
 	return record.Powers.Put(tx, power)
 }
 
