@@ -68,7 +68,7 @@ type Registry struct {
 	CARef *SecretRef `json:"caRef,omitempty"`
 	// AuthRef names a Secret with the keys username and password. They go to the mirrors, or without any to the registry.
 	AuthRef *SecretRef `json:"authRef,omitempty"`
-	// Tenants, in the SiteConfig, are the namespaces whose hosts get the login; "*" is all of them.
+	// Tenants, in the SiteConfig, are those whose hosts get the login; "*" is all of them. Namespaces without a Tenant always do.
 	Tenants []string `json:"tenants,omitempty" since:"2"`
 }
 
@@ -82,7 +82,7 @@ type Proxy struct {
 	NoProxy []string `json:"noProxy,omitempty"`
 	// AuthRef names a Secret with the keys username and password.
 	AuthRef *SecretRef `json:"authRef,omitempty"`
-	// Tenants, in the SiteConfig, are the namespaces whose hosts get the login; "*" is all of them.
+	// Tenants, in the SiteConfig, are those whose hosts get the login; "*" is all of them. Namespaces without a Tenant always do.
 	Tenants []string `json:"tenants,omitempty" since:"2"`
 }
 

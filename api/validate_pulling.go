@@ -75,6 +75,7 @@ func validatePulling(spec *field.Path, registries map[string]Registry, proxy *Pr
 			errs = append(errs, field.Invalid(at, name, "must be a registry as images name it, such as docker.io or registry.example:5000"))
 		}
 		errs = slices.Concat(errs, registry.validateMirrors(at.Child("mirrors")), secret(at.Child("caRef"), registry.CARef), secret(at.Child("authRef"), registry.AuthRef))
+		errs = append(errs, validateLoginTenants(at, registry.Tenants, registry.AuthRef)...)
 	}
 	return errs
 }
@@ -98,8 +99,8 @@ func (r *Registry) validateMirrors(at *field.Path) field.ErrorList {
 
 // validateURL never repeats a URL that may hold a password.
 func validateURL(at *field.Path, text string, pattern *regexp.Regexp, example string) field.ErrorList {
-	if strings.Contains(text, "@") {
-		return field.ErrorList{field.Forbidden(at, "must hold no user or password; put those in a Secret, and name it in authRef")}
+	if strings.ContainsAny(text, "@?#") || strings.Contains(text, "%40") {
+		return field.ErrorList{field.Forbidden(at, "must hold no user or password, and no query; put a login in a Secret, and name it in authRef")}
 	}
 	if _, err := url.Parse(text); err != nil || !pattern.MatchString(text) {
 		return field.ErrorList{field.Invalid(at, text, "must be a URL with a host in lower case, such as "+example)}
@@ -112,7 +113,7 @@ func (p *Proxy) validate(at *field.Path, secret secretCheck) field.ErrorList {
 		return nil
 	}
 	const example = "http://proxy.example:3128"
-	errs := secret(at.Child("authRef"), p.AuthRef)
+	errs := append(secret(at.Child("authRef"), p.AuthRef), validateLoginTenants(at, p.Tenants, p.AuthRef)...)
 	if p.HTTP != "" {
 		errs = append(errs, validateURL(at.Child("http"), p.HTTP, proxyPattern, example)...)
 	}

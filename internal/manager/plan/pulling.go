@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"maps"
@@ -8,26 +9,18 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/logins"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
 )
 
-// pullingOf lays a cluster's registries and proxy over the site's. An entry is replaced whole, never merged,
+// pullingOf lays a cluster's registries and proxy over those that the site offers it. An entry is replaced whole, never merged,
 // so the site's credentials are sent to no address that a tenant chose.
 func pullingOf(view store.View, cluster *api.Cluster) (map[string]api.Registry, api.Proxy) {
-	registries, proxy := map[string]api.Registry{}, cluster.Spec.Proxy
-	if site := record.SiteConfigs.Get(view, api.SiteConfigName); site != nil {
-		maps.Copy(registries, site.Spec.Registries)
-		if proxy == nil {
-			proxy = site.Spec.Proxy
-		}
-	}
-	maps.Copy(registries, cluster.Spec.Registries)
-	if proxy == nil {
-		return registries, api.Proxy{}
-	}
-	return registries, *proxy
+	offer := logins.OfferTo(view, cluster)
+	maps.Copy(offer.Registries, cluster.Spec.Registries)
+	return offer.Registries, *cmp.Or(cluster.Spec.Proxy, &offer.Proxy)
 }
 
 func addRegistries(view store.View, cluster *api.Cluster, options *protocol.Options) error {

@@ -28,6 +28,7 @@ type Reconciler struct {
 // Notice implements controller.Reconciler.
 func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
 	noticeTrust(view, change, queue)
+	noticeLogins(view, change, queue)
 	switch object := change.Object().(type) {
 	case *api.Cluster:
 		if before, _, _ := record.Clusters.Changed(change); before == nil || before.UID != object.UID ||
@@ -89,7 +90,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller
 			queue.AddAfter(key, outcome.Wake.Sub(now))
 		}
 		describe(tx, cluster, outcome, now)
-		if err := tendTrust(tx, old, cluster, queue); err != nil {
+		if err := cmp.Or(describeLogins(tx, cluster), tendTrust(tx, old, cluster, queue)); err != nil {
 			return err
 		}
 		if err := announce(tx, old, cluster); err != nil {
