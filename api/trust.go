@@ -41,6 +41,10 @@ type Kubeconfigs struct {
 	Items []Kubeconfig `json:"items"`
 	// Unconfirmed are the control-plane hosts whose API servers may still admit a revoked one.
 	Unconfirmed []string `json:"unconfirmed,omitempty"`
+	// Outdated are those of them that will do so until their agents are upgraded.
+	Outdated []string `json:"outdated,omitempty"`
+	// Incomplete is set while kubeconfigs may exist that a restore of the site has taken off this list. Revoking all ends them too.
+	Incomplete bool `json:"incomplete,omitempty"`
 }
 
 // RevokeRequest picks the kubeconfigs to revoke: those with these IDs, or All.
@@ -57,6 +61,8 @@ type RevokeRequest struct {
 type RotateRequest struct {
 	// EndKubeconfigs ends the old authority's kubeconfigs with it, in place of waiting for them to expire.
 	EndKubeconfigs bool `json:"endKubeconfigs,omitempty"`
+	// JumpHostKey also replaces the jump host's key. SSH clients refuse the jump host until they have forgotten the old one.
+	JumpHostKey bool `json:"jumpHostKey,omitempty"`
 }
 
 // KeyPair is a certificate and its private key, as PEM.
@@ -74,4 +80,6 @@ type ClusterKeys struct {
 	FrontProxy        KeyPair `json:"frontProxy"`
 	ServiceAccountKey string  `json:"serviceAccountKey"`
 	EncryptionKey     []byte  `json:"encryptionKey"`
+	// OtherEncryptionKeys are those of the snapshot that the cluster was last restored from.
+	OtherEncryptionKeys [][]byte `json:"otherEncryptionKeys,omitempty"`
 }

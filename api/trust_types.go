@@ -43,8 +43,16 @@ const (
 const (
 	// ReasonReissuing means that hosts are getting new keys and certificates from the new authority.
 	ReasonReissuing = "Reissuing"
+	// ReasonAcceptingKeys means that the API servers restart, to accept the new keys for service accounts and for Secrets.
+	ReasonAcceptingKeys = "AcceptingKeys"
+	// ReasonSwitchingKeys means that the API servers restart, to sign and encrypt with the new keys.
+	ReasonSwitchingKeys = "SwitchingKeys"
 	// ReasonRestartingPrograms means that the programs restart, a host at a time, to trust only servers of the new authority.
 	ReasonRestartingPrograms = "RestartingPrograms"
+	// ReasonRewritingSecrets means that Secrets are being encrypted with the new key, and pods are reading their new tokens.
+	ReasonRewritingSecrets = "RewritingSecrets"
+	// ReasonDroppingKeys means that the API servers restart without the old keys.
+	ReasonDroppingKeys = "DroppingKeys"
 	// ReasonWaitingForKubeconfigs means that kubeconfigs of the old authority have neither expired nor been revoked.
 	ReasonWaitingForKubeconfigs = "WaitingForKubeconfigs"
 	// ReasonRetiring means that hosts are ceasing to admit clients of the old authority.
@@ -63,6 +71,9 @@ type HostCertificates struct {
 	Stage int64 `json:"stage,omitempty"`
 	// Revocations counts the revocations of kubeconfigs that the host's API server heeds.
 	Revocations int64 `json:"revocations,omitempty"`
+	// RotatesKeys is true if the host's agent is new enough to replace the keys for service accounts and for Secrets,
+	// and to refuse kubeconfigs that the site has no record of.
+	RotatesKeys bool `json:"rotatesKeys,omitempty"`
 	// Problem is what keeps the next step or revocation from taking effect, if anything.
 	Problem string `json:"problem,omitempty"`
 }

@@ -92,10 +92,13 @@ func (s *state) accept(plan protocol.Plan) error {
 	case plan.Node == nil || plan.Node.Claim == s.Wiped:
 	case s.Node != nil && plan.Node.Trust.Stage < s.Node.Trust.Stage:
 		// The store was restored from before a rotation. Going back to its authority would cut every program off.
-	case s.Node == nil || (s.Node.Claim == plan.Node.Claim && s.Node.Digest != plan.Node.Digest):
+	case s.Node == nil:
 		next.Node = plan.Node
+	case s.Node.Claim == plan.Node.Claim && s.Node.Version() != plan.Node.Version():
+		next.Node = new(*plan.Node)
+		next.Node.Trust = plan.Node.Trust.Inherit(s.Node.Trust)
 	}
-	if next.Node == nil || next.Node == plan.Node {
+	if next.Node == nil || next.Node != s.Node || next.Node == plan.Node {
 		next.Address = plan.Address
 	}
 	if next == *s {

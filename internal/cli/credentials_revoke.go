@@ -24,6 +24,9 @@ func listKubeconfigs(ctx context.Context, env *environment, at clusterAt, output
 	if len(all.Unconfirmed) > 0 {
 		fmt.Fprintf(env.ErrOut, "The API server of %s may still admit revoked kubeconfigs.\n", text.List(all.Unconfirmed))
 	}
+	if all.Incomplete {
+		fmt.Fprintln(env.ErrOut, "The site was restored, so kubeconfigs that were issued after its backup may be missing here. --revoke all ends those too, with or without --user.")
+	}
 	return printRows(env.Out, "", []string{"ID", "USER", "GROUPS", "EXPIRES", "ISSUED BY", "STATE"}, all.Items, func(k api.Kubeconfig) []string {
 		state := "valid"
 		if k.Revoked {
@@ -67,6 +70,9 @@ func (o *kubeconfigOptions) revokeKubeconfigs(ctx context.Context, env *environm
 		if len(all.Unconfirmed) == 0 {
 			return "", true, err
 		}
+		if len(all.Outdated) > 0 {
+			return "waiting for an administrator to run `muster upgrade agents`, since the agent of " + text.List(all.Outdated) + " is too old for this after the site's restore", false, nil
+		}
 		return "waiting for the API server of " + text.List(all.Unconfirmed), false, nil
 	})
 	if err != nil {
@@ -74,6 +80,9 @@ func (o *kubeconfigOptions) revokeKubeconfigs(ctx context.Context, env *environm
 	}
 	for _, k := range revoked.Items {
 		fmt.Fprintf(env.Out, "kubeconfig/%s revoked\n", k.ID)
+	}
+	if revoked.Incomplete && request.All {
+		fmt.Fprintln(env.ErrOut, "This also ends the kubeconfigs that the site's restore has taken off the list.")
 	}
 	return nil
 }

@@ -20,13 +20,15 @@ func newRotateCA(env *environment) *cobra.Command {
 		timeout time.Duration
 	)
 	cmd := &cobra.Command{
-		Use: "ca CLUSTER", Short: "Replace a cluster's authorities, and every key and certificate under them", Args: cobra.ExactArgs(1),
-		Long: `Replace the authorities of a cluster, its etcd and its front proxy, and every key and certificate under them.
-The cluster's programs restart once, a host at a time; pods do not. The old authority is dropped once its kubeconfigs have expired
-or been revoked. The managers do the work, so it goes on without this command, and running it again meanwhile only follows it.`,
+		Use: "ca CLUSTER", Short: "Replace a cluster's authorities, and its keys for service accounts and for Secrets", Args: cobra.ExactArgs(1),
+		Long: `Replace the authorities of a cluster, its etcd and its front proxy, and every key and certificate under them. Also replace the key
+that signs service accounts' tokens, the key that encrypts Secrets, and the key of the floating address's election.
+The API servers restart four times and the other programs once, a host at a time. Pods do not restart, and get new tokens.
+Tokens that were copied out of the cluster end. The old authority is dropped once its kubeconfigs have expired or been revoked.
+The managers do the work, so it goes on without this command, and running it again meanwhile only follows it.`,
 		Example: `  muster rotate ca shop
-  # after a leak: do not wait for the old authority's kubeconfigs
-  muster rotate ca shop --end-kubeconfigs`,
+  # after a leak: do not wait for the old authority's kubeconfigs, and replace the jump host's key too
+  muster rotate ca shop --end-kubeconfigs --jump-host-key`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			at, err := env.clusterAt(args[0])
 			if err != nil {
@@ -47,6 +49,7 @@ or been revoked. The managers do the work, so it goes on without this command, a
 		},
 	}
 	cmd.Flags().BoolVar(&request.EndKubeconfigs, "end-kubeconfigs", false, "end the old authority's kubeconfigs with it, in place of waiting for them")
+	cmd.Flags().BoolVar(&request.JumpHostKey, "jump-host-key", false, "also replace the jump host's key; SSH clients refuse the jump host until they forget the old one")
 	cmd.Flags().BoolVar(&wait, "wait", true, "follow the rotation until it is done, or waits only for kubeconfigs")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "how long to follow it; 0 means no limit")
 	return cmd
@@ -77,5 +80,6 @@ func awaitRotation(ctx context.Context, env *environment, at clusterAt, authorit
 		fmt.Fprintf(env.ErrOut, "The rest happens by itself, from %s.\n", progress.Clean(last.Message))
 		return "has a new authority, and still admits the old one's kubeconfigs", nil
 	}
+	fmt.Fprintf(env.ErrOut, "Done: %s.\n", progress.Clean(last.Message))
 	return "has a new authority", nil
 }

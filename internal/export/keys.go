@@ -32,7 +32,7 @@ func KeyFiles(keys api.ClusterKeys) ([]File, error) {
 	return append(append(files, pair("etcd/ca", keys.Etcd)...),
 		File{"pki/sa.key", []byte(keys.ServiceAccountKey)},
 		File{"pki/sa.pub", []byte(accounts.PublicPEM())},
-		File{"pki/encryption.yaml", kubeconf.Encryption(keys.EncryptionKey)},
+		File{"pki/encryption.yaml", kubeconf.Encryption(append([][]byte{keys.EncryptionKey}, keys.OtherEncryptionKeys...)...)},
 	), nil
 }
 

@@ -16,7 +16,7 @@ import (
 // stand keeps the host in the election of the floating address, if there is one.
 func (g *gateway) stand(standing election.Standing) (err error) {
 	c, address := g.config, g.config.Front.Address
-	seat := floating.Seat{Name: c.Self.Name, Address: address, Own: addressLike(c.Self, address), Key: string(c.Front.Key)}
+	seat := floating.Seat{Name: c.Self.Name, Address: address, Own: addressLike(c.Self, address)}
 	if g.candidate != nil && (g.candidate.Seat != seat || g.candidate.Misplaced()) {
 		err = g.standDown()
 	}
@@ -25,6 +25,8 @@ func (g *gateway) stand(standing election.Standing) (err error) {
 	}
 	situation := floating.Situation{
 		Standing:   standing,
+		Key:        c.Front.Key,
+		OtherKey:   c.Front.OtherKey,
 		Hosts:      c.addresses(address, func(p protocol.Peer) bool { return p.Name != c.Self.Name }),
 		Candidates: c.addresses(address, func(p protocol.Peer) bool { return p.Name != c.Self.Name && c.Front.IsCandidate(p.Name) }),
 	}

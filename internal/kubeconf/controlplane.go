@@ -34,10 +34,15 @@ func (c Config) APIServerHealthURL() string {
 // APIServer returns this host's API server. It uses the local etcd member alone: if that is unwell, so is /readyz,
 // and the balancers go elsewhere.
 func (c Config) APIServer() Program {
-	encryption := c.Conf("encryption.json")
+	plane, encryption, tokenKeys := c.Node.ControlPlane, c.Conf("encryption.json"), c.serviceAccountKey()
+	files := map[string][]byte{encryption: Encryption(plane.EncryptionKeys()...)}
+	if len(plane.OtherTokenKeys) > 0 {
+		tokenKeys = c.pki("service-account-accepted.key")
+		files[tokenKeys] = []byte(plane.ServiceAccountKey + strings.Join(plane.OtherTokenKeys, ""))
+	}
 	return Program{
 		Name:  "kube-apiserver",
-		Files: map[string][]byte{encryption: Encryption(c.Node.ControlPlane.EncryptionKey)},
+		Files: files,
 		Args: flags{
 			"advertise-address":                       c.nodeAddresses()[0].String(),
 			"secure-port":                             strconv.Itoa(int(c.Node.Network.APIPort)),
@@ -62,7 +67,7 @@ func (c Config) APIServer() Program {
 			"kubelet-client-key":                      c.Key(protocol.APIServerKubeletClient),
 			"kubelet-preferred-address-types":         "InternalIP",
 			"service-account-issuer":                  "https://kubernetes.default.svc.cluster.local",
-			"service-account-key-file":                c.serviceAccountKey(),
+			"service-account-key-file":                tokenKeys,
 			"service-account-signing-key-file":        c.serviceAccountKey(),
 			"enable-aggregator-routing":               "true",
 			"proxy-client-cert-file":                  c.Certificate(protocol.FrontProxyClient),

@@ -2,9 +2,13 @@ package kubeconf
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"net/netip"
+	"slices"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
 	clientcmdv1 "k8s.io/client-go/tools/clientcmd/api/v1"
@@ -45,34 +49,71 @@ func (c Config) addTrustFiles(files map[string][]byte) {
   "kind": "AuthorizationConfiguration",
   "authorizers": [%s{"type": "Node", "name": "node"}, {"type": "RBAC", "name": "rbac"}]
 }
-`, apiVersion, denyRevoked(c.Node.Trust.Revoked, c.Kubeconfig(name)))
+`, apiVersion, denyRevoked(c.Node.Trust.Denials(), c.Kubeconfig(name)))
 }
 
-// denyRevoked returns an authorizer to go before RBAC, which can only allow. It matches revoked kubeconfigs alone,
-// and denies them even if its webhook does not answer.
-func denyRevoked(ids []string, kubeconfig string) string {
-	if len(ids) == 0 {
-		return ""
+// idsPerAuthorizer keeps an expression under the 100,000 characters that an API server takes.
+const idsPerAuthorizer = 2000
+
+// denyRevoked returns authorizers to go before RBAC, which can only allow. They match revoked kubeconfigs alone,
+// and deny them even if their webhook does not answer.
+func denyRevoked(denials protocol.Denials, kubeconfig string) (authorizers string) {
+	var matches []string
+	for ids := range slices.Chunk(denials.Revoked, idsPerAuthorizer) {
+		groups := make([]string, len(ids))
+		for i, id := range ids {
+			groups[i] = strconv.Quote(protocol.KubeconfigGroupPrefix + id)
+		}
+		matches = append(matches, fmt.Sprintf("request.groups.exists(g, g.startsWith(%q) && g in [%s])", protocol.KubeconfigGroupPrefix, strings.Join(groups, ",")))
 	}
-	groups := make([]byte, 0, 32*len(ids))
-	for _, id := range ids {
-		groups = append(strconv.AppendQuote(groups, protocol.KubeconfigGroupPrefix+id), ',')
+	if len(denials.Cutoffs) > 0 {
+		matches = append(matches, matchCutoffs(denials.Cutoffs))
 	}
-	match := fmt.Sprintf("has(request.groups) && request.groups.exists(g, g.startsWith(%q) && g in [%s])", protocol.KubeconfigGroupPrefix, groups[:len(groups)-1])
-	return fmt.Sprintf(`{"type": "Webhook", "name": "revoked", "webhook": {
+	for i, match := range matches {
+		name := "revoked"
+		if i > 0 {
+			name += "-" + strconv.Itoa(i+1)
+		}
+		expression, _ := json.Marshal("has(request.groups) && " + match)
+		authorizers += fmt.Sprintf(`{"type": "Webhook", "name": %q, "webhook": {
     "timeout": "3s", "authorizedTTL": "1s", "unauthorizedTTL": "30s", "failurePolicy": "Deny",
     "subjectAccessReviewVersion": "v1", "matchConditionSubjectAccessReviewVersion": "v1",
     "connectionInfo": {"type": "KubeConfigFile", "kubeConfigFile": %q},
-    "matchConditions": [{"expression": %q}]
-  }}, `, kubeconfig, match)
+    "matchConditions": [{"expression": %s}]
+  }}, `, name, kubeconfig, expression)
+	}
+	return authorizers
 }
 
-// Encryption returns the configuration with which an API server encrypts Secrets.
-func Encryption(key []byte) []byte {
+func matchCutoffs(cutoffs protocol.Cutoffs) string {
+	var tooOld []string
+	for _, user := range slices.Sorted(maps.Keys(cutoffs)) {
+		term := fmt.Sprintf("!request.groups.exists(g, g.startsWith(%q) && g >= %q)", protocol.IssuedGroupPrefix, protocol.IssuedGroup(cutoffs[user]))
+		if user != protocol.EveryUser {
+			term = fmt.Sprintf("has(request.user) && request.user == %q && %s", user, term)
+		}
+		tooOld = append(tooOld, term)
+	}
+	return fmt.Sprintf("request.groups.exists(g, g.startsWith(%q)) && (%s)", protocol.KubeconfigGroupPrefix, strings.Join(tooOld, " || "))
+}
+
+// SecretPrefix begins every Secret in etcd.
+const SecretPrefix = "k8s:enc:secretbox:v1:" + secretKeyName + ":"
+
+// secretKeyName is that of every key. An API server tries each provider whose prefix matches, and so a Secret
+// can be read with its key alone, in whichever cluster it turns up.
+const secretKeyName = "key1"
+
+// Encryption returns the configuration with which an API server encrypts Secrets with the first key, and decrypts them with any.
+func Encryption(keys ...[]byte) []byte {
+	providers := make([]string, len(keys))
+	for i, key := range keys {
+		providers[i] = fmt.Sprintf(`{"secretbox": {"keys": [{"name": %q, "secret": %q}]}}`, secretKeyName, base64.StdEncoding.EncodeToString(key))
+	}
 	return fmt.Appendf(nil, `{
   "apiVersion": "apiserver.config.k8s.io/v1",
   "kind": "EncryptionConfiguration",
-  "resources": [{"resources": ["secrets"], "providers": [{"secretbox": {"keys": [{"name": "key1", "secret": %q}]}}]}]
+  "resources": [{"resources": ["secrets"], "providers": [%s]}]
 }
-`, base64.StdEncoding.EncodeToString(key))
+`, strings.Join(providers, ", "))
 }

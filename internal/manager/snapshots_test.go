@@ -51,7 +51,8 @@ func TestSnapshotsAreScheduledPrunedAndOutliveTheirClusterAndAManager(t *testing
 	machines := s.AddHosts(1)
 	keys := make(chan string, 1000)
 	machines["h1"].OnPlan(func(node *protocol.Node) string {
-		keys <- string(node.ControlPlane.EncryptionKey)
+		all := node.ControlPlane.EncryptionKeys()
+		keys <- string(all[len(all)-1])
 		return ""
 	})
 	s.CreateCluster("shop", 1, 0)

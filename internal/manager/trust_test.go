@@ -205,7 +205,7 @@ func TestRotationWaitsForWhatItWouldCutOff(t *testing.T) {
 	s.StartManager()
 	s.PatchSpec("shop", `{"rollout": {"maxUnavailable": 2}}`)
 	s.Eventually("the controller has seen all that", func() error {
-		cluster := s.awaitCondition(api.ClusterAuthorityRotated, api.ReasonRotationHeld, "step 1 of 4")
+		cluster := s.awaitCondition(api.ClusterAuthorityRotated, api.ReasonRotationHeld, "step 1 of 8")
 		if c := meta.FindStatusCondition(cluster.Status.Conditions, api.ClusterAuthorityRotated); c.ObservedGeneration != cluster.Generation {
 			return fmt.Errorf("it is at %+v", c)
 		}
@@ -221,7 +221,7 @@ func TestRotationWaitsForWhatItWouldCutOff(t *testing.T) {
 	s.SetFrozen(true)
 	_, err = s.RevokeKubeconfigs(t.Context(), "default", "shop", api.RevokeRequest{IDs: []string{old.ID}})
 	s.Must(err)
-	s.awaitCondition(api.ClusterAuthorityRotated, api.ReasonRotationHeld, "step 3 of 4")
+	s.awaitCondition(api.ClusterAuthorityRotated, api.ReasonRotationHeld, "step 7 of 8")
 	s.SetFrozen(false)
 	if cluster = s.awaitCondition(api.ClusterAuthorityRotated, api.ReasonReady, ""); cluster.Status.Certificates.Authority != authority {
 		t.Errorf("the status has %+v, not authority %s", cluster.Status.Certificates, authority)

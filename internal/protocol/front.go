@@ -20,6 +20,8 @@ type Front struct {
 
 	// Key authenticates the candidates' messages to each other.
 	Key []byte `json:"key,omitempty"`
+	// OtherKey is accepted too, while a rotation replaces Key.
+	OtherKey []byte `json:"otherKey,omitempty"`
 	// Ranges have every default filled in.
 	Ranges    []api.PortRange `json:"ranges,omitempty"`
 	Published []PublishedPort `json:"published,omitempty"`

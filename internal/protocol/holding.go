@@ -32,7 +32,12 @@ type Holding struct {
 	Apps  []string `json:"apps,omitempty"`
 	// Escrow is set by a host that keeps one.
 	Escrow EscrowStamp `json:"escrow,omitzero"`
+	// Unlisted is Trust's, or its first MaxUnlisted IDs. It is nil from an agent that is too old to keep any.
+	Unlisted *Denials `json:"unlisted,omitempty"`
 }
+
+// MaxUnlisted keeps a report small. The next IDs follow once a plan lists these.
+const MaxUnlisted = 500
 
 // Holding returns nil for a nil Node.
 func (n *Node) Holding() *Holding {
@@ -44,6 +49,8 @@ func (n *Node) Holding() *Holding {
 		Ranges:    slices.Concat(n.Network.PodCIDRs, n.Network.ServiceCIDRs),
 		Authority: shortDigest(n.Authority), Programs: shortDigest(n.Release.Files), Settings: shortDigest(n.Options),
 	}
+	unlisted := n.Trust.Unlisted
+	h.Unlisted = &Denials{Revoked: unlisted.Revoked[:min(len(unlisted.Revoked), MaxUnlisted)], Cutoffs: unlisted.Cutoffs}
 	if n.Front != nil && n.Front.Address.IsValid() {
 		h.Ranges = append(h.Ranges, netip.PrefixFrom(n.Front.Address, n.Front.Address.BitLen()))
 	}

@@ -62,6 +62,14 @@ type Orders struct {
 	SnapshotWithoutLeader bool `json:"snapshotWithoutLeader,omitempty"`
 	// Restored says that the Nodes come from a snapshot, so that those which do not match the peers must go.
 	Restored bool `json:"restored,omitempty"`
+	// Rewrite asks that no Secret needs any but the present keys.
+	Rewrite Rewrite `json:"rewrite,omitzero"`
+}
+
+// Rewrite names one order to rewrite Secrets, by Trust's Stage and the Orders' Step. Restoring etcd so makes a new one.
+type Rewrite struct {
+	Stage int64 `json:"stage"`
+	Step  int   `json:"step"`
 }
 
 // EtcdReport is a cluster's etcd as its steward finds it.
@@ -71,6 +79,9 @@ type EtcdReport struct {
 	// Problem is why an order about the members keeps failing, and SnapshotProblem why a snapshot does.
 	Problem         string `json:"problem,omitempty"`
 	SnapshotProblem string `json:"snapshotProblem,omitempty"`
+	// Rewritten is the order that has been carried out, and HasPods whether any pod existed then.
+	Rewritten Rewrite `json:"rewritten,omitzero"`
+	HasPods   bool    `json:"hasPods,omitempty"`
 }
 
 // EtcdMember is one member of a cluster's etcd.

@@ -112,9 +112,26 @@ type ControlPlane struct {
 	// ServiceAccountKey and EncryptionKey must be the same on every API server, so the manager makes them.
 	ServiceAccountKey string `json:"serviceAccountKey"`
 	EncryptionKey     []byte `json:"encryptionKey"`
+	// OtherTokenKeys are public keys, as PEM, whose tokens are accepted too. OtherEncryptionKeys only decrypt.
+	OtherTokenKeys      []string `json:"otherTokenKeys,omitempty"`
+	OtherEncryptionKeys [][]byte `json:"otherEncryptionKeys,omitempty"`
 	// ServingNames are the names and addresses that the API server's certificate must have.
 	ServingNames []string `json:"servingNames"`
 	Etcd         EtcdSeat `json:"etcd"`
+}
+
+// EncryptionKeys returns all keys for Secrets. The first encrypts.
+func (c *ControlPlane) EncryptionKeys() [][]byte {
+	return append([][]byte{c.EncryptionKey}, c.OtherEncryptionKeys...)
+}
+
+// Version is equal for two Nodes exactly when they order the same. An older agent saves a plan's digest, and not the fields
+// that it does not know, so the digest alone would keep those from it after its upgrade.
+func (n *Node) Version() string {
+	if plane := n.ControlPlane; plane != nil {
+		return fmt.Sprint(n.Digest, " ", n.Trust.Epoch, " ", len(plane.OtherEncryptionKeys))
+	}
+	return n.Digest
 }
 
 // Steward is what only the steward gets.
@@ -137,7 +154,7 @@ type Manifest struct {
 func (p Plan) Summary() string {
 	summary := p.Address.String()
 	if p.Node != nil {
-		summary += " node " + p.Node.Digest
+		summary += " node " + p.Node.Version()
 	}
 	if p.Wipe != nil {
 		summary += fmt.Sprintf(" wipe %s %q %t", p.Wipe.Claim, p.Wipe.Paths, p.Wipe.EraseVolumes)

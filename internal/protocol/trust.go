@@ -24,6 +24,12 @@ type Trust struct {
 	// Revoked are the IDs of kubeconfigs, the latest last. Revocations rises whenever one is added.
 	Revoked     []string `json:"revoked,omitempty"`
 	Revocations int64    `json:"revocations,omitempty"`
+	// Cutoffs end the kubeconfigs whose IDs a restored site does not know.
+	Cutoffs Cutoffs `json:"cutoffs,omitempty"`
+	// Epoch names the site's last restore, if it has had one. It is no part of the plan's digest.
+	Epoch string `json:"epoch,omitempty"`
+	// Unlisted is in no plan. It is the part of Revoked and Cutoffs that the agent has kept from earlier plans.
+	Unlisted Denials `json:"unlisted,omitzero"`
 }
 
 // LifetimeOf returns how long an identity's certificate lasts.

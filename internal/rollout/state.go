@@ -57,6 +57,8 @@ type Setup struct {
 	// Options is the digest of the tenant's settings; empty when there are none.
 	Options  string `json:"options,omitempty"`
 	Restarts int    `json:"restarts,omitempty"`
+	// Keys is the revision of the keys for service accounts and for Secrets. Only the API's Setup has one.
+	Keys int `json:"keys,omitempty"`
 }
 
 // Setups has a Setup for each tier. Only control-plane hosts have the first two, and a gateway's has no Version.

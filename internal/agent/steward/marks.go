@@ -64,20 +64,22 @@ func (s *steward) mark(node *corev1.Node, peer protocol.Peer) {
 		}
 	}
 	if delete(node.Annotations, annotationMarks); len(marks) > 0 {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, annotationMarks, s.seal(strings.Join(marks, ",")))
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, annotationMarks, seal(s.node.ControlPlane.EncryptionKey, strings.Join(marks, ",")))
 	}
 }
 
 func taintMark(key string, effect corev1.TaintEffect) string { return key + ":" + string(effect) }
 
-func (s *steward) seal(list string) string {
-	mac := hmac.New(sha256.New, s.node.ControlPlane.EncryptionKey)
+func seal(key []byte, list string) string {
+	mac := hmac.New(sha256.New, key)
 	mac.Write([]byte(annotationMarks + " " + list))
 	return list + " " + hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
+// unseal also takes the keys that a rotation is replacing, and those of a snapshot.
 func (s *steward) unseal(sealed string) []string {
-	if list, _, found := strings.Cut(sealed, " "); found && hmac.Equal([]byte(sealed), []byte(s.seal(list))) {
+	list, _, found := strings.Cut(sealed, " ")
+	if found && slices.ContainsFunc(s.node.ControlPlane.EncryptionKeys(), func(key []byte) bool { return hmac.Equal([]byte(sealed), []byte(seal(key, list))) }) {
 		return strings.Split(list, ",")
 	}
 	return nil

@@ -32,10 +32,10 @@ var errSilentAPI = errors.New("its API server does not answer")
 func (k *Keeper) Run(ctx context.Context, report func(api.HostCertificates)) {
 	var explaining sync.WaitGroup
 	defer explaining.Wait()
-	if len(k.node.Trust.Revoked) > 0 {
+	if !k.node.Trust.Denials().IsZero() {
 		explaining.Go(func() { k.explainRefusals(ctx) })
 	}
-	standing, began := api.HostCertificates{}, time.Now()
+	standing, began := api.HostCertificates{RotatesKeys: true}, time.Now()
 	for {
 		standing.Expires, standing.Renews = k.earliest()
 		var again <-chan time.Time
@@ -93,22 +93,40 @@ func (k *Keeper) confirm(ctx context.Context, standing *api.HostCertificates) er
 	return nil
 }
 
-// confirmRevocations asks about the latest alone, since an API server takes up the list whole.
+// confirmRevocations asks only about the latest ID and the latest cutoff, since an API server takes up its file whole.
 func (k *Keeper) confirmRevocations(ctx context.Context) error {
-	revoked := k.node.Trust.Revoked
-	if len(revoked) == 0 || !k.servesAPI() {
+	trust := k.node.Trust
+	if trust.Denials().IsZero() || !k.servesAPI() {
 		return nil
 	}
-	return withClient(k.config, func(client kubernetes.Interface) error {
-		review, err := client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			Groups:                []string{protocol.KubeconfigGroupPrefix + revoked[len(revoked)-1]},
+	var asked []authorizationv1.SubjectAccessReviewSpec
+	ask := func(user, id string, issued int64) {
+		asked = append(asked, authorizationv1.SubjectAccessReviewSpec{
+			User: user, Groups: []string{protocol.KubeconfigGroupPrefix + id, protocol.IssuedGroup(issued)},
 			NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: "get", Path: "/version"},
-		}}, metav1.CreateOptions{})
-		switch {
-		case err != nil:
-			return errSilentAPI
-		case !review.Status.Denied:
-			return errors.New("its API server has not taken up the revoked kubeconfigs")
+		})
+	}
+	user, latest := "", int64(0)
+	for name, cutoff := range trust.Cutoffs {
+		if cutoff > latest {
+			user, latest = name, cutoff
+		}
+	}
+	if latest > 0 {
+		ask(user, "unlisted", latest-1)
+	}
+	if len(trust.Revoked) > 0 {
+		ask("", trust.Revoked[len(trust.Revoked)-1], latest)
+	}
+	return withClient(k.config, func(client kubernetes.Interface) error {
+		for _, spec := range asked {
+			review, err := client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
+			switch {
+			case err != nil:
+				return errSilentAPI
+			case !review.Status.Denied:
+				return errors.New("its API server has not taken up the revoked kubeconfigs")
+			}
 		}
 		return nil
 	})

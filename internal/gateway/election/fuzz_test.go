@@ -17,7 +17,7 @@ func FuzzADatagramCountsOnceAndOnlyIfSigned(f *testing.F) {
 		if _, ok := receiver.Open(slices.Concat(make([]byte, sha256.Size), body)); ok {
 			t.Fatal("it counts without a signature")
 		}
-		signed := slices.Concat(receiver.sign(body), body)
+		signed := slices.Concat(receiver.sign([]byte("key"), body), body)
 		message, ok := receiver.Open(signed)
 		if _, again := receiver.Open(signed); again {
 			t.Error("it counts twice")

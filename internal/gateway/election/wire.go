@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 )
 
 // wireFormat is the version of the datagrams. Those of another are ignored.
@@ -20,24 +21,31 @@ type envelope struct {
 }
 
 // Wire turns messages into datagrams that only the holders of a key can make, and accepts each at most once.
-// Seal and Open may run at the same time as each other.
+// Seal, Open and SetKeys may run at the same time as each other.
 type Wire struct {
-	key         []byte
+	keys        atomic.Pointer[keys]
 	floating    netip.Addr
 	run, serial uint64
 	latest      map[uint64]uint64
 }
 
+type keys struct{ own, other []byte }
+
 // NewWire returns a Wire for the election of one address. run must be random.
 func NewWire(key []byte, floating netip.Addr, run uint64) *Wire {
-	return &Wire{key: key, floating: floating, run: run, latest: map[uint64]uint64{}}
+	w := &Wire{floating: floating, run: run, latest: map[uint64]uint64{}}
+	w.SetKeys(key, nil)
+	return w
 }
+
+// SetKeys has the Wire sign with one key, and also accept another unless that is empty.
+func (w *Wire) SetKeys(own, other []byte) { w.keys.Store(&keys{own, other}) }
 
 // Seal returns the datagram for a message.
 func (w *Wire) Seal(m Message) []byte {
 	w.serial++
 	body, _ := json.Marshal(envelope{wireFormat, w.run, w.serial, m})
-	return slices.Concat(w.sign(body), body)
+	return slices.Concat(w.sign(w.keys.Load().own, body), body)
 }
 
 // Open returns the message in a datagram, unless that is forged, repeated or overtaken.
@@ -47,15 +55,17 @@ func (w *Wire) Open(datagram []byte) (m Message, ok bool) {
 	}
 	signature, body := datagram[:sha256.Size], datagram[sha256.Size:]
 	var e envelope
-	if !hmac.Equal(signature, w.sign(body)) || json.Unmarshal(body, &e) != nil || e.Format != wireFormat || e.Serial <= w.latest[e.Run] {
+	keys := w.keys.Load()
+	signed := hmac.Equal(signature, w.sign(keys.own, body)) || len(keys.other) > 0 && hmac.Equal(signature, w.sign(keys.other, body))
+	if !signed || json.Unmarshal(body, &e) != nil || e.Format != wireFormat || e.Serial <= w.latest[e.Run] {
 		return m, false
 	}
 	w.latest[e.Run] = e.Serial
 	return e.Message, true
 }
 
-func (w *Wire) sign(body []byte) []byte {
-	mac := hmac.New(sha256.New, w.key)
+func (w *Wire) sign(key, body []byte) []byte {
+	mac := hmac.New(sha256.New, key)
 	mac.Write(w.floating.AsSlice())
 	mac.Write(body)
 	return mac.Sum(nil)

@@ -24,7 +24,6 @@ type Seat struct {
 	Address netip.Addr
 	// Own is the host's address in the segment of Address.
 	Own netip.Prefix
-	Key string
 }
 
 // Situation is what may change.
@@ -32,6 +31,8 @@ type Situation struct {
 	election.Standing
 	// Candidates and Hosts are the addresses of the cluster's others, in the floating address's family.
 	Candidates, Hosts []netip.Addr
+	// Key and OtherKey are protocol.Front's.
+	Key, OtherKey []byte
 }
 
 // Candidate is this host in the election.
@@ -70,7 +71,7 @@ func Start(seat Seat, situation Situation, log *slog.Logger) (*Candidate, error)
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Candidate{
 		Seat: seat, log: log, conn: conn, segment: segment, link: link.Index, stop: stop, decided: make(chan struct{}, 1),
-		wire: election.NewWire([]byte(seat.Key), seat.Address, rand.Uint64()), voter: election.NewVoter(seat.Name, seat.Own.Addr(), left != 0),
+		wire: election.NewWire(situation.Key, seat.Address, rand.Uint64()), voter: election.NewVoter(seat.Name, seat.Own.Addr(), left != 0),
 	}
 	c.Update(situation)
 	c.tasks.Go(c.hearCandidates)
@@ -83,6 +84,7 @@ func Start(seat Seat, situation Situation, log *slog.Logger) (*Candidate, error)
 // Update takes effect at the next step. It also looks for the host's routers again.
 func (c *Candidate) Update(situation Situation) {
 	c.situation.Store(&situation)
+	c.wire.SetKeys(situation.Key, situation.OtherKey)
 	near := slices.DeleteFunc(slices.Clone(situation.Hosts), func(host netip.Addr) bool { return !c.Own.Contains(host) })
 	routers := routersOn(c.link, c.Own.Addr(), slices.DeleteFunc(slices.Clone(situation.Hosts), c.Own.Contains))
 	c.mu.Lock()

@@ -70,7 +70,11 @@ func (c *Cluster) AppOrders(given []record.GivenApp) []AppOrder {
 }
 
 func (c *Cluster) keyedDigest(content []byte) string {
-	mac := hmac.New(sha256.New, append([]byte("apps "), c.authorities.EncryptionKey...))
+	key := c.authorities.Keyring.DigestKey
+	if key == nil {
+		key = c.authorities.EncryptionKey
+	}
+	mac := hmac.New(sha256.New, append([]byte("apps "), key...))
 	mac.Write(content)
 	return hex.EncodeToString(mac.Sum(nil)[:8])
 }

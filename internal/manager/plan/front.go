@@ -32,7 +32,7 @@ func (c *Cluster) Front() *protocol.Front {
 	spec := &c.cluster.Spec
 	c.front = &protocol.Front{
 		Address: c.allocation.Floating, Candidates: Candidates(c.allocation), SiteRanges: record.SiteRanges(c.view),
-		APIScope: cmp.Or(spec.Network.Endpoint.Scope, api.ScopePublic), Key: c.authorities.ElectionKey,
+		APIScope: cmp.Or(spec.Network.Endpoint.Scope, api.ScopePublic), Key: c.authorities.ElectionKey, OtherKey: c.authorities.Keyring.ElectionKey,
 	}
 	for _, ports := range spec.Gateways.Ports {
 		c.front.Ranges = append(c.front.Ranges, ports.Filled())

@@ -26,7 +26,7 @@ func (c *Cluster) seatOf(member record.Member) protocol.EtcdSeat {
 
 func (c *Cluster) orders() protocol.Orders {
 	orders := protocol.Orders{Step: c.allocation.Step, Paused: c.cluster.Spec.Paused, Restored: c.allocation.Restore != nil}
-	orders.Recount = !c.allocation.Recount.IsZero()
+	orders.Recount, orders.Rewrite = !c.allocation.Recount.IsZero(), RewriteOrder(c.authorities, c.allocation)
 	for _, member := range c.allocation.Members {
 		if !member.IsNode() {
 			continue

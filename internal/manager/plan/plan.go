@@ -100,8 +100,10 @@ func (c *Cluster) node(member record.Member) *protocol.Node {
 	if member.IsControlPlane() {
 		node.ControlPlane = &protocol.ControlPlane{
 			EtcdAuthority: c.authorities.Etcd.Certificate, FrontProxyAuthority: c.authorities.FrontProxy.Certificate,
-			ServiceAccountKey: c.authorities.ServiceAccountKey, EncryptionKey: c.authorities.EncryptionKey,
 			ServingNames: c.servingNames(member), Etcd: c.seatOf(member),
+		}
+		if !c.addKeys(node.ControlPlane, member) {
+			return nil
 		}
 		if member.Host == c.allocation.Steward {
 			manifests, _ := Manifests(c.view, c.cluster)
@@ -113,6 +115,7 @@ func (c *Cluster) node(member record.Member) *protocol.Node {
 	node.Digest = c.peersDigest + member.TurnSince.UTC().Format(time.RFC3339Nano)
 	node.Digest, node.Peers = digestOf(node), c.peers
 	c.addSnapshotOrder(node)
+	c.addEpoch(node)
 	return node
 }
 

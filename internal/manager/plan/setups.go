@@ -41,6 +41,9 @@ func Wanted(view store.View, cluster *api.Cluster, allocation *record.Allocation
 				named[digest] = &record.Options{ObjectMeta: metav1.ObjectMeta{Namespace: allocation.Name, Name: digest}, Options: options}
 			}
 		}
+		if authorities := record.Authorities.Get(view, allocation.Name); authorities != nil && group.Name == api.ControlPlaneGroup {
+			setups.API.Keys = authorities.Keyring.Revision
+		}
 		wanted[group.Name] = setups
 	}
 	return wanted, named, nil

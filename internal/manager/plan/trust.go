@@ -14,7 +14,7 @@ import (
 func (c *Cluster) addTrust(node *protocol.Node) {
 	rotation := c.authorities.Rotation
 	node.Trust = protocol.Trust{Lifetime: c.cluster.Spec.Certificates.LifetimeOrDefault(), Stage: rotation.Stage}
-	if rotation.Step == record.Reissuing {
+	if rotation.TrustsFormer() {
 		node.Authority += rotation.FormerCluster
 	}
 	if rotation.AdmitsFormer() {
@@ -24,8 +24,8 @@ func (c *Cluster) addTrust(node *protocol.Node) {
 	if plane == nil {
 		return
 	}
-	node.Trust.Revoked, node.Trust.Revocations = c.authorities.Revoked, c.authorities.Revocations
-	if rotation.Step == record.Reissuing {
+	node.Trust.Revoked, node.Trust.Revocations, node.Trust.Cutoffs = c.authorities.Revoked, c.authorities.Revocations, c.authorities.Cutoffs
+	if rotation.TrustsFormer() {
 		plane.EtcdAuthority += rotation.FormerEtcd
 	}
 	if rotation.AdmitsFormer() {
@@ -33,6 +33,36 @@ func (c *Cluster) addTrust(node *protocol.Node) {
 	} else {
 		node.Trust.Retired = rotation.FormerCluster + rotation.FormerFrontProxy
 	}
+}
+
+// addKeys gives an API server the keys of its turn. It reports false for one that would start with only some of them,
+// and so refuse good tokens and fail to read Secrets.
+func (c *Cluster) addKeys(plane *protocol.ControlPlane, member record.Member) bool {
+	keys := c.authorities.APIKeys(member.Runs.API.Keys)
+	plane.ServiceAccountKey, plane.EncryptionKey, plane.OtherEncryptionKeys = keys.ServiceAccount[0], keys.Encryption[0], keys.Encryption[1:]
+	for _, other := range keys.ServiceAccount[1:] {
+		key, err := pki.ParseKey(other)
+		if err != nil {
+			return false
+		}
+		plane.OtherTokenKeys = append(plane.OtherTokenKeys, key.PublicPEM())
+	}
+	return len(keys.Encryption) == 1 || !member.Joining || !record.HasOutdatedAgent(c.view, member)
+}
+
+// addEpoch comes after the plan's digest is made, by which a restored site tells that a host runs what it should.
+func (c *Cluster) addEpoch(node *protocol.Node) {
+	if restore := record.Restores.Get(c.view, record.SiteName); restore != nil && node.ControlPlane != nil {
+		node.Trust.Epoch = string(restore.UID)
+	}
+}
+
+// RewriteOrder returns the steward's order to rewrite Secrets, or zero.
+func RewriteOrder(authorities *record.ClusterAuthorities, allocation *record.Allocation) protocol.Rewrite {
+	if authorities.Rotation.Step != record.Rewriting {
+		return protocol.Rewrite{}
+	}
+	return protocol.Rewrite{Stage: authorities.Rotation.Stage, Step: allocation.Step}
 }
 
 // Chain returns what follows each certificate that one of the cluster's authorities signs.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/pki"
+	"github.com/muster/muster/internal/protocol"
 )
 
 // Authorities are named like Allocations, and live as long. The API does not serve them.
@@ -24,7 +25,17 @@ type ClusterAuthorities struct {
 	JumpHostSeed []byte `json:"jumpHostSeed"`
 
 	Rotation Rotation `json:"rotation,omitzero"`
-	// Revoked and Revocations are protocol.Trust's. An ID is dropped with its Kubeconfig.
-	Revoked     []string `json:"revoked,omitempty"`
-	Revocations int64    `json:"revocations,omitempty"`
+	Keyring  Keyring  `json:"keyring,omitzero"`
+	// Revoked, Revocations and Cutoffs are protocol.Trust's. An ID is dropped with its Kubeconfig or, if a restore
+	// has lost that, when every kubeconfig from before the restore has expired.
+	Revoked     []string         `json:"revoked,omitempty"`
+	Revocations int64            `json:"revocations,omitempty"`
+	Cutoffs     protocol.Cutoffs `json:"cutoffs,omitempty"`
+	// RestoredRevocations is what Revocations was before it was first raised after the site's last restore.
+	RestoredRevocations int64 `json:"restoredRevocations,omitempty"`
+}
+
+// Denials returns Revoked and Cutoffs.
+func (a *ClusterAuthorities) Denials() protocol.Denials {
+	return protocol.Denials{Revoked: a.Revoked, Cutoffs: a.Cutoffs}
 }

@@ -16,8 +16,15 @@ type RotationStep string
 const (
 	// Reissuing hosts trust both authorities, and get certificates of the new one. Bridges make those good for running programs too.
 	Reissuing RotationStep = "Reissuing"
+	// Accepting API servers come to accept the new keys for tokens and for Secrets, and Switching ones to use them.
+	Accepting RotationStep = "Accepting"
+	Switching RotationStep = "Switching"
 	// Restarting programs come to trust only the new authority's servers. Clients of the old one are still admitted.
+	// Kubelets and controller managers forget their tokens as they do, and get new ones.
 	Restarting RotationStep = "Restarting"
+	// Rewriting lasts until neither a Secret nor a pod needs the old keys. Dropping API servers then cease to accept them.
+	Rewriting RotationStep = "Rewriting"
+	Dropping  RotationStep = "Dropping"
 	// Lingering lets the old authority's kubeconfigs run out.
 	Lingering RotationStep = "Lingering"
 	// Retiring hosts cease to admit the old authority's clients.
@@ -33,12 +40,23 @@ type Rotation struct {
 	Stage int64 `json:"stage,omitempty"`
 	// EndKubeconfigs skips Lingering.
 	EndKubeconfigs bool `json:"endKubeconfigs,omitempty"`
+	// Keys is set if the rotation has the steps that replace the keys for tokens and for Secrets. Those begun in format 1 have not.
+	Keys bool `json:"keys,omitempty"`
+	// JumpHostKey is set if it has replaced that key.
+	JumpHostKey bool `json:"jumpHostKey,omitempty"`
+	// Restarted is when Restarting ended, if there are Keys.
+	Restarted time.Time `json:"restarted,omitzero"`
 	// FormerCluster, FormerEtcd and FormerFrontProxy are the certificates that the last rotation replaced.
 	FormerCluster    string `json:"formerCluster,omitempty"`
 	FormerEtcd       string `json:"formerEtcd,omitempty"`
 	FormerFrontProxy string `json:"formerFrontProxy,omitempty"`
 	// Bridges holds, by the fingerprint of a present authority, the chain that leads to it from former ones.
 	Bridges map[string]string `json:"bridges,omitempty"`
+}
+
+// TrustsFormer reports whether servers of the former authorities are still trusted.
+func (r Rotation) TrustsFormer() bool {
+	return r.Step == Reissuing || r.Step == Accepting || r.Step == Switching
 }
 
 // AdmitsFormer reports whether clients of the former authorities are still admitted.

@@ -22,6 +22,7 @@ import (
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/manager/trust"
 )
 
 // takeBack writes a seal's records to the store. The plans that follow from them are those that the hosts have, so their Doubts then clear by themselves.
@@ -47,7 +48,7 @@ func (s *Routes) takeBack(ctx context.Context, seal *escrow.Contents) error {
 		func() error { return s.enrol(ctx, seal) },
 		func() error { return s.writeSurroundings(ctx, seal) },
 		func() error {
-			return s.whileLater(ctx, seal, func(tx *store.Tx) error { return put(tx, record.Authorities, seal.Authorities) })
+			return s.whileLater(ctx, seal, func(tx *store.Tx) error { return record.Authorities.Put(tx, trust.KeepDenials(tx, seal.Authorities)) })
 		},
 		func() error { return addEach(ctx, s.Store, record.Kubeconfigs, seal.Kubeconfigs...) },
 		func() error { return s.release(ctx, seal.Allocation.Name, moved) },

@@ -24,8 +24,9 @@ import (
 
 const (
 	defaultTTL = 24 * time.Hour
-	// maxKubeconfigs lets all be revoked at once: an API server takes an expression of up to 100,000 characters.
+	// maxKubeconfigs bounds the list of revoked ones, which is in every control-plane host's plan.
 	maxKubeconfigs = 2000
+	idLength       = 10
 	maxGroups      = 32
 	maxNameBytes   = 253
 
@@ -34,7 +35,7 @@ const (
 
 // issue signs a user's key. An administrator's rights come from a role binding, never from system:masters.
 func (t Routes) issue(r *http.Request, request api.CredentialRequest) (api.Credential, error) {
-	id := strings.ToLower(rand.Text()[:10])
+	id := strings.ToLower(rand.Text()[:idLength])
 	return change(t, r, func(tx *store.Tx, s subject) (none api.Credential, err error) {
 		public, err := pki.ParsePublicKey(request.PublicKey)
 		faults := requestFaults(request)
@@ -57,8 +58,13 @@ func (t Routes) issue(r *http.Request, request api.CredentialRequest) (api.Crede
 			user, groups = adminUser, []string{protocol.AdminsGroup}
 		}
 		now, rotation := time.Now(), s.authorities.Rotation
+		marks := []string{protocol.KubeconfigGroupPrefix + id}
+		if record.Restores.Get(tx, record.SiteName) != nil {
+			// The cutoff may be from a manager whose clock is ahead.
+			marks = append(marks, protocol.IssuedGroup(max(now.UnixMilli(), s.authorities.Cutoffs.Of(user))))
+		}
 		signed, err := authority.Sign(public, pki.Profile{
-			Name: user, Groups: append(slices.Clone(groups), protocol.KubeconfigGroupPrefix+id), Client: true, Lifetime: cmp.Or(request.TTL.Duration, defaultTTL),
+			Name: user, Groups: slices.Concat(groups, marks), Client: true, Lifetime: cmp.Or(request.TTL.Duration, defaultTTL),
 		}, now)
 		if err != nil {
 			return none, err
@@ -67,7 +73,7 @@ func (t Routes) issue(r *http.Request, request api.CredentialRequest) (api.Crede
 			Server: s.cluster.Status.Endpoint, Authority: s.authorities.Cluster.Certificate, Certificate: signed,
 			ID: id, Expires: metav1.NewTime(pki.ParseBundle(signed)[0].NotAfter),
 		}
-		if rotation.Step == record.Reissuing {
+		if rotation.TrustsFormer() {
 			credential.Authority += rotation.FormerCluster
 			credential.Certificate += rotation.Chain(authority, now)
 		}

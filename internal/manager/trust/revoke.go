@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/text"
 )
 
@@ -38,14 +39,23 @@ func (s subject) unexpired(view store.View, now time.Time) []api.Kubeconfig {
 	return described
 }
 
-// unconfirmed returns the control-plane hosts that have yet to report the latest revocation.
-func (s subject) unconfirmed(view store.View) (hosts []string) {
+// describe adds to some kubeconfigs the control-plane hosts that have yet to heed the latest revocation.
+func (s subject) describe(view store.View, items []api.Kubeconfig, now time.Time) api.Kubeconfigs {
+	all := api.Kubeconfigs{Items: items, Incomplete: s.mayHaveLost(view, now)}
 	for _, member := range s.allocation.Members {
-		if member.IsControlPlane() && certificatesOf(view, member).Revocations < s.authorities.Revocations {
-			hosts = append(hosts, member.Host)
+		if !member.IsControlPlane() {
+			continue
+		}
+		behind := certificatesOf(view, member).Revocations < s.authorities.Revocations
+		outdated := record.HasOutdatedAgent(view, member) && (len(s.authorities.Cutoffs) > 0 || s.hasLostRevocations(view, certificatesOf(view, member)))
+		if behind || outdated {
+			all.Unconfirmed = append(all.Unconfirmed, member.Host)
+		}
+		if outdated {
+			all.Outdated = append(all.Outdated, member.Host)
 		}
 	}
-	return hosts
+	return all
 }
 
 func (t Routes) list(r *http.Request, _ route.None) (none api.Kubeconfigs, err error) {
@@ -57,57 +67,62 @@ func (t Routes) list(r *http.Request, _ route.None) (none api.Kubeconfigs, err e
 	if err != nil {
 		return none, err
 	}
-	return api.Kubeconfigs{Items: s.unexpired(view, time.Now()), Unconfirmed: s.unconfirmed(view)}, nil
+	return s.describe(view, s.unexpired(view, time.Now()), time.Now()), nil
 }
 
 // revoke answers with the kubeconfigs that the request picks, whether or not they were revoked before.
 // It goes ahead while the cluster is paused.
 func (t Routes) revoke(r *http.Request, request api.RevokeRequest) (api.Kubeconfigs, error) {
 	return change(t, r, func(tx *store.Tx, s subject) (none api.Kubeconfigs, err error) {
-		picked, err := pick(s.unexpired(tx, time.Now()), request, s.cluster.Name)
+		now := time.Now()
+		picked, err := s.pick(tx, request, now)
 		if err != nil {
 			return none, err
 		}
-		var ids, named []string
+		var denials protocol.Denials
+		var named []string
 		for i, k := range picked {
 			if picked[i].Revoked = true; !k.Revoked {
-				ids, named = append(ids, k.ID), append(named, fmt.Sprintf("%s (%s)", k.ID, k.User))
+				denials.Revoked, named = append(denials.Revoked, k.ID), append(named, fmt.Sprintf("%s (%s)", k.ID, k.User))
 			}
 		}
-		if len(ids) > 0 {
-			route.SetSubject(r.Context(), text.List(ids))
-			s.authorities.Revoked = slices.Concat(s.authorities.Revoked, ids)
-			// From the hosts' counts too, which are ahead of a store that was restored.
-			for _, member := range s.allocation.Members {
-				if member.IsControlPlane() {
-					s.authorities.Revocations = max(s.authorities.Revocations, min(certificatesOf(tx, member).Revocations, 1<<53))
-				}
+		if request.All && s.mayHaveLost(tx, now) {
+			if denials.Cutoffs, err = s.cutoff(tx, request.User); err != nil {
+				return none, err
 			}
-			s.authorities.Revocations++
+			named = append(named, "those that the site's restore has lost")
+		}
+		if !denials.IsZero() {
+			route.SetSubject(r.Context(), text.List(denials.Revoked))
+			s.deny(tx, denials, now)
 			err = cmp.Or(record.Authorities.Put(tx, s.authorities), s.announce(tx, record.Event{
 				Reason: "KubeconfigRevoked", Message: auth.CallerOf(r.Context()).Name + " revoked " + text.List(named),
 			}))
 		}
-		return api.Kubeconfigs{Items: picked, Unconfirmed: s.unconfirmed(tx)}, err
+		return s.describe(tx, picked, now), err
 	})
 }
 
-func pick(all []api.Kubeconfig, request api.RevokeRequest, cluster string) ([]api.Kubeconfig, error) {
+func (s subject) pick(view store.View, request api.RevokeRequest, now time.Time) ([]api.Kubeconfig, error) {
 	if request.All == (len(request.IDs) > 0) || request.User != "" && !request.All {
 		return nil, route.Errorf(http.StatusBadRequest, "name the kubeconfigs to revoke by their IDs, or else ask for all, or for all of one user")
 	}
 	unknown := sets.New(request.IDs...)
-	picked := slices.DeleteFunc(all, func(k api.Kubeconfig) bool {
+	picked := slices.DeleteFunc(s.unexpired(view, now), func(k api.Kubeconfig) bool {
 		named := unknown.Has(k.ID)
 		unknown.Delete(k.ID)
 		return !named && (!request.All || request.User != "" && request.User != k.User)
 	})
-	hint := "`muster kubeconfig " + cluster + " --list` shows those that it has"
+	hint := "`muster kubeconfig " + s.argument() + " --list` shows those that it has"
+	lost := s.mayHaveLost(view, now)
+	if lost {
+		hint += ". It lacks those that were issued after the site's backup: end them with `muster kubeconfig " + s.argument() + " --revoke all`, to which you may add --user"
+	}
 	switch {
 	case len(unknown) > 0:
-		return nil, route.Errorf(http.StatusNotFound, "cluster %q has no unexpired kubeconfig %.200q, so none was revoked; %s", cluster, strings.Join(sets.List(unknown), ","), hint)
-	case len(picked) == 0 && request.User != "":
-		return nil, route.Errorf(http.StatusNotFound, "cluster %q has no unexpired kubeconfig of user %.80q; %s", cluster, request.User, hint)
+		return nil, route.Errorf(http.StatusNotFound, "cluster %q has no unexpired kubeconfig %.200q, so none was revoked; %s", s.cluster.Name, strings.Join(sets.List(unknown), ","), hint)
+	case len(picked) == 0 && request.User != "" && (!lost || !isUser(request.User)):
+		return nil, route.Errorf(http.StatusNotFound, "cluster %q has no unexpired kubeconfig of user %.80q; %s", s.cluster.Name, request.User, hint)
 	}
 	return picked, nil
 }

@@ -30,6 +30,10 @@ func (t Routes) rotate(r *http.Request, request api.RotateRequest) (string, erro
 			})); err != nil {
 				return "", err
 			}
+			a.Rotation.Keys = record.AwaitsFormat(tx, record.KeyringFormat) == nil
+		}
+		if request.JumpHostKey && !a.Rotation.JumpHostKey {
+			a.JumpHostSeed, a.Rotation.JumpHostKey = randomKey(), record.AwaitsFormat(tx, record.KeyringFormat) == nil
 		}
 		a.Rotation.EndKubeconfigs = a.Rotation.EndKubeconfigs || request.EndKubeconfigs
 		certificate, err := pki.ParseCertificate(a.Cluster.Certificate)

@@ -52,11 +52,11 @@ func find(view store.View, r *http.Request) (subject, error) {
 	}
 	cluster := record.Clusters.Get(view, store.Key(namespace, name))
 	if cluster == nil {
-		return subject{}, route.Errorf(http.StatusNotFound, "there is no cluster %.63q in namespace %.63q; `muster get clusters` lists them", name, namespace)
+		return subject{}, route.Errorf(http.StatusNotFound, "there is no cluster %.63q in namespace %.63q; `muster get clusters -n %.63[2]s` lists them", name, namespace)
 	}
 	s, ok := subjectOf(view, cluster)
 	if !ok || cluster.Status.Endpoint == "" {
-		return subject{}, route.Errorf(http.StatusConflict, "cluster %q has no hosts, and so no API; `muster describe cluster %s` says why", name, name)
+		return subject{}, route.Errorf(http.StatusConflict, "cluster %q has no hosts, and so no API; `muster describe cluster %[1]s -n %s` says why", name, namespace)
 	}
 	return s, nil
 }
@@ -73,6 +73,9 @@ func change[Out any](t Routes, r *http.Request, do func(*store.Tx, subject) (Out
 	return out, err
 }
 
+// argument names the cluster in a command that a message suggests.
+func (s subject) argument() string { return s.cluster.Name + " -n " + s.cluster.Namespace }
+
 func (s subject) announce(tx *store.Tx, event record.Event) error {
 	return record.AddEvent(tx, "Cluster", s.cluster, event)
 }
@@ -82,11 +85,11 @@ func (t Routes) exportKeys(r *http.Request, _ route.None) (api.ClusterKeys, erro
 		a := s.authorities
 		if a.Rotation.Step != "" {
 			return api.ClusterKeys{}, route.Errorf(http.StatusConflict,
-				"the authorities of cluster %q are being replaced; export them once `muster rotate ca %[1]s` has finished", s.cluster.Name)
+				"the authorities of cluster %q are being replaced; export them once `muster rotate ca %s` has finished", s.cluster.Name, s.argument())
 		}
 		keys := api.ClusterKeys{
 			Cluster: api.KeyPair(a.Cluster), Etcd: api.KeyPair(a.Etcd), FrontProxy: api.KeyPair(a.FrontProxy),
-			ServiceAccountKey: a.ServiceAccountKey, EncryptionKey: a.EncryptionKey,
+			ServiceAccountKey: a.ServiceAccountKey, EncryptionKey: a.EncryptionKey, OtherEncryptionKeys: a.OtherEncryptionKeys(),
 		}
 		return keys, s.announce(tx, record.Event{
 			Warning: true, Reason: "KeysExported", Message: auth.CallerOf(r.Context()).Name + " exported the cluster's authorities and keys",

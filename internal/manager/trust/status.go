@@ -15,13 +15,8 @@ import (
 	"github.com/muster/muster/internal/text"
 )
 
-// certificatesOf ignores what a Host's status says about any other claim than the member's.
 func certificatesOf(view store.View, member record.Member) api.HostCertificates {
-	host := record.Hosts.Get(view, member.Host)
-	if host == nil || host.Status.Claim == nil || host.Status.Claim.UID != member.Claim || host.Status.Certificates == nil {
-		return api.HostCertificates{}
-	}
-	return *host.Status.Certificates
+	return *cmp.Or(record.CertificatesOf(view, member), &api.HostCertificates{})
 }
 
 // deadlines keeps the first of the times to come at which a judgement changes.
@@ -74,16 +69,23 @@ func Describe(view store.View, cluster *api.Cluster, now time.Time) time.Time {
 			"A host renews through its agent, by its own clock; see `muster describe host %s`", text.List(overdue), status.Expires.UTC().Format(time.RFC3339), overdue[0])
 	case clock.passed(authority.NotAfter.Add(-pki.Year)):
 		reason, message = api.ReasonAuthorityExpiring, fmt.Sprintf("the cluster's authority ends at %s; run `muster rotate ca %s` before then",
-			authority.NotAfter.UTC().Format(time.RFC3339), cluster.Name)
+			authority.NotAfter.UTC().Format(time.RFC3339), s.argument())
 	}
 	s.setCondition(api.ClusterCertificatesValid, reason, message)
 	s.describeRotation(view, clock)
+	if len(s.authorities.Revoked)+len(s.authorities.Cutoffs) > 0 {
+		clock.passed(lostUntil(view))
+	}
 	return clock.next
 }
 
 func (s subject) lostAuthority(view store.View) string {
+	// From these steps a restored store may yet catch up with its hosts, since they need no plan to be taken.
+	if step := s.authorities.Rotation.Step; step == record.Reissuing || step == record.Lingering {
+		return ""
+	}
 	for _, member := range s.allocation.Members {
-		if member.IsActive() && s.authorities.Rotation.Step == "" && certificatesOf(view, member).Stage > s.authorities.Rotation.Stage {
+		if member.IsActive() && certificatesOf(view, member).Stage > s.authorities.Rotation.Stage {
 			return fmt.Sprintf("host %s has an authority that the store lacks, so it takes no change and renews nothing. "+
 				"Restore a backup from after the last `muster rotate ca`, or move the workloads with `muster export`", member.Host)
 		}
@@ -95,9 +97,9 @@ func (s subject) describeRotation(view store.View, clock *deadlines) {
 	if s.authorities.Rotation.Count == 0 {
 		return
 	}
-	i := s.stepIndex()
+	steps, i := s.steps()
 	if i < 0 {
-		s.setCondition(api.ClusterAuthorityRotated, api.ReasonReady, "the cluster trusts only its new authorities")
+		s.setCondition(api.ClusterAuthorityRotated, api.ReasonReady, s.outcome())
 		return
 	}
 	at := fmt.Sprintf("step %d of %d, %s: ", i+1, len(steps), steps[i].title)
@@ -108,7 +110,8 @@ func (s subject) describeRotation(view store.View, clock *deadlines) {
 	if left := s.lingering(view, clock.now); len(left) > 0 {
 		clock.passed(left[0].Expires.Time)
 	}
-	s.setCondition(api.ClusterAuthorityRotated, steps[i].reason, at+cmp.Or(steps[i].waitsFor(s, view, clock.now), "done"))
+	clock.passed(s.tokensReadAt())
+	s.setCondition(api.ClusterAuthorityRotated, steps[i].reason, at+cmp.Or(s.waitsFor(view, steps, i, clock.now), "done"))
 }
 
 func (s subject) setCondition(kind, reason, message string) {

@@ -17,20 +17,48 @@ type step struct {
 	name   record.RotationStep
 	reason string
 	title  string
+	// forKeys steps are left out of a rotation that replaces only the authorities.
+	forKeys bool
 	// enter changes what the step is about, and waitsFor returns "" once it is over.
-	enter    func(*store.Tx, subject) error
+	enter    func(*store.Tx, subject, time.Time) error
 	waitsFor func(subject, store.View, time.Time) string
 }
 
-var steps = []step{
-	{record.Reissuing, api.ReasonReissuing, "giving every host new keys and certificates", nil, subject.hostsBehind},
-	{record.Restarting, api.ReasonRestartingPrograms, "restarting the programs, a host at a time", orderRestarts, subject.restartsLeft},
-	{record.Lingering, api.ReasonWaitingForKubeconfigs, "waiting for the old authority's kubeconfigs to end", nil, subject.kubeconfigsLeft},
-	{record.Retiring, api.ReasonRetiring, "ceasing to admit the old authority's clients", raiseStage, subject.hostsBehind},
+// allSteps restart every program only after all API servers sign with the new key, so that no kubelet asks one of them for an old token.
+var allSteps = []step{
+	{record.Reissuing, api.ReasonReissuing, "giving every host new keys and certificates", false, nil, subject.hostsBehind},
+	{record.Accepting, api.ReasonAcceptingKeys, "restarting the API servers to accept new keys for tokens and Secrets", true, acceptKeys, subject.apiServersLeft},
+	{record.Switching, api.ReasonSwitchingKeys, "restarting the API servers to use the new keys", true, switchKeys, subject.apiServersLeft},
+	{record.Restarting, api.ReasonRestartingPrograms, "restarting the programs, a host at a time", false, orderRestarts, subject.restartsLeft},
+	{record.Rewriting, api.ReasonRewritingSecrets, "moving Secrets and pods to the new keys", true, orderRewrite, subject.oldKeysNeeded},
+	{record.Dropping, api.ReasonDroppingKeys, "restarting the API servers without the old keys", true, dropKeys, subject.apiServersLeft},
+	{record.Lingering, api.ReasonWaitingForKubeconfigs, "waiting for the old authority's kubeconfigs to end", false, nil, subject.kubeconfigsLeft},
+	{record.Retiring, api.ReasonRetiring, "ceasing to admit the old authority's clients", false, raiseStage, subject.hostsBehind},
 }
 
-func (s subject) stepIndex() int {
-	return slices.IndexFunc(steps, func(st step) bool { return st.name == s.authorities.Rotation.Step })
+// steps returns those of the cluster's rotation, and the index of the present one or -1.
+func (s subject) steps() ([]step, int) {
+	rotation := s.authorities.Rotation
+	steps := slices.DeleteFunc(slices.Clone(allSteps), func(st step) bool { return st.forKeys && !rotation.Keys })
+	return steps, slices.IndexFunc(steps, func(st step) bool { return st.name == rotation.Step })
+}
+
+// waitsFor returns "" once the step after the ith may be taken.
+func (s subject) waitsFor(view store.View, steps []step, i int, now time.Time) string {
+	why := steps[i].waitsFor(s, view, now)
+	if slices.ContainsFunc(steps[i:], func(st step) bool { return st.forKeys }) {
+		return cmp.Or(s.agentsBehind(view), why)
+	}
+	return why
+}
+
+// outcome describes a rotation that has finished.
+func (s subject) outcome() string {
+	if s.authorities.Rotation.Keys {
+		return "the cluster trusts only its new authorities and keys"
+	}
+	return "the cluster trusts only its new authorities. It has kept its keys for service accounts and for Secrets: " +
+		"to replace those, run `muster rotate ca " + s.argument() + "` again once every manager is upgraded"
 }
 
 // Advance takes the next step of a cluster's rotation, if one is due.
@@ -39,12 +67,15 @@ func Advance(tx *store.Tx, cluster *api.Cluster, now time.Time) error {
 	if !ok {
 		return nil
 	}
-	i := s.stepIndex()
-	if i < 0 || s.hold(tx) != "" || steps[i].waitsFor(s, tx, now) != "" {
+	steps, i := s.steps()
+	if i < 0 || s.hold(tx) != "" || s.lostAuthority(tx) != "" || s.waitsFor(tx, steps, i, now) != "" {
 		return nil
 	}
+	if steps[i].name == record.Dropping {
+		forgetKeys(s.authorities)
+	}
 	left := s.lingering(tx, now)
-	event := record.Event{Reason: "AuthorityRotated", Message: "the cluster trusts only its new authorities"}
+	event := record.Event{Reason: "AuthorityRotated", Message: s.outcome()}
 	s.authorities.Rotation.Step = ""
 	if i+1 < len(steps) && steps[i+1].name == record.Lingering && len(left) == 0 {
 		i++
@@ -53,7 +84,7 @@ func Advance(tx *store.Tx, cluster *api.Cluster, now time.Time) error {
 		next := steps[i+1]
 		s.authorities.Rotation.Step, event = next.name, record.Event{Reason: next.reason, Message: next.title}
 		if next.enter != nil {
-			if err := next.enter(tx, s); err != nil {
+			if err := next.enter(tx, s, now); err != nil {
 				return err
 			}
 		}
@@ -61,16 +92,16 @@ func Advance(tx *store.Tx, cluster *api.Cluster, now time.Time) error {
 	return cmp.Or(record.Authorities.Put(tx, s.authorities), s.announce(tx, event))
 }
 
-func raiseStage(_ *store.Tx, s subject) error {
+func raiseStage(_ *store.Tx, s subject, _ time.Time) error {
 	s.authorities.Rotation.Stage++
 	return nil
 }
 
 // orderRestarts changes the hosts' files in the same commit, so no program restarts before its host has them.
-func orderRestarts(tx *store.Tx, s subject) error {
+func orderRestarts(tx *store.Tx, s subject, now time.Time) error {
 	next := s.allocation.Edit()
 	next.Restarts++
-	return cmp.Or(raiseStage(tx, s), record.Allocations.Put(tx, next))
+	return cmp.Or(raiseStage(tx, s, now), record.Allocations.Put(tx, next))
 }
 
 func (s subject) hostsBehind(view store.View, _ time.Time) string {
@@ -101,6 +132,10 @@ func (s subject) restartsLeft(view store.View, now time.Time) string {
 	if s.allocation.HasRestarted() {
 		return s.hostsBehind(view, now)
 	}
+	return s.rolloutBlocker()
+}
+
+func (s subject) rolloutBlocker() string {
 	if blocker := s.cluster.Blocker(); blocker.Reason != api.ReasonReady && blocker.Message != "" {
 		return blocker.Message
 	}
@@ -125,5 +160,5 @@ func (s subject) kubeconfigsLeft(view store.View, now time.Time) string {
 		named = append(named, fmt.Sprintf("%s (%s)", k.ID, k.User))
 	}
 	return fmt.Sprintf("%s, until %s at the latest. To finish sooner, issue new ones and run `muster kubeconfig %s --revoke old`",
-		text.List(named), left[len(left)-1].Expires.UTC().Format(time.RFC3339), s.cluster.Name)
+		text.List(named), left[len(left)-1].Expires.UTC().Format(time.RFC3339), s.argument())
 }

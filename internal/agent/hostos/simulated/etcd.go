@@ -18,6 +18,8 @@ type etcd struct {
 	votes map[string]bool
 	// step is that of the newest orders or restore.
 	step int
+	// rewritten is the last order to rewrite Secrets, of which there are none.
+	rewritten protocol.Rewrite
 }
 
 // reach returns the plan that a host runs, or nil if it cannot be reached.
@@ -59,7 +61,7 @@ func (e *etcd) follow(orders protocol.Orders, reached reach) {
 	if orders.Paused || orders.Step < e.step || !e.hasQuorum(reached) {
 		return
 	}
-	e.step = orders.Step
+	e.step, e.rewritten = orders.Step, orders.Rewrite
 	maps.DeleteFunc(e.votes, func(host string, votes bool) bool { return host == orders.Leave || !votes && host != orders.Join })
 	if host := orders.Join; host != "" {
 		e.votes[host] = e.votes[host] || orders.Promote && reached.runsEtcd(host)
@@ -67,7 +69,7 @@ func (e *etcd) follow(orders protocol.Orders, reached reach) {
 }
 
 func (e *etcd) report(reached reach) *protocol.EtcdReport {
-	report, led := &protocol.EtcdReport{}, e.hasQuorum(reached)
+	report, led := &protocol.EtcdReport{Rewritten: e.rewritten}, e.hasQuorum(reached)
 	for _, host := range slices.Sorted(maps.Keys(e.votes)) {
 		member := protocol.EtcdMember{Host: host, Learner: !e.votes[host], Healthy: led && reached.runsEtcd(host)}
 		if !led && reached.runsEtcd(host) {

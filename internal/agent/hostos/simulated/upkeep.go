@@ -17,11 +17,12 @@ import (
 
 // upkeep is what renewals and upgrades leave on a host. The world's lock guards it.
 type upkeep struct {
-	terms   issueTerms
-	issued  time.Time
-	version string
-	fetched string
-	outcome *api.HostUpgrade
+	terms    issueTerms
+	issued   time.Time
+	version  string
+	fetched  string
+	outcome  *api.HostUpgrade
+	outdated bool
 }
 
 type issueTerms struct {
@@ -40,8 +41,15 @@ func (h *Host) certificates(node *protocol.Node) api.HostCertificates {
 	}
 	return api.HostCertificates{
 		Expires: metav1.NewTime(h.issued.Add(trust.Lifetime)), Renews: metav1.NewTime(h.issued.Add(trust.Lifetime / 3 * 2)),
-		Stage: trust.Stage, Revocations: trust.Revocations,
+		Stage: trust.Stage, Revocations: trust.Revocations, RotatesKeys: !h.outdated,
 	}
+}
+
+// SetOutdated has the host report, from its next plan on, as an agent does that cannot replace a cluster's keys.
+func (h *Host) SetOutdated(outdated bool) {
+	h.world.mu.Lock()
+	defer h.world.mu.Unlock()
+	h.outdated = outdated
 }
 
 // SetAgentVersion sets the version that the host's next agent has.

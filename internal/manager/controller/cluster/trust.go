@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -23,7 +24,7 @@ func noticeTrust(view *store.Snapshot, change store.Change, queue controller.Que
 // and so brings the cluster back for the rest of its status.
 func tendTrust(tx *store.Tx, old, cluster *api.Cluster, queue controller.Queue) error {
 	now := time.Now()
-	if err := trust.Advance(tx, cluster, now); err != nil {
+	if err := cmp.Or(trust.Advance(tx, cluster, now), trust.SweepLost(tx, cluster, now)); err != nil {
 		return err
 	}
 	if again := trust.Describe(tx, cluster, now); !again.IsZero() {
