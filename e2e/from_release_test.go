@@ -260,6 +260,12 @@ func (s *releasedSite) keepsTheVolume() {
 func (s *releasedSite) restoreBackup() {
 	s.muster("lab", "kill", "m2", "m3")
 	s.restoreSite("released")
+	// The restore has ended the old certificate, and the release's lab does not fetch the new one.
+	door := s.kubectl("config", "view", "-o", "jsonpath={.clusters[0].cluster.server}")
+	eventually(s.t, "the manager's new kubeconfig works", func() error {
+		s.ok(os.WriteFile(filepath.Join(s.dir, "admin.kubeconfig"), []byte(s.on("m1", "muster server kubeconfig --server "+door)), 0o600))
+		return s.tryMuster("check").err()
+	})
 	s.awaitOutput("Frozen", "get", "cluster", "demo", "-n", "shop")
 	s.wantAllOf("records", s.records, s.listRecords())
 	// The cluster was scaled after the backup, and its host keeps the later spec.

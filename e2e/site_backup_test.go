@@ -34,20 +34,22 @@ func TestABackupMovesASiteThroughEveryKindOfStore(t *testing.T) {
 		t.Errorf("the refused restores left %v", left)
 	}
 
-	// The kubeconfig of the first store must open them all.
+	// A restore ends the certificate of the first store, and its manager writes another.
 	first := filepath.Join(dir, "kubeconfig")
 	m.must(m.try("cp", m.kubeconfig(), first))
-	base := m.with("MUSTER_CONFIG="+first, "MUSTER_ENCRYPTION_KEY_FILE="+key)
+	base := m.with("MUSTER_ENCRYPTION_KEY_FILE="+key)
 	stores := []string{
 		kvtest.New(t, kvtest.OldEtcd, kvtest.Loopback(1)).Start().Remote("site").String(),
 		kvtest.New(t, kvtest.Consul, kvtest.Loopback(1)).Start().Remote("site").String(), "",
 	}
 	for i, store := range stores {
 		m.kill()
-		m.shell, m.dir = base.with("MUSTER_STORE="+store), t.TempDir()
+		m.dir = t.TempDir()
+		m.shell = base.with("MUSTER_STORE="+store, "MUSTER_CONFIG="+m.kubeconfig())
 		m.muster("restore", file, "--data-dir", m.dir)
 		m.refused(m.tryMuster("restore", file, "--data-dir", m.dir), 1, "a restore overwrites nothing")
 		m.start()
+		m.refused(m.tryMuster("check", "--config", first), 1, "by a restore of the site", "copy admin.kubeconfig")
 		m.says(m.muster("restore", "review"), fmt.Sprint("Epoch ", i+1), "SilentHosts", "The site is frozen")
 		m.muster("restore", "accept", "host", "h1")
 		m.says(m.muster("restore", "resume"), "Every host agrees", "not frozen")
@@ -86,6 +88,7 @@ func TestRestoringFromADirectoryMakesAllOrNothing(t *testing.T) {
 	m.must(restore(filepath.Join(m.dir, "backups"), "--encryption-key-file", key, "--data-dir", t.TempDir()))
 	m.must(restore(place, "--encryption-key-file", key))
 	m.dir = blank
+	m.shell = m.with("MUSTER_CONFIG=" + m.kubeconfig())
 	m.start()
 	m.says(m.muster("restore", "review"), "Epoch 1", "The site is frozen")
 }

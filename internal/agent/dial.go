@@ -109,7 +109,7 @@ func (m *managerLink) connect(ctx context.Context, to *server) (*connection, err
 	if err != nil {
 		return nil, fmt.Errorf("manager %s: %w", to.url, err)
 	}
-	secured := tls.Client(plain, m.security)
+	secured := tls.Client(plain, m.credential.Load().security)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		_ = plain.Close()
 		return nil, fmt.Errorf("manager %s: %w", to.url, err)

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"crypto/tls"
 	"fmt"
 	"net/url"
 	"os"
@@ -25,6 +26,12 @@ type identity struct {
 	// Certificate and Authority are empty until the host has joined.
 	Certificate string `json:"certificate,omitempty"`
 	Authority   string `json:"authority,omitempty"`
+	// Previous is what the last renewal replaced. It is still the host's key to the managers until they have seen the new one.
+	Previous *pki.Pair `json:"previous,omitempty"`
+	// NextKey is for joining again, once the managers have turned Key away.
+	NextKey string `json:"nextKey,omitempty"`
+	// FormerPins are the fingerprints of the site's earlier authorities. They are not trusted, and only tell its tokens from another site's.
+	FormerPins []string `json:"formerPins,omitempty"`
 }
 
 // loadIdentity reads the host's identity, or starts a new one. It refuses one that was copied from another machine,
@@ -76,6 +83,30 @@ func loadIdentity(config Config) (*identity, error) {
 }
 
 func (id *identity) save(dir string) error { return writeJSON(filepath.Join(dir, identityFile), id) }
+
+// adopt makes a key and its certificate the host's, and their authority the only one that it trusts.
+func (id *identity) adopt(key string, issued protocol.Joined) error {
+	if _, err := tls.X509KeyPair([]byte(issued.Certificate), []byte(key)); err != nil {
+		return fmt.Errorf("the manager's certificate for this host: %w", err)
+	}
+	if _, err := pki.ParseCertificate(issued.Authority); err != nil {
+		return fmt.Errorf("the manager's authority: %w", err)
+	}
+	if pin := id.pin(); pin != "" && id.Authority != issued.Authority && !slices.Contains(id.FormerPins, pin) {
+		id.FormerPins = append(id.FormerPins, pin)
+	}
+	id.Key, id.Certificate, id.Authority, id.NextKey = key, issued.Certificate, issued.Authority, ""
+	return nil
+}
+
+// pin is empty until the host has joined.
+func (id *identity) pin() string {
+	authority, err := pki.ParseCertificate(id.Authority)
+	if err != nil {
+		return ""
+	}
+	return pki.Fingerprint(authority)
+}
 
 // Servers returns the managers that the agent with this data directory joined, or nothing.
 func Servers(dataDir string) []string {

@@ -1,12 +1,14 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync/atomic"
 
 	"github.com/muster/muster/internal/pki"
@@ -16,28 +18,46 @@ import (
 // Join enrols the host and returns its name. If a manager already knows the host, it changes nothing.
 func Join(ctx context.Context, config Config) (string, error) {
 	config.complete()
+	lock, err := lockIdentity(ctx, config.DataDir)
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
 	id, err := loadIdentity(config)
 	if err != nil {
 		return "", err
 	}
-	if id.Certificate != "" {
-		if token, err := protocol.ParseToken(config.Token); err == nil && !id.trusts(token) {
-			return "", fmt.Errorf("host %q belongs to another site than the token's; run `muster agent uninstall` on it first", id.Name)
-		}
-		manager, err := newManagerLink(config, id)
-		if err != nil {
-			return "", err
-		}
-		if err := manager.enrolled(ctx); !isRefusal(err) {
-			return id.Name, errors.Join(err, id.save(config.DataDir))
-		}
+	if id.Certificate == "" {
+		return id.Name, join(ctx, config, id)
 	}
-	return id.Name, join(ctx, config, id)
+	manager, err := newManagerLink(config, id)
+	if err != nil {
+		return "", err
+	}
+	token, noToken := protocol.ParseToken(config.Token)
+	former := noToken == nil && slices.Contains(id.FormerPins, token.Authority)
+	if noToken == nil && !former && token.Authority != id.pin() && !manager.vouchesFor(ctx, token.Authority) {
+		return "", fmt.Errorf("host %q belongs to another site than the token's; run `muster agent uninstall` on it first", id.Name)
+	}
+	if err = manager.enrolled(ctx); isUnauthorized(err) {
+		err = renewKey(ctx, config, id)
+	}
+	// A site that was restored from before a rotation has an authority that the host has ceased to trust.
+	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); isRefusal(err) || former && untrusted {
+		return id.Name, join(ctx, config, id)
+	}
+	return id.Name, errors.Join(err, id.save(config.DataDir))
 }
 
-func (id *identity) trusts(token protocol.Token) bool {
-	authority, err := pki.ParseCertificate(id.Authority)
-	return err == nil && pki.Fingerprint(authority) == token.Authority
+// vouchesFor reports whether a manager that the host trusts names an authority as its site's. The host may have missed a rotation.
+func (m *managerLink) vouchesFor(ctx context.Context, pin string) bool {
+	conn, err := m.connectToAny(ctx, m.servers.inOrder())
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	_, err = pki.VerifyPinned(conn.Conn.(*tls.Conn).ConnectionState().PeerCertificates, pin, protocol.ServerName)
+	return err == nil
 }
 
 // joinPatiently waits out managers that are down, but not one that says no.
@@ -62,7 +82,13 @@ func join(ctx context.Context, config Config, id *identity) error {
 	if err != nil {
 		return refusal(err.Error())
 	}
-	key, err := pki.ParseKey(id.Key)
+	// A key that was turned away may have been revoked, and is not offered again.
+	offered, rejoins := id.Key, id.Certificate != ""
+	if rejoins {
+		id.NextKey = cmp.Or(id.NextKey, pki.NewKey().PEM())
+		offered = id.NextKey
+	}
+	key, err := pki.ParseKey(offered)
 	if err != nil {
 		return refusal(fmt.Sprintf("the key in %s: %v", identityFile, err))
 	}
@@ -80,27 +106,28 @@ func join(ctx context.Context, config Config, id *identity) error {
 			return err
 		},
 	}
-	request := protocol.Join{Token: token.Text(), Name: id.Name, PublicKey: key.PublicPEM(), Hardware: id.Hardware}
-	managers := &managerLink{servers: newServers(id.Servers, learned{}), dial: config.Dial, security: pinned}
+	request := protocol.Join{Token: token.Text(), Name: id.Name, PublicKey: key.PublicPEM(), Hardware: id.Hardware, Renews: true, Rejoins: rejoins}
+	managers := &managerLink{servers: newServers(id.Servers, learned{}), dial: config.Dial}
+	managers.credential.Store(&credential{security: pinned})
 	joined, err := exchange[protocol.Joined](ctx, managers, http.MethodPost, protocol.JoinPath, request)
 	if err != nil {
 		return err
 	}
-	id.Certificate, id.Authority = joined.Certificate, pki.CertificatePEM(authority.Load())
+	joined.Authority = cmp.Or(joined.Authority, pki.CertificatePEM(authority.Load()))
+	if err := id.adopt(offered, joined); err != nil {
+		return err
+	}
+	id.Previous = nil
 	return id.save(config.DataDir)
 }
 
 func verifyPinned(chain []*x509.Certificate, fingerprint string) (*x509.Certificate, error) {
-	for _, candidate := range chain {
-		if !candidate.IsCA || pki.Fingerprint(candidate) != fingerprint || candidate.CheckSignatureFrom(candidate) != nil {
-			continue
-		}
-		roots := x509.NewCertPool()
-		roots.AddCert(candidate)
-		if _, err := chain[0].Verify(x509.VerifyOptions{Roots: roots, DNSName: protocol.ServerName}); err != nil {
-			return nil, fmt.Errorf("%w; if that is about time, check this host's clock", err)
-		}
-		return candidate, nil
+	authority, err := pki.VerifyPinned(chain, fingerprint, protocol.ServerName)
+	if errors.Is(err, pki.ErrNotPinned) {
+		return nil, refusal("the server is not a manager of the site that made the token; check --server")
 	}
-	return nil, refusal("the server is not a manager of the site that made the token; check --server")
+	if err != nil {
+		return nil, fmt.Errorf("%w; if that is about time, check this host's clock", err)
+	}
+	return authority, nil
 }

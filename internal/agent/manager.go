@@ -14,6 +14,7 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/internal/protocol"
@@ -37,31 +38,54 @@ func isRefusal(err error) bool {
 	return ok
 }
 
+// unauthorized is the refusal of the host's certificate or key.
+type unauthorized struct{ refusal }
+
+func (u unauthorized) Unwrap() error { return u.refusal }
+
+func isUnauthorized(err error) bool {
+	_, ok := errors.AsType[unauthorized](err)
+	return ok
+}
+
+// credential is what new connections are made with.
+type credential struct {
+	certificate string
+	security    *tls.Config
+}
+
 // managerLink reaches whichever manager answers. It implements hostos.Manager.
 type managerLink struct {
-	servers  *servers
-	dial     func(ctx context.Context, network, address string) (net.Conn, error)
-	security *tls.Config
-	log      *slog.Logger
+	servers    *servers
+	dial       func(ctx context.Context, network, address string) (net.Conn, error)
+	credential atomic.Pointer[credential]
+	log        *slog.Logger
 
 	snapshots snapshots
 }
 
 func newManagerLink(config Config, id *identity) (*managerLink, error) {
-	certificate, err := tls.X509KeyPair([]byte(id.Certificate), []byte(id.Key))
-	if err != nil {
-		return nil, fmt.Errorf("the certificate in %s: %w", identityFile, err)
-	}
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM([]byte(id.Authority))
 	var saved learned
 	if err := readStamped(filepath.Join(config.DataDir, managersFile), &saved); err != nil {
 		config.Log.Warn("starting without the managers' addresses that were learned", "error", err)
 	}
-	return &managerLink{servers: newServers(id.Servers, saved), dial: config.Dial, log: config.Log, security: &tls.Config{
+	m := &managerLink{servers: newServers(id.Servers, saved), dial: config.Dial, log: config.Log}
+	return m, m.use(id)
+}
+
+// use starts a new session cache, since a resumed session would keep the old certificate.
+func (m *managerLink) use(id *identity) error {
+	certificate, err := tls.X509KeyPair([]byte(id.Certificate), []byte(id.Key))
+	if err != nil {
+		return fmt.Errorf("the certificate in %s: %w", identityFile, err)
+	}
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM([]byte(id.Authority))
+	m.credential.Store(&credential{certificate: id.Certificate, security: &tls.Config{
 		Certificates: []tls.Certificate{certificate}, RootCAs: roots, ServerName: protocol.ServerName,
 		ClientSessionCache: tls.NewLRUClientSessionCache(1), CurvePreferences: keyExchanges,
-	}}, nil
+	}})
+	return nil
 }
 
 // request ignores proxy variables: managers are on the site's own network.
@@ -92,6 +116,9 @@ func failureOf(response *http.Response) error {
 	message := cmp.Or(status.Message, "the manager answered "+response.Status)
 	if response.StatusCode >= http.StatusInternalServerError || response.StatusCode == http.StatusTooManyRequests {
 		return errors.New(message)
+	}
+	if response.StatusCode == http.StatusUnauthorized {
+		return unauthorized{refusal(message)}
 	}
 	return refusal(message)
 }

@@ -1,11 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gorilla/websocket"
@@ -15,7 +17,10 @@ import (
 
 type stream = protocol.Stream[protocol.Down, protocol.Up]
 
-var errDetour = errors.New("the managers can be dialled directly")
+var (
+	errDetour  = errors.New("the managers can be dialled directly")
+	errRenewed = errors.New("the host has a new certificate")
+)
 
 func (a *agent) stayConnected(ctx context.Context) {
 	retry := newBackoff()
@@ -28,7 +33,20 @@ func (a *agent) stayConnected(ctx context.Context) {
 		if welcomed {
 			retry, last = newBackoff(), ""
 		}
-		if err.Error() != last && !errors.Is(err, errDetour) {
+		if isUnauthorized(err) {
+			// The certificate may have expired, or lost its authority, while the host was off.
+			if failure := a.refresh(ctx); failure == nil {
+				err = errRenewed
+			} else if !isRefusal(failure) {
+				err = fmt.Errorf("renewing the host's certificate: %w", failure)
+			}
+		} else if !welcomed {
+			a.reload()
+		}
+		if welcomed && errors.Is(err, errRenewed) {
+			continue
+		}
+		if err.Error() != last && !errors.Is(err, errRenewed) && !errors.Is(err, errDetour) {
 			last = err.Error()
 			a.Log.Warn("no stream to a manager; the host carries on, and the agent keeps trying", "error", err)
 		}
@@ -48,19 +66,21 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 		return false, err
 	}
 	defer a.manager.servers.mark(via, true)
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	var renewals sync.WaitGroup
+	defer renewals.Wait()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	context.AfterFunc(ctx, s.Close)
 
 	var upgrade preparation
 	defer upgrade.stop()
 
-	s.Send(protocol.Up{Hello: &protocol.Hello{Instance: a.instance, Hardware: a.OS.Hardware(), Clock: time.Now(), Version: a.OS.Facts().AgentVersion}})
+	s.Send(protocol.Up{Hello: &protocol.Hello{Instance: a.instance, Hardware: a.OS.Hardware(), Clock: time.Now(), Version: a.OS.Facts().AgentVersion, Renews: true}})
 	for {
 		message, err := s.Receive()
 		switch {
 		case err != nil:
-			return welcomed, err
+			return welcomed, cmp.Or(context.Cause(ctx), err)
 		case message.Refusal != "":
 			return false, refusal(message.Refusal)
 		case message.Welcome != nil && !welcomed:
@@ -86,6 +106,14 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 			upgrade.follow(ctx, a, message.Plan.Upgrade)
 		case message.Escrow != nil:
 			a.keepEscrow(*message.Escrow)
+		case message.Renew:
+			renewals.Go(func() {
+				if err := a.refresh(ctx); err == nil {
+					cancel(errRenewed)
+				} else if ctx.Err() == nil {
+					a.Log.Warn("cannot renew the host's certificate; the manager will ask again", "error", err)
+				}
+			})
 		case message.Call != nil:
 			go func() { s.Send(protocol.Up{Reply: a.answer(ctx, message.Call)}) }()
 		}

@@ -66,6 +66,7 @@ func Daemon(ctx context.Context, simulator Simulator) error {
 	if !lab.Simulate {
 		go lab.serveReboots(ctx, machines)
 	}
+	go lab.followKubeconfig()
 	lab.awaitRemoval(ctx)
 	// Without the directory or the daemon the lab is of no use, and `lab down` might not find its machines.
 	ctx = context.WithoutCancel(ctx)

@@ -2,21 +2,52 @@ package manager
 
 import (
 	"context"
+	"crypto/x509"
 	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/muster/muster/internal/pki"
 )
 
-// keepKubeconfig writes admin.kubeconfig afresh long before its year is over, for a manager that is never restarted.
+const (
+	renewKubeconfig = 30 * 24 * time.Hour
+	retryKubeconfig = 10 * time.Second
+)
+
+// keepKubeconfig writes admin.kubeconfig afresh as soon as its certificate is revoked or its authority is replaced,
+// and otherwise long before its year is over.
 func (p *parts) keepKubeconfig(ctx context.Context) {
-	ticker := time.NewTicker(30 * 24 * time.Hour)
-	defer ticker.Stop()
 	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
+		if written := certificateIn(p.Dir.Kubeconfig()); written != nil {
+			month, cancel := context.WithTimeout(ctx, renewKubeconfig)
+			p.site.AwaitStale(month, written)
+			cancel()
 		}
-		if err := p.Dir.writeKubeconfig(p.site, p.Advertise); err != nil {
-			p.Log.Warn("cannot renew the administrator's kubeconfig", "error", err)
+		for ctx.Err() == nil {
+			err := p.Dir.writeKubeconfig(p.site, p.Advertise)
+			if err == nil {
+				break
+			}
+			p.Log.Warn("cannot renew the administrator's kubeconfig; trying again", "error", err)
+			select {
+			case <-ctx.Done():
+			case <-time.After(retryKubeconfig):
+			}
+		}
+		if ctx.Err() != nil {
+			return
 		}
 	}
+}
+
+// certificateIn returns nil for a kubeconfig that is missing or damaged.
+func certificateIn(path string) *x509.Certificate {
+	if config, err := clientcmd.LoadFromFile(path); err == nil {
+		for _, user := range config.AuthInfos {
+			certificate, _ := pki.ParseCertificate(string(user.ClientCertificateData))
+			return certificate
+		}
+	}
+	return nil
 }

@@ -8,9 +8,10 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// The routes that agents use. All but JoinPath need the host's certificate.
+// The routes that agents use. All but JoinPath and RenewPath need the host's certificate.
 const (
 	JoinPath         = api.ActionPrefix + "/agent/join"
+	RenewPath        = api.ActionPrefix + "/agent/renew"
 	EnrolledPath     = api.ActionPrefix + "/agent/enrolled"
 	StreamPath       = api.ActionPrefix + "/agent/stream"
 	CertificatesPath = api.ActionPrefix + "/agent/certificates"
@@ -29,11 +30,24 @@ type Join struct {
 	Name      string   `json:"name"`
 	PublicKey string   `json:"publicKey"`
 	Hardware  Hardware `json:"hardware"`
+	// Renews is set by an agent that can renew its certificate. Any other gets one that lasts as long as the authority.
+	Renews bool `json:"renews,omitempty"`
+	// Rejoins is set by a machine that was enrolled before, and has kept its disk.
+	Rejoins bool `json:"rejoins,omitempty"`
 }
 
-// Joined answers a Join.
+// Renewal asks for a certificate for a new key. It is sent with the host's present key, whose certificate may have expired
+// or be from a former authority. That key keeps working until the new one is first used, so a lost answer does no harm.
+type Renewal struct {
+	PublicKey string   `json:"publicKey"`
+	Hardware  Hardware `json:"hardware"`
+}
+
+// Joined answers a Join or a Renewal.
 type Joined struct {
 	Certificate string `json:"certificate"`
+	// Authority is the only one that the agent is to trust from now on. Older managers leave it out.
+	Authority string `json:"authority,omitempty"`
 }
 
 // Down is one message from the manager. Exactly one field is set.
@@ -46,6 +60,8 @@ type Down struct {
 	Call    *Call   `json:"call,omitempty"`
 	// Managers are the live managers, as HOST:PORT. They are sent after the Welcome and whenever they change.
 	Managers []string `json:"managers,omitempty"`
+	// Renew asks the agent to send a Renewal, and to connect again with the new certificate.
+	Renew bool `json:"renew,omitempty"`
 }
 
 // Up is one message from an agent. Exactly one field is set, and the first message is a Hello.
@@ -62,6 +78,8 @@ type Hello struct {
 	Hardware Hardware  `json:"hardware"`
 	Clock    time.Time `json:"clock"`
 	Version  string    `json:"version,omitempty"`
+	// Renews is as in Join.
+	Renews bool `json:"renews,omitempty"`
 }
 
 // Welcome accepts a stream.

@@ -59,7 +59,7 @@ func listen(ctx context.Context, transport http.RoundTripper, address string, he
 	defer cancel(nil)
 	watchdog := time.AfterFunc(abandonAfter, func() { cancel(errSilent) })
 	defer watchdog.Stop()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+protocol.ManagersPath, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+protocol.ManagersPath+"?"+protocol.FollowsRotations, nil)
 	if err != nil {
 		return err
 	}

@@ -36,13 +36,12 @@ func (t *trust) verify(connection tls.ConnectionState) error {
 		roots = x509.NewCertPool()
 		roots.AddCert(chain[len(chain)-1])
 	}
-	verified, err := chain[0].Verify(x509.VerifyOptions{Roots: roots, DNSName: protocol.ServerName})
-	if err != nil {
+	if err := pki.VerifyServer(chain, roots, protocol.ServerName); err != nil {
 		return fmt.Errorf("%w (%w); check --server and --ca-file, and restart the gateway if the site was made anew", errForeign, err)
 	}
 	if t.roots == nil {
 		t.roots = roots
-		t.log.Info("trusting the authority of the first manager to answer", "fingerprint", pki.Fingerprint(verified[0][len(verified[0])-1]))
+		t.log.Info("trusting the authority of the first manager to answer", "fingerprint", pki.Fingerprint(chain[len(chain)-1]))
 	}
 	return nil
 }

@@ -3,9 +3,9 @@ package auth
 
 import (
 	"context"
-	"crypto"
 	"crypto/tls"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,9 +24,10 @@ const (
 
 // Site is the authority that managers, agents and administrators trust each other by.
 type Site struct {
-	records   *store.Store
-	authority *pki.Authority
-	verifier  verifier
+	records *store.Store
+	parsed  atomic.Pointer[authorities]
+	// envoys has the *http.Request of each open xDS stream as a key.
+	envoys sync.Map
 	// login is nil without an OIDC issuer.
 	login *login
 }
@@ -43,33 +44,23 @@ func Open(ctx context.Context, records *store.Store) (*Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	authority, err := record.Sites.Get(records.Snapshot(), record.SiteName).Authority.Authority()
+	parsed, err := parseAuthorities(record.Sites.Get(records.Snapshot(), record.SiteName))
 	if err != nil {
 		return nil, err
 	}
-	return &Site{records: records, authority: authority, verifier: newVerifier(authority)}, nil
-}
-
-// AdminKubeconfig returns a kubeconfig with every right, good for a year.
-func (s *Site) AdminKubeconfig(server string) ([]byte, error) {
-	admin, err := s.authority.Issue(pki.Profile{Name: "admin", Groups: []string{adminsGroup}, Client: true, Lifetime: pki.Year}, time.Now())
-	if err != nil {
-		return nil, err
-	}
-	return pki.Kubeconfig("muster", server, pki.CertificatePEM(s.authority.Certificate), admin)
-}
-
-// AgentCertificate signs a host's key. It lasts as long as the authority, since a host that was off for a year
-// must still be able to return; what revokes it is deleting the host's Identity.
-func (s *Site) AgentCertificate(host string, key crypto.PublicKey) (string, error) {
-	return s.authority.Sign(key, pki.Profile{Name: host, Groups: []string{agentsGroup}, Client: true, Lifetime: 10 * pki.Year}, time.Now())
+	s := &Site{records: records}
+	s.parsed.Store(parsed)
+	return s, nil
 }
 
 // TLSConfig serves under these names with a certificate that renews itself and whose key never leaves memory.
-func (s *Site) TLSConfig(names []string) *tls.Config {
+func (s *Site) TLSConfig(names []string) *tls.Config { return serving(names, s.authorities) }
+
+func serving(names []string, latest func() *authorities) *tls.Config {
 	profile := pki.Profile{Name: "muster-manager", Serves: append([]string{protocol.ServerName}, names...), Lifetime: pki.Year}
 	var mu sync.Mutex
 	var current *tls.Certificate
+	var issuer string
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12,
 		// Certificates are verified for each request instead, so that a stranger gets a 401 and not a broken handshake.
@@ -77,19 +68,19 @@ func (s *Site) TLSConfig(names []string) *tls.Config {
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 			mu.Lock()
 			defer mu.Unlock()
-			if current != nil && !pki.DueForRenewal(current.Leaf, time.Now()) {
+			signer := latest()
+			if issuer == signer.text && !pki.DueForRenewal(current.Leaf, time.Now()) {
 				return current, nil
 			}
-			pair, err := s.authority.Issue(profile, time.Now())
+			pair, err := signer.current.Issue(profile, time.Now())
 			if err != nil {
 				return nil, err
 			}
-			// The chain includes the authority, which a joining agent knows only by the fingerprint in its token.
-			issued, err := tls.X509KeyPair([]byte(pair.Certificate+pki.CertificatePEM(s.authority.Certificate)), []byte(pair.Key))
+			issued, err := tls.X509KeyPair([]byte(pair.Certificate+signer.chain), []byte(pair.Key))
 			if err != nil {
 				return nil, err
 			}
-			current = &issued
+			current, issuer = &issued, signer.text
 			return current, nil
 		},
 	}

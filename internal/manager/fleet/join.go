@@ -27,27 +27,40 @@ func (f *Fleet) join(r *http.Request, join protocol.Join) (protocol.Joined, erro
 	if err != nil {
 		return protocol.Joined{}, route.Errorf(http.StatusBadRequest, "the agent's public key: %v", err)
 	}
-	key := pki.KeyFingerprint(public)
-	if err := f.Store.Update(r.Context(), func(tx *store.Tx) error { return enrol(tx, join, key) }); err != nil {
+	var joined protocol.Joined
+	err = f.Store.Update(r.Context(), func(tx *store.Tx) error {
+		err := enrol(tx, join, pki.KeyFingerprint(public), pki.Fingerprint(f.Site.Authority(tx)))
+		if err == nil {
+			joined, err = f.Site.AgentCertificate(tx, record.Identities.Get(tx, join.Name), public)
+		}
+		return err
+	})
+	if err != nil {
 		return protocol.Joined{}, err
 	}
 	f.Log.Info("host joined", "host", join.Name)
-	certificate, err := f.Site.AgentCertificate(join.Name, public)
-	return protocol.Joined{Certificate: certificate}, err
+	return joined, nil
 }
 
-func enrol(tx *store.Tx, join protocol.Join, key string) error {
+func enrol(tx *store.Tx, join protocol.Join, key, issuer string) error {
 	bound, err := auth.SpendToken(tx, join.Token, join.Name, key, time.Now())
 	if err != nil {
 		return err
 	}
+	identity := &record.Identity{ObjectMeta: metav1.ObjectMeta{Name: join.Name}, Key: key, Hardware: join.Hardware}
 	if old := record.Identities.Get(tx, join.Name); old != nil {
 		if err := mayRejoin(tx, old, join, key, bound); err != nil || old.Key == key {
 			return err
 		}
+		// Only a reinstall ends a quarantine.
+		if join.Rejoins {
+			identity.QuarantinedBy = old.QuarantinedBy
+		}
 	}
-	err = record.Identities.Put(tx, &record.Identity{ObjectMeta: metav1.ObjectMeta{Name: join.Name}, Key: key, Hardware: join.Hardware})
-	if err != nil {
+	if record.AwaitsFormat(tx, 2) == nil {
+		identity.Serial, identity.Issuer, identity.Renews = record.NewEnrolment(tx, join.Name), issuer, join.Renews
+	}
+	if err := record.Identities.Put(tx, identity); err != nil {
 		return route.Errorf(http.StatusConflict, "host %q cannot join: %v. If its disk is a copy, run `muster agent uninstall` on it and enrol it afresh", join.Name, err)
 	}
 	host := record.Hosts.Get(tx, join.Name)
@@ -63,7 +76,8 @@ func enrol(tx *store.Tx, join protocol.Join, key string) error {
 	return record.AddEvent(tx, "Host", host, record.Event{Reason: "Joined", Message: "the agent joined"})
 }
 
-// mayRejoin admits a repeated join, and the same machine with a fresh disk if an operator made a token for it by name.
+// mayRejoin admits a repeated join, and the same machine with a new key if an operator made a token for it by name.
+// While a cluster holds the host, it must have kept its disk, and its old key must be revoked or come from a backup.
 func mayRejoin(view store.View, old *record.Identity, join protocol.Join, key string, boundToken bool) error {
 	refuse := func(why string) error {
 		return route.Errorf(http.StatusConflict, "host %q is already enrolled, and %s", join.Name, why)
@@ -73,7 +87,15 @@ func mayRejoin(view store.View, old *record.Identity, join protocol.Join, key st
 	}
 	allocation, _ := record.HolderOf(view, join.Name)
 	switch {
+	case old.HasKey(key):
+		return nil
 	case old.Key == key:
+		return refuse("this key of it was revoked. Run `muster host enroll`, whose agent makes another")
+	case join.Rejoins && !old.Revoked && !record.InDoubt(view, join.Name):
+		return refuse("with another key. Run `muster host revoke " + join.Name + "`, and enrol it again")
+	case join.Rejoins && !boundToken:
+		return refuse("this token is not for it alone. Join with one from `muster token create --host " + join.Name + "`")
+	case join.Rejoins:
 		return nil
 	case allocation != nil:
 		return refuse("cluster " + allocation.Cluster + " holds it. If it was reinstalled, first run `muster host forget " + join.Name + "`")

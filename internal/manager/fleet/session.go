@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
@@ -20,6 +21,12 @@ type session struct {
 	skew atomic.Int64
 	// versionSkew is why this manager cannot direct the agent, if it cannot.
 	versionSkew string
+	// terms are those of the stream's certificate, and renews is the agent's word that it can replace that.
+	terms  auth.AgentTerms
+	renews bool
+	// asked is when it was last asked to, in Unix seconds.
+	asked   atomic.Int64
+	denials denialGuard
 	// linked is set once the host's Link names this manager.
 	linked atomic.Bool
 	// telling orders the lists of managers, and told is the last one sent.
@@ -42,8 +49,7 @@ func newSession(identity *record.Identity, instance string, stream *protocol.Str
 }
 
 func (s *session) isEnrolled(view store.View) bool {
-	identity := record.Identities.Get(view, s.host)
-	return identity != nil && identity.Key == s.key
+	return record.Identities.Get(view, s.host).HasKey(s.key)
 }
 
 func (s *session) offer(revision uint64, plan protocol.Plan) {

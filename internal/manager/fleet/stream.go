@@ -9,6 +9,7 @@ import (
 
 	"github.com/gorilla/websocket"
 
+	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
@@ -33,16 +34,17 @@ func (f *Fleet) stream(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// Returning frees the HTTP server's buffers and the stack that the handshake grew.
-	go f.serve(identity, protocol.NewStream[protocol.Up, protocol.Down](conn, protocol.MaxUpBytes, protocol.MissedHeartbeats*f.Heartbeat))
+	go f.serve(identity, auth.TermsOf(r), protocol.NewStream[protocol.Up, protocol.Down](conn, protocol.MaxUpBytes, protocol.MissedHeartbeats*f.Heartbeat))
 }
 
-func (f *Fleet) serve(identity *record.Identity, stream *protocol.Stream[protocol.Up, protocol.Down]) {
+func (f *Fleet) serve(identity *record.Identity, terms auth.AgentTerms, stream *protocol.Stream[protocol.Up, protocol.Down]) {
 	defer stream.Close()
 	first, err := stream.Receive()
 	if err != nil || first.Hello == nil {
 		return
 	}
 	s := newSession(identity, first.Hello.Instance, stream)
+	s.terms, s.renews = terms, first.Hello.Renews
 	s.skew.Store(int64(time.Until(first.Hello.Clock)))
 	s.versionSkew = protocol.VersionSkew(f.Version, boundName(first.Hello.Version))
 	stream.OnClock(func(clock time.Time) { f.setSkew(s, time.Until(clock)) })
@@ -70,7 +72,7 @@ func (f *Fleet) serve(identity *record.Identity, stream *protocol.Stream[protoco
 		case err != nil:
 			return
 		case message.Report != nil:
-			f.setReport(s, s.noteSkew(boundReport(unmarkSnapshotOrder(message.Report))))
+			f.setReport(s, s.denials.judge(f, s.host, s.noteSkew(boundReport(unmarkSnapshotOrder(message.Report)))))
 		case message.Reply != nil:
 			s.deliver(message.Reply)
 		}

@@ -61,11 +61,7 @@ func (c *Client) Do(ctx context.Context, to *api.Member, method, path string, bo
 		defer cancel()
 		c.awaitDeparture(ctx, to)
 	}()
-	request, err := http.NewRequestWithContext(ctx, method, "https://"+to.Status.Address+path, bytes.NewReader(body))
-	if err != nil {
-		return err
-	}
-	response, err := c.transport.RoundTrip(request)
+	response, err := c.send(ctx, method, "https://"+to.Status.Address+path, body)
 	if err != nil {
 		return fmt.Errorf("manager %s does not answer at %s: %w; managers must reach each other at their --advertise", to.Name, to.Status.Address, err)
 	}
@@ -76,6 +72,22 @@ func (c *Client) Do(ctx context.Context, to *api.Member, method, path string, bo
 		return route.Errorf(response.StatusCode, "%s", cmp.Or(status.Message, "manager "+to.Name+" answered "+response.Status))
 	}
 	return read(response.Body)
+}
+
+// send tries once more on a new connection if it is turned away: a kept one may have a certificate of an authority that has been replaced.
+func (c *Client) send(ctx context.Context, method, url string, body []byte) (*http.Response, error) {
+	for again := true; ; again = false {
+		request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
+		if err != nil {
+			return nil, err
+		}
+		response, err := c.transport.RoundTrip(request)
+		if err != nil || response.StatusCode != http.StatusUnauthorized || !again {
+			return response, err
+		}
+		_ = response.Body.Close()
+		c.transport.CloseIdleConnections()
+	}
 }
 
 func (c *Client) awaitDeparture(ctx context.Context, member *api.Member) {

@@ -114,7 +114,7 @@ func revisionOf(object store.Object) uint64 {
 }
 
 func joinedInLostTime(view store.View, host escrow.Host) bool {
-	return revisionOf(host.Identity) > record.Restores.Get(view, record.SiteName).BackupRevision
+	return host.Identity.EnrolledAt() > record.Restores.Get(view, record.SiteName).BackupRevision
 }
 
 // enrol adds the hosts that joined after the backup, each in doubt until it reports. One that the backup had and the store lacks was written off, and stays so.
@@ -126,7 +126,7 @@ func (s *Routes) enrol(ctx context.Context, seal *escrow.Contents) error {
 		name, known := sealed.Host.Name, record.Identities.Get(tx, sealed.Host.Name)
 		backedUp := record.Restores.Get(tx, record.SiteName).BackupRevision
 		if !joinedInLostTime(tx, sealed) || known != nil && (known.Key == sealed.Identity.Key || revisionOf(known) > backedUp) {
-			return nil
+			return record.TakeBackRevocation(tx, sealed.Identity)
 		}
 		if record.Hosts.Get(tx, name) == nil {
 			host := sealed.Host.DeepCopy()

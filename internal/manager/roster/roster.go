@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"net"
 	"net/http"
 	"slices"
 	"sync"
@@ -31,11 +32,14 @@ func Addresses(view store.View) []string {
 	return slices.Compact(addresses)
 }
 
-// Handler serves protocol.ManagersPath.
-func Handler(records *store.Store) http.Handler { return &handler{records: records} }
+// Handler returns the Server of one manager.
+func Handler(records *store.Store) *Server { return &Server{records: records} }
 
-type handler struct {
+// Server serves protocol.ManagersPath.
+type Server struct {
 	records *store.Store
+	// old has the *http.Request of each of OldDoors as a key.
+	old sync.Map
 
 	mu         sync.Mutex
 	confirming bool
@@ -43,7 +47,21 @@ type handler struct {
 	cutOff     bool
 }
 
-func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// OldDoors returns the addresses of the listeners that would lose the managers if the site's authority were replaced.
+func (h *Server) OldDoors() (addresses []string) {
+	for r := range h.old.Range {
+		address, _, _ := net.SplitHostPort(r.(*http.Request).RemoteAddr)
+		addresses = append(addresses, address)
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
+}
+
+func (h *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !r.URL.Query().Has(protocol.FollowsRotations) {
+		h.old.Store(r, nil)
+		defer h.old.Delete(r)
+	}
 	w.Header().Set("Content-Type", "application/jsonl")
 	response := http.NewResponseController(w)
 	var sent *protocol.Roster
@@ -67,7 +85,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // ready never waits, or a slow store would look like a frozen manager. However many listen, it asks the store once a second.
-func (h *handler) ready() bool {
+func (h *Server) ready() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !h.confirming && time.Since(h.confirmed) > confirmEvery {
@@ -77,7 +95,7 @@ func (h *handler) ready() bool {
 	return !h.cutOff
 }
 
-func (h *handler) confirm() {
+func (h *Server) confirm() {
 	ctx, cancel := context.WithTimeout(context.Background(), confirmTimeout)
 	defer cancel()
 	_, err := h.records.Sync(ctx)

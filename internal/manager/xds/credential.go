@@ -15,7 +15,7 @@ const CredentialPath = api.ActionPrefix + "/xds/credential"
 
 // CredentialHandler serves CredentialPath. The caller must guard it.
 func CredentialHandler(site *auth.Site) http.Handler {
-	return route.JSON(func(_ *http.Request, request api.CredentialRequest) (credential api.Credential, err error) {
+	return route.JSON(func(r *http.Request, request api.CredentialRequest) (credential api.Credential, err error) {
 		key, err := pki.ParsePublicKey(request.PublicKey)
 		if err != nil {
 			return credential, route.Errorf(http.StatusBadRequest, "publicKey: %v", err)
@@ -23,7 +23,7 @@ func CredentialHandler(site *auth.Site) http.Handler {
 		if request.TTL.Duration < 0 {
 			return credential, route.Errorf(http.StatusBadRequest, "ttl must be positive")
 		}
-		credential.Certificate, credential.Authority, err = site.XDSCertificate(key, cmp.Or(request.TTL.Duration, pki.Year))
+		credential.Certificate, credential.Authority, err = site.XDSCertificate(r, key, cmp.Or(request.TTL.Duration, pki.Year))
 		return credential, err
 	})
 }
