@@ -54,7 +54,7 @@ func (s *status) edit(change func(*protocol.Report)) {
 // hold reports what the state says that the host holds.
 func (s *status) hold(saved *state) {
 	s.edit(func(r *protocol.Report) {
-		s.address, r.Claim, r.Wiped = saved.Address, "", saved.Wiped
+		s.address, r.Claim, r.Wiped, r.WipedFrom = saved.Address, "", saved.Wiped, saved.WipedFrom
 		r.Holding = saved.Node.Holding()
 		if saved.Node == nil {
 			r.Progress, r.Certificates, r.Directories = nil, nil, nil

@@ -67,6 +67,10 @@ type request struct {
 	view    store.View
 	cluster *api.Cluster
 	network *api.Network
+	// tenant is nil for a cluster of the site's administrators.
+	tenant *api.Tenant
+	// pods is the site-wide pod range of the family that is being settled, if any.
+	pods netip.Prefix
 	// former is zero unless the cluster is being brought back.
 	former record.Former
 	draft  *record.Allocation
@@ -75,7 +79,18 @@ type request struct {
 }
 
 func newRequest(view store.View, cluster *api.Cluster, allocation *record.Allocation) *request {
-	return &request{view: view, cluster: cluster, network: &cluster.Spec.Network, former: record.FormerOf(view, cluster), draft: allocation.Edit()}
+	return &request{
+		view: view, cluster: cluster, network: &cluster.Spec.Network, tenant: record.Tenants.Get(view, cluster.Namespace),
+		former: record.FormerOf(view, cluster), draft: allocation.Edit(),
+	}
+}
+
+// advice picks the next step that the cluster's owner can take.
+func (r *request) advice(forAdministrator, forTenant string) string {
+	if r.tenant != nil {
+		return forTenant
+	}
+	return forAdministrator
 }
 
 func (r *request) refuse(format string, args ...any) {

@@ -2,7 +2,6 @@ package addressing
 
 import (
 	"fmt"
-	"iter"
 	"math/big"
 	"net/netip"
 	"slices"
@@ -37,8 +36,8 @@ func (r *request) cut(p purpose, family ipam.Family, pools []ipam.Pool, avoid ne
 		}
 	}
 	if len(candidates) == 0 {
-		r.refuse("no %s %s is free in Pool %s%s. Add a range to the Pool, delete a cluster, or pin %s",
-			family, p.noun, poolNames(pools), r.awaitedWipes(pools, family), p.field)
+		r.refuse("no %s %s is free in Pool %s%s. %s", family, p.noun, poolNames(pools), r.awaitedWipes(pools, family),
+			r.advice("Add a range to the Pool, delete a cluster, or pin "+p.field, "Delete a cluster, or have an administrator add a range to the Pool"))
 		return netip.Prefix{}
 	}
 	slices.SortFunc(candidates, netip.Prefix.Compare)
@@ -56,8 +55,9 @@ func (r *request) roomyPools(pools []ipam.Pool, family ipam.Family) []ipam.Pool 
 		return spare < 0 || new(big.Int).Lsh(big.NewInt(1), uint(spare)).Cmp(big.NewInt(int64(nodes))) < 0
 	})
 	if len(roomy) == 0 {
-		r.refuse("the %s cuts of Pool %s are too small for %d node blocks of /%d. "+
-			"Lower the Pool's maskSize, raise spec.network.nodeMaskSize, or pin %s", family, poolNames(pools), nodes, bits, forPods.field)
+		r.refuse("the %s cuts of Pool %s are too small for %d node blocks of /%d. %s", family, poolNames(pools), nodes, bits, r.advice(
+			"Lower the Pool's maskSize, raise spec.network.nodeMaskSize, or pin "+forPods.field,
+			"Raise spec.network.nodeMaskSize, or have an administrator lower the Pool's maskSize"))
 	}
 	return roomy
 }
@@ -99,21 +99,6 @@ func HeldIn(view store.View, set *netipx.IPSet) []record.HeldRange {
 		held = append(held, record.HeldRanges(view, within)...)
 	}
 	return slices.Compact(held)
-}
-
-// holdings are what no cut may touch: the clusters' site-wide ranges, the hosts' addresses, and what a restore has lost.
-func holdings(view store.View) []ipam.Holdings {
-	ranges := func(within netipx.IPRange) iter.Seq[netipx.IPRange] { return record.HeldAddresses(view, within) }
-	hosts := func(within netipx.IPRange) iter.Seq[netipx.IPRange] {
-		return func(yield func(netipx.IPRange) bool) {
-			for address := range record.HostsWithin(view, within) {
-				if !yield(netipx.IPRangeFrom(address, address)) {
-					return
-				}
-			}
-		}
-	}
-	return []ipam.Holdings{ranges, hosts, reported(view)}
 }
 
 func poolNames(pools []ipam.Pool) string {

@@ -111,8 +111,8 @@ func (r *request) chooseEndpoint() {
 		r.refuse("the floating address %s is not a usable address of the cluster's IP families in the subnet of %s, %s. Change %s, %s",
 			r.network.Endpoint.Address, text.List(names), shared[0], addressField, otherwise)
 	default:
-		r.refuse("no endpoints Pool has a free address in %s, the subnet of %s. Add a range to a Pool with use: endpoints, pin %s, %s",
-			shared[0], text.List(names), addressField, otherwise)
+		r.refuse("no endpoints Pool has a free address in %s, the subnet of %s. %s, %s", shared[0], text.List(names),
+			r.advice("Add a range to a Pool with use: endpoints, pin "+addressField, "Have an administrator add a range to a Pool with use: endpoints"), otherwise)
 	}
 }
 

@@ -80,6 +80,7 @@ func Taken(view store.View, cluster *api.Cluster) (notes []string) {
 		}
 	}
 	for _, services := range r.former.Services {
+		r.pods = siteWide(r.formerRange(forPods, ipam.FamilyOf(services.Prefix.Addr())))
 		if !services.Private && !r.mayHave(forServices, services.Prefix) {
 			note(forServices.noun, services.Prefix, len(r.network.ServiceCIDRs) > 0, "it keeps that for use inside the cluster only")
 		}

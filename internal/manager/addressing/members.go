@@ -17,7 +17,7 @@ func (r *request) checkMembers() {
 		family := ipam.FamilyOf(pods.Prefix.Addr())
 		if lacking := r.membersWithout(family); len(lacking) > 0 {
 			r.refuse("host %s has no %s address, which the pod range %s needs. "+
-				"Give the host one, select other hosts, or make the cluster with %s of the other family only",
+				"Select other hosts, make the cluster with %s of the other family only, or have an administrator give the host one",
 				text.List(lacking), family, pods.Prefix, forPods.field)
 		}
 		r.checkNoMemberIn(forPods, pods)
@@ -47,10 +47,10 @@ func (r *request) checkNoMemberIn(p purpose, in record.Range) {
 	switch {
 	case len(inside) == 0:
 	case record.Allocations.Get(r.view, r.draft.Name) != nil:
-		r.refuse("the %s %s contains the address of host %s. Cordon the host or give it another address", p.noun, in.Prefix, text.List(inside))
+		r.refuse("the %s %s contains the address of host %s. %s the host or give it another address",
+			p.noun, in.Prefix, text.List(inside), r.advice("Cordon", "Have an administrator cordon"))
 	default:
-		r.refuse("the %s %s contains the address of host %s. Pin another in %s, or add a Pool with use: %s",
-			p.noun, in.Prefix, text.List(inside), p.field, p.use)
+		r.refuse("the %s %s contains the address of host %s. %s", p.noun, in.Prefix, text.List(inside), r.otherRange(p))
 	}
 }
 
@@ -125,7 +125,7 @@ func (r *request) blocksToCome(pods netip.Prefix) string {
 	}
 	var notes string
 	if len(leaving) > 0 {
-		notes += fmt.Sprintf("; host %s keeps its block until it is wiped or written off with `muster host forget`", text.List(leaving))
+		notes += fmt.Sprintf("; host %s keeps its block until it is wiped, or %s", text.List(leaving), writtenOff(leaving))
 	}
 	if len(strangers) > 0 {
 		notes += fmt.Sprintf("; Node %s is no host of the cluster and keeps its block until it is deleted", text.List(strangers))

@@ -3,7 +3,6 @@ package addressing
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 
 	"go4.org/netipx"
@@ -34,22 +33,21 @@ func (r *request) readPins(p purpose, cidrs []string) []netip.Prefix {
 // checkPin holds a pinned range to the same rules as a cut, whether or not the site has Pools.
 func (r *request) checkPin(p purpose, pin netip.Prefix) {
 	clash := func(format string, args ...any) {
-		r.refuse("the pinned %s %s %s. Pin another in %s, or leave that out", p.noun, pin, fmt.Sprintf(format, args...), p.field)
+		r.refuse("the pinned %s %s %s. Pin another in %s, or leave that out", p.noun, ipam.Format(netipx.RangeOfPrefix(pin)), fmt.Sprintf(format, args...), p.field)
+	}
+	// This comes first and alone, so that a tenant cannot use pins to map the rest of the site.
+	if excess := r.beyondShare(p, pin); excess != "" {
+		clash("%s", excess)
+		return
 	}
 	within := netipx.RangeOfPrefix(pin)
 	if held := record.HeldRanges(r.view, within); len(held) > 0 {
 		clash("overlaps %s", Holders(r.view, held, r.cluster.Namespace))
 	}
-	var hosts []string
-	for address, host := range record.HostsWithin(r.view, within) {
-		hosts = append(hosts, fmt.Sprintf("%s (%s)", host, address))
-	}
-	if len(hosts) > 0 {
-		clash("contains the address of host %s", text.List(hosts))
-	}
-	inside := func(pool ipam.Pool) bool { return pool.Use == p.use && pool.Offered.ContainsPrefix(pin) }
-	if names := record.LimitsOf(r.view, r.cluster.Namespace).Pools; len(names) > 0 && !slices.ContainsFunc(r.permittedPools(), inside) {
-		clash("is in none of the Pools that Tenant %q may use (%s)", r.cluster.Namespace, text.List(names))
+	if found := r.machinesIn(within); found != "" && pin.IsSingleIP() {
+		clash("is the address of %s", found)
+	} else if found != "" {
+		clash("contains the address of %s", found)
 	}
 	pools := Pools(r.view)
 	for _, pool := range pools {
@@ -63,6 +61,34 @@ func (r *request) checkPin(p purpose, pin netip.Prefix) {
 			}
 		}
 	}
+}
+
+// beyondShare says how a pin takes more than the cluster's Tenant would be given without it, or returns "".
+// Prefixes nest, so a pin that is no larger than a cut spoils only one.
+func (r *request) beyondShare(p purpose, pin netip.Prefix) string {
+	insidePods := p.use == api.UseServices && r.pods.Overlaps(pin) && r.pods.Bits() < pin.Bits()
+	if r.tenant == nil || insidePods {
+		return ""
+	}
+	family := ipam.FamilyOf(pin.Addr())
+	pools := poolsFor(r.permittedPools(), p.use, family)
+	var offers []string
+	for _, pool := range pools {
+		if cut := family.Bits(pool.CutSize); pool.Offered.ContainsPrefix(pin) && pin.Bits() < cut {
+			return fmt.Sprintf("is larger than the /%d that Pool %q gives a tenant's cluster", cut, pool.Name)
+		} else if pool.Offered.ContainsPrefix(pin) {
+			return ""
+		}
+		for _, offered := range pool.Offered.Ranges() {
+			if ipam.FamilyOf(offered.From()) == family {
+				offers = append(offers, fmt.Sprintf("%s in %q", ipam.Format(offered), pool.Name))
+			}
+		}
+	}
+	if len(offers) == 0 {
+		return fmt.Sprintf("is in none of the Pools that Tenant %q may use: an administrator has given it no %s Pool with use: %s", r.tenant.Name, family, p.use)
+	}
+	return fmt.Sprintf("is in none of the Pools that Tenant %q may use (%s)", r.tenant.Name, text.List(offers))
 }
 
 // Reserved returns what a Pool excludes and no Pool offers. One Pool may exclude a range to make room for another.
@@ -89,8 +115,13 @@ func Holders(view store.View, held []record.HeldRange, reader string) string {
 			for j, member := range h.Allocation.Members {
 				hosts[j] = member.Host
 			}
-			names[i] += fmt.Sprintf(" (deleted; held until host %s is wiped or written off with `muster host forget`)", text.List(hosts))
+			names[i] += fmt.Sprintf(" (deleted; held until host %s is wiped, or %s)", text.List(hosts), writtenOff(hosts))
 		}
 	}
 	return text.List(names)
+}
+
+// writtenOff says how hosts that will not return give up their addresses.
+func writtenOff(hosts []string) string {
+	return fmt.Sprintf("an administrator writes it off with `muster host forget %s`", text.Arguments(hosts))
 }

@@ -53,7 +53,9 @@ func (r *request) chooseRanges() {
 	}
 	for _, family := range r.families(pools, pinnedPods, pinnedServices) {
 		// What cannot move is settled first, so that cuts can avoid it.
-		pods, services := r.fixedRange(forPods, family, pinnedPods, pools), r.fixedRange(forServices, family, pinnedServices, pools)
+		pods := r.fixedRange(forPods, family, pinnedPods, pools)
+		r.pods = siteWide(pods)
+		services := r.fixedRange(forServices, family, pinnedServices, pools)
 		if !pods.Prefix.IsValid() {
 			pods.Prefix = r.cut(forPods, family, pools, services.Prefix)
 		}
@@ -81,7 +83,17 @@ func (r *request) fixedRange(p purpose, family ipam.Family, pins []netip.Prefix,
 	if len(poolsFor(pools, p.use, family)) > 0 {
 		return record.Range{}
 	}
-	return record.Range{Prefix: family.Pick(p.defaults), Private: true}
+	private := record.Range{Prefix: family.Pick(p.defaults), Private: true}
+	r.checkDefault(p, private)
+	return private
+}
+
+// siteWide returns the invalid Prefix for a private range.
+func siteWide(r record.Range) netip.Prefix {
+	if r.Private {
+		return netip.Prefix{}
+	}
+	return r.Prefix
 }
 
 // families decides the cluster's IP families and their order: by its pins, else by the Pools, else by what its hosts have.

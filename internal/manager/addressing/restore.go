@@ -30,7 +30,7 @@ func (r *request) checkDoubts() {
 	wanted := r.draft.SiteWide()
 	if unheard := record.Unheard(r.view); len(unheard) > 0 && len(wanted) > 0 {
 		r.refuse("the site was restored from a backup, and hosts that have not reported since (%d) may be using any free address. "+
-			"The site's operator can see them with `muster restore review`", len(unheard))
+			"An administrator can see them with `muster restore review`", len(unheard))
 		return
 	}
 	inUse := record.ReportedRanges(r.view)

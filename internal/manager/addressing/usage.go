@@ -1,11 +1,8 @@
 package addressing
 
 import (
-	"go4.org/netipx"
-
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/ipam"
-	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -26,8 +23,10 @@ func Usage(view store.View, pool ipam.Pool) []api.PoolUsage {
 			}
 		}
 		for _, within := range pool.Offered.Ranges() {
-			for address := range record.HostsWithin(view, within) {
-				cuts.Occupy(netipx.IPRangeFrom(address, address))
+			for _, sort := range machines(view) {
+				for address := range sort.addresses(within) {
+					cuts.Occupy(address)
+				}
 			}
 		}
 		usage = append(usage, api.PoolUsage{Family: string(family), Used: used, Free: cuts.Count().String()})

@@ -26,6 +26,7 @@ func Check(view store.View) api.CheckResult {
 		a.checkBlocks(allocation)
 		a.checkPorts(allocation)
 	}
+	a.noteEquipment()
 	a.checkSiteRanges()
 	return a.result
 }
@@ -35,7 +36,7 @@ type audit struct {
 	result api.CheckResult
 	// holders has the cluster of each host seen so far.
 	holders map[string]string
-	// site has the site-wide ranges, and the addresses of claimed hosts.
+	// site has the site-wide ranges, and the addresses of claimed hosts, routers and managers.
 	site []holding
 }
 
@@ -69,6 +70,23 @@ func (a *audit) noteRanges(allocation *record.Allocation) {
 		for _, address := range member.Addresses {
 			alone := netip.PrefixFrom(address.Addr(), address.Addr().BitLen())
 			a.site = append(a.site, holding{prefix: alone, owner: "hosts", what: "address", of: "host " + member.Host})
+		}
+	}
+}
+
+// noteEquipment finds what a cluster took before anybody knew of it, or before that was refused.
+func (a *audit) noteEquipment() {
+	all := record.ManagerAddresses(a.view)
+	for host := range record.Hosts.All(a.view) {
+		all = append(all, record.EquipmentOf(host)...)
+	}
+	seen := map[netip.Addr]bool{}
+	for _, equipment := range all {
+		// What a wiped host still has of its last cluster's network is no conflict.
+		if address := equipment.Address; !seen[address] && equipment.What != record.Machine {
+			seen[address] = true
+			a.site = append(a.site, holding{prefix: netip.PrefixFrom(address, address.BitLen()), owner: "hosts", what: "address",
+				of: fmt.Sprintf("%s (known from %s)", equipment.What, equipment.Source)})
 		}
 	}
 }

@@ -22,7 +22,10 @@ type damaged struct {
 
 func (d damaged) Revision() uint64 { return 7 }
 
-func (d damaged) Scan(*store.Kind, string, string) iter.Seq[store.Object] {
+func (d damaged) Scan(kind *store.Kind, _, _ string) iter.Seq[store.Object] {
+	if kind != record.Allocations.Kind {
+		return slices.Values([]store.Object{})
+	}
 	return slices.Values(d.allocations)
 }
 

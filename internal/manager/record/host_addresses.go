@@ -15,6 +15,8 @@ import (
 // what one agent reports must never make the store refuse another host.
 const hostAddressSpace = "host-address"
 
+const afterEveryName = "\xff"
+
 func hostAddressEntries(object store.Object) []store.Claim {
 	host := object.(*api.Host)
 	var entries []store.Claim
@@ -49,7 +51,6 @@ func AddressesOf(host *api.Host) []netip.Addr {
 // HostsWithin yields, in address order, the hosts' addresses in a range, each with its host's name.
 func HostsWithin(view store.View, within netipx.IPRange) iter.Seq2[netip.Addr, string] {
 	return func(yield func(netip.Addr, string) bool) {
-		const afterEveryName = "\xff"
 		wanted := rangeClaim(hostAddressSpace, within)
 		wanted.Last += afterEveryName
 		for owner := range view.Owners(wanted) {

@@ -14,7 +14,7 @@ import (
 const bmcSpace = "bmc"
 
 func hostEntries(object store.Object) []store.Claim {
-	entries := hostAddressEntries(object)
+	entries := append(hostAddressEntries(object), equipmentEntries(object.(*api.Host))...)
 	if bmc, ok := bmcOf(object.(*api.Host)); ok {
 		key := bmc.Host + " " + bmc.System + " " + object.GetName()
 		entries = append(entries, store.Claim{Space: bmcSpace, First: key, Last: key, What: "its BMC"})

@@ -33,7 +33,7 @@ type Reconciler struct {
 	Store *store.Store
 }
 
-// Notice queues a Pool that changed, and all of them when a site-wide range or a host's address comes or goes.
+// Notice queues a Pool that changed, and all of them when a site-wide range or a machine's address comes or goes.
 func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
 	if _, after, ok := record.Pools.Changed(change); ok && after != nil {
 		queue.Add(after.Name)
@@ -44,9 +44,13 @@ func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue contro
 		}
 	}
 	if before, after, ok := record.Hosts.Changed(change); ok {
-		if before == nil || after == nil || !slices.Equal(record.AddressesOf(before), record.AddressesOf(after)) {
+		if before == nil || after == nil || !slices.Equal(record.AddressesOf(before), record.AddressesOf(after)) ||
+			!slices.Equal(record.EquipmentOf(before), record.EquipmentOf(after)) {
 			queue.AddAfter(everyPool, gather)
 		}
+	}
+	if record.MovesManagers(change) {
+		queue.AddAfter(everyPool, gather)
 	}
 }
 

@@ -1,0 +1,93 @@
+package record
+
+import (
+	"iter"
+	"net/netip"
+	"slices"
+
+	"go4.org/netipx"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// Equipment is an address that the site itself needs, besides those of AddressesOf.
+type Equipment struct {
+	Address netip.Addr
+	What    Device
+	// Source is the object that tells of it, such as "host h1".
+	Source string
+}
+
+// Device is a sort of equipment, as a message names it.
+type Device string
+
+// The devices.
+const (
+	Router  Device = "a router"
+	Manager Device = "a manager"
+	BMC     Device = "a BMC"
+	Machine Device = "a host"
+)
+
+// equipmentSpace finds hosts by the equipment that they know of. Like hostAddressSpace it is an index, whose entries cannot clash.
+const equipmentSpace = "equipment"
+
+// EquipmentOf returns what a Host tells of, each address once. A BMC that has only a name is not among it.
+func EquipmentOf(host *api.Host) []Equipment {
+	var all []Equipment
+	add := func(what Device, texts ...string) {
+		for _, text := range texts {
+			address, err := netip.ParseAddr(text)
+			address = address.Unmap().WithZone("")
+			if err == nil && !slices.ContainsFunc(all, func(e Equipment) bool { return e.Address == address }) {
+				all = append(all, Equipment{Address: address, What: what, Source: "host " + host.Name})
+			}
+		}
+	}
+	add(Router, host.Status.Network.Routers...)
+	add(Manager, host.Status.Network.Managers...)
+	add(Machine, host.Status.Network.OtherAddresses...)
+	if bmc, ok := bmcOf(host); ok {
+		add(BMC, bmc.Host)
+	}
+	return all
+}
+
+func equipmentEntries(host *api.Host) (entries []store.Claim) {
+	for _, equipment := range EquipmentOf(host) {
+		key := sortable(equipment.Address) + host.Name
+		entries = append(entries, store.Claim{Space: equipmentSpace, First: key, Last: key, What: string(equipment.What)})
+	}
+	return entries
+}
+
+// EquipmentWithin yields, in address order, the equipment in a range that Hosts tell of. Each address comes once.
+func EquipmentWithin(view store.View, within netipx.IPRange) iter.Seq[Equipment] {
+	return func(yield func(Equipment) bool) {
+		wanted := rangeClaim(equipmentSpace, within)
+		wanted.Last += afterEveryName
+		for more := true; more; {
+			more = false
+			for owner := range view.Owners(wanted) {
+				address := fromSortable(owner.First)
+				more = yield(Equipment{Address: address, What: Device(owner.What), Source: "host " + owner.Key})
+				// Thousands of hosts may name one router, so the next search starts after all of them.
+				wanted.First = sortable(address) + afterEveryName
+				break
+			}
+		}
+	}
+}
+
+// ManagerAddresses returns, in address order, the IP addresses that the running managers advertise.
+// Those of a manager that is down, or that advertises a name, are known from its hosts.
+func ManagerAddresses(view store.View) (all []Equipment) {
+	for member := range Members.All(view) {
+		if at, err := netip.ParseAddrPort(member.Status.Address); err == nil {
+			all = append(all, Equipment{Address: at.Addr().Unmap().WithZone(""), What: Manager, Source: "member " + member.Name})
+		}
+	}
+	slices.SortFunc(all, func(a, b Equipment) int { return a.Address.Compare(b.Address) })
+	return all
+}
