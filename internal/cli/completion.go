@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
 	"k8s.io/klog/v2"
+
+	"github.com/muster/muster/internal/text"
 )
 
 // lookUpWithin bounds the request behind a completion or a suggestion, which nobody wants to wait for.
@@ -95,7 +97,7 @@ func (e *environment) completeTypeAndNames(types []string) cobra.CompletionFunc 
 
 func offer(names, given []string, prefix, typed string) (offered []string, _ cobra.ShellCompDirective) {
 	for _, name := range names {
-		if word := prefix + name; strings.HasPrefix(word, typed) && !slices.Contains(given, word) {
+		if word := prefix + name; strings.HasPrefix(word, typed) && text.Line(word) == word && !slices.Contains(given, word) {
 			offered = append(offered, word)
 		}
 	}

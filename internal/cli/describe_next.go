@@ -37,7 +37,7 @@ func printDiagnosis[T any](out io.Writer, object *unstructured.Unstructured, dia
 	}
 	fmt.Fprintf(out, "State:      %s\n", progress.Clean(d.State))
 	if d.Next != "" {
-		fmt.Fprintf(out, "Next:       %s\n", d.Next)
+		fmt.Fprintf(out, "Next:       %s\n", progress.Clean(d.Next))
 	}
 	return nil
 }

@@ -3,20 +3,27 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/rest"
 
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/cli/screen"
 )
 
 // environment is what commands share: the streams and the way to a manager.
 type environment struct {
+	// Out and ErrOut are out and errOut.
 	genericiooptions.IOStreams
+	out, errOut *screen.Writer
+	// flattenFields is set for a command that lays objects' fields out as they come.
+	flattenFields bool
 
 	config string
 	// kube is for kubectl's libraries. Call findConfig before using it, or they would fall back on ~/.kube/config.
@@ -24,7 +31,9 @@ type environment struct {
 }
 
 func newEnvironment(streams genericiooptions.IOStreams) *environment {
-	return &environment{IOStreams: streams, kube: genericclioptions.NewConfigFlags(true)}
+	out, errOut := screen.New(streams.Out), screen.New(streams.ErrOut)
+	streams.Out, streams.ErrOut = out, errOut
+	return &environment{IOStreams: streams, out: out, errOut: errOut, kube: genericclioptions.NewConfigFlags(true)}
 }
 
 func (e *environment) addFlags(flags *pflag.FlagSet) {
@@ -48,7 +57,16 @@ func (e *environment) restConfig() (*rest.Config, error) {
 	if err := e.findConfig(); err != nil {
 		return nil, err
 	}
-	return e.kube.ToRESTConfig()
+	config, err := e.kube.ToRESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	// Clients of Kubernetes' own kinds would otherwise ask for protobuf.
+	config.ContentType = runtime.ContentTypeJSON
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return flattening{next: next, objects: e.flattenFields}
+	})
+	return config, nil
 }
 
 func (e *environment) client() (*client.Client, error) {

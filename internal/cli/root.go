@@ -36,18 +36,25 @@ func Main(args []string) int {
 	defer stop()
 	// After the first signal, a second one ends the process at once.
 	context.AfterFunc(ctx, stop)
+	guardLibraryLogs(os.Stderr)
 	return run(ctx, args, genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr})
 }
 
 func run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
 	env := newEnvironment(streams)
+	defer env.errOut.Flush()
+	defer env.out.Flush()
 	root := newCommandLine(env)
 	root.SetArgs(args)
 	root.SetIn(streams.In)
-	root.SetOut(streams.Out)
-	root.SetErr(streams.ErrOut)
+	root.SetOut(env.Out)
+	root.SetErr(env.ErrOut)
 	started := false
-	markStart(root, &started)
+	onStart(root, func(cmd *cobra.Command, args []string) {
+		// This is what tells wrong usage from failure.
+		started = true
+		env.prepareOutput(cmd, args)
+	})
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -56,9 +63,9 @@ func run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
-	fmt.Fprintf(streams.ErrOut, "error: %v%s\n", err, env.suggestion(cmd, err))
+	fmt.Fprintf(env.ErrOut, "error: %v%s\n", err, env.suggestion(cmd, err))
 	if _, ok := errors.AsType[usageError](err); ok || !started {
-		fmt.Fprintf(streams.ErrOut, "See '%s --help'.\n", cmd.CommandPath())
+		fmt.Fprintf(env.ErrOut, "See '%s --help'.\n", cmd.CommandPath())
 		return exitUsage
 	}
 	return exitFailed
@@ -72,17 +79,16 @@ func newCommandLine(env *environment) *cobra.Command {
 	return root
 }
 
-// markStart has every command set started once cobra has accepted its flags and arguments,
-// which is what tells wrong usage from failure.
-func markStart(cmd *cobra.Command, started *bool) {
+// onStart has every command call start once cobra has accepted its flags and arguments.
+func onStart(cmd *cobra.Command, start func(cmd *cobra.Command, args []string)) {
 	if runE := cmd.RunE; runE != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
-			*started = true
+			start(cmd, args)
 			return runE(cmd, args)
 		}
 	}
 	for _, child := range cmd.Commands() {
-		markStart(child, started)
+		onStart(child, start)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/cli/screen"
 )
 
 type display interface {
@@ -19,8 +20,8 @@ type display interface {
 }
 
 func newDisplay(out io.Writer) display {
-	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		return &terminal{out: out, coloured: os.Getenv("NO_COLOR") == "", rows: func() int {
+	if file := screen.Terminal(out); file != nil && os.Getenv("TERM") != "dumb" {
+		return &terminal{out: file, coloured: os.Getenv("NO_COLOR") == "", rows: func() int {
 			if _, rows, err := term.GetSize(int(file.Fd())); err == nil && rows > 0 {
 				return rows
 			}
@@ -40,7 +41,7 @@ func (p *pipe) show(v view) {
 	say := func(subject, text string) {
 		if p.said[subject] != text {
 			p.said[subject] = text
-			fmt.Fprintf(p.out, "%5.1fs %s: %s\n", v.elapsed.Seconds(), subject, text)
+			fmt.Fprintf(p.out, "%5.1fs %s: %s\n", v.elapsed.Seconds(), Clean(subject), Clean(text))
 		}
 	}
 	if v.trouble != nil {
@@ -90,7 +91,8 @@ func (t *terminal) finish(v view) {
 		text += fmt.Sprintf(cursorUp, t.drawn)
 	}
 	for _, line := range lines {
-		if t.coloured {
+		// This writer is the bare terminal.
+		if line = Clean(line); t.coloured {
 			line = colourMark(line)
 		}
 		text += eraseLine + line + "\n"

@@ -2,21 +2,12 @@ package progress
 
 import (
 	"strings"
-	"unicode"
+
+	"github.com/muster/muster/internal/text"
 )
 
 // Clean makes a tenant's word one line that cannot act on a terminal.
-func Clean(text string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsSpace(r):
-			return ' '
-		case !unicode.IsPrint(r):
-			return -1
-		}
-		return r
-	}, text)
-}
+func Clean(word string) string { return text.Line(strings.ReplaceAll(word, "\n", " ")) }
 
 // CleanLines is Clean for each line. Every line of the result ends with a newline.
 func CleanLines(text string) string {

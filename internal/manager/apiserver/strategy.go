@@ -3,6 +3,7 @@ package apiserver
 import (
 	"context"
 	"reflect"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -55,11 +56,11 @@ func (s strategy[P]) PrepareForUpdate(ctx context.Context, updated, old runtime.
 
 func (s strategy[P]) Validate(ctx context.Context, created runtime.Object) field.ErrorList {
 	var none P
-	return append(unknownFieldErrors(ctx, s.table.Name), s.validate(created.(P), none)...)
+	return slices.Concat(unknownFieldErrors(ctx, s.table.Name), s.validate(created.(P), none), validateText(created, none))
 }
 
 func (s strategy[P]) ValidateUpdate(ctx context.Context, updated, old runtime.Object) field.ErrorList {
-	return append(unknownFieldErrors(ctx, s.table.Name), s.validate(updated.(P), old.(P))...)
+	return slices.Concat(unknownFieldErrors(ctx, s.table.Name), s.validate(updated.(P), old.(P)), validateText(updated, old))
 }
 
 // GetResetFields keeps server-side apply from giving a user ownership of status.

@@ -3,13 +3,13 @@ package apiserver
 import (
 	"cmp"
 	"context"
-	"strings"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metatable "k8s.io/apimachinery/pkg/api/meta/table"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/muster/muster/internal/text"
 )
 
 // column is one column of `kubectl get`.
@@ -44,7 +44,7 @@ func (t table[P]) ConvertToTable(_ context.Context, source, options runtime.Obje
 		for i, column := range t {
 			cells[i] = "<none>"
 			if typed, ok := row.(P); ok {
-				cells[i] = cmp.Or(printable(column.cell(typed)), "<none>")
+				cells[i] = cmp.Or(text.Line(column.cell(typed)), "<none>")
 			}
 		}
 		return cells, nil
@@ -64,14 +64,4 @@ func (t table[P]) definitions() []metav1.TableColumnDefinition {
 		}
 	}
 	return definitions
-}
-
-// printable keeps what an agent reported from acting on the reader's terminal.
-func printable(cell string) string {
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsPrint(r) {
-			return ' '
-		}
-		return r
-	}, cell)
 }

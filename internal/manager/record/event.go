@@ -27,6 +27,7 @@ type Event struct {
 // A repeat raises the count of the first.
 func AddEvent(tx *store.Tx, kind string, object store.Object, event Event) error {
 	now := metav1.Now()
+	event.Message = message(event.Message)
 	namespace := object.GetNamespace()
 	if namespace == "" {
 		namespace = metav1.NamespaceDefault
@@ -46,6 +47,8 @@ func AddEvent(tx *store.Tx, kind string, object store.Object, event Event) error
 		Events.Delete(tx, store.KeyOf(slices.MinFunc(earlier, func(a, b *corev1.Event) int {
 			return a.LastTimestamp.Compare(b.LastTimestamp.Time)
 		})))
+	} else if oldest := oldestOfTooMany(tx, object.GetNamespace()); oldest != nil {
+		Events.Delete(tx, store.KeyOf(oldest))
 	}
 	eventType := corev1.EventTypeNormal
 	if event.Warning {

@@ -27,7 +27,7 @@ func (v verdict) set(app *api.App) {
 	case api.ReasonHostSilent:
 		status = metav1.ConditionUnknown
 	}
-	meta.SetStatusCondition(&app.Status.Conditions, metav1.Condition{
+	record.SetCondition(&app.Status.Conditions, metav1.Condition{
 		Type: api.AppReady, Status: status, Reason: v.reason, Message: v.message, ObservedGeneration: app.Generation,
 	})
 }

@@ -39,7 +39,7 @@ func withOutcome(view store.View, asked *api.Host, result outcome) *api.Host {
 		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, result.fault.Reason, result.fault.Message
 	}
 	host = host.DeepCopy()
-	if changed := meta.SetStatusCondition(&host.Status.Conditions, condition); !changed && host.Status.Power == result.state {
+	if changed := record.SetCondition(&host.Status.Conditions, condition); !changed && host.Status.Power == result.state {
 		return nil
 	}
 	host.Status.Power = result.state

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"io"
+	"log"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/muster/muster/internal/cli/screen"
+)
+
+// Whatever a command prints may hold a tenant's or a host's words. So the streams of its environment spell out control characters,
+// also in a pipe, whose other end is often a pager or grep. Only data that is asked for, and does not go to a terminal, stays exact.
+
+// prepareOutput settles how a command's output is treated, once its command line is parsed.
+func (e *environment) prepareOutput(cmd *cobra.Command, args []string) {
+	data := asksForData(cmd, args)
+	if data {
+		e.out.CarryData()
+	}
+	// These two print objects, and never write one back.
+	if cmd.Parent() == cmd.Root() && (cmd.Name() == "get" || cmd.Name() == "describe") {
+		// The manager makes the tables, and in JSON and YAML no field can pass for another.
+		structured := cmd.Name() == "get" && slices.Contains([]string{"", "wide", "name", "json", "yaml", "kyaml"}, outputFormat(cmd))
+		e.flattenFields = !structured && (!data || screen.Terminal(e.out) != nil)
+	}
+}
+
+// asksForData reports whether a command line wants standard output for a program: by naming the file "-", or a format other than a table.
+func asksForData(cmd *cobra.Command, args []string) bool {
+	format := outputFormat(cmd)
+	isTable := format == "" || format == "wide" || strings.HasPrefix(format, "custom-columns")
+	return slices.Contains(args, "-") || cmd.Flags().Changed("raw") || !isTable
+}
+
+func outputFormat(cmd *cobra.Command) string {
+	if flag := cmd.Flags().Lookup("output"); flag != nil && flag.Value.String() != "" {
+		return flag.Value.String()
+	}
+	if cmd.Flags().Changed("template") {
+		return "template"
+	}
+	return ""
+}
+
+// guardLibraryLogs takes the logs that libraries would write to standard error themselves. client-go's quote what a tenant's API server says.
+func guardLibraryLogs(stderr io.Writer) {
+	guarded := screen.New(stderr)
+	log.SetOutput(guarded)
+	klog.SetSlogLogger(slog.New(slog.NewTextHandler(guarded, nil)))
+}
