@@ -20,6 +20,7 @@ func (t *Tenant) Validate() field.ErrorList {
 	}
 	errs = append(errs, metavalidation.ValidateLabelSelector(t.Spec.HostSelector, metavalidation.LabelSelectorValidationOptions{}, spec.Child("hostSelector"))...)
 	errs = append(errs, (&Wipe{Policy: t.Spec.Wipe.Policy, Paths: t.Spec.Wipe.Paths}).validate(spec.Child("wipe"))...)
+	errs = append(errs, t.Spec.validateShares(spec)...)
 	if len(t.Spec.Pools) > MaxTenantPools {
 		return append(errs, field.TooMany(spec.Child("pools"), len(t.Spec.Pools), MaxTenantPools))
 	}

@@ -96,7 +96,7 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 	s.insist("a cluster that cannot fit is applied", func(ctx context.Context) error {
 		return visit{s.managers[0], ctx, tenants[0]}.applyCluster("giant", shape{controlPlanes: 3, workers: hosts, minor: firstMinor})
 	})
-	var struck, granted tally
+	var struck, granted, administered tally
 	// Faults that outran a slow machine would leave a site in which nothing happens, so they wait for the tenants.
 	mayStrike := func() bool { return struck.total() < 30+faultsPerRequest*granted.total() }
 	stop := testenv.Background(func(ctx context.Context) {
@@ -107,6 +107,11 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 		for i, draw := range tenantLanes() {
 			lanes.Go(func() {
 				s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(100+i))), func() bool { return true }, &granted)
+			})
+		}
+		for i, draw := range []lane{clearingLane, guestLane()} {
+			lanes.Go(func() {
+				s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(200+i))), func() bool { return true }, &administered)
 			})
 		}
 		lanes.Wait()
@@ -121,6 +126,7 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 	stop()
 	sum.faults.add(struck.counts)
 	sum.requests.add(granted.counts)
+	sum.requests.add(administered.counts)
 	s.settle(quiet)
 	s.blackOut()
 	s.clear(quiet / 2)

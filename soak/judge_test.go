@@ -76,7 +76,8 @@ func (s *site) insist(what string, call func(context.Context) error) {
 }
 
 // settle waits until the site matches its specs, and has then written nothing for a while.
-// It switches on the hosts that a repair has switched off, as an operator would, and gives up the data that changes wait for.
+// It switches on the hosts that a repair has switched off, as an operator would, gives up the data that changes wait for,
+// and clears the hosts that refusals name.
 func (s *site) settle(quiet time.Duration) {
 	s.t.Helper()
 	s.judge.Note("settling")
@@ -86,6 +87,7 @@ func (s *site) settle(quiet time.Duration) {
 			m.boot()
 		}
 		s.giveUpAllData()
+		s.clearAsAdvised()
 		open := s.judge.Unsettled()
 		if now := s.judge.Commits(); now != commits || len(open) > 0 {
 			commits, since = now, time.Now()

@@ -49,7 +49,8 @@ func (m *machine) ClusterUID() string {
 }
 
 func (s *site) describe(node *protocol.Node) checker.Plan {
-	plan := checker.Plan{Claim: node.Claim, Cluster: node.ClusterUID, Versions: map[string]string{}}
+	namespace, _, _ := strings.Cut(node.Cluster, "/")
+	plan := checker.Plan{Claim: node.Claim, Cluster: node.ClusterUID, Namespace: namespace, Standby: node.Standby, Versions: map[string]string{}}
 	if node.Standby {
 		return plan
 	}

@@ -91,6 +91,7 @@ func newSite(t *testing.T, store string, managers, hosts int) *site {
 	t.Cleanup(testenv.Background(s.followLog))
 	s.startManagers(store == "embedded")
 	s.stock()
+	s.addTenants()
 	s.addHosts(hosts)
 	return s
 }

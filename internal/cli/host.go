@@ -14,6 +14,8 @@ import (
 )
 
 func newHost(env *environment) *cobra.Command {
+	release := forEachHost(env, "uncordon", "uncordoned", "Let clusters take hosts again, and end their drain", uncordon)
+	release.Aliases = []string{"undrain"}
 	return parent("host", "Look after machines",
 		newHostEnroll(env),
 		newHostCheck(env),
@@ -22,7 +24,7 @@ func newHost(env *environment) *cobra.Command {
 		newHostForget(env),
 		newHostClear(env),
 		forEachHost(env, "cordon", "cordoned", "Keep hosts out of new placements; a cluster that holds one keeps it", cordon),
-		forEachHost(env, "uncordon", "uncordoned", "Let clusters take hosts again, and end their drain", uncordon),
+		release,
 		newHostDrain(env),
 		newHostReplace(env),
 		newHostEraseVolumes(env),

@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/internal/manager/controller/host"
 	"github.com/muster/muster/internal/manager/controller/pool"
 	"github.com/muster/muster/internal/manager/controller/power"
+	"github.com/muster/muster/internal/manager/logins"
 	"github.com/muster/muster/internal/manager/membership"
 	"github.com/muster/muster/internal/manager/recovery"
 	"github.com/muster/muster/internal/manager/trust"
@@ -50,6 +51,7 @@ func (p *parts) controllers(term membership.Term) []*controller.Loop {
 		controller.NewLoop("recovery", 1, &recovery.Reconciler{Store: p.records}).For(term.Site()),
 		controller.NewLoop("agents", 1, &agents.Reconciler{Store: p.records}).For(term.Site()),
 		controller.NewLoop("kubeconfigs", 8, trust.Sweeper{Store: p.records}).For(term.Site()),
+		controller.NewLoop("logins", 1, logins.Migrator{Store: p.records}).For(term.Site()),
 		controller.NewLoop("expiry", 8, &expiry.Reconciler{Store: p.records}).For(term.Site()),
 	)
 }

@@ -142,7 +142,7 @@ func TestDeletingOrRenamingAHostDoesNotClearIt(t *testing.T) {
 		s.Must(s.Hosts().Delete(t.Context(), step.from, metav1.DeleteOptions{}))
 		token, err := s.CreateToken(t.Context(), api.TokenRequest{Host: step.to})
 		s.Must(err)
-		machine.Config.Name, machine.Config.Token = step.to, token.Token
+		machine.Config.Name, machine.Config.Token, machine.Config.DataDir = step.to, token.Token, t.TempDir()
 		machine.Start()
 		s.AwaitPhase(step.to, api.HostAvailable)
 		bank.apply("ledger", nodes(1))
@@ -252,7 +252,9 @@ func TestATenantAtMaxHostsIsRepairedButCannotCollectHosts(t *testing.T) {
 	}
 	shop.apply("db", nodes(1))
 	shop.awaitRefusal("db", "holds 6 and may hold 3")
+	// So many repairs have used up the hour's, and the rest is by hand.
 	machines["h6"].Kill()
+	s.Must(s.ReplaceHost(t.Context(), "h6"))
 	shop.awaitRefusal("web", "take the place of h6", "more than 6")
 	s.Must(s.ForgetHost(t.Context(), "h3"))
 	s.AwaitPhase("h7", api.HostClaimed)

@@ -64,12 +64,13 @@ func newGroup(spec *api.WorkerGroup, architectures []string) (*group, error) {
 	if spec.Count < 0 || spec.Standby < 0 {
 		return nil, fmt.Errorf("has a negative count in group %q. Use 0 or more", spec.Name)
 	}
+	cpu, memory := api.Capped(spec.Minimum.CPU), api.Capped(spec.Minimum.Memory)
 	g := &group{
 		name:          spec.Name,
 		active:        int(spec.Count),
 		total:         int(spec.Count) + int(spec.Standby),
-		milliCPU:      spec.Minimum.CPU.MilliValue(),
-		memory:        spec.Minimum.Memory.Value(),
+		milliCPU:      cpu.MilliValue(),
+		memory:        memory.Value(),
 		architectures: architectures,
 		removeFirst:   spec.RemoveFirst,
 	}

@@ -46,7 +46,10 @@ type Checker struct {
 	released map[string]bool
 	orders   []powerWindow
 	volumes  map[string]*volume
-	seen     map[string]int
+	// stains has whom each host has served since it was cleared.
+	stains              map[string]stain
+	clearing, forbidden map[string]bool
+	seen                map[string]int
 }
 
 type offer struct {
@@ -59,7 +62,7 @@ func New(trace io.Writer) *Checker {
 	return &Checker{
 		trace: trace, loaded: map[int]bool{}, offers: map[entryID]offer{}, revisions: map[uint64]string{}, promised: map[uint64]string{},
 		firstOffers: map[uint64]time.Time{}, records: newRecords(), held: map[string]Plan{}, released: map[string]bool{}, seen: map[string]int{},
-		volumes: map[string]*volume{},
+		volumes: map[string]*volume{}, stains: map[string]stain{}, clearing: map[string]bool{}, forbidden: map[string]bool{},
 	}
 }
 
@@ -170,6 +173,7 @@ func (c *Checker) Logged(raw []byte) bool {
 	for _, w := range e.writes {
 		c.note(by.at, "commit %d by %s: %s %s", e.commit, by.manager, w.path, w.body)
 		c.revisions[w.revision] = w.path
+		c.checkRights(w)
 		c.apply(by, w)
 	}
 	c.checkOwners()

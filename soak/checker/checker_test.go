@@ -63,6 +63,13 @@ func (s *story) say(manager, reason, message string) {
 	s.commit(manager, "clusters/t/a", clusterA+`, "status": {"conditions": [{"type": "Ready", "status": "False", "reason": "`+reason+`", "message": "`+message+`"}]}}`)
 }
 
+// serve has h9 work for a namespace, and be wiped.
+func (s *story) serve(namespace string) {
+	s.Took("h9", checker.Plan{Claim: "c9" + namespace, Namespace: namespace}, nil)
+	s.Wiped("h9")
+	s.commit("m1", "hosthistories/h9", `{"served": {"namespace": "`+namespace+`"}}`)
+}
+
 func planOf(claim, api, node string) checker.Plan {
 	return checker.Plan{
 		Claim: claim, Cluster: "A", RunsEtcd: true, Ranges: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")},
@@ -133,6 +140,42 @@ func TestEachBreachIsFoundUnderItsRule(t *testing.T) {
 		"no cause":           {9, func(s *story) { s.say("m1", "Blocked", "") }},
 		"no next step":       {9, func(s *story) { s.say("m1", "Blocked", "h1 is unwell") }},
 		"a wipe without one": {10, func(s *story) { s.Wiping("h1", "A", "c1", nil) }},
+		"a host cleared for another": {0, func(s *story) {
+			s.serve("t")
+			s.Clearing("h9")
+			s.commit("m1", "hosthistories/h9", "{}")
+			s.serve("u")
+		}},
+		"a host that goes to another": {7, func(s *story) {
+			s.serve("t")
+			s.serve("u")
+		}},
+		"a host that goes to a namesake": {7, func(s *story) {
+			s.commit("m1", "tenants/t", `{"metadata": {"uid": "1"}}`)
+			s.serve("t")
+			s.commit("m1", "tenants/t", `{"metadata": {"uid": "2"}}`)
+			s.serve("t")
+		}},
+		"a host cleared unasked": {7, func(s *story) {
+			s.serve("t")
+			s.commit("m1", "hosthistories/h9", "")
+		}},
+		"a tenant at maxHosts": {0, func(s *story) {
+			s.commit("m1", "tenants/t", `{"spec": {"maxHosts": 4}}`)
+			s.placeB("", "")
+		}},
+		"a used host not counted": {12, func(s *story) {
+			s.commit("m1", "tenants/t", `{"spec": {"maxHosts": 4}}`)
+			s.serve("t")
+			s.placeB("", "")
+		}},
+		"a Secret too many": {12, func(s *story) {
+			s.commit("m1", "tenants/t", `{"spec": {"maxObjects": 1}}`, "secrets/t/a", "{}", "secrets/t/b", "{}")
+		}},
+		"an ended token writes": {12, func(s *story) {
+			s.Withdrawn("secrets/t/a")
+			s.commit("m1", "secrets/t/a", "{}")
+		}},
 		"a volume given up": {0, func(s *story) {
 			s.Bound("db", "t", "h1")
 			s.GivenUp("db")

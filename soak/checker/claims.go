@@ -78,6 +78,7 @@ func (c *Checker) judgeAllocation(by offer, uid string, before, after *allocatio
 	}
 	if after != nil {
 		c.checkAllocationsWriter(by, before, after)
+		c.checkMaxHosts(uid, before, after)
 	}
 	if before == nil {
 		return

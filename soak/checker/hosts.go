@@ -10,6 +10,8 @@ import (
 type Plan struct {
 	// Cluster is the cluster's UID.
 	Claim, Cluster string
+	Namespace      string
+	Standby        bool
 	// Ranges are the cluster's site-wide addresses, and Blocks the host's own.
 	Ranges, Blocks []netip.Prefix
 	RunsEtcd       bool
@@ -51,6 +53,7 @@ func (c *Checker) Took(host string, plan Plan, voters []string) {
 			c.seen["nodes upgraded"]++
 		}
 		c.held[host] = plan
+		c.checkReuse(host, plan)
 		c.checkInUse(host, plan)
 		if !plan.RunsEtcd {
 			c.checkStop(host, plan.Cluster, voters)

@@ -26,13 +26,15 @@ type records struct {
 	publications map[string]*publication
 	observations map[string]*observation
 	powers       map[string]*power
+	tenants      map[string]*tenant
+	histories    map[string]*hostHistory
 }
 
 func newRecords() records {
 	return records{
 		revision: map[string]uint64{}, clusters: map[string]*cluster{}, allocations: map[string]*allocation{}, apps: map[string]*app{},
 		hosts: map[string]*host{}, managers: map[string]*manager{}, links: map[string]*link{}, publications: map[string]*publication{},
-		observations: map[string]*observation{}, powers: map[string]*power{},
+		observations: map[string]*observation{}, powers: map[string]*power{}, tenants: map[string]*tenant{}, histories: map[string]*hostHistory{},
 	}
 }
 
@@ -96,9 +98,9 @@ type allocation struct {
 }
 
 type member struct {
-	Host, Claim, Group, Stage, Seat, Turn string
-	Standby                               bool
-	PodCIDRs                              []netip.Prefix
+	Host, Claim, Group, Stage, Seat, Turn, Replace string
+	Standby, Kept                                  bool
+	PodCIDRs                                       []netip.Prefix
 }
 
 // member may be asked of nil.
@@ -194,6 +196,10 @@ func (c *Checker) apply(by offer, w write) {
 		put(c, r.observations, by, w, c.judgeObservation)
 	case "powers":
 		put(c, r.powers, by, w, c.noteOrders)
+	case "hosthistories":
+		put(c, r.histories, by, w, c.judgeHistory)
+	case "tenants":
+		put(c, r.tenants, by, w, nil)
 	case "members":
 		put(c, r.managers, by, w, nil)
 	case "links":

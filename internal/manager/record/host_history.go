@@ -2,6 +2,7 @@ package record
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,11 +23,43 @@ type HostHistory struct {
 	Served *api.LastServed `json:"served,omitempty"`
 	// Claim is the last that the host is known to have left. An agent that has erased another has a past that the store lacks.
 	Claim string `json:"claim,omitempty"`
+	// Machine tells the host when it is enrolled under another name.
+	Machine string `json:"machine,omitempty"`
+}
+
+// machineOf sums up a host's network cards. It is empty if none is known.
+func machineOf(view store.View, host string) string {
+	return strings.Join(slices.Sorted(slices.Values(cmp.Or(Identities.Get(view, host), &Identity{}).Hardware.MACs)), " ")
+}
+
+// InheritHistory gives a newly enrolled host the history that its machine has under the name of a Host that is gone.
+func InheritHistory(tx *store.Tx, host string) error {
+	machine := machineOf(tx, host)
+	if machine == "" {
+		return nil
+	}
+	for _, former := range slices.Collect(indexed(tx, machineSpace, machine)) {
+		if Hosts.Get(tx, former) == nil {
+			moved := *HostHistories.Get(tx, former)
+			moved.Name, moved.Served = host, combine(moved.Served, LastServed(tx, host))
+			HostHistories.Delete(tx, former)
+			return HostHistories.Put(tx, &moved)
+		}
+	}
+	return nil
+}
+
+// combine adds to what is known of a host's past. Either may be nil.
+func combine(known, more *api.LastServed) *api.LastServed {
+	if known != nil && more != nil && (more.Mixed || more.Namespace != known.Namespace) {
+		return &api.LastServed{Namespace: known.Namespace, TenantUID: known.TenantUID, Mixed: true}
+	}
+	return cmp.Or(known, more)
 }
 
 func historyEntries(object store.Object) []store.Claim {
 	history := object.(*HostHistory)
-	entries := []store.Claim{indexEntry(leftClaimSpace, history.Claim, history.Name)}
+	entries := []store.Claim{indexEntry(machineSpace, history.Machine, history.Name)}
 	if history.Served != nil {
 		entries = append(entries, indexEntry(servedSpace, history.Served.Namespace, history.Name))
 	}
@@ -61,10 +94,10 @@ func rememberService(tx *store.Tx, allocation *Allocation, member Member) error 
 		mixed := served != nil && (served.Mixed || served.Namespace != namespace) && !TrustsWipes(tx)
 		served = &api.LastServed{Namespace: namespace, TenantUID: tenant, Mixed: mixed}
 	}
-	return HostHistories.Put(tx, &HostHistory{ObjectMeta: metav1.ObjectMeta{Name: member.Host}, Served: served, Claim: member.Claim})
+	return HostHistories.Put(tx, &HostHistory{ObjectMeta: metav1.ObjectMeta{Name: member.Host}, Served: served, Claim: member.Claim, Machine: machineOf(tx, member.Host)})
 }
 
-// HearOfWipe takes an agent's word for a wipe that the store has no record of: the site was restored, or the machine has a new name.
+// HearOfWipe takes an agent's word for a wipe that the store has no record of, as after a restore.
 // That word can only keep a host from more tenants. cluster is empty from an agent that is too old to remember it.
 func HearOfWipe(tx *store.Tx, host, claim, cluster string) error {
 	known := HostHistories.Get(tx, host)
@@ -79,12 +112,7 @@ func HearOfWipe(tx *store.Tx, host, claim, cluster string) error {
 	} else if known != nil && InDoubt(tx, host) {
 		heard = &api.LastServed{Mixed: true}
 	}
-	for formerName := range indexed(tx, leftClaimSpace, claim) {
-		heard = cmp.Or(LastServed(tx, formerName), heard)
-	}
-	served := LastServed(tx, host)
-	if served != nil && heard != nil && (heard.Mixed || heard.Namespace != served.Namespace) {
-		served = &api.LastServed{Namespace: served.Namespace, TenantUID: served.TenantUID, Mixed: true}
-	}
-	return HostHistories.Put(tx, &HostHistory{ObjectMeta: metav1.ObjectMeta{Name: host}, Served: cmp.Or(served, heard), Claim: claim})
+	return HostHistories.Put(tx, &HostHistory{
+		ObjectMeta: metav1.ObjectMeta{Name: host}, Served: combine(LastServed(tx, host), heard), Claim: claim, Machine: machineOf(tx, host),
+	})
 }

@@ -12,7 +12,7 @@ const (
 	namespaceSpace  = "allocation-namespace"
 	quarantineSpace = "quarantined-by"
 	servedSpace     = "served"
-	leftClaimSpace  = "left-claim"
+	machineSpace    = "machine"
 )
 
 func indexEntry(space, term, name string) store.Claim {

@@ -35,7 +35,7 @@ func (n *need) add(l lack) {
 
 // news is what has changed that could matter to a waiting cluster.
 type news struct {
-	// clusters and tenants have changed themselves. In freed, the namespace may have more room under its maxHosts.
+	// clusters and tenants have changed themselves. In freed, the namespace may have more room under its limits.
 	clusters, tenants, freed map[string]bool
 	// hosts work for no cluster, or soon will not.
 	hosts map[string]*api.Host
@@ -95,6 +95,11 @@ func (n *news) add(view store.View, change store.Change) bool {
 	case record.Hosts.Kind:
 		before, after, _ := record.Hosts.Changed(change)
 		return n.addHost(before, after)
+	case record.Snapshots.Kind:
+		if change.After != nil {
+			return false
+		}
+		n.freed[namespaceOf(change.Key)] = true
 	case record.Tenants.Kind:
 		if before, after, _ := record.Tenants.Changed(change); limitsAlike(before, after) {
 			return false
@@ -165,7 +170,8 @@ func (n *news) addHost(before, after *api.Host) bool {
 	}
 	// A quarantine from before hosts remembered their tenants names its namespace only in the Identity.
 	n.site = n.site || before != nil && before.Status.Phase == api.HostQuarantined && before.Status.Claim == nil && before.Status.LastServed == nil
-	n.addresses = n.addresses || before != nil && (after == nil || after.Generation != before.Generation || !slices.Equal(before.Status.Addresses, after.Status.Addresses))
+	n.addresses = n.addresses || before != nil && (after == nil || after.Generation != before.Generation ||
+		!slices.Equal(before.Status.Addresses, after.Status.Addresses) || !equality.Semantic.DeepEqual(before.Status.Network, after.Status.Network))
 	switch {
 	case after == nil:
 		n.hosts[before.Name] = before

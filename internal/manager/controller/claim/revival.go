@@ -59,7 +59,7 @@ func (p *proposal) revive(tx *store.Tx, allocation *record.Allocation) error {
 	if snapshot == nil || keys == nil {
 		return &addressing.Refusal{Cluster: p.cluster.Name, Faults: []string{"its snapshot is gone. Delete the cluster, and restore it from another"}}
 	}
-	p.authorities.ServiceAccountKey, p.authorities.EncryptionKey = keys.ServiceAccountKey, keys.EncryptionKey
+	p.authorities.Revive(tx, snapshot, keys)
 	c := allocation.Rollout()
 	seed := c.Host(allocation.Steward)
 	rollout.Restore(c, seed)

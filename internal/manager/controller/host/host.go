@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/manager/fleet"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/manager/trust"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -57,6 +58,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string, queue controlle
 			record.Links.Delete(tx, name)
 			return nil
 		}
+		if err := record.InheritHistory(tx, name); err != nil {
+			return err
+		}
 		presence := r.Presence(name)
 		if presence.Liveness == fleet.Undecided {
 			queue.AddAfter(name, time.Until(presence.DecidedAt))
@@ -84,6 +88,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string, queue controlle
 // takeReport acts on the parts of a report that concern the host's cluster. Each counts only for the claim that it names.
 func takeReport(tx *store.Tx, host *api.Host, report *protocol.Report) error {
 	allocation, member := record.HolderOf(tx, host.Name)
+	if err := trust.TakeBack(tx, allocation, member, report.Holding); err != nil {
+		return err
+	}
 	switch {
 	case member == nil:
 		return nil
