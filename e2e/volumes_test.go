@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -101,6 +102,15 @@ func TestNoRoutineWorkErasesAVolume(t *testing.T) {
 	c.k.feed(foreignVolume).kubectl("apply", "-f", "-")
 	c.k.kubectl("wait", "pvc/archive", "--for", "jsonpath={.status.phase}=Bound", "--timeout", "2m")
 	c.k.kubectl("delete", "statefulset,pdb", "db")
+	tenant.muster("host", "drain", "h2")
+	c.k.kubectl("wait", "node/h2", "--for", "jsonpath={.spec.unschedulable}=true", "--timeout", "2m")
+	tenant.muster("host", "uncordon", "h2")
+	eventually(t, "the tenant's drain has ended", func() error {
+		if c.k.kubectl("get", "node", "h2", "-o", "jsonpath={.spec.unschedulable}") != "" {
+			return errors.New("the Node is cordoned")
+		}
+		return nil
+	})
 	onH3 := c.k.kubectl("get", "pv", "-l", "kubernetes.io/hostname=h3", "-o", "jsonpath={.items[0].spec.claimRef.name}")
 	c.k.kubectl("delete", "pvc", "archive", onH3)
 	c.muster("scale", "cluster", "shop", "--remove", "h3")

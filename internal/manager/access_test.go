@@ -27,15 +27,22 @@ const (
 	byAgent
 	byOwner
 	byOtherTenant
+	bySiteViewer
+	byViewer
+	byOtherViewer
+	byFormerTenant
 	byAdmin
 	byAdminToken
 	byManager
 	byProxy
 
-	byNobody who = 0
-	byAnyone     = ^byNobody
-	byAdmins     = byAdmin | byAdminToken
-	byUsers      = byAdmins | byOwner | byOtherTenant
+	byNobody  who = 0
+	byAnyone      = ^byNobody
+	byAdmins      = byAdmin | byAdminToken
+	byUsers       = byAdmins | byOwner | byOtherTenant
+	byReaders     = byUsers | bySiteViewer | byViewer | byOtherViewer
+	// byShop are those who see into the namespace shop.
+	byShop = byAdmins | byOwner | bySiteViewer | byViewer
 )
 
 // accessRow is one request, and the callers that get past its guard. All others must get 401 or 403.
@@ -60,10 +67,10 @@ func routeRows(claim string) []accessRow {
 		{route: "GET /muster/v1/managers", may: byAnyone},
 		{route: "GET /muster/v1/routes", may: byAdmins},
 
-		{route: "/", request: "GET /api", may: byUsers},
-		{route: "/", request: "GET /apis/muster.dev/v1", may: byUsers},
-		{route: "/", request: "GET /openapi/v3", may: byUsers},
-		{route: "/", request: "GET /version", may: byUsers},
+		{route: "/", request: "GET /api", may: byReaders},
+		{route: "/", request: "GET /apis/muster.dev/v1", may: byReaders},
+		{route: "/", request: "GET /openapi/v3", may: byReaders},
+		{route: "/", request: "GET /version", may: byReaders},
 		{route: "/", request: "GET /debug/pprof/", may: byAdmins},
 		{route: "/", request: "GET /muster/v1/no-such-route", may: byAdmins},
 
@@ -77,9 +84,17 @@ func routeRows(claim string) []accessRow {
 		{route: "HEAD /muster/v1/files/{digest}", may: byAdmins},
 		{route: "PUT /muster/v1/files/{digest}", may: byAdmins},
 		{route: "POST /muster/v1/hosts/{name}/forget", request: "POST /muster/v1/hosts/h1/forget", may: byAdmins},
-		{route: "POST /muster/v1/outage-check", may: byAdmins},
+		{route: "POST /muster/v1/hosts/{name}/clear", request: "POST /muster/v1/hosts/h1/clear", may: byAdmins},
+		{route: "POST /muster/v1/plan", body: `{"clusters": []}`, may: byUsers},
+		{route: "POST /muster/v1/plan", body: `{"clusters": [{"metadata": {"namespace": "shop", "name": "web"}, "spec": {"controlPlane": {"count": 1}}}]}`, may: byAdmins | byOwner},
+		{route: "POST /muster/v1/outage-check", body: `{"outage": "drain", "hosts": ["h1"]}`, may: byAdmins | byOwner},
+		{route: "POST /muster/v1/hosts/{name}/drain", request: "POST /muster/v1/hosts/h1/drain", may: byAdmins | byOwner},
+		{route: "DELETE /muster/v1/hosts/{name}/drain", request: "DELETE /muster/v1/hosts/h1/drain", may: byAdmins | byOwner},
+		{route: "DELETE /muster/v1/hosts/{name}/drain", may: byAdmins},
 		{route: "POST /muster/v1/hosts/{name}/drain", request: "POST /muster/v1/hosts/h0/drain", may: byAdmins},
-		{route: "POST /muster/v1/hosts/{name}/power", request: "POST /muster/v1/hosts/h1/power", may: byAdmins},
+		{route: "POST /muster/v1/hosts/{name}/power", request: "POST /muster/v1/hosts/h1/power", body: `{"action": "off"}`, may: byAdmins},
+		{route: "POST /muster/v1/hosts/{name}/power", request: "POST /muster/v1/hosts/h1/power", body: `{"action": "cycle"}`, may: byAdmins | byOwner},
+		{route: "POST /muster/v1/hosts/{name}/power", body: `{"action": "cycle"}`, may: byAdmins},
 		{route: "POST /muster/v1/hosts/{name}/erase-volumes", request: "POST /muster/v1/hosts/h1/erase-volumes", may: byAdmins | byOwner},
 		{route: "POST /muster/v1/hosts/{name}/erase-volumes", may: byAdmins},
 		{route: "GET /muster/v1/hosts/{name}/checks", request: "GET /muster/v1/hosts/h1/checks", may: byAdmins | byOwner},
@@ -95,6 +110,9 @@ func routeRows(claim string) []accessRow {
 		{route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/keys", request: "POST /muster/v1/namespaces/shop/clusters/web/keys", may: byAdmins},
 		{route: "POST /muster/v1/hosts/{name}/replacement", may: byAdmins},
 		{route: "DELETE /muster/v1/hosts/{name}/replacement", may: byAdmins},
+		{route: "DELETE /muster/v1/hosts/{name}/replacement", request: "DELETE /muster/v1/hosts/h1/replacement", may: byAdmins | byOwner},
+		// No host is free to take its place.
+		{route: "POST /muster/v1/hosts/{name}/replacement", request: "POST /muster/v1/hosts/h1/replacement", may: byAdmins | byOwner},
 		{route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/snapshot", request: "POST /muster/v1/namespaces/shop/clusters/none/snapshot", may: byAdmins | byOwner},
 		{
 			route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/restore", may: byAdmins | byOwner,
@@ -113,6 +131,16 @@ func routeRows(claim string) []accessRow {
 		{route: "GET /muster/v1/agent/files/{digest}", may: byAgent},
 		{route: "POST /muster/v1/agent/certificates", body: `{"claim": "` + claim + `"}`, may: byAgent},
 		{route: "POST /muster/v1/agent/certificates", body: `{"claim": "another"}`, may: byNobody},
+
+		// The bad body keeps these from acting.
+		{route: "POST /muster/v1/site/ca/rotate", body: "[", may: byAdmins},
+		{route: "POST /muster/v1/site/ca/finish", body: "[", may: byAdmins},
+		{route: "POST /muster/v1/site/admins/revoke", body: "[", may: byAdmins},
+		{route: "POST /muster/v1/site/envoys/revoke", body: "[", may: byAdmins},
+		{route: "GET /muster/v1/site/ca", may: byAdmins},
+		{route: "POST /muster/v1/hosts/{name}/revoke", may: byAdmins},
+		{route: "POST /muster/v1/agent/renew", may: byAgent},
+		{route: "POST /muster/v1/peer/old-envoys", may: byManager},
 
 		{route: "POST /members/v1/join", may: byNobody},
 		{route: "POST /muster/v1/members/tokens", may: byAdmins},
@@ -140,18 +168,18 @@ func routeRows(claim string) []accessRow {
 
 // resourceRights needs an entry for each kind: who may read and write it, in the namespace shop if it has one.
 var resourceRights = map[string]struct{ read, write who }{
-	"clusters":    {byAdmins | byOwner, byAdmins | byOwner},
-	"apps":        {byAdmins | byOwner, byAdmins | byOwner},
-	"snapshots":   {byAdmins | byOwner, byAdmins | byOwner},
+	"clusters":    {byShop, byAdmins | byOwner},
+	"apps":        {byShop, byAdmins | byOwner},
+	"snapshots":   {byShop, byAdmins | byOwner},
 	"secrets":     {byAdmins | byOwner, byAdmins | byOwner},
-	"events":      {byAdmins | byOwner, byAdmins},
-	"hosts":       {byUsers, byAdmins},
-	"releases":    {byUsers, byAdmins},
-	"siteconfigs": {byUsers, byAdmins},
-	"tenants":     {byUsers, byAdmins},
-	"namespaces":  {byUsers, byAdmins},
-	"pools":       {byAdmins, byAdmins},
-	"members":     {byAdmins, byAdmins},
+	"events":      {byShop, byAdmins},
+	"hosts":       {byReaders, byAdmins},
+	"releases":    {byReaders, byAdmins},
+	"siteconfigs": {byReaders, byAdmins},
+	"tenants":     {byReaders, byAdmins},
+	"namespaces":  {byReaders, byAdmins},
+	"pools":       {byAdmins | bySiteViewer, byAdmins},
+	"members":     {byAdmins | bySiteViewer, byAdmins},
 }
 
 func resourceRows(t *testing.T, admin visitor) (rows []accessRow) {
@@ -166,8 +194,9 @@ func resourceRows(t *testing.T, admin visitor) (rows []accessRow) {
 			add := func(may who, request string) { rows = append(rows, accessRow{route: "/", request: request, may: may}) }
 			path := group + "/" + resource.Name
 			if resource.Namespaced {
-				add(byAdmins, "GET "+path)
-				add(byAdmins, "GET "+path+"?watch=true")
+				everywhere := rights.read & (byAdmins | bySiteViewer)
+				add(everywhere, "GET "+path)
+				add(everywhere, "GET "+path+"?watch=true")
 				path = group + "/namespaces/shop/" + resource.Name
 			}
 			for _, request := range []string{"GET %s", "GET %s/x", "GET %s?watch=true"} {
@@ -200,7 +229,12 @@ func TestEveryRoleOnEveryRoute(t *testing.T) {
 	t.Parallel()
 	s := managertest.NewSite(t)
 	machine := s.AddHosts(1)["h1"]
+	former := visitAsTenant(s, "shop")
+	s.Must(s.Tenants().Delete(t.Context(), "shop", metav1.DeleteOptions{}))
+	onboard(s, "shop")
 	host := holdHost(s, "shop", "web", api.ClusterSpec{})
+	// Only a cluster that has run has a quorum to guard, which keeps the rows from draining its host.
+	awaitAnswer(visitAsTenant(s, "shop"), clustersIn("shop")+"/web", `"reason":"Ready"`)
 	revoked, admin := tokenFor(s, api.RoleAdmin, ""), visit(s, adminConfig(s, s.First))
 	s.Must(s.RevokeToken(t.Context(), revoked.ID))
 	callers := []struct {
@@ -216,6 +250,10 @@ func TestEveryRoleOnEveryRoute(t *testing.T) {
 		{"an agent", byAgent, visitWithTLS(s, credentialsOf(s, machine))},
 		{"the owner", byOwner, visitAsTenant(s, "shop")},
 		{"another tenant", byOtherTenant, visitAsTenant(s, "default")},
+		{"the name's former owner", byFormerTenant, former},
+		{"a viewer of the site", bySiteViewer, visitWithToken(s, s.First, tokenFor(s, api.RoleViewer, "").Token)},
+		{"a viewer of the namespace", byViewer, visitWithToken(s, s.First, tokenFor(s, api.RoleViewer, "shop").Token)},
+		{"a viewer of another", byOtherViewer, visitWithToken(s, s.First, tokenFor(s, api.RoleViewer, "default").Token)},
 		{"an administrator", byAdmin, admin},
 		{"an administrator's token", byAdminToken, visitWithToken(s, s.First, tokenFor(s, api.RoleAdmin, "").Token)},
 		{"a manager", byManager, visitInGroup(s, "muster:managers")},

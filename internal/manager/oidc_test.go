@@ -42,39 +42,84 @@ func startIssuer(t *testing.T, key *ecdsa.PrivateKey) *httptest.Server {
 	return issuer
 }
 
-func TestOIDCGroupsMapToRoles(t *testing.T) {
-	t.Parallel()
-	s := managertest.NewSite(t)
+// identityProvider is a local OIDC issuer for one site.
+type identityProvider struct {
+	site        *managertest.Site
+	key         *ecdsa.PrivateKey
+	url, caFile string
+}
+
+func newIdentityProvider(t *testing.T, s *managertest.Site) identityProvider {
 	key, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	issuer, caFile := startIssuer(t, key), filepath.Join(t.TempDir(), "ca.crt")
 	s.Must(os.WriteFile(caFile, []byte(pki.CertificatePEM(issuer.Certificate())), 0o600))
-	m := s.NewManager("m2")
-	m.Configure = func(config *manager.Config) {
-		config.Access.OIDC = auth.OIDC{
-			IssuerURL: issuer.URL, ClientID: "muster", CAFile: caFile,
-			AdminGroups: []string{"platform"}, TenantGroups: []string{"cn=sales=shop", "cn=sales=blog"},
-		}
-	}
-	m.Start()
-	onboard(s, "shop")
-	onboard(s, "blog")
-	signIn := func(key *ecdsa.PrivateKey, audience string, lasts time.Duration, groups ...string) visitor {
-		signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: key}, nil)
-		s.Must(err)
-		token, err := jwt.Signed(signer).Claims(idClaims{Groups: groups, Claims: jwt.Claims{
-			Issuer: issuer.URL, Subject: "ada", Audience: jwt.Audience{audience}, Expiry: jwt.NewNumericDate(time.Now().Add(lasts)),
-		}}).CompactSerialize()
-		s.Must(err)
-		return visitWithToken(s, m, token)
-	}
+	return identityProvider{site: s, key: key, url: issuer.URL, caFile: caFile}
+}
 
-	admin := signIn(key, "muster", time.Hour, "cn=sales", "platform")
-	s.Eventually("the issuer is reached", func() error {
-		_, err := admin.Pools().List(t.Context(), metav1.ListOptions{})
+// restart starts a manager with these groups, holding the store at a format unless that is 0. It returns once logins are accepted.
+func (p identityProvider) restart(m *managertest.Manager, format int, groups auth.OIDC) {
+	groups.IssuerURL, groups.ClientID, groups.CAFile, groups.AdminGroups = p.url, "muster", p.caFile, []string{"platform"}
+	m.Stop()
+	m.Configure = func(config *manager.Config) { config.Access.OIDC, config.Format = groups, format }
+	if m == p.site.First {
+		p.site.StartManager()
+	} else {
+		m.Start()
+	}
+	p.await(m)
+}
+
+func (p identityProvider) await(m *managertest.Manager) {
+	admin := p.signIn(m, "platform")
+	p.site.Eventually("the issuer is reached", func() error {
+		_, err := admin.Pools().List(p.site.T.Context(), metav1.ListOptions{})
 		return err
 	})
+}
+
+func (p identityProvider) idToken(key *ecdsa.PrivateKey, audience string, lasts time.Duration, groups ...string) string {
+	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: key}, nil)
+	p.site.Must(err)
+	token, err := jwt.Signed(signer).Claims(idClaims{Groups: groups, Claims: jwt.Claims{
+		Issuer: p.url, Subject: "ada", Audience: jwt.Audience{audience}, Expiry: jwt.NewNumericDate(time.Now().Add(lasts)),
+	}}).CompactSerialize()
+	p.site.Must(err)
+	return token
+}
+
+func (p identityProvider) signIn(m *managertest.Manager, groups ...string) visitor {
+	return visitWithToken(p.site, m, p.idToken(p.key, "muster", time.Hour, groups...))
+}
+
+func TestOIDCGroupsMapToRoles(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewSite(t)
+	provider, m := newIdentityProvider(t, s), s.NewManager("m2")
+	provider.restart(m, 0, auth.OIDC{
+		TenantGroups: []string{"cn=sales=shop", "cn=sales=blog", "cn=sales=typo"}, ViewerGroups: []string{"cn=audit"}, NamespaceViewerGroups: []string{"support=bank"},
+	})
+	for _, namespace := range []string{"shop", "blog", "bank"} {
+		onboard(s, namespace)
+	}
+	key := provider.key
+	signIn := func(key *ecdsa.PrivateKey, audience string, lasts time.Duration, groups ...string) visitor {
+		return visitWithToken(s, m, provider.idToken(key, audience, lasts, groups...))
+	}
+
+	signIn(key, "muster", time.Hour, "cn=sales", "platform").expect(http.StatusOK, "GET", "/muster/v1/tokens", "")
+	for _, both := range []visitor{provider.signIn(m, "cn=sales", "support"), provider.signIn(m, "cn=sales", "cn=audit")} {
+		both.expect(http.StatusOK, "GET", siteAPI+"/namespaces/bank/clusters", "")
+		both.expect(http.StatusOK, "GET", "/api/v1/namespaces/shop/secrets", "")
+		for _, path := range []string{"/api/v1/namespaces/bank/secrets", "/api/v1/secrets", "/muster/v1/namespaces/bank/snapshots/x/file"} {
+			both.expect(http.StatusForbidden, "GET", path, "")
+		}
+		both.expect(http.StatusForbidden, "DELETE", siteAPI+"/namespaces/bank/clusters", "")
+		both.expect(http.StatusForbidden, "POST", "/muster/v1/namespaces/bank/clusters/x/credential", "")
+	}
+	provider.signIn(m, "cn=audit").expect(http.StatusOK, "GET", siteAPI+"/clusters", "")
+	provider.signIn(m, "support").expect(http.StatusForbidden, "GET", siteAPI+"/clusters", "")
 	tenant := signIn(key, "muster", time.Hour, "cn=sales")
-	for namespace, code := range map[string]int{"shop": http.StatusOK, "blog": http.StatusOK, "default": http.StatusForbidden} {
+	for namespace, code := range map[string]int{"shop": http.StatusOK, "blog": http.StatusOK, "default": http.StatusForbidden, "typo": http.StatusForbidden} {
 		tenant.expect(code, "GET", siteAPI+"/namespaces/"+namespace+"/clusters", "")
 	}
 	pretender := signIn(key, "muster", time.Hour, "muster:admins", "muster:agents", "system:masters")

@@ -137,8 +137,9 @@ func (s *Site) Admit(r *http.Request, caller *Caller) (context.Context, context.
 			caller = &Caller{refusal: route.Errorf(http.StatusServiceUnavailable, "the token cannot be checked, since the store does not answer; try again")}
 		}
 	}
+	caller = s.confirmCertificate(r, caller)
 	ctx := WithCaller(r.Context(), caller)
-	if caller.Role == api.RoleTenant {
+	if caller.withdrawn != nil {
 		ctx = store.WithFence(ctx, func(view store.View) bool { return !caller.Revoked(view) })
 	}
 	if caller.expires.IsZero() {
@@ -156,7 +157,7 @@ func (s *Site) cancelWhenRevoked(ctx context.Context, caller *Caller, cancel con
 	for now := s.records.Snapshot(); !caller.Revoked(now); now = s.records.Snapshot() {
 		select {
 		case <-now.Superseded():
-			// Or each open request would cost every commit a wake-up. Watches and tenants' transactions check for themselves.
+			// Or each open request would cost every commit a wake-up. Watches and transactions check for themselves.
 			time.Sleep(200 * time.Millisecond)
 		case <-ctx.Done():
 			return

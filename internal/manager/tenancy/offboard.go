@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/admission"
 	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/logins"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
@@ -80,7 +81,7 @@ func (o *Offboarder) step(tx *store.Tx, e estate) error {
 	}
 	record.Namespaces.Delete(tx, e.namespace)
 	record.Offboardings.Delete(tx, e.namespace)
-	return nil
+	return logins.Forget(tx, e.namespace)
 }
 
 func (o *Offboarder) retireGroups(tx *store.Tx, e estate) error {
