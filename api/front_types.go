@@ -34,7 +34,7 @@ type Scope string
 const (
 	ScopePod     Scope = "pod"
 	ScopeCluster Scope = "cluster"
-	// ScopeSite admits the ranges of `muster server --site-ranges`.
+	// ScopeSite admits the SiteConfig's siteRanges.
 	ScopeSite   Scope = "site"
 	ScopePublic Scope = "public"
 )
