@@ -59,6 +59,7 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 	case presence.Report != nil || wasHeld, status.Progress != nil && status.Progress.Step == stepUnheard && !record.InDoubt(view, host.Name):
 		status.Phase, status.Progress = api.HostAvailable, nil
 	}
+	describeNetwork(view, host, presence.Report)
 }
 
 func describeMachine(host *api.Host, presence fleet.Presence) {
