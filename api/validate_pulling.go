@@ -37,7 +37,7 @@ func (c *SiteConfig) Validate() field.ErrorList {
 		return nil
 	})
 	spec := field.NewPath("spec")
-	return slices.Concat(errs, validatePulling(spec, c.Spec.Registries, c.Spec.Proxy, validateSiteSecret), c.Spec.Backup.validate(spec.Child("backup")))
+	return slices.Concat(errs, validatePulling(spec, c.Spec.Registries, c.Spec.Proxy, validateSiteSecret), c.Spec.Backup.validate(spec.Child("backup")), c.Spec.validateOwn(spec))
 }
 
 type secretCheck func(at *field.Path, ref *SecretRef) field.ErrorList
