@@ -35,6 +35,8 @@ const (
 	ReasonRenewalOverdue = "RenewalOverdue"
 	// ReasonAuthorityExpiring means that the authority ends within a year.
 	ReasonAuthorityExpiring = "AuthorityExpiring"
+	// ReasonAgentOutdated means that the cluster was restored with keys that the agent of a control-plane host is too old to take.
+	ReasonAgentOutdated = "AgentOutdated"
 	// ReasonAuthorityLost means that the store was restored from before a rotation, and lacks the authority that the hosts have.
 	ReasonAuthorityLost = "AuthorityLost"
 )

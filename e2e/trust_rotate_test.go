@@ -37,7 +37,7 @@ func init() {
 	os.Exit(1)
 }
 
-// keepCalling reads from the API ten times a second for up to 15 minutes, in turn on a kept connection and a new one.
+// keepCalling reads from the API ten times a second for up to 30 minutes, in turn on a kept connection and a new one.
 func keepCalling(ctx context.Context, config *rest.Config, outcome func(error)) error {
 	config.QPS, config.Timeout = -1, 30*time.Second
 	kept, err := kubernetes.NewForConfig(config)
@@ -51,7 +51,7 @@ func keepCalling(ctx context.Context, config *rest.Config, outcome func(error)) 
 		return err
 	}
 	fresh, err := kubernetes.NewForConfigAndClient(config, transport)
-	for i := 0; i < 4500 && err == nil && ctx.Err() == nil; i++ {
+	for i := 0; i < 9000 && err == nil && ctx.Err() == nil; i++ {
 		const path = "/api/v1/namespaces/default/configmaps/kube-root-ca.crt"
 		outcome(kept.RESTClient().Get().AbsPath(path).Do(context.Background()).Error())
 		outcome(fresh.RESTClient().Get().AbsPath(path).SetHeader("Connection", "close").Do(context.Background()).Error())
@@ -104,10 +104,11 @@ func TestRotateAuthority(t *testing.T) {
 	l := realLab(t, 4, "--heartbeat", "2s")
 	l.apply(`{apiVersion: muster.dev/v1, kind: Cluster, metadata: {name: shop}, spec: {controlPlane: {count: 3}, workers: [{name: general, count: 1}]}}`, "--wait", "--timeout", "4m")
 	c := &trustLab{lab: l, k: l.tenant("shop"), plane: l.hostsOf("shop", api.ControlPlaneGroup)[0], worker: l.hostsOf("shop", "general")[0]}
-	const keys = "cd " + nodeDir + "/pki; sha256sum *.crt *.key | grep -v service-account"
+	const keys = "cd " + nodeDir + "/pki; sha256sum *.crt *.key"
 	before, files := c.certificates(), c.on(c.plane, keys)
 	c.on(c.plane, "cp -r "+nodeDir+"/pki /var/tmp/stolen")
 	c.startCallingPod()
+	oldKeys, snapshotBefore := c.useKeys(), c.snapshot()
 	old, stopOld := c.k, c.countFailures("a kubeconfig of the old authority")
 
 	t.Log("the rotation goes on after the manager and an agent are killed in the middle of it")
@@ -115,7 +116,11 @@ func TestRotateAuthority(t *testing.T) {
 	c.k = l.tenant("shop")
 	stopNew := c.countFailures("a kubeconfig of the new authority")
 	c.on(c.plane, "systemctl kill -s KILL muster-agent")
-	says(t, api.ReasonRestartingPrograms, func() result { return c.tryMuster("get", "events") })
+	for _, reason := range []string{api.ReasonAcceptingKeys, api.ReasonSwitchingKeys, api.ReasonRestartingPrograms} {
+		c.muster("wait", "cluster/shop", "--for", `jsonpath={.status.conditions[?(@.type=="AuthorityRotated")].reason}=`+reason, "--timeout", "8m")
+	}
+	c.k.kubectl("create", "secret", "generic", "during", "--from-literal", "a=b")
+	snapshotDuring := c.snapshot()
 	c.muster("lab", "kill", "m1")
 	c.muster("lab", "start", "m1")
 	eventually(t, "the manager is back", func() error { return c.tryMuster("get", "hosts").err() })
@@ -125,6 +130,7 @@ func TestRotateAuthority(t *testing.T) {
 
 	t.Log("it finishes once the old kubeconfigs are revoked")
 	stopOld()
+	c.hasDropped(oldKeys, "before", "during")
 	c.muster("kubeconfig", "shop", "--revoke", "old")
 	c.muster("wait", "cluster/shop", "--for", "condition="+api.ClusterAuthorityRotated, "--timeout", "3m")
 	c.muster("wait", "cluster/shop", "--for", "condition="+api.ClusterRolledOut, "--timeout", "3m")
@@ -173,4 +179,15 @@ func TestRotateAuthority(t *testing.T) {
 			t.Errorf("ConfigMap %s has more than the new authorities: %v %v", name, found.Data, err)
 		}
 	}
+
+	t.Log("snapshots from during, after and before the rotation restore, and bring no old key back")
+	snapshotAfter := c.snapshot()
+	for _, snapshot := range []string{snapshotDuring, snapshotAfter} {
+		c.muster("restore", "--cluster", "shop", "--snapshot", snapshot, "--wait")
+		c.hasLeft(oldKeys, "before", "during")
+	}
+	c.muster("delete", "cluster", "shop")
+	c.muster("restore", "--cluster", "shop", "--snapshot", snapshotBefore, "--wait")
+	c.k, c.plane = l.tenant("shop"), l.hostsOf("shop", api.ControlPlaneGroup)[0]
+	c.hasLeft(oldKeys, "before")
 }

@@ -138,6 +138,8 @@ func adoptSnapshot(tx *store.Tx, cluster *api.Cluster, allocation *record.Alloca
 			name, taken.ServiceCIDRs, cluster.Name, has)
 	}
 	authorities := *record.Authorities.Get(tx, allocation.Name)
-	authorities.ServiceAccountKey, authorities.EncryptionKey = keys.ServiceAccountKey, keys.EncryptionKey
+	if err := authorities.Adopt(tx, allocation, keys); err != nil {
+		return "", route.Errorf(http.StatusConflict, "snapshot %q is not restored: %v", name, err)
+	}
 	return taken.Digest, record.Authorities.Put(tx, &authorities)
 }

@@ -67,6 +67,9 @@ func (f *Fleet) notice(view *store.Snapshot, change store.Change) (clusters []st
 		if before != nil && after != nil && after.Status.Claim == nil && idlePlanInputs(before) != idlePlanInputs(after) {
 			f.replanHost(view, change.Key)
 		}
+		if before != nil && after != nil && plan.AgentWasUpgraded(before, after) {
+			f.replanHost(view, change.Key)
+		}
 		// The steward copies some of a Host's labels to its Node.
 		if holder, _ := record.HolderOf(view, change.Key); holder != nil && before != nil && after != nil && !maps.Equal(ownLabels(before), ownLabels(after)) {
 			return []string{holder.Name}

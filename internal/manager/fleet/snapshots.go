@@ -148,7 +148,7 @@ func (f *Fleet) recordSnapshot(ctx context.Context, host string, snapshot *api.S
 			record.Snapshots.Put(tx, snapshot),
 			record.SnapshotKeys.Put(tx, &record.DataKeys{
 				ObjectMeta:        metav1.ObjectMeta{Namespace: snapshot.Namespace, Name: snapshot.Name},
-				ServiceAccountKey: keys.ServiceAccountKey, EncryptionKey: keys.EncryptionKey, SpecKey: specKey,
+				ServiceAccountKey: keys.ServiceAccountKey, EncryptionKey: keys.EncryptionKey, OtherEncryptionKeys: keys.OtherEncryptionKeys(), SpecKey: specKey,
 			}),
 			record.Allocations.Put(tx, next),
 			record.AddEvent(tx, "Cluster", record.ClusterOf(tx, allocation), record.Event{Reason: "SnapshotTaken", Message: "took a snapshot of etcd: " + string(cause)}))

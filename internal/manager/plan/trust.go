@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/pki"
@@ -81,4 +82,10 @@ func agentUpgradeFor(view store.View, name string) *protocol.AgentUpgrade {
 		return nil
 	}
 	return &protocol.AgentUpgrade{Order: upgrade.Order, Digest: upgrade.DigestFor(host.Status.Facts.Architecture), Trial: upgrade.Trial}
+}
+
+// AgentWasUpgraded reports whether a change to a Host may release a plan that was kept from its outdated agent.
+func AgentWasUpgraded(before, after *api.Host) bool {
+	was, is := before.Status.Certificates, after.Status.Certificates
+	return was != nil && is != nil && was.RotatesKeys != is.RotatesKeys
 }

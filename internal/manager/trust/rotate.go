@@ -50,9 +50,9 @@ func (s subject) hold(view store.View) string {
 	case s.cluster.DeletionTimestamp != nil:
 		return "the cluster is being deleted"
 	case s.cluster.Spec.Paused:
-		return "the cluster is paused; set spec.paused to false"
+		return "the cluster is paused; run `muster resume " + s.argument() + "`"
 	case record.Held(view, s.cluster):
-		return "the cluster is frozen since the site was restored; see `muster restore --help`"
+		return "the cluster is frozen since the site was restored; have an administrator run `muster restore review`"
 	}
 	return ""
 }

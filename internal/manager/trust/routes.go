@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/text"
 )
 
 // Routes serves what users ask about a cluster's keys.
@@ -74,7 +75,7 @@ func change[Out any](t Routes, r *http.Request, do func(*store.Tx, subject) (Out
 }
 
 // argument names the cluster in a command that a message suggests.
-func (s subject) argument() string { return s.cluster.Name + " -n " + s.cluster.Namespace }
+func (s subject) argument() string { return text.Ref(store.KeyOf(s.cluster)) }
 
 func (s subject) announce(tx *store.Tx, event record.Event) error {
 	return record.AddEvent(tx, "Cluster", s.cluster, event)

@@ -61,9 +61,13 @@ func Describe(view store.View, cluster *api.Cluster, now time.Time) time.Time {
 	cluster.Status.Certificates = status
 
 	reason, message := api.ReasonReady, "the certificates renew by themselves"
+	outdated := record.OutdatedAgents(view, s.allocation, record.Member.IsControlPlane)
 	switch lost := s.lostAuthority(view); {
 	case lost != "":
 		reason, message = api.ReasonAuthorityLost, lost
+	case len(outdated) > 0 && len(s.authorities.Keyring.Restored) > 0 && len(s.authorities.OtherEncryptionKeys()) > 0:
+		reason, message = api.ReasonAgentOutdated, fmt.Sprintf("the agent of %s is too old to take the keys of the snapshot that the cluster was restored from, "+
+			"and cannot join its control plane. Have an administrator run `muster upgrade agents`", text.List(outdated))
 	case len(overdue) > 0:
 		reason, message = api.ReasonRenewalOverdue, fmt.Sprintf("the certificates of %s were not renewed in time, and the first ends at %s. "+
 			"A host renews through its agent, by its own clock; see `muster describe host %s`", text.List(overdue), status.Expires.UTC().Format(time.RFC3339), overdue[0])
@@ -87,7 +91,7 @@ func (s subject) lostAuthority(view store.View) string {
 	for _, member := range s.allocation.Members {
 		if member.IsActive() && certificatesOf(view, member).Stage > s.authorities.Rotation.Stage {
 			return fmt.Sprintf("host %s has an authority that the store lacks, so it takes no change and renews nothing. "+
-				"Restore a backup from after the last `muster rotate ca`, or move the workloads with `muster export`", member.Host)
+				"Have an administrator restore a backup from after the last rotation, or move the workloads with `muster export %s`", member.Host, s.argument())
 		}
 	}
 	return ""
@@ -119,7 +123,7 @@ func (s subject) setCondition(kind, reason, message string) {
 	if reason == api.ReasonReady {
 		status = metav1.ConditionTrue
 	}
-	meta.SetStatusCondition(&s.cluster.Status.Conditions, metav1.Condition{
+	record.SetCondition(&s.cluster.Status.Conditions, metav1.Condition{
 		Type: kind, Status: status, Reason: reason, Message: message, ObservedGeneration: s.cluster.Generation,
 	})
 }
