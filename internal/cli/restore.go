@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager"
 	"github.com/muster/muster/internal/manager/backup"
 	"github.com/muster/muster/internal/manager/kv"
@@ -112,6 +113,9 @@ func (o *restoreOptions) restoreSite(ctx context.Context, env *environment, from
 	if o.source.remote != nil {
 		described, _, _ = strings.Cut(described, "Needs:")
 	}
+	if inUse, _ := image.Keys(store.Options{Kinds: record.Kinds(), Key: key}); inUse.ID() != saved.Key {
+		described += fmt.Sprintf("The backup is under the earlier encryption key %s. The restored store is under %s, the newest in %s.\n", saved.Key, inUse.ID(), r.keyFile)
+	}
 	fmt.Fprint(env.ErrOut, described)
 	_, err = fmt.Fprintf(env.Out, "restored, and frozen. Start a manager on this store with the key in %s, then run `muster restore review`\n", r.keyFile)
 	return err
@@ -121,7 +125,7 @@ func (o *restoreOptions) restoreSite(ctx context.Context, env *environment, from
 type siteRestore struct {
 	*restoreOptions
 	env     *environment
-	key     []byte
+	key     keyring.Ring
 	keyFile string
 	entry   backup.Entry
 	image   store.Image

@@ -156,11 +156,13 @@ func (s *backupSource) fetchFiles(ctx context.Context, progress io.Writer, entry
 			continue
 		}
 		fmt.Fprintf(progress, "fetching file %d of %d, of %s\n", i+1, len(files), files[digest])
-		switch err := s.remote.FetchFile(ctx, entry.Series, digest, into, atrest.KeysToWrite(view, digest)); {
+		err := s.remote.FetchFile(ctx, entry.Series, digest, into, atrest.KeysToWrite(view, digest))
+		// A file that is under a later key than its backup has been sent again since.
+		switch _, laterKey := errors.AsType[backup.WrongKeyError](err); {
 		case err == nil:
 			path, _ := into.Path(digest)
 			added = append(added, path, path+atrest.Suffix)
-		case errors.Is(err, fs.ErrNotExist), errors.Is(err, offsite.ErrDamaged):
+		case errors.Is(err, fs.ErrNotExist), errors.Is(err, offsite.ErrDamaged), laterKey:
 			fmt.Fprintf(progress, "warning: going on without a file of %s: %v. `muster restore review` will list it\n", files[digest], err)
 		default:
 			return added, fmt.Errorf("%s: fetching a file of %s: %w. Nothing was restored; run this again", s.where, files[digest], err)

@@ -83,6 +83,7 @@ func (o *storeOptions) open(ctx context.Context, config *manager.Config) error {
 			return err
 		}
 	}
+	config.KeepsHistory = o.history == 0
 	config.Backend, err = dialStore(ctx, remote, config.Log)
 	if etcd, ok := config.Backend.(*etcdkv.Backend); ok && o.history > 0 {
 		go etcd.KeepCompacted(o.history, config.Log)

@@ -15,9 +15,9 @@ import (
 )
 
 func (p *parts) backupRoutes(admins, open route.Mux) {
-	(&recovery.Routes{Store: p.records, Files: p.files, Key: p.Dir.key, Call: p.fleet.Call, Suspended: p.site.Suspended}).Register(admins, open)
+	(&recovery.Routes{Store: p.records, Files: p.files, Call: p.fleet.Call, Suspended: p.site.Suspended}).Register(admins, open)
 	admins.HandleFunc("GET "+api.ActionPrefix+"/backup", func(w http.ResponseWriter, r *http.Request) {
-		file, err := backup.Take(r.Context(), p.Backend, p.Dir.key)
+		file, err := backup.Take(r.Context(), p.Backend, p.records.Keys())
 		if err != nil {
 			route.Fail(w, err)
 			return
@@ -30,14 +30,16 @@ func (p *parts) backupRoutes(admins, open route.Mux) {
 
 // backupLoops are the controllers that keep the site's backups: on every manager's disk and, from the leader, at the destination.
 func (p *parts) backupLoops(term membership.Term) []*controller.Loop {
-	shelf := backup.Dir(filepath.Join(p.Dir.path, backup.DirName))
-	keeper := &backup.Keeper{Manager: p.Name, Store: p.records, Backend: p.Backend, Key: p.Dir.key, Dir: shelf, Log: p.Log}
+	shelf := p.Dir.backups()
+	keeper := &backup.Keeper{Manager: p.Name, Store: p.records, Backend: p.Backend, Dir: shelf, Log: p.Log}
 	loops := []*controller.Loop{controller.NewLoop("backups", 1, keeper)}
 	if !term.Leader {
 		return loops
 	}
-	copier := &offsite.Copier{Store: p.records, Key: p.Dir.key, Backups: shelf, Files: p.files, Obtain: p.depot.Obtain, Log: p.Log}
+	copier := &offsite.Copier{Store: p.records, Backups: shelf, Files: p.files, Obtain: p.depot.Obtain, Log: p.Log}
 	copies := controller.NewLoop("copies", 2, copier).For(term.Site())
 	keeper.Taken = func() { copies.Add(offsite.CopyKey) }
 	return append(loops, copies)
 }
+
+func (d *DataDir) backups() backup.Dir { return backup.Dir(filepath.Join(d.path, backup.DirName)) }

@@ -18,8 +18,6 @@ type DataDir struct {
 	io.Closer
 	// KeyFile holds the encryption key. It may be set to a file outside the directory.
 	KeyFile string
-	// key is the one that the store was opened with.
-	key []byte
 }
 
 // OpenDataDir makes the directory if need be, and locks it.

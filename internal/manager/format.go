@@ -12,7 +12,7 @@ import (
 // backUpFormat keeps the last state of the store in a format that it is about to leave: the way back to an older Muster.
 func (p *parts) backUpFormat(ctx context.Context, format int) error {
 	path := filepath.Join(p.Dir.path, fmt.Sprintf("format-%d.backup", format))
-	file, err := backup.Take(ctx, p.Backend, p.Dir.key)
+	file, err := backup.Take(ctx, p.Backend, p.records.Keys())
 	if err == nil {
 		err = atomicfile.Write(path, file, 0o600)
 	}

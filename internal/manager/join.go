@@ -50,7 +50,9 @@ func (p *parts) welcome(r *http.Request, request joining.Request) (joining.Welco
 	if err := p.site.CheckManagerToken(r.Context(), request.Token); err != nil {
 		return joining.Welcome{}, err
 	}
-	welcome := joining.Welcome{EncryptionKey: p.Dir.key}
+	// The file has the keys in their order, which a restore goes by. The key in use goes along even if the file has lost it.
+	keys, _ := ReadKey(p.Dir.KeyFile)
+	welcome := joining.Welcome{EncryptionKey: p.records.Keys().Newest().With(keys)}
 	switch group, embedded := p.Backend.(kv.Group); {
 	case embedded && request.Address == "":
 		return joining.Welcome{}, route.Errorf(http.StatusConflict, "this site's store is embedded in its managers; leave out --store")

@@ -1,20 +1,16 @@
 package manager
 
 import (
-	"bytes"
 	"context"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -35,35 +31,46 @@ func (d *DataDir) openStore(ctx context.Context, backend kv.Backend, options sto
 	if err != nil {
 		return nil, err
 	}
-	if d.key, err = ReadKey(d.KeyFile); errors.Is(err, fs.ErrNotExist) {
-		d.key, err = d.foundSite(ctx, backend)
+	keys, err := ReadKey(d.KeyFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		keys, err = d.foundSite(ctx, backend)
 	} else if err == nil {
-		err = proveKey(ctx, backend, d.key, true)
+		err = proveKey(ctx, backend, keys.Newest(), true)
 	}
-	// A key that opens the site's authority is the site's, and it is the proof that is damaged.
+	// A key that opens the site's authority is the site's, and the proof is damaged, or is of a key that has been replaced.
 	unproven := errors.Is(err, store.ErrWrongKey)
 	var records *store.Store
-	if options.Key = d.key; err == nil || unproven {
+	if options.Key = keys; err == nil || unproven {
 		records, err = store.Open(ctx, backend, options)
 	}
 	if err == nil && unproven && record.Sites.Get(records.Snapshot(), record.SiteName) == nil {
 		records.Close()
 		err = store.ErrWrongKey
 	}
+	return records, d.withWayToKey(err)
+}
+
+func (d *DataDir) withWayToKey(err error) error {
 	if errors.Is(err, store.ErrWrongKey) {
-		return nil, fmt.Errorf("%w; put the site's key at %s", err, d.KeyFile)
+		return fmt.Errorf("%w; put the site's key at %s, as a copy of the key file of a manager that runs", err, d.KeyFile)
 	}
-	return records, err
+	return err
+}
+
+// ownsKeyFile reports whether the key file is the one in the data directory, and no link to another.
+func (d *DataDir) ownsKeyFile() bool {
+	own, absent := os.Lstat(filepath.Join(d.path, KeyFileName))
+	used, err := os.Stat(d.KeyFile)
+	return absent == nil && err == nil && os.SameFile(own, used)
 }
 
 // foundSite keeps its candidate on disk before it offers it, so that no crash leaves a store with a key that nobody has.
-func (d *DataDir) foundSite(ctx context.Context, backend kv.Backend) ([]byte, error) {
+func (d *DataDir) foundSite(ctx context.Context, backend kv.Backend) (keyring.Ring, error) {
 	candidate := filepath.Join(d.path, KeyFileName+".candidate")
 	key, err := ReadKey(candidate)
 	if errors.Is(err, fs.ErrNotExist) {
-		key = make([]byte, store.KeySize)
-		_, _ = rand.Read(key)
-		err = writeKey(candidate, key)
+		key = keyring.New()
+		err = key.Write(candidate)
 	}
 	if err != nil {
 		return nil, err
@@ -76,7 +83,7 @@ func (d *DataDir) foundSite(ctx context.Context, backend kv.Backend) ([]byte, er
 	} else if err != nil {
 		return nil, err
 	}
-	if err := writeKey(d.KeyFile, key); err != nil {
+	if err := key.Write(d.KeyFile); err != nil {
 		return nil, err
 	}
 	return key, os.Remove(candidate)
@@ -118,36 +125,26 @@ func (d *DataDir) HasKey() bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// KeepKey saves the key that came with a join. It overwrites no other.
-func (d *DataDir) KeepKey(key []byte) error {
+// KeepKey saves the keys that came with a join. It adds them to a file that has the site's earlier keys, and overwrites no other.
+func (d *DataDir) KeepKey(keys keyring.Ring) error {
+	if !keys.IsValid() {
+		return errors.New("the site gave no encryption key; check --join")
+	}
 	if !d.HasKey() {
-		return writeKey(d.KeyFile, key)
+		return keys.Write(d.KeyFile)
 	}
 	own, err := ReadKey(d.KeyFile)
-	if err == nil && !bytes.Equal(own, key) {
+	switch all := own.With(keys); {
+	case err != nil || own.Find(keys.ID()) != nil:
+		return err
+	case len(all) == len(own)+len(keys):
 		return fmt.Errorf("%s is not the encryption key of the site to join; move it away, or check --join", d.KeyFile)
+	case !d.ownsKeyFile():
+		return fmt.Errorf("%s lacks the site's newest encryption key, %s; replace it with a copy of another manager's", d.KeyFile, keys.ID())
+	default:
+		return all.Write(d.KeyFile)
 	}
-	return err
 }
 
-// ReadKey reads a file with an encryption key.
-func ReadKey(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("the encryption key: %w", err)
-	}
-	defer file.Close()
-	encoded, err := io.ReadAll(io.LimitReader(file, 1024))
-	if err != nil {
-		return nil, fmt.Errorf("the encryption key: %w", err)
-	}
-	key, err := base64.StdEncoding.DecodeString(string(bytes.TrimSpace(encoded)))
-	if err != nil || len(key) != store.KeySize {
-		return nil, fmt.Errorf("%s is not an encryption key, which is %d bytes in base64, as from `openssl rand -base64 %[2]d`", path, store.KeySize)
-	}
-	return key, nil
-}
-
-func writeKey(path string, key []byte) error {
-	return atomicfile.Write(path, []byte(base64.StdEncoding.EncodeToString(key)+"\n"), 0o600)
-}
+// ReadKey reads a file with a site's encryption keys.
+func ReadKey(path string) (keyring.Ring, error) { return keyring.Read(path) }

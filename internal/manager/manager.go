@@ -22,6 +22,7 @@ import (
 	"github.com/muster/muster/internal/manager/membership"
 	"github.com/muster/muster/internal/manager/peer"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/rekey"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/text"
 )
@@ -36,9 +37,11 @@ type Config struct {
 	// Format is the newest format of the store that the manager agrees to; by default store.Format.
 	Format int
 
-	Dir      *DataDir
-	Backend  kv.Backend
-	Listener net.Listener
+	Dir     *DataDir
+	Backend kv.Backend
+	// KeepsHistory leaves an external etcd's history alone when the encryption key is replaced.
+	KeepsHistory bool
+	Listener     net.Listener
 	// Advertise is the host and port that clients reach the manager at.
 	Advertise string
 	// Names are further names and addresses for its certificate.
@@ -58,9 +61,11 @@ type parts struct {
 	fleet   *fleet.Fleet
 	files   blob.Dir
 	depot   *depot.Depot
+	keys    *rekey.Manager
 }
 
-// Run serves until ctx ends, until a newer manager of the same replica displaces this one, or until the store is too damaged to follow.
+// Run serves until ctx ends, until a newer manager of the same replica displaces this one, or until the store is too damaged to follow
+// or has a key that this manager lacks.
 // Nothing is served or decided before the store has loaded.
 func Run(ctx context.Context, config Config) error {
 	defer config.Listener.Close()
@@ -90,8 +95,9 @@ func Run(ctx context.Context, config Config) error {
 		p.Log.Warn("keeping files that this store does not know of; delete them by hand if nothing needs them", "in", p.files, "files", text.List(strays))
 	}
 	p.fleet = fleet.New(fleet.Config{
-		Name: config.Name, Version: config.Version, Store: records, Site: p.site, Key: config.Dir.key, Peers: peers, Files: p.depot, Heartbeat: config.Heartbeat, Log: config.Log,
+		Name: config.Name, Version: config.Version, Store: records, Site: p.site, Peers: peers, Files: p.depot, Heartbeat: config.Heartbeat, Log: config.Log,
 	})
+	p.keys = p.newKeyManager(peers)
 	handler, err := p.routes(ctx)
 	if err != nil {
 		return err
@@ -100,8 +106,9 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 
-	if err = p.work(ctx, handler); errors.Is(context.Cause(ctx), kv.ErrDamaged) {
-		return context.Cause(ctx)
+	err = p.work(ctx, handler)
+	if cause := context.Cause(ctx); errors.Is(cause, kv.ErrDamaged) || errors.Is(cause, store.ErrWrongKey) {
+		return p.Dir.withWayToKey(cause)
 	}
 	return err
 }

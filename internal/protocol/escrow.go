@@ -31,6 +31,8 @@ type EscrowStamp struct {
 	Revision uint64 `json:"revision"`
 	// Generation is the Cluster's.
 	Generation int64 `json:"generation"`
+	// Key is the ID of the encryption key.
+	Key string `json:"key,omitempty"`
 }
 
 // EscrowCall asks for a page of the host's Escrow.Sealed. A short one is the last.

@@ -11,13 +11,14 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/muster/muster/internal/buildinfo"
+	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
 
 // Take returns the file of a backup of a live store.
-func Take(ctx context.Context, backend kv.Backend, key []byte) ([]byte, error) {
+func Take(ctx context.Context, backend kv.Backend, key keyring.Ring) ([]byte, error) {
 	b, err := export(ctx, backend, key)
 	if err != nil {
 		return nil, err
@@ -25,13 +26,17 @@ func Take(ctx context.Context, backend kv.Backend, key []byte) ([]byte, error) {
 	return b.Encode(key)
 }
 
-func export(ctx context.Context, backend kv.Backend, key []byte) (*Backup, error) {
-	b := &Backup{Taken: time.Now().UTC().Truncate(time.Second), Muster: buildinfo.Version(), Key: KeyID(key)}
+func export(ctx context.Context, backend kv.Backend, key keyring.Ring) (*Backup, error) {
+	b := &Backup{Taken: time.Now().UTC().Truncate(time.Second), Muster: buildinfo.Version()}
 	var err error
 	if b.Image, err = store.Export(ctx, backend); err != nil {
 		return nil, err
 	}
-	b.Releases = b.Names(record.Releases.Kind)
+	inUse, err := b.Image.Keys(store.Options{Kinds: record.Kinds(), Key: key})
+	if err != nil {
+		return nil, err
+	}
+	b.Key, b.Releases = inUse.ID(), b.Names(record.Releases.Kind)
 	return b, nil
 }
 
@@ -47,7 +52,7 @@ func (b *Backup) Names(kind *store.Kind) (names []string) {
 }
 
 // Open checks the seal of a Backup that was Read, and decodes every record.
-func (b *Backup) Open(key []byte) (*store.Snapshot, error) {
+func (b *Backup) Open(key keyring.Ring) (*store.Snapshot, error) {
 	if err := b.CheckKey(key); err != nil {
 		return nil, err
 	}
@@ -55,7 +60,8 @@ func (b *Backup) Open(key []byte) (*store.Snapshot, error) {
 }
 
 // NextEpoch returns what to store.Import for a Backup that was Read: its records, frozen, and with every host in doubt.
-func (b *Backup) NextEpoch(key []byte, now time.Time) (store.Image, error) {
+// They are under the newest of the keys, so that no restore brings one back into use that has been replaced.
+func (b *Backup) NextEpoch(key keyring.Ring, now time.Time) (store.Image, error) {
 	if err := b.CheckKey(key); err != nil {
 		return store.Image{}, err
 	}
@@ -63,8 +69,11 @@ func (b *Backup) NextEpoch(key []byte, now time.Time) (store.Image, error) {
 	// so the revision leaps further than any site could have written in the time.
 	image := b.Image
 	image.Revision += 1e9 + uint64(max(now.Sub(b.Taken).Microseconds(), 0))
-	return image.Amend(store.Options{Kinds: record.Kinds(), Key: key}, func(tx *store.Tx) error {
-		for _, kind := range []*store.Kind{record.Members.Kind, record.Links.Kind, record.BackupFailures.Kind} {
+	image, err := image.Amend(store.Options{Kinds: record.Kinds(), Key: key}, func(tx *store.Tx) (err error) {
+		if key, err = useNewest(tx, key, b.Key); err != nil {
+			return err
+		}
+		for _, kind := range []*store.Kind{record.Members.Kind, record.Links.Kind, record.BackupFailures.Kind, record.KeyHolders.Kind} {
 			for _, name := range b.Names(kind) {
 				tx.Delete(kind, name)
 			}
@@ -89,6 +98,30 @@ func (b *Backup) NextEpoch(key []byte, now time.Time) (store.Image, error) {
 			restore.Epoch += earlier.Epoch
 		}
 		return record.Restores.Put(tx, restore)
+	})
+	if err != nil {
+		return store.Image{}, err
+	}
+	return image.Reseal(store.Options{Kinds: record.Kinds(), Key: key})
+}
+
+// useNewest ends any replacement of the encryption key that was under way, and returns the keys with the one that is to seal as the newest.
+func useNewest(tx *store.Tx, keys keyring.Ring, current string) (keyring.Ring, error) {
+	old := record.SiteKeys.Get(tx, record.SiteName)
+	if old == nil && (keys.ID() == current || record.AwaitsFormat(tx, record.SiteKeyFormat) != nil) {
+		return keys, nil
+	}
+	retired := keys.IDs()
+	if old != nil {
+		if retired = append(retired, old.Retired...); slices.Contains(old.Retired, keys.ID()) {
+			// The file's lines are out of order.
+			keys = keys.With(keys.Find(current))
+		}
+	}
+	slices.Sort(retired)
+	return keys, record.SiteKeys.Put(tx, &record.SiteKey{
+		ObjectMeta: metav1.ObjectMeta{Name: record.SiteName}, Current: keys.ID(),
+		Retired: slices.DeleteFunc(slices.Compact(retired), func(id string) bool { return id == keys.ID() }),
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager/backup"
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/kv/memkv"
@@ -88,7 +89,7 @@ func TestOnlyTheSitesKeyOpensAndMakesABackup(t *testing.T) {
 		t.Error("a Secret is in the open")
 	}
 	_, err := saved.Open(other)
-	wantError(t, "another key", err, "needs the encryption key \""+backup.KeyID(key))
+	wantError(t, "another key", err, "needs the encryption key \""+keyring.Ring(key).ID())
 
 	delete(saved.Image.Records, "hosts/h0")
 	altered := must(saved.Encode(other))

@@ -17,6 +17,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -37,7 +38,7 @@ type Backup struct {
 	Taken time.Time `json:"taken"`
 	// Muster is the version of the manager that took it.
 	Muster string `json:"muster"`
-	// Key is the KeyID of the encryption key that a restore needs.
+	// Key is the ID of the encryption key that a restore needs. One taken while that replaced another needs both.
 	Key string `json:"key"`
 	// Releases are those whose files the backup names and does not hold.
 	Releases []string    `json:"releases"`
@@ -47,9 +48,6 @@ type Backup struct {
 	checksum, seal []byte
 }
 
-// KeyID names an encryption key, and gives nothing of it away.
-func KeyID(key []byte) string { return fmt.Sprintf("%.6x", sealOf(key, []byte("key id"))) }
-
 func sealOf(key, message []byte) []byte {
 	mac := hmac.New(sha256.New, key)
 	mac.Write([]byte("muster-backup\x00"))
@@ -57,8 +55,8 @@ func sealOf(key, message []byte) []byte {
 	return mac.Sum(nil)
 }
 
-// Encode returns the file.
-func (b *Backup) Encode(key []byte) ([]byte, error) {
+// Encode returns the file, sealed with the one of the keys that the Backup names.
+func (b *Backup) Encode(keys keyring.Ring) ([]byte, error) {
 	var body bytes.Buffer
 	packer := gzip.NewWriter(&body)
 	if err := errors.Join(json.NewEncoder(packer).Encode(b), packer.Close()); err != nil {
@@ -66,7 +64,7 @@ func (b *Backup) Encode(key []byte) ([]byte, error) {
 	}
 	file := append(fmt.Appendf(nil, firstLine, Format, body.Len()), body.Bytes()...)
 	checksum := sha256.Sum256(file)
-	return append(append(file, checksum[:]...), sealOf(key, checksum[:])...), nil
+	return append(append(file, checksum[:]...), sealOf(keys.Find(b.Key), checksum[:])...), nil
 }
 
 // Read reads a whole file and checks all that can be checked without the key.
@@ -113,14 +111,14 @@ func Read(from io.Reader) (*Backup, error) {
 type WrongKeyError struct{ Needs, Has string }
 
 func (e WrongKeyError) Error() string {
-	return fmt.Sprintf("it needs the encryption key %.20q and this one is %q; give the encryption.key of the site that it was taken from", e.Needs, e.Has)
+	return fmt.Sprintf("it needs the encryption key %.20q and this one is %q; give the encryption.key of the site that it was taken from, as the site had it last", e.Needs, e.Has)
 }
 
-// CheckKey fails unless a Backup that was Read was sealed with the key.
-func (b *Backup) CheckKey(key []byte) error {
-	switch {
-	case KeyID(key) != b.Key:
-		return WrongKeyError{Needs: b.Key, Has: KeyID(key)}
+// CheckKey fails unless a Backup that was Read was sealed with one of the keys.
+func (b *Backup) CheckKey(keys keyring.Ring) error {
+	switch key := keys.Find(b.Key); {
+	case key == nil:
+		return WrongKeyError{Needs: b.Key, Has: keys.ID()}
 	case !hmac.Equal(sealOf(key, b.checksum), b.seal):
 		return errors.New("it was altered after it was taken: its seal does not match; use another copy, or an earlier backup")
 	}

@@ -7,14 +7,14 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/muster/muster/internal/manager/backup"
+	"github.com/muster/muster/internal/keyring"
 )
 
 // The input is tried as a file, and as the content of a file whose checksum is right.
 func FuzzNoBackupOpensWithoutItsSeal(f *testing.F) {
 	f.Add([]byte("muster-backup 1 4294967296\nshort"))
 	f.Add([]byte("muster-backup 2 0\n"))
-	f.Add(fmt.Appendf(nil, `{"key":%q,"image":{"format":1,"revision":2,"records":{"hosts/h1":"AAAAAAAAAAIAe30="}}}`, backup.KeyID(key)))
+	f.Add(fmt.Appendf(nil, `{"key":%q,"image":{"format":1,"revision":2,"records":{"hosts/h1":"AAAAAAAAAAIAe30="}}}`, keyring.Ring(key).ID()))
 	packer := gzip.NewWriter(nil)
 	f.Fuzz(func(t *testing.T, input []byte) {
 		var body bytes.Buffer

@@ -59,7 +59,6 @@ type Keeper struct {
 	Manager string
 	Store   *store.Store
 	Backend kv.Backend
-	Key     []byte
 	Dir     Dir
 	// Taken, if set, is called after each backup.
 	Taken func()
@@ -88,6 +87,9 @@ func isUrgent(change store.Change) bool {
 	case *record.ClusterAuthorities, *record.DataKeys, *record.Identity, *api.Release:
 		// A snapshot is of no use without its DataKeys.
 		return true
+	case *record.SiteKey:
+		before, _ := change.Before.(*record.SiteKey)
+		return after.Resealed > 0 && (before == nil || before.Resealed != after.Resealed)
 	case *api.SiteConfig:
 		return change.Before == nil || change.Before.GetUID() != after.UID || change.Before.GetGeneration() != after.Generation
 	}
@@ -133,15 +135,16 @@ func (k *Keeper) Reconcile(ctx context.Context, key string, queue controller.Que
 
 // take decodes every record first, so that backups of a damaged store never push out the good ones.
 func (k *Keeper) take(ctx context.Context, scheduled bool) error {
-	b, err := export(ctx, k.Backend, k.Key)
+	keys := k.Store.Keys()
+	b, err := export(ctx, k.Backend, keys)
 	if err != nil {
 		return err
 	}
-	view, err := b.Image.Open(store.Options{Kinds: record.Kinds(), Key: k.Key})
+	view, err := b.Image.Open(store.Options{Kinds: record.Kinds(), Key: keys})
 	if err != nil {
 		return fmt.Errorf("the store cannot be read back: %w", err)
 	}
-	file, err := b.Encode(k.Key)
+	file, err := b.Encode(keys)
 	if err != nil {
 		return err
 	}

@@ -3,14 +3,15 @@ package escrow
 import (
 	"bytes"
 	"compress/flate"
-	"crypto/aes"
+	"context"
 	"crypto/cipher"
-	"crypto/hkdf"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 
+	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager/backup"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
@@ -35,31 +36,32 @@ func (r *Records) Digest() (digest [sha256.Size]byte) {
 }
 
 // sealer has a key for one cluster of one site, so no host can pass a seal off as another cluster's.
-func sealer(view store.View, key []byte, uid string) (cipher.AEAD, error) {
-	if len(key) != store.KeySize {
+func sealer(view store.View, key keyring.Ring, uid string) (cipher.AEAD, error) {
+	if !key.IsValid() {
 		return nil, errors.New("there is no encryption key to seal with")
 	}
-	derived, err := hkdf.Key(sha256.New, key, nil, "muster.dev/escrow "+backup.SeriesOf(view).Site+" "+uid, store.KeySize)
-	if err != nil {
-		return nil, err
-	}
-	block, err := aes.NewCipher(derived)
-	if err != nil {
-		return nil, err
-	}
-	return cipher.NewGCMWithRandomNonce(block)
+	return key.Derive("muster.dev/escrow " + backup.SeriesOf(view).Site + " " + uid).AEAD()
 }
 
-// Seal returns the Escrow of Records from view, less its Claim. Secrets that would make it too large are left out:
+// packers are kept, since making one costs more than packing a small cluster's records.
+var packers = sync.Pool{New: func() any {
+	packer, _ := flate.NewWriter(nil, flate.BestSpeed)
+	return packer
+}}
+
+// Seal returns the Escrow of Records from view, under the newest key and less its Claim.
+// Secrets that would make it too large are left out:
 // they can be applied again, and keys cannot.
-func (r *Records) Seal(view store.View, key []byte) (*protocol.Escrow, error) {
+func (r *Records) Seal(view store.View, key keyring.Ring) (*protocol.Escrow, error) {
 	aead, err := sealer(view, key, r.Allocation.Name)
 	if err != nil {
 		return nil, err
 	}
-	stamp := protocol.EscrowStamp{Epoch: backup.SeriesOf(view).Epoch, Revision: view.Revision(), Generation: r.Cluster.Generation}
+	stamp := protocol.EscrowStamp{Epoch: backup.SeriesOf(view).Epoch, Revision: view.Revision(), Generation: r.Cluster.Generation, Key: key.ID()}
 	var packed bytes.Buffer
-	packer, _ := flate.NewWriter(&packed, flate.BestSpeed)
+	packer := packers.Get().(*flate.Writer)
+	defer packers.Put(packer)
+	packer.Reset(&packed)
 	if err := errors.Join(json.NewEncoder(packer).Encode(Contents{EscrowStamp: stamp, Format: view.Format(), Records: r}), packer.Close()); err != nil {
 		return nil, err
 	}
@@ -76,15 +78,47 @@ func (r *Records) Seal(view store.View, key []byte) (*protocol.Escrow, error) {
 	}, nil
 }
 
-// Open unpacks nothing that has not been authenticated.
-func Open(view store.View, key []byte, uid string, sealed []byte) (*Contents, error) {
-	aead, err := sealer(view, key, uid)
+// Caller asks a host's agent.
+type Caller func(ctx context.Context, host string, call protocol.Call) (*protocol.Reply, error)
+
+// Fetch returns the seal that a host keeps, which is empty if it keeps none.
+func Fetch(ctx context.Context, call Caller, host string) (sealed []byte, err error) {
+	for len(sealed) <= protocol.MaxEscrowBytes {
+		reply, err := call(ctx, host, protocol.Call{Escrow: &protocol.EscrowCall{Offset: len(sealed)}})
+		if err != nil {
+			return nil, err
+		}
+		if sealed = append(sealed, reply.Escrow...); len(reply.Escrow) < protocol.EscrowPageBytes {
+			break
+		}
+	}
+	return sealed, nil
+}
+
+func unseal(view store.View, keys keyring.Ring, uid string, sealed []byte) ([]byte, error) {
+	for _, key := range keys.Keys() {
+		aead, err := sealer(view, key, uid)
+		if err != nil {
+			return nil, err
+		}
+		if packed, err := aead.Open(nil, nil, sealed, nil); err == nil {
+			return packed, nil
+		}
+	}
+	return nil, ErrForeign
+}
+
+// Check returns ErrForeign unless one of the keys opens a seal.
+func Check(view store.View, keys keyring.Ring, uid string, sealed []byte) error {
+	_, err := unseal(view, keys, uid, sealed)
+	return err
+}
+
+// Open tries each of the keys, and unpacks nothing that has not been authenticated.
+func Open(view store.View, keys keyring.Ring, uid string, sealed []byte) (*Contents, error) {
+	packed, err := unseal(view, keys, uid, sealed)
 	if err != nil {
 		return nil, err
-	}
-	packed, err := aead.Open(nil, nil, sealed, nil)
-	if err != nil {
-		return nil, ErrForeign
 	}
 	contents := &Contents{}
 	err = json.NewDecoder(flate.NewReader(bytes.NewReader(packed))).Decode(contents)

@@ -18,10 +18,11 @@ const restFactor = 10
 type courier struct {
 	mu       sync.Mutex
 	revision uint64
-	// unsent waits for the sender, which exists only while sending is true, and which owns sent.
+	// unsent waits for the sender, which exists only while sending is true, and which owns sent and sentKey.
 	unsent  *store.Snapshot
 	sending bool
 	sent    [sha256.Size]byte
+	sentKey string
 }
 
 // resealed returns the UIDs of the clusters whose escrows a change touches though it leaves their plans alone.
@@ -29,6 +30,12 @@ func resealed(view *store.Snapshot, change store.Change) (clusters []string) {
 	switch change.Kind {
 	case record.Kubeconfigs.Kind:
 		return []string{change.Object().GetNamespace()}
+	case record.SiteKeys.Kind:
+		if before, after, _ := record.SiteKeys.Changed(change); after != nil && (before == nil || before.Current != after.Current) {
+			for allocation := range record.Allocations.All(view) {
+				clusters = append(clusters, allocation.Name)
+			}
+		}
 	case record.Tenants.Kind:
 		for cluster := range record.Clusters.Prefix(view, change.Key+"/") {
 			clusters = append(clusters, string(cluster.UID))
@@ -99,12 +106,12 @@ func (f *Fleet) sendEscrows(s *session, c *courier) {
 			continue
 		}
 		var sealed *protocol.Escrow
-		if digest := records.Digest(); digest != c.sent {
+		if digest, key := records.Digest(), f.Store.Keys(); digest != c.sent || key.ID() != c.sentKey {
 			var err error
-			if sealed, err = records.Seal(view, f.Key); err != nil {
+			if sealed, err = records.Seal(view, key); err != nil {
 				f.Log.Warn("cannot seal a cluster's keys for its hosts", "cluster", allocation.Cluster, "error", err)
 			}
-			c.sent = digest
+			c.sent, c.sentKey = digest, key.ID()
 		}
 		rest := min(restFactor*time.Since(began), 5*time.Second)
 		if sealed != nil {

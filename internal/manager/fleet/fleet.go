@@ -27,14 +27,12 @@ const (
 // Config is what a Fleet works with.
 type Config struct {
 	// Name and Version are this manager's.
-	Name    string
-	Version string
-	Store   *store.Store
-	Site    *auth.Site
-	Peers   *peer.Client
-	Files   *depot.Depot
-	// Key is the site's encryption key, for escrows.
-	Key       []byte
+	Name      string
+	Version   string
+	Store     *store.Store
+	Site      *auth.Site
+	Peers     *peer.Client
+	Files     *depot.Depot
 	Heartbeat time.Duration
 	Log       *slog.Logger
 }

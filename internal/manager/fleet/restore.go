@@ -54,7 +54,7 @@ func boundHolding(h *protocol.Holding) {
 		return
 	}
 	h.Etcd.Restore = nil
-	for _, name := range []*string{&h.Plan, &h.Claim, &h.Cluster, &h.ClusterUID, &h.Version, &h.Authority, &h.Programs, &h.Settings, &h.Self.Name, &h.Self.Group, &h.Escrow.Epoch} {
+	for _, name := range []*string{&h.Plan, &h.Claim, &h.Cluster, &h.ClusterUID, &h.Version, &h.Authority, &h.Programs, &h.Settings, &h.Self.Name, &h.Self.Group, &h.Escrow.Epoch, &h.Escrow.Key} {
 		*name = boundName(*name)
 	}
 	for _, names := range []*[]string{&h.Etcd.Members, &h.Peers, &h.Apps} {

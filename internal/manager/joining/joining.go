@@ -36,6 +36,7 @@ type Request struct {
 
 // Welcome is all that a new manager needs.
 type Welcome struct {
+	// EncryptionKey is a keyring.Ring.
 	EncryptionKey []byte `json:"encryptionKey"`
 	// Invitation is nil for a store that runs elsewhere.
 	Invitation *kv.Invitation `json:"invitation,omitempty"`

@@ -1,14 +1,13 @@
 package managertest
 
 import (
-	"encoding/base64"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
@@ -33,9 +32,7 @@ func (s *Site) SetFrozen(frozen bool) {
 
 func (s *Site) openStore() *store.Store {
 	s.T.Helper()
-	encoded, err := os.ReadFile(filepath.Join(s.First.Dir, keyFile))
-	s.Must(err)
-	key, err := base64.StdEncoding.DecodeString(strings.TrimSpace(string(encoded)))
+	key, err := keyring.Read(filepath.Join(s.First.Dir, keyFile))
 	s.Must(err)
 	records, err := store.Open(s.T.Context(), s.Backend.Client(), store.Options{Kinds: record.Kinds(), Key: key})
 	s.Must(err)

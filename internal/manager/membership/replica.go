@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/muster/muster/api"
 )
 
 // DefaultPattern fits the pods of a StatefulSet, such as muster-2, also with an underscore and a start time behind.
@@ -41,3 +43,6 @@ func replicaOf(pattern *regexp.Regexp, name string) string {
 	}
 	return ""
 }
+
+// Replica returns the replica that a Member has joined as, or "".
+func Replica(member *api.Member) string { return member.Annotations[replicaAnnotation] }

@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/blob"
 	"github.com/muster/muster/internal/manager/atrest"
+	"github.com/muster/muster/internal/manager/escrow"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
@@ -23,9 +24,7 @@ import (
 type Routes struct {
 	Store *store.Store
 	Files blob.Dir
-	// Key is the site's encryption key, and Call asks a host's agent.
-	Key  []byte
-	Call func(ctx context.Context, host string, call protocol.Call) (*protocol.Reply, error)
+	Call  escrow.Caller
 	// Suspended returns the IDs of the tokens and logins that wait for a confirmation.
 	Suspended func(store.View) []string
 }
@@ -94,7 +93,7 @@ func (s *Routes) review(r *http.Request, _ route.None) (api.Review, error) {
 	}
 	restore := record.Restores.Get(view, record.SiteName)
 	review.Epoch, review.Frozen, review.BackupTaken, review.Restored = restore.Epoch, restore.Frozen, restore.BackupTaken, restore.CreationTimestamp
-	review.Differences = append(review.Differences, slices.Concat(clusters(view), hosts(view), s.missingFiles(view), s.oldTokens(view))...)
+	review.Differences = append(review.Differences, slices.Concat(s.noteMissingKeys(view, clusters(view)), hosts(view), s.missingFiles(view), s.oldTokens(view))...)
 	return review, nil
 }
 

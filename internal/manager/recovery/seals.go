@@ -92,17 +92,11 @@ func (s *Routes) latestSeal(ctx context.Context, view store.View, uid string) (l
 }
 
 func (s *Routes) askForSeal(ctx context.Context, view store.View, host, uid string) (*escrow.Contents, error) {
-	var sealed []byte
-	for len(sealed) <= protocol.MaxEscrowBytes {
-		reply, err := s.Call(ctx, host, protocol.Call{Escrow: &protocol.EscrowCall{Offset: len(sealed)}})
-		if err != nil {
-			return nil, err
-		}
-		if sealed = append(sealed, reply.Escrow...); len(reply.Escrow) < protocol.EscrowPageBytes {
-			break
-		}
+	sealed, err := escrow.Fetch(ctx, s.Call, host)
+	if err != nil {
+		return nil, err
 	}
-	return escrow.Open(view, s.Key, uid, sealed)
+	return escrow.Open(view, s.Store.Keys(), uid, sealed)
 }
 
 // present enrols a cluster's hosts on the word of its seal, when the host that has it was itself enrolled after the backup and so has no stream.
@@ -125,7 +119,7 @@ func (s *Routes) present(w http.ResponseWriter, r *http.Request) {
 		route.Fail(w, route.Errorf(http.StatusBadRequest, "that is no escrow: %v", err))
 		return
 	}
-	seal, err := escrow.Open(view, s.Key, offered.ClusterUID, offered.Sealed)
+	seal, err := escrow.Open(view, s.Store.Keys(), offered.ClusterUID, offered.Sealed)
 	namesCaller := func(host escrow.Host) bool {
 		return host.Identity.Name == caller.Name && host.Identity.Key == pki.Fingerprint(r.TLS.PeerCertificates[0]) && joinedInLostTime(view, host)
 	}
@@ -138,4 +132,23 @@ func (s *Routes) present(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	fmt.Fprintln(w, "{}")
+}
+
+// noteMissingKeys says so where a cluster's seals are under a key that has replaced the ones which the site was restored with.
+func (s *Routes) noteMissingKeys(view store.View, differences []api.Difference) []api.Difference {
+	keys := s.Store.Keys()
+	for _, uid := range clustersInDoubt(view) {
+		hosts := keepers(view, uid)
+		if len(hosts) == 0 || hosts[0].Holding.Escrow.Key == "" || keys.Find(hosts[0].Holding.Escrow.Key) != nil {
+			continue
+		}
+		for i, d := range differences {
+			if d.Name == hosts[0].Holding.Cluster {
+				differences[i].Found = append(d.Found, fmt.Sprintf("its seal is under the encryption key %.12q, which this manager lacks", hosts[0].Holding.Escrow.Key))
+				differences[i].Next = "First give every manager the key file as the site had it last; no restart is needed. " +
+					"After the restore run `muster rotate encryption-key`, since the site is back on an earlier key. " + d.Next
+			}
+		}
+	}
+	return differences
 }

@@ -3,8 +3,6 @@ package store
 import (
 	"bytes"
 	"compress/flate"
-	"crypto/aes"
-	"crypto/cipher"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
@@ -17,6 +15,7 @@ import (
 
 	strictjson "sigs.k8s.io/json"
 
+	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager/kv"
 )
 
@@ -32,30 +31,25 @@ const (
 )
 
 // KeySize is the length of the key that seals records.
-const KeySize = 32
+const KeySize = keyring.KeySize
 
 // ErrWrongKey means that the store's records were sealed under another key.
 var ErrWrongKey = errors.New("the encryption key is not the one that this store was written with")
 
 type codec struct {
-	kinds  map[string]*Kind
-	sealer cipher.AEAD
+	kinds map[string]*Kind
+	sealers
 }
 
-func newCodec(kinds []*Kind, key []byte) (*codec, error) {
-	if len(key) != KeySize {
-		return nil, fmt.Errorf("the encryption key has %d bytes, not %d", len(key), KeySize)
-	}
-	block, err := aes.NewCipher(key)
-	if err != nil {
-		return nil, err
-	}
+func newCodec(kinds []*Kind, keys keyring.Ring) (*codec, error) {
 	c := &codec{kinds: map[string]*Kind{}}
 	for _, kind := range kinds {
 		c.kinds[kind.Name] = kind
+		if _, names := kind.New().(KeyNamer); names {
+			c.namer = kind
+		}
 	}
-	c.sealer, err = cipher.NewGCMWithRandomNonce(block)
-	return c, err
+	return c, c.add(keys)
 }
 
 func pathOf(kind *Kind, key string) string { return kind.Name + "/" + key }
@@ -67,10 +61,18 @@ func digestOf(plain []byte) [16]byte {
 
 // pack returns a record's stored value at the transaction's next revision.
 func (tx *Tx) pack(kind *Kind, key string, plain []byte) []byte {
-	return tx.codec.pack(kind, key, tx.format, tx.revision+1, plain)
+	var with *sealer
+	if kind.Sealed {
+		var err error
+		if with, err = tx.codec.current(tx); err != nil {
+			tx.failed = err
+			return nil
+		}
+	}
+	return pack(pathOf(kind, key), with, tx.format, tx.revision+1, plain)
 }
 
-func (c *codec) pack(kind *Kind, key string, format int, revision uint64, body []byte) []byte {
+func pack(path string, with *sealer, format int, revision uint64, body []byte) []byte {
 	var flags byte
 	if len(body) > deflateAbove {
 		// Neither a valid level nor a bytes.Buffer can fail.
@@ -80,15 +82,15 @@ func (c *codec) pack(kind *Kind, key string, format int, revision uint64, body [
 		_ = writer.Close()
 		body, flags = deflated.Bytes(), flags|flagDeflated
 	}
-	if kind.Sealed {
-		body, flags = c.sealer.Seal(nil, nil, body, []byte(pathOf(kind, key))), flags|flagSealed
+	if with != nil {
+		body, flags = with.Seal(nil, nil, body, []byte(path)), flags|flagSealed
 	}
 	packed := binary.BigEndian.AppendUint64(make([]byte, 0, recordHeader+crc32.Size+len(body)), revision)
 	if format < checksumsSince {
 		return append(append(packed, flags), body...)
 	}
 	packed = append(append(packed, flags|flagChecksum, 0, 0, 0, 0), body...)
-	binary.BigEndian.PutUint32(packed[recordHeader:], checksumOf(pathOf(kind, key), packed))
+	binary.BigEndian.PutUint32(packed[recordHeader:], checksumOf(path, packed))
 	return packed
 }
 
@@ -107,9 +109,11 @@ func (c *codec) unpack(path string, value []byte) (*item, error) {
 	}
 	revision, flags, body := binary.BigEndian.Uint64(value), value[recordHeader-1], bodyOf(value)
 	if flags&flagSealed != 0 {
-		if body, err = c.sealer.Open(nil, nil, body, []byte(path)); err != nil {
-			return nil, fmt.Errorf("record %s: %w", path, ErrWrongKey)
+		var with *sealer
+		if body, with, err = c.open(path, body); err != nil {
+			return nil, err
 		}
+		c.inUse.Store(with)
 	}
 	if flags&flagDeflated != 0 {
 		if body, err = io.ReadAll(flate.NewReader(bytes.NewReader(body))); err != nil {

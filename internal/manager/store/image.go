@@ -131,6 +131,9 @@ func (i Image) open(codec *codec) (*Snapshot, error) {
 	for _, next := range items {
 		loaded.set(next)
 	}
+	if _, err := codec.current(&loaded); err != nil {
+		return nil, err
+	}
 	return &Snapshot{state: loaded, superseded: make(chan struct{})}, nil
 }
 

@@ -68,6 +68,9 @@ func (s *Store) replay(ctx context.Context, to head) error {
 			changes = append(changes, next.apply(written))
 		}
 	}
+	if _, err := s.codec.current(&next); err != nil {
+		return err
+	}
 	if err := to.agrees(next.tally); err != nil {
 		return err
 	}
@@ -130,7 +133,7 @@ func (s *Store) tail(ctx context.Context) {
 		}
 		if _, err := s.Sync(ctx); err != nil && ctx.Err() == nil {
 			s.log.Warn("cannot follow the store", "error", err)
-			if errors.Is(err, kv.ErrDamaged) && s.onDamage != nil {
+			if (errors.Is(err, kv.ErrDamaged) || errors.Is(err, ErrWrongKey)) && s.onDamage != nil {
 				s.onDamage(err)
 			}
 		}

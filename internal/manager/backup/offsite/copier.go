@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,7 +37,6 @@ const (
 // Copier is the leader's: it sends that manager's backups to spec.backup.to. It owns the SiteConfig's status.
 type Copier struct {
 	Store   *store.Store
-	Key     []byte
 	Backups backup.Dir
 	Files   blob.Dir
 	// Obtain fetches a file that only other managers have.
@@ -45,6 +45,8 @@ type Copier struct {
 
 	last  atomic.Pointer[outcome]
 	retry time.Duration
+	// keyOf has the ID of the key that a file is known to be under, by its place and name.
+	keyOf sync.Map
 }
 
 // outcome is how a round ended.
@@ -124,7 +126,7 @@ func (c *Copier) copyOnce(ctx context.Context, view store.View) *outcome {
 		err = errors.New("that is inside the manager's data directory, and would be lost with it; name another place")
 	}
 	if err == nil {
-		r.to, err = Open(r.spec, login, c.Key)
+		r.to, err = Open(r.spec, login, c.Store.Keys())
 	}
 	if err == nil {
 		defer r.to.Close()

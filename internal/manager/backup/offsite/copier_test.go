@@ -27,6 +27,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager/backup"
 	"github.com/muster/muster/internal/manager/backup/offsite/s3test"
 	"github.com/muster/muster/internal/manager/kv/memkv"
@@ -67,7 +68,7 @@ func newSite(t *testing.T, spec api.SiteBackup, login Login) *site {
 	dir := t.TempDir()
 	s := &site{t: t, backend: memkv.New(), spec: spec, login: login, clock: time.Now().Add(-100 * time.Hour).Truncate(time.Hour)}
 	s.Copier = &Copier{
-		Store: must(store.Open(t.Context(), s.backend, store.Options{Kinds: record.Kinds(), Key: key})), Key: key,
+		Store:   must(store.Open(t.Context(), s.backend, store.Options{Kinds: record.Kinds(), Key: key})),
 		Backups: backup.Dir(filepath.Join(dir, "backups")), Files: blob.Dir(filepath.Join(dir, "files")),
 		Obtain: func(context.Context, string) error { return nil }, Log: slog.New(slog.DiscardHandler),
 	}
@@ -276,7 +277,7 @@ func TestNothingAtTheDestinationCanBeReadOrAltered(t *testing.T) {
 		}
 	}
 	_, err := must(Open(s.spec, Login{}, make([]byte, store.KeySize))).Fetch(t.Context(), entry)
-	if wrong, ok := errors.AsType[backup.WrongKeyError](err); !ok || wrong.Needs != backup.KeyID(key) {
+	if wrong, ok := errors.AsType[backup.WrongKeyError](err); !ok || wrong.Needs != keyring.Ring(key).ID() {
 		t.Errorf("with another key: %v", err)
 	}
 

@@ -3,10 +3,6 @@ package offsite
 import (
 	"cmp"
 	"context"
-	"crypto/aes"
-	"crypto/cipher"
-	"crypto/hkdf"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +10,7 @@ import (
 
 	"filippo.io/age"
 
+	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager/backup"
 )
 
@@ -31,48 +28,9 @@ var ErrDamaged = errors.New("it is damaged, or was altered")
 
 var errStalled = fmt.Errorf("the destination moved nothing for %s", stallLimit)
 
-// siteKey wraps an object's file key. Being symmetric, it lets nobody forge an object who can only write to the destination,
-// and with the name as associated data, nobody can pass one object off as another.
-type siteKey struct {
-	key  []byte
-	name string
-}
-
-func (k siteKey) wrapper() (cipher.AEAD, error) {
-	derived, err := hkdf.Key(sha256.New, k.key, nil, stanzaType, 32)
-	if err != nil {
-		return nil, err
-	}
-	block, err := aes.NewCipher(derived)
-	if err != nil {
-		return nil, err
-	}
-	return cipher.NewGCMWithRandomNonce(block)
-}
-
-// Wrap implements age.Recipient.
-func (k siteKey) Wrap(fileKey []byte) ([]*age.Stanza, error) {
-	wrapper, err := k.wrapper()
-	if err != nil {
-		return nil, err
-	}
-	return []*age.Stanza{{Type: stanzaType, Args: []string{backup.KeyID(k.key)}, Body: wrapper.Seal(nil, nil, fileKey, []byte(k.name))}}, nil
-}
-
-// Unwrap implements age.Identity.
-func (k siteKey) Unwrap(stanzas []*age.Stanza) ([]byte, error) {
-	if len(stanzas) != 1 || stanzas[0].Type != stanzaType || len(stanzas[0].Args) != 1 {
-		return nil, ErrDamaged
-	}
-	wrapper, err := k.wrapper()
-	if err != nil {
-		return nil, err
-	}
-	fileKey, err := wrapper.Open(nil, nil, stanzas[0].Body, []byte(k.name))
-	if needs, has := stanzas[0].Args[0], backup.KeyID(k.key); err != nil && needs != has {
-		return nil, backup.WrongKeyError{Needs: needs, Has: has}
-	}
-	return fileKey, err
+// siteKey binds an object's name, so that nobody can pass one object off as another.
+func siteKey(keys keyring.Ring, name string) keyring.Age {
+	return keyring.Age{Ring: keys, Type: stanzaType, Name: name}
 }
 
 // watched is a transfer's source. It ends the transfer when that stalls, and remembers its own failure.
@@ -116,7 +74,7 @@ func (d *Destination) send(ctx context.Context, name string, content io.Reader) 
 	source, stop := watch(ctx)
 	defer stop()
 	source.Reader = content
-	encrypted, err := age.EncryptReader(source, siteKey{d.key, name})
+	encrypted, err := age.EncryptReader(source, siteKey(d.key.Newest(), name))
 	if err != nil {
 		return err
 	}
@@ -133,9 +91,9 @@ func (d *Destination) receive(ctx context.Context, name string, read func(io.Rea
 	}
 	defer object.Close()
 	source.Reader = object
-	plain, err := age.Decrypt(source, siteKey{d.key, name})
-	if wrong, ok := errors.AsType[backup.WrongKeyError](err); ok {
-		return wrong
+	plain, err := age.Decrypt(source, siteKey(d.key, name))
+	if missing, ok := errors.AsType[keyring.MissingError](err); ok {
+		return backup.WrongKeyError{Needs: missing.ID, Has: d.key.ID()}
 	} else if err != nil {
 		return source.cause(ErrDamaged)
 	}

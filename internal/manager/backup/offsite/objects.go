@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"strings"
 	"time"
@@ -154,6 +155,28 @@ func (d *Destination) sendFile(ctx context.Context, series backup.Series, digest
 	}
 	defer file.Close()
 	return d.send(ctx, fileName(series, digest), blob.Verified(file, digest))
+}
+
+// isUnderEarlierKey reads only the start of one of a series' files.
+func (d *Destination) isUnderEarlierKey(ctx context.Context, series backup.Series, digest string) (bool, error) {
+	newest := &Destination{place: d.place, key: d.key.Newest()}
+	err := newest.receive(ctx, fileName(series, digest), func(io.Reader) error { return nil })
+	if isUnreadable(err) {
+		return true, nil
+	}
+	return false, err
+}
+
+// resend encrypts one of a series' files again from the destination's own copy, which it replaces only once all of it has been read.
+func (d *Destination) resend(ctx context.Context, series backup.Series, digest string) error {
+	name := fileName(series, digest)
+	return d.receive(ctx, name, func(plain io.Reader) error { return d.send(ctx, name, blob.Verified(plain, digest)) })
+}
+
+// isUnreadable reports whether trying again would not get an object.
+func isUnreadable(err error) bool {
+	_, otherKey := errors.AsType[backup.WrongKeyError](err)
+	return otherKey || errors.Is(err, ErrDamaged) || errors.Is(err, fs.ErrNotExist)
 }
 
 var errNotHere = errors.New("the manager lacks the file")

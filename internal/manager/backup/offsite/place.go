@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/keyring"
 )
 
 // place stores objects, whole or not at all, under names with slashes.
@@ -28,14 +29,14 @@ type place interface {
 	close()
 }
 
-// Destination is spec.backup.to, opened with the site's encryption key.
+// Destination is spec.backup.to, opened with the site's encryption keys. It sends under the newest.
 type Destination struct {
 	place place
-	key   []byte
+	key   keyring.Ring
 }
 
 // Open reaches nothing yet. The login is for S3.
-func Open(spec api.SiteBackup, login Login, key []byte) (*Destination, error) {
+func Open(spec api.SiteBackup, login Login, key keyring.Ring) (*Destination, error) {
 	if dir := spec.Directory(); dir != "" {
 		return &Destination{place: directory(dir), key: key}, nil
 	}

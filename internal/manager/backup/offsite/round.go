@@ -44,6 +44,11 @@ func (r *round) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	// No backup that has been listed is under a later key than these.
+	if _, err := r.Store.Sync(ctx); err != nil {
+		return err
+	}
+	r.to.key = r.Store.Keys()
 	local := all.Of(r.series, time.Now())
 	if len(local) == 0 {
 		return nil
@@ -83,12 +88,10 @@ func (r *round) copy(ctx context.Context, entry backup.Entry) error {
 	var absent []string
 	failures := 0
 	for _, digest := range digests {
-		if r.files[digest] || failures == mostFailures {
+		if failures == mostFailures {
 			continue
 		}
-		// Without the file the next step fails, and says so.
-		_ = r.Obtain(ctx, digest)
-		switch err := r.to.sendFile(ctx, r.series, digest, r.Files, atrest.KeysOf(view, digest)); {
+		switch err := r.copyFile(ctx, view, digest); {
 		case err == nil:
 			r.files[digest] = true
 		case errors.Is(err, errNotHere), errors.Is(err, blob.ErrMismatch):
@@ -117,6 +120,36 @@ func (r *round) copy(ctx context.Context, entry backup.Entry) error {
 	return failed
 }
 
+// copyFile also sends a file again that is there under an earlier key.
+func (r *round) copyFile(ctx context.Context, view store.View, digest string) (err error) {
+	place, key := r.placeOf(digest), r.to.key.ID()
+	due := !r.files[digest]
+	if known, _ := r.keyOf.Load(place); !due && known != key && record.SiteKeys.Get(view, record.SiteName) != nil {
+		if due, err = r.to.isUnderEarlierKey(ctx, r.series, digest); err != nil {
+			return err
+		}
+	} else if !due {
+		return nil
+	}
+	if due {
+		// Without the file the next step fails, and says so.
+		_ = r.Obtain(ctx, digest)
+		err = r.to.sendFile(ctx, r.series, digest, r.Files, atrest.KeysOf(view, digest))
+	}
+	if r.files[digest] && (errors.Is(err, errNotHere) || errors.Is(err, blob.ErrMismatch)) {
+		// The destination has the last copy.
+		if failure := r.to.resend(ctx, r.series, digest); !isUnreadable(failure) {
+			err = failure
+		}
+	}
+	if err == nil {
+		r.keyOf.Store(place, key)
+	}
+	return err
+}
+
+func (r *round) placeOf(digest string) string { return r.spec.To + " " + fileName(r.series, digest) }
+
 // mostFailures is how many files may fail before a round tries no more.
 const mostFailures = 3
 
@@ -125,7 +158,7 @@ func (r *round) recordsIn(file []byte) (*store.Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
-	return saved.Open(r.Key)
+	return saved.Open(r.to.key)
 }
 
 // prune is safe beside another manager's round, as when this one was paused past its term. The files were listed first,
@@ -166,6 +199,7 @@ func (r *round) prune(ctx context.Context) error {
 		}
 	}
 	for digest := range unused {
+		r.keyOf.Delete(r.placeOf(digest))
 		if err := r.to.remove(ctx, fileName(r.series, digest)); err != nil {
 			return fmt.Errorf("the copy arrived, but an old file cannot be removed: %w", err)
 		}
