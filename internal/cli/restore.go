@@ -117,7 +117,8 @@ func (o *restoreOptions) restoreSite(ctx context.Context, env *environment, from
 		described += fmt.Sprintf("The backup is under the earlier encryption key %s. The restored store is under %s, the newest in %s.\n", saved.Key, inUse.ID(), r.keyFile)
 	}
 	fmt.Fprint(env.ErrOut, described)
-	_, err = fmt.Fprintf(env.Out, "restored, and frozen. Start a manager on this store with the key in %s, then run `muster restore review`\n", r.keyFile)
+	_, err = fmt.Fprintf(env.Out, "restored, and frozen. Start a manager on this store with the key in %s, then run `muster restore review`\n"+
+		"with the admin.kubeconfig that it writes. Earlier administrators' and Envoys' certificates no longer work.\n", r.keyFile)
 	return err
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/etcddata"
 	"github.com/muster/muster/internal/manager"
 	"github.com/muster/muster/internal/manager/joining"
@@ -20,15 +21,16 @@ import (
 )
 
 type storeOptions struct {
-	url, keyFile, token string
-	join                []string
-	access              kv.Access
-	history             time.Duration
+	url, keyFile, token, quota string
+	join                       []string
+	access                     kv.Access
+	history                    time.Duration
 }
 
 func (o *storeOptions) addFlags(flags *pflag.FlagSet) {
 	o.addStoreFlags(flags)
 	flags.DurationVar(&o.history, "store-history", 5*time.Minute, "compact the whole of an external etcd's history once it is this old; 0 leaves that to etcd")
+	flags.StringVar(&o.quota, "store-quota", "", "the size that the store may reach, such as 16Gi; records may fill a third (default: 8Gi for the embedded etcd, else etcd's own or 2Gi)")
 	flags.StringSliceVar(&o.join, "join", nil, "the https:// URLs of managers to join, on the first start")
 	flags.StringVar(&o.token, "token", "", "for --join, from \"muster member token\"; $MUSTER_TOKEN keeps it out of the process list")
 }
@@ -52,6 +54,13 @@ func (o *storeOptions) check() (remote kv.Remote, err error) {
 	} else if o.access != (kv.Access{}) {
 		faults = append(faults, errors.New("the --store-... flags need --store"))
 	}
+	if o.quota != "" {
+		if quota, err := api.ParseQuantity(o.quota); err != nil || quota.Value() < 32<<20 {
+			faults = append(faults, fmt.Errorf("--store-quota %.40q must be a size of at least 32Mi", o.quota))
+		} else {
+			remote.Quota = quota.Value()
+		}
+	}
 	if o.history != 0 && o.history < time.Minute {
 		faults = append(faults, fmt.Errorf("--store-history %s is too short; give at least 1m, or 0", o.history))
 	}
@@ -73,7 +82,7 @@ func (o *storeOptions) open(ctx context.Context, config *manager.Config) error {
 		config.Dir.KeyFile = o.keyFile
 	}
 	if o.url == "" {
-		return o.embed(ctx, config)
+		return o.embed(ctx, config, remote.Quota)
 	}
 	if etcdkv.HasData(config.Dir.Etcd()) {
 		return fmt.Errorf("%s holds an embedded store, which --store would leave behind; leave out --store, or give another --data-dir", config.Dir.Etcd())
@@ -110,7 +119,7 @@ func dialStore(ctx context.Context, remote kv.Remote, log *slog.Logger) (backend
 	return backend, nil
 }
 
-func (o *storeOptions) embed(ctx context.Context, config *manager.Config) error {
+func (o *storeOptions) embed(ctx context.Context, config *manager.Config, quota int64) error {
 	if err := etcdkv.Check(config.Dir.Etcd()); err != nil {
 		return err
 	}
@@ -124,7 +133,7 @@ func (o *storeOptions) embed(ctx context.Context, config *manager.Config) error 
 		}
 	}
 	port := joining.Share(config.Listener, etcdkv.PeerName)
-	settings := etcdkv.Config{Dir: config.Dir.Etcd(), Name: config.Name, Address: config.Advertise, Peers: port.Peers, Log: config.Log}
+	settings := etcdkv.Config{Dir: config.Dir.Etcd(), Name: config.Name, Address: config.Advertise, Peers: port.Peers, Quota: quota, Log: config.Log}
 	for attempt := 1; ; attempt++ {
 		if len(o.join) > 0 && !etcdkv.HasData(settings.Dir) {
 			welcome, err := o.askToJoin(ctx, config, config.Advertise)

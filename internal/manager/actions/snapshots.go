@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -52,7 +53,10 @@ func (a *Actions) changeCluster(r *http.Request, change func(*store.Tx, *api.Clu
 
 // orderSnapshot never answers with an order that is open, whose snapshot may lack what the caller has just written.
 func (a *Actions) orderSnapshot(r *http.Request, _ route.None) (order api.SnapshotOrder, err error) {
-	err = a.changeCluster(r, func(_ *store.Tx, cluster *api.Cluster, next *record.Allocation) error {
+	err = a.changeCluster(r, func(tx *store.Tx, cluster *api.Cluster, next *record.Allocation) error {
+		if err := cmp.Or(record.SnapshotRoom(tx, cluster.Namespace), record.StoreRoom(tx), record.ShareRoom(tx, cluster.Namespace, 1, 0)); err != nil {
+			return route.Errorf(http.StatusForbidden, "no snapshot of cluster %q is taken: %v", cluster.Name, err)
+		}
 		if next.Restore != nil {
 			return route.Errorf(http.StatusConflict, "cluster %q is being restored; wait until that has finished", cluster.Name)
 		}

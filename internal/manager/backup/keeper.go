@@ -84,12 +84,18 @@ func (k *Keeper) Notice(_ *store.Snapshot, change store.Change, queue controller
 
 func isUrgent(change store.Change) bool {
 	switch after := change.After.(type) {
-	case *record.ClusterAuthorities, *record.DataKeys, *record.Identity, *api.Release:
+	case *record.ClusterAuthorities, *record.DataKeys, *api.Release:
 		// A snapshot is of no use without its DataKeys.
 		return true
 	case *record.SiteKey:
 		before, _ := change.Before.(*record.SiteKey)
 		return after.Resealed > 0 && (before == nil || before.Resealed != after.Resealed)
+	case *record.Site:
+		return change.Before != nil || after.Rotation != nil
+	case *record.Identity:
+		// A host proves a renewal to a restored store by itself.
+		before, _ := change.Before.(*record.Identity)
+		return before == nil || before.Key == after.Key || after.Serial.Renewals == 0
 	case *api.SiteConfig:
 		return change.Before == nil || change.Before.GetUID() != after.UID || change.Before.GetGeneration() != after.Generation
 	}

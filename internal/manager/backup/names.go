@@ -19,7 +19,7 @@ const extrasKept = 8
 // Series is the backups of one site in one epoch. A store prunes only its own series,
 // so no restore, rehearsal or newly founded site removes what another left.
 type Series struct {
-	// Site comes from the site's authority.
+	// Site comes from the site's first authority.
 	Site string
 	// Epoch also tells two restores of one backup apart.
 	Epoch string
@@ -29,7 +29,7 @@ type Series struct {
 func SeriesOf(view store.View) Series {
 	series := Series{Epoch: "e0"}
 	if site := record.Sites.Get(view, record.SiteName); site != nil {
-		series.Site = fmt.Sprintf("%.6x", sha256.Sum256([]byte(site.Authority.Certificate)))
+		series.Site = fmt.Sprintf("%.6x", sha256.Sum256([]byte(site.FirstAuthority())))
 	}
 	if restore := record.Restores.Get(view, record.SiteName); restore != nil {
 		series.Epoch = fmt.Sprintf("e%d.%.4x", restore.Epoch, sha256.Sum256(fmt.Append(nil, restore.UID, restore.CreationTimestamp.Unix())))

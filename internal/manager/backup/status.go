@@ -35,7 +35,7 @@ func Status(records Records) api.SiteConfigStatus {
 
 func founded(records Records) metav1.Time {
 	if site, _ := records.Get(record.Sites.Kind, record.SiteName).(*record.Site); site != nil {
-		if authority, err := pki.ParseCertificate(site.Authority.Certificate); err == nil {
+		if authority, err := pki.ParseCertificate(site.FirstAuthority()); err == nil {
 			return metav1.NewTime(authority.NotBefore.Add(pki.Backdate))
 		}
 	}

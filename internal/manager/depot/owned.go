@@ -23,7 +23,7 @@ import (
 func (d *Depot) ledger(view store.View) blob.Dir {
 	owner := sha256.New()
 	if site := record.Sites.Get(view, record.SiteName); site != nil {
-		fmt.Fprintln(owner, site.Authority.Certificate)
+		fmt.Fprintln(owner, site.FirstAuthority())
 	}
 	if restore := record.Restores.Get(view, record.SiteName); restore != nil && restore.Epoch > 0 {
 		fmt.Fprintln(owner, restore.Epoch, restore.CreationTimestamp.Unix())

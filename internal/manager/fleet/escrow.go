@@ -40,6 +40,12 @@ func resealed(view *store.Snapshot, change store.Change) (clusters []string) {
 		for cluster := range record.Clusters.Prefix(view, change.Key+"/") {
 			clusters = append(clusters, string(cluster.UID))
 		}
+	case record.Identities.Kind:
+		if _, after, _ := record.Identities.Changed(change); after != nil && after.Serial.Renewals == 0 {
+			if holder, _ := record.HolderOf(view, change.Key); holder != nil {
+				return []string{holder.Name}
+			}
+		}
 	case record.Hosts.Kind:
 		if before, after, _ := record.Hosts.Changed(change); before != nil && after != nil && before.Generation != after.Generation {
 			if holder, _ := record.HolderOf(view, change.Key); holder != nil {

@@ -21,7 +21,10 @@ func isWithheld(view store.View, allocation *record.Allocation) bool {
 
 // offerUnlessStale gives a host in doubt nothing to run. That leaves it the wipe of a deleted cluster, whose plans are not withheld.
 func (s *session) offerUnlessStale(view store.View, plan protocol.Plan) {
-	if plan.Node == nil || !record.InDoubt(view, s.host) {
+	if plan.Node != nil && record.InDoubt(view, s.host) {
+		return
+	}
+	if plan, send := s.denials.filter(view, plan); send {
 		s.offer(view.Revision(), plan)
 	}
 }
@@ -54,6 +57,7 @@ func boundHolding(h *protocol.Holding) {
 		return
 	}
 	h.Etcd.Restore = nil
+	boundDenials(h.Unlisted)
 	for _, name := range []*string{&h.Plan, &h.Claim, &h.Cluster, &h.ClusterUID, &h.Version, &h.Authority, &h.Programs, &h.Settings, &h.Self.Name, &h.Self.Group, &h.Escrow.Epoch, &h.Escrow.Key} {
 		*name = boundName(*name)
 	}

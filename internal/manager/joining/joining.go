@@ -103,13 +103,9 @@ func ask(ctx context.Context, client *http.Client, server string, request Reques
 }
 
 func verifyPinned(chain []*x509.Certificate, fingerprint string) error {
-	for _, candidate := range chain {
-		if candidate.IsCA && pki.Fingerprint(candidate) == fingerprint && candidate.CheckSignatureFrom(candidate) == nil {
-			roots := x509.NewCertPool()
-			roots.AddCert(candidate)
-			_, err := chain[0].Verify(x509.VerifyOptions{Roots: roots, DNSName: protocol.ServerName})
-			return err
-		}
+	_, err := pki.VerifyPinned(chain, fingerprint, protocol.ServerName)
+	if errors.Is(err, pki.ErrNotPinned) {
+		return kv.Refusef("it is not a manager of the site that made the token; check --join")
 	}
-	return kv.Refusef("it is not a manager of the site that made the token; check --join")
+	return err
 }

@@ -123,7 +123,7 @@ func (c *codec) unpack(path string, value []byte) (*item, error) {
 	read, err := readItem(kind, key, revision, body)
 	switch {
 	case err == nil:
-		read.checksum, read.guarded = sum, hasChecksum(value)
+		read.checksum, read.guarded, read.packed = sum, hasChecksum(value), len(value)
 	case !hasChecksum(value):
 		err = kv.Damagef("%w", err)
 	}
@@ -156,5 +156,5 @@ func newItem(kind *Kind, key string, revision uint64, plain []byte) (*item, erro
 
 func itemOf(kind *Kind, key string, revision uint64, object Object, plain []byte) *item {
 	object.SetResourceVersion(strconv.FormatUint(revision, 10))
-	return &item{kind: kind, key: key, object: object, digest: digestOf(plain)}
+	return &item{kind: kind, key: key, object: object, digest: digestOf(plain), size: weigh(plain)}
 }

@@ -15,8 +15,8 @@ func FuzzALogEntryParsesBack(f *testing.F) {
 		f.Fatal(err)
 	}
 	long := append(bytes.Repeat([]byte(" "), deflateAbove), "{}"...)
-	f.Add(logEntry{commit: 7, writes: []write{{"p/a", c.pack(plain, "a", 1, 3, []byte(`{"metadata":{"name":"a"}}`))}, {"p/b", []byte{}}}}.encode())
-	f.Add(logEntry{commit: 8, writes: []write{{"p/a", c.pack(plain, "a", Format, 4, long)}, {"s/a", c.pack(sealed, "a", Format, 5, []byte("{}"))}}}.encode())
+	f.Add(logEntry{commit: 7, writes: []write{{"p/a", pack("p/a", nil, 1, 3, []byte(`{"metadata":{"name":"a"}}`))}, {"p/b", []byte{}}}}.encode())
+	f.Add(logEntry{commit: 8, writes: []write{{"p/a", pack("p/a", nil, Format, 4, long)}, {"s/a", pack("s/a", c.newest(), Format, 5, []byte("{}"))}}}.encode())
 	f.Fuzz(func(t *testing.T, stored []byte) {
 		entry, err := parseLogEntry(stored)
 		if err != nil {

@@ -18,7 +18,7 @@ const (
 // logSlots is how many commits the log keeps. Commit N overwrites commit N-logSlots, so the log needs no trimming.
 const logSlots = 1024
 
-func logKey(commit uint64) string { return fmt.Sprintf("log/%04d", commit%logSlots) }
+func logKey(commit uint64) string { return fmt.Sprintf(kv.Expendable+"%04d", commit%logSlots) }
 
 // head is the counter that every commit compares and swaps.
 type head struct {
