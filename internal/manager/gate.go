@@ -57,7 +57,7 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer finish(http.StatusInternalServerError)
 
 	if !slices.Contains(unlimited, routeName) {
-		leave, again, err := g.limits.Enter(caller, r.RemoteAddr, started)
+		metered, leave, again, err := g.limits.Enter(caller, r, started)
 		if err != nil {
 			throttledAgain = again
 			w.Header().Set("Retry-After", "1")
@@ -65,6 +65,7 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		defer leave()
+		r = r.WithContext(metered)
 	}
 	ctx, cancel := g.site.Admit(r, caller)
 	defer cancel()

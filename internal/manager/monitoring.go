@@ -22,11 +22,17 @@ func (p *parts) probeRoutes(mux route.Mux) {
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), readyTimeout)
 		defer cancel()
-		if _, err := p.records.Sync(ctx); err != nil {
+		switch view, err := p.records.Sync(ctx); {
+		case err != nil:
 			http.Error(w, "the store does not answer; see the manager's log", http.StatusServiceUnavailable)
-			return
+		case view.Room().Exhausted:
+			http.Error(w, "the store has reached its quota, and takes no writes; see the manager's log", http.StatusServiceUnavailable)
+		case view.Room().IsShort():
+			// A manager that was not ready would be out of reach of the deletions that end this.
+			fmt.Fprintln(w, "degraded: the store is close to its quota, and refuses what adds to it")
+		default:
+			fmt.Fprintln(w, "ok")
 		}
-		fmt.Fprintln(w, "ok")
 	})
 }
 

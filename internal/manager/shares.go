@@ -2,10 +2,16 @@ package manager
 
 import (
 	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/controller/tenant"
 	"github.com/muster/muster/internal/manager/membership"
 	"github.com/muster/muster/internal/manager/route"
 )
 
 func (p *parts) shareRoutes(_, _, _ route.Mux) {}
 
-func (p *parts) shareLoops(membership.Term) []*controller.Loop { return nil }
+func (p *parts) shareLoops(term membership.Term) []*controller.Loop {
+	if !term.Leader {
+		return nil
+	}
+	return []*controller.Loop{controller.NewLoop("tenants", 2, &tenant.Reconciler{Store: p.records}).For(term.Site())}
+}

@@ -22,24 +22,33 @@ func Faults(model any, encoded []byte) field.ErrorList { return FaultsAt(model, 
 
 // FaultsAt is Faults for the value that a JSON patch puts at a pointer, such as /spec/workers/0.
 func FaultsAt(model any, pointer string, encoded []byte) field.ErrorList {
-	var (
-		value any
-		path  *field.Path
-	)
+	t, path := locate(model, pointer)
+	if fault := costly(t, path, encoded); fault != nil {
+		if path == nil && fault.Field == path.String() {
+			fault.Field = ""
+		}
+		return field.ErrorList{fault}
+	}
+	var value any
 	decoder := json.NewDecoder(bytes.NewReader(encoded))
 	if decoder.UseNumber(); decoder.Decode(&value) != nil {
 		return nil
-	}
-	t := reflect.TypeOf(model)
-	for _, step := range strings.Split(pointer, "/")[1:] {
-		if t, path = descend(t, path, strings.NewReplacer("~1", "/", "~0", "~").Replace(step)); t == nil {
-			return nil
-		}
 	}
 	_, isSecret := model.(*corev1.Secret)
 	w := walk{hideValues: isSecret}
 	w.visit(t, path, value)
 	return w.faults
+}
+
+// locate returns the type and the path of what a JSON pointer names. The type is nil if the model has no such field.
+func locate(model any, pointer string) (t reflect.Type, path *field.Path) {
+	t = reflect.TypeOf(model)
+	for _, step := range strings.Split(pointer, "/")[1:] {
+		if t, path = descend(t, path, strings.NewReplacer("~1", "/", "~0", "~").Replace(step)); t == nil {
+			break
+		}
+	}
+	return t, path
 }
 
 type walk struct {

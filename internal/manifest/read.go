@@ -4,6 +4,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -96,7 +97,7 @@ func splitYAML(text []byte) (documents []Document, err error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("not valid YAML or JSON: %s", strings.TrimPrefix(err.Error(), "yaml: "))
 		}
-		if err := settle(&root); err != nil {
+		if err := cmp.Or(settle(&root), checkAliases(&root)); err != nil {
 			return nil, err
 		}
 		var tree any

@@ -3,9 +3,9 @@
 package admission
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
-	"cmp"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -26,6 +26,11 @@ func Rules() RuleSet {
 		on(record.Releases, checkRelease),
 		on(record.Pools, checkPool),
 		on(record.Snapshots, checkSnapshot),
+		on(record.Clusters, checkClusterLoad),
+		on(record.Apps, checkAppLoad),
+		on(record.Secrets, checkSecretLoad),
+		on(record.SiteConfigs, checkLoginSecrets),
+		on(record.Tenants, checkLoginNamespace),
 		on(record.Namespaces, checkNamespace),
 	}
 }
@@ -64,13 +69,16 @@ func (rules RuleSet) Check(view store.View, kind *store.Kind, before, after stor
 			return err
 		}
 	}
-	return nil
+	return checkSize(view, kind, before, after)
 }
 
-// Admit checks a write, and makes the writes that must go with it.
+// Admit checks a write, and makes the writes that must go with it. It may shrink an object that is being deleted.
 func (rules RuleSet) Admit(tx *store.Tx, writer api.Role, kind *store.Kind, before, after store.Object) error {
 	if err := rules.Check(tx, kind, before, after); err != nil {
 		return err
+	}
+	if after != nil && after.GetDeletionTimestamp() != nil {
+		record.Shed(tx, after)
 	}
 	if kind == record.Hosts.Kind && after == nil {
 		record.Identities.Delete(tx, before.GetName())

@@ -74,7 +74,7 @@ func New(config Config) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	codecs := serializer.NewCodecFactory(scheme)
+	codecs := serializer.NewCodecFactory(scheme, serializer.WithStreamingCollectionEncodingToJSON(), serializer.WithStreamingCollectionEncodingToProtobuf())
 
 	var generic *server.GenericAPIServer
 	served := map[string]map[string]rest.Storage{corev1.GroupName: {}, api.Group: {}}

@@ -5,12 +5,16 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"mime"
 	"net/http"
+	"reflect"
 	"strings"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,7 +23,9 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/muster/muster/internal/manager/meter"
 	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/manifest"
 )
 
@@ -32,7 +38,7 @@ type body struct {
 
 type bodyKey struct{}
 
-// bodyReader refuses values of the wrong type, and keeps the body in the request's context for checkCounts.
+// bodyReader refuses values of the wrong type and bodies that cost too much to decode, and keeps the body in the request's context for checkCounts.
 type bodyReader struct {
 	next     http.Handler
 	scheme   *runtime.Scheme
@@ -42,7 +48,7 @@ type bodyReader struct {
 
 func (b bodyReader) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	info, _ := request.RequestInfoFrom(r.Context())
-	if info == nil || b.served[info.APIGroup][info.Resource] == nil || r.Method != http.MethodPost && r.Method != http.MethodPut && r.Method != http.MethodPatch {
+	if info == nil || b.served[info.APIGroup][info.Resource] == nil || r.Method == http.MethodGet || r.Method == http.MethodHead {
 		b.next.ServeHTTP(w, r)
 		return
 	}
@@ -54,11 +60,26 @@ func (b bodyReader) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// What is too large or cannot be parsed is the library's to refuse.
 	var sent body
 	if int64(len(content)) <= b.maxBytes {
-		sent = parseBody(r, content)
+		sent, err = parseBody(r, content)
+	}
+	if err != nil {
+		route.Fail(w, apierrors.NewBadRequest(err.Error()))
+		return
+	}
+	if err := meter.Of(r.Context()).Write(store.SizeOfJSON(sent.json)); err != nil {
+		route.Fail(w, err)
+		return
 	}
 	model := b.served[info.APIGroup][info.Resource].New()
-	if faults := sent.faults(model); len(faults) > 0 {
-		kinds, _, _ := b.scheme.ObjectKinds(model)
+	kinds, _, _ := b.scheme.ObjectKinds(model)
+	if r.Method == http.MethodDelete {
+		model = &metav1.DeleteOptions{}
+	}
+	if other := sent.otherKind(model); other != "" {
+		route.Fail(w, apierrors.NewBadRequest(fmt.Sprintf("the request holds a %.63q, which this path does not take", other)))
+		return
+	}
+	if faults := firstFaults(sent.faults(model)); len(faults) > 0 {
 		route.Fail(w, apierrors.NewInvalid(schema.GroupKind{Group: info.APIGroup, Kind: kinds[0].Kind}, cmp.Or(info.Name, sent.name()), faults))
 		return
 	}
@@ -67,30 +88,53 @@ func (b bodyReader) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	b.next.ServeHTTP(w, r)
 }
 
-func parseBody(r *http.Request, content []byte) (sent body) {
+func parseBody(r *http.Request, content []byte) (sent body, err error) {
 	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	if sent.json = content; r.Method == http.MethodPatch {
 		patchType, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
 		mediaType, sent.patchType = patchType, types.PatchType(patchType)
 	}
 	if strings.HasSuffix(mediaType, "yaml") {
+		if err := manifest.CheckYAML(content); err != nil {
+			return body{}, err
+		}
 		sent.json, _ = yaml.YAMLToJSON(content)
 	}
-	return sent
+	return sent, nil
+}
+
+// otherKind returns a kind that the body names, and that is not the model's. The library would decode it as that, past all checks here.
+func (b body) otherKind(model runtime.Object) string {
+	// This reads the kind as the library does: in any case, and the last of several.
+	var named struct{ Kind string }
+	if _ = json.Unmarshal(b.json, &named); named.Kind == reflect.TypeOf(model).Elem().Name() {
+		return ""
+	}
+	return named.Kind
 }
 
 func (b body) faults(model runtime.Object) (faults field.ErrorList) {
 	if b.patchType != types.JSONPatchType {
 		return manifest.Faults(model, b.json)
 	}
-	var operations []struct {
-		Op, Path string
-		Value    json.RawMessage
+	// This bounds the patch as a whole.
+	if faults := manifest.Faults(&json.RawMessage{}, b.json); len(faults) > 0 {
+		return faults
 	}
-	_ = json.Unmarshal(b.json, &operations)
+	// What cannot be read is the library's to refuse.
+	operations, _ := jsonpatch.DecodePatch(b.json)
 	for _, operation := range operations {
-		if len(faults) == 0 && (operation.Op == "add" || operation.Op == "replace") {
-			faults = manifest.FaultsAt(model, operation.Path, operation.Value)
+		path, _ := operation.Path()
+		from, _ := operation.From()
+		_, inside, _ := strings.Cut(path, "/")
+		switch value := operation["value"]; {
+		case len(faults) > 0:
+		case operation.Kind() != "test" && (inside == "" || strings.EqualFold(inside, "kind")):
+			faults = field.ErrorList{field.Forbidden(field.NewPath("kind"), "a JSON patch changes neither the kind nor the whole object; name a field in each path")}
+		case operation.Kind() == "move" || operation.Kind() == "copy":
+			faults = manifest.FaultsOfMove(model, from, path)
+		case value != nil && operation.Kind() != "test":
+			faults = manifest.FaultsAt(model, path, *value)
 		}
 	}
 	return faults

@@ -2,10 +2,12 @@ package apiserver
 
 import (
 	"context"
+	"reflect"
 
 	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
 
@@ -70,6 +72,7 @@ func (e *endpoint) Update(ctx context.Context, name string, info rest.UpdatedObj
 	if len(options.DryRun) > 0 {
 		validateCreate, validateUpdate = both(validateCreate, e.checkCreate), e.checkUpdate
 	}
+	info = checkedMeta{info, schema.GroupKind{Group: e.DefaultQualifiedResource.Group, Kind: reflect.TypeOf(e.New()).Elem().Name()}}
 	return e.Store.Update(ctx, name, info, validateCreate, validateUpdate, allowCreate, options)
 }
 

@@ -47,7 +47,7 @@ func collectUnknownFields(r *http.Request) *http.Request {
 func (u *unknownFields) AddWarning(agent, text string) {
 	if !decodingWarning.MatchString(text) {
 		warning.AddWarning(u.request, agent, text)
-	} else if !slices.Contains(u.warnings, text) {
+	} else if len(u.warnings) <= mostFaults && !slices.Contains(u.warnings, text) {
 		u.warnings = append(u.warnings, text)
 	}
 }

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
 )
 
 func tenants() kind {
@@ -17,15 +19,27 @@ func tenants() kind {
 		validate: func(tenant, _ *api.Tenant) field.ErrorList { return tenant.Validate() },
 		columns: []column[*api.Tenant]{
 			nameColumn[*api.Tenant](),
-			{name: "Max Hosts", cell: func(t *api.Tenant) string {
+			{name: "Hosts", cell: func(t *api.Tenant) string {
 				if t.Spec.MaxHosts == nil {
-					return ""
+					return strconv.Itoa(int(t.Status.Hosts))
 				}
-				return strconv.Itoa(int(*t.Spec.MaxHosts))
+				return fmt.Sprintf("%d/%d", t.Status.Hosts, *t.Spec.MaxHosts)
+			}},
+			{name: "Objects", cell: func(t *api.Tenant) string { return fmt.Sprintf("%d/%d", t.Status.Objects, shareOf(t).Objects) }},
+			{name: "Stored", cell: func(t *api.Tenant) string {
+				return fmt.Sprintf("%s/%s", record.Bytes(t.Status.Bytes.Value()), record.Bytes(shareOf(t).Bytes))
+			}},
+			{name: "Snapshots", cell: func(t *api.Tenant) string {
+				return fmt.Sprintf("%s/%s", record.Bytes(t.Status.SnapshotBytes.Value()), record.Bytes(shareOf(t).FileBytes))
 			}},
 			{name: "Host Selector", cell: func(t *api.Tenant) string { return metav1.FormatLabelSelector(t.Spec.HostSelector) }},
 			{name: "Pools", cell: func(t *api.Tenant) string { return strings.Join(t.Spec.Pools, ",") }},
 			ageColumn[*api.Tenant](),
 		},
 	}
+}
+
+func shareOf(tenant *api.Tenant) store.Usage {
+	used := tenant.Status.TenantShare
+	return record.ShareOf(tenant, store.Usage{Objects: int64(used.Objects), Bytes: used.Bytes.Value(), FileBytes: used.SnapshotBytes.Value()})
 }

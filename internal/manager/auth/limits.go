@@ -1,8 +1,10 @@
 package auth
 
 import (
+	"context"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/meter"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -20,9 +23,13 @@ const (
 	bodyTimeout  = time.Minute
 	// callersKept bounds the limiter's memory. A caller that is forgotten starts afresh.
 	callersKept = 100_000
+	// maxQueryBytes bounds selectors, which are matched against every object.
+	maxQueryBytes = 4 << 10
+	// maxUploads is how many snapshots one agent may send at once: a new attempt, beside one that hangs.
+	maxUploads = 2
 )
 
-// allowance is what one caller may ask of one manager.
+// allowance is what one caller, or all of one tenant's together, may ask of one manager.
 type allowance struct {
 	perSecond rate.Limit
 	burst     int
@@ -30,6 +37,8 @@ type allowance struct {
 	open int
 	// trusted callers upload files and hold streams, so each route sets its own limit on their bodies.
 	trusted bool
+	// metered callers are also charged for the bytes that they read and write.
+	metered bool
 }
 
 func allowanceOf(caller *Caller) allowance {
@@ -44,7 +53,7 @@ func allowanceOf(caller *Caller) allowance {
 	case caller.Role == api.RoleAgent:
 		return allowance{perSecond: 50, burst: 1000, open: 200}
 	}
-	return allowance{perSecond: 200, burst: 2000, open: 500}
+	return allowance{perSecond: 200, burst: 2000, open: 200, metered: true}
 }
 
 // Limits keeps one caller from using up a manager.
@@ -55,9 +64,10 @@ type Limits struct {
 }
 
 type account struct {
-	requests *rate.Limiter
-	open     int
-	refused  bool
+	requests      *rate.Limiter
+	bytes         *meter.Account
+	open, uploads int
+	refused       bool
 }
 
 type accountKey struct {
@@ -70,12 +80,34 @@ func NewLimits() *Limits {
 	return &Limits{known: lru.New(callersKept), strangers: lru.New(callersKept)}
 }
 
-// Enter counts a request. If err is nil, call leave when it ends. Otherwise again says that the caller's last was refused too.
-func (l *Limits) Enter(caller *Caller, remote string, now time.Time) (leave func(), again bool, err error) {
-	allowed := allowanceOf(caller)
-	accounts, key := l.known, accountKey{caller.Role, caller.Name}
+// keyOf counts all of a tenant's tokens and logins as one. A login that has several namespaces counts for the one in its path.
+func keyOf(caller *Caller, path string) accountKey {
+	namespaces := slices.Concat(caller.Namespaces, caller.Viewed)
+	if len(namespaces) == 0 || caller.Role == api.RoleAdmin {
+		return accountKey{caller.Role, caller.Name}
+	}
+	_, rest, _ := strings.Cut(path, "/namespaces/")
+	namespace, _, _ := strings.Cut(rest, "/")
+	if !slices.Contains(namespaces, namespace) {
+		namespace = slices.Min(namespaces)
+	}
+	return accountKey{api.RoleTenant, "tenant " + namespace}
+}
+
+func isUpload(caller *Caller, r *http.Request) bool {
+	return caller.Role == api.RoleAgent && r.Method == http.MethodPut && strings.HasPrefix(r.URL.Path, protocol.SnapshotsPath)
+}
+
+// Enter counts a request. If err is nil, serve it with ctx, and call leave when it ends.
+// Otherwise again says that the caller's last was refused too.
+func (l *Limits) Enter(caller *Caller, r *http.Request, now time.Time) (ctx context.Context, leave func(), again bool, err error) {
+	allowed, uploads := allowanceOf(caller), 0
+	accounts, key := l.known, keyOf(caller, r.URL.Path)
 	if caller.Name == "" {
-		accounts, key.name = l.strangers, networkOf(remote)
+		accounts, key.name = l.strangers, networkOf(r.RemoteAddr)
+	}
+	if isUpload(caller, r) {
+		uploads = 1
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -84,22 +116,43 @@ func (l *Limits) Enter(caller *Caller, remote string, now time.Time) (leave func
 		found = &account{requests: rate.NewLimiter(allowed.perSecond, allowed.burst)}
 		accounts.Add(key, found)
 	}
-	a := found.(*account)
+	a, ctx := found.(*account), r.Context()
 	switch {
 	case allowed.open > 0 && a.open >= allowed.open:
 		err = route.Errorf(http.StatusTooManyRequests, "%s has %d requests open, which is the most; close some watches", key.name, a.open)
+	case a.uploads+uploads > maxUploads:
+		err = route.Errorf(http.StatusTooManyRequests, "%s is sending %d snapshots, which is the most; wait for those", key.name, a.uploads)
 	case !a.requests.AllowN(now, 1):
 		err = route.Errorf(http.StatusTooManyRequests, "%s makes more than %.0f requests a second; slow down", key.name, allowed.perSecond)
+	case allowed.metered:
+		if a.bytes == nil {
+			a.bytes = meter.NewAccount(key.name)
+		}
+		if ctx = a.bytes.Open(ctx); r.Method != http.MethodGet && r.Method != http.MethodHead || r.ContentLength != 0 {
+			err = meter.Of(ctx).Write(expectedBytes(r))
+		}
 	}
 	if again, a.refused = a.refused, err != nil; err != nil {
-		return nil, again, err
+		return nil, nil, again, err
 	}
-	a.open++
-	return func() {
+	a.open, a.uploads = a.open+1, a.uploads+uploads
+	return ctx, func() {
+		meter.Of(ctx).Close()
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		a.open--
+		a.open, a.uploads = a.open-1, a.uploads-uploads
 	}, false, nil
+}
+
+// expectedBytes is the size of a body before it is read. One that is too large will not be.
+func expectedBytes(r *http.Request) int {
+	switch {
+	case r.ContentLength < 0:
+		return maxBodyBytes
+	case r.ContentLength > maxBodyBytes:
+		return 0
+	}
+	return int(r.ContentLength)
 }
 
 // networkOf gives the /64 of an IPv6 address, since one machine can take any address in that.
@@ -112,14 +165,17 @@ func networkOf(remote string) string {
 	return address.String()
 }
 
-// LimitBody bounds the size of a request's body, and the time that it may take to arrive.
+// LimitBody bounds the size of a request's query and body, and the time that the body may take to arrive.
 func LimitBody(w http.ResponseWriter, r *http.Request, caller *Caller) error {
+	if len(r.URL.RawQuery) > maxQueryBytes && !allowanceOf(caller).trusted {
+		return route.Errorf(http.StatusRequestEntityTooLarge, "the request's query has %d bytes, and the most is 4 KiB; use a shorter selector", len(r.URL.RawQuery))
+	}
 	if r.ContentLength == 0 || allowanceOf(caller).trusted {
 		return nil
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
 	// That route reads only what it has ordered, and has limits of its own.
-	if caller.Role == api.RoleAgent && r.Method == http.MethodPut && strings.HasPrefix(r.URL.Path, protocol.SnapshotsPath) {
+	if isUpload(caller, r) {
 		return nil
 	}
 	if r.ContentLength > maxBodyBytes {

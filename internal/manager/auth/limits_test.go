@@ -2,6 +2,8 @@ package auth
 
 import (
 	"fmt"
+	"net/http"
+	"net/url"
 	"testing"
 	"time"
 
@@ -13,7 +15,7 @@ import (
 // admitted returns how many of so many requests in one instant get in.
 func admitted(t *testing.T, limits *Limits, caller *Caller, from string, now time.Time, requests int) (count int) {
 	for range requests {
-		leave, _, err := limits.Enter(caller, from, now)
+		_, leave, _, err := limits.Enter(caller, &http.Request{Method: http.MethodGet, URL: &url.URL{}, RemoteAddr: from}, now)
 		if err == nil {
 			leave()
 			count++
@@ -24,9 +26,9 @@ func admitted(t *testing.T, limits *Limits, caller *Caller, from string, now tim
 	return count
 }
 
-func TestEachCallerHasItsOwnRate(t *testing.T) {
+func TestEachTenantAndStrangerHasItsOwnRate(t *testing.T) {
 	limits, now := NewLimits(), time.Now()
-	shop, blog := &Caller{Name: "token:shop", Role: api.RoleTenant}, &Caller{Name: "token:blog", Role: api.RoleTenant}
+	shop, blog := &Caller{Name: "token:shop", Role: api.RoleTenant, Namespaces: []string{"shop"}}, &Caller{Name: "token:blog", Role: api.RoleTenant, Namespaces: []string{"blog"}}
 	for _, step := range []struct {
 		caller *Caller
 		from   string
@@ -35,6 +37,8 @@ func TestEachCallerHasItsOwnRate(t *testing.T) {
 	}{
 		{shop, "192.0.2.1:1", 0, 2000},
 		{shop, "192.0.2.2:1", 0, 0},
+		{&Caller{Name: "token:second", Role: api.RoleTenant, Namespaces: shop.Namespaces}, "192.0.2.3:1", 0, 0},
+		{&Caller{Name: "token:viewer", Role: api.RoleViewer, Viewed: shop.Namespaces}, "192.0.2.3:1", 0, 0},
 		{blog, "192.0.2.1:1", 0, 2000},
 		{shop, "192.0.2.1:1", time.Second, 200},
 		{&Caller{}, "192.0.2.1:1", 0, 30_000},

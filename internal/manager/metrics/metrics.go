@@ -45,6 +45,7 @@ func New(sources Sources) *Metrics {
 		}, []string{"route", "verb"}),
 	}
 	registry.MustRegister(m.requests, m.seconds, site{sources}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(roomGauges(sources.Snapshot)...)
 	return m
 }
 

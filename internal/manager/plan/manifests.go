@@ -15,6 +15,7 @@ import (
 // so it stops at the first that is missing, and the error says which.
 func Manifests(view store.View, cluster *api.Cluster) ([]protocol.Manifest, error) {
 	var manifests []protocol.Manifest
+	scale, size := NewScale(view, nil), 0
 	for i, wanted := range cluster.Spec.Manifests {
 		secret := record.Secrets.Get(view, store.Key(cluster.Namespace, wanted.Secret))
 		if secret == nil {
@@ -29,6 +30,10 @@ func Manifests(view store.View, cluster *api.Cluster) ([]protocol.Manifest, erro
 				return manifests, fmt.Errorf("spec.manifests[%d] names key %q, but Secret %q has only %q. Correct one of them", i, wanted.Key, wanted.Secret, keys)
 			}
 			keys = []string{wanted.Key}
+		}
+		if size += scale.secret(cluster.Namespace, wanted.Secret, wanted.Key); size > maxManifestBytes {
+			return manifests, fmt.Errorf("with spec.manifests[%d], Secret %q, the manifests pass the %d MiB that hosts can be sent, so it and the later ones are not applied. "+
+				"Take them out, and apply them with kubectl", i, wanted.Secret, maxManifestBytes>>20)
 		}
 		for _, key := range keys {
 			manifests = append(manifests, protocol.Manifest{Source: wanted.Secret + "/" + key, YAML: secret.Data[key]})

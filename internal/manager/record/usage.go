@@ -53,6 +53,22 @@ func firstPart(key string) string {
 	return first
 }
 
+// ChargedNamespace returns the namespace whose use a record is part of, or "".
+func ChargedNamespace(view store.View, kind *store.Kind, object store.Object) string {
+	if kind.Charge == nil || kind == Events.Kind {
+		return ""
+	}
+	account := kind.Charge(object).Account
+	uid, ofCluster := strings.CutPrefix(account, clusterAccount)
+	if !ofCluster {
+		return account
+	}
+	if allocation := Allocations.Get(view, uid); allocation != nil {
+		return allocation.Namespace()
+	}
+	return ""
+}
+
 // DefaultShare returns the limits for a namespace that is found using so much.
 func DefaultShare(used store.Usage) store.Usage {
 	return store.Usage{Objects: max(2000, 2*used.Objects), Bytes: max(32<<20, 2*used.Bytes), FileBytes: max(50<<30, 2*used.FileBytes)}

@@ -12,6 +12,9 @@ const valueOverhead = 48
 // weigh returns the size of a record that has this JSON. Its length alone would understate one of many small values tenfold.
 func weigh(plain []byte) int { return len(plain) + valueOverhead*bytes.Count(plain, []byte(",")) }
 
+// SizeOfJSON is SizeOf for a record that is not decoded yet.
+func SizeOfJSON(encoded []byte) int { return weigh(encoded) }
+
 // SizeOf returns about how many bytes a record takes in memory. It costs as much as encoding it.
 func SizeOf(object Object) int {
 	// What cannot be encoded cannot be stored either.

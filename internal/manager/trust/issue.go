@@ -49,6 +49,9 @@ func (t Routes) issue(r *http.Request, request api.CredentialRequest) (api.Crede
 			return none, route.Errorf(http.StatusConflict, "cluster %q has %d kubeconfigs, which is the most; each counts until an hour after it expires. "+
 				"Use one for longer, or give each a shorter --ttl", s.cluster.Name, maxKubeconfigs)
 		}
+		if err := record.KubeconfigRoom(tx, s.cluster.Namespace, len(s.kubeconfigs(tx))); err != nil {
+			return none, route.Errorf(http.StatusForbidden, "cluster %q gets no further kubeconfig: %v", s.cluster.Name, err)
+		}
 		authority, err := s.authorities.Cluster.Authority()
 		if err != nil {
 			return none, err

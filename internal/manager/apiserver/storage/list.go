@@ -41,7 +41,9 @@ func (s *Storage) GetList(ctx context.Context, key string, options storage.ListO
 
 	var items []runtime.Object
 	var remaining int64
+	charge := s.newCharge(ctx, snapshot)
 	for record := range s.scope(records, name, from, options.Recursive) {
+		charge.pass()
 		if record = audience.show(snapshot, record); record == nil {
 			continue
 		}
@@ -54,8 +56,12 @@ func (s *Storage) GetList(ctx context.Context, key string, options storage.ListO
 			return err
 		}
 		if matches {
-			items = append(items, clone(record))
+			charge.take(record)
+			items = append(items, lend(record))
 		}
+	}
+	if err := charge.settle(); err != nil {
+		return err
 	}
 	if err := meta.SetList(list, items); err != nil {
 		return err

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/storage"
 
+	"github.com/muster/muster/internal/manager/kv"
+	"github.com/muster/muster/internal/manager/meter"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -68,6 +70,9 @@ func (s *Storage) Get(ctx context.Context, key string, options storage.GetOption
 	}
 	switch found := s.audience(ctx).show(snapshot, s.reader(snapshot).Get(s.Kind, name)); {
 	case found != nil:
+		if err := meter.Of(ctx).Read(snapshot.Size(s.Kind, name)); err != nil {
+			return err
+		}
 		copyInto(out, found)
 		return nil
 	case options.IgnoreNotFound:
@@ -116,6 +121,9 @@ func (s *Storage) update(ctx context.Context, change func(*store.Tx) error) erro
 		return nil
 	case errors.Is(err, store.ErrTooLarge):
 		return apierrors.NewRequestEntityTooLargeError(err.Error())
+	case errors.Is(err, kv.ErrNoSpace):
+		return apierrors.NewServiceUnavailable("the site's store has reached its quota, and the managers have not been able to make room; their logs say why. " +
+			"The write may or may not have happened; try again")
 	}
 	return apierrors.NewServiceUnavailable(fmt.Sprintf(
 		"the manager got no answer from its store (%v). A write may or may not have happened; check the store and try again", err))
@@ -123,6 +131,13 @@ func (s *Storage) update(ctx context.Context, change func(*store.Tx) error) erro
 
 // clone returns a copy that the caller owns. Even encoding an object writes to it.
 func clone(record store.Object) runtime.Object { return record.(runtime.Object).DeepCopyObject() }
+
+// lend is clone for a caller that only encodes: all below the record's top level is still the store's.
+func lend(record store.Object) runtime.Object {
+	own := reflect.New(reflect.TypeOf(record).Elem())
+	own.Elem().Set(reflect.ValueOf(record).Elem())
+	return own.Interface().(runtime.Object)
+}
 
 func copyInto(out runtime.Object, record store.Object) {
 	reflect.ValueOf(out).Elem().Set(reflect.ValueOf(clone(record)).Elem())

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apiserver/pkg/storage"
 
+	"github.com/muster/muster/internal/manager/meter"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -52,8 +53,14 @@ func (s *Storage) GuaranteedUpdate(ctx context.Context, key string, out runtime.
 		if err != nil {
 			return err
 		}
-		after, _, err := tryUpdate(current, storage.ResponseMeta{ResourceVersion: revision})
-		if err != nil {
+		if err := meter.Of(ctx).Write(s.Store.Snapshot().Size(s.Kind, name)); err != nil {
+			return err
+		}
+		var after runtime.Object
+		if err := meter.Of(ctx).Work(ctx, func() (err error) {
+			after, _, err = tryUpdate(current, storage.ResponseMeta{ResourceVersion: revision})
+			return err
+		}); err != nil {
 			return err
 		}
 		return s.swap(ctx, name, before, after.(store.Object), out)

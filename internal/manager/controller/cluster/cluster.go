@@ -29,10 +29,11 @@ type Reconciler struct {
 func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
 	noticeTrust(view, change, queue)
 	noticeLogins(view, change, queue)
+	noticeSnapshotRoom(view, change, queue)
 	switch object := change.Object().(type) {
 	case *api.Cluster:
 		if before, _, _ := record.Clusters.Changed(change); before == nil || before.UID != object.UID ||
-			before.Generation != object.Generation || object.DeletionTimestamp != nil {
+			before.Generation != object.Generation || object.DeletionTimestamp != nil || hasShrunk(change) {
 			queue.Add(change.Key)
 		}
 	case *record.Allocation:
@@ -64,8 +65,7 @@ func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue con
 	}
 }
 
-// Reconcile implements controller.Reconciler.
-func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller.Queue) error {
+func (r *Reconciler) step(ctx context.Context, key string, queue controller.Queue) error {
 	return r.Store.Update(ctx, func(tx *store.Tx) error {
 		old := record.Clusters.Get(tx, key)
 		if old == nil {

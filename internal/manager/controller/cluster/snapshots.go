@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/rollout"
@@ -48,6 +49,8 @@ func (s *survey) orderSnapshots(next *record.Allocation, outcome *rollout.Outcom
 		case now.Before(due):
 			wake(due)
 		case due.IsZero() && !s.report.Usable:
+		case record.SnapshotRoom(s.view, s.cluster.Namespace) != nil:
+			wake(now.Add(time.Minute))
 		case isSiteBusy(s.view, s.cluster.Namespace, now):
 			wake(now.Add(time.Second + offsetOf(s.cluster.UID, turnLength/2)))
 		default:
@@ -121,6 +124,8 @@ func (s *survey) describeBackups(now time.Time) {
 		v = verdict{reason: api.ReasonPaused, message: fmt.Sprintf("no snapshots are taken while the cluster is paused. Run `muster resume %s`", s.cluster.Name)}
 	case s.allocation.Restore != nil:
 		v = verdict{reason: api.ReasonProgressing, message: "no snapshots are taken until the restore has finished"}
+	case record.SnapshotRoom(s.view, s.cluster.Namespace) != nil:
+		v = verdict{reason: api.ReasonBlocked, message: "no scheduled snapshots are taken: " + record.SnapshotRoom(s.view, s.cluster.Namespace).Error()}
 	case last == nil && s.report.Usable:
 		v = verdict{reason: api.ReasonProgressing, message: "the first snapshot is under way, or waits for those of other clusters"}
 	case last == nil:
@@ -129,4 +134,27 @@ func (s *survey) describeBackups(now time.Time) {
 		v = verdict{reason: api.ReasonReady, message: "the last scheduled snapshot is " + last.Name}
 	}
 	v.set(s.cluster, api.ClusterBackedUp)
+}
+
+// noticeSnapshotRoom queues a namespace's running clusters when its snapshots may have reached their limit, or fallen below it.
+func noticeSnapshotRoom(view store.View, change store.Change, queue controller.Queue) {
+	namespace := change.Key
+	if before, after, ok := record.Tenants.Changed(change); ok {
+		if before == nil || after != nil && before.Generation == after.Generation {
+			return
+		}
+	} else if snapshot, ok := change.Object().(*api.Snapshot); ok {
+		namespace = snapshot.Namespace
+		tenant, used := record.Tenants.Get(view, namespace), view.Usage(namespace)
+		if tenant == nil || used.FileBytes+snapshot.Status.Size < record.ShareOf(tenant, used).FileBytes {
+			return
+		}
+	} else {
+		return
+	}
+	for cluster := range record.Clusters.Prefix(view, namespace+"/") {
+		if record.AllocationFor(view, cluster) != nil {
+			queue.Add(store.KeyOf(cluster))
+		}
+	}
 }

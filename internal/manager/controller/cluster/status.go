@@ -29,7 +29,7 @@ func (v verdict) set(cluster *api.Cluster, kind string) {
 	} else if v.unknown {
 		status = metav1.ConditionUnknown
 	}
-	meta.SetStatusCondition(&cluster.Status.Conditions, metav1.Condition{
+	record.SetCondition(&cluster.Status.Conditions, metav1.Condition{
 		Type: kind, Status: status, Reason: v.reason, Message: v.message, ObservedGeneration: cluster.Generation,
 	})
 }
