@@ -19,6 +19,9 @@ import (
 // as it starts; client-go reads the file again each minute.
 const tokenGrace = 2 * time.Minute
 
+// tokenRenewal is the time in which a kubelet that has not restarted renews a pod's usual token.
+const tokenRenewal = time.Hour
+
 func randomKey() []byte {
 	key := make([]byte, 32)
 	_, _ = rand.Read(key)
@@ -92,6 +95,18 @@ func (s subject) apiServersLeft(view store.View, now time.Time) string {
 
 func (s subject) tokensReadAt() time.Time { return s.authorities.Rotation.Restarted.Add(tokenGrace) }
 
+func (s subject) tokensRenewedAt() time.Time { return s.authorities.Rotation.Restarted.Add(tokenRenewal) }
+
+// leavingNodes returns those that took no turn to restart, and whose pods may be held there by a drain that does not end.
+func (s subject) leavingNodes(view store.View) (hosts []string) {
+	for _, m := range s.allocation.Members {
+		if m.IsNode() && m.Runs.Node.Restarts != s.allocation.Restarts && record.IsConnected(record.Hosts.Get(view, m.Host)) {
+			hosts = append(hosts, m.Host)
+		}
+	}
+	return hosts
+}
+
 func (s subject) oldKeysNeeded(view store.View, now time.Time) string {
 	seen, order := record.Observations.Get(view, s.allocation.Name), plan.RewriteOrder(s.authorities, s.allocation)
 	switch {
@@ -104,6 +119,8 @@ func (s subject) oldKeysNeeded(view store.View, now time.Time) string {
 		return "waiting for " + s.allocation.Steward + " to rewrite the Secrets"
 	case seen.Report.Etcd.HasPods && now.Before(s.tokensReadAt()):
 		return "pods have until " + s.tokensReadAt().UTC().Format(time.RFC3339) + " to read their new tokens"
+	case len(s.leavingNodes(view)) > 0 && now.Before(s.tokensRenewedAt()):
+		return fmt.Sprintf("waiting for %s to leave, or for the tokens of its pods to be renewed by %s", text.List(s.leavingNodes(view)), s.tokensRenewedAt().UTC().Format(time.RFC3339))
 	case s.allocation.Snapshot != nil:
 		// A snapshot is stored with the keys that the cluster has when it arrives.
 		return fmt.Sprintf("waiting for snapshot %s, which may need the old key; the condition %s says if it fails", s.allocation.Snapshot.Name, api.ClusterBackedUp)

@@ -115,6 +115,7 @@ func (s subject) describeRotation(view store.View, clock *deadlines) {
 		clock.passed(left[0].Expires.Time)
 	}
 	clock.passed(s.tokensReadAt())
+	clock.passed(s.tokensRenewedAt())
 	s.setCondition(api.ClusterAuthorityRotated, steps[i].reason, at+cmp.Or(s.waitsFor(view, steps, i, clock.now), "done"))
 }
 
