@@ -137,7 +137,7 @@ func TestTheMigrationMakesTheTenantsThatAreInUseOnce(t *testing.T) {
 	}
 	unbindTokens(s, "shop")
 	tokens["late"], tokens["blog"] = tokenFor(s, api.RoleTenant, "late").Token, provider.idToken(provider.key, "muster", time.Hour, "team")
-	refusedWith(t, s.Tenants().Delete(t.Context(), "bank", metav1.DeleteOptions{}), "muster token revoke", "format 2")
+	refusedWith(t, s.Tenants().Delete(t.Context(), "bank", metav1.DeleteOptions{}), "token by token", "format 2")
 	old := backUpSite(s)
 	allWork := func() {
 		t.Helper()

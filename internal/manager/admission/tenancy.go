@@ -56,7 +56,7 @@ func MayEndTenants(view store.View) error {
 		return nil
 	}
 	why := cmp.Or(record.AwaitsFormat(view, record.TenancyFormat), errMigrating)
-	return fmt.Errorf("a tenant's rights cannot be ended yet, but by `muster token revoke`: %w", why)
+	return fmt.Errorf("a tenant's rights can only be ended token by token yet, and `muster token list` shows an administrator those: %w", why)
 }
 
 var errMigrating = errors.New("the managers are still making the Tenants of the store's migration; try again in a moment")

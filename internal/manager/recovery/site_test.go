@@ -83,6 +83,9 @@ func (s site) restoreWithSeals(saved *backup.Backup) {
 	s.First.Backend = s.Backend
 	s.Must(store.Import(s.T.Context(), s.Backend, image))
 	s.StartManager()
+	// Machines go on joining with the site's token.
+	_, err = s.ConfirmTokens(s.T.Context(), api.Confirmation{All: true})
+	s.Must(err)
 }
 
 func (s site) resume() {
