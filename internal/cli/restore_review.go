@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -111,7 +112,7 @@ func printReview(to io.Writer, review api.Review) error {
 	for _, d := range review.Differences {
 		fmt.Fprintf(&out, "\n%s\n  %s\n  Next: %s.\n", strings.TrimSpace(string(d.Kind)+" "+d.Name), strings.Join(d.Found, "\n  "), d.Next)
 	}
-	if len(review.Differences) == 0 {
+	if !slices.ContainsFunc(review.Differences, func(d api.Difference) bool { return d.Kind != api.OldTokens && d.Kind != api.StoppedOffboarding }) {
 		out.WriteString("\nEvery host agrees with the store.\n")
 	}
 	if review.Frozen {

@@ -97,6 +97,26 @@ func TestATenantsReplacementsAreBounded(t *testing.T) {
 	s.Audit(4)
 }
 
+func TestATenantCannotSpoilFreeHostsByReplacingItsOwn(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewSite(t)
+	limitDefault(s, "maxHosts: 2")
+	tenant, machines := visitAsTenant(s, "default"), s.AddHosts(2)
+	s.CreateCluster("shop", 1, 1)
+	s.AwaitReason("shop", api.ReasonReady)
+	s.AddHosts(1)
+	s.Must(tenant.ReplaceHost(t.Context(), "h2"))
+	s.AwaitPhase("h2", api.HostAvailable)
+
+	t.Log("the host that it has used counts, though it is of no use any more")
+	machines["h2"].Kill()
+	s.AwaitHost("h2", "is silent", func(h *api.Host) bool { return !managertest.IsConnected(h) })
+	s.AddHosts(1)
+	s.Must(tenant.ReplaceHost(t.Context(), "h3"))
+	awaitAnswer(tenant, clustersIn("default")+"/shop", "maxHosts")
+	expectHosts(s, "h1", "h3")
+}
+
 func TestATenantPowerCyclesOnlyWhatItHolds(t *testing.T) {
 	t.Parallel()
 	s := managertest.NewSite(t)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -14,8 +15,12 @@ import (
 
 const redacted = "REDACTED"
 
-// redact returns a copy for a viewer, without the fields that users fill freely and so put passwords in.
+// redact returns an object for a viewer, without the fields that users fill freely and so put passwords in.
 func redact(object store.Object) store.Object {
+	if event, ok := object.(*corev1.Event); ok && len(event.Annotations) == 0 {
+		// A site has many, and each list looks at all.
+		return event
+	}
 	shown := object.(runtime.Object).DeepCopyObject().(store.Object)
 	// kubectl keeps a copy of the whole spec in an annotation.
 	maps.DeleteFunc(shown.GetAnnotations(), func(key, _ string) bool { return !strings.HasPrefix(key, api.Group+"/") })

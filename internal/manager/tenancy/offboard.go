@@ -69,7 +69,7 @@ func (o *Offboarder) step(tx *store.Tx, e estate) error {
 		return nil
 	}
 	allocations, clusters := admission.AllocationsIn(tx, e.namespace), in(e, record.Clusters)
-	if i := slices.IndexFunc(allocations, keepsVolumes); i >= 0 && order.EraseVolumes {
+	if i := slices.IndexFunc(allocations, e.keepsVolumes); i >= 0 && order.EraseVolumes {
 		return giveUpVolumes(tx, allocations[i])
 	}
 	if i := slices.IndexFunc(clusters, isSpared); i >= 0 {
@@ -95,7 +95,11 @@ func (o *Offboarder) retireGroups(tx *store.Tx, e estate) error {
 	return record.RetiredGroups.Put(tx, &record.Groups{ObjectMeta: metav1.ObjectMeta{Name: e.namespace}, Groups: groups})
 }
 
-func keepsVolumes(allocation *record.Allocation) bool {
+// keepsVolumes is false until the cluster is deleted: before that, a round of placement would let the order lapse.
+func (e estate) keepsVolumes(allocation *record.Allocation) bool {
+	if cluster := record.ClusterOf(e.view, allocation); cluster != nil && cluster.DeletionTimestamp == nil {
+		return false
+	}
 	return slices.ContainsFunc(allocation.Members, func(m record.Member) bool { return !m.EraseVolumes })
 }
 
