@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -28,7 +29,8 @@ func (a *App) Validate() field.ErrorList {
 	if encoded, _ := json.Marshal(a.Spec); len(encoded) > maxAppBytes {
 		return append(errs, field.Forbidden(spec, fmt.Sprintf("is longer than %d KiB; move large values into a Secret", maxAppBytes>>10)))
 	}
-	errs = append(errs, validateLabel(spec.Child("cluster"), a.Spec.Cluster, "name the Cluster that runs the app; `muster get clusters` lists them")...)
+	errs = append(errs, validateLabel(spec.Child("cluster"), a.Spec.Cluster,
+		"name the Cluster that runs the app; `muster get clusters -n "+cmp.Or(a.Namespace, "default")+"` lists them")...)
 	if replicas := a.Spec.ReplicaCount(); replicas < 0 || replicas > maxAppReplicas {
 		errs = append(errs, field.Invalid(spec.Child("replicas"), replicas, validation.InclusiveRangeError(0, maxAppReplicas)))
 	}

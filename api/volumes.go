@@ -28,7 +28,7 @@ func (v HostVolumes) Describe() string {
 	case v.Directories > v.Discarded:
 		return fmt.Sprintf("holds data in /var/lib/muster/volumes that no PersistentVolume is known to name (directories: %d)", v.Directories-v.Discarded)
 	case v.Unknown:
-		return "may hold data: its cluster has not said since the site was restored, or cannot say before `muster upgrade agents`"
+		return "may hold data: its cluster has not said since the site was restored, or cannot say before an administrator runs `muster upgrade agents`"
 	}
 	return "holds no data"
 }

@@ -41,7 +41,7 @@ func TestADeletionIsUndone(t *testing.T) {
 	deletion := l.feed(file).tryMuster("delete", "-f", "-", "--erase-volumes")
 	t.Log(deletion)
 	l.must(deletion)
-	l.says(deletion.stderr, "the last snapshot of cluster demo is", "`muster restore --cluster demo`")
+	l.says(deletion.stderr, "the last snapshot of cluster demo is", "`muster restore --cluster demo -n default`")
 	eventually(t, "all of it is gone", func() error { return same(l.muster("get", "clusters,apps", "-o", "name"), "") })
 
 	t.Log("one command brings it back")

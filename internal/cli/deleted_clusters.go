@@ -75,7 +75,7 @@ func (d *deletedClusters) report(ctx context.Context) {
 			remains, err = remainsOf(ctx, manager, cluster)
 		}
 		if err != nil {
-			remains = fmt.Sprintf("the snapshots of cluster %s cannot be listed: %v. See `muster get snapshots`", cluster.Name, err)
+			remains = fmt.Sprintf("the snapshots of cluster %s cannot be listed: %v. See `muster get snapshots -n %s`", cluster.Name, err, cluster.Namespace)
 		}
 		if remains != "" {
 			fmt.Fprintln(d.env.ErrOut, progress.Clean(remains))
@@ -84,10 +84,7 @@ func (d *deletedClusters) report(ctx context.Context) {
 }
 
 func remainsOf(ctx context.Context, manager *client.Client, cluster *api.Cluster) (string, error) {
-	undo := "muster restore --cluster " + cluster.Name
-	if cluster.Namespace != metav1.NamespaceDefault {
-		undo += " --namespace " + cluster.Namespace
-	}
+	undo := "muster restore --cluster " + cluster.Name + " -n " + cluster.Namespace
 	switch now, err := manager.Clusters(cluster.Namespace).Get(ctx, cluster.Name, metav1.GetOptions{}); {
 	case apierrors.IsNotFound(err) || err == nil && now.UID != cluster.UID:
 	case err != nil:
@@ -96,7 +93,7 @@ func remainsOf(ctx context.Context, manager *client.Client, cluster *api.Cluster
 		// It was a dry run.
 		return "", nil
 	default:
-		return fmt.Sprintf("once cluster %s is gone, `%s` brings it back from the newest of `muster get snapshots`", cluster.Name, undo), nil
+		return fmt.Sprintf("once cluster %s is gone, `%s` brings it back from the newest of `muster get snapshots -n %s`", cluster.Name, undo, cluster.Namespace), nil
 	}
 	snapshots, err := snapshotsNamed(ctx, manager, cluster.Namespace, cluster.Name)
 	if err != nil {

@@ -47,7 +47,8 @@ func (e *environment) findConfig() error {
 	home, _ := os.UserHomeDir()
 	path := cmp.Or(e.config, os.Getenv("MUSTER_CONFIG"), filepath.Join(home, ".muster", "config"))
 	if _, err := os.Stat(path); err != nil {
-		return fmt.Errorf("no kubeconfig for a manager: %w. Point --config or MUSTER_CONFIG at the admin.kubeconfig that `muster server` or `muster lab up` wrote", err)
+		return fmt.Errorf("no kubeconfig for a manager: %w. Point --config or MUSTER_CONFIG at yours; "+
+			"an administrator's is the admin.kubeconfig that `muster server` or `muster lab up` wrote", err)
 	}
 	*e.kube.KubeConfig = path
 	return nil

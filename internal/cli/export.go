@@ -56,7 +56,8 @@ With --etcd, that file gets a new snapshot of etcd. With both, it has all that i
 			}
 			application, err := export.Read(cmd.Context(), config, withSecrets)
 			if err != nil {
-				return fmt.Errorf("cluster %q cannot be read at %s: %s. See `muster describe cluster %[1]s`", args[0], config.Host, progress.Clean(err.Error()))
+				namespace, _ := env.namespace() // tenantConfig has read it.
+				return fmt.Errorf("cluster %q cannot be read at %s: %s. See `muster describe cluster %[1]s -n %[4]s`", args[0], config.Host, progress.Clean(err.Error()), namespace)
 			}
 			var archive bytes.Buffer
 			if err := application.WriteArchive(&archive, time.Now()); err != nil {

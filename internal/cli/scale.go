@@ -141,7 +141,7 @@ func (s *scaling) edit(cluster *api.Cluster) error {
 		return slices.Contains(pending, host) || slices.Contains(s.uncounted, host)
 	})))
 	if s.count != nil && len(s.remove) > 0 && *s.count > count {
-		return fmt.Errorf("group %s must shrink to %d for %s to leave. To keep its size, run `muster host replace`", s.group, count, text.List(s.remove))
+		return fmt.Errorf("group %s must shrink to %d for %s to leave. To keep its size, run `muster host replace %s`", s.group, count, text.List(s.remove), s.remove[0])
 	}
 	group.Count, group.RemoveFirst = *cmp.Or(s.count, &count), slices.Compact(slices.Sorted(slices.Values(slices.Concat(pending, s.remove))))
 	return nil

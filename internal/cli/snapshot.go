@@ -117,8 +117,10 @@ const (
 	comingUp = time.Hour
 )
 
-var errNoRestoreSource = usagef("say what to rebuild the etcd of a cluster that exists from: --from-member keeps what a surviving member has, and " +
-	"--snapshot NAME or --snapshot latest goes back to one of `muster get snapshots`. Whatever else was written is lost")
+func noRestoreSource(namespace string) error {
+	return usagef("say what to rebuild the etcd of a cluster that exists from: --from-member keeps what a surviving member has, and "+
+		"--snapshot NAME or --snapshot latest goes back to one of `muster get snapshots -n %s`. Whatever else was written is lost", namespace)
+}
 
 // clusterRestore is `muster restore --cluster`.
 type clusterRestore struct {
@@ -141,7 +143,7 @@ func (o *clusterRestore) run(cmd *cobra.Command, env *environment, args []string
 	case len(args) > 0:
 		return usagef("--cluster takes no file; name a Snapshot with --snapshot, or a host with --from-member=%s", args[0])
 	case o.request.Snapshot != "" && o.request.Member != "":
-		return errNoRestoreSource
+		return usagef("give either --snapshot or --from-member")
 	}
 	ctx := cmd.Context()
 	return o.change.run(cmd, env, "restoring", func(manager *client.Client, namespace string) (metav1.Object, error) {
@@ -155,7 +157,7 @@ func (o *clusterRestore) run(cmd *cobra.Command, env *environment, args []string
 		case unnamed && cluster.Annotations[api.AnnotationRestoredFrom] != "":
 			return o.bringBack(ctx, env, manager, namespace)
 		case unnamed:
-			return nil, errNoRestoreSource
+			return nil, noRestoreSource(namespace)
 		case o.request.Snapshot == latest:
 			if o.request.Snapshot, err = latestSnapshot(ctx, env, manager, cluster); err != nil {
 				return nil, err
@@ -218,7 +220,7 @@ func latestSnapshot(ctx context.Context, env *environment, manager *client.Clien
 // chooseLatest also finds the snapshots of an earlier cluster of the name, and refuses to guess which cluster is meant.
 func chooseLatest(cluster *api.Cluster, snapshots []api.Snapshot) (api.Snapshot, error) {
 	if len(snapshots) == 0 {
-		return api.Snapshot{}, fmt.Errorf("no snapshot was taken of a cluster %q; `muster get snapshots` lists those of others", cluster.Name)
+		return api.Snapshot{}, fmt.Errorf("no snapshot was taken of a cluster %q; `muster get snapshots -n %s` lists those of others", cluster.Name, cluster.Namespace)
 	}
 	isOwn := func(s api.Snapshot) bool { return s.Status.ClusterUID == string(cluster.UID) }
 	newest := snapshots[len(snapshots)-1]
@@ -231,7 +233,8 @@ func chooseLatest(cluster *api.Cluster, snapshots []api.Snapshot) (api.Snapshot,
 		snapshots, newest = snapshots[:first], snapshots[first-1]
 	}
 	if slices.ContainsFunc(snapshots, func(s api.Snapshot) bool { return s.Status.ClusterUID != newest.Status.ClusterUID }) {
-		return api.Snapshot{}, fmt.Errorf("several clusters have had the name %q, and the latest snapshot may be of the wrong one. Name one of `muster get snapshots`", cluster.Name)
+		return api.Snapshot{}, fmt.Errorf("several clusters have had the name %q, and the latest snapshot may be of the wrong one. "+
+			"Name one of `muster get snapshots -n %s`", cluster.Name, cluster.Namespace)
 	}
 	return newest, nil
 }

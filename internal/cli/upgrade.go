@@ -79,9 +79,9 @@ func upgradeTarget(cluster *api.Cluster, releases []api.Release, wish string) (s
 	}
 	switch {
 	case wish != "":
-		return "", fmt.Errorf("the site has no Release %s. Run `muster release add %[1]s`", wish)
+		return "", fmt.Errorf("the site has no Release %s. Have an administrator run `muster release add %[1]s`", wish)
 	case best == oldest:
-		return "", fmt.Errorf("the site has no newer Release that cluster %q can move to from %s. Add one with `muster release add`", cluster.Name, oldest)
+		return "", fmt.Errorf("the site has no newer Release that cluster %q can move to from %s. Have an administrator add one with `muster release add VERSION`", cluster.Name, oldest)
 	}
 	return best, nil
 }

@@ -77,7 +77,7 @@ func OfCluster(cluster *api.Cluster) Diagnosis {
 	d := from(blocker)
 	switch {
 	case d.Level == Fine:
-		d.Next = inNamespace(cluster, "muster kubeconfig "+cluster.Name)
+		d.Next = "muster kubeconfig " + cluster.Name + " -n " + cluster.Namespace
 	case d.State != api.ReasonUnschedulable && d.State != api.ReasonWaitingForHosts:
 		d.Next = fmt.Sprintf("muster get hosts -o wide -l %s=%s,%s=%s", api.LabelNamespace, cluster.Namespace, api.LabelCluster, cluster.Name)
 	}
@@ -93,9 +93,9 @@ func OfApp(app *api.App) Diagnosis {
 	d := from(*ready)
 	switch d.State {
 	case api.ReasonWaitingForCluster, api.ReasonHostSilent:
-		d.Next = inNamespace(app, "muster describe cluster "+app.Spec.Cluster)
+		d.Next = "muster describe cluster " + app.Spec.Cluster + " -n " + app.Namespace
 	case api.ReasonSecretMissing:
-		d.Next = inNamespace(app, "muster get secrets")
+		d.Next = "muster get secrets -n " + app.Namespace
 	}
 	return d
 }
@@ -124,11 +124,4 @@ func firstTrouble(conditions []metav1.Condition) metav1.Condition {
 		}
 	}
 	return metav1.Condition{}
-}
-
-func inNamespace(object metav1.Object, command string) string {
-	if object.GetNamespace() == metav1.NamespaceDefault {
-		return command
-	}
-	return command + " -n " + object.GetNamespace()
 }

@@ -36,6 +36,7 @@ func OfHost(host *api.Host) Diagnosis {
 	silent, trouble := connected.Status == metav1.ConditionFalse, firstTrouble(status.Conditions)
 	departure := ptr.Deref(status.Claim, api.HostClaim{}).Departure
 	check, power := "muster host check "+host.Name, ""
+	// Only an administrator is shown the BMC, and may ask it.
 	if host.Spec.BMC != nil {
 		power = "muster host power status " + host.Name
 	}

@@ -57,7 +57,7 @@ func (d *DataDir) mayOpen(ctx context.Context, backend kv.Backend) error {
 	if err := d.MayFound(); err != nil || len(leases) == 0 {
 		return err
 	}
-	return errors.New("the store has lost its records while other managers run on it, so this one founds no new site; stop them all, and run `muster restore`")
+	return errors.New("the store has lost its records while other managers run on it, so this one founds no new site; stop them all, and run `" + d.RestoreCommand() + "`")
 }
 
 // RestoreCommand returns the command that restores the site from the newest backup in the directory, or from one that the user has.

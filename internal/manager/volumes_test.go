@@ -261,7 +261,7 @@ func TestAVolumeThatBindsWhileItsHostLeavesKeepsIt(t *testing.T) {
 
 func TestDeletingAClusterWithDataIsRefused(t *testing.T) {
 	s := newDataSite(t, 2, 1, 1, "h2")
-	clusters, words := s.Clusters("default"), []string{api.ReasonHoldsData, "host h2 holds the data of db/h2", "muster delete cluster shop --erase-volumes"}
+	clusters, words := s.Clusters("default"), []string{api.ReasonHoldsData, "host h2 holds the data of db/h2", "muster delete cluster shop -n default --erase-volumes"}
 	refusedWith(t, clusters.Delete(t.Context(), "shop", metav1.DeleteOptions{}), words...)
 	refusedWith(t, clusters.Delete(t.Context(), "shop", metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}), words...)
 	refusedWith(t, clusters.DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}), words...)

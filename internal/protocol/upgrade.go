@@ -29,7 +29,7 @@ func VersionSkew(manager, agent string) string {
 	case theirs.Major() > ours.Major() || theirs.Major() == ours.Major() && theirs.Minor() > ours.Minor():
 		return fmt.Sprintf("agent %s is newer than manager %s; upgrade the managers first", agent, manager)
 	case theirs.Major() < ours.Major() || theirs.Minor()+MinorsBehind < ours.Minor():
-		return fmt.Sprintf("agent %s is more than %d minor versions older than manager %s; run `muster upgrade agents` with a newer binary", agent, MinorsBehind, manager)
+		return fmt.Sprintf("agent %s is more than %d minor versions older than manager %s; have an administrator run `muster upgrade agents` with a newer binary", agent, MinorsBehind, manager)
 	}
 	return ""
 }

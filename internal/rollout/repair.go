@@ -63,7 +63,10 @@ func (h *Host) withdrawRepair() {
 }
 
 func (c *Cluster) haltFor(group string, silence Silence) string {
-	const mend = "so the cause may be the network. Look into that; write off dead hosts with `muster host replace`, and cordon idle ones"
+	mend := "so the cause may be the network. Have an administrator look into that, and cordon idle hosts that are dead"
+	if silent := c.first(func(h *Host) bool { return !h.Connected && h.Group == group && h.Replace == "" }); silent != nil {
+		mend += ". If " + silent.Name + " is dead, run `muster host replace " + silent.Name + "`"
+	}
 	switch {
 	case c.Paused != "":
 		return "repair is halted: " + c.Paused

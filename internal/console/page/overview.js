@@ -60,7 +60,7 @@ function hostConcerns() {
 function clustersCard(clusters) {
   const all = site.clusters.all();
   if (site.forbidden.includes("clusters")) return card("Clusters", "", nothing("You may not read the clusters of this namespace."));
-  if (all.length === 0) return card("Clusters", "", nothing("No clusters yet. Make one with `muster apply`."));
+  if (all.length === 0) return card("Clusters", "", nothing("No clusters yet. Make one with `muster apply -f FILE`."));
   const total = clusters.length === all.length ? count(all.length) : `${count(clusters.length)} of ${count(all.length)}`;
   return card("Clusters", aside(total), clusters.length === 0 ? nothing("No cluster matches the filter.") : folded("clusters", worstFirst(clusters), 6, (shown) =>
     h("ul", { class: "rows" }, shown.map((cluster) => {

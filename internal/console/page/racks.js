@@ -35,7 +35,7 @@ function describe(host) {
 export function racksCard(shown, place) {
   const all = site.hosts.all();
   if (all.length === 0) {
-    return card("Hosts", "", nothing(site.forbidden.includes("members") ? "Your clusters hold no hosts." : "No hosts yet. Add some with `muster host enroll`."));
+    return card("Hosts", "", nothing(site.forbidden.includes("members") ? "Your clusters hold no hosts." : "No hosts yet. An administrator adds them with `muster host enroll ADDRESS`."));
   }
   const keys = labelKeys(all);
   const by = rackKey(keys, place);

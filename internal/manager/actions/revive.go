@@ -46,7 +46,7 @@ func (a *Actions) reviveCluster(r *http.Request, view store.View, name string) (
 	if err := v.check(view, cluster); err != nil {
 		return none, err
 	}
-	v.note("its volumes are not in the snapshot, and its kubeconfigs must be issued again with `muster kubeconfig %s`", cluster.Name)
+	v.note("its volumes are not in the snapshot, and its kubeconfigs must be issued again with `muster kubeconfig %s -n %s`", cluster.Name, cluster.Namespace)
 	if err := v.bringSecrets(view); err != nil {
 		return none, err
 	}
@@ -75,21 +75,21 @@ func (v *revival) note(format string, args ...any) {
 
 // chooseSnapshot takes the newest if name is empty. One of another cluster will not do, or a mistyped name would make a cluster.
 func (v *revival) chooseSnapshot(view store.View, name string) error {
-	cluster := v.request.PathValue("name")
-	all := record.SnapshotsNamed(view, v.request.PathValue("namespace"), cluster)
+	namespace, cluster := v.request.PathValue("namespace"), v.request.PathValue("name")
+	all := record.SnapshotsNamed(view, namespace, cluster)
 	if len(all) == 0 {
-		return route.Errorf(http.StatusNotFound, "there is no cluster %.63q, and no snapshot of one to bring it back from; see `muster get clusters,snapshots`", cluster)
+		return route.Errorf(http.StatusNotFound, "there is no cluster %.63q, and no snapshot of one to bring it back from; see `muster get clusters,snapshots -n %.63s`", cluster, namespace)
 	}
 	i := len(all) - 1
 	if name != "" {
 		if i = slices.IndexFunc(all, func(s *api.Snapshot) bool { return s.Name == name }); i < 0 {
-			return route.Errorf(http.StatusNotFound, "the deleted cluster %q has no snapshot %.100q; `muster get snapshots` lists them", cluster, name)
+			return route.Errorf(http.StatusNotFound, "the deleted cluster %q has no snapshot %.100q; `muster get snapshots -n %s` lists them", cluster, name, namespace)
 		}
 	}
 	v.snapshot = all[i]
 	v.note("it comes back as it was at %s, from snapshot %s", v.snapshot.CreationTimestamp.UTC().Format(time.RFC3339), v.snapshot.Name)
 	if name == "" && slices.ContainsFunc(all, func(s *api.Snapshot) bool { return s.Status.ClusterUID != v.snapshot.Status.ClusterUID }) {
-		v.note("earlier clusters of this name have snapshots too, which `muster get snapshots` lists and --snapshot picks")
+		v.note("earlier clusters of this name have snapshots too, which `muster get snapshots -n %s` lists and --snapshot picks", namespace)
 	}
 	return nil
 }
@@ -98,7 +98,8 @@ func (v *revival) open(view store.View, snapshot *api.Snapshot) (*saved.Cluster,
 	keys := record.SnapshotKeys.Get(view, store.KeyOf(snapshot))
 	if keys == nil || keys.SpecKey == nil {
 		return nil, route.Errorf(http.StatusConflict, "snapshot %q is from before snapshots held their Cluster. Apply the cluster again, with version %s and the "+
-			"Service ranges %v, and then run `muster restore --cluster %s --snapshot %[1]s`", snapshot.Name, snapshot.Status.Version, snapshot.Status.ServiceCIDRs, snapshot.Status.Cluster)
+			"Service ranges %v, and then run `muster restore --cluster %s -n %s --snapshot %[1]s`",
+			snapshot.Name, snapshot.Status.Version, snapshot.Status.ServiceCIDRs, snapshot.Status.Cluster, snapshot.Namespace)
 	}
 	file, err := v.verifiedFile(v.request.Context(), view, snapshot)
 	if err != nil {
@@ -107,7 +108,7 @@ func (v *revival) open(view store.View, snapshot *api.Snapshot) (*saved.Cluster,
 	defer file.Close()
 	found, err := saved.Open(file, keys.SpecKey)
 	if err != nil {
-		return nil, route.Errorf(http.StatusConflict, "snapshot %q cannot be read: %v. Choose another from `muster get snapshots`", snapshot.Name, err)
+		return nil, route.Errorf(http.StatusConflict, "snapshot %q cannot be read: %v. Choose another from `muster get snapshots -n %s`", snapshot.Name, err, snapshot.Namespace)
 	}
 	return found, nil
 }
@@ -138,9 +139,9 @@ func (v *revival) check(view store.View, cluster *api.Cluster) error {
 	}
 	switch version := v.saved.Former.Version; {
 	case record.Clusters.Get(view, store.KeyOf(cluster)) != nil:
-		return refuse("a cluster of that name has been made meanwhile. See `muster describe cluster %s`", cluster.Name)
+		return refuse("a cluster of that name has been made meanwhile. See `muster describe cluster %s -n %s`", cluster.Name, cluster.Namespace)
 	case record.Snapshots.Get(view, store.KeyOf(v.snapshot)) == nil:
-		return noSnapshot(v.snapshot.Name)
+		return noSnapshotIn(v.snapshot.Namespace, v.snapshot.Name)
 	case record.Releases.Get(view, version) == nil:
 		return refuse("it ran %s, which the site no longer has. Have an administrator run `muster release add %[1]s`", version)
 	}
@@ -253,4 +254,8 @@ func (v *revival) bringApps() error {
 		v.note("these Apps have been applied anew since, and stay as they are: %s", text.List(others))
 	}
 	return nil
+}
+
+func noSnapshotIn(namespace, name string) error {
+	return route.Errorf(http.StatusNotFound, "there is no snapshot %.100q; `muster get snapshots -n %.63s` lists them", name, namespace)
 }

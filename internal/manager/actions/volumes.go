@@ -29,7 +29,7 @@ func (a *Actions) eraseVolumes(r *http.Request, _ route.None) (route.None, error
 		cluster := record.ClusterOf(tx, allocation)
 		if cluster != nil && cluster.DeletionTimestamp == nil && member.Stage == "" && !member.Kept && member.Replace != rollout.Asked {
 			return route.Errorf(http.StatusConflict, "no change is waiting for host %q. To have it leave cluster %s with its data, "+
-				"give --erase-volumes to `muster scale`, `muster host replace` or `muster delete cluster`", name, allocation.Cluster)
+				"run `muster host replace %[1]s --erase-volumes`, or give that flag when you scale or delete the cluster", name, allocation.Cluster)
 		}
 		next := allocation.Edit()
 		if err := giveUpVolumes(tx, next, next.Member(name)); err != nil {

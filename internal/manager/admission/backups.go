@@ -33,8 +33,8 @@ func checkDoubts(view store.View, before, after *api.Cluster) error {
 		}
 		if node := plans.Plan(*member).Node; node != nil && node.Digest != held.Plan || held.Escrow.Generation > before.Generation {
 			return forbidden(api.GroupVersion.WithResource("clusters").GroupResource(), before.Name,
-				"host %s runs it as it was after the backup that the site was restored from. Run `muster restore accept cluster %s` first, "+
-					"or set spec.backup.skipLast to delete it without a last snapshot", doubt.Name, before.Name)
+				"host %s runs it as it was after the backup that the site was restored from. Have an administrator run `muster restore accept cluster %s -n %s` first, "+
+					"or set spec.backup.skipLast to delete it without a last snapshot", doubt.Name, before.Name, before.Namespace)
 		}
 	}
 	return nil

@@ -33,7 +33,7 @@ func CheckVolumes(view store.View, erase string, before, after *api.Cluster) err
 	}))
 	if len(holders) > 0 {
 		return forbidden(clusters, before.Name, "%s: %s", api.ReasonHoldsData,
-			departure.Explain(view, allocation, holders, "muster delete cluster "+before.Name+" --erase-volumes"))
+			departure.Explain(view, allocation, holders, "muster delete cluster "+before.Name+" -n "+before.Namespace+" --erase-volumes"))
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ func snapshots() kind {
 		version: api.GroupVersion, table: record.Snapshots, list: &api.SnapshotList{}, namespaced: true,
 		validate: func(_, old *api.Snapshot) field.ErrorList {
 			if old == nil {
-				return field.ErrorList{field.Forbidden(field.NewPath("status"), "only Muster makes Snapshots; run `muster backup --cluster NAME`")}
+				return field.ErrorList{field.Forbidden(field.NewPath("status"), "only Muster makes Snapshots; `muster backup --help` says how to have one taken")}
 			}
 			return nil
 		},

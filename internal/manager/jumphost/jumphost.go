@@ -106,7 +106,7 @@ func (j *Routes) reboot(r *http.Request, request protocol.Reboot) (protocol.Rebo
 	j.Log.Warn("a reboot from a jump host failed", "host", request.Host, "cause", err)
 	// A status below 500 keeps the caller from ordering it again at another manager.
 	return protocol.Rebooted{}, route.Errorf(http.StatusConflict,
-		"host %q was not rebooted: its BMC did not carry out the order. The site's operator can see why with `muster describe host %[1]s`", request.Host)
+		"host %q was not rebooted: its BMC did not carry out the order. An administrator can see why with `muster describe host %[1]s`", request.Host)
 }
 
 func keepsQuorum(view store.View, request protocol.Reboot) error {

@@ -14,9 +14,9 @@ func AwaitsFormat(view store.View, format int) error {
 	if view.Format() >= format {
 		return nil
 	}
-	next := "`muster get members` shows what it waits for"
+	next := "an administrator can see what it waits for with `muster get members`"
 	if older := OlderMembers(view, format); len(older) > 0 {
-		next = "upgrade these managers, or start them without --max-format: " + strings.Join(older, ", ")
+		next = "have an administrator upgrade these managers, or start them without --max-format: " + strings.Join(older, ", ")
 	}
 	return fmt.Errorf("this needs format %d of the site's store, which still has format %d; %s", format, view.Format(), next)
 }

@@ -51,9 +51,9 @@ func (s *survey) judge(app *api.App, wasForwarded bool) verdict {
 	case order.Reason != "":
 		return verdict{order.Reason, order.Message}
 	case s.report.Serving && !s.hasSteward():
-		return say(api.ReasonHostSilent, "no control-plane host of cluster %q answers, so the pods cannot be seen. See `muster describe cluster %[1]s`", name)
+		return say(api.ReasonHostSilent, "no control-plane host of cluster %q answers, so the pods cannot be seen. See `muster describe cluster %[1]s -n %s`", name, app.Namespace)
 	case !s.report.Serving || !s.report.Usable || (report.Reason == api.ReasonUnschedulable && s.isComingUp()):
-		return say(api.ReasonWaitingForCluster, "cluster %q cannot run pods yet. `muster describe cluster %[1]s` says why", name)
+		return say(api.ReasonWaitingForCluster, "cluster %q cannot run pods yet. `muster describe cluster %[1]s -n %s` says why", name, app.Namespace)
 	case !reported || report.Digest != order.Digest:
 		return say(api.ReasonProgressing, "waiting for %s to apply the change inside the cluster", s.allocation.Steward)
 	case report.Reason != api.ReasonReady:
@@ -104,7 +104,7 @@ func (s *survey) frontLag() verdict {
 	}
 	switch {
 	case len(silent) == len(candidates):
-		return say(api.ReasonHostSilent, "no host that forwards answers (%s). See `muster describe cluster %s`", text.List(silent), s.cluster.Name)
+		return say(api.ReasonHostSilent, "no host that forwards answers (%s). See `muster describe cluster %s -n %s`", text.List(silent), s.cluster.Name, s.cluster.Namespace)
 	case len(behind) > 0:
 		return say(api.ReasonProgressing, "waiting for %s to forward its ports", text.List(behind))
 	case len(s.cluster.Status.Addresses) == 0:

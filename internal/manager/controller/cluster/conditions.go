@@ -106,7 +106,7 @@ func (s *survey) underWay(ready verdict, outcome rollout.Outcome) verdict {
 }
 
 func (s *survey) whyPaused() string {
-	return fmt.Sprintf("the cluster is paused. Run `muster resume %s`", s.cluster.Name)
+	return fmt.Sprintf("the cluster is paused. Run `muster resume %s -n %s`", s.cluster.Name, s.cluster.Namespace)
 }
 
 func (s *survey) problemOn(host string) string {
@@ -151,7 +151,7 @@ func (s *survey) explain(behind []record.Member) verdict {
 	}
 	if len(silent) > 0 {
 		return verdict{reason: api.ReasonHostSilent, message: fmt.Sprintf(
-			"the agent of %s does not answer. Check its power (`muster host power status %s`) and its network", text.List(silent), silent[0])}
+			"the agent of %s does not answer. Have an administrator check its power (`muster host power status %s`) and its network", text.List(silent), silent[0])}
 	}
 	if failing = cmp.Or(failing, s.insideProblem()); failing != "" {
 		return verdict{reason: api.ReasonHostFailing, message: failing}

@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -26,8 +28,9 @@ func (s *survey) quorum() verdict {
 		return verdict{reason: api.ReasonProgressing, message: "restoring etcd on " + s.allocation.Steward}
 	case !record.IsConnected(record.Hosts.Get(s.view, s.allocation.Steward)):
 		return verdict{reason: api.ReasonHostSilent, unknown: true, message: fmt.Sprintf(
-			"no agent of an etcd member answers. If %s will not return, run `muster host replace` for each and then `muster restore --cluster %s`",
-			text.List(append(healthy, others...)), s.cluster.Name)}
+			"no agent of an etcd member answers. If %s will not return, run `muster host replace %s`, likewise for the others, and then "+
+				"`muster restore --cluster %s -n %s --snapshot latest`",
+			text.List(append(healthy, others...)), cmp.Or(append(slices.Concat(healthy, others), s.allocation.Steward)...), s.cluster.Name, s.cluster.Namespace)}
 	case len(others) == 0:
 		return verdict{reason: api.ReasonReady, message: "every member of etcd is healthy"}
 	case len(healthy) > len(others) || s.report.Serving:
@@ -36,5 +39,6 @@ func (s *survey) quorum() verdict {
 		return verdict{reason: api.ReasonProgressing, message: "etcd is starting"}
 	}
 	return verdict{reason: api.ReasonQuorumLost, message: fmt.Sprintf(
-		"etcd has no majority. Bring back its hosts (%s). If their data is lost, run `muster restore --cluster %s`", text.List(s.controlPlanes()), s.cluster.Name)}
+		"etcd has no majority. Bring back its hosts (%s). If their data is lost, run `muster restore --cluster %s -n %s --from-member`, "+
+			"or with --snapshot latest if no member is left", text.List(s.controlPlanes()), s.cluster.Name, s.cluster.Namespace)}
 }

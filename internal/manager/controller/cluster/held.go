@@ -12,9 +12,9 @@ import (
 // describeHeld is all that is done for a cluster that a restore holds.
 func describeHeld(tx *store.Tx, cluster *api.Cluster) error {
 	held := verdict{reason: api.ReasonFrozen, message: "the site was restored from a backup, and this cluster's hosts differ from it or have not reported. " +
-		"It runs on unchanged until the site's operator has settled that; see `muster restore review`"}
+		"It runs on unchanged until an administrator has settled that with `muster restore review`"}
 	if record.Frozen(tx) {
-		held.message = "the site was restored from a backup, and changes nothing until its operator has run `muster restore review` and `muster restore resume`"
+		held.message = "the site was restored from a backup, and changes nothing until an administrator has run `muster restore review` and `muster restore resume`"
 	}
 	if record.AllocationFor(tx, cluster) == nil || cluster.DeletionTimestamp != nil {
 		held.set(cluster, api.ClusterReady)

@@ -45,7 +45,7 @@ func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error 
 			wiping = append(wiping, host.Name)
 			if p := host.Status.Progress; host.Status.Phase == api.HostWiping && p != nil && p.Problem != "" && failing == nil {
 				failing = &verdict{reason: api.ReasonDeleting, message: fmt.Sprintf(
-					"the wipe of host %s keeps failing: %s. Mend that on the host, or write it off with `muster host forget %[1]s`", host.Name, p.Problem)}
+					"the wipe of host %s keeps failing: %s. Mend that on the host, or have an administrator write it off with `muster host forget %[1]s`", host.Name, p.Problem)}
 				if record.MustStay(tx, next, member) {
 					failing = &verdict{reason: api.ReasonHoldsData, message: fmt.Sprintf("host %s is not wiped: %s", host.Name, p.Problem)}
 				}

@@ -97,7 +97,7 @@ func (m *Member) Admit(ctx context.Context, name, address string) (kv.Invitation
 			}
 		}
 		if len(kept) >= maxMembers {
-			return kv.Refusef("the embedded store has its most of %d members; take one out with `muster member remove`", maxMembers)
+			return kv.Refusef("the embedded store has its most of %d members; take out one of `muster member list`", maxMembers)
 		}
 		if err := keepsMajority(kept, name); err != nil {
 			return err
