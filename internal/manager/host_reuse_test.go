@@ -186,8 +186,9 @@ func TestAReservedHostServesOnlyItsTenant(t *testing.T) {
 	s.AddHosts(3)
 	shop, bank := team{s, "shop"}, team{s, "bank"}
 	patchHost(s, "h3", `{"tenant": "bank"}`)
+	shop.limit("")
 	shop.apply("web", nodes(3))
-	shop.awaitRefusal("web", "1 reserved for another tenant")
+	shop.awaitRefusal("web", "1 reserved for another tenant", "Have an administrator add a host")
 	bank.apply("ledger", nodes(1))
 	bank.awaitHosts("ledger", "h3")
 }

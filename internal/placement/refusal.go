@@ -25,7 +25,7 @@ var wordings = [verdictCount]struct {
 	claimed:           {phrase: "claimed"},
 	otherGroup:        {phrase: "needed by another group"},
 	reserved:          {phrase: "reserved for another tenant"},
-	servedAnother:     {phrase: "not cleared of another tenant", named: true, remedy: "have an administrator run `muster host clear %s`"},
+	servedAnother:     {phrase: "not cleared of another tenant", named: true, remedy: "run `muster host clear %s`"},
 	notPermitted:      {phrase: "outside the Tenant's hostSelector"},
 	otherSubnet:       {phrase: "outside the floating address's subnet"},
 	mismatched:        {phrase: "outside the selector"},
@@ -182,14 +182,15 @@ func (a *audit) nextStep(g *group, tallies *[verdictCount]tally) string {
 	if t := tallies[noSpreadLabel]; t.count > 0 {
 		steps = append(steps, fmt.Sprintf("give %s the label %s", t.names[0], g.spreadKey))
 	}
-	if tallies[domainFull].count > 0 {
-		steps = append(steps, "raise spread.max")
-	}
-	if tallies[shortOfCPU].count+tallies[shortOfMemory].count > 0 && len(steps) == 0 {
-		steps = append(steps, "lower the minimum")
-	}
-	if tallies[mismatched].count > 0 && len(steps) == 0 {
-		steps = append(steps, "widen the selector")
+	var inSpec []string
+	switch {
+	case tallies[domainFull].count > 0:
+		inSpec = []string{"raise spread.max"}
+	case len(steps) > 0:
+	case tallies[shortOfCPU].count+tallies[shortOfMemory].count > 0:
+		inSpec = []string{"lower the minimum"}
+	case tallies[mismatched].count > 0:
+		inSpec = []string{"widen the selector"}
 	}
 	add := "add " + hostCount(a.missing[g], "")
 	if a.missing[g] == 1 {
@@ -198,10 +199,18 @@ func (a *audit) nextStep(g *group, tallies *[verdictCount]tally) string {
 	if tallies[domainFull].count > 0 {
 		add += " in another " + g.spreadKey
 	}
-	if len(steps) == 0 {
-		return add
+	if a.site.TenantUID == "" {
+		return either(append(steps, inSpec...), add)
 	}
-	return strings.Join(steps[:min(len(steps), mostRemedies)], ", ") + " or " + add
+	// A tenant can change its spec, and no host.
+	return either(inSpec, "have an administrator "+either(steps, add))
+}
+
+func either(steps []string, last string) string {
+	if len(steps) == 0 {
+		return last
+	}
+	return strings.Join(steps[:min(len(steps), mostRemedies)], ", ") + " or " + last
 }
 
 func hostCount(n int, kind string) string {

@@ -111,7 +111,7 @@ func (c *Checker) unmet(cluster *cluster) string {
 
 // lasting are the kinds of record that a site without clusters, apps and snapshots may have.
 var lasting = strings.Fields("sites settings members tokens identities hosts links powers bmcsecrets secrets releases pools cursors events " +
-	"tenants hosthistories tenantmigrations loginmigrations")
+	"tenants hosthistories tenantmigrations loginmigrations sitekeys keyholders")
 
 // Leaks returns the records that only a cluster, an app or a snapshot would account for.
 func (c *Checker) Leaks() (paths []string) {

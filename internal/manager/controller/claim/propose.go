@@ -109,7 +109,7 @@ func (p *proposal) pickRelease(view store.View, version string) {
 		p.release = record.NewestRelease(view)
 	}
 	if p.release == nil {
-		p.setRefusal(api.ReasonUnschedulable, fmt.Sprintf("cluster %q needs %s, and the site has none. Run `muster release add %s`.",
+		p.setRefusal(api.ReasonUnschedulable, fmt.Sprintf("cluster %q needs %s, and the site has none. Have an administrator run `muster release add %s`.",
 			p.cluster.Name, strings.TrimSpace("a Release "+version), cmp.Or(version, "VERSION")))
 	} else if p.held != nil && version != p.held.Version {
 		p.checkUpgrade()

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -24,7 +25,7 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 	enrolled := record.Identities.Get(view, host.Name) != nil
 	switch {
 	case !enrolled:
-		setCondition(host, api.HostConnected, false, "NotEnrolled", "no agent has joined under this name; run `muster host enroll` for the machine")
+		setCondition(host, api.HostConnected, false, "NotEnrolled", "no agent has joined under this name; have an administrator run `muster host enroll "+cmp.Or(host.Spec.Address, "ADDRESS")+"` for the machine")
 	case presence.Liveness == fleet.Connected:
 		setCondition(host, api.HostConnected, true, "Connected", "")
 		describeMachine(host, presence)
@@ -46,16 +47,17 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 		describeVolumes(view, host, allocation, *member, presence.Report)
 	case record.QuarantinedBy(view, host.Name) != "":
 		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: "waiting to be enrolled afresh", Problem: fmt.Sprintf(
-			"host %s left cluster %s, whose wipe policy is quarantine. Reinstall it, and run `muster host enroll`", host.Name, record.QuarantinedBy(view, host.Name))}
+			"host %s left cluster %s, whose wipe policy is quarantine. Have an administrator reinstall it, and run `muster host enroll %s`",
+			host.Name, record.QuarantinedBy(view, host.Name), cmp.Or(status.Address, "ADDRESS"))}
 	case !enrolled || (presence.Report == nil && status.Phase == api.HostPending):
 		status.Phase, status.Progress = api.HostPending, nil
 	case presence.Report != nil && presence.Report.Claim != "":
 		// Absence is never an order: the store may be older than the claim.
 		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: "held back", Problem: fmt.Sprintf(
-			"host %s runs a cluster that this site has no record of. If that cluster is not wanted, stop the agent and run `muster agent wipe` on the host", host.Name)}
+			"host %s runs a cluster that this site has no record of. If that cluster is not wanted, have an administrator stop the agent and run `muster agent wipe` on the host", host.Name)}
 	case presence.Liveness == fleet.Silent && status.Phase == api.HostAvailable && record.InDoubt(view, host.Name):
 		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: stepUnheard, Problem: fmt.Sprintf(
-			"host %s has not reported since the site was restored, and may run a newer cluster. See `muster restore review`", host.Name)}
+			"host %s has not reported since the site was restored, and may run a newer cluster. Have an administrator run `muster restore review`", host.Name)}
 	case presence.Report != nil || wasHeld, status.Progress != nil && status.Progress.Step == stepUnheard && !record.InDoubt(view, host.Name):
 		status.Phase, status.Progress = api.HostAvailable, nil
 	}
@@ -125,7 +127,7 @@ func describeMember(host *api.Host, allocation *record.Allocation, member record
 		}
 	default:
 		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: "waiting to be wiped", Problem: fmt.Sprintf(
-			"host %s left cluster %s while silent. It is wiped when it returns; if it never will, run `muster host forget %s`", host.Name, allocation.Cluster, host.Name)}
+			"host %s left cluster %s while silent. It is wiped when it returns; if it never will, have an administrator run `muster host forget %s`", host.Name, allocation.Cluster, host.Name)}
 	}
 }
 
