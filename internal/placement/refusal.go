@@ -25,7 +25,7 @@ var wordings = [verdictCount]struct {
 	claimed:           {phrase: "claimed"},
 	otherGroup:        {phrase: "needed by another group"},
 	reserved:          {phrase: "reserved for another tenant"},
-	servedAnother:     {phrase: "not cleared of another tenant", named: true, remedy: "run `muster host clear %s`"},
+	servedAnother:     {phrase: "not cleared of another tenant", named: true, remedy: "have an administrator run `muster host clear %s`"},
 	notPermitted:      {phrase: "outside the Tenant's hostSelector"},
 	otherSubnet:       {phrase: "outside the floating address's subnet"},
 	mismatched:        {phrase: "outside the selector"},
@@ -203,7 +203,8 @@ func (a *audit) nextStep(g *group, tallies *[verdictCount]tally) string {
 		return either(append(steps, inSpec...), add)
 	}
 	// A tenant can change its spec, and no host.
-	return either(inSpec, "have an administrator "+either(steps, add))
+	const ask = "have an administrator "
+	return either(inSpec, ask+strings.ReplaceAll(either(steps, add), ask, ""))
 }
 
 func either(steps []string, last string) string {
