@@ -23,6 +23,7 @@ func newHost(env *environment) *cobra.Command {
 		newHostPower(env),
 		newHostForget(env),
 		newHostClear(env),
+		newHostRevoke(env),
 		forEachHost(env, "cordon", "cordoned", "Keep hosts out of new placements; a cluster that holds one keeps it", cordon),
 		release,
 		newHostDrain(env),
