@@ -56,11 +56,13 @@ func (s strategy[P]) PrepareForUpdate(ctx context.Context, updated, old runtime.
 
 func (s strategy[P]) Validate(ctx context.Context, created runtime.Object) field.ErrorList {
 	var none P
-	return slices.Concat(unknownFieldErrors(ctx, s.table.Name), s.validate(created.(P), none), validateText(created, none))
+	return firstFaults(slices.Concat(
+		unknownFieldErrors(ctx, s.table.Name), s.validate(created.(P), none), validateText(created, none), validateMerged(created.(P), nil)))
 }
 
 func (s strategy[P]) ValidateUpdate(ctx context.Context, updated, old runtime.Object) field.ErrorList {
-	return slices.Concat(unknownFieldErrors(ctx, s.table.Name), s.validate(updated.(P), old.(P)), validateText(updated, old))
+	return firstFaults(slices.Concat(
+		unknownFieldErrors(ctx, s.table.Name), s.validate(updated.(P), old.(P)), validateText(updated, old), validateMerged(updated.(P), old.(P))))
 }
 
 // GetResetFields keeps server-side apply from giving a user ownership of status.

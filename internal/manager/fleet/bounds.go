@@ -7,6 +7,8 @@ import (
 	"strings"
 	"unicode"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -52,7 +54,11 @@ func boundReport(r *protocol.Report) *protocol.Report {
 		r.Failed[i] = api.HostCheck{Name: boundName(check.Name), Severity: api.CheckFailed, Found: boundText(check.Found), Fix: boundText(check.Fix)}
 	}
 	if p := r.Progress; p != nil {
-		p.Step, p.Plan, p.Program, p.Problem = boundName(p.Step), boundName(p.Plan), boundName(p.Program), boundText(p.Problem)
+		p.Step, p.Plan, p.Problem = boundName(p.Step), boundName(p.Plan), boundText(p.Problem)
+		// The name goes into a command that an administrator may paste into a shell.
+		if len(validation.IsDNS1123Label(p.Program)) > 0 {
+			p.Program = ""
+		}
 	}
 	if c := r.Cluster; c != nil {
 		c.Plan, c.Problem, c.Nodes = boundName(c.Plan), boundText(c.Problem), first(c.Nodes, 2*api.MaxClusterHosts)
