@@ -18,7 +18,8 @@ func TestAHostFindsItsRoutersAndManagers(t *testing.T) {
 		ip route add default via 192.0.2.254 && ip -6 route add default via fe80::1 dev a && ip route add 10.1.0.0/16 via 192.0.2.254 &&
 		ip route add 10.2.0.0/16 nexthop via 192.0.2.2 nexthop via 192.0.2.3 && ip route add 10.3.0.0/16 via 198.51.100.1 table 7 &&
 		ip route add 10.4.0.0/16 via inet6 2001:db8::1 dev a`)
-	host := &Host{Managers: []string{"https://203.0.113.9:7443", "203.0.113.9:7444", "[2001:db8:1::9]:7443", "127.0.0.1:7443"}}
+	host := &Host{}
+	host.Managers = []string{"https://203.0.113.9:7443", "203.0.113.9:7444", "[2001:db8:1::9]:7443", "127.0.0.1:7443"}
 	var got string
 	machine.Must(func() error { got = fmt.Sprint(host.Network(t.Context())); return nil })
 	const want = "{[192.0.2.254 192.0.2.2 192.0.2.3 198.51.100.1 2001:db8::1] [203.0.113.9 2001:db8:1::9] "
