@@ -60,7 +60,7 @@ func newHostDrain(env *environment) *cobra.Command {
 				return "", err
 			}
 			if cluster.Spec.Paused {
-				return "", fmt.Errorf("host %q is drained once its cluster is no longer paused. Run `muster resume %s`", name, cluster.Name)
+				return "", fmt.Errorf("host %q is drained once its cluster is no longer paused. Run `muster resume %s -n %s`", name, cluster.Name, cluster.Namespace)
 			}
 			if blocker := cluster.Blocker(); blocker.Status != metav1.ConditionTrue {
 				return blocker.Message, nil

@@ -37,7 +37,7 @@ func (a *Actions) replace(r *http.Request, _ route.None) (route.None, error) {
 		allocation, member := record.HolderOf(tx, name)
 		switch {
 		case member == nil:
-			return route.Errorf(http.StatusConflict, "host %q is in no cluster, so it has no place to be taken. `muster host cordon` keeps it out of clusters", name)
+			return route.Errorf(http.StatusConflict, "host %q is in no cluster, so it has no place to be taken. An administrator can keep it out of clusters with `muster host cordon %[1]s`", name)
 		case member.Stage != "" && wanted && !erase:
 			return nil
 		case member.Stage != "" && !wanted:

@@ -104,7 +104,7 @@ func (s *Site) Identify(r *http.Request) *Caller {
 		}
 		return s.judged(func(view store.View) *Caller { return s.login.rightsOf(view, user) })
 	case bearer != "":
-		return stranger("that is no token for the API; ask for one from `muster token create --role tenant`")
+		return stranger("that is no token for the API; ask an administrator for one")
 	case err != nil:
 		return stranger("%v", err)
 	}

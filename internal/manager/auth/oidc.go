@@ -138,7 +138,7 @@ func (l *login) identify(ctx context.Context, token string) (none person, refuse
 	case err != nil:
 		return none, stranger("the ID token was refused (%.200v); log in again", err)
 	case !ok:
-		return none, stranger("the token is neither from `muster token create --role` nor from this site's OIDC issuer")
+		return none, stranger("the token is neither one that an administrator made for the API nor from this site's OIDC issuer")
 	}
 	var claims jwt.Claims
 	parsed, err := jwt.ParseSigned(token)

@@ -102,7 +102,7 @@ func (k *formatKeeper) awaited(ctx context.Context, view store.View) (awaited []
 	if !embedded {
 		for _, name := range slices.Sorted(maps.Keys(k.older)) {
 			if until := k.older[name].last.Add(returnGrace); record.Members.Get(view, name) == nil && time.Now().Before(until) {
-				awaited = append(awaited, fmt.Sprintf("%s (stopped: start it, or wait until %s)", name, until.UTC().Format("15:04:05 UTC")))
+				awaited = append(awaited, fmt.Sprintf("%s (stopped: have an administrator start it, or wait until %s)", name, until.UTC().Format("15:04:05 UTC")))
 			}
 		}
 		return awaited, nil
@@ -116,7 +116,7 @@ func (k *formatKeeper) awaited(ctx context.Context, view store.View) (awaited []
 	peers, err := group.Members(ctx)
 	for _, peer := range peers {
 		if peer.Name != "" && record.Members.Get(view, peer.Name) == nil {
-			awaited = append(awaited, fmt.Sprintf("%[1]s (stopped: start it, or run `muster member remove %[1]s`)", peer.Name))
+			awaited = append(awaited, fmt.Sprintf("%[1]s (stopped: have an administrator start it, or run `muster member remove %[1]s`)", peer.Name))
 		}
 	}
 	return awaited, err

@@ -72,7 +72,7 @@ func (m *Migrator) adopt(ctx context.Context, namespace, id string) error {
 				return err
 			}
 			if err := record.AddEvent(tx, "Tenant", tenant, record.Event{Warning: true, Reason: "Migrated", Message: "made by the store's migration, since " +
-				why + ". It may take any number of hosts: set spec.maxHosts, or run `muster offboard " + namespace + "`"}); err != nil {
+				why + ". It may take any number of hosts: an administrator can set spec.maxHosts, or run `muster offboard " + namespace + "`"}); err != nil {
 				return err
 			}
 		}

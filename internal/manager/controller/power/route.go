@@ -115,7 +115,7 @@ func addOrder(tx *store.Tx, name, id, holder string, request api.PowerRequest) e
 	case host.Spec.BMC == nil:
 		return route.Errorf(http.StatusConflict, "host %q has no BMC; set its spec.bmc", name)
 	case record.Frozen(tx) && action != api.PowerActionStatus:
-		return route.Errorf(http.StatusConflict, "host %q is not switched while the site is frozen after a restore; see `muster restore review`", name)
+		return route.Errorf(http.StatusConflict, "host %q is not switched while the site is frozen after a restore; have an administrator run `muster restore review`", name)
 	case len(power.Orders) >= mostOpenOrders:
 		return route.Errorf(http.StatusConflict, "host %q has %d power orders waiting; try again when its BMC has answered", name, len(power.Orders))
 	}
@@ -144,7 +144,7 @@ func awaitOrder(ctx context.Context, records *store.Store, host, id string) (*re
 		case order.Finished():
 			return order, nil
 		case time.Since(order.Deadline) > reportGrace:
-			return nil, route.Errorf(http.StatusServiceUnavailable, "no manager reported on the order before its deadline; see `muster host power status %s`", host)
+			return nil, route.Errorf(http.StatusServiceUnavailable, "no manager reported on the order before its deadline; an administrator can see how it ended with `muster host power status %s`", host)
 		}
 		select {
 		case <-tick:
