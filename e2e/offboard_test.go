@@ -32,7 +32,7 @@ func TestATeamTendsItsHostsAndIsOffboarded(t *testing.T) {
 
 	team.muster("host", "drain", worker)
 	l.awaitOutput("Drained", "get", "host", worker)
-	team.muster("host", "uncordon", worker)
+	team.muster("host", "undrain", worker)
 	team.muster("host", "power", "cycle", worker)
 	team.muster("host", "replace", worker, "--wait")
 	if hosts := l.muster("get", "hosts"); strings.Contains(hosts, "Cordoned") || strings.Contains(hosts, "Drained") {
@@ -45,7 +45,9 @@ func TestATeamTendsItsHostsAndIsOffboarded(t *testing.T) {
 	l.says(l.must(done)+done.stderr, "namespace/shop offboarded", "muster host clear --from shop")
 	l.muster("host", "clear", "--from", "shop")
 	l.apply(tenant)
-	l.refused(team.tryMuster("kubeconfig", "web"), 1, "revoked")
+	for _, refusal := range []result{team.tryMuster("kubeconfig", "web"), team.tryMuster("get", "clusters"), team.tryKubectl("get", "clusters"), team.feed(tenantsCluster).tryMuster("apply", "-f", "-")} {
+		l.refused(refusal, 1, "revoked")
+	}
 	if left := as("--role", "tenant", "-n", "shop").muster("get", "clusters,secrets,snapshots,events,hosts", "-o", "name"); left != "" {
 		t.Errorf("the next team finds %s", left)
 	}

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/muster/muster/api"
@@ -49,14 +50,24 @@ func (s *Site) only(next http.Handler, who string, roles ...api.Role) http.Handl
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch caller := s.callerOf(r); {
 		case caller.refusal != nil:
-			route.Fail(w, caller.refusal)
+			refuse(w, r, caller.refusal)
 		case slices.Contains(roles, caller.Role):
 			next.ServeHTTP(w, r)
 		case caller.Role == "" && !caller.IsMachine():
-			route.Fail(w, route.Errorf(http.StatusForbidden,
+			refuse(w, r, route.Errorf(http.StatusForbidden,
 				"none of the groups of %q has a role here; an administrator gives one with --oidc-tenant-group, --oidc-viewer-group or --oidc-admin-group", caller.Name))
 		default:
 			route.Fail(w, route.Errorf(http.StatusForbidden, "%s is only for %s", r.URL.Path, who))
 		}
 	})
+}
+
+// refuse also gives the reason as a warning in answer to discovery, where kubectl begins and whose errors it does not show.
+func refuse(w http.ResponseWriter, r *http.Request, why error) {
+	if r.URL.Path == "/api" || r.URL.Path == "/openapi/v2" {
+		if header, err := utilnet.NewWarningHeader(299, "", why.Error()); err == nil {
+			w.Header().Add("Warning", header)
+		}
+	}
+	route.Fail(w, why)
 }
