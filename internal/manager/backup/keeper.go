@@ -114,10 +114,13 @@ func (k *Keeper) Reconcile(ctx context.Context, key string, queue controller.Que
 	all, unreadable := k.Dir.List()
 	own := all.Of(SeriesOf(view), now)
 	scheduled := !own.Covers(now, spec.Interval())
+	// The first backup under a new encryption key does not rest either: the replacement waits for it.
+	siteKey := record.SiteKeys.Get(view, record.SiteName)
+	due := scheduled || siteKey != nil && own.Newest().Revision < siteKey.Resealed
 	switch {
-	case !scheduled && own.Newest().Revision >= k.wanted.Load():
+	case !due && own.Newest().Revision >= k.wanted.Load():
 		k.failure = nil
-	case now.Before(k.restUntil) && (!scheduled || k.failure != nil):
+	case now.Before(k.restUntil) && (!due || k.failure != nil):
 		queue.AddAfter(key, k.restUntil.Sub(now))
 	default:
 		if k.failure = unreadable; k.failure == nil {
