@@ -31,7 +31,7 @@ var (
 	administratorsOnly = regexp.MustCompile(`^(api/validate_release\.go|internal/(` + strings.Join([]string{
 		`(lab|enroll|release)/.*`, `agent/(identity|join)\.go`, `protocol/token\.go`,
 		`cli/(agent|backup_disk|enroll|host_clear|host_revoke|install|lab|member|offboard|release|restore|rotate_(admin|envoy|key|site)|server|token|upgrade_agents)(_\w+)?\.go`,
-		`manager/(founding|key|site_ca|site_key)\.go`, `manager/(depot|joining|kv|recovery|siteca|xds)/.*`, `manager/auth/(agent|certificate|manager_token|token)\.go`,
+		`manager/(founding|key|site_ca|site_key)\.go`, `manager/(depot|joining|kv|recovery|rekey|siteca|xds)/.*`, `manager/auth/(agent|certificate|manager_token|token)\.go`,
 		`manager/(admission/(host|namespace|tenancy)|tenancy/estate|apiserver/releases|backup/file|controller/agents/\w+|controller/host/clear|fleet/(join|renew|stream|supply)|store/image)\.go`,
 	}, "|") + `))$`)
 

@@ -34,14 +34,14 @@ func (a *Actions) changeCluster(r *http.Request, change func(*store.Tx, *api.Clu
 	return a.Store.Update(r.Context(), func(tx *store.Tx) error {
 		cluster := record.Clusters.Get(tx, key)
 		if cluster == nil {
-			return route.Errorf(http.StatusNotFound, "there is no cluster %.130q; `muster get clusters` lists them", key)
+			return route.Errorf(http.StatusNotFound, "there is no cluster %.130q; `muster get clusters -n %.63s` lists them", key, r.PathValue("namespace"))
 		}
 		allocation := record.AllocationFor(tx, cluster)
 		switch {
 		case allocation == nil || cluster.DeletionTimestamp != nil:
-			return route.Errorf(http.StatusConflict, "cluster %q is not running; see `muster describe cluster %[1]s`", cluster.Name)
+			return route.Errorf(http.StatusConflict, "cluster %q is not running; see `muster describe cluster %[1]s -n %s`", cluster.Name, cluster.Namespace)
 		case record.Held(tx, cluster):
-			return route.Errorf(http.StatusConflict, "cluster %q stands still since the site was restored; see `muster restore review`", cluster.Name)
+			return route.Errorf(http.StatusConflict, "cluster %q stands still since the site was restored; have an administrator run `muster restore review`", cluster.Name)
 		}
 		next := allocation.Edit()
 		if err := change(tx, cluster, next); err != nil {
@@ -90,7 +90,7 @@ func (a *Actions) openSnapshot(r *http.Request) (io.ReadSeekCloser, error) {
 	}
 	snapshot := record.Snapshots.Get(view, key)
 	if snapshot == nil {
-		return nil, noSnapshot(r.PathValue("name"))
+		return nil, noSnapshotIn(r.PathValue("namespace"), r.PathValue("name"))
 	}
 	return a.verifiedFile(r.Context(), view, snapshot)
 }
