@@ -82,7 +82,7 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func refuseImpersonation(r *http.Request) error {
 	for name := range r.Header {
 		if strings.HasPrefix(name, "Impersonate-") {
-			return route.Errorf(http.StatusForbidden, "a manager lets no one act as another; to see what a tenant sees, use `muster token create --role tenant`")
+			return route.Errorf(http.StatusForbidden, "a manager lets no one act as another; to see what a tenant sees, an administrator can make a token for it")
 		}
 	}
 	return nil

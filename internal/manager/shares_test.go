@@ -24,7 +24,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/keyring"
+	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager/managertest"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"

@@ -42,6 +42,7 @@ type Fleet struct {
 	Config
 
 	downloads chan struct{}
+	paces     paces
 	stopped   atomic.Bool
 	cutOff    atomic.Bool
 	onChange  atomic.Pointer[func(host string)]

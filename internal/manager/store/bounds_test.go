@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/internal/manager/store"
 )
 
-func noise(bytes int) string {
+func randomText(bytes int) string {
 	raw := make([]byte, bytes)
 	_, _ = rand.Read(raw)
 	return base64.StdEncoding.EncodeToString(raw)
@@ -25,7 +25,7 @@ func TestHistoryAndLogAreBoundedInBytes(t *testing.T) {
 	follower := open(t, away)
 	away.Cut()
 	const writes, size = 400, 120 << 10
-	text := noise(size)
+	text := randomText(size)
 	for i := range writes {
 		succeed(t, put(writer, notes, note{ObjectMeta: named("large"), Text: text, Count: i}))
 	}

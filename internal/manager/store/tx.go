@@ -31,7 +31,7 @@ func (tx *Tx) Put(kind *Kind, object Object) (Object, error) {
 func (tx *Tx) put(kind *Kind, object Object) (Object, error) {
 	key := KeyOf(object)
 	if kind.Since > tx.format {
-		return nil, fmt.Errorf("%s/%s needs format %d of the store, which has format %d; `muster get members` shows which managers to upgrade", kind.Name, key, kind.Since, tx.format)
+		return nil, fmt.Errorf("%s/%s needs format %d of the store, which has format %d; an administrator can see which managers to upgrade with `muster get members`", kind.Name, key, kind.Since, tx.format)
 	}
 	object.SetResourceVersion("")
 	plain, err := json.Marshal(object)

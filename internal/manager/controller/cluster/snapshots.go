@@ -121,7 +121,7 @@ func (s *survey) describeBackups(now time.Time) {
 	case s.awaitsSchedule() != nil:
 		v = verdict{reason: api.ReasonProgressing, message: "no snapshots are taken by default yet: " + s.awaitsSchedule().Error()}
 	case s.cluster.Spec.Paused:
-		v = verdict{reason: api.ReasonPaused, message: fmt.Sprintf("no snapshots are taken while the cluster is paused. Run `muster resume %s`", s.cluster.Name)}
+		v = verdict{reason: api.ReasonPaused, message: fmt.Sprintf("no snapshots are taken while the cluster is paused. Run `muster resume %s -n %s`", s.cluster.Name, s.cluster.Namespace)}
 	case s.allocation.Restore != nil:
 		v = verdict{reason: api.ReasonProgressing, message: "no snapshots are taken until the restore has finished"}
 	case record.SnapshotRoom(s.view, s.cluster.Namespace) != nil:
