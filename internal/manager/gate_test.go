@@ -62,10 +62,10 @@ func TestATenantPastItsLimitsHoldsUpNoOther(t *testing.T) {
 	s := managertest.NewSite(t)
 	greedy := visitAsTenant(s, "shop")
 	wantWords(t, greedy.expect(http.StatusRequestEntityTooLarge, "POST", "/api/v1/namespaces/shop/secrets", strings.Repeat(" ", 4<<20)), "3 MiB")
-	for range 500 {
+	for range 200 {
 		greedy.open("GET", siteAPI+"/releases?watch=true", "")
 	}
-	wantWords(t, greedy.expect(http.StatusTooManyRequests, "GET", "/version", ""), "500 requests open")
+	wantWords(t, greedy.expect(http.StatusTooManyRequests, "GET", "/version", ""), "200 requests open")
 	visitAsTenant(s, "blog").expect(http.StatusOK, "GET", "/version", "")
 }
 

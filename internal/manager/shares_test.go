@@ -31,7 +31,6 @@ import (
 )
 
 const (
-	defaultSecrets  = "/api/v1/namespaces/default/secrets"
 	defaultClusters = "/apis/muster.dev/v1/namespaces/default/clusters"
 	defaultApps     = "/apis/muster.dev/v1/namespaces/default/apps"
 )

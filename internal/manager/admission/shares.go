@@ -34,7 +34,7 @@ func checkSize(view store.View, kind *store.Kind, before, after store.Object) er
 		return err
 	}
 	resource := schema.GroupResource{Resource: kind.Name}
-	if room := view.Room(); before == nil || growth > smallChange || room.Stored > room.Capacity/4*5 {
+	if room := view.Room(); before == nil || growth > smallChange || room.Stored > room.Quota/2 {
 		if err := record.StoreRoom(view); err != nil {
 			return forbidden(resource, after.GetName(), "%w", err)
 		}
