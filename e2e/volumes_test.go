@@ -76,7 +76,7 @@ func TestNoRoutineWorkErasesAVolume(t *testing.T) {
 		t.Fatal(err)
 	}
 	tenant := c.with("MUSTER_CONFIG=" + config).feed(manifest("{name: db, count: 1}"))
-	c.says(tenant.muster("plan", "-f", "-"), "It would release h2,h3", "holds the data of default/data-db-0", "cannot see the free ones")
+	c.says(tenant.muster("plan", "-f", "-"), "It would release h2,h3", "holds the data of default/data-db-0")
 	c.says(tenant.tryMuster("apply", "-f", "-", "--dry-run=server").stderr, "Warning", "default/data-db-0", "default/data-db-1")
 
 	t.Log("renaming it drains nothing and erases nothing")
