@@ -74,6 +74,6 @@ func NoDestination() metav1.Condition {
 func Frozen(conditionType string) metav1.Condition {
 	return metav1.Condition{
 		Type: conditionType, Status: metav1.ConditionFalse, Reason: api.ReasonFrozen,
-		Message: "the site was restored, and takes no backup until its operator has run `muster restore resume`",
+		Message: "the site was restored, and takes no backup until an administrator has run `muster restore resume`",
 	}
 }

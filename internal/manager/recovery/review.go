@@ -153,12 +153,7 @@ func (c *comparison) unknownCluster(uid string) api.Difference {
 }
 
 func hosts(view store.View) []api.Difference {
-	const meanwhile = "Until then no new cluster gets a floating address or a range of its own"
-	silent := api.Difference{Kind: api.SilentHosts, Next: "Bring them back. Or vouch that each holds only what the store says with " +
-		"`muster restore accept host NAME`, or write it off with `muster host forget NAME`. " + meanwhile}
-	unknown := api.Difference{Kind: api.UnknownHosts, Next: "Those of a cluster are enrolled as it is taken back. " +
-		"For the others run `muster host enroll`, which erases nothing, so that they can report. " +
-		"Or vouch that each holds nothing with `muster restore accept host NAME`. " + meanwhile}
+	silent, unknown := api.Difference{Kind: api.SilentHosts}, api.Difference{Kind: api.UnknownHosts}
 	for _, host := range record.Unheard(view) {
 		if record.Doubts.Get(view, host).Stranger {
 			unknown.Hosts = append(unknown.Hosts, host)
@@ -166,6 +161,12 @@ func hosts(view store.View) []api.Difference {
 			silent.Hosts = append(silent.Hosts, host)
 		}
 	}
+	first := func(hosts []string) string { return text.Arguments(hosts[:min(len(hosts), 1)]) }
+	const meanwhile = "Until then no new cluster gets a floating address or a range of its own"
+	silent.Next = "Bring them back. Or vouch that each holds only what the store says with `muster restore accept host " + first(silent.Hosts) +
+		"`, or write it off with `muster host forget " + first(silent.Hosts) + "`. " + meanwhile
+	unknown.Next = "Those of a cluster are enrolled as it is taken back. For the others run `muster host enroll ADDRESS`, which erases nothing, so that they can report. " +
+		"Or vouch that each holds nothing with `muster restore accept host " + first(unknown.Hosts) + "`. " + meanwhile
 	silent.Found = []string{text.List(silent.Hosts) + ": not heard since the restore"}
 	unknown.Found = []string{text.List(unknown.Hosts) + ": the agent has a certificate of this site, and is not enrolled in the store"}
 	return slices.DeleteFunc([]api.Difference{silent, unknown}, func(d api.Difference) bool { return len(d.Hosts) == 0 })

@@ -34,7 +34,7 @@ var ErrNotEmpty = errors.New("the store is not empty, and a restore overwrites n
 // ErrEmpty refuses an Export of a backend that has no records.
 var ErrEmpty = errors.New("the store is empty, so there is nothing to back up; if it held a site, restore that")
 
-var errUnfinishedImport = errors.New("a restore into this store is under way or was cut off; let it finish, or run `muster restore` again")
+var errUnfinishedImport = errors.New("a restore into this store is under way or was cut off; let it finish, or run the same command again")
 
 // IsEmpty reports whether a backend has neither a head nor any record.
 func IsEmpty(ctx context.Context, backend kv.Backend) (bool, error) {

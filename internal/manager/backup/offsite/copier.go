@@ -197,7 +197,7 @@ func standingOf(view store.View, config *api.SiteConfig, last *outcome, now time
 		return no(api.ReasonCopyFailed, "copying to %s: %v. The leader keeps trying", spec.To, last.err)
 	case last != nil && len(last.missing) > 0:
 		return no(api.ReasonFilesMissing, "%s has the site's backup, but no manager has the files of %s whole, so nothing there is pruned. "+
-			"Run `muster release add` again for a Release, or `muster delete snapshot` for a Snapshot", spec.To, text.List(last.missing))
+			"Have an administrator add such a Release again, or delete such a Snapshot", spec.To, text.List(last.missing))
 	case copied == nil || copied.To != spec.To || backup.ParseEntries(copied.Name).Newest().Series != backup.SeriesOf(view):
 		return no(api.ReasonProgressing, "the first copy is on its way to %s; with all snapshots and Releases that may take long", spec.To)
 	}
