@@ -94,6 +94,8 @@ func (s *releasedSite) makeSite() {
 	listed := strings.Split(s.old(s.shell, "token", "list", "--namespace", "gone"), "\n")
 	s.old(s.shell, "token", "revoke", strings.Fields(listed[1])[0])
 
+	s.old(s.shell, "token", "create", "--role", "tenant", "--namespace", "slip")
+
 	cluster := clusterOf("demo", "controlPlane: {count: 1}, workers: [{name: general, count: 1}], backup: {every: 24h, keep: 20}")
 	s.old(s.shop.feed(cluster+"---\n"+tellerYAML("hello", "hunter2")), "apply", "-f", "-", "--wait")
 	s.k = s.with("KUBECONFIG=" + s.save(s.old(s.shop, "kubeconfig", "demo")))
@@ -234,6 +236,7 @@ func (s *releasedSite) upgradeManagers() {
 	s.wantUndisturbed()
 	s.muster("check")
 	s.refused(s.tryMuster("host", "power", "off", s.plane), 1, s.plane+" is its only etcd member")
+	s.awaitOutput("slip", "get", "tenants")
 }
 
 func (s *releasedSite) upgradeAgents() {
@@ -273,6 +276,8 @@ func (s *releasedSite) restoreBackup() {
 	s.muster("restore", "resume")
 	eventually(s.t, "the cluster is accepted", func() error { return s.tryMuster("restore", "accept", "cluster", "demo", "-n", "shop").err() })
 	s.wantAllOf("records", s.records, s.listRecords())
+	s.refused(s.shop.tryMuster("kubeconfig", "demo"), 1, "suspended")
+	s.muster("token", "confirm", "--all")
 	s.wantUndisturbed()
 }
 
