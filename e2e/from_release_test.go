@@ -237,6 +237,8 @@ func (s *releasedSite) upgradeManagers() {
 	s.muster("check")
 	s.refused(s.tryMuster("host", "power", "off", s.plane), 1, s.plane+" is its only etcd member")
 	s.awaitOutput("slip", "get", "tenants")
+	// The front door is still the release's.
+	s.refused(s.tryMuster("rotate", "site-ca"), 1, "too old to follow")
 }
 
 func (s *releasedSite) upgradeAgents() {

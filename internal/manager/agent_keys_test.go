@@ -125,6 +125,12 @@ func enrolAgain(s *managertest.Site, m *managertest.Machine) error {
 	return err
 }
 
+// restartAgent spares a test the long wait of an agent that was turned away.
+func restartAgent(m *managertest.Machine) {
+	m.StopAgent()
+	m.Start()
+}
+
 func lifeOf(held heldKey) time.Duration { return pki.Lifetime(pki.ParseBundle(held.Certificate)[0]) }
 
 func TestAgentsRenewWithNewKeys(t *testing.T) {
@@ -212,6 +218,7 @@ func TestARevokedHostKeepsItsPlaceAndStaysRevokedAfterARestore(t *testing.T) {
 	reinstalled := s.NewMachine("h2")
 	wantError(t, enrolAgain(s, reinstalled), "muster host forget h2")
 	s.Must(enrolAgain(s, idle))
+	restartAgent(idle)
 	awaitKeyInUse(s, idle, stolenIdle)
 
 	t.Log("the restored store has both stolen keys, and an older one of the control plane")
@@ -236,6 +243,7 @@ func TestARevokedHostKeepsItsPlaceAndStaysRevokedAfterARestore(t *testing.T) {
 	wantKeyEnded(s, worker, stolen, spare)
 
 	s.Must(enrolAgain(s, worker))
+	restartAgent(worker)
 	awaitKeyInUse(s, worker, stolen)
 	wantKeyEnded(s, worker, stolen, spare)
 	s.AwaitReason("shop", api.ReasonReady)

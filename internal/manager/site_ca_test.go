@@ -153,6 +153,9 @@ func TestTheSitesCAIsReplacedWhileEverythingWorks(t *testing.T) {
 	}
 	awaitKeyInUse(s, off, offKey)
 	visit(s, user).expect(http.StatusOK, "GET", hostsPath, "")
+	// A jump host speaks as its host. This one is admitted, and then refused for having no cluster.
+	_, err = agent.JumpManager{DataDir: off.Config.DataDir, Log: slog.New(slog.DiscardHandler)}.Hosts(t.Context())
+	wantError(t, err, "jump host")
 	_, err = joining.Ask(t.Context(), []string{"https://" + s.Address}, joining.Request{Token: managerToken.Token, Name: "m3"}, slog.New(slog.DiscardHandler))
 	s.Must(err)
 	awaitKeyInUse(s, on, onKey)

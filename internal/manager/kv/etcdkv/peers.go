@@ -2,6 +2,7 @@ package etcdkv
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -50,9 +51,9 @@ func openPeers(config Config) (*peers, error) {
 	if p.authority, err = loadAuthority(config, p.files.TrustedCAFile, path); err != nil {
 		return nil, err
 	}
-	authority, err := p.authority.Authority()
+	authority, trusted, err := signerAmong(p.authority)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, fmt.Errorf("%s and %s: %w", p.files.TrustedCAFile, path, err)
 	}
 	own, err := authority.Issue(pki.Profile{Name: "muster-store-peer", Client: true, Serves: []string{PeerName}, Lifetime: 10 * pki.Year}, time.Now())
 	if err != nil {
@@ -64,10 +65,26 @@ func openPeers(config Config) (*peers, error) {
 	}
 	p.tls = &tls.Config{
 		MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{certificate}, ServerName: PeerName,
-		RootCAs: authority.Pool(), ClientCAs: authority.Pool(), ClientAuth: tls.RequireAndVerifyClientCert,
+		RootCAs: trusted, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert,
 	}
 	p.client = &http.Client{Transport: &http.Transport{TLSClientConfig: p.tls, DisableKeepAlives: true}}
 	return p, atomicfile.Write(p.files.CertFile, []byte(own.Certificate+own.Key), 0o600)
+}
+
+// signerAmong returns the authority that has the key, and all that are trusted. There are two while an operator replaces one.
+func signerAmong(bundle pki.Pair) (signer *pki.Authority, trusted *x509.CertPool, err error) {
+	key, err := pki.ParseKey(bundle.Key)
+	if err != nil {
+		return nil, nil, fmt.Errorf("the key: %w", err)
+	}
+	trusted, err = x509.NewCertPool(), errors.New("no CA's certificate is for that key; add it, or put the earlier key back")
+	for _, certificate := range pki.ParseBundle(bundle.Certificate) {
+		trusted.AddCert(certificate)
+		if certificate.IsCA && pki.Fingerprint(certificate) == pki.KeyFingerprint(key.Public()) {
+			signer, err = pki.Pair{Certificate: pki.CertificatePEM(certificate), Key: bundle.Key}.Authority()
+		}
+	}
+	return signer, trusted, err
 }
 
 // loadAuthority takes the invitation's authority, or else the directory's, or else makes one.
