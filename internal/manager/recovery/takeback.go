@@ -147,9 +147,14 @@ func (s *Routes) enrol(ctx context.Context, seal *escrow.Contents) error {
 
 // writeSurroundings is for the records that the cluster shares with others. It takes nothing away from what the store has.
 func (s *Routes) writeSurroundings(ctx context.Context, seal *escrow.Contents) error {
+	// A Tenant from before the backup that the store lacks was deleted, and its tokens must not return with it.
+	tenant := seal.Tenant
+	if restore := record.Restores.Get(s.Store.Snapshot(), record.SiteName); tenant != nil && restore != nil && tenant.CreationTimestamp.Before(&restore.BackupTaken) {
+		tenant = nil
+	}
 	return errors.Join(
 		addEach(ctx, s.Store, record.Namespaces, seal.Namespace),
-		addEach(ctx, s.Store, record.Tenants, seal.Tenant),
+		addEach(ctx, s.Store, record.Tenants, tenant),
 		addEach(ctx, s.Store, record.Releases, seal.Releases...),
 		// Whatever was written since the restore has a later revision than any sealed one.
 		each(ctx, s.Store, seal.Secrets, func(tx *store.Tx, secret *corev1.Secret) error {
