@@ -9,7 +9,7 @@ import (
 )
 
 func newHostRevoke(env *environment) *cobra.Command {
-	cmd := forEachHost(env, "revoke", "revoked; enrol it again with `muster host enroll`", "End the keys of hosts' agents",
+	cmd := forEachHost(env, "revoke", "revoked; enrol it again with `muster host enroll ADDRESS`", "End the keys of hosts' agents",
 		func(ctx context.Context, manager *client.Client, name string) error {
 			return manager.RevokeHost(ctx, name)
 		})

@@ -25,6 +25,7 @@ import (
 	"github.com/muster/muster/internal/manager/joining"
 	"github.com/muster/muster/internal/manager/managertest"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/testenv"
@@ -53,6 +54,25 @@ func startRotation(s *managertest.Site) *rest.Config {
 	return before
 }
 
+// sealedSite returns the site's record as the backend has it.
+func sealedSite(s *managertest.Site) []byte {
+	image, err := store.Export(s.T.Context(), s.Backend.Client())
+	s.Must(err)
+	return image.Records["sites/"+record.SiteName]
+}
+
+// keysHolding returns the backend's keys whose values contain these bytes.
+func keysHolding(s *managertest.Site, content []byte) []string {
+	backend := s.Backend.Client()
+	keys, err := backend.Keys(s.T.Context(), "")
+	s.Must(err)
+	return slices.DeleteFunc(keys, func(key string) bool {
+		entry, err := backend.Get(s.T.Context(), key)
+		s.Must(err)
+		return !bytes.Contains(entry.Value, content)
+	})
+}
+
 func TestTheSitesCAIsReplacedWhileEverythingWorks(t *testing.T) {
 	t.Parallel()
 	s := managertest.NewSite(t)
@@ -76,6 +96,11 @@ func TestTheSitesCAIsReplacedWhileEverythingWorks(t *testing.T) {
 	leaked, series, envoy := record.Sites.Get(s.Records(), record.SiteName).Authority, backup.SeriesOf(s.Records()), envoyTLS(s)
 	_, err = m2.CheckHost(t.Context(), "h1")
 	s.Must(err)
+
+	sealed := sealedSite(s)
+	if keys := keysHolding(s, sealed); len(keys) < 2 {
+		t.Fatalf("the key should be in its record and in the log, and is in %v", keys)
+	}
 
 	oldDoor := visitWithToken(s, s.First, "").open("GET", protocol.ManagersPath, "")
 	_, err = s.RotateSiteCA(t.Context(), api.SiteRotationRequest{})
@@ -123,6 +148,9 @@ func TestTheSitesCAIsReplacedWhileEverythingWorks(t *testing.T) {
 	awaitSiteCA(s, "")
 
 	t.Log("the old CA opens nothing")
+	if keys := keysHolding(s, sealed); len(keys) > 0 {
+		t.Errorf("the old key is still in %v", keys)
+	}
 	awaitEnded(s, "the old certificate's watch", watch)
 	visit(s, old).expect(http.StatusUnauthorized, "GET", hostsPath, "")
 	visitSignedBy(s, leaked, "muster:admins").expect(http.StatusUnauthorized, "GET", hostsPath, "")

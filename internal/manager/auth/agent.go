@@ -79,7 +79,7 @@ func (s *Site) holderOfKey(ctx context.Context, leaf *x509.Certificate) (*record
 		return identity, nil
 	}
 	return nil, route.Errorf(http.StatusUnauthorized,
-		"host %.253q is no longer enrolled with this key; run `muster host enroll`, or `muster agent join` with a new token", host)
+		"host %.253q is no longer enrolled with this key; run `muster host enroll ADDRESS`, or `muster agent join` with a new token", host)
 }
 
 // successor returns a host's Identity with a certificate's key, or nil unless that is a later one. The previous authority's

@@ -90,7 +90,7 @@ func mayRejoin(view store.View, old *record.Identity, join protocol.Join, key st
 	case old.HasKey(key):
 		return nil
 	case old.Key == key:
-		return refuse("this key of it was revoked. Run `muster host enroll`, whose agent makes another")
+		return refuse("this key of it was revoked. Run `muster host enroll ADDRESS`, whose agent makes another")
 	case join.Rejoins && !old.Revoked && !record.InDoubt(view, join.Name):
 		return refuse("with another key. Run `muster host revoke " + join.Name + "`, and enrol it again")
 	case join.Rejoins && !boundToken:

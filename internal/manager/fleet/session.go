@@ -15,7 +15,7 @@ import (
 // session is one stream from one agent.
 type session struct {
 	host, key, instance string
-	stream              *protocol.Stream[protocol.Up, protocol.Down]
+	stream              *protocol.Stream[protocol.SizedUp, protocol.Down]
 	ended               chan struct{}
 	// skew is a time.Duration: how far the host's clock is ahead.
 	skew atomic.Int64
@@ -44,7 +44,7 @@ type session struct {
 	waiting map[uint64]chan *protocol.Reply
 }
 
-func newSession(identity *record.Identity, instance string, stream *protocol.Stream[protocol.Up, protocol.Down]) *session {
+func newSession(identity *record.Identity, instance string, stream *protocol.Stream[protocol.SizedUp, protocol.Down]) *session {
 	return &session{host: identity.Name, key: identity.Key, instance: instance, stream: stream, ended: make(chan struct{})}
 }
 

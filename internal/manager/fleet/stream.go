@@ -34,10 +34,10 @@ func (f *Fleet) stream(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	// Returning frees the HTTP server's buffers and the stack that the handshake grew.
-	go f.serve(identity, auth.TermsOf(r), protocol.NewStream[protocol.Up, protocol.Down](conn, protocol.MaxUpBytes, protocol.MissedHeartbeats*f.Heartbeat))
+	go f.serve(identity, auth.TermsOf(r), protocol.NewStream[protocol.SizedUp, protocol.Down](conn, protocol.MaxUpBytes, protocol.MissedHeartbeats*f.Heartbeat))
 }
 
-func (f *Fleet) serve(identity *record.Identity, terms auth.AgentTerms, stream *protocol.Stream[protocol.Up, protocol.Down]) {
+func (f *Fleet) serve(identity *record.Identity, terms auth.AgentTerms, stream *protocol.Stream[protocol.SizedUp, protocol.Down]) {
 	defer stream.Close()
 	first, err := stream.Receive()
 	if err != nil || first.Hello == nil {

@@ -27,6 +27,8 @@ type Site struct {
 	Former []FormerAuthority `json:"former,omitempty"`
 	// Rotation is set while the certificates of Former[0] are being replaced. Read it through SiteRotationOf.
 	Rotation *SiteRotation `json:"rotation,omitempty"`
+	// KeyInLog is set while the store's log may have an earlier value of this record, with a key that was replaced.
+	KeyInLog bool `json:"keyInLog,omitempty"`
 
 	// AdminRevocations and EnvoyRevocations count the times that all certificates of that kind were ended.
 	AdminRevocations int `json:"adminRevocations,omitempty"`

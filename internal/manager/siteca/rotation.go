@@ -61,7 +61,7 @@ func begin(tx *store.Tx, now time.Time) error {
 	}
 	site.Founding = site.FirstAuthority()
 	site.Former = slices.Concat([]record.FormerAuthority{{Certificate: site.Authority.Certificate, Bridge: bridge}}, site.Former[:min(len(site.Former), mostFormer-1)])
-	site.Authority, site.Rotation = fresh, &record.SiteRotation{Revision: revision}
+	site.Authority, site.Rotation, site.KeyInLog = fresh, &record.SiteRotation{Revision: revision}, true
 	return record.Sites.Put(tx, &site)
 }
 
@@ -82,6 +82,9 @@ func (*Rotator) Notice(_ *store.Snapshot, change store.Change, queue controller.
 // Reconcile implements controller.Reconciler. It polls, since backups and Envoys are not in the store.
 func (r *Rotator) Reconcile(ctx context.Context, key string, queue controller.Queue) error {
 	view := r.Store.Snapshot()
+	if site := record.Sites.Get(view, record.SiteName); site.KeyInLog {
+		return r.expungeKeys(ctx, site)
+	}
 	seen := record.SiteRotationOf(view)
 	if seen == nil || seen.BackedUp && !seen.Finish {
 		return nil
@@ -101,6 +104,21 @@ func (r *Rotator) Reconcile(ctx context.Context, key string, queue controller.Qu
 			return nil
 		}
 		return setRotation(tx, next)
+	})
+}
+
+// expungeKeys leaves the store's log no key but the present one.
+func (r *Rotator) expungeKeys(ctx context.Context, seen *record.Site) error {
+	err := r.Store.Expunge(ctx, record.Sites.Kind, record.SiteName, func(earlier store.Object) bool {
+		return earlier.(*record.Site).Authority != record.Sites.Get(r.Store.Snapshot(), record.SiteName).Authority
+	})
+	if err != nil {
+		return err
+	}
+	return r.Store.Update(ctx, func(tx *store.Tx) error {
+		site := *record.Sites.Get(tx, record.SiteName)
+		site.KeyInLog = site.Authority != seen.Authority
+		return record.Sites.Put(tx, &site)
 	})
 }
 

@@ -162,7 +162,7 @@ func (s Routes) revokeHost(r *http.Request, _ route.None) (route.None, error) {
 			return err
 		}
 		return record.AddEvent(tx, "Host", host, record.Event{
-			Warning: true, Reason: "Revoked", Message: "an administrator revoked the agent's key; run `muster host enroll` for the machine",
+			Warning: true, Reason: "Revoked", Message: "an administrator revoked the agent's key, and can enrol it again: run `muster host enroll ADDRESS` for the machine",
 		})
 	})
 }
