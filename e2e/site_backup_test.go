@@ -149,6 +149,7 @@ func TestARunningClusterOutlivesItsSitesStoreAndManager(t *testing.T) {
 	}
 	wantManaged := func() {
 		t.Helper()
+		l.muster("token", "confirm", "--all")
 		l.awaitOutput("Every host agrees", "restore", "review")
 		l.awaitOutput("True", "get", "app", "web", "-o", "jsonpath={.status.conditions[0].status}")
 		l.apply(planesOnly("demo", 1), "--wait")
@@ -183,8 +184,9 @@ func TestARunningClusterOutlivesItsSitesStoreAndManager(t *testing.T) {
 
 	t.Log("the site copies itself to S3")
 	l.says(l.muster("get", "siteconfig"), "NoDestination")
-	tenant.kubectl("create", "configmap", "saved")
-	l.muster("backup", "--cluster", "demo")
+	const telltale = "for-the-tenant-alone"
+	tenant.kubectl("create", "configmap", "saved", "--from-literal", "text="+telltale)
+	l.wantOnlyInDownloads("demo", telltale)
 	tenant.kubectl("delete", "configmap", "saved")
 	l.apply(fmt.Sprintf(`
 {apiVersion: v1, kind: Secret, metadata: {name: s3, namespace: ops}, stringData: {AWS_ACCESS_KEY_ID: %s, AWS_SECRET_ACCESS_KEY: %s, ca.crt: %q}}
@@ -204,10 +206,16 @@ spec:
 		return nil
 	})
 
-	t.Log("the manager is lost with its disk, and only the key is left")
+	t.Log("the encryption key is replaced, on the host and at S3 too")
+	if said := l.muster("rotate", "encryption-key", "--timeout", "3m"); strings.Contains(said, "Left under") {
+		t.Error(said)
+	}
+	wantUntouched()
+
+	t.Log("the manager is lost with its disk, and only the new key is left")
 	l.on("m1", fmt.Sprintf(`
 		systemctl stop muster-server
-		cp /var/lib/muster/server/encryption.key /root
+		tail -n 1 /var/lib/muster/server/encryption.key >/root/encryption.key
 		rm -r /var/lib/muster/server
 		echo '%s' >/root/s3.crt`, s3.Authority))
 	restore := func(place string) result {
@@ -217,6 +225,7 @@ spec:
 	l.refused(restore("s3://backups/stie"), 1, "holds no backup")
 	l.on("m1", "test ! -e /var/lib/muster/server")
 	l.must(restore("s3://backups/site"))
+	l.wantNotOnManager(telltale)
 	l.on("m1", "systemctl start muster-server")
 	if review := l.awaitOutput("The site is frozen", "restore", "review"); strings.Contains(review, "MissingFiles") {
 		t.Errorf("the review is:\n%s", review)

@@ -48,7 +48,7 @@ func TestASitesCredentialsAreReplacedUnderARunningCluster(t *testing.T) {
 
 	t.Log("a host's key has leaked")
 	l.muster("host", "revoke", plane)
-	l.awaitOutput("Revoked", "get", "host", plane, "-o", "jsonpath={.status.conditions}")
+	l.awaitOutput("False", "get", "host", plane, "-o", `jsonpath={.status.conditions[?(@.type=="Connected")].status}`)
 	l.on(plane, "MUSTER_TOKEN="+l.muster("token", "create", "--host", plane)+" muster agent join; systemctl restart muster-agent")
 	eventually(t, "the agent is back", func() error { return l.tryMuster("host", "logs", plane, "etcd").err() })
 

@@ -73,6 +73,7 @@ func (f *Fleet) serve(identity *record.Identity, terms auth.AgentTerms, stream *
 			return
 		case message.Report != nil:
 			f.setReport(s, s.denials.judge(f, s.host, s.noteSkew(boundReport(unmarkSnapshotOrder(message.Report)))))
+			f.paces.await(f.Store.Snapshot(), s.host, message.Size)
 		case message.Reply != nil:
 			s.deliver(message.Reply)
 		}
