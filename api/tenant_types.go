@@ -39,7 +39,7 @@ type TenantSpec struct {
 	Wipe LeastWipe `json:"wipe,omitzero" since:"2"`
 	// MaxObjects is the most Clusters, Apps, Secrets and Snapshots that the namespace may have together; by default 2,000.
 	MaxObjects *int32 `json:"maxObjects,omitempty" since:"2"`
-	// MaxBytes is the most that those objects, and the records that Muster keeps for them, may take in each manager's memory; by default 32Mi.
+	// MaxBytes is the most that those objects, and the records that Muster keeps for them, may take in each manager's memory; by default 16Mi.
 	MaxBytes *resource.Quantity `json:"maxBytes,omitempty" since:"2"`
 	// MaxSnapshotBytes is the most that the snapshots' files may take on each manager's disk; by default 50Gi.
 	MaxSnapshotBytes *resource.Quantity `json:"maxSnapshotBytes,omitempty" since:"2"`

@@ -54,6 +54,7 @@ func BenchmarkNoisyTenant(b *testing.B) {
 		took := time.Since(began).Seconds()
 		b.ReportMetric((f.cpu()-cpu)/took, "manager-cores")
 		b.ReportMetric(float64(n.served.Load()-served)/took, "noisy-requests/s")
+		b.ReportMetric(float64(n.watches.Load()), "noisy-watches")
 		f.profile("noisy-heap", "heap")
 		after := must(f.manager().NewStatus())
 		b.Log(f.muster("get", "tenants"))
@@ -112,10 +113,10 @@ func clusterWithGroups(name string, groups int, each int32) *api.Cluster {
 // noisyTenant asks for more than it may have of everything, and waits only when it is told to.
 type noisyTenant struct {
 	*client.Client
-	b       *testing.B
-	raw     rest.Interface
-	served  atomic.Int64
-	running sync.WaitGroup
+	b               *testing.B
+	raw             rest.Interface
+	served, watches atomic.Int64
+	running         sync.WaitGroup
 }
 
 const waitingClusters, wideClusters = 1000, 10
@@ -160,13 +161,17 @@ func (n *noisyTenant) start(ctx context.Context) {
 			})
 		}
 	}
+	// Most watches begin at the present. Those that ask for all objects first would only get their turns one after another.
+	const fromNow = "watch=true&sendInitialEvents=false&resourceVersionMatch=NotOlderThan"
 	watch := func(path string, reads bool) func(int) error {
 		return func(int) error {
-			stream, err := n.raw.Get().AbsPath(path).Param("watch", "true").Stream(ctx)
+			stream, err := n.raw.Get().RequestURI(path).Stream(ctx)
 			if err != nil {
 				return err
 			}
 			defer stream.Close()
+			n.watches.Add(1)
+			defer n.watches.Add(-1)
 			if !reads {
 				<-ctx.Done()
 			}
@@ -175,10 +180,11 @@ func (n *noisyTenant) start(ctx context.Context) {
 		}
 	}
 	const clusters, secrets = "/apis/muster.dev/v1/namespaces/noisy/clusters", "/api/v1/namespaces/noisy/secrets"
-	repeat(170, time.Second, watch(clusters, true))
-	repeat(5, time.Second, watch(clusters, false))
-	repeat(10, time.Second, watch(secrets, true))
-	repeat(1, time.Second, watch(secrets, false))
+	repeat(165, time.Second, watch(clusters+"?"+fromNow, true))
+	repeat(5, time.Second, watch(clusters+"?watch=true", true))
+	repeat(5, time.Second, watch(clusters+"?"+fromNow, false))
+	repeat(10, time.Second, watch(secrets+"?"+fromNow, true))
+	repeat(1, time.Second, watch(secrets+"?"+fromNow, false))
 	repeat(2, 0, func(int) error {
 		_, err := n.Secrets("noisy").Update(ctx, randomSecret("large0", 600_000), metav1.UpdateOptions{})
 		return err

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -40,7 +41,7 @@ func TestAStoreNearItsQuotaRefusesGrowthAndStillDeletesRevokesAndStarts(t *testi
 		m.start()
 	}
 	restart("32Mi")
-	config, token := newTenant(t, m.kubeconfig(), &api.Tenant{ObjectMeta: metav1.ObjectMeta{Name: "shop"}})
+	config, token := newTenant(t, m.kubeconfig(), &api.Tenant{ObjectMeta: metav1.ObjectMeta{Name: "shop"}, Spec: api.TenantSpec{MaxBytes: new(resource.MustParse("32Mi"))}})
 	secrets := must(client.New(config)).Secrets("shop")
 	store := func() (stored int) {
 		for i := range 24 {

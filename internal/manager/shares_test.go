@@ -103,13 +103,13 @@ func TestDefaultsLeaveRoomForWhatATenantIsFoundWith(t *testing.T) {
 	s := managertest.NewSiteAtFormat(t, 1)
 	admin := visit(s, adminConfig(s, s.First))
 	limitDefault(s, "")
-	for i := range 26 {
+	for i := range 13 {
 		admin.expect(http.StatusCreated, "POST", defaultSecrets, secretOfZeros(fmt.Sprint("s", i), 1<<20))
 	}
 	s.RaiseFormat()
-	awaitUse(s, "the defaults are set", func(is api.TenantStatus) bool { return is.Defaults != nil && is.Defaults.Bytes.Value() > 68<<20 })
+	awaitUse(s, "the defaults are set", func(is api.TenantStatus) bool { return is.Defaults != nil && is.Defaults.Bytes.Value() > 34<<20 })
 	admin = visit(s, adminConfig(s, s.First))
-	for i := range 25 {
+	for i := range 12 {
 		admin.expect(http.StatusCreated, "POST", defaultSecrets, secretOfZeros(fmt.Sprint("t", i), 1<<20))
 	}
 	admin.open("POST", defaultSecrets, secretOfZeros("last", 1<<20))

@@ -59,10 +59,11 @@ func sealOf(key, message []byte) []byte {
 func (b *Backup) Encode(keys keyring.Ring) ([]byte, error) {
 	var body bytes.Buffer
 	packer := gzip.NewWriter(&body)
-	if err := errors.Join(json.NewEncoder(packer).Encode(b), packer.Close()); err != nil {
+	if err := errors.Join(b.writeJSON(packer), packer.Close()); err != nil {
 		return nil, err
 	}
-	file := append(fmt.Appendf(nil, firstLine, Format, body.Len()), body.Bytes()...)
+	line := fmt.Appendf(nil, firstLine, Format, body.Len())
+	file := append(append(make([]byte, 0, len(line)+body.Len()+2*sha256.Size), line...), body.Bytes()...)
 	checksum := sha256.Sum256(file)
 	return append(append(file, checksum[:]...), sealOf(keys.Find(b.Key), checksum[:])...), nil
 }

@@ -153,6 +153,8 @@ func (k *Keeper) take(ctx context.Context, scheduled bool) error {
 	if err != nil {
 		return fmt.Errorf("the store cannot be read back: %w", err)
 	}
+	// This is the last use of the decoded records, so they are not in memory beside the file.
+	series := SeriesOf(view)
 	file, err := b.Encode(keys)
 	if err != nil {
 		return err
@@ -161,7 +163,7 @@ func (k *Keeper) take(ctx context.Context, scheduled bool) error {
 		return err
 	}
 	atomicfile.RemovePartial(string(k.Dir))
-	return atomicfile.Write(k.Dir.Path(Entry{Taken: b.Taken, Scheduled: scheduled, Revision: b.Image.Revision, Series: SeriesOf(view)}), file, 0o600)
+	return atomicfile.Write(k.Dir.Path(Entry{Taken: b.Taken, Scheduled: scheduled, Revision: b.Image.Revision, Series: series}), file, 0o600)
 }
 
 func (k *Keeper) prune(view store.View) (err error) {

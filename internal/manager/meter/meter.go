@@ -89,50 +89,62 @@ func (m *Meter) Write(bytes int) error {
 	if m.ownWritten <= LeastWrite && m.written.Tokens() <= 0 {
 		return m.refuse("writes more than %d MiB, or %d objects, a second; slow down", WrittenPerSecond>>20, WrittenPerSecond/LeastWrite)
 	}
-	if err := m.hold(bytes * writeCopies); err != nil {
-		return err
+	if !m.mayHold(bytes * writeCopies) {
+		return m.refuse(tooManyLarge)
 	}
+	m.hold(bytes * writeCopies)
 	m.ownWritten += more
 	spend(m.written, more)
 	return nil
 }
 
 // Read is Write for the bytes that a request reads.
-func (m *Meter) Read(bytes int) error {
+func (m *Meter) Read(bytes int) error { return m.weighRead(bytes, true) }
+
+// MayRead is Read for a list that is still being gathered, which need not go on once it is sure to be refused. It takes nothing.
+func (m *Meter) MayRead(bytes int) error { return m.weighRead(bytes, false) }
+
+func (m *Meter) weighRead(bytes int, take bool) error {
 	if m == nil {
 		return nil
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	more := bytes - m.ownRead
-	if more <= 0 {
+	switch {
+	case more <= 0:
 		return nil
-	}
-	if bytes*readCopies > small && m.read.Tokens() <= 0 {
+	case bytes*readCopies <= small:
+	case m.read.Tokens() <= 0:
 		return m.refuse("reads more than %d MiB a second; slow down, or watch in place of listing", ReadPerSecond>>20)
+	case !m.mayHold(bytes * readCopies):
+		// Gathering so much was work too.
+		spend(m.read, more/8)
+		return m.refuse(tooManyLarge)
 	}
-	if err := m.hold(bytes * readCopies); err != nil {
-		return err
+	if take {
+		m.hold(bytes * readCopies)
+		m.ownRead += more
+		spend(m.read, more)
 	}
-	m.ownRead += more
-	spend(m.read, more)
 	return nil
 }
 
 // spend may leave a debt, which later requests wait out. So no request is too large to ever be served.
 func spend(from *rate.Limiter, bytes int) { from.ReserveN(time.Now(), min(bytes, from.Burst())) }
 
-// hold lets a request that is alone have any amount.
-func (m *Meter) hold(bytes int) error {
-	if bytes <= max(small, m.ownHeld) || m.closed {
-		return nil
-	}
+const tooManyLarge = "has too many large requests under way; make fewer at once"
+
+// mayHold lets a request that is alone have any amount.
+func (m *Meter) mayHold(bytes int) bool {
 	others := m.held - m.ownHeld
-	if others > 0 && others+bytes > mostHeld {
-		return m.refuse("has too many large requests under way; make fewer at once")
+	return bytes <= max(small, m.ownHeld) || others == 0 || others+bytes <= mostHeld
+}
+
+func (m *Meter) hold(bytes int) {
+	if bytes > max(small, m.ownHeld) && !m.closed {
+		m.held, m.ownHeld = m.held-m.ownHeld+bytes, bytes
 	}
-	m.held, m.ownHeld = others+bytes, bytes
-	return nil
 }
 
 // Release gives back the memory that Read and Write have taken.

@@ -71,7 +71,7 @@ func ChargedNamespace(view store.View, kind *store.Kind, object store.Object) st
 
 // DefaultShare returns the limits for a namespace that is found using so much.
 func DefaultShare(used store.Usage) store.Usage {
-	return store.Usage{Objects: max(2000, 2*used.Objects), Bytes: max(32<<20, 2*used.Bytes), FileBytes: max(50<<30, 2*used.FileBytes)}
+	return store.Usage{Objects: max(2000, 2*used.Objects), Bytes: max(16<<20, 2*used.Bytes), FileBytes: max(50<<30, 2*used.FileBytes)}
 }
 
 // ShareOf returns the most that a Tenant may use.

@@ -43,7 +43,9 @@ func (s *Storage) GetList(ctx context.Context, key string, options storage.ListO
 	var remaining int64
 	charge := s.newCharge(ctx, snapshot)
 	for record := range s.scope(records, name, from, options.Recursive) {
-		charge.pass()
+		if err := charge.pass(); err != nil {
+			return err
+		}
 		if record = audience.show(snapshot, record); record == nil {
 			continue
 		}

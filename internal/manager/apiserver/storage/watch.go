@@ -93,7 +93,9 @@ func (w *watcher) ResultChan() <-chan watch.Event { return w.events }
 func (w *watcher) state(ctx context.Context, snapshot *store.Snapshot) (events []event, err error) {
 	charge := w.storage.newCharge(ctx, snapshot)
 	for record := range w.storage.scope(snapshot, w.name, "", w.options.Recursive) {
-		charge.pass()
+		if err := charge.pass(); err != nil {
+			return nil, err
+		}
 		if record = w.audience.show(snapshot, record); w.matches(record) {
 			events = append(events, event{watch.Event{Type: watch.Added, Object: record.(runtime.Object)}, charge.take(record)})
 		}

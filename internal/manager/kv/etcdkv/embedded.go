@@ -89,7 +89,7 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 	m.client = v3client.New(server)
 	m.local = newLocal(server, m.stop)
 	m.Backend = &Backend{keys: m.client.KV, leases: adapter.LeaseServerToLeaseClient(v3rpc.NewLeaseServer(server)), link: m.local, prefix: embeddedPrefix}
-	m.space.quota, m.space.mostHistory, m.space.compacting = config.Quota, 16<<20, make(chan struct{}, 1)
+	m.space.quota, m.space.mostHistory, m.space.compacting = config.Quota, 8<<20, make(chan struct{}, 1)
 	m.space.log.Store(config.Log)
 	m.open, m.cancel = context.WithCancel(context.Background())
 	m.running.Go(func() { m.local.followLeader(m.open) })
