@@ -43,6 +43,7 @@ func TestTenantSeesItsHostsAndNothingOfOthers(t *testing.T) {
 	holdHost(s, "rival", "rival-old", api.ClusterSpec{})
 	s.Must(s.Clusters("rival").Delete(t.Context(), "rival-old", metav1.DeleteOptions{}))
 	s.AwaitPhase("h1", api.HostAvailable)
+	admin.expect(http.StatusOK, "POST", "/muster/v1/hosts/h1/clear", "")
 	holdHost(s, "default", "web", api.ClusterSpec{})
 	s.AddHosts(2)
 	holdHost(s, "rival", "rival-new", api.ClusterSpec{})
