@@ -42,6 +42,7 @@ func TestTenantOptions(t *testing.T) {
 		{"a volume outlives its pod, and goes with its claim", c.keepsVolumes},
 		{"labels and taints follow the spec", c.marksNodes},
 		{"a changed file restarts only its program, and a dropped one is removed", c.rollsFiles},
+		{"the site's login leaves the hosts of a Tenant that it does not name", c.losesTheSitesLogin},
 		{"the cluster is protected, and its wipe erases what is listed and no more", c.isGuarded},
 	} {
 		t.Log(step.title)
@@ -189,6 +190,18 @@ func (c *optionsCluster) rollsFiles() {
 	c.expect("the control plane's files", c.on(c.plane, "ls -A "+api.FilesDir), "audit.yaml")
 	c.refused(c.asAda("demo", "get", "configmap", "owned"), 1, "You must be logged in")
 	c.expect("the other programs", c.on(c.plane, others)+c.on(c.worker, others), before)
+}
+
+func (c *optionsCluster) losesTheSitesLogin() {
+	const login = `grep -qE 'configs."mirror.example"|"mirror.example":"' ` + nodeDir + "/conf/containerd.toml /var/lib/muster/agent/state.json"
+	c.on(c.worker, login)
+	c.apply("{apiVersion: muster.dev/v1, kind: Tenant, metadata: {name: default}}")
+	c.awaitOutput("uses registry docker.io without the site's login", "get", "cluster", "demo", "-o", "jsonpath={.status.conditions}")
+	for _, host := range []string{c.plane, c.worker} {
+		eventually(c.t, host+" has the mirror, and not its login", func() error {
+			return c.tryOn(host, "! "+login+" && grep -q mirror.example "+nodeDir+"/conf/registries/docker.io/hosts.toml").err()
+		})
+	}
 }
 
 func (c *optionsCluster) isGuarded() {

@@ -27,7 +27,7 @@ func (a *Actions) restoreCluster(r *http.Request, request api.RestoreRequest) (n
 		return a.reviveCluster(r, view, request.Snapshot)
 	}
 	if cluster != nil && cluster.DeletionTimestamp != nil {
-		return none, route.Errorf(http.StatusConflict, "cluster %q is being deleted; once it is gone, `muster restore --cluster %[1]s` brings it back", cluster.Name)
+		return none, route.Errorf(http.StatusConflict, "cluster %q is being deleted; once it is gone, `muster restore --cluster %[1]s -n %s` brings it back", cluster.Name, cluster.Namespace)
 	}
 	if cluster != nil && request.Member == "" {
 		// A request to bring the cluster back may be repeated, and must not then undo what has been written since.
@@ -58,7 +58,7 @@ func (a *Actions) rebuildEtcd(r *http.Request, request api.RestoreRequest) error
 	}
 	return a.changeCluster(r, func(tx *store.Tx, cluster *api.Cluster, next *record.Allocation) error {
 		if cluster.Spec.Paused {
-			return route.Errorf(http.StatusConflict, "cluster %q is paused; run `muster resume %[1]s` first", cluster.Name)
+			return route.Errorf(http.StatusConflict, "cluster %q is paused; run `muster resume %[1]s -n %s` first", cluster.Name, cluster.Namespace)
 		}
 		c := next.Rollout()
 		seed, err := seedFor(tx, next, c, request.Member)
@@ -92,7 +92,7 @@ func seedFor(view store.View, allocation *record.Allocation, c *rollout.Cluster,
 			index[found.Host] = found.Index
 		}
 		if member != "" && seen.Report.Serving && record.IsConnected(record.Hosts.Get(view, seen.Steward)) {
-			return nil, route.Errorf(http.StatusConflict, "cluster %s has its quorum, so nothing needs rebuilding from a member. Run `muster host replace` for a host that is dead", allocation.Cluster)
+			return nil, route.Errorf(http.StatusConflict, "cluster %s has its quorum, so nothing needs rebuilding from a member. Replace a host that is dead; see `muster host replace --help`", allocation.Cluster)
 		}
 	}
 	var seed *rollout.Host
@@ -111,9 +111,9 @@ func seedFor(view store.View, allocation *record.Allocation, c *rollout.Cluster,
 	case seed != nil:
 		return seed, nil
 	case member == "":
-		return nil, route.Errorf(http.StatusConflict, "no control-plane host of cluster %s answers. Run `muster host replace` for a dead one, and then restore", allocation.Cluster)
+		return nil, route.Errorf(http.StatusConflict, "no control-plane host of cluster %s answers. Replace a dead one (see `muster host replace --help`), and then restore", allocation.Cluster)
 	case member == api.RestoreBestMember:
-		return nil, route.Errorf(http.StatusConflict, "no member of the etcd of cluster %s answers. Restore from one of `muster get snapshots`", allocation.Cluster)
+		return nil, route.Errorf(http.StatusConflict, "no member of the etcd of cluster %s answers. Restore from one of `muster get snapshots -n %s`", allocation.Cluster, allocation.Namespace())
 	}
 	return nil, route.Errorf(http.StatusConflict, "host %.63q is no member of the etcd of cluster %s, or its agent does not answer. Name another, or a snapshot", member, allocation.Cluster)
 }
@@ -123,7 +123,7 @@ func adoptSnapshot(tx *store.Tx, cluster *api.Cluster, allocation *record.Alloca
 	key := store.Key(cluster.Namespace, name)
 	snapshot, keys := record.Snapshots.Get(tx, key), record.SnapshotKeys.Get(tx, key)
 	if snapshot == nil || keys == nil {
-		return "", noSnapshot(name)
+		return "", noSnapshotIn(cluster.Namespace, name)
 	}
 	oldest, newest := allocation.Versions()
 	taken := snapshot.Status

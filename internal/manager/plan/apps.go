@@ -103,7 +103,7 @@ func SecretsOfApp(view store.View, app *api.App) (map[string]map[string][]byte, 
 	}
 	if len(missing) > 0 {
 		slices.Sort(missing)
-		return nil, fmt.Errorf("namespace %q lacks %s. Add that with `muster apply`, or correct the App", app.Namespace, text.List(slices.Compact(missing)))
+		return nil, fmt.Errorf("namespace %q lacks %s. Add that, or correct the App", app.Namespace, text.List(slices.Compact(missing)))
 	}
 	return values, nil
 }
