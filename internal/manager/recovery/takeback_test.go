@@ -184,7 +184,7 @@ func TestANewerClusterIsTakenBackWholeOnHostsThatAreNewerToo(t *testing.T) {
 	wantSame(t, "the members", substance, s.substance(back))
 	now, err := s.Kubeconfigs(t.Context(), "default", "lost")
 	s.Must(err)
-	wantSame(t, "the kubeconfigs", kubeconfigs, now)
+	wantSame(t, "the kubeconfigs", kubeconfigs.Items, now.Items)
 	if record.LimitsOf(s.Records(), "default").MaxHosts == nil {
 		t.Error("the tenant has lost its limit")
 	}
