@@ -172,6 +172,12 @@ func TestATenantsUsedHostsCountAndAreTakenFirst(t *testing.T) {
 	shop.awaitHosts("web", "h3", "h4", "h5")
 	shop.remove("web")
 
+	t.Log("a lower limit holds for its own hosts too")
+	shop.limit("maxHosts: 2")
+	shop.apply("web", "controlPlane: {count: 3}")
+	shop.awaitRefusal("web", "may hold 2")
+	shop.remove("web")
+
 	s.Must(s.ClearHost(t.Context(), "h3"))
 	s.Must(s.ClearHost(t.Context(), "h4"))
 	shop.apply("web", nodes(1))

@@ -28,10 +28,10 @@ func TestPlanSaysWhatAClaimWould(t *testing.T) {
 	addPool(s, "pods", api.UsePods, "10.128.0.0/16")
 
 	for word, spec := range map[string]string{
-		"may hold 3":                   nodes(4),
-		"outside the Tenant's":         "controlPlane: {count: 1, selector: {matchLabels: {rack: r2}}}",
-		"contains the address of host": "controlPlane: {count: 1}, network: {serviceCIDRs: [10.9.0.0/16]}",
-		"a Release v1.99.0":            "controlPlane: {count: 1}, version: v1.99.0",
+		"may hold 3":               nodes(4),
+		"outside the Tenant's":     "controlPlane: {count: 1, selector: {matchLabels: {rack: r2}}}",
+		"cannot get its addresses": "controlPlane: {count: 1}, network: {serviceCIDRs: [10.9.0.0/16]}",
+		"a Release v1.99.0":        "controlPlane: {count: 1}, version: v1.99.0",
 	} {
 		plans, err := s.Plan(t.Context(), shop.wish("web", spec))
 		s.Must(err)

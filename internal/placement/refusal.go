@@ -13,7 +13,7 @@ const (
 	namesBudget     = 300 // bytes of host names for one verdict
 	mostOtherGroups = 5
 	mostRemedies    = 3
-	mostCleared     = 100
+	clearingBudget  = 1500 // bytes of host names in the command that clears them
 )
 
 // wordings give each verdict a phrase that can follow a number, and where one host's state is at fault, a remedy for it.
@@ -90,8 +90,11 @@ func (a *audit) refusal(cluster string, afterWipes bool) string {
 		return text.String() + " Wait: it will fit once the wipes under way have finished."
 	}
 	if hosts := a.worthClearing(); len(hosts) > 0 {
+		for len(strings.Join(hosts, " ")) > clearingBudget {
+			hosts = hosts[:len(hosts)*3/4]
+		}
 		return fmt.Sprintf("%s Another tenant's files may be on the hosts that would do. Have an administrator reinstall them if need be, and run `muster host clear %s`.",
-			&text, strings.Join(hosts[:min(len(hosts), mostCleared)], " "))
+			&text, strings.Join(hosts, " "))
 	}
 	step := a.nextStep(g, tallies)
 	return text.String() + " " + strings.ToUpper(step[:1]) + step[1:] + "."

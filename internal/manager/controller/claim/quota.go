@@ -75,8 +75,12 @@ func (p *proposal) checkQuotaAhead(view store.View, groups []api.WorkerGroup, he
 
 // judge is for a claim of so many hosts, of which fresh do not count towards maxHosts yet.
 func (p *proposal) judge(view store.View, use record.HostUse, needed, fresh int) error {
-	if fresh <= 0 {
+	if needed == 0 {
 		return nil
+	}
+	// Hosts that the tenant has used take no more from the site, but its clusters must still stay within a limit that was lowered.
+	if fresh <= 0 {
+		use.Idle, fresh = 0, needed
 	}
 	limit, held := int(*p.tenant.Spec.MaxHosts), use.Counted()
 	// A host that has a successor makes room for it. A replacement may also pass the limit by all other hosts that are leaving.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
@@ -136,7 +135,7 @@ func setCondition(host *api.Host, kind string, holds bool, reason, message strin
 	if holds {
 		status = metav1.ConditionTrue
 	}
-	meta.SetStatusCondition(&host.Status.Conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message})
+	record.SetCondition(&host.Status.Conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message})
 }
 
 func firstOf(items []string) string {
