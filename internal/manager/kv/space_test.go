@@ -62,6 +62,8 @@ func TestEmbeddedEtcdStaysInsideItsQuotaAndComesBackFromIt(t *testing.T) {
 
 	fill(t, member, func(i int) string { return fmt.Sprint("records/", i) })
 	member.Close()
+	// Now the records alone are past the quota, so no defragmentation helps.
+	config.Quota /= 2
 	member = must(etcdkv.Start(t.Context(), config))
 	if err := swap(t, member, kv.Op{Key: "records/0", Delete: true}); err != nil {
 		t.Fatalf("a store that starts full takes no deletion: %v", err)
