@@ -139,6 +139,15 @@ func TestSnapshotsAtTheirLimitStopAllButTheLastOne(t *testing.T) {
 	s.CreateCluster("next", 1, 0)
 	_, why := s.AwaitReason("next", api.ReasonUnschedulable)
 	wantWords(t, why, "muster get snapshots -n default")
+
+	t.Log("a deleted cluster comes back up to twice the limit, and not without end")
+	admin := visit(s, adminConfig(s, s.First))
+	admin.expect(http.StatusOK, "POST", api.ActionPrefix+"/namespaces/default/clusters/shop/restore", "{}")
+	_, why = s.AwaitReason("shop", api.ReasonUnschedulable)
+	wantWords(t, why, "maxSnapshotBytes")
+	limitDefault(s, fmt.Sprint("maxSnapshotBytes: ", s.Records().Usage("default").FileBytes))
+	s.AwaitReason("shop", api.ReasonReady)
+	s.AwaitReason("next", api.ReasonUnschedulable)
 	s.Must(s.Snapshots("default").DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	s.AwaitReason("next", api.ReasonReady)
 }
@@ -173,7 +182,9 @@ func TestWhatWouldNotFitAPlanOrATransactionIsRefused(t *testing.T) {
 		return `"manifests":[` + strings.Join(slices.Repeat([]string{`{"secret":"` + secret + `"}`}, 52), ",") + `]`
 	}
 	admin.expect(http.StatusCreated, "POST", defaultSecrets, secretOfZeros("large", 1<<20))
-	wantWords(t, admin.expect(http.StatusForbidden, "POST", defaultClusters, cluster("a", manifests("large"))), "manifests", "53Mi", "8Mi")
+	wantWords(t, admin.expect(http.StatusForbidden, "POST", defaultClusters, cluster("a", manifests("large"))), "manifests", "53Mi", "20Mi")
+	team{s, "default"}.limit("")
+	wantWords(t, admin.expect(http.StatusForbidden, "POST", defaultClusters, cluster("a", manifests("large"))), "8Mi", "maxBytes")
 	wantWords(t, admin.expect(http.StatusForbidden, "POST", defaultClusters, cluster("a", `"files":[{"name":"f","secret":"large","key":"k"}]`)), "128Ki")
 
 	admin.expect(http.StatusCreated, "POST", defaultClusters, cluster("b", manifests("later")))

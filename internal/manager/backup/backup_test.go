@@ -121,7 +121,7 @@ func TestARestoreThatIsCutOffIsNeverLoadedAndCanBeRunAgain(t *testing.T) {
 			return
 		}
 		_, err := store.Open(t.Context(), backend, options)
-		wantError(t, "a manager on half a store", err, "run `muster restore` again")
+		wantError(t, "a manager on half a store", err, "run the same command again")
 
 		must(0, store.Import(t.Context(), backend, small))
 		view := must(must(store.Export(t.Context(), backend)).Open(options))

@@ -109,7 +109,7 @@ func TestAStoppedMemberOfTheEmbeddedStoreIsWaitedForUntilItIsRemoved(t *testing.
 	inUpgrade(t, func(u *upgrade) {
 		u.peers.Store(&[]kv.Member{{Name: "m1"}, {Name: "m2"}, {Address: "never-started:7443"}})
 		u.run("m1", 2)
-		u.expectAfter(time.Hour, 1, "m1", "format 1; 2 waits for m2 (stopped: start it, or run `muster member remove m2`)")
+		u.expectAfter(time.Hour, 1, "m1", "format 1; 2 waits for m2 (stopped: have an administrator start it, or run `muster member remove m2`)")
 		u.peers.Store(&[]kv.Member{{Name: "m1"}, {Address: "never-started:7443"}})
 		u.expectAfter(time.Minute, 2, "m1", "format 2")
 	})

@@ -13,13 +13,8 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-const (
-	// admittedBytes is what a write may bring a cluster's manifests to, and its Apps with their Secrets. It is well under what
-	// a plan holds, since the steward's plan is encoded again for each change to the cluster.
-	admittedBytes = 8 << 20
-	// maxManifestBytes is what fits a plan in base64, beside maxAppBytes.
-	maxManifestBytes = 20 << 20
-)
+// maxManifestBytes is what fits a plan in base64, beside maxAppBytes.
+const maxManifestBytes = 20 << 20
 
 // Scale measures what Secrets add to plans without making any. It remembers what it has measured.
 type Scale struct {
@@ -75,13 +70,24 @@ func (l Load) Exceeds(was Load) error {
 	return fmt.Errorf("%s would take %s, and the most that its hosts are sent is %s. %s", l.what, record.Bytes(int64(l.bytes)), record.Bytes(int64(l.most)), l.remedy)
 }
 
+// within holds a tenant's part of a plan to half of its maxBytes. A plan can name one Secret many times,
+// and is encoded again for each change to its cluster.
+func (s *Scale) within(namespace string, load Load) Load {
+	if tenant := record.Tenants.Get(s.view, namespace); tenant != nil {
+		if half := int(record.ShareOf(tenant, s.view.Usage(namespace)).Bytes / 2); half < load.most {
+			load.most, load.remedy = half, load.remedy+"; or have an administrator raise the Tenant's spec.maxBytes, of which that is half"
+		}
+	}
+	return load
+}
+
 // Cluster returns the same parts, in the same order, for any cluster.
 func (s *Scale) Cluster(cluster *api.Cluster) []Load {
-	manifests := Load{what: fmt.Sprintf("the manifests of cluster %q", cluster.Name), most: admittedBytes, remedy: "Apply the larger ones with kubectl"}
+	manifests := Load{what: fmt.Sprintf("the manifests of cluster %q", cluster.Name), most: maxManifestBytes, remedy: "Apply the larger ones with kubectl"}
 	for _, manifest := range cluster.Spec.Manifests {
 		manifests.bytes += s.secret(cluster.Namespace, manifest.Secret, manifest.Key)
 	}
-	loads := []Load{manifests}
+	loads := []Load{s.within(cluster.Namespace, manifests)}
 	for _, tier := range protocol.Tiers() {
 		programs := programsOfTier[tier]
 		load := Load{most: maxOptionBytes, remedy: "Make them smaller", what: fmt.Sprintf(
@@ -132,7 +138,7 @@ func (s *Scale) Apps(namespace, cluster string, proposed *api.App) Load {
 			s.apps[app.Spec.Cluster] = append(s.apps[app.Spec.Cluster], app)
 		}
 	}
-	load := Load{what: fmt.Sprintf("the Apps of cluster %q and their Secrets", cluster), most: admittedBytes, remedy: "Use smaller Secrets, or another cluster"}
+	load := Load{what: fmt.Sprintf("the Apps of cluster %q and their Secrets", cluster), most: maxAppBytes, remedy: "Use smaller Secrets, or another cluster"}
 	if proposed != nil {
 		load.bytes = store.SizeOf(proposed) + s.secretsOf(proposed)
 	}
@@ -141,7 +147,7 @@ func (s *Scale) Apps(namespace, cluster string, proposed *api.App) Load {
 			load.bytes += s.view.Size(record.Apps.Kind, store.KeyOf(app)) + s.secretsOf(app)
 		}
 	}
-	return load
+	return s.within(namespace, load)
 }
 
 func (s *Scale) secretsOf(app *api.App) (size int) {

@@ -120,9 +120,14 @@ func ShareRoom(view store.View, namespace string, objects, bytes int64) error {
 
 // SnapshotRoom returns why a namespace may have no further snapshot, or nil. It may then start no cluster either,
 // since each leaves a last snapshot that nothing prunes.
-func SnapshotRoom(view store.View, namespace string) error {
+func SnapshotRoom(view store.View, namespace string) error { return snapshotRoom(view, namespace, 1) }
+
+// RevivalRoom is SnapshotRoom for a deleted cluster that is to be brought back. That deletion may be what reached the limit, so it has twice the room.
+func RevivalRoom(view store.View, namespace string) error { return snapshotRoom(view, namespace, 2) }
+
+func snapshotRoom(view store.View, namespace string, times int64) error {
 	tenant, used := Tenants.Get(view, namespace), view.Usage(namespace)
-	if tenant == nil || used.FileBytes == 0 || used.FileBytes < ShareOf(tenant, used).FileBytes {
+	if tenant == nil || used.FileBytes == 0 || used.FileBytes/times < ShareOf(tenant, used).FileBytes {
 		return nil
 	}
 	return fmt.Errorf("the snapshots of tenant %s have reached its limit of %s. `muster get snapshots -n %[1]s` lists what can be deleted; "+

@@ -63,7 +63,11 @@ func (p *proposal) checkQuotaAhead(view store.View, groups []api.WorkerGroup, he
 			"Have an administrator apply that Tenant again, or take the cluster over by changing its spec.", p.cluster.Name, needed, p.cluster.Namespace)}
 	}
 	// Each cluster that has run leaves a last snapshot, which nothing but an order deletes.
-	if err := record.SnapshotRoom(view, p.cluster.Namespace); err != nil && p.held == nil && record.Revivals.Get(view, string(p.cluster.UID)) == nil {
+	room := record.SnapshotRoom
+	if record.Revivals.Get(view, string(p.cluster.UID)) != nil {
+		room = record.RevivalRoom
+	}
+	if err := room(view, p.cluster.Namespace); err != nil && p.held == nil {
 		return overQuota{api.ReasonUnschedulable, fmt.Sprintf("cluster %q is not started, since %v.", p.cluster.Name, err)}
 	}
 	if !p.hasQuota() {

@@ -25,6 +25,8 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 	switch {
 	case !enrolled:
 		setCondition(host, api.HostConnected, false, "NotEnrolled", "no agent has joined under this name; have an administrator run `muster host enroll "+cmp.Or(host.Spec.Address, "ADDRESS")+"` for the machine")
+	case record.Identities.Get(view, host.Name).Revoked:
+		setCondition(host, api.HostConnected, false, "Revoked", "the agent's key was revoked; have an administrator run `muster host enroll "+cmp.Or(status.Address, "ADDRESS")+"`")
 	case presence.Liveness == fleet.Connected:
 		setCondition(host, api.HostConnected, true, "Connected", "")
 		describeMachine(host, presence)
