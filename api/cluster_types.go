@@ -175,8 +175,8 @@ type ClusterStatus struct {
 	Version string `json:"version,omitempty"`
 	// UpgradingTo is the newest Release that a host runs, while that differs from Version.
 	UpgradingTo string `json:"upgradingTo,omitempty"`
-	// SpecByTenant is true when a tenant wrote the spec last. The cluster then gets hosts only while its Tenant exists.
-	SpecByTenant bool `json:"specByTenant,omitempty"`
+	// NeedsTenant is true once the cluster has belonged to a Tenant. It then gets hosts only while there is one, until an administrator changes its spec.
+	NeedsTenant bool `json:"needsTenant,omitempty"`
 	// Endpoint is the URL of the cluster's API.
 	Endpoint string `json:"endpoint,omitempty"`
 	// EndpointMode is the mode in use.

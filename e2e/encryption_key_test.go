@@ -14,8 +14,8 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/keyring"
-	"github.com/muster/muster/internal/manager/kv/kvtest"
 	"github.com/muster/muster/internal/manager/backup"
+	"github.com/muster/muster/internal/manager/kv/kvtest"
 )
 
 func (m *storeManager) keys() keyring.Ring {

@@ -37,7 +37,7 @@ func TestABackupMovesASiteThroughEveryKindOfStore(t *testing.T) {
 	// A restore ends the certificate of the first store, and its manager writes another.
 	first := filepath.Join(dir, "kubeconfig")
 	m.must(m.try("cp", m.kubeconfig(), first))
-	base := m.with("MUSTER_ENCRYPTION_KEY_FILE="+key)
+	base := m.with("MUSTER_ENCRYPTION_KEY_FILE=" + key)
 	stores := []string{
 		kvtest.New(t, kvtest.OldEtcd, kvtest.Loopback(1)).Start().Remote("site").String(),
 		kvtest.New(t, kvtest.Consul, kvtest.Loopback(1)).Start().Remote("site").String(), "",

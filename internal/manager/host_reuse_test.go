@@ -140,6 +140,9 @@ func TestDeletingOrRenamingAHostDoesNotClearIt(t *testing.T) {
 	for _, step := range []struct{ from, to string }{{"h1", "h1"}, {"h1", "other"}} {
 		machine.StopAgent()
 		s.Must(s.Hosts().Delete(t.Context(), step.from, metav1.DeleteOptions{}))
+		// An inventory that is applied again brings the old name back.
+		_, err := s.Hosts().Create(t.Context(), &api.Host{ObjectMeta: metav1.ObjectMeta{Name: step.from}}, metav1.CreateOptions{})
+		s.Must(err)
 		token, err := s.CreateToken(t.Context(), api.TokenRequest{Host: step.to})
 		s.Must(err)
 		machine.Config.Name, machine.Config.Token, machine.Config.DataDir = step.to, token.Token, t.TempDir()
@@ -274,9 +277,12 @@ func TestDeletingATenantDoesNotUnleashItsWaitingClusters(t *testing.T) {
 	shop := team{s, "shop"}
 	shop.limit("maxHosts: 1")
 	visitAsTenant(s, "shop").expect(http.StatusCreated, http.MethodPatch, "/apis/muster.dev/v1/namespaces/shop/clusters/web?fieldManager=shop", string(manifestOf("Cluster", "web", nodes(3))))
+	shop.apply("db", nodes(3))
 	shop.awaitRefusal("web", "may hold 1")
+	shop.awaitRefusal("db", "may hold 1")
 	s.Must(s.Tenants().Delete(t.Context(), "shop", metav1.DeleteOptions{}))
 	shop.awaitRefusal("web", `Tenant "shop" is gone`)
+	shop.awaitRefusal("db", `Tenant "shop" is gone`)
 	s.Audit(0)
 	shop.apply("web", nodes(2))
 	shop.awaitHosts("web", "h1", "h2")
@@ -284,4 +290,19 @@ func TestDeletingATenantDoesNotUnleashItsWaitingClusters(t *testing.T) {
 
 func hasWords(text string, words []string) bool {
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+}
+
+func TestAnIdleHostThatIsOfNoUseCostsNoRepair(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewSite(t)
+	s.AddHosts(4)
+	shop := team{s, "shop"}
+	shop.limit("maxHosts: 2")
+	shop.apply("web", nodes(2))
+	shop.awaitHosts("web", "h1", "h2")
+	for _, step := range [][2]string{{"h2", "h3"}, {"h3", "h4"}} {
+		patchHost(s, step[0], `{"unschedulable": true}`)
+		s.Must(s.ReplaceHost(t.Context(), step[0]))
+		shop.awaitHosts("web", "h1", step[1])
+	}
 }

@@ -286,7 +286,7 @@ func TestATenantsTokensShareItsWritesAndWatches(t *testing.T) {
 	for range 3 {
 		body, pipe := io.Pipe()
 		defer pipe.Close()
-		request, err := http.NewRequestWithContext(t.Context(), "POST", first.url+defaultSecrets, body)
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, first.url+defaultSecrets, body)
 		s.Must(err)
 		request.ContentLength = 900 << 10
 		go func() {

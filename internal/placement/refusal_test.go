@@ -61,10 +61,10 @@ func TestRejectionsGiveParticulars(t *testing.T) {
 		Explain: true,
 	})
 	want := []api.Rejection{
-		{"h3", "a", "outside the selector: !old"},
-		{"h4", "a", "short of memory: has 4Gi, needs 8Gi"},
-		{"h5", "a", "short of CPU: has 1, needs 2"},
-		{"h6", "a", "not connected"},
+		{Host: "h3", Group: "a", Reason: "outside the selector: !old"},
+		{Host: "h4", Group: "a", Reason: "short of memory: has 4Gi, needs 8Gi"},
+		{Host: "h5", Group: "a", Reason: "short of CPU: has 1, needs 2"},
+		{Host: "h6", Group: "a", Reason: "not connected"},
 	}
 	if !result.Feasible || !slices.Equal(result.Rejected, want) {
 		t.Errorf("%+v", result)

@@ -81,9 +81,13 @@ func (c *Checker) checkMaxHosts(uid string, before, after *allocation) {
 			count(a, r.living(other) != nil)
 		}
 	}
+	// A replacement may pass over idle hosts that are of no use, which the checker cannot tell.
+	replaces := before != nil && slices.ContainsFunc(before.Members, func(m member) bool { return m.Replace != "" && m.Stage == "" && !m.Kept })
 	for host, last := range c.stains {
 		if last == own && !held[host] {
-			staying, all = staying+1, all+1
+			if all++; !replaces {
+				staying++
+			}
 		}
 	}
 	if staying > *limit || all > *limit+max(*limit, 3) {

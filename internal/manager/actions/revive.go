@@ -117,7 +117,7 @@ func (v *revival) open(view store.View, snapshot *api.Snapshot) (*saved.Cluster,
 func (v *revival) cluster() *api.Cluster {
 	cluster := v.saved.Cluster.DeepCopy()
 	cluster.UID, cluster.CreationTimestamp, cluster.Generation, cluster.Finalizers = uuid.NewUUID(), metav1.Now(), 1, []string{api.FinalizerWipe}
-	cluster.Status.SpecByTenant = auth.CallerOf(v.request.Context()).Role == api.RoleTenant
+	cluster.Status.NeedsTenant = auth.CallerOf(v.request.Context()).Role == api.RoleTenant
 	metav1.SetMetaDataAnnotation(&cluster.ObjectMeta, api.AnnotationRestoredFrom, v.snapshot.Name)
 	if version := v.saved.Former.Version; cluster.Spec.Version != "" && cluster.Spec.Version != version {
 		v.note("it runs %s, as it did then, and not the %s that it was to move to", version, cluster.Spec.Version)

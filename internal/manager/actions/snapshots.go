@@ -102,7 +102,3 @@ func (a *Actions) verifiedFile(ctx context.Context, view store.View, snapshot *a
 	}
 	return a.Fleet.Files.Open(view, digest)
 }
-
-func noSnapshot(name string) error {
-	return route.Errorf(http.StatusNotFound, "there is no snapshot %.100q; `muster get snapshots` lists them", name)
-}

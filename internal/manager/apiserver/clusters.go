@@ -50,11 +50,12 @@ func clusters() kind {
 	}
 }
 
-// prepareCluster gives a new cluster the finalizer, and puts it back when an update lacks it. It notes who wrote the spec.
+// prepareCluster gives a new cluster the finalizer, and puts it back when an update lacks it. An administrator's change to the spec
+// takes the cluster over; while there is a Tenant, the claim controller gives it back.
 func prepareCluster(ctx context.Context, cluster, old *api.Cluster) {
 	keepBackup(cluster, old)
 	if old == nil || !equality.Semantic.DeepEqual(cluster.Spec, old.Spec) {
-		cluster.Status.SpecByTenant = auth.CallerOf(ctx).Role == api.RoleTenant
+		cluster.Status.NeedsTenant = auth.CallerOf(ctx).Role == api.RoleTenant
 	}
 	needed := old == nil || slices.Contains(old.Finalizers, api.FinalizerWipe)
 	if needed && !slices.Contains(cluster.Finalizers, api.FinalizerWipe) {

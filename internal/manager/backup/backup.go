@@ -92,7 +92,7 @@ func (b *Backup) NextEpoch(key keyring.Ring, now time.Time) (store.Image, error)
 		}
 		restore := &record.Restore{
 			ObjectMeta: metav1.ObjectMeta{Name: record.SiteName, UID: uuid.NewUUID(), CreationTimestamp: metav1.NewTime(now)},
-			Epoch:      1, BackupTaken: metav1.NewTime(b.Taken), BackupRevision: b.Image.Revision, Frozen: true, SuspendsLogins: true,
+			Epoch:      1, BackupTaken: metav1.NewTime(b.Taken), BackupRevision: b.Image.Revision, BackupFormat: tx.Format(), Frozen: true, SuspendsLogins: true,
 		}
 		if earlier := record.Restores.Get(tx, record.SiteName); earlier != nil {
 			restore.Epoch += earlier.Epoch

@@ -25,7 +25,8 @@ type Migrator struct {
 }
 
 func isDue(view store.View) bool {
-	return !AreLimited(view) && record.AwaitsFormat(view, record.LoginMigrations.Kind.Since) == nil
+	// A team without a cluster is known by the Tenant that the other migration makes for it.
+	return !AreLimited(view) && record.AwaitsFormat(view, record.LoginMigrations.Since) == nil && !record.AwaitsTenants(view)
 }
 
 // Notice implements controller.Reconciler.

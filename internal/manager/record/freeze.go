@@ -19,6 +19,8 @@ type Restore struct {
 	BackupTaken metav1.Time `json:"backupTaken"`
 	// BackupRevision is the store's revision when the backup was taken.
 	BackupRevision uint64 `json:"backupRevision,omitempty"`
+	// BackupFormat is the format that the store had then.
+	BackupFormat int `json:"backupFormat,omitempty"`
 	// Frozen is set until an operator resumes.
 	Frozen bool `json:"frozen,omitempty"`
 	// SuspendsLogins is set until an operator has confirmed the OIDC logins of all the Tenants from before.

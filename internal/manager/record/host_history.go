@@ -32,21 +32,38 @@ func machineOf(view store.View, host string) string {
 	return strings.Join(slices.Sorted(slices.Values(cmp.Or(Identities.Get(view, host), &Identity{}).Hardware.MACs)), " ")
 }
 
-// InheritHistory gives a newly enrolled host the history that its machine has under the name of a Host that is gone.
+// InheritHistory gives a newly enrolled host the history that its machine has under an earlier name.
 func InheritHistory(tx *store.Tx, host string) error {
 	machine := machineOf(tx, host)
 	if machine == "" {
 		return nil
 	}
 	for _, former := range slices.Collect(indexed(tx, machineSpace, machine)) {
-		if Hosts.Get(tx, former) == nil {
-			moved := *HostHistories.Get(tx, former)
-			moved.Name, moved.Served = host, combine(moved.Served, LastServed(tx, host))
-			HostHistories.Delete(tx, former)
-			return HostHistories.Put(tx, &moved)
+		if machineOf(tx, former) == machine {
+			continue
 		}
+		// The earlier name keeps its past too, since the disks may have stayed with it.
+		left, moved := *HostHistories.Get(tx, former), *HostHistories.Get(tx, former)
+		left.Machine, moved.Name, moved.Served = "", host, combine(moved.Served, LastServed(tx, host))
+		return cmp.Or(HostHistories.Put(tx, &left), HostHistories.Put(tx, &moved))
 	}
 	return nil
+}
+
+// forgotWipes reports whether a host may have been wiped since a backup that would otherwise have said so.
+func forgotWipes(view store.View, host string) bool {
+	restore := Restores.Get(view, SiteName)
+	return restore != nil && restore.BackupFormat >= HostHistories.Since && InDoubt(view, host)
+}
+
+// DoubtHistory is for a host that is vouched for after a restore, unheard. It may have served anyone since the backup.
+func DoubtHistory(tx *store.Tx, host string) error {
+	if !forgotWipes(tx, host) || TrustsWipes(tx) {
+		return nil
+	}
+	history := *cmp.Or(HostHistories.Get(tx, host), &HostHistory{ObjectMeta: metav1.ObjectMeta{Name: host}, Machine: machineOf(tx, host)})
+	history.Served = combine(history.Served, &api.LastServed{Mixed: true})
+	return HostHistories.Put(tx, &history)
 }
 
 // combine adds to what is known of a host's past. Either may be nil.
@@ -109,7 +126,7 @@ func HearOfWipe(tx *store.Tx, host, claim, cluster string) error {
 	var heard *api.LastServed
 	if namespace != "" {
 		heard = &api.LastServed{Namespace: namespace, TenantUID: TenantUID(tx, namespace)}
-	} else if known != nil && InDoubt(tx, host) {
+	} else if forgotWipes(tx, host) {
 		heard = &api.LastServed{Mixed: true}
 	}
 	return HostHistories.Put(tx, &HostHistory{

@@ -58,6 +58,8 @@ func AllocationsIn(view store.View, namespace string) iter.Seq[*Allocation] {
 type HostUse struct {
 	// Working hosts have a place in a cluster, or stay in it for their data.
 	Working int
+	// Superseded is how many of those stay only for their data, beside a host that has taken their place.
+	Superseded int
 	// Wiping hosts are on their way out and answer. Stuck ones are on their way out and silent, or in quarantine.
 	Wiping, Stuck int
 	// Replaced is how many of those two kinds are still in a cluster where another host has taken their place.
@@ -98,7 +100,9 @@ func (u *HostUse) add(view store.View, allocation *Allocation) {
 		case IsCovered(view, member):
 			u.Covered++
 		case member.Stage == "" && !deleted:
-			u.Working++
+			if u.Working++; member.Kept && member.Replace != "" {
+				u.Superseded++
+			}
 		case IsConnected(Hosts.Get(view, member.Host)):
 			u.Wiping++
 		default:

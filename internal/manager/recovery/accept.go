@@ -119,6 +119,11 @@ func (s *Routes) acceptHost(r *http.Request, _ route.None) (route.None, error) {
 		case doubt != nil && doubt.Heard:
 			return route.Errorf(http.StatusConflict, "host %q has reported what it holds, and the store has something else; see `muster restore review`", name)
 		}
+		if holder, _ := record.HolderOf(tx, name); holder == nil {
+			if err := record.DoubtHistory(tx, name); err != nil {
+				return err
+			}
+		}
 		record.Doubts.Delete(tx, name)
 		return nil
 	})

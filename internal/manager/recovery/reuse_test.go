@@ -49,3 +49,13 @@ func TestARestoreClearsNoHostThatHasServedSinceTheBackup(t *testing.T) {
 	s.awaitRefusal("shop", "2 not cleared of another tenant")
 	s.serve("bank", 1)
 }
+
+func TestAHostThatIsVouchedForUnheardIsNotClear(t *testing.T) {
+	s := newSite(t, 1)
+	saved := s.backUp()
+	s.serve("bank", 1)
+	s.machines["h1"].Kill()
+	s.restoreWithSeals(saved)
+	s.Must(s.AcceptHost(t.Context(), "h1"))
+	s.AwaitHost("h1", "goes to nobody", func(h *api.Host) bool { return h.Status.LastServed != nil && h.Status.LastServed.Mixed })
+}

@@ -95,7 +95,9 @@ func (s subject) apiServersLeft(view store.View, now time.Time) string {
 
 func (s subject) tokensReadAt() time.Time { return s.authorities.Rotation.Restarted.Add(tokenGrace) }
 
-func (s subject) tokensRenewedAt() time.Time { return s.authorities.Rotation.Restarted.Add(tokenRenewal) }
+func (s subject) tokensRenewedAt() time.Time {
+	return s.authorities.Rotation.Restarted.Add(tokenRenewal)
+}
 
 // leavingNodes returns those that took no turn to restart, and whose pods may be held there by a drain that does not end.
 func (s subject) leavingNodes(view store.View) (hosts []string) {

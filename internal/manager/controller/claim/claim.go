@@ -1,10 +1,12 @@
 // Package claim gives clusters their hosts and addresses. A cluster gets all that its spec asks for in one transaction,
-// or nothing changes and a Refusal says why. It owns Refusals, adds members to Allocations, and keeps their note of the Tenant.
+// or nothing changes and a Refusal says why. It owns Refusals, adds members to Allocations, and notes in both who their Tenant is.
 package claim
 
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,7 +36,7 @@ type Reconciler struct {
 
 	free freeHosts
 	line line
-	// unnoted are the namespaces whose allocations may lack a note of their Tenant.
+	// unnoted are the keys of the clusters, and the namespaces, that may lack a note of their Tenant.
 	unnoted []string
 }
 
@@ -63,9 +65,7 @@ func (r *Reconciler) catchUp() {
 		return
 	}
 	r.line.hear(r.Store.Snapshot(), heard)
-	for namespace := range heard.tenants {
-		r.unnoted = append(r.unnoted, namespace)
-	}
+	r.unnoted = slices.AppendSeq(slices.AppendSeq(r.unnoted, maps.Keys(heard.tenants)), maps.Keys(heard.clusters))
 }
 
 // Reconcile implements controller.Reconciler.
@@ -98,30 +98,6 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ string, queue controller.Q
 		}
 	}
 	return ctx.Err()
-}
-
-// noteTenants leaves in each allocation what must outlive its Tenant.
-func (r *Reconciler) noteTenants(ctx context.Context) error {
-	for ; len(r.unnoted) > 0; r.unnoted = r.unnoted[1:] {
-		view := r.Store.Snapshot()
-		for seen := range record.AllocationsIn(view, r.unnoted[0]) {
-			if !seen.Edit().NoteTenant(view) {
-				continue
-			}
-			err := r.Store.Update(ctx, func(tx *store.Tx) error {
-				if allocation := record.Allocations.Get(tx, seen.Name); allocation != nil {
-					if noted := allocation.Edit(); noted.NoteTenant(tx) {
-						return record.Allocations.Put(tx, noted)
-					}
-				}
-				return nil
-			})
-			if err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // serve places one cluster outside the transaction, which is the slow part, and commits on condition of what it read.

@@ -18,16 +18,22 @@ type lack struct {
 	quota, addresses bool
 	// hosts is set if hosts were looked for, since other hosts might then do.
 	hosts *placement.Request
+	// chosen are the hosts that were found. If one goes elsewhere, the next choice may be accepted.
+	chosen []string
 }
 
 // need is what wakes a waiting cluster, besides a change to itself, to its Tenant or to the site's settings.
 type need struct {
 	quota, addresses bool
 	hosts            []func(*api.Host) bool
+	chosen           []string
 }
 
 func (n *need) add(l lack) {
 	n.quota, n.addresses = n.quota || l.quota, n.addresses || l.addresses
+	if !l.quota {
+		n.chosen = append(n.chosen, l.chosen...)
+	}
 	if l.hosts != nil {
 		n.hosts = append(n.hosts, placement.Wants(*l.hosts))
 	}
@@ -39,17 +45,22 @@ type news struct {
 	clusters, tenants, freed map[string]bool
 	// hosts work for no cluster, or soon will not.
 	hosts map[string]*api.Host
+	// claimed are hosts that have just gone to a cluster.
+	claimed map[string]bool
 	// site is a change to the Releases, Pools or settings, and addresses one that may have freed an address.
 	site, addresses bool
 }
 
 func newNews() *news {
-	return &news{clusters: map[string]bool{}, tenants: map[string]bool{}, freed: map[string]bool{}, hosts: map[string]*api.Host{}}
+	return &news{clusters: map[string]bool{}, tenants: map[string]bool{}, freed: map[string]bool{}, claimed: map[string]bool{}, hosts: map[string]*api.Host{}}
 }
 
 // meets reports whether a cluster that waits with this need is worth another attempt.
 func (n *news) meets(namespace string, need *need) bool {
 	if n.site || need.addresses && n.addresses || need.quota && n.freed[namespace] {
+		return true
+	}
+	if len(n.claimed) > 0 && slices.ContainsFunc(need.chosen, func(host string) bool { return n.claimed[host] }) {
 		return true
 	}
 	for _, wants := range need.hosts {
@@ -177,6 +188,8 @@ func (n *news) addHost(before, after *api.Host) bool {
 		n.hosts[before.Name] = before
 	case after.Status.Phase != api.HostClaimed:
 		n.hosts[after.Name] = after
+	case before != nil && before.Status.Phase != api.HostClaimed:
+		n.claimed[after.Name] = true
 	}
 	return true
 }

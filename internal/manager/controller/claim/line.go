@@ -105,7 +105,7 @@ func (l *line) hear(view store.View, n *news) {
 		l.wake(view, key)
 	}
 	for namespace, t := range l.tenants {
-		if !n.site && !n.addresses && len(n.hosts) == 0 && !n.tenants[namespace] && !n.freed[namespace] {
+		if !n.site && !n.addresses && len(n.hosts)+len(n.claimed) == 0 && !n.tenants[namespace] && !n.freed[namespace] {
 			continue
 		}
 		for key, need := range t.waiting {

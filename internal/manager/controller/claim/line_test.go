@@ -99,7 +99,7 @@ func TestAWaitingClusterWakesOnlyForWhatItLacks(t *testing.T) {
 	gpus := placement.Request{Groups: []api.WorkerGroup{{Name: "gpu", HostGroup: api.HostGroup{
 		Count: 1, Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"gpu": "yes"}},
 	}}}}
-	needs := map[string]*need{"a/quota": {quota: true}, "a/gpu": {}, "a/range": {addresses: true}}
+	needs := map[string]*need{"a/quota": {quota: true}, "a/gpu": {}, "a/range": {addresses: true, chosen: []string{"plain"}}}
 	needs["a/gpu"].add(lack{hosts: &gpus})
 	q.create("a/quota", "a/gpu", "a/range")
 	all := []string{"a/quota", "a/gpu", "a/range"}
@@ -129,6 +129,8 @@ func TestAWaitingClusterWakesOnlyForWhatItLacks(t *testing.T) {
 
 	host("new", api.HostAvailable, gpu)
 	q.refuseAll("a host that fits", needs, "a/gpu")
+	host("plain", api.HostClaimed, func(*api.Host) {})
+	q.refuseAll("the loss of a host whose address was in the way", needs, "a/range")
 	allocation("a/own", "v")
 	q.refuseAll("room under maxHosts", needs, "a/quota")
 	q.write(func(tx *store.Tx) error { record.Allocations.Delete(tx, "bother"); return nil })

@@ -119,7 +119,7 @@ func planOn(before *store.Tx, wanted *api.Cluster, explain bool) (api.Plan, *sto
 	if old := record.Clusters.Get(tx, key); old != nil && old.DeletionTimestamp == nil {
 		cluster = old.DeepCopy()
 	}
-	cluster.Spec, cluster.Status.SpecByTenant = wanted.Spec, false
+	cluster.Spec, cluster.Status.NeedsTenant = wanted.Spec, false
 	cluster.Generation++
 	if err := record.Clusters.Put(tx, cluster); err != nil {
 		return api.Plan{}, nil, err

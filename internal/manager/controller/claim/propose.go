@@ -35,6 +35,8 @@ type proposal struct {
 	replaced string
 	// explain asks for the reason that each host was not chosen.
 	explain bool
+	// reusedAll is set once as many of the tenant's idle hosts are taken as will do.
+	reusedAll bool
 
 	placed      placement.Result
 	lack        lack
@@ -84,7 +86,7 @@ func (p *proposal) choose(view store.View, groups []api.WorkerGroup, held []plac
 	p.lack.hosts = &request
 	p.accept(view, p.place(view, request))
 	if p.refusal == nil && p.checkQuota(view) != nil {
-		request.ReuseFirst, p.taken = true, nil
+		request.ReuseFirst, p.reusedAll, p.taken = true, true, nil
 		p.accept(view, p.place(view, request))
 	}
 }
@@ -185,9 +187,10 @@ func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
 	}
 	for _, assignment := range wanted {
 		host := record.Hosts.Get(view, assignment.Host)
+		p.lack.chosen = append(p.lack.chosen, host.Name)
 		addresses := addressesOf(host)
 		if len(addresses) == 0 || addresses[0].Addr().String() != host.Status.Address {
-			p.setRefusal(api.ReasonWaitingForHosts, fmt.Sprintf("host %s has yet to confirm its address %s; `muster host check %[1]s` says why.", host.Name, host.Status.Address))
+			p.setRefusal(api.ReasonWaitingForHosts, fmt.Sprintf("host %s has yet to confirm its address %s. Have an administrator run `muster host check %[1]s`, which says why.", host.Name, host.Status.Address))
 			return
 		}
 		p.taken = append(p.taken, host)

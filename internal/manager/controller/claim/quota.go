@@ -58,7 +58,7 @@ func (p *proposal) checkQuotaAhead(view store.View, groups []api.WorkerGroup, he
 	for _, n := range short {
 		needed += max(n, 0)
 	}
-	if p.tenant == nil && p.cluster.Status.SpecByTenant && needed > 0 {
+	if p.tenant == nil && p.cluster.Status.NeedsTenant && needed > 0 {
 		return overQuota{api.ReasonUnschedulable, fmt.Sprintf("cluster %q needs %d more hosts for a tenant whose Tenant %q is gone, and its limits with it. "+
 			"Have an administrator apply that Tenant again, or take the cluster over by changing its spec.", p.cluster.Name, needed, p.cluster.Namespace)}
 	}
@@ -90,7 +90,11 @@ func (p *proposal) judge(view store.View, use record.HostUse, needed, fresh int)
 	// A host that has a successor makes room for it. A replacement may also pass the limit by all other hosts that are leaving.
 	slack := use.Replaced
 	if p.replaced != "" {
-		slack = use.Wiping + use.Stuck + 1
+		slack = use.Wiping + use.Stuck + use.Superseded + 1
+		// Nor must an idle host that is cordoned or broken cost the tenant its repair.
+		if p.reusedAll && use.Idle > 0 {
+			slack += use.Idle - (needed - fresh)
+		}
 	}
 	// A tenant is root on its hosts, and could silence one successor after another.
 	ceiling := limit + max(limit, leastSlack)

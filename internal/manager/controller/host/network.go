@@ -16,8 +16,7 @@ func describeNetwork(view store.View, host *api.Host, report *protocol.Report) {
 	if report == nil || report.Network == nil || status.Claim != nil || record.AwaitsFormat(view, 2) != nil {
 		return
 	}
-	known := len(status.Network.Routers)+len(status.Network.Managers)+len(status.Network.OtherAddresses) > 0
-	if known && status.LastServed != nil && status.LastServed.TenantUID != "" {
+	if status.LastServed != nil && status.LastServed.TenantUID != "" {
 		return
 	}
 	status.Network = api.HostNetwork{

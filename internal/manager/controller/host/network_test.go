@@ -23,11 +23,11 @@ func TestATenantsRootCannotInventRouters(t *testing.T) {
 		status api.HostStatus
 		want   string
 	}{
-		"clear":                       {api.HostStatus{Network: known}, "10.128.0.1"},
-		"after administrators' use":   {api.HostStatus{Network: known, LastServed: &api.LastServed{Namespace: "ops"}}, "10.128.0.1"},
-		"its first word":              {api.HostStatus{LastServed: tenant}, "10.128.0.1"},
-		"claimed, whatever it claims": {api.HostStatus{Claim: &api.HostClaim{}}, ""},
-		"after a tenant's use":        {api.HostStatus{Network: known, LastServed: tenant}, "192.0.2.1"},
+		"clear":                                {api.HostStatus{Network: known}, "10.128.0.1"},
+		"after administrators' use":            {api.HostStatus{Network: known, LastServed: &api.LastServed{Namespace: "ops"}}, "10.128.0.1"},
+		"its first word, after a tenant's use": {api.HostStatus{LastServed: tenant}, ""},
+		"claimed, whatever it claims":          {api.HostStatus{Claim: &api.HostClaim{}}, ""},
+		"after a tenant's use":                 {api.HostStatus{Network: known, LastServed: tenant}, "192.0.2.1"},
 	} {
 		host := &api.Host{Status: c.status}
 		describeNetwork(atFormat{format: 2}, host, &protocol.Report{Network: &protocol.HostNetwork{Routers: []netip.Addr{netip.MustParseAddr("10.128.0.1")}}})
