@@ -117,7 +117,7 @@ func (s *releasedSite) makeSite() {
 
 // listRecords has a line for each resource and each token.
 func (s *releasedSite) listRecords() string {
-	const line = `{range .items[*]}{.kind} {.metadata.namespace}/{.metadata.name} {.metadata.uid} {.spec} {.data} {.status.digest} {.status.claim} {.status.endpoint}{"\n"}{end}`
+	const line = `{range .items[*]}{.kind} {.metadata.namespace}/{.metadata.name} {.metadata.uid} {.spec} {.data} {.status.digest} {.status.claim.uid} {.status.claim.cluster} {.status.claim.group} {.status.claim.podCIDRs} {.status.endpoint}{"\n"}{end}`
 	records := s.muster("get", "hosts,clusters,apps,snapshots,releases,pools,tenants,secrets", "--all-namespaces", "-o", "jsonpath="+line) + "\n"
 	admin, err := client.FromKubeconfig(filepath.Join(s.dir, "admin.kubeconfig"))
 	s.ok(err)
