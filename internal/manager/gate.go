@@ -60,7 +60,6 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		metered, leave, again, err := g.limits.Enter(caller, r, started)
 		if err != nil {
 			throttledAgain = again
-			w.Header().Set("Retry-After", "1")
 			route.Fail(w, err)
 			return
 		}
