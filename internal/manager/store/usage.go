@@ -10,7 +10,29 @@ import (
 const valueOverhead = 48
 
 // weigh returns the size of a record that has this JSON. Its length alone would understate one of many small values tenfold.
-func weigh(plain []byte) int { return len(plain) + valueOverhead*bytes.Count(plain, []byte(",")) }
+func weigh(plain []byte) int { return len(plain) + valueOverhead*countCommas(plain) }
+
+// countCommas passes over strings, which are most of a large record.
+func countCommas(plain []byte) (commas int) {
+	for i := 0; i < len(plain); i++ {
+		switch plain[i] {
+		case ',':
+			commas++
+		case '"':
+			for escaped := true; escaped; {
+				length := bytes.IndexByte(plain[i+1:], '"')
+				if length < 0 {
+					return commas
+				}
+				i, escaped = i+1+length, false
+				for j := i - 1; plain[j] == '\\'; j-- {
+					escaped = !escaped
+				}
+			}
+		}
+	}
+	return commas
+}
 
 // SizeOfJSON is SizeOf for a record that is not decoded yet.
 func SizeOfJSON(encoded []byte) int { return weigh(encoded) }
