@@ -15,6 +15,8 @@ var ErrNoSpace = errors.New("the store has reached its quota")
 type Space struct {
 	// Quota is 0 for a backend that has none.
 	Quota int64
+	// Assumed is set if neither the backend nor the operator gave the Quota. InUse may then be past it in a healthy store.
+	Assumed bool
 	// InUse includes the backend's history and its other users' keys. It is 0 if the backend does not tell.
 	InUse int64
 	// Exhausted is set while the backend refuses every write.

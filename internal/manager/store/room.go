@@ -19,7 +19,7 @@ type Room struct {
 // IsShort reports whether users' writes must stop adding to the store. The store itself refuses nothing for it:
 // what has been accepted is still carried out, and deleting takes writes too.
 func (r Room) IsShort() bool {
-	return r.Capacity > 0 && (r.Stored >= r.Capacity || r.InUse > r.Quota/8*7 || r.Exhausted)
+	return r.Capacity > 0 && (r.Stored >= r.Capacity || !r.Assumed && r.InUse > r.Quota/8*7 || r.Exhausted)
 }
 
 func (s *state) Room() Room {

@@ -42,6 +42,7 @@ type space struct {
 // Space implements kv.Backend.
 func (b *Backend) Space() kv.Space {
 	seen := *cmp.Or(b.space.seen.Load(), &kv.Space{})
+	seen.Assumed = b.space.quota == 0 && seen.Quota == 0
 	seen.Quota = cmp.Or(b.space.quota, seen.Quota, kv.DefaultQuota)
 	return seen
 }
@@ -54,7 +55,7 @@ func (b *Backend) measure(ctx context.Context) error {
 	return err
 }
 
-func isCrowded(space kv.Space) bool { return space.InUse > space.Quota/4*3 }
+func isCrowded(space kv.Space) bool { return !space.Assumed && space.InUse > space.Quota/4*3 }
 
 // watchSpace measures etcd until the Backend is closed, and makes room before that runs out.
 func (b *Backend) watchSpace(every time.Duration) {
@@ -143,7 +144,7 @@ func (b *Backend) reclaim(ctx context.Context, log *slog.Logger) error {
 	if err := b.dropHistory(ctx); err != nil {
 		return err
 	}
-	if isCrowded(b.Space()) {
+	if now := b.Space(); isCrowded(now) || now.Assumed && now.Exhausted {
 		if err := cmp.Or(b.DeletePrefix(ctx, kv.Expendable), b.dropHistory(ctx)); err != nil {
 			return err
 		}
@@ -155,7 +156,7 @@ func (b *Backend) reclaim(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	now := b.Space()
-	if now.InUse >= now.Quota {
+	if !now.Assumed && now.InUse >= now.Quota {
 		return fmt.Errorf("its keys alone take %d MiB of %d", now.InUse>>20, now.Quota>>20)
 	}
 	log.Warn("the store had reached its quota; it is compacted and defragmented, and takes writes again", "usedMiB", now.InUse>>20, "quotaMiB", now.Quota>>20)
