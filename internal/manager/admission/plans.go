@@ -2,6 +2,7 @@ package admission
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,12 +33,21 @@ func exceeds(is, was []plan.Load) (err error) {
 	return err
 }
 
+// mostSecretUses bounds an App's references to Secrets, each of which is looked up for each write to its cluster's Apps.
+const mostSecretUses = 1000
+
 func checkAppLoad(view store.View, before, after *api.App) error {
 	if after == nil || before != nil && before.Generation == after.Generation {
 		return nil
 	}
 	scale := plan.NewScale(view, nil)
-	if err := scale.Apps(after.Namespace, after.Spec.Cluster, after).Exceeds(scale.Apps(after.Namespace, after.Spec.Cluster, nil)); err != nil {
+	var err error
+	if uses := len(after.Spec.SecretKeys()); uses > mostSecretUses && (before == nil || uses > len(before.Spec.SecretKeys())) {
+		err = fmt.Errorf("it refers to Secrets %d times, and the most is %d. Take a whole Secret with envFrom or a volume", uses, mostSecretUses)
+	} else if load := scale.Apps(after.Namespace, after.Spec.Cluster, after); !load.Fits() {
+		err = load.Exceeds(scale.Apps(after.Namespace, after.Spec.Cluster, nil))
+	}
+	if err != nil {
 		return forbidden(api.GroupVersion.WithResource("apps").GroupResource(), after.Name, "%w", err)
 	}
 	return nil
@@ -57,8 +67,13 @@ func checkSecretLoad(view store.View, before, after *corev1.Secret) (err error) 
 	}
 	checked := map[string]bool{}
 	for app := range record.Apps.Prefix(view, after.Namespace+"/") {
-		if cluster := app.Spec.Cluster; err == nil && !checked[cluster] && slices.ContainsFunc(appUses(&app.Spec), isUsed) {
-			checked[cluster], err = true, is.Apps(app.Namespace, cluster, nil).Exceeds(was.Apps(app.Namespace, cluster, nil))
+		cluster := app.Spec.Cluster
+		if err != nil || checked[cluster] || !slices.ContainsFunc(app.Spec.SecretKeys(), func(used api.SecretKey) bool { return used.Name == after.Name }) {
+			continue
+		}
+		checked[cluster] = true
+		if load := is.Apps(app.Namespace, cluster, nil); !load.Fits() {
+			err = load.Exceeds(was.Apps(app.Namespace, cluster, nil))
 		}
 	}
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 const (
 	// Each step of a controller copies and encodes its Cluster or App, and no other write goes on meanwhile.
 	largestInMemory, largestClusterInMemory = 4 << 20, 1 << 20
-	// smallObject is the size up to which a tenant that is over its limit may still change an object.
+	// smallObject is the size up to which a tenant that is at most a quarter over its limit may still change an object.
 	smallObject = 16 << 10
 	// smallChange is by how much an object may grow in a store that is short of room. A new count or version is that small.
 	smallChange = 1 << 10
@@ -27,14 +27,19 @@ func checkSize(view store.View, kind *store.Kind, before, after store.Object) er
 	}
 	size := store.SizeOf(after)
 	growth := size - view.Size(kind, store.KeyOf(after))
-	if growth <= 0 {
+	// What is as long as before may still compress worse. That is measured only where it could be refused.
+	storedGrowth := growth
+	if largest := record.LargestOf(view, after); before != nil && (view.Room().IsShort() || growth <= 0 && largest > 0 && size > largest) {
+		storedGrowth = max(growth, compressedSize(after)-compressedSize(before))
+	}
+	if storedGrowth <= 0 {
 		return nil
 	}
 	if err := checkFit(view, kind, after, size); err != nil {
 		return err
 	}
 	resource := schema.GroupResource{Resource: kind.Name}
-	if room := view.Room(); before == nil || growth > smallChange || room.Stored > room.Quota/2 {
+	if room := view.Room(); before == nil || storedGrowth > smallChange || room.Stored > room.Quota/2 {
 		if err := record.StoreRoom(view); err != nil {
 			return forbidden(resource, after.GetName(), "%w", err)
 		}
@@ -44,6 +49,9 @@ func checkSize(view store.View, kind *store.Kind, before, after store.Object) er
 	}
 	return nil
 }
+
+// compressedSize is in whole KiB, since any change, even a removal, can add a few bytes.
+func compressedSize(object store.Object) int { return store.Excess(object, 0) &^ 1023 }
 
 func checkFit(view store.View, kind *store.Kind, after store.Object, size int) error {
 	const remedy = "Make it smaller; its labels and annotations count too"
@@ -72,9 +80,14 @@ func checkShare(view store.View, kind *store.Kind, before, after store.Object, s
 	if before == nil {
 		return record.ShareRoom(view, charge.Account, charge.Objects, int64(growth))
 	}
-	// A tenant over its limit must still run what it has. maxHosts and maxObjects bound what these exceptions add.
-	if cluster, isCluster := after.(*api.Cluster); size <= smallObject || isCluster && record.AllocationFor(view, cluster) != nil {
+	// A tenant over its limit must still run what it has. maxHosts bounds what the first exception adds.
+	if cluster, isCluster := after.(*api.Cluster); isCluster && record.AllocationFor(view, cluster) != nil {
 		return nil
+	}
+	if tenant, used := record.Tenants.Get(view, charge.Account), view.Usage(charge.Account); tenant != nil && size <= smallObject {
+		if most := record.ShareOf(tenant, used).Bytes; used.Bytes+int64(growth)-most <= most/4 {
+			return nil
+		}
 	}
 	return record.ShareRoom(view, charge.Account, 0, int64(growth))
 }
