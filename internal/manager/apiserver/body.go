@@ -57,10 +57,15 @@ func (b bodyReader) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		route.Fail(w, apierrors.NewBadRequest("reading the request: "+err.Error()))
 		return
 	}
+	model := b.served[info.APIGroup][info.Resource].New()
+	kinds, _, _ := b.scheme.ObjectKinds(model)
+	if r.Method == http.MethodDelete {
+		model = &metav1.DeleteOptions{}
+	}
 	// What is too large or cannot be parsed is the library's to refuse.
 	var sent body
 	if int64(len(content)) <= b.maxBytes {
-		sent, err = parseBody(r, content)
+		sent, err = parseBody(r, model, content)
 	}
 	if err != nil {
 		route.Fail(w, apierrors.NewBadRequest(err.Error()))
@@ -69,11 +74,6 @@ func (b bodyReader) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := meter.Of(r.Context()).Write(store.SizeOfJSON(sent.json)); err != nil {
 		route.Fail(w, err)
 		return
-	}
-	model := b.served[info.APIGroup][info.Resource].New()
-	kinds, _, _ := b.scheme.ObjectKinds(model)
-	if r.Method == http.MethodDelete {
-		model = &metav1.DeleteOptions{}
 	}
 	if other := sent.otherKind(model); other != "" {
 		route.Fail(w, apierrors.NewBadRequest(fmt.Sprintf("the request holds a %.63q, which this path does not take", other)))
@@ -88,11 +88,14 @@ func (b bodyReader) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	b.next.ServeHTTP(w, r)
 }
 
-func parseBody(r *http.Request, content []byte) (sent body, err error) {
+func parseBody(r *http.Request, model runtime.Object, content []byte) (sent body, err error) {
 	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	if sent.json = content; r.Method == http.MethodPatch {
 		patchType, _, _ := strings.Cut(r.Header.Get("Content-Type"), ";")
 		mediaType, sent.patchType = patchType, types.PatchType(patchType)
+	}
+	if mediaType == runtime.ContentTypeProtobuf && len(content) > 0 {
+		return sent, manifest.CheckProtobuf(model, content)
 	}
 	if strings.HasSuffix(mediaType, "yaml") {
 		if err := manifest.CheckYAML(content); err != nil {

@@ -1,11 +1,13 @@
 package apiserver
 
 import (
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -31,6 +33,28 @@ func validateText(object, old runtime.Object) (errs field.ErrorList) {
 	})
 	slices.SortFunc(errs, func(a, b *field.Error) int { return strings.Compare(a.Field, b.Field) })
 	return errs
+}
+
+// escapeLastApplied keeps validateText from refusing kubectl's copy of a valid object. That is JSON, in which kubectl escapes only
+// the characters below space, while a Secret's stringData may hold any. Escaping the others leaves its meaning as it is. old is nil on creation.
+func escapeLastApplied(object, old store.Object) {
+	const key = corev1.LastAppliedConfigAnnotation
+	isRaw := func(r rune) bool { return r >= '\x7f' && text.IsControl(r) }
+	applied := object.GetAnnotations()[key]
+	if old != nil && old.GetAnnotations()[key] == applied || !strings.ContainsFunc(applied, isRaw) || !json.Valid([]byte(applied)) {
+		return
+	}
+	var escaped strings.Builder
+	for _, r := range applied {
+		if !isRaw(r) {
+			escaped.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&escaped, `\u%04x`, unit)
+		}
+	}
+	object.GetAnnotations()[key] = escaped.String()
 }
 
 // inLines is what most fields may not hold.
@@ -64,11 +88,9 @@ func findControls(path *field.Path, value reflect.Value, refused func(rune) bool
 		}
 	case reflect.Map:
 		for key, member := range value.Seq2() {
-			// That annotation is a copy of the other fields, which changes whenever one of them does.
-			if at := path.Key(text.Line(key.String())); key.String() != corev1.LastAppliedConfigAnnotation {
-				findControls(at, key, text.IsControl, found)
-				findControls(at, member, refused, found)
-			}
+			at := path.Key(text.Line(key.String()))
+			findControls(at, key, text.IsControl, found)
+			findControls(at, member, refused, found)
 		}
 	case reflect.Struct:
 		for name, member := range store.JSONFields(value.Type()) {

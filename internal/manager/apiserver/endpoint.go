@@ -11,10 +11,11 @@ import (
 	"k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
 
+	"github.com/muster/muster/internal/manager/meter"
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// endpoint is the generic registry, with admission for dry runs: those never reach a transaction, where it otherwise runs.
+// endpoint is the generic registry, with admission and metering for dry runs: those never reach the storage, which otherwise does both.
 // It takes the place of the library's admission plugins, of which none is configured.
 type endpoint struct {
 	*registry.Store
@@ -27,19 +28,35 @@ func (e *endpoint) ShortNames() []string { return e.shortNames }
 
 func (e *endpoint) Categories() []string { return e.categories }
 
-func (e *endpoint) checkCreate(_ context.Context, created runtime.Object) error {
-	return e.check(nil, created.(store.Object))
+func (e *endpoint) checkCreate(ctx context.Context, created runtime.Object) error {
+	return meter.Of(ctx).Work(ctx, func() error { return e.check(nil, created.(store.Object)) })
 }
 
 func (e *endpoint) checkUpdate(ctx context.Context, updated, old runtime.Object) error {
-	if err := checkCounts(ctx, updated, old); err != nil {
-		return err
-	}
-	return e.check(old.(store.Object), updated.(store.Object))
+	return meter.Of(ctx).Work(ctx, func() error {
+		if err := checkCounts(ctx, updated, old); err != nil {
+			return err
+		}
+		return e.check(old.(store.Object), updated.(store.Object))
+	})
 }
 
-func (e *endpoint) checkDelete(_ context.Context, old runtime.Object) error {
-	return e.check(old.(store.Object), nil)
+func (e *endpoint) checkDelete(ctx context.Context, old runtime.Object) error {
+	return meter.Of(ctx).Work(ctx, func() error { return e.check(old.(store.Object), nil) })
+}
+
+// meteredPatch charges a dry run as the storage charges an update.
+type meteredPatch struct{ rest.UpdatedObjectInfo }
+
+func (p meteredPatch) UpdatedObject(ctx context.Context, old runtime.Object) (updated runtime.Object, err error) {
+	if err := meter.Of(ctx).Write(store.SizeOf(old.(store.Object))); err != nil {
+		return nil, err
+	}
+	err = meter.Of(ctx).Work(ctx, func() (err error) {
+		updated, err = p.UpdatedObjectInfo.UpdatedObject(ctx, old)
+		return err
+	})
+	return updated, err
 }
 
 func checkNewCounts(ctx context.Context, created runtime.Object) error {
@@ -69,10 +86,11 @@ func (e *endpoint) Update(ctx context.Context, name string, info rest.UpdatedObj
 ) (runtime.Object, bool, error) {
 	validateCreate = both(validateCreate, checkNewCounts)
 	validateUpdate := checkCounts
+	info = checkedMeta{info, schema.GroupKind{Group: e.DefaultQualifiedResource.Group, Kind: reflect.TypeOf(e.New()).Elem().Name()}}
 	if len(options.DryRun) > 0 {
 		validateCreate, validateUpdate = both(validateCreate, e.checkCreate), e.checkUpdate
+		info = meteredPatch{info}
 	}
-	info = checkedMeta{info, schema.GroupKind{Group: e.DefaultQualifiedResource.Group, Kind: reflect.TypeOf(e.New()).Elem().Name()}}
 	return e.Store.Update(ctx, name, info, validateCreate, validateUpdate, allowCreate, options)
 }
 

@@ -36,6 +36,7 @@ func (s strategy[P]) PrepareForCreate(ctx context.Context, created runtime.Objec
 	if part(created, "Spec").IsValid() {
 		created.(P).SetGeneration(1)
 	}
+	escapeLastApplied(created.(P), nil)
 	if s.prepare != nil {
 		var none P
 		s.prepare(ctx, created.(P), none)
@@ -46,6 +47,7 @@ func (s strategy[P]) PrepareForUpdate(ctx context.Context, updated, old runtime.
 	if status := part(updated, "Status"); status.IsValid() {
 		status.Set(part(old, "Status"))
 	}
+	escapeLastApplied(updated.(P), old.(P))
 	if s.prepare != nil {
 		s.prepare(ctx, updated.(P), old.(P))
 	}

@@ -132,7 +132,7 @@ func (s *Storage) swap(ctx context.Context, name string, before, after store.Obj
 			return errChanged
 		}
 		if s.Admit != nil {
-			if err := s.Admit(ctx, tx, before, after); err != nil {
+			if err := meter.Of(ctx).Admit(func() error { return s.Admit(ctx, tx, before, after) }); err != nil {
 				return err
 			}
 		}
