@@ -42,7 +42,7 @@ func (f *Fleet) noticeLink(host string) {
 	switch {
 	case l == nil || (l.session != nil && !l.session.linked.Load()) || f.holdsLink(f.Store.Snapshot(), host):
 	case l.session != nil:
-		go l.session.stream.Close()
+		go l.session.close()
 	default:
 		delete(f.hosts, host)
 	}
@@ -93,6 +93,6 @@ func (f *Fleet) SetCutOff(cutOff bool) {
 
 func (f *Fleet) dropAgents() {
 	for _, s := range f.sessions() {
-		s.stream.Close()
+		s.close()
 	}
 }

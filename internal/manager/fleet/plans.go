@@ -89,7 +89,7 @@ func (f *Fleet) notice(view *store.Snapshot, change store.Change) (clusters []st
 	case record.Identities.Kind:
 		f.noticeLink(change.Key)
 		if s := f.session(change.Key); s != nil && !s.isEnrolled(f.Store.Snapshot()) {
-			go s.stream.Close()
+			go s.close()
 		}
 	}
 	return clusters

@@ -65,7 +65,7 @@ func (f Renewals) Reconcile(_ context.Context, key string, queue controller.Queu
 	for _, s := range sessions {
 		switch due, ended := f.Site.Judge(view, s.terms, now); {
 		case ended:
-			go s.stream.Close()
+			go s.close()
 		case due && mayRenew && s.renews && s.linked.Load() && asked < mostAsked && now.Sub(time.Unix(s.asked.Load(), 0)) > askAgain:
 			asked++
 			s.asked.Store(now.Unix())

@@ -16,7 +16,9 @@ import (
 type session struct {
 	host, key, instance string
 	stream              *protocol.Stream[protocol.SizedUp, protocol.Down]
-	ended               chan struct{}
+	// closed is closed when this manager hangs up, and ended once the stream is no longer served.
+	closed, ended chan struct{}
+	closing       sync.Once
 	// skew is a time.Duration: how far the host's clock is ahead.
 	skew atomic.Int64
 	// versionSkew is why this manager cannot direct the agent, if it cannot.
@@ -45,7 +47,12 @@ type session struct {
 }
 
 func newSession(identity *record.Identity, instance string, stream *protocol.Stream[protocol.SizedUp, protocol.Down]) *session {
-	return &session{host: identity.Name, key: identity.Key, instance: instance, stream: stream, ended: make(chan struct{})}
+	return &session{host: identity.Name, key: identity.Key, instance: instance, stream: stream, closed: make(chan struct{}), ended: make(chan struct{})}
+}
+
+func (s *session) close() {
+	s.closing.Do(func() { close(s.closed) })
+	s.stream.Close()
 }
 
 func (s *session) isEnrolled(view store.View) bool {

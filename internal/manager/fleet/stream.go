@@ -72,8 +72,10 @@ func (f *Fleet) serve(identity *record.Identity, terms auth.AgentTerms, stream *
 		case err != nil:
 			return
 		case message.Report != nil:
+			if !f.paces.await(f.Store.Snapshot(), s.host, message.Size, s.closed) {
+				return
+			}
 			f.setReport(s, s.denials.judge(f, s.host, s.noteSkew(boundReport(unmarkSnapshotOrder(message.Report)))))
-			f.paces.await(f.Store.Snapshot(), s.host, message.Size)
 		case message.Reply != nil:
 			s.deliver(message.Reply)
 		}
@@ -122,7 +124,7 @@ func (f *Fleet) attach(s *session) {
 	}
 	f.mu.Unlock()
 	if old != nil && old.session != nil {
-		go old.session.stream.Close()
+		go old.session.close()
 	}
 }
 
