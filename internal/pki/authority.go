@@ -7,6 +7,7 @@ import (
 	"crypto/x509/pkix"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 )
 
@@ -27,10 +28,19 @@ type Pair struct {
 
 // NewAuthority makes a self-signed authority.
 func NewAuthority(name string, now time.Time) Pair {
+	return newAuthority(name, now.Add(-Backdate), now)
+}
+
+// Successor makes an authority to replace this one. It is valid from the same time, so a clock that is ahead locks nobody out.
+func (a *Authority) Successor(name string, now time.Time) Pair {
+	return newAuthority(name, slices.MinFunc([]time.Time{a.Certificate.NotBefore, now.Add(-Backdate)}, time.Time.Compare), now)
+}
+
+func newAuthority(name string, since, now time.Time) Pair {
 	key := NewKey()
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: name},
-		NotBefore: now.Add(-Backdate), NotAfter: now.Add(authorityLifetime),
+		NotBefore: since, NotAfter: now.Add(authorityLifetime),
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 		// A limit to the path would leave no room for the Bridge to a successor.
 		IsCA: true, BasicConstraintsValid: true, MaxPathLen: -1,

@@ -10,10 +10,10 @@ import (
 
 // Bridge certifies a successor's name and key. A chain that ends in the bridge leads those who trust only this
 // authority to accept what the successor signs. Nothing leads the other way.
-func (a *Authority) Bridge(successor *x509.Certificate, now time.Time) (string, error) {
+func (a *Authority) Bridge(successor *x509.Certificate) (string, error) {
 	template := &x509.Certificate{
 		Subject: successor.Subject, SubjectKeyId: successor.SubjectKeyId,
-		NotBefore: now.Add(-Backdate), NotAfter: a.Certificate.NotAfter,
+		NotBefore: successor.NotBefore, NotAfter: a.Certificate.NotAfter,
 		KeyUsage: successor.KeyUsage, IsCA: true, BasicConstraintsValid: true, MaxPathLen: -1,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, a.Certificate, successor.PublicKey, a.key.PrivateKey)

@@ -4,6 +4,7 @@ package auth
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -69,7 +70,7 @@ func serving(names []string, latest func() *authorities) *tls.Config {
 			mu.Lock()
 			defer mu.Unlock()
 			signer := latest()
-			if issuer == signer.text && !pki.DueForRenewal(current.Leaf, time.Now()) {
+			if issuer == signer.text && isFresh(current.Leaf) {
 				return current, nil
 			}
 			pair, err := signer.current.Issue(profile, time.Now())
@@ -84,4 +85,10 @@ func serving(names []string, latest func() *authorities) *tls.Config {
 			return current, nil
 		},
 	}
+}
+
+// isFresh is false for a manager's own certificate that is due, or that it made before its clock was set back.
+func isFresh(leaf *x509.Certificate) bool {
+	now := time.Now()
+	return !pki.DueForRenewal(leaf, now) && !now.Before(leaf.NotBefore)
 }

@@ -50,12 +50,12 @@ func begin(tx *store.Tx, now time.Time) error {
 	}
 	// Some TLS libraries take a bridge between two CAs of one name for a root.
 	revision := tx.Revision() + 1
-	fresh := pki.NewAuthority(fmt.Sprintf("muster %d", revision), now)
+	fresh := old.Successor(fmt.Sprintf("muster %d", revision), now)
 	successor, err := pki.ParseCertificate(fresh.Certificate)
 	if err != nil {
 		return err
 	}
-	bridge, err := old.Bridge(successor, now)
+	bridge, err := old.Bridge(successor)
 	if err != nil {
 		return err
 	}

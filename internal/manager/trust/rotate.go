@@ -69,9 +69,9 @@ func begin(a *record.ClusterAuthorities, cluster string, now time.Time) error {
 		if err != nil {
 			return err
 		}
-		*pair = pki.NewAuthority(fmt.Sprintf("%s%s %d", cluster, purpose, a.Rotation.Count+1), now)
+		*pair = former.Successor(fmt.Sprintf("%s%s %d", cluster, purpose, a.Rotation.Count+1), now)
 		successor := pki.ParseBundle(pair.Certificate)[0]
-		bridge, err := former.Bridge(successor, now)
+		bridge, err := former.Bridge(successor)
 		if err != nil {
 			return err
 		}
