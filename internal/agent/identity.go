@@ -95,6 +95,7 @@ func (id *identity) adopt(key string, issued protocol.Joined) error {
 	if pin := id.pin(); pin != "" && id.Authority != issued.Authority && !slices.Contains(id.FormerPins, pin) {
 		id.FormerPins = append(id.FormerPins, pin)
 	}
+	id.FormerPins = slices.Compact(slices.Sorted(slices.Values(slices.Concat(id.FormerPins, issued.FormerPins))))
 	id.Key, id.Certificate, id.Authority, id.NextKey = key, issued.Certificate, issued.Authority, ""
 	return nil
 }

@@ -48,6 +48,8 @@ type Joined struct {
 	Certificate string `json:"certificate"`
 	// Authority is the only one that the agent is to trust from now on. Older managers leave it out.
 	Authority string `json:"authority,omitempty"`
+	// FormerPins are the fingerprints of the site's earlier authorities, one of which a restore may bring back.
+	FormerPins []string `json:"formerPins,omitempty"`
 }
 
 // Down is one message from the manager. Exactly one field is set.

@@ -32,7 +32,7 @@ func (s *Site) AgentCertificate(view store.View, identity *record.Identity, key 
 	}
 	signer := s.authoritiesAt(view)
 	certificate, err := signer.current.Sign(key, profile, time.Now())
-	return protocol.Joined{Certificate: certificate, Authority: signer.text}, err
+	return protocol.Joined{Certificate: certificate, Authority: signer.text, FormerPins: signer.formerPins}, err
 }
 
 // Agent returns the identity of the enrolled host that is calling.
@@ -114,6 +114,9 @@ func TermsOf(r *http.Request) AgentTerms {
 	}
 	return terms
 }
+
+// Expires returns the end of the certificate.
+func (t AgentTerms) Expires() time.Time { return t.expires }
 
 // Judge says whether the stream's certificate should be renewed now, and whether it has ceased to be valid.
 func (s *Site) Judge(view store.View, terms AgentTerms, now time.Time) (due, ended bool) {

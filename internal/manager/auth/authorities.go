@@ -20,6 +20,8 @@ type authorities struct {
 	alone, both *x509.CertPool
 	// chain follows a manager's own certificate.
 	chain string
+	// formerPins are the fingerprints of the founding authority and of the last few that were replaced.
+	formerPins []string
 }
 
 func parseAuthorities(site *record.Site) (*authorities, error) {
@@ -28,8 +30,12 @@ func parseAuthorities(site *record.Site) (*authorities, error) {
 		return nil, err
 	}
 	a := &authorities{current: current, text: site.Authority.Certificate, alone: current.Pool(), both: current.Pool()}
+	replaced := site.Founding
 	for _, former := range site.Former {
-		a.chain += former.Bridge
+		a.chain, replaced = a.chain+former.Bridge, replaced+former.Certificate
+	}
+	for _, certificate := range pki.ParseBundle(replaced) {
+		a.formerPins = append(a.formerPins, pki.Fingerprint(certificate))
 	}
 	if len(site.Former) > 0 {
 		if a.previous, err = pki.ParseCertificate(site.Former[0].Certificate); err != nil {

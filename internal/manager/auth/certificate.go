@@ -86,10 +86,11 @@ func (s *Site) confirmCertificate(r *http.Request, caller *Caller) *Caller {
 }
 
 // lastEnded says how often the certificates of a group have been revoked, and which restore of the site came last, if any.
-// A restore ends them too, since the backup cannot know which were revoked after it.
+// A restore ends them too, since the backup cannot know which were revoked after it. One without a UID was made by a Muster
+// that could revoke none, and ended none.
 func lastEnded(view store.View, group string) (revocations int, restore *record.Restore) {
 	site := record.Sites.Get(view, record.SiteName)
-	if restore = record.Restores.Get(view, record.SiteName); restore != nil && restore.Epoch == 0 {
+	if restore = record.Restores.Get(view, record.SiteName); restore != nil && restore.UID == "" {
 		restore = nil
 	}
 	if group == adminsGroup {

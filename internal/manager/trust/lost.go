@@ -148,6 +148,10 @@ func WhyUnsafeToPlan(view store.View, host string, report *protocol.Report) stri
 	if restoredAt(view) == 0 || member == nil || !member.IsControlPlane() || report.Claim != member.Claim || held != nil && (held.Unlisted != nil || held.Standby) {
 		return ""
 	}
+	// A restore without a UID was made by an older Muster, whose plans the host has had since.
+	if restore := record.Restores.Get(view, record.SiteName); restore.Epoch > 0 && restore.UID == "" && !record.Held(view, record.ClusterOf(view, allocation)) {
+		return ""
+	}
 	s := subject{allocation: allocation, authorities: record.Authorities.Get(view, allocation.Name)}
 	if s.authorities == nil {
 		return ""
