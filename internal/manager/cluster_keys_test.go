@@ -183,6 +183,11 @@ func TestRotationReplacesTheKeysAndEverySnapshotStillRestores(t *testing.T) {
 
 	s.DeleteCluster("shop")
 	s.Must(restore(before))
+	s.AwaitReason("shop", api.ReasonReady)
+	deleted := present.EncryptionKey
+	if present = s.authorities(); hasKey([][]byte{old.EncryptionKey, deleted}, present.EncryptionKey) {
+		t.Error("the cluster that was brought back encrypts with a key of one of its snapshots")
+	}
 	expect("before, as a deleted cluster", old.EncryptionKey)
 }
 

@@ -84,16 +84,28 @@ func (a *ClusterAuthorities) Adopt(view store.View, allocation *Allocation, keys
 	return nil
 }
 
-// Revive gives the new authorities of a cluster that is brought back the key for Secrets that it had last, and those of its snapshot.
-// The key for service accounts stays new: nothing says whether the snapshot's was replaced before the cluster was deleted.
+// Revive lets the new authorities of a cluster that is brought back read its snapshot's Secrets. Its own keys stay new, since nothing
+// says whether the snapshot's were replaced before it was deleted. Where it could have only one key for Secrets, that is the last it had.
 func (a *ClusterAuthorities) Revive(view store.View, snapshot *api.Snapshot, keys *DataKeys) {
-	a.EncryptionKey = keys.EncryptionKey
-	for _, other := range SnapshotsNamed(view, snapshot.Namespace, snapshot.Status.Cluster) {
-		if later := SnapshotKeys.Get(view, store.KeyOf(other)); later != nil && other.Status.ClusterUID == snapshot.Status.ClusterUID {
-			a.EncryptionKey = later.EncryptionKey
+	if AwaitsFormat(view, KeyringFormat) != nil || mayGetOutdatedAgent(view) {
+		a.EncryptionKey = keys.EncryptionKey
+		for _, other := range SnapshotsNamed(view, snapshot.Namespace, snapshot.Status.Cluster) {
+			if later := SnapshotKeys.Get(view, store.KeyOf(other)); later != nil && other.Status.ClusterUID == snapshot.Status.ClusterUID {
+				a.EncryptionKey = later.EncryptionKey
+			}
 		}
 	}
 	a.Keyring.Restored = without(keys.EncryptionKeys(), [][]byte{a.EncryptionKey})
+}
+
+// mayGetOutdatedAgent reports whether an available host's agent ignores a Keyring. Those are the agents that do not renew.
+func mayGetOutdatedAgent(view store.View) bool {
+	for identity := range Identities.All(view) {
+		if host := Hosts.Get(view, identity.Name); !identity.Renews && host != nil && host.Status.Phase == api.HostAvailable && IsConnected(host) {
+			return true
+		}
+	}
+	return false
 }
 
 // CertificatesOf ignores what a Host's status says about any other claim than the member's. It returns nil if that leaves nothing.
