@@ -238,6 +238,7 @@ func TestARevokedHostKeepsItsPlaceAndStaysRevokedAfterARestore(t *testing.T) {
 	awaitKeyInUse(s, plane, due)
 	awaitKeyInUse(s, idle, stolenIdle)
 	wantKeyEnded(s, idle, stolenIdle)
+	awaitRevoked(s, "h2")
 	_, err = s.ResumeRestore(t.Context())
 	s.Must(err)
 	wantKeyEnded(s, worker, stolen, spare)

@@ -48,7 +48,7 @@ func (p *parts) controllers(term membership.Term) []*controller.Loop {
 		controller.NewLoop("ranges", 1, siteRanges{p.records}).For(term.Site()),
 		controller.NewLoop("pools", 1, &pool.Reconciler{Store: p.records}).For(term.Site()),
 		controller.NewLoop("power", 1, power.New(p.records)).For(term.Site()),
-		controller.NewLoop("recovery", 1, &recovery.Reconciler{Store: p.records}).For(term.Site()),
+		controller.NewLoop("recovery", 12, &recovery.Reconciler{Store: p.records, Call: p.fleet.Call}).For(term.Site()),
 		controller.NewLoop("agents", 1, &agents.Reconciler{Store: p.records}).For(term.Site()),
 		controller.NewLoop("kubeconfigs", 8, trust.Sweeper{Store: p.records}).For(term.Site()),
 		controller.NewLoop("logins", 1, logins.Migrator{Store: p.records}).For(term.Site()),

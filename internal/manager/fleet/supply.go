@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/text"
 )
 
 // certificates signs a node's keys, for the claim that it holds at the store's head and no other.
@@ -25,21 +26,27 @@ func (f *Fleet) certificates(r *http.Request, request protocol.CertificateReques
 		return nil, err
 	}
 	allocation, member := record.HolderOf(view, identity.Name)
-	if member == nil || member.Claim != request.Claim {
+	if member == nil || member.Claim != request.Claim || !record.Identities.Get(view, identity.Name).HasKey(identity.Key) {
 		return nil, route.Errorf(http.StatusForbidden, "host %q does not hold that claim", identity.Name)
 	}
-	if doubt := record.Doubts.Get(view, identity.Name); doubt != nil && !recovery.SharesAuthority(view, doubt) {
-		return nil, route.Errorf(http.StatusConflict, "the site was restored from a backup, and may have older authorities than host %q; see `muster restore review`", identity.Name)
+	if doubt := record.Doubts.Get(view, identity.Name); doubt != nil {
+		if !recovery.SharesAuthority(view, doubt) {
+			return nil, route.Errorf(http.StatusConflict, "the site was restored from a backup, and may have older authorities than host %q; see `muster restore review`", identity.Name)
+		}
+		if awaited := recovery.AwaitedSeals(view, doubt); len(awaited) > 0 {
+			return nil, route.Errorf(http.StatusConflict,
+				"the site was restored from a backup, and has yet to learn from %s whether host %q was revoked since; see `muster restore review`", text.List(awaited), identity.Name)
+		}
 	}
 	plans := plan.ForCluster(view, allocation)
 	authorities := map[pki.Pair]*pki.Authority{}
 	signed := protocol.Certificates{}
-	for name, text := range request.PublicKeys {
+	for name, key := range request.PublicKeys {
 		pair, profile, ok := plans.Certificate(*member, name)
 		if !ok {
 			return nil, route.Errorf(http.StatusForbidden, "host %q has no right to the identity %.40q", identity.Name, name)
 		}
-		public, err := pki.ParsePublicKey(text)
+		public, err := pki.ParsePublicKey(key)
 		if err != nil {
 			return nil, route.Errorf(http.StatusBadRequest, "the public key for %s: %v", name, err)
 		}

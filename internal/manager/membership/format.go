@@ -153,6 +153,9 @@ func (k *formatKeeper) migrate(ctx context.Context, term Term, format int) error
 	if !term.Leader || k.migrated == format {
 		return nil
 	}
+	if view := k.Store.Snapshot(); record.Frozen(view) || len(record.MayHoldLaterRecords(view)) > 0 {
+		return nil
+	}
 	records, err := k.Store.Migrate(ctx)
 	if err != nil {
 		return err

@@ -25,6 +25,8 @@ type Doubt struct {
 	Holding *protocol.Holding `json:"holding,omitempty"`
 	// Stranger marks a host that has a certificate of the site and no Identity, so that it cannot report.
 	Stranger bool `json:"stranger,omitempty"`
+	// SealRead is set once the revocations in the host's seal have been taken back.
+	SealRead bool `json:"sealRead,omitempty"`
 }
 
 // Clusters returns the UIDs of the clusters that the host is in, by the store's word or by its own.
@@ -71,6 +73,18 @@ func Unheard(view store.View) (hosts []string) {
 	return hosts
 }
 
+// MayHoldLaterRecords returns the hosts in doubt that have a seal from after the backup, or have yet to say. Records' revisions
+// tell whether the sealed ones are later, so nothing may rewrite the store wholesale while there are any.
+func MayHoldLaterRecords(view store.View) (hosts []string) {
+	restore := Restores.Get(view, SiteName)
+	for doubt := range Doubts.All(view) {
+		if !doubt.Heard || restore != nil && doubt.Holding != nil && doubt.Holding.Escrow.Revision > restore.BackupRevision {
+			hosts = append(hosts, doubt.Name)
+		}
+	}
+	return hosts
+}
+
 // ReportedRanges returns, in address order, the ranges and floating addresses that the hosts in doubt say they use.
 func ReportedRanges(view store.View) (ranges []netip.Prefix) {
 	for doubt := range Doubts.All(view) {
@@ -86,7 +100,7 @@ func ReportedRanges(view store.View) (ranges []netip.Prefix) {
 func Hear(tx *store.Tx, host string, holding *protocol.Holding) error {
 	heard := &Doubt{ObjectMeta: metav1.ObjectMeta{Name: host}, Heard: true, Holding: holding}
 	if old := Doubts.Get(tx, host); old != nil {
-		heard.Expected = old.Expected
+		heard.Expected, heard.SealRead = old.Expected, old.SealRead
 	} else if holder, _ := HolderOf(tx, host); holding == nil || holder != nil || Restores.Get(tx, SiteName) == nil {
 		return nil
 	}

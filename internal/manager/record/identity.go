@@ -61,6 +61,15 @@ func (i *Identity) EnrolledAt() uint64 {
 	return cmp.Or(i.Serial.Enrolment, written)
 }
 
+// Enrolment is EnrolledAt for an Identity of the store. A key without a Serial counts as no later than the backup that the
+// store came from, however often its record has been written since.
+func (i *Identity) Enrolment(view store.View) uint64 {
+	if restore := Restores.Get(view, SiteName); i.Serial.Enrolment == 0 && restore != nil && restore.BackupRevision != 0 {
+		return min(i.EnrolledAt(), restore.BackupRevision)
+	}
+	return i.EnrolledAt()
+}
+
 // HasKey reports whether the key with this fingerprint speaks for the host. The Identity may be nil.
 func (i *Identity) HasKey(key string) bool { return i != nil && !i.Revoked && i.Key == key }
 
@@ -68,11 +77,17 @@ func (i *Identity) HasKey(key string) bool { return i != nil && !i.Revoked && i.
 // again after the backup.
 func TakeBackRevocation(tx *store.Tx, sealed *Identity) error {
 	stored := Identities.Get(tx, sealed.Name)
-	if stored == nil || sealed.Serial.Enrolment <= stored.EnrolledAt() {
+	if stored == nil || sealed.Serial.Enrolment <= stored.Enrolment(tx) {
 		return nil
 	}
 	later := *stored
 	later.Key, later.Serial, later.Issuer, later.Renews, later.Revoked = sealed.Key, sealed.Serial, sealed.Issuer, sealed.Renews, sealed.Revoked
+	if host := Hosts.Get(tx, sealed.Name); host != nil && later.Revoked {
+		const says = "the agent's key was revoked after the site's backup, and is revoked again; an administrator can run `muster host enroll ADDRESS` for the machine"
+		if err := AddEvent(tx, "Host", host, Event{Warning: true, Reason: "Revoked", Message: says}); err != nil {
+			return err
+		}
+	}
 	return Identities.Put(tx, &later)
 }
 

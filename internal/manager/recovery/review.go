@@ -72,9 +72,6 @@ func (s *Routes) takeBackUnknown(ctx context.Context) (map[string]error, error) 
 	if err != nil || !record.Frozen(view) {
 		return nil, err
 	}
-	if err := s.takeBackRevokedKeys(ctx, view); err != nil {
-		return nil, err
-	}
 	failures := map[string]error{}
 	for _, uid := range clustersInDoubt(view) {
 		if hosts := keepers(view, uid); len(hosts) > 0 && record.Allocations.Get(view, uid) == nil {
@@ -96,7 +93,7 @@ func (s *Routes) review(r *http.Request, _ route.None) (api.Review, error) {
 	}
 	restore := record.Restores.Get(view, record.SiteName)
 	review.Epoch, review.Frozen, review.BackupTaken, review.Restored = restore.Epoch, restore.Frozen, restore.BackupTaken, restore.CreationTimestamp
-	review.Differences = append(review.Differences, slices.Concat(s.noteMissingKeys(view, clusters(view)), hosts(view), s.missingFiles(view), s.oldTokens(view), staleOffboardings(view))...)
+	review.Differences = append(review.Differences, slices.Concat(s.noteMissingKeys(view, clusters(view)), hosts(view), unreadSeals(view), s.missingFiles(view), s.oldTokens(view), staleOffboardings(view))...)
 	return review, nil
 }
 

@@ -68,16 +68,21 @@ func keepers(view store.View, uid string) (hosts []*record.Doubt) {
 
 // latestSeal asks a cluster's hosts. It returns nil if none has one that opens, unless that may only be for lack of an answer.
 func (s *Routes) latestSeal(ctx context.Context, view store.View, uid string) (latest *escrow.Contents, err error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	patience, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	hosts := keepers(view, uid)
 	seals, failures := make([]*escrow.Contents, len(hosts)), make([]error, len(hosts))
 	var asking sync.WaitGroup
 	for i, host := range hosts {
-		asking.Go(func() { seals[i], failures[i] = s.askForSeal(ctx, view, host.Name, uid) })
+		asking.Go(func() { seals[i], failures[i] = s.askForSeal(patience, view, host.Name, uid) })
 	}
 	asking.Wait()
 	for i, seal := range seals {
+		if failures[i] == nil || errors.Is(failures[i], escrow.ErrForeign) {
+			if err := s.takeBackRevokedKeys(ctx, hosts[i].Name, seal); err != nil {
+				return nil, err
+			}
+		}
 		switch {
 		case failures[i] != nil && !errors.Is(failures[i], escrow.ErrForeign):
 			err = route.Errorf(http.StatusConflict, "the sealed keys on %s cannot be had: %v", hosts[i].Name, failures[i])

@@ -69,6 +69,10 @@ func (m *Manager) start(r *http.Request, request api.EncryptionKeyRequest) (none
 	if record.Frozen(view) {
 		return none, route.Errorf(http.StatusConflict, "the site was restored, and takes no backup under a new key until it is resumed; see `muster restore review`")
 	}
+	if hosts := record.MayHoldLaterRecords(view); len(hosts) > 0 {
+		return none, route.Errorf(http.StatusConflict, "the site was restored, and %s may keep later Secrets than the store's, which a new key would make look older. "+
+			"First accept those hosts or their clusters, as `muster restore review` says", text.List(hosts))
+	}
 	managers, err := m.managers(ctx, view)
 	if err != nil {
 		return none, err
