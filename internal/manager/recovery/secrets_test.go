@@ -29,7 +29,13 @@ func TestNoRewriteHidesALaterSecret(t *testing.T) {
 	s.awaitSealed("shop")
 
 	s.restoreWithSeals(saved)
-	s.Eventually("the store has format 2", func() error { return record.AwaitsFormat(s.Records(), 2) })
+	// The leader says so just before it would migrate the records.
+	s.Eventually("the store has format 2", func() error {
+		if member := record.Members.Get(s.Records(), "m1"); member == nil || member.Annotations[api.AnnotationStore] != "format 2" {
+			return fmt.Errorf("the manager is %+v", member)
+		}
+		return nil
+	})
 	s.awaitReports()
 	s.resume()
 	s.AwaitReason("shop", api.ReasonFrozen)
