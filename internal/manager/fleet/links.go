@@ -22,6 +22,9 @@ func (f *Fleet) takeLink(s *session) error {
 		if !s.isEnrolled(tx) || record.Members.Get(tx, f.Name) == nil {
 			return store.ErrFenced
 		}
+		if err := s.noteRenews(tx); err != nil {
+			return err
+		}
 		return record.Links.Put(tx, &record.Link{ObjectMeta: metav1.ObjectMeta{Name: s.host}, Manager: f.Name, Instance: s.instance})
 	})
 	s.linked.Store(err == nil)

@@ -40,7 +40,7 @@ func (f *Fleet) Renew(r *http.Request, renewal protocol.Renewal) (protocol.Joine
 		return protocol.Joined{}, route.Errorf(http.StatusBadRequest, "the agent's public key: %v", err)
 	}
 	next := *identity
-	next.Renews, next.Serial = true, record.KeySerial{Enrolment: identity.EnrolledAt(), Renewals: identity.Serial.Renewals + 1}
+	next.Renews, next.Serial = true, record.KeySerial{Enrolment: identity.Enrolment(view), Renewals: identity.Serial.Renewals + 1}
 	return f.Site.AgentCertificate(view, &next, public)
 }
 
