@@ -24,9 +24,9 @@ import (
 
 const (
 	// timedClusters are made in each phase, of 3+7 hosts each.
-	timedClusters = 15
+	timedClusters = 40
 	// noiseWarmUp is how long the load runs first, to use up its bursts.
-	noiseWarmUp = 30 * time.Second
+	noiseWarmUp = 20 * time.Second
 )
 
 // BenchmarkNoisyTenant has one tenant at all of its default limits at once, and measures what that does to the time for another's
@@ -38,8 +38,8 @@ func BenchmarkNoisyTenant(b *testing.B) {
 		kubeconfig := filepath.Join(f.dir, "admin.kubeconfig")
 		quietConfig, _ := newTenant(b, kubeconfig, &api.Tenant{ObjectMeta: metav1.ObjectMeta{Name: "quiet"}})
 		quiet := must(client.New(quietConfig))
-		timeClusters(b, quiet, "warm", 3)
-		alone := timeClusters(b, quiet, "alone", timedClusters)
+		timeClusters(f, quiet, "warm", 3)
+		alone, _ := timeClusters(f, quiet, "alone", timedClusters)
 		before := must(f.manager().NewStatus())
 
 		config, _ := newTenant(b, kubeconfig, &api.Tenant{ObjectMeta: metav1.ObjectMeta{Name: "noisy"}, Spec: api.TenantSpec{MaxHosts: new(int32(1))}})
@@ -50,11 +50,11 @@ func BenchmarkNoisyTenant(b *testing.B) {
 		time.Sleep(noiseWarmUp)
 		began, cpu, served := time.Now(), f.cpu(), n.served.Load()
 		go f.profile("noisy", "profile", "seconds", "10")
-		beside := timeClusters(b, quiet, "beside", timedClusters)
+		beside, slowest := timeClusters(f, quiet, "beside", timedClusters)
 		took := time.Since(began).Seconds()
 		b.ReportMetric((f.cpu()-cpu)/took, "manager-cores")
 		b.ReportMetric(float64(n.served.Load()-served)/took, "noisy-requests/s")
-		b.ReportMetric(float64(n.watches.Load()), "noisy-watches")
+		b.ReportMetric(float64(n.mostWatches.Load()), "noisy-watches")
 		f.profile("noisy-heap", "heap")
 		after := must(f.manager().NewStatus())
 		b.Log(f.muster("get", "tenants"))
@@ -63,6 +63,7 @@ func BenchmarkNoisyTenant(b *testing.B) {
 
 		b.ReportMetric(alone.Seconds()*1000, "alone-ms")
 		b.ReportMetric(beside.Seconds()*1000, "beside-ms")
+		b.ReportMetric(slowest.Seconds()*1000, "slowest-beside-ms")
 		b.ReportMetric(beside.Seconds()/alone.Seconds(), "x-slower")
 		// The resident size includes pages of etcd's file, which the kernel can take back.
 		b.ReportMetric((float64(after.VmHWM)-float64(before.VmRSS))/(1<<20), "added-peak-rss-MiB")
@@ -71,18 +72,21 @@ func BenchmarkNoisyTenant(b *testing.B) {
 	}
 }
 
-// timeClusters returns the mean time from creating a cluster until it is Ready, without the fastest and the slowest.
-func timeClusters(b *testing.B, quiet *client.Client, prefix string, count int) (mean time.Duration) {
+// timeClusters returns the mean time from creating a cluster until it is Ready, and the longest.
+func timeClusters(f *fleet, quiet *client.Client, prefix string, count int) (mean, longest time.Duration) {
+	b := f.b
 	clusters, took := quiet.Clusters("quiet"), make([]time.Duration, count)
 	for i := range took {
 		cluster := clusterWithGroups(fmt.Sprint(prefix, i), 1, 7)
 		cluster.Spec.Backup = api.Backup{SkipScheduled: true, SkipLast: true}
 		watch := must(clusters.Watch(b.Context(), metav1.ListOptions{FieldSelector: "metadata.name=" + cluster.Name, TimeoutSeconds: new(int64(300))}))
 		began := time.Now()
+		stalled := time.AfterFunc(500*time.Millisecond, func() { f.profile("stall-"+cluster.Name, "goroutine", "debug", "2") })
 		must(clusters.Create(b.Context(), cluster, metav1.CreateOptions{}))
 		for event := range watch.ResultChan() {
 			if now, ok := event.Object.(*api.Cluster); ok && took[i] == 0 && meta.IsStatusConditionTrue(now.Status.Conditions, api.ClusterReady) {
 				took[i] = time.Since(began)
+				stalled.Stop()
 				must(0, clusters.Delete(b.Context(), cluster.Name, metav1.DeleteOptions{}))
 			} else if event.Type == "DELETED" {
 				watch.Stop()
@@ -94,12 +98,10 @@ func timeClusters(b *testing.B, quiet *client.Client, prefix string, count int) 
 		// This spreads the samples over the load's rhythm of one second.
 		time.Sleep(730 * time.Millisecond)
 	}
-	slices.Sort(took)
-	b.Log(prefix, took)
-	for _, one := range took[1 : count-1] {
-		mean += one / time.Duration(count-2)
+	for _, one := range took {
+		mean += one / time.Duration(count)
 	}
-	return mean
+	return mean, slices.Max(took)
 }
 
 func clusterWithGroups(name string, groups int, each int32) *api.Cluster {
@@ -113,10 +115,10 @@ func clusterWithGroups(name string, groups int, each int32) *api.Cluster {
 // noisyTenant asks for more than it may have of everything, and waits only when it is told to.
 type noisyTenant struct {
 	*client.Client
-	b               *testing.B
-	raw             rest.Interface
-	served, watches atomic.Int64
-	running         sync.WaitGroup
+	b                            *testing.B
+	raw                          rest.Interface
+	served, watches, mostWatches atomic.Int64
+	running                      sync.WaitGroup
 }
 
 const waitingClusters, wideClusters = 1000, 10
@@ -170,7 +172,7 @@ func (n *noisyTenant) start(ctx context.Context) {
 				return err
 			}
 			defer stream.Close()
-			n.watches.Add(1)
+			n.mostWatches.Store(max(n.mostWatches.Load(), n.watches.Add(1)))
 			defer n.watches.Add(-1)
 			if !reads {
 				<-ctx.Done()
