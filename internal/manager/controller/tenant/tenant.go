@@ -32,6 +32,10 @@ func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue con
 		queue.Add(after.Name)
 		return
 	}
+	// Whoever has waited for a cluster finds its hosts counted.
+	if before, after, _ := record.Allocations.Changed(change); after != nil && (before == nil || len(after.Members) > len(before.Members)) {
+		queue.Add(after.Namespace())
+	}
 	// These decide which idle hosts count for whom.
 	if slices.Contains([]*store.Kind{record.Identities.Kind, record.HostHistories.Kind, record.SiteConfigs.Kind}, change.Kind) ||
 		change.Kind == record.Hosts.Kind && change.After == nil {
