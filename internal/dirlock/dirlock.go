@@ -27,5 +27,13 @@ func Lock(path string) (io.Closer, error) {
 		}
 		return nil, err
 	}
-	return dir, nil
+	return lock{dir}, nil
+}
+
+type lock struct{ dir *os.File }
+
+// Close unlocks first. A child that is being started shares the descriptor until its exec, and would keep the lock for so long.
+func (l lock) Close() error {
+	_ = syscall.Flock(int(l.dir.Fd()), syscall.LOCK_UN)
+	return l.dir.Close()
 }

@@ -2,7 +2,6 @@ package recovery_test
 
 import (
 	"errors"
-	"os"
 	"testing"
 	"time"
 
@@ -23,11 +22,8 @@ func TestTakingAClusterBackRevivesNoDeletedTenant(t *testing.T) {
 		return nil
 	})
 	saved := s.backUp()
-	s.ready("young", 0)
-	s.Eventually("h1 keeps a seal", func() error {
-		_, err := os.Stat(s.sealFile("h1"))
-		return err
-	})
+	s.quiet("young", 1, 0)
+	s.awaitSealed("young")
 	s.restoreWithSeals(saved)
 	s.awaitReview(difference(api.UnknownCluster, "default/young", "h1"))
 	s.Must(s.Tenants().Delete(t.Context(), "default", metav1.DeleteOptions{}))
