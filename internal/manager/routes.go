@@ -63,7 +63,6 @@ func (p *parts) routes(ctx context.Context) (http.Handler, error) {
 	p.xdsRoutes(open)
 	p.storeRoutes(admins, open)
 	p.backupRoutes(admins, open)
-	p.shareRoutes(admins, users, open)
 	p.tenancyRoutes(admins, users, open)
 	p.siteKeyRoutes(admins, users, open)
 	p.siteCARoutes(admins, users, open)

@@ -4,10 +4,7 @@ import (
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/controller/tenant"
 	"github.com/muster/muster/internal/manager/membership"
-	"github.com/muster/muster/internal/manager/route"
 )
-
-func (p *parts) shareRoutes(_, _, _ route.Mux) {}
 
 func (p *parts) shareLoops(term membership.Term) []*controller.Loop {
 	if !term.Leader {
