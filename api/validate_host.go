@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/muster/muster/internal/bmcaddr"
+	"github.com/muster/muster/internal/machine/bmcaddr"
 )
 
 // ClaimLabels returns the labels that Muster keeps on a claimed Host.

@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/manager"
-	"github.com/muster/muster/internal/manager/joining"
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/kv/consulkv"
 	"github.com/muster/muster/internal/manager/kv/etcdkv"
+	"github.com/muster/muster/internal/manager/membership/joining"
 )
 
 // A manager is this test program, started again with its settings in managerVariable. It has a socket for its calls

@@ -15,7 +15,7 @@ import (
 	"sync"
 
 	"github.com/muster/muster/internal/agent/hostos"
-	"github.com/muster/muster/internal/dirlock"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -140,8 +140,8 @@ func (c *Config) complete() {
 }
 
 func lockDataDir(path string) (io.Closer, error) {
-	lock, err := dirlock.Lock(path)
-	if errors.Is(err, dirlock.ErrLocked) {
+	lock, err := durable.Lock(path)
+	if errors.Is(err, durable.ErrLocked) {
 		return nil, fmt.Errorf("an agent is running on %s; stop it first, for instance with `systemctl stop muster-agent`", path)
 	}
 	return lock, err

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"path/filepath"
 
-	"github.com/muster/muster/internal/dirlock"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -17,8 +17,8 @@ const identityLock = "identity.lock"
 
 func lockIdentity(ctx context.Context, dataDir string) (io.Closer, error) {
 	for retry := newBackoff(); ; {
-		lock, err := dirlock.Lock(filepath.Join(dataDir, identityLock))
-		if !errors.Is(err, dirlock.ErrLocked) || !retry.wait(ctx) {
+		lock, err := durable.Lock(filepath.Join(dataDir, identityLock))
+		if !errors.Is(err, durable.ErrLocked) || !retry.wait(ctx) {
 			return lock, err
 		}
 	}

@@ -10,13 +10,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/protocol"
 )
 
 const (
-	// snapshotDoubt is how long a snapshot may fail before that is reported, and how long it must flow to count as under way.
-	snapshotDoubt = 10 * time.Second
+	// snapshotPatience is how long a snapshot may fail before that is reported, and how long it must flow to count as under way.
+	snapshotPatience = 10 * time.Second
 	// mostBrokenOff is how many snapshots may break off on their way before a further one gives no more hope.
 	mostBrokenOff = 3
 	// spreadTimeout is how long a manager that has a whole snapshot may take to copy it to the others.
@@ -121,7 +121,7 @@ func (m *managerLink) keepSending(ctx context.Context, name string) error {
 	s := &m.snapshots
 	defer s.setProblem("")
 	lastFine, brokenOff := time.Now(), 0
-	for delay := 250 * time.Millisecond; ; delay = min(2*delay, snapshotDoubt) {
+	for delay := 250 * time.Millisecond; ; delay = min(2*delay, snapshotPatience) {
 		s.mu.Lock()
 		write := s.write
 		s.mu.Unlock()
@@ -132,7 +132,7 @@ func (m *managerLink) keepSending(ctx context.Context, name string) error {
 			return upload(ctx, conn, name, write, func() {
 				if first.IsZero() {
 					first = time.Now()
-				} else if !flowed && time.Since(first) > snapshotDoubt {
+				} else if !flowed && time.Since(first) > snapshotPatience {
 					if flowed = true; brokenOff < mostBrokenOff {
 						s.setProblem("")
 					}
@@ -148,7 +148,7 @@ func (m *managerLink) keepSending(ctx context.Context, name string) error {
 		if flowed {
 			lastFine, brokenOff = time.Now(), brokenOff+1
 		}
-		if time.Since(lastFine) > snapshotDoubt || brokenOff >= mostBrokenOff {
+		if time.Since(lastFine) > snapshotPatience || brokenOff >= mostBrokenOff {
 			s.setProblem(err.Error())
 		}
 		// One that keeps breaking off costs etcd and the network dearly each time.

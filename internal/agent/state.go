@@ -11,9 +11,8 @@ import (
 	"path/filepath"
 
 	"github.com/muster/muster/internal/agent/hostos"
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/protocol"
-	"github.com/muster/muster/internal/stamped"
 )
 
 // format is the version of the files in the data directory. Files of a later format are refused.
@@ -74,7 +73,7 @@ func readStamped[T any](path string, into *T) error {
 	if err != nil {
 		return err
 	}
-	if err = stamped.Decode(path, content, format, into); errors.Is(err, stamped.ErrDamaged) {
+	if err = durable.Decode(path, content, format, into); errors.Is(err, durable.ErrDamaged) {
 		return fmt.Errorf("%w; restore it, or reinstall the host", err)
 	}
 	return err
@@ -85,5 +84,5 @@ func writeJSON[T any](path string, value T) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(path, content, 0o600)
+	return durable.Write(path, content, 0o600)
 }

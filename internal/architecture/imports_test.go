@@ -12,14 +12,14 @@ const module = "github.com/muster/muster/"
 
 // A package that matches from may not import one that matches to, unless it matches but.
 var forbidden = []struct{ from, to, but, why string }{
-	{`api`, `.*`, `internal/bmcaddr`, "the public types stand alone"},
+	{`api`, `.*`, `internal/machine/bmcaddr`, "the public types stand alone"},
 	{`client`, `.*`, `api`, "the public client must not drag the implementation into users' programs"},
 	{`internal/(placement|ipam|rollout)`, `.*`, `api|internal/text`, "pure packages take a snapshot and know only the types"},
 	{`internal/(agent|gateway|kubeconf|protocol|pki)(/.*)?`, `internal/manager(/.*)?`, ``, "a host knows the manager only through the protocol"},
 	{`internal/manager(/.*)?`, `internal/(agent|lab)(/.*)?`, ``, "a manager knows hosts only through the protocol"},
 	{`internal/manager/controller/[^/]+`, `internal/manager/controller/.+`, ``, "controllers meet only through records"},
 	{`internal/manager(/.*)?`, `internal/manager/kv/.+`, ``, "only the wiring picks a backend"},
-	{`internal/manager/(store|kv)(/.*)?`, `.*`, `internal/(manager/kv|pki|atomicfile|keyring)`, "the store knows nothing of what it keeps"},
+	{`internal/manager/(store|kv)(/.*)?`, `.*`, `internal/(manager/kv|pki|durable|keyring)`, "the store knows nothing of what it keeps"},
 	{`internal/agent`, `internal/agent/hostos/.+`, ``, "the agent must run the same on a real and a simulated host"},
 	{`soak/checker`, `.*`, ``, "a checker that shared the product's code would share its mistakes"},
 	{`(api|client|internal/.*)`, `internal/cli`, ``, "the wiring is on top"},

@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/manager"
-	"github.com/muster/muster/internal/manager/audit"
 	"github.com/muster/muster/internal/manager/backup"
+	"github.com/muster/muster/internal/manager/check"
 	"github.com/muster/muster/internal/manager/record"
 )
 
@@ -75,7 +75,7 @@ func backUpSite(ctx context.Context, env *environment, path string, open func(co
 	if path == "-" {
 		_, err = file.WriteTo(env.Out)
 	} else {
-		err = atomicfile.Write(path, file.Bytes(), 0o600)
+		err = durable.Write(path, file.Bytes(), 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("writing the backup to %s: %w", path, err)
@@ -133,7 +133,7 @@ func checkRecords(saved *backup.Backup, keyFile string) error {
 	if err != nil {
 		return err
 	}
-	if conflicts := audit.Check(view).Conflicts; len(conflicts) > 0 {
+	if conflicts := check.Store(view).Conflicts; len(conflicts) > 0 {
 		return fmt.Errorf("it can be restored, but its records conflict: %s", strings.Join(conflicts, "; "))
 	}
 	return nil

@@ -12,8 +12,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/atomicfile"
 	"github.com/muster/muster/internal/cli/progress"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/export"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/text"
@@ -65,7 +65,7 @@ With --etcd, that file gets a new snapshot of etcd. With both, it has all that i
 			}
 			if output == "-" {
 				_, err = archive.WriteTo(env.Out)
-			} else if err = atomicfile.Write(output, archive.Bytes(), 0o600); err == nil {
+			} else if err = durable.Write(output, archive.Bytes(), 0o600); err == nil {
 				_, err = fmt.Fprintf(env.Out, "wrote %d objects to %s\n", len(application.Objects), output)
 			}
 			if application.SecretsLeftOut > 0 {

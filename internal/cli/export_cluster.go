@@ -6,7 +6,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/export"
 )
 
@@ -44,7 +44,7 @@ func exportCluster(ctx context.Context, env *environment, cluster, output string
 	if output == "-" {
 		return write(env.Out)
 	}
-	if err := atomicfile.WriteFrom(output, 0o600, write); err != nil {
+	if err := durable.WriteFrom(output, 0o600, write); err != nil {
 		return err
 	}
 	if withKeys {

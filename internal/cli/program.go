@@ -9,10 +9,10 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/muster/muster/internal/agent/dns"
-	"github.com/muster/muster/internal/agent/netpolicy"
 	"github.com/muster/muster/internal/gateway"
 	"github.com/muster/muster/internal/gateway/balancer"
+	"github.com/muster/muster/internal/network/dns"
+	"github.com/muster/muster/internal/network/netpolicy"
 )
 
 func newBalancerProgram(env *environment) *cobra.Command {

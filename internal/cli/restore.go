@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager"
 	"github.com/muster/muster/internal/manager/backup"

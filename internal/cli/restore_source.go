@@ -18,10 +18,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/blob"
-	"github.com/muster/muster/internal/manager/atrest"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/manager/backup"
 	"github.com/muster/muster/internal/manager/backup/offsite"
+	"github.com/muster/muster/internal/manager/filestore/atrest"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/text"
 )

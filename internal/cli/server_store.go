@@ -12,12 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/etcddata"
+	"github.com/muster/muster/internal/durable/etcddata"
 	"github.com/muster/muster/internal/manager"
-	"github.com/muster/muster/internal/manager/joining"
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/kv/consulkv"
 	"github.com/muster/muster/internal/manager/kv/etcdkv"
+	"github.com/muster/muster/internal/manager/membership/joining"
 )
 
 type storeOptions struct {

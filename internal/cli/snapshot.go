@@ -16,8 +16,8 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/internal/atomicfile"
 	"github.com/muster/muster/internal/cli/progress"
+	"github.com/muster/muster/internal/durable"
 )
 
 // backUpCluster takes a snapshot, and also writes it to path unless that is empty.
@@ -39,7 +39,7 @@ func backUpCluster(ctx context.Context, env *environment, cluster, path string) 
 		return write(env.Out)
 	case "":
 	default:
-		err = atomicfile.WriteFrom(path, 0o600, write)
+		err = durable.WriteFrom(path, 0o600, write)
 	}
 	if err == nil {
 		_, err = fmt.Fprintf(env.Out, "snapshot.%s/%s taken\n", api.Group, name)

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster/muster/internal/atomicfile"
 	"github.com/muster/muster/internal/bundle"
 	"github.com/muster/muster/internal/cli/progress"
+	"github.com/muster/muster/internal/durable"
 )
 
 // maxLogBytes is the most that one --log may hold.
@@ -96,7 +96,7 @@ func writeBundle(env *environment, gathered *bundle.Bundle, output string) error
 	if err := gathered.WriteArchive(&archive); err != nil {
 		return err
 	}
-	if err := atomicfile.Write(output, archive.Bytes(), 0o600); err != nil {
+	if err := durable.Write(output, archive.Bytes(), 0o600); err != nil {
 		return err
 	}
 	_, err := fmt.Fprintf(env.Out, "wrote %s\n", output)

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 )
 
 // identityPath changes when the host joins, which a running agent does not notice.
@@ -47,8 +47,8 @@ func Install(ctx context.Context, settings Settings) (changed bool, err error) {
 	}
 	old, _ := os.ReadFile(SettingsPath)
 	err = errors.Join(
-		atomicfile.Write(SettingsPath, []byte(withVariable(string(old), "MUSTER_NODE_CIDR", settings.NodeCIDR)), 0o600),
-		atomicfile.Write(unitPath, []byte(Unit), 0o644),
+		durable.Write(SettingsPath, []byte(withVariable(string(old), "MUSTER_NODE_CIDR", settings.NodeCIDR)), 0o600),
+		durable.Write(unitPath, []byte(Unit), 0o644),
 	)
 	if err != nil {
 		return false, err
@@ -115,7 +115,7 @@ func installSelf() error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(BinaryPath, self, 0o755)
+	return durable.Write(BinaryPath, self, 0o755)
 }
 
 func runsInstalledBinary(ctx context.Context) bool {

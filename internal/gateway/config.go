@@ -10,9 +10,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/protocol"
-	"github.com/muster/muster/internal/stamped"
 )
 
 // configFormat is the version of the file that this program writes, and the newest that it reads.
@@ -41,10 +40,10 @@ func ConfigFor(node *protocol.Node, kubeconfig, stateFile string) Config {
 	return Config{Self: node.Self, Peers: node.Peers, Network: node.Network, Front: front, Authority: node.Authority, Kubeconfig: kubeconfig, StateFile: stateFile}
 }
 
-func (c Config) encode() []byte { return stamped.Encode(configFormat, c) }
+func (c Config) encode() []byte { return durable.Encode(configFormat, c) }
 
 // Write replaces the file at path, unless it already says the same. A running gateway follows it.
-func (c Config) Write(path string) error { return atomicfile.Write(path, c.encode(), 0o600) }
+func (c Config) Write(path string) error { return durable.Write(path, c.encode(), 0o600) }
 
 // digest names the content of a file.
 func digest(content []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(content)) }
@@ -54,7 +53,7 @@ func load(path string) (c Config, sum string, err error) {
 	if err != nil {
 		return c, "", err
 	}
-	if err := stamped.Decode(path, content, configFormat, &c); err != nil {
+	if err := durable.Decode(path, content, configFormat, &c); err != nil {
 		return Config{}, "", err
 	}
 	if err := c.validate(); err != nil {

@@ -21,8 +21,8 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/agent/podnet"
 	"github.com/muster/muster/internal/gateway/tenant"
+	"github.com/muster/muster/internal/network/podnet"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/testenv"

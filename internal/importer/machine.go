@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/bmcaddr"
+	"github.com/muster/muster/internal/machine/bmcaddr"
 )
 
 // machine is a Host in the making, from any format.

@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/bmcaddr"
+	"github.com/muster/muster/internal/machine/bmcaddr"
 )
 
 var architectures = map[string]string{"x86_64": "amd64", "aarch64": "arm64"}

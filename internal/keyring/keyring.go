@@ -15,7 +15,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 )
 
 // KeySize is the length of one key.
@@ -140,5 +140,5 @@ func (r Ring) Write(path string) error {
 	for key := range slices.Chunk(r, KeySize) {
 		content = append(base64.StdEncoding.AppendEncode(content, key), '\n')
 	}
-	return atomicfile.Write(path, content, 0o600)
+	return durable.Write(path, content, 0o600)
 }

@@ -29,22 +29,22 @@ func (c Config) EtcdAuthority() string { return c.etcdAuthority() }
 
 // Etcd returns this host's member.
 func (c Config) Etcd() Program {
-	seat := c.Node.ControlPlane.Etcd
+	membership := c.Node.ControlPlane.Etcd
 	var members []string
 	for _, peer := range c.Node.Peers {
-		if slices.Contains(seat.Members, peer.Name) {
+		if slices.Contains(membership.Members, peer.Name) {
 			members = append(members, peer.Name+"="+EtcdPeerURL(peer))
 		}
 	}
 	first := flags{"initial-cluster": strings.Join(members, ","), "initial-cluster-token": c.Node.ClusterUID, "initial-cluster-state": "existing"}
-	if seat.Founding {
+	if membership.Founding {
 		first["initial-cluster-state"] = "new"
 	}
 	self := c.Node.Self
 	peerURL, clientURL := EtcdPeerURL(self), httpsURL(self.Address(), protocol.EtcdClientPort)
 	return Program{Name: "etcd", FirstArgs: first.args(), Args: flags{
 		"name":                        self.Name,
-		"data-dir":                    c.EtcdData(seat.Data),
+		"data-dir":                    c.EtcdData(membership.Data),
 		"initial-advertise-peer-urls": peerURL,
 		"listen-peer-urls":            peerURL,
 		"advertise-client-urls":       clientURL,

@@ -12,7 +12,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/muster/muster/internal/bmcsim"
+	"github.com/muster/muster/internal/machine/bmcsim"
 	"github.com/muster/muster/internal/pki"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 )
 
 // followKubeconfig gives the lab's kubeconfig the credentials of a manager's whenever that is newer, as after a restore
@@ -53,7 +53,7 @@ func (l *Lab) takeCredentials(manager string, owner *syscall.Stat_t) error {
 		return err
 	}
 	next := l.Kubeconfig() + ".next"
-	if err := cmp.Or(atomicfile.Write(next, content, 0o600), os.Lchown(next, int(owner.Uid), int(owner.Gid))); err != nil {
+	if err := cmp.Or(durable.Write(next, content, 0o600), os.Lchown(next, int(owner.Uid), int(owner.Gid))); err != nil {
 		return err
 	}
 	return os.Rename(next, l.Kubeconfig())

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/lab/cgroup"
 	"github.com/muster/muster/internal/lab/process"
 )
@@ -98,7 +98,7 @@ func (l *Lab) save() error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(filepath.Join(l.Dir, recordName), content, 0o644)
+	return durable.Write(filepath.Join(l.Dir, recordName), content, 0o644)
 }
 
 func hostName(number int) string { return fmt.Sprint("h", number) }

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 )
 
 // user returns whom the lab is for: the caller of sudo, or else this process's user.
@@ -26,7 +26,7 @@ func giveToUser(path string) error {
 }
 
 func writeForUser(path string, content []byte) error {
-	if err := atomicfile.Write(path, content, 0o600); err != nil {
+	if err := durable.Write(path, content, 0o600); err != nil {
 		return err
 	}
 	return giveToUser(path)

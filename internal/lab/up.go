@@ -12,7 +12,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/lab/cgroup"
 	"github.com/muster/muster/internal/release"
 )
@@ -137,7 +137,7 @@ func copyProgram(from, to string) error {
 		return err
 	}
 	defer source.Close()
-	return atomicfile.WriteFrom(to, 0o755, func(w io.Writer) error {
+	return durable.WriteFrom(to, 0o755, func(w io.Writer) error {
 		_, err := io.Copy(w, source)
 		return err
 	})

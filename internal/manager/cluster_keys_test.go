@@ -170,7 +170,7 @@ func TestRotationReplacesTheKeysAndEverySnapshotStillRestores(t *testing.T) {
 	s.machines["h5"] = s.AddHosts(1)["h5"]
 	s.machines["h5"].SetOutdated(true)
 	s.machines["h5"].OnPlan(func(node *protocol.Node) string {
-		if node.ControlPlane != nil && node.Self.ServesAPI() && record.HasOutdatedAgent(s.Records(), record.Member{Host: "h5", Claim: node.Claim}) {
+		if node.ControlPlane != nil && node.Self.ServesAPI() && record.HasOutdatedAgent(s.Records(), record.Claim{Host: "h5", UID: node.Claim}) {
 			t.Error("it is told to run an API server")
 		}
 		return w.see(node)

@@ -6,10 +6,10 @@ import (
 	"io"
 	"path/filepath"
 
-	"github.com/muster/muster/internal/atomicfile"
-	"github.com/muster/muster/internal/blob"
-	"github.com/muster/muster/internal/dirlock"
+	"github.com/muster/muster/internal/durable"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/backup"
 )
 
 // DataDir is a manager's directory, locked against a second manager.
@@ -22,15 +22,15 @@ type DataDir struct {
 
 // OpenDataDir makes the directory if need be, and locks it.
 func OpenDataDir(path string) (*DataDir, error) {
-	lock, err := dirlock.Lock(path)
-	if errors.Is(err, dirlock.ErrLocked) {
+	lock, err := durable.Lock(path)
+	if errors.Is(err, durable.ErrLocked) {
 		return nil, fmt.Errorf("another manager is running on %s; stop it, or choose another --data-dir", path)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the data directory: %w; choose one that this user may write with --data-dir", err)
 	}
 	d := &DataDir{path: path, Closer: lock, KeyFile: filepath.Join(path, KeyFileName)}
-	atomicfile.RemovePartial(string(d.files()))
+	durable.RemovePartial(string(d.files()))
 	return d, nil
 }
 
@@ -47,5 +47,7 @@ func (d *DataDir) writeKubeconfig(site *auth.Site, address string) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(d.Kubeconfig(), kubeconfig, 0o600)
+	return durable.Write(d.Kubeconfig(), kubeconfig, 0o600)
 }
+
+func (d *DataDir) backups() backup.Dir { return backup.Dir(filepath.Join(d.path, backup.DirName)) }

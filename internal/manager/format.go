@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/manager/backup"
 )
 
@@ -14,7 +14,7 @@ func (p *parts) backUpFormat(ctx context.Context, format int) error {
 	path := filepath.Join(p.Dir.path, fmt.Sprintf("format-%d.backup", format))
 	file, err := backup.Take(ctx, p.Backend, p.records.Keys())
 	if err == nil {
-		err = atomicfile.Write(path, file, 0o600)
+		err = durable.Write(path, file, 0o600)
 	}
 	if err != nil {
 		return fmt.Errorf("backing it up to %s first: %w", path, err)

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/membership"
 	"github.com/muster/muster/internal/manager/store"
@@ -79,5 +79,5 @@ func (d *DataDir) Flags() string {
 
 func (d *DataDir) markSite() error {
 	const text = "This directory has served a site. While this file is here, a manager that finds its store empty does not found a new one.\n"
-	return atomicfile.Write(filepath.Join(d.path, siteMarker), []byte(text), 0o600)
+	return durable.Write(filepath.Join(d.path, siteMarker), []byte(text), 0o600)
 }

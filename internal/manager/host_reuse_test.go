@@ -233,8 +233,8 @@ func TestATenantsLeastWipeHoldsWhateverItsClusterSaysAndOutlivesIt(t *testing.T)
 	shop.remove("web")
 	s.Must(s.Tenants().Delete(t.Context(), "shop", metav1.DeleteOptions{}))
 	view := s.Records()
-	allocation, member := record.HolderOf(view, "h2")
-	if paths := record.WipeOf(view, allocation, *member).Paths; !slices.Equal(paths, []string{"/var/lib/own", "/var/lib/rook"}) {
+	allocation, claim := record.HolderOf(view, "h2")
+	if paths := record.WipeOf(view, allocation, *claim).Paths; !slices.Equal(paths, []string{"/var/lib/own", "/var/lib/rook"}) {
 		t.Errorf("the wipe erases %v", paths)
 	}
 	machines["h2"].Start()

@@ -9,23 +9,20 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/joining"
 	"github.com/muster/muster/internal/manager/kv"
+	"github.com/muster/muster/internal/manager/membership/joining"
 	"github.com/muster/muster/internal/manager/route"
 )
 
-func (p *parts) storeRoutes(admin, open route.Mux) {
-	open.Handle("POST "+joining.Path, route.JSON(p.welcome))
-	admin.Handle("POST "+api.ActionPrefix+"/members/tokens", route.JSON(p.createManagerToken))
-	admin.Handle("GET "+api.ActionPrefix+"/members", p.groupRoute(func(r *http.Request, group kv.Group) ([]kv.Member, error) {
-		return group.Members(r.Context())
-	}))
-	admin.Handle("DELETE "+api.ActionPrefix+"/members", p.groupRoute(func(r *http.Request, group kv.Group) ([]kv.Member, error) {
-		if name := r.URL.Query().Get("name"); name != "" {
-			return group.Remove(r.Context(), name)
-		}
-		return nil, route.Errorf(http.StatusBadRequest, "give the member's name or address")
-	}))
+func listServers(r *http.Request, group kv.Group) ([]kv.Server, error) {
+	return group.Members(r.Context())
+}
+
+func removeServer(r *http.Request, group kv.Group) ([]kv.Server, error) {
+	if name := r.URL.Query().Get("name"); name != "" {
+		return group.Remove(r.Context(), name)
+	}
+	return nil, route.Errorf(http.StatusBadRequest, "give the member's name or address")
 }
 
 func (p *parts) createManagerToken(r *http.Request, request api.TokenRequest) (api.Token, error) {
@@ -35,8 +32,8 @@ func (p *parts) createManagerToken(r *http.Request, request api.TokenRequest) (a
 	return p.site.CreateManagerToken(r.Context(), cmp.Or(request.TTL.Duration, time.Hour))
 }
 
-func (p *parts) groupRoute(serve func(*http.Request, kv.Group) ([]kv.Member, error)) http.Handler {
-	return route.JSON(func(r *http.Request, _ route.None) ([]kv.Member, error) {
+func (p *parts) groupRoute(serve func(*http.Request, kv.Group) ([]kv.Server, error)) http.Handler {
+	return route.JSON(func(r *http.Request, _ route.None) ([]kv.Server, error) {
 		group, embedded := p.Backend.(kv.Group)
 		if !embedded {
 			return nil, route.Errorf(http.StatusConflict, "this site's store is not embedded, so its managers are no members of it; a manager leaves by being stopped")

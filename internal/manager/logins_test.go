@@ -16,11 +16,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/escrow"
+	"github.com/muster/muster/internal/manager/backup/escrow"
+	"github.com/muster/muster/internal/manager/backup/saved"
 	"github.com/muster/muster/internal/manager/logins"
 	"github.com/muster/muster/internal/manager/managertest"
 	"github.com/muster/muster/internal/manager/record"
-	"github.com/muster/muster/internal/manager/saved"
 	"github.com/muster/muster/internal/protocol"
 )
 

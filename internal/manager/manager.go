@@ -13,16 +13,20 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/buildinfo"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/manager/auth"
-	"github.com/muster/muster/internal/manager/depot"
+	"github.com/muster/muster/internal/manager/controller/rekey"
+	"github.com/muster/muster/internal/manager/controller/siteca"
+	"github.com/muster/muster/internal/manager/controller/tenancy"
+	"github.com/muster/muster/internal/manager/filestore"
 	"github.com/muster/muster/internal/manager/fleet"
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/membership"
-	"github.com/muster/muster/internal/manager/peer"
+	"github.com/muster/muster/internal/manager/membership/peer"
+	"github.com/muster/muster/internal/manager/membership/roster"
 	"github.com/muster/muster/internal/manager/record"
-	"github.com/muster/muster/internal/manager/rekey"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/text"
 )
@@ -56,12 +60,15 @@ type Config struct {
 // parts are what the routes and the controllers are built from.
 type parts struct {
 	Config
-	records *store.Store
-	site    *auth.Site
-	fleet   *fleet.Fleet
-	files   blob.Dir
-	depot   *depot.Depot
-	keys    *rekey.Manager
+	records    *store.Store
+	site       *auth.Site
+	fleet      *fleet.Fleet
+	files      blob.Dir
+	fileStore  *filestore.Store
+	keys       *rekey.Manager
+	doors      *roster.Server
+	rotator    *siteca.Rotator
+	offboarder *tenancy.Offboarder
 }
 
 // Run serves until ctx ends, until a newer manager of the same replica displaces this one, or until the store is too damaged to follow
@@ -89,15 +96,21 @@ func Run(ctx context.Context, config Config) error {
 	}
 	peers := peer.New(records, config.Name, p.site.PeerTLS())
 	defer peers.Close()
-	p.depot = depot.New(records, p.files, peers)
-	defer p.depot.Close()
-	if strays := p.depot.Strays(); len(strays) > 0 {
+	p.fileStore = filestore.New(records, p.files, peers)
+	defer p.fileStore.Close()
+	if strays := p.fileStore.Strays(); len(strays) > 0 {
 		p.Log.Warn("keeping files that this store does not know of; delete them by hand if nothing needs them", "in", p.files, "files", text.List(strays))
 	}
 	p.fleet = fleet.New(fleet.Config{
-		Name: config.Name, Version: config.Version, Store: records, Site: p.site, Peers: peers, Files: p.depot, Heartbeat: config.Heartbeat, Log: config.Log,
+		Name: config.Name, Version: config.Version, Store: records, Site: p.site, Peers: peers, Files: p.fileStore, Heartbeat: config.Heartbeat, Log: config.Log,
 	})
-	p.keys = p.newKeyManager(peers)
+	p.keys = &rekey.Manager{
+		Name: p.Name, Store: records, Backend: p.Backend, KeepsHistory: p.KeepsHistory, File: &rekey.File{Path: p.Dir.KeyFile, Own: p.Dir.ownsKeyFile()},
+		Backups: p.Dir.backups(), Peers: peers, Call: p.fleet.Call, Log: p.Log,
+	}
+	p.doors = roster.Handler(records)
+	p.rotator = &siteca.Rotator{Store: records, Site: p.site, Peers: peers, Backups: p.Dir.backups()}
+	p.offboarder = &tenancy.Offboarder{Store: records, Groups: p.site.GroupsByNamespace(api.RoleTenant, api.RoleViewer)}
 	handler, err := p.routes(ctx)
 	if err != nil {
 		return err
@@ -121,7 +134,7 @@ func (p *parts) work(ctx context.Context, handler http.Handler) error {
 			watches.end()
 		}
 	}
-	seat, err := membership.Join(ctx, membership.Config{
+	registration, err := membership.Join(ctx, membership.Config{
 		Store: p.records, Backend: p.Backend, Name: p.Name, Address: p.Advertise, Pattern: p.ReplicaPattern, CutOff: cutOff, Log: p.Log,
 		Version: p.Version, Format: max(p.Format, p.records.Snapshot().Format()),
 	})
@@ -133,13 +146,13 @@ func (p *parts) work(ctx context.Context, handler http.Handler) error {
 	var displaced error
 	running.Go(func() {
 		defer cancel()
-		displaced = seat.Keep(ctx)
+		displaced = registration.Keep(ctx)
 	})
 	running.Go(func() { p.fleet.Run(ctx) })
 	running.Go(func() { p.keepKubeconfig(ctx) })
 	running.Go(func() { p.scrub(ctx) })
-	running.Go(func() { seat.KeepFormat(ctx, p.backUpFormat) })
-	running.Go(func() { seat.Serve(ctx, p.control) })
+	running.Go(func() { registration.KeepFormat(ctx, p.backUpFormat) })
+	running.Go(func() { registration.Serve(ctx, p.control) })
 	err = p.serve(ctx, watches.track(handler))
 	cancel()
 	running.Wait()

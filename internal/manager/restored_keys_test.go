@@ -60,8 +60,8 @@ func TestARevokedKeyGetsNothingFromARestoredSite(t *testing.T) {
 			s.Eventually("the store has format 2", func() error { return record.AwaitsFormat(s.Records(), 2) })
 			revoked.Start()
 			s.Eventually("h3 has reported, and waits for the others", func() error {
-				if doubt := record.Doubts.Get(s.Records(), "h3"); doubt == nil || !doubt.Heard {
-					return fmt.Errorf("its Doubt is %+v", doubt)
+				if unverified := record.UnverifiedHosts.Get(s.Records(), "h3"); unverified == nil || !unverified.Heard {
+					return fmt.Errorf("its UnverifiedHost is %+v", unverified)
 				}
 				return nil
 			})
@@ -75,9 +75,9 @@ func TestARevokedKeyGetsNothingFromARestoredSite(t *testing.T) {
 			awaitRevoked(s, "h3")
 			wantKeyEnded(s, revoked, keyHeldBy(s, revoked))
 			s.Must(s.AcceptHost(t.Context(), "h2"))
-			s.Eventually("h1 is no longer in doubt", func() error {
-				if doubt := record.Doubts.Get(s.Records(), "h1"); doubt != nil {
-					return fmt.Errorf("its Doubt is %+v", doubt)
+			s.Eventually("h1 is no longer unverified", func() error {
+				if unverified := record.UnverifiedHosts.Get(s.Records(), "h1"); unverified != nil {
+					return fmt.Errorf("its UnverifiedHost is %+v", unverified)
 				}
 				return nil
 			})

@@ -15,7 +15,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager"
-	"github.com/muster/muster/internal/manager/atrest"
+	"github.com/muster/muster/internal/manager/filestore/atrest"
 	"github.com/muster/muster/internal/manager/managertest"
 )
 

@@ -22,7 +22,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/hostos"
-	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/manager/managertest"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/protocol"

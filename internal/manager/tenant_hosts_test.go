@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/bmcsim"
+	"github.com/muster/muster/internal/machine/bmcsim"
 	"github.com/muster/muster/internal/manager/managertest"
 	"github.com/muster/muster/internal/manager/record"
 )

@@ -350,8 +350,8 @@ func TestASpecThatCannotBeCarriedOutTakesNoHostAway(t *testing.T) {
 	s := newDataSite(t, 3, 1, 2)
 	s.PatchSpec("shop", `{"workers": [{"name": "general", "count": 1}], "registries": {"registry.example": {"authRef": {"name": "missing"}}}}`)
 	awaitWords(s.Site, api.ClusterRolledOut, api.ReasonBlocked, "missing")
-	if _, member := record.HolderOf(s.Records(), "h3"); member == nil || member.Turn != "" || member.Stage == record.Wiping {
-		t.Fatalf("h3 is %+v", member)
+	if _, claim := record.HolderOf(s.Records(), "h3"); claim == nil || claim.Turn != "" || claim.Stage == record.Wiping {
+		t.Fatalf("h3 is %+v", claim)
 	}
 	s.PatchSpec("shop", `{"registries": null}`)
 	expectHosts(s.Site, "h1", "h2")

@@ -25,8 +25,8 @@ type Holding struct {
 	Programs  string `json:"programs"`
 	Settings  string `json:"settings"`
 	// Etcd is a control-plane host's seat, and Step is that of the steward's Orders.
-	Etcd EtcdSeat `json:"etcd,omitzero"`
-	Step int      `json:"step,omitempty"`
+	Etcd EtcdMembership `json:"etcd,omitzero"`
+	Step int            `json:"step,omitempty"`
 	// Peers come only from control-plane hosts, and Apps from the steward.
 	Peers []string `json:"peers,omitempty"`
 	Apps  []string `json:"apps,omitempty"`
@@ -60,7 +60,7 @@ func (n *Node) Holding() *Holding {
 		}
 	}
 	if plane := n.ControlPlane; plane != nil {
-		h.Etcd = EtcdSeat{Off: plane.Etcd.Off, Data: plane.Etcd.Data, Members: plane.Etcd.Members}
+		h.Etcd = EtcdMembership{Off: plane.Etcd.Off, Data: plane.Etcd.Data, Members: plane.Etcd.Members}
 	}
 	if n.Steward != nil {
 		h.Step = n.Steward.Orders.Step

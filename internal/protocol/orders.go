@@ -9,8 +9,8 @@ import (
 // SnapshotsPath, followed by a Snapshot's name, a slash and the file's digest or Streamed, takes a steward's snapshot.
 const SnapshotsPath = api.ActionPrefix + "/agent/snapshots/"
 
-// EtcdSeat is a control-plane host's part in its cluster's etcd.
-type EtcdSeat struct {
+// EtcdMembership is a control-plane host's part in its cluster's etcd.
+type EtcdMembership struct {
 	// Off hosts are no members. They run neither etcd nor the rest of the control plane.
 	Off bool `json:"off,omitempty"`
 	// Data numbers the data directory. A member that joins anew gets a new number, and so never meets its old data.

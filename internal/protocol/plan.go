@@ -116,8 +116,8 @@ type ControlPlane struct {
 	OtherTokenKeys      []string `json:"otherTokenKeys,omitempty"`
 	OtherEncryptionKeys [][]byte `json:"otherEncryptionKeys,omitempty"`
 	// ServingNames are the names and addresses that the API server's certificate must have.
-	ServingNames []string `json:"servingNames"`
-	Etcd         EtcdSeat `json:"etcd"`
+	ServingNames []string       `json:"servingNames"`
+	Etcd         EtcdMembership `json:"etcd"`
 }
 
 // EncryptionKeys returns all keys for Secrets. The first encrypts.

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 )
 
 const (
@@ -145,7 +145,7 @@ func (s source) unpack(content io.Reader, dir string) error {
 }
 
 func writeProgram(path string, content io.Reader) error {
-	return atomicfile.WriteFrom(path, 0o755, func(w io.Writer) error {
+	return durable.WriteFrom(path, 0o755, func(w io.Writer) error {
 		_, err := io.Copy(w, content)
 		return err
 	})

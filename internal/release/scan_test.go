@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/testenv"
 )
 
@@ -19,7 +19,7 @@ func TestScanNamesEveryFault(t *testing.T) {
 		"kube-proxy":     program("kube-proxy", "amd64")[:125],
 		"kube-scheduler": program("kube-scheduler", "riscv64"),
 	} {
-		if err := atomicfile.Write(filepath.Join(dir, name), content, 0o755); err != nil {
+		if err := durable.Write(filepath.Join(dir, name), content, 0o755); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -12,7 +12,7 @@ func (h *Host) yields() bool { return h.Leaving || h.Kept }
 
 // restsKept reports whether a kept host has nothing more to do.
 func (h *Host) restsKept() bool {
-	return h.Kept && h.Turn == "" && (h.Seat == Waiting || !h.IsControlPlane())
+	return h.Kept && h.Turn == "" && (h.EtcdPhase == Waiting || !h.IsControlPlane())
 }
 
 // isAbsent reports whether a kept host is dead and out of etcd.

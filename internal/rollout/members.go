@@ -10,20 +10,22 @@ import (
 )
 
 func (h *Host) votes() bool {
-	return h.IsControlPlane() && (h.Seat == Voting || h.Seat == Retiring || h.Seat == Removing)
+	return h.IsControlPlane() && (h.EtcdPhase == Voting || h.EtcdPhase == Retiring || h.EtcdPhase == Removing)
 }
 
 // isSound is false for a member that may be about to go down, however well it was when last seen.
 func (h *Host) isSound() bool { return h.Etcd.Healthy && h.Turn != Changing && h.Turn != Rebooting }
 
-func (h *Host) isMoving() bool { return h.IsControlPlane() && h.Seat != Voting && h.Seat != Waiting }
+func (h *Host) isMoving() bool {
+	return h.IsControlPlane() && h.EtcdPhase != Voting && h.EtcdPhase != Waiting
+}
 
 // Quorum returns the voting members that were last seen healthy, and those that were not.
 func (c *Cluster) Quorum() (healthy, others []string) {
 	for _, h := range c.those((*Host).votes) {
 		if h.Etcd.Healthy {
 			healthy = append(healthy, h.Name)
-		} else if h.Etcd.Listed || h.Seat != Removing {
+		} else if h.Etcd.Listed || h.EtcdPhase != Removing {
 			others = append(others, h.Name)
 		}
 	}
@@ -55,11 +57,11 @@ func (c *Cluster) mayRemove(h *Host) bool {
 	return !h.isSound() || c.first(func(o *Host) bool { return o.votes() && !o.yields() && (!o.isSound() || o.Joining) }) == nil
 }
 
-func (c *Cluster) seat(h *Host, seat Seat) {
+func (c *Cluster) seat(h *Host, phase EtcdPhase) {
 	c.Step++
-	h.Seat, h.SeatSince = seat, c.now
-	if seat == Adding {
-		h.Seated, h.Joining = c.Step, true
+	h.EtcdPhase, h.EtcdPhaseSince = phase, c.now
+	if phase == Adding {
+		h.EtcdData, h.Joining = c.Step, true
 	}
 }
 
@@ -78,32 +80,32 @@ func (c *Cluster) changeMembers() bool {
 }
 
 func (c *Cluster) carryOn(h *Host) {
-	joining := h.Seat == Adding || h.Seat == Learning
+	joining := h.EtcdPhase == Adding || h.EtcdPhase == Learning
 	switch {
-	case h.Seat == Learning && h.Etcd.Listed && !h.Etcd.Learner:
+	case h.EtcdPhase == Learning && h.Etcd.Listed && !h.Etcd.Learner:
 		c.seat(h, Voting)
 		c.tell("MemberJoined", h.Name+" has caught up, and votes in etcd")
-	case joining && (h.yields() || c.timedOut(h.SeatSince)):
+	case joining && (h.yields() || c.timedOut(h.EtcdPhaseSince)):
 		// Only a host that is Learning can have been promoted. The steward clears away any other learner unasked.
-		c.seat(h, map[Seat]Seat{Adding: Waiting, Learning: Abandoning}[h.Seat])
+		c.seat(h, map[EtcdPhase]EtcdPhase{Adding: Waiting, Learning: Abandoning}[h.EtcdPhase])
 		if !h.yields() {
 			c.warn("MemberAbandoned", fmt.Sprintf("%s did not join etcd in %s, and is taken out again", h.Name, c.Policy.Timeout.Duration))
 		}
-	case h.Seat == Adding && h.Etcd.Listed:
+	case h.EtcdPhase == Adding && h.Etcd.Listed:
 		c.seat(h, Learning)
 	case joining:
 	case !h.Etcd.Listed:
-		abandoned := h.Seat == Abandoning
+		abandoned := h.EtcdPhase == Abandoning
 		if c.seat(h, Waiting); !abandoned {
 			// It has failed at nothing, so it need not wait should it be wanted again.
-			h.SeatSince = time.Time{}
+			h.EtcdPhaseSince = time.Time{}
 			c.tell("MemberLeft", h.Name+" has left etcd")
 		}
-	case h.Seat == Abandoning:
+	case h.EtcdPhase == Abandoning:
 	case !c.mayRemove(h):
 		// Another member has failed meanwhile, and may have to go first.
 		c.seat(h, Voting)
-	case h.Seat == Retiring && (h.Current || !h.Connected || !h.Etcd.Healthy || c.timedOut(h.SeatSince)):
+	case h.EtcdPhase == Retiring && (h.Current || !h.Connected || !h.Etcd.Healthy || c.timedOut(h.EtcdPhaseSince)):
 		c.seat(h, Removing)
 	}
 }
@@ -113,7 +115,7 @@ func (c *Cluster) carryOn(h *Host) {
 func (c *Cluster) beginMove() {
 	if h := c.first(func(h *Host) bool { return h.votes() && !h.Etcd.Listed }); h != nil {
 		c.seat(h, Waiting)
-		h.SeatSince = time.Time{}
+		h.EtcdPhaseSince = time.Time{}
 		c.warn("MemberLost", h.Name+" is no member of etcd any more, and will join again")
 		return
 	}
@@ -127,7 +129,7 @@ func (c *Cluster) beginMove() {
 			}
 		}
 	}
-	waiting := c.those(func(h *Host) bool { return h.IsControlPlane() && h.Seat == Waiting && !h.yields() })
+	waiting := c.those(func(h *Host) bool { return h.IsControlPlane() && h.EtcdPhase == Waiting && !h.yields() })
 	if len(waiting) == 0 && !surplus {
 		return
 	}
@@ -151,7 +153,7 @@ func (c *Cluster) beginJoin(waiting []*Host, voters int) {
 		return
 	}
 	for _, h := range waiting {
-		if isFit(h) && c.timedOut(h.SeatSince) {
+		if isFit(h) && c.timedOut(h.EtcdPhaseSince) {
 			c.seat(h, Adding)
 			return
 		}
@@ -159,7 +161,7 @@ func (c *Cluster) beginJoin(waiting []*Host, voters int) {
 	if i := slices.IndexFunc(waiting, isFit); i >= 0 {
 		h := waiting[i]
 		c.block(api.ReasonHostFailing, fmt.Sprintf("%s did not join etcd, and tries again at %s. See `muster host logs %[1]s etcd`, or run `muster host replace %[1]s`",
-			h.Name, clock(h.SeatSince.Add(c.Policy.Timeout.Duration))))
+			h.Name, clock(h.EtcdPhaseSince.Add(c.Policy.Timeout.Duration))))
 	}
 }
 
@@ -170,7 +172,7 @@ func Restore(c *Cluster, seed *Host) {
 	c.Step++
 	c.Steward = seed.Name
 	for _, h := range c.those((*Host).IsControlPlane) {
-		h.Seat, h.SeatSince = Waiting, time.Time{}
+		h.EtcdPhase, h.EtcdPhaseSince = Waiting, time.Time{}
 	}
-	seed.Seat, seed.Seated, seed.Joining = Voting, c.Step, true
+	seed.EtcdPhase, seed.EtcdData, seed.Joining = Voting, c.Step, true
 }

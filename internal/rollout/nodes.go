@@ -8,7 +8,7 @@ import (
 
 func (c *Cluster) finishJoins() {
 	for _, h := range c.Hosts {
-		if h.Joining && h.Seat == Voting && c.isBack(h) {
+		if h.Joining && h.EtcdPhase == Voting && c.isBack(h) {
 			h.Joining = false
 		}
 	}
@@ -25,7 +25,7 @@ func (c *Cluster) removeNodes() {
 	awaited := c.first(func(h *Host) bool { return h.IsNode() && h.Joining && h.Connected && !h.Leaving }) != nil
 	for _, h := range c.those(func(h *Host) bool { return h.Leaving && h.IsNode() }) {
 		switch {
-		case h.IsControlPlane() && h.Seat != Waiting:
+		case h.IsControlPlane() && h.EtcdPhase != Waiting:
 		case h.Turn == Removed:
 			// Only a report on the orders that ask for the removal proves it: under older ones the Node may be yet to come.
 			if c.Seen && c.Serving && !h.Node.Exists && !h.Uncounted {

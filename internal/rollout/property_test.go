@@ -108,11 +108,11 @@ func (h *history) resize(group string, count int) {
 func (h *history) promised() (members map[string]bool, up func(string) bool) {
 	members, down := maps.Clone(h.members), map[string]bool{}
 	for _, host := range h.stored.Hosts {
-		if host.Seat == Removing {
+		if host.EtcdPhase == Removing {
 			delete(members, host.Name)
 		}
 		m := h.machines[host.Name]
-		down[host.Name] = !host.Seat.RunsEtcd() || m.plan != planOf(host) && (m.runs != host.Runs || m.reboot != host.Reboots)
+		down[host.Name] = !host.EtcdPhase.RunsEtcd() || m.plan != planOf(host) && (m.runs != host.Runs || m.reboot != host.Reboots)
 	}
 	return members, func(name string) bool { return h.answers(name) && !down[name] }
 }
@@ -139,13 +139,13 @@ func (h *history) checkedDecision() {
 	}
 	for _, host := range h.stored.Hosts {
 		was := seats[host.Name]
-		if h.stored.Paused != "" && was.SetUp && (was.Seat != host.Seat || was.Turn != host.Turn || was.Runs != host.Runs) {
+		if h.stored.Paused != "" && was.SetUp && (was.EtcdPhase != host.EtcdPhase || was.Turn != host.Turn || was.Runs != host.Runs) {
 			h.fail("%s takes a step while the cluster is paused", host.Name)
 		}
-		if was.Seat == Waiting && host.Seat == Adding && len(h.voters()) > len(h.staying(api.ControlPlaneGroup)) {
+		if was.EtcdPhase == Waiting && host.EtcdPhase == Adding && len(h.voters()) > len(h.staying(api.ControlPlaneGroup)) {
 			h.fail("%s joins while etcd has a member too many", host.Name)
 		}
-		if was.Seat == Voting && host.Seat == Retiring && host.isSound() && len(h.voters()) <= len(h.staying(api.ControlPlaneGroup)) {
+		if was.EtcdPhase == Voting && host.EtcdPhase == Retiring && host.isSound() && len(h.voters()) <= len(h.staying(api.ControlPlaneGroup)) {
 			h.fail("%s leaves before its successor has caught up", host.Name)
 		}
 	}
@@ -156,7 +156,7 @@ func (h *history) checkSkew() {
 	var servers, others []string
 	for _, host := range h.stored.Hosts {
 		if m := h.machines[host.Name]; !m.dead && m.plan.given {
-			if others = append(others, m.runs.Node.Version); host.IsControlPlane() && host.Seat == Voting {
+			if others = append(others, m.runs.Node.Version); host.IsControlPlane() && host.EtcdPhase == Voting {
 				servers, others = append(servers, m.runs.API.Version), append(others, m.runs.Controllers.Version)
 			}
 		}

@@ -86,7 +86,7 @@ func (c *Cluster) noteRepair(reason, message string) {
 }
 
 func (c *Cluster) repairHost(h *Host, group *api.HostGroup) {
-	steward := c.first(func(h *Host) bool { return h.IsControlPlane() && h.Connected && h.Seat == Voting })
+	steward := c.first(func(h *Host) bool { return h.IsControlPlane() && h.Connected && h.EtcdPhase == Voting })
 	visible := steward != nil && c.Seen && c.Serving && c.Host(c.Steward) != nil && c.Host(c.Steward).Connected
 	mode, after := group.RepairPolicy()
 	if h.Kept && mode == api.RepairReplace {

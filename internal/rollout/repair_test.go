@@ -111,7 +111,7 @@ func TestRepairSparesPausedClustersDrainedHostsAndNeededMembers(t *testing.T) {
 	w.kill(w.stored.Host("h02"))
 	w.kill(w.stored.Host("h03"))
 	w.stored.Host("h03").Drain = true
-	w.report.members["h02"] = Member{Listed: true, Healthy: true}
+	w.report.members["h02"] = EtcdStatus{Listed: true, Healthy: true}
 	for range 2 {
 		w.now = w.now.Add(time.Hour)
 		w.report.orders = w.orders()

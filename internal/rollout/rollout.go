@@ -58,7 +58,7 @@ type Host struct {
 	// Problem is what keeps failing on the host.
 	Problem string
 	Node    Node
-	Etcd    Member
+	Etcd    EtcdStatus
 }
 
 // Node is what the steward last said of a host's Node.
@@ -68,11 +68,11 @@ type Node struct {
 	Why string
 }
 
-// Member is what the steward last said of a host's etcd.
-type Member struct{ Listed, Learner, Healthy bool }
+// EtcdStatus is what the steward last said of a host's etcd.
+type EtcdStatus struct{ Listed, Learner, Healthy bool }
 
 // Unsettled reports whether a next step may depend on the host's having taken up its present plan.
-func (s State) Unsettled() bool { return s.Joining || s.Turn != "" || s.Seat != Voting }
+func (s State) Unsettled() bool { return s.Joining || s.Turn != "" || s.EtcdPhase != Voting }
 
 // IsControlPlane reports whether the host is an active one of the control plane.
 func (h *Host) IsControlPlane() bool { return !h.Standby && h.Group == api.ControlPlaneGroup }
@@ -190,7 +190,7 @@ func (c *Cluster) ChooseSteward() {
 	drawbacks := func(h *Host) (n int) {
 		// Each weighs more than all after it.
 		for _, has := range []bool{
-			!h.Connected, h.Seat != Voting, h.Turn == Rebooting, h.Problem != "" && (h.Name != c.Steward || !c.Seen), h.yields(),
+			!h.Connected, h.EtcdPhase != Voting, h.Turn == Rebooting, h.Problem != "" && (h.Name != c.Steward || !c.Seen), h.yields(),
 		} {
 			if n *= 2; has {
 				n++
@@ -219,7 +219,7 @@ func (c *Cluster) describe() {
 	count := fmt.Sprintf(", %d of %d hosts done", len(staying)-len(behind), len(staying))
 	oldest, newest := Versions(c.Hosts)
 	switch target := c.target(); {
-	case c.first(func(h *Host) bool { return h.IsControlPlane() && (h.Seat != Voting) != h.yields() }) != nil:
+	case c.first(func(h *Host) bool { return h.IsControlPlane() && (h.EtcdPhase != Voting) != h.yields() }) != nil:
 		c.out.Doing = "changing etcd's members"
 	case len(behind) > 0 && target != "" && (oldest != target || newest != target):
 		c.out.Doing = "upgrading to " + target + count

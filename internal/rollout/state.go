@@ -29,10 +29,10 @@ type State struct {
 	// Joining is set on a host that was added to a running cluster, until it first serves.
 	Joining bool `json:"joining,omitempty"`
 
-	Seat Seat `json:"seat,omitempty"`
-	// Seated is the Step at which the host got its present etcd data, and SeatSince when its Seat last changed.
-	Seated    int       `json:"seated,omitempty"`
-	SeatSince time.Time `json:"seatSince,omitzero"`
+	EtcdPhase EtcdPhase `json:"seat,omitempty"`
+	// EtcdData is the Step at which the host got its present etcd data, and SeatSince when its Seat last changed.
+	EtcdData       int       `json:"seated,omitempty"`
+	EtcdPhaseSince time.Time `json:"seatSince,omitzero"`
 
 	Turn Turn `json:"turn,omitempty"`
 	// TurnSince outlives the turn. It goes into the plan's digest, so that no report on an earlier, equal plan passes for one on this.
@@ -68,25 +68,25 @@ type Setups struct {
 	Node        Setup `json:"node,omitzero"`
 }
 
-// Seat is a control-plane host's place in etcd.
-type Seat string
+// EtcdPhase is a control-plane host's place in etcd.
+type EtcdPhase string
 
 // The seats. A host joins by way of Waiting, Adding and Learning, and leaves by way of Retiring and Removing.
 const (
-	Voting   Seat = ""
-	Waiting  Seat = "Waiting"
-	Adding   Seat = "Adding"
-	Learning Seat = "Learning"
+	Voting   EtcdPhase = ""
+	Waiting  EtcdPhase = "Waiting"
+	Adding   EtcdPhase = "Adding"
+	Learning EtcdPhase = "Learning"
 	// Retiring hosts still vote, and have stopped serving the API.
-	Retiring Seat = "Retiring"
-	Removing Seat = "Removing"
+	Retiring EtcdPhase = "Retiring"
+	Removing EtcdPhase = "Removing"
 	// Abandoning hosts are being taken out again without having been seen to vote.
-	Abandoning Seat = "Abandoning"
+	Abandoning EtcdPhase = "Abandoning"
 )
 
 // RunsEtcd reports whether a host with the seat runs its member.
 // One that is being abandoned does, since its promotion may have succeeded unseen.
-func (s Seat) RunsEtcd() bool { return s != Waiting && s != Adding }
+func (s EtcdPhase) RunsEtcd() bool { return s != Waiting && s != Adding }
 
 // Turn is how far a host is with taking up a change.
 type Turn string

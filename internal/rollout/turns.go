@@ -90,7 +90,7 @@ func (c *Cluster) continueTurn(h *Host, g gates) {
 
 // mayStop asks that every other member is sound. A member that is down already, by the steward's word and its own, cannot make things worse.
 func (c *Cluster) mayStop(h *Host) bool {
-	if !h.IsControlPlane() || h.Seat == Waiting {
+	if !h.IsControlPlane() || h.EtcdPhase == Waiting {
 		return true
 	}
 	if !c.Seen || c.first((*Host).isMoving) != nil {

@@ -40,7 +40,7 @@ type report struct {
 	orders  string
 	serving bool
 	nodes   map[string]Node
-	members map[string]Member
+	members map[string]EtcdStatus
 }
 
 func newWorld(controlPlanes, workers int) *world {
@@ -60,7 +60,7 @@ func (w *world) add(group string, joining bool) *Host {
 	w.named++
 	h := &Host{Name: fmt.Sprintf("h%02d", w.named), Group: group, HasBMC: true, State: State{Joining: joining, Reboots: w.stored.Reboots}}
 	if joining && h.IsControlPlane() {
-		h.Seat = Waiting
+		h.EtcdPhase = Waiting
 	}
 	w.stored.Hosts, w.machines[h.Name] = append(w.stored.Hosts, h), &machine{reboot: h.Reboots}
 	return h
@@ -78,12 +78,12 @@ func (w *world) staying(group string) []*Host {
 type plan struct {
 	given  bool
 	runs   Setups
-	seat   Seat
+	seat   EtcdPhase
 	seated int
 	turn   time.Time
 }
 
-func planOf(h *Host) plan { return plan{h.SetUp, h.Runs, h.Seat, h.Seated, h.TurnSince} }
+func planOf(h *Host) plan { return plan{h.SetUp, h.Runs, h.EtcdPhase, h.EtcdData, h.TurnSince} }
 
 func (w *world) orders() string {
 	orders := w.stored.Steward + strconv.Itoa(w.stored.Step)
@@ -98,13 +98,13 @@ func (w *world) work(h *Host) {
 	switch m := w.machines[h.Name]; {
 	case m.dead || !h.SetUp:
 	case m.plan != planOf(h):
-		m.etcd = m.etcd && h.Seat.RunsEtcd() && m.runs == h.Runs && m.reboot == h.Reboots
+		m.etcd = m.etcd && h.EtcdPhase.RunsEtcd() && m.runs == h.Runs && m.reboot == h.Reboots
 		m.plan, m.done, m.runs = planOf(h), false, h.Runs
 		if h.Turn == Rebooting {
 			m.reboot = h.Reboots
 		}
 	default:
-		m.done, m.etcd = true, h.IsControlPlane() && h.Seat.RunsEtcd()
+		m.done, m.etcd = true, h.IsControlPlane() && h.EtcdPhase.RunsEtcd()
 	}
 }
 
@@ -128,14 +128,14 @@ func (w *world) steward() {
 	if steward := w.machines[w.stored.Steward]; steward == nil || steward.dead {
 		return
 	}
-	r := report{orders: w.orders(), nodes: map[string]Node{}, members: map[string]Member{}}
+	r := report{orders: w.orders(), nodes: map[string]Node{}, members: map[string]EtcdStatus{}}
 	if majority(w.members, w.answers) {
 		for _, h := range w.stored.Hosts {
 			votes, listed := w.members[h.Name]
 			switch {
-			case h.Seat == Adding || h.Seat == Learning:
-				w.members[h.Name] = votes || listed && h.Seat == Learning && w.answers(h.Name)
-			case h.Seat == Removing || h.Seat == Abandoning || !votes:
+			case h.EtcdPhase == Adding || h.EtcdPhase == Learning:
+				w.members[h.Name] = votes || listed && h.EtcdPhase == Learning && w.answers(h.Name)
+			case h.EtcdPhase == Removing || h.EtcdPhase == Abandoning || !votes:
 				delete(w.members, h.Name)
 			}
 			w.nodes[h.Name] = h.Turn != Removed && (w.nodes[h.Name] || !h.Leaving)
@@ -143,7 +143,7 @@ func (w *world) steward() {
 	}
 	r.serving = majority(w.members, w.answers)
 	for name, votes := range w.members {
-		r.members[name] = Member{Listed: true, Learner: !votes, Healthy: r.serving && w.answers(name)}
+		r.members[name] = EtcdStatus{Listed: true, Learner: !votes, Healthy: r.serving && w.answers(name)}
 	}
 	for _, h := range w.stored.Hosts {
 		if r.serving && w.nodes[h.Name] {
@@ -211,7 +211,7 @@ func (w *world) settle() (outcome Outcome) {
 func (w *world) String() string {
 	text := fmt.Sprintf("wanted %s %q, steward %s, members %v\n", w.version, w.options, w.stored.Steward, w.members)
 	for _, h := range w.stored.Hosts {
-		text += fmt.Sprintf("%s %s dead=%t leaving=%t joining=%t seat=%q turn=%q runs=%v\n", h.Name, h.Group, w.machines[h.Name].dead, h.Leaving, h.Joining, h.Seat, h.Turn, h.Runs)
+		text += fmt.Sprintf("%s %s dead=%t leaving=%t joining=%t seat=%q turn=%q runs=%v\n", h.Name, h.Group, w.machines[h.Name].dead, h.Leaving, h.Joining, h.EtcdPhase, h.Turn, h.Runs)
 	}
 	return text
 }

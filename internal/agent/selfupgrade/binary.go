@@ -20,8 +20,8 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/hostos"
-	"github.com/muster/muster/internal/atomicfile"
-	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/durable"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -99,7 +99,7 @@ func (b *Binary) save(next state) error {
 	next.Format = format
 	b.state = next
 	content, _ := json.Marshal(next)
-	return atomicfile.Write(b.statePath(), content, 0o600)
+	return durable.Write(b.statePath(), content, 0o600)
 }
 
 func (b *Binary) stateOf(order protocol.AgentUpgrade) state {

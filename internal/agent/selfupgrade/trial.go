@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -127,8 +127,8 @@ func stop(group int, exited <-chan struct{}) {
 }
 
 func (b *Binary) install(path string) error {
-	atomicfile.RemovePartial(filepath.Dir(b.installed))
-	err := atomicfile.WriteFrom(b.installed, 0o755, func(to io.Writer) error {
+	durable.RemovePartial(filepath.Dir(b.installed))
+	err := durable.WriteFrom(b.installed, 0o755, func(to io.Writer) error {
 		from, err := os.Open(path)
 		if err != nil {
 			return err

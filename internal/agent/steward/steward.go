@@ -25,8 +25,8 @@ import (
 
 const (
 	fieldManager = "muster"
-	// doubt is how long the API or a step may fail before the steward says so.
-	doubt          = 10 * time.Second
+	// patience is how long the API or a step may fail before the steward says so.
+	patience       = 10 * time.Second
 	requestTimeout = 10 * time.Second
 	steadyInterval = 5 * time.Second
 )
@@ -88,13 +88,13 @@ func Run(ctx context.Context, kubeconfig string, node *protocol.Node, report fun
 			seen, err := s.pass(ctx)
 			if err == nil && seen.Settled {
 				lastFine, delay = time.Now(), steadyInterval
-			} else if err != nil && time.Since(lastFine) > doubt {
+			} else if err != nil && time.Since(lastFine) > patience {
 				seen.Problem = err.Error()
 			}
 			if seen.Serving && ctx.Err() == nil && (err == nil || seen.Problem != "") {
 				report(seen)
 			}
-		} else if lastFine = time.Now(); time.Since(down.since) > doubt && ctx.Err() == nil {
+		} else if lastFine = time.Now(); time.Since(down.since) > patience && ctx.Err() == nil {
 			delay = time.Second
 			report(protocol.ClusterReport{Plan: node.Digest, Volumes: &protocol.VolumesReport{}, Problem: down.explain(node.Self.Name, unready, time.Now())})
 		}

@@ -4,7 +4,7 @@ import (
 	"crypto/x509"
 	"os"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -46,7 +46,7 @@ func (f files) keyToSign(keep bool) (string, error) {
 	key, err := readKey(path)
 	if err != nil && !keep {
 		key = pki.NewKey()
-		err = atomicfile.Write(path, []byte(key.PEM()), 0o600)
+		err = durable.Write(path, []byte(key.PEM()), 0o600)
 	}
 	if err != nil {
 		return "", err
@@ -55,7 +55,7 @@ func (f files) keyToSign(keep bool) (string, error) {
 }
 
 func (f files) install(chain string) error {
-	if err := atomicfile.Write(f.certificate, []byte(chain), 0o600); err != nil {
+	if err := durable.Write(f.certificate, []byte(chain), 0o600); err != nil {
 		return err
 	}
 	_, err := f.recover()

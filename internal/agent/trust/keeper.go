@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/agent/hostos"
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
@@ -137,7 +137,7 @@ func (k *Keeper) markRenewals() error {
 			sum.Write(content)
 		}
 	}
-	return atomicfile.Write(k.config.Renewals(), fmt.Appendf(nil, "%x\n", sum.Sum(nil)), 0o600)
+	return durable.Write(k.config.Renewals(), fmt.Appendf(nil, "%x\n", sum.Sum(nil)), 0o600)
 }
 
 func servesExactly(certificate *x509.Certificate, names []string) bool {

@@ -7,8 +7,7 @@ import (
 	"net"
 	"os"
 
-	"github.com/muster/muster/internal/atomicfile"
-	"github.com/muster/muster/internal/stamped"
+	"github.com/muster/muster/internal/durable"
 )
 
 // configFormat is the version of the file that this program writes, and the newest that it reads.
@@ -29,7 +28,7 @@ type Config struct {
 
 // Write replaces the file at path, unless it already says the same. A running balancer follows it.
 func (c Config) Write(path string) error {
-	return atomicfile.Write(path, stamped.Encode(configFormat, c), 0o644)
+	return durable.Write(path, durable.Encode(configFormat, c), 0o644)
 }
 
 // settings are a Config and the content of its AuthorityFile.
@@ -44,7 +43,7 @@ func load(path string) (settings, error) {
 		return settings{}, err
 	}
 	var file Config
-	if err := stamped.Decode(path, content, configFormat, &file); err != nil {
+	if err := durable.Decode(path, content, configFormat, &file); err != nil {
 		return settings{}, err
 	}
 	var faults []error

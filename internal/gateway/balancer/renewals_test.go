@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/testenv"
 )
 
@@ -18,7 +18,7 @@ func TestClientsConnectAgainAfterARenewal(t *testing.T) {
 	s.RenewalsFile = filepath.Join(t.TempDir(), "renewals")
 	must(t, s.Config.Write(s.path))
 	testenv.Until(t, "the balancer acts on a renewal", func() bool {
-		must(t, atomicfile.Write(s.RenewalsFile, []byte(time.Now().String()), 0o600))
+		must(t, durable.Write(s.RenewalsFile, []byte(time.Now().String()), 0o600))
 		return kept.ask() != "a"
 	})
 	testenv.Until(t, "a new connection is served", func() bool { return s.connect().ask() == "a" })

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster/muster/internal/agent/podnet/nft"
+	"github.com/muster/muster/internal/network/nft"
 )
 
 // Table returns the rules as nftables has them. Without doors it is empty.

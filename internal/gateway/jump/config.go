@@ -8,9 +8,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/protocol"
-	"github.com/muster/muster/internal/stamped"
 )
 
 // configFormat is the version of the file that this program writes, and the newest that it reads.
@@ -28,7 +27,7 @@ type Config struct {
 
 // Write replaces the file at path, unless it already says the same. A running jump host follows it.
 func (c Config) Write(path string) error {
-	return atomicfile.Write(path, stamped.Encode(configFormat, c), 0o600)
+	return durable.Write(path, durable.Encode(configFormat, c), 0o600)
 }
 
 // settings are a Config, ready for use. They never change.
@@ -41,7 +40,7 @@ type settings struct {
 
 func parse(content []byte) (*settings, error) {
 	var file Config
-	if err := stamped.Decode("it", content, configFormat, &file); err != nil {
+	if err := durable.Decode("it", content, configFormat, &file); err != nil {
 		return nil, err
 	}
 	if len(file.HostKeySeed) != ed25519.SeedSize {

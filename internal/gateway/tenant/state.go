@@ -6,8 +6,7 @@ import (
 	"os"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/atomicfile"
-	"github.com/muster/muster/internal/stamped"
+	"github.com/muster/muster/internal/durable"
 )
 
 // stateFormat is the version of the file that this program writes, and the newest that it reads.
@@ -49,7 +48,7 @@ type Endpoint struct {
 
 // Save replaces the file at path.
 func (s *State) Save(path string) error {
-	return atomicfile.Write(path, stamped.Encode(stateFormat, s), 0o600)
+	return durable.Write(path, durable.Encode(stateFormat, s), 0o600)
 }
 
 // Load reads what Save wrote.
@@ -59,7 +58,7 @@ func Load(path string) (*State, error) {
 		return nil, err
 	}
 	state := &State{}
-	if err := stamped.Decode(path, content, stateFormat, state); err != nil {
+	if err := durable.Decode(path, content, stateFormat, state); err != nil {
 		return nil, err
 	}
 	return state, nil

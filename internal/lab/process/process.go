@@ -13,7 +13,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 )
 
 // Process names one process. A later one with the same ID, in this boot or another, is never taken for it.
@@ -34,7 +34,7 @@ func Record(path string, pid int) (Process, error) {
 	if err != nil {
 		return Process{}, err
 	}
-	return process, atomicfile.Write(path, content, 0o644)
+	return process, durable.Write(path, content, 0o644)
 }
 
 // Find returns the process that a file names, and whether it still runs.

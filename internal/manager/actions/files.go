@@ -6,14 +6,14 @@ import (
 	"os"
 	"time"
 
-	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/manager/route"
 )
 
 const maxReleaseFileBytes = 1 << 30
 
-// hasFile reads the file, so that adding a Release again repairs one that the disk has damaged.
-func (a *Actions) hasFile(w http.ResponseWriter, r *http.Request) {
+// HasFile reads the file, so that adding a Release again repairs one that the disk has damaged.
+func (a *Actions) HasFile(w http.ResponseWriter, r *http.Request) {
 	digest := r.PathValue("digest")
 	if a.Files.Verify(digest) != nil {
 		w.WriteHeader(http.StatusNotFound)
@@ -24,7 +24,7 @@ func (a *Actions) hasFile(w http.ResponseWriter, r *http.Request) {
 	_ = os.Chtimes(path, time.Time{}, time.Now())
 }
 
-func (a *Actions) putFile(w http.ResponseWriter, r *http.Request) {
+func (a *Actions) PutFile(w http.ResponseWriter, r *http.Request) {
 	var err error = &http.MaxBytesError{Limit: maxReleaseFileBytes}
 	if r.ContentLength <= maxReleaseFileBytes {
 		err = a.Files.Put(r.PathValue("digest"), http.MaxBytesReader(w, r.Body, maxReleaseFileBytes))

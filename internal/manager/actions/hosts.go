@@ -45,7 +45,7 @@ func (a *Actions) mayLookInto(ctx context.Context, host string) error {
 	return caller.MayUse(view, host)
 }
 
-func (a *Actions) hostChecks(r *http.Request, _ route.None) ([]api.HostCheck, error) {
+func (a *Actions) HostChecks(r *http.Request, _ route.None) ([]api.HostCheck, error) {
 	reply, err := a.call(r, protocol.Call{Checks: true})
 	if err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func clockCheck(skew time.Duration) api.HostCheck {
 	return api.HostCheck{Name: "clock-drift", Severity: api.CheckPassed, Found: "within a minute of the manager's clock"}
 }
 
-func (a *Actions) hostLogs(r *http.Request, _ route.None) (string, error) {
+func (a *Actions) HostLogs(r *http.Request, _ route.None) (string, error) {
 	lines, err := strconv.Atoi(r.URL.Query().Get("lines"))
 	if err != nil || lines <= 0 {
 		lines = defaultLogLines
@@ -72,21 +72,21 @@ func (a *Actions) hostLogs(r *http.Request, _ route.None) (string, error) {
 	return reply.Logs, nil
 }
 
-// forget takes the operator's word, in place of a confirmed wipe, that a host uses nothing any more.
-func (a *Actions) forget(r *http.Request, _ route.None) (route.None, error) {
+// Forget takes the operator's word, in place of a confirmed wipe, that a host uses nothing any more.
+func (a *Actions) Forget(r *http.Request, _ route.None) (route.None, error) {
 	name := r.PathValue("name")
 	return route.None{}, a.Store.Update(r.Context(), func(tx *store.Tx) error {
 		host := record.Hosts.Get(tx, name)
 		if host == nil {
 			return route.Errorf(http.StatusNotFound, "there is no host %q; `muster get hosts` lists them", name)
 		}
-		if allocation, member := record.HolderOf(tx, name); member != nil {
-			if err := mayForget(host, allocation, *member); err != nil {
+		if allocation, claim := record.HolderOf(tx, name); claim != nil {
+			if err := mayForget(host, allocation, *claim); err != nil {
 				return err
 			}
 			reopened := allocation.Edit()
 			reopened.Generation = 0
-			if err := record.DropMember(tx, reopened, name); err != nil {
+			if err := record.DropClaim(tx, reopened, name); err != nil {
 				return err
 			}
 		}
@@ -96,13 +96,13 @@ func (a *Actions) forget(r *http.Request, _ route.None) (route.None, error) {
 	})
 }
 
-func mayForget(host *api.Host, allocation *record.Allocation, member record.Member) error {
+func mayForget(host *api.Host, allocation *record.Allocation, claim record.Claim) error {
 	switch {
-	case member.Stage == record.Wiping:
+	case claim.Stage == record.Wiping:
 		return nil
 	case record.IsConnected(host):
 		return route.Errorf(http.StatusConflict, "host %q is alive and in cluster %s. Run `muster host replace %[1]s` or shrink its group, so that it is wiped", host.Name, allocation.Cluster)
-	case member.IsControlPlane() && member.Seat != rollout.Waiting:
+	case claim.IsControlPlane() && claim.EtcdPhase != rollout.Waiting:
 		return route.Errorf(http.StatusConflict, "host %q is an etcd member of cluster %s. Run `muster host replace %[1]s` first, and forget it once it is Quarantined", host.Name, allocation.Cluster)
 	}
 	return nil

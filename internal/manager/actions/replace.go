@@ -13,17 +13,8 @@ import (
 	"github.com/muster/muster/internal/text"
 )
 
-func (a *Actions) registerLifecycle(users route.Mux, at func(method, path string) string) {
-	users.Handle(at("POST", "/hosts/{name}/replacement"), route.JSON(a.replace))
-	users.Handle(at("DELETE", "/hosts/{name}/replacement"), route.JSON(a.replace))
-	users.Handle(at("POST", "/hosts/{name}/erase-volumes"), route.JSON(a.eraseVolumes))
-	users.Handle(at("POST", "/namespaces/{namespace}/clusters/{name}/snapshot"), route.JSON(a.orderSnapshot))
-	users.Handle(at("POST", "/namespaces/{namespace}/clusters/{name}/restore"), route.JSON(a.restoreCluster))
-	users.HandleFunc(at("GET", "/namespaces/{namespace}/snapshots/{name}/file"), a.snapshotFile)
-}
-
-// replace asks for another host in a host's place or, with DELETE, takes that back while the host has not begun to leave.
-func (a *Actions) replace(r *http.Request, _ route.None) (route.None, error) {
+// Replace asks for another host in a host's place or, with DELETE, takes that back while the host has not begun to leave.
+func (a *Actions) Replace(r *http.Request, _ route.None) (route.None, error) {
 	name, wanted := r.PathValue("name"), r.Method == http.MethodPost
 	erase := wanted && route.EraseOrder(r.Context()) != ""
 	caller := auth.CallerOf(r.Context())
@@ -34,32 +25,32 @@ func (a *Actions) replace(r *http.Request, _ route.None) (route.None, error) {
 		if record.Hosts.Get(tx, name) == nil {
 			return route.Errorf(http.StatusNotFound, "there is no host %.80q; `muster get hosts` lists them", name)
 		}
-		allocation, member := record.HolderOf(tx, name)
+		allocation, claim := record.HolderOf(tx, name)
 		switch {
-		case member == nil:
+		case claim == nil:
 			return route.Errorf(http.StatusConflict, "host %q is in no cluster, so it has no place to be taken. An administrator can keep it out of clusters with `muster host cordon %[1]s`", name)
-		case member.Stage != "" && wanted && !erase:
+		case claim.Stage != "" && wanted && !erase:
 			return nil
-		case member.Stage != "" && !wanted:
+		case claim.Stage != "" && !wanted:
 			return route.Errorf(http.StatusConflict, "host %q is leaving cluster %s already, and that cannot be undone", name, allocation.Cluster)
 		}
 		byTenant := caller.Role != api.RoleAdmin
 		if byTenant {
-			if err := mayTenantReplace(tx, allocation.Namespace(), *member, wanted); err != nil {
+			if err := mayTenantReplace(tx, allocation.Namespace(), *claim, wanted); err != nil {
 				return err
 			}
 		}
 		next := allocation.Edit()
 		// An administrator's order stays so when the tenant repeats it.
-		next.Member(name).TenantAsked = byTenant && wanted && (member.Replace != rollout.Asked || member.TenantAsked)
-		if next.Member(name).EraseVolumes = false; erase {
-			if err := giveUpVolumes(tx, next, next.Member(name)); err != nil {
+		next.ClaimOn(name).TenantAsked = byTenant && wanted && (claim.Replace != rollout.Asked || claim.TenantAsked)
+		if next.ClaimOn(name).EraseVolumes = false; erase {
+			if err := giveUpVolumes(tx, next, next.ClaimOn(name)); err != nil {
 				return err
 			}
 		}
 		// A new round of placement also clears the refusal of a replacement that is taken back.
-		if next.Generation, next.Member(name).Replace = 0, ""; wanted {
-			next.Member(name).Replace = rollout.Asked
+		if next.Generation, next.ClaimOn(name).Replace = 0, ""; wanted {
+			next.ClaimOn(name).Replace = rollout.Asked
 		}
 		if cluster := record.ClusterOf(tx, allocation); cluster != nil {
 			if err := record.OutdateConditions(tx, cluster); err != nil {
@@ -72,20 +63,20 @@ func (a *Actions) replace(r *http.Request, _ route.None) (route.None, error) {
 
 // mayTenantReplace keeps a tenant from undoing an administrator's order, and from taking ever more hosts in the place of some
 // that never leave, which maxHosts does not count.
-func mayTenantReplace(view store.View, namespace string, member record.Member, wanted bool) error {
+func mayTenantReplace(view store.View, namespace string, claim record.Claim, wanted bool) error {
 	if err := record.AwaitsFormat(view, record.TenancyFormat); err != nil {
-		return route.Errorf(http.StatusConflict, "a tenant cannot replace host %q yet, so ask an administrator: %v", member.Host, err)
+		return route.Errorf(http.StatusConflict, "a tenant cannot replace host %q yet, so ask an administrator: %v", claim.Host, err)
 	}
-	if !wanted && member.Replace != "" && (member.Replace != rollout.Asked || !member.TenantAsked) {
-		return route.Errorf(http.StatusForbidden, "this tenant did not ask for host %q to be replaced; ask an administrator to run `muster host replace %[1]s --cancel`", member.Host)
+	if !wanted && claim.Replace != "" && (claim.Replace != rollout.Asked || !claim.TenantAsked) {
+		return route.Errorf(http.StatusForbidden, "this tenant did not ask for host %q to be replaced; ask an administrator to run `muster host replace %[1]s --cancel`", claim.Host)
 	}
 	most := record.LimitsOf(view, namespace).MaxHosts
-	if !wanted || member.Replace != "" || member.Stage != "" || most == nil {
+	if !wanted || claim.Replace != "" || claim.Stage != "" || most == nil {
 		return nil
 	}
 	var replaced []string
 	for _, allocation := range admission.AllocationsIn(view, namespace) {
-		for _, other := range allocation.Members {
+		for _, other := range allocation.Claims {
 			if other.Replace != "" {
 				replaced = append(replaced, other.Host)
 			}
@@ -93,7 +84,7 @@ func mayTenantReplace(view store.View, namespace string, member record.Member, w
 	}
 	if len(replaced) > 0 && len(replaced) >= int(*most) {
 		return route.Errorf(http.StatusConflict, "host %q is not replaced: the tenant's maxHosts is %d, and so many replaced hosts have yet to leave (%s). "+
-			"`muster describe host %s` says what one waits for; or ask an administrator", member.Host, *most, text.List(replaced), replaced[0])
+			"`muster describe host %s` says what one waits for; or ask an administrator", claim.Host, *most, text.List(replaced), replaced[0])
 	}
 	return nil
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/muster/muster/internal/rollout"
 )
 
-// restoreCluster rebuilds the etcd of a cluster that exists, and brings back one that was deleted.
-func (a *Actions) restoreCluster(r *http.Request, request api.RestoreRequest) (none api.RestoreResult, err error) {
+// RestoreCluster rebuilds the etcd of a cluster that exists, and brings back one that was deleted.
+func (a *Actions) RestoreCluster(r *http.Request, request api.RestoreRequest) (none api.RestoreResult, err error) {
 	key, err := keyInPath(r)
 	if err != nil {
 		return none, err
@@ -65,18 +65,18 @@ func (a *Actions) rebuildEtcd(r *http.Request, request api.RestoreRequest) error
 		if err != nil {
 			return err
 		}
-		from, source := protocol.Restore{Data: seed.Seated}, "the data of "+seed.Name
+		from, source := protocol.Restore{Data: seed.EtcdData}, "the data of "+seed.Name
 		if request.Snapshot != "" {
 			if from.Digest, err = adoptSnapshot(tx, cluster, next, request.Snapshot); err != nil {
 				return err
 			}
 			source = "snapshot " + request.Snapshot
-		} else if under := next.Restore; under != nil && under.Seated == seed.Seated {
+		} else if under := next.Restore; under != nil && under.EtcdData == seed.EtcdData {
 			from = under.From
 		}
 		rollout.Restore(c, seed)
 		next.Take(c)
-		next.Restore, next.Snapshot, next.SavedFor = &record.Rebuild{Seated: seed.Seated, From: from}, nil, ""
+		next.Restore, next.Snapshot, next.SavedFor = &record.Rebuild{EtcdData: seed.EtcdData, From: from}, nil, ""
 		if err := record.OutdateConditions(tx, cluster); err != nil {
 			return err
 		}
@@ -101,7 +101,7 @@ func seedFor(view store.View, allocation *record.Allocation, c *rollout.Cluster,
 		if member == "" {
 			fit = fit && !h.Leaving
 		} else {
-			fit = fit && (h.Seat == rollout.Voting || h.Seat == rollout.Retiring) && (member == h.Name || member == api.RestoreBestMember)
+			fit = fit && (h.EtcdPhase == rollout.Voting || h.EtcdPhase == rollout.Retiring) && (member == h.Name || member == api.RestoreBestMember)
 		}
 		if fit && (seed == nil || index[h.Name] > index[seed.Name]) {
 			seed = h

@@ -16,9 +16,9 @@ import (
 	"github.com/muster/muster/internal/manager/addressing"
 	"github.com/muster/muster/internal/manager/admission"
 	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/backup/saved"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
-	"github.com/muster/muster/internal/manager/saved"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/text"
 )

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/atrest"
 	"github.com/muster/muster/internal/manager/auth"
-	"github.com/muster/muster/internal/manager/depot"
+	"github.com/muster/muster/internal/manager/filestore"
+	"github.com/muster/muster/internal/manager/filestore/atrest"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
@@ -51,8 +51,8 @@ func (a *Actions) changeCluster(r *http.Request, change func(*store.Tx, *api.Clu
 	})
 }
 
-// orderSnapshot never answers with an order that is open, whose snapshot may lack what the caller has just written.
-func (a *Actions) orderSnapshot(r *http.Request, _ route.None) (order api.SnapshotOrder, err error) {
+// OrderSnapshot never answers with an order that is open, whose snapshot may lack what the caller has just written.
+func (a *Actions) OrderSnapshot(r *http.Request, _ route.None) (order api.SnapshotOrder, err error) {
 	err = a.changeCluster(r, func(tx *store.Tx, cluster *api.Cluster, next *record.Allocation) error {
 		if err := cmp.Or(record.SnapshotRoom(tx, cluster.Namespace), record.StoreRoom(tx), record.ShareRoom(tx, cluster.Namespace, 1, 0)); err != nil {
 			return route.Errorf(http.StatusForbidden, "no snapshot of cluster %q is taken: %v", cluster.Name, err)
@@ -68,7 +68,7 @@ func (a *Actions) orderSnapshot(r *http.Request, _ route.None) (order api.Snapsh
 	return order, err
 }
 
-func (a *Actions) snapshotFile(w http.ResponseWriter, r *http.Request) {
+func (a *Actions) SnapshotFile(w http.ResponseWriter, r *http.Request) {
 	file, err := a.openSnapshot(r)
 	if err != nil {
 		route.Fail(w, err)
@@ -76,7 +76,7 @@ func (a *Actions) snapshotFile(w http.ResponseWriter, r *http.Request) {
 	}
 	defer file.Close()
 	w.Header().Set("Content-Type", "application/gzip")
-	depot.ServeFile(w, r, file)
+	filestore.ServeFile(w, r, file)
 }
 
 func (a *Actions) openSnapshot(r *http.Request) (io.ReadSeekCloser, error) {

@@ -20,7 +20,7 @@ const (
 	maxDescriptionBytes = 256
 )
 
-func (a *Actions) createToken(r *http.Request, request api.TokenRequest) (api.Token, error) {
+func (a *Actions) CreateToken(r *http.Request, request api.TokenRequest) (api.Token, error) {
 	request.Role, request.Host = cmp.Or(request.Role, api.RoleAgent), strings.ToLower(request.Host)
 	if request.Role != api.RoleAgent {
 		request.TTL.Duration = cmp.Or(request.TTL.Duration, defaultAccessTTL)
@@ -63,15 +63,15 @@ func tokenFaults(request api.TokenRequest) (faults []string) {
 	return faults
 }
 
-func (a *Actions) listTokens(r *http.Request, _ route.None) ([]api.Token, error) {
+func (a *Actions) ListTokens(r *http.Request, _ route.None) ([]api.Token, error) {
 	return a.Site.Tokens(r.Context())
 }
 
-func (a *Actions) revokeToken(r *http.Request, _ route.None) (route.None, error) {
+func (a *Actions) RevokeToken(r *http.Request, _ route.None) (route.None, error) {
 	return route.None{}, a.Site.RevokeToken(r.Context(), r.PathValue("id"))
 }
 
-func (a *Actions) confirmTokens(r *http.Request, request api.Confirmation) ([]string, error) {
+func (a *Actions) ConfirmTokens(r *http.Request, request api.Confirmation) ([]string, error) {
 	route.SetSubject(r.Context(), cmp.Or(text.List(request.IDs), "all"))
 	return a.Site.Confirm(r.Context(), request)
 }

@@ -44,7 +44,7 @@ func Assign(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation) e
 	}
 	r.checkFront()
 	if len(allocation.Pods) == 0 {
-		r.checkDoubts()
+		r.checkUnverified()
 	}
 	if len(r.faults) > 0 {
 		return &Refusal{Cluster: cluster.Name, Faults: r.faults}
@@ -56,8 +56,8 @@ func Assign(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation) e
 	}
 	allocation.Pods, allocation.Services, allocation.LastBlocks = r.draft.Pods, r.draft.Services, r.draft.LastBlocks
 	allocation.Mode, allocation.Floating = r.draft.Mode, r.draft.Floating
-	for i, member := range r.draft.Members {
-		allocation.Members[i].PodCIDRs = member.PodCIDRs
+	for i, claim := range r.draft.Claims {
+		allocation.Claims[i].PodCIDRs = claim.PodCIDRs
 	}
 	return nil
 }

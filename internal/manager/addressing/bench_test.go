@@ -17,9 +17,9 @@ import (
 var errUndo = errors.New("undo")
 
 // measure times Assign in a transaction of the site's store, and undoes it. prepare, if set, runs before each call and is timed with it.
-func measure(b *testing.B, s *site, prepare func(*store.Tx) error, name string, members ...record.Member) {
+func measure(b *testing.B, s *site, prepare func(*store.Tx) error, name string, claims ...record.Claim) {
 	err := s.Update(b.Context(), func(tx *store.Tx) error {
-		cluster, allocation := joined(tx, name, unpinned, members...)
+		cluster, allocation := joined(tx, name, unpinned, claims...)
 		for b.Loop() {
 			if prepare != nil {
 				if err := prepare(tx); err != nil {
@@ -37,12 +37,12 @@ func measure(b *testing.B, s *site, prepare func(*store.Tx) error, name string, 
 	}
 }
 
-func nodes(cluster string, count int) []record.Member {
-	members := make([]record.Member, count)
-	for i := range members {
-		members[i] = node(fmt.Sprintf("%s-%04d", cluster, i), "2001:db8::1/64")
+func nodes(cluster string, count int) []record.Claim {
+	claims := make([]record.Claim, count)
+	for i := range claims {
+		claims[i] = node(fmt.Sprintf("%s-%04d", cluster, i), "2001:db8::1/64")
 	}
-	return members
+	return claims
 }
 
 // cursorAtTheEnd makes the next search go round, and pass every cut in use.
@@ -62,8 +62,8 @@ func BenchmarkAssign(b *testing.B) {
 	// Every other block of the first cluster is free, and its next search goes round.
 	fragment := func(tx *store.Tx) error {
 		allocation := record.Allocations.Get(tx, "c0").Edit()
-		for i := range allocation.Members {
-			allocation.Members[i].PodCIDRs = prefixes(fmt.Sprintf("fd00:0:0:%x::/64", 2*i))
+		for i := range allocation.Claims {
+			allocation.Claims[i].PodCIDRs = prefixes(fmt.Sprintf("fd00:0:0:%x::/64", 2*i))
 		}
 		allocation.LastBlocks = []netip.Prefix{netip.MustParsePrefix("fd00:0:0:ffff::/64")}
 		return record.Allocations.Put(tx, allocation)
@@ -88,8 +88,8 @@ func BenchmarkAssignAmongHosts(b *testing.B) {
 	for i := range 10_000 {
 		s.host(fmt.Sprint("h", i), fmt.Sprintf("fd00::%x/64", i+1))
 	}
-	for members := range slices.Chunk(nodes("h", 10_000), 10) {
-		if err := s.join(members[0].Host, unpinned, members...); err != nil {
+	for claims := range slices.Chunk(nodes("h", 10_000), 10) {
+		if err := s.join(claims[0].Host, unpinned, claims...); err != nil {
 			b.Fatal(err)
 		}
 	}

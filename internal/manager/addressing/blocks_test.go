@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/audit"
+	"github.com/muster/muster/internal/manager/check"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -54,8 +54,8 @@ func TestStandbysGetNoBlockAndNodesKeepTheirs(t *testing.T) {
 	if err := s.join("a", unpinned, standby); err != nil {
 		t.Fatal(err)
 	}
-	if members := s.allocation("a").Members; fmt.Sprint(members[0].PodCIDRs, members[1].PodCIDRs) != "[] [10.244.0.0/24]" {
-		t.Errorf("the members are %+v", members)
+	if claims := s.allocation("a").Claims; fmt.Sprint(claims[0].PodCIDRs, claims[1].PodCIDRs) != "[] [10.244.0.0/24]" {
+		t.Errorf("the members are %+v", claims)
 	}
 	before := s.Snapshot().Revision()
 	if err := s.join("a", unpinned); err != nil || s.Snapshot().Revision() != before {
@@ -78,7 +78,7 @@ func TestRivalManagersGiveNothingTwice(t *testing.T) {
 	}
 	managers.Wait()
 	first.restart()
-	if result := audit.Check(first.Snapshot()); len(result.Conflicts) > 0 || result.Hosts != 120 || result.Ranges != 20*4+120*2 {
+	if result := check.Store(first.Snapshot()); len(result.Conflicts) > 0 || result.Hosts != 120 || result.Ranges != 20*4+120*2 {
 		t.Errorf("the audit found %+v", result)
 	}
 }
@@ -109,7 +109,7 @@ func TestConflicts(t *testing.T) {
 					t.Errorf("%q lacks %q", got[i], want)
 				}
 			}
-			if audited := audit.Check(s.Snapshot()).Conflicts; (len(audited) > 0) != (len(got) > 0) {
+			if audited := check.Store(s.Snapshot()).Conflicts; (len(audited) > 0) != (len(got) > 0) {
 				t.Errorf("the audit disagrees: %q", audited)
 			}
 		})

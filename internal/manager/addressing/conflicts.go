@@ -18,8 +18,8 @@ func Conflicts(view store.View, allocation *record.Allocation) []string {
 	var blocks []heldBlock
 	for _, node := range observedNodes(view, allocation) {
 		var given []netip.Prefix
-		if member := allocation.Member(node.Name); member != nil {
-			given = member.PodCIDRs
+		if claim := allocation.ClaimOn(node.Name); claim != nil {
+			given = claim.PodCIDRs
 		}
 		if len(node.PodCIDRs) == 0 || slices.Equal(node.PodCIDRs, given) {
 			continue
@@ -37,9 +37,9 @@ func Conflicts(view store.View, allocation *record.Allocation) []string {
 	if len(blocks) == 0 {
 		return conflicts
 	}
-	for _, member := range allocation.Members {
-		for _, block := range member.PodCIDRs {
-			blocks = append(blocks, heldBlock{prefix: block, node: member.Host})
+	for _, claim := range allocation.Claims {
+		for _, block := range claim.PodCIDRs {
+			blocks = append(blocks, heldBlock{prefix: block, node: claim.Host})
 		}
 	}
 	return append(conflicts, collisions(blocks)...)

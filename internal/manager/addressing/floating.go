@@ -70,9 +70,9 @@ func SharedSubnets(hosts [][]netip.Prefix) []netip.Prefix {
 
 // frontMembers are the members that may come to hold the floating address.
 func (r *request) frontMembers() (names []string, addresses [][]netip.Prefix) {
-	for _, member := range r.draft.Members {
-		if member.Stage == "" && slices.Contains(r.cluster.Spec.FrontGroups(), member.Group) {
-			names, addresses = append(names, member.Host), append(addresses, member.Addresses)
+	for _, claim := range r.draft.Claims {
+		if claim.Stage == "" && slices.Contains(r.cluster.Spec.FrontGroups(), claim.Group) {
+			names, addresses = append(names, claim.Host), append(addresses, claim.Addresses)
 		}
 	}
 	return names, addresses
@@ -135,9 +135,9 @@ func (r *request) takeFloating(address netip.Addr) {
 // checkFront refuses a change that would leave the floating address to hosts that cannot hold it.
 func (r *request) checkFront() {
 	var away []string
-	for _, member := range r.draft.Members {
-		if member.Stage == "" && slices.Contains(r.cluster.Spec.FrontGroups(), member.Group) && !r.draft.CanForward(member) {
-			away = append(away, member.Host)
+	for _, claim := range r.draft.Claims {
+		if claim.Stage == "" && slices.Contains(r.cluster.Spec.FrontGroups(), claim.Group) && !r.draft.CanForward(claim) {
+			away = append(away, claim.Host)
 		}
 	}
 	if len(away) > 0 {

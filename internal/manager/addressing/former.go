@@ -93,7 +93,7 @@ func Changes(former record.Former, now *record.Allocation) (changes []string) {
 	switch {
 	case former.Floating != now.Floating && now.Floating.IsValid():
 		changes = append(changes, "its address is now "+now.Floating.String())
-	case now.Mode == api.EndpointHosts && (former.Mode != now.Mode || slices.ContainsFunc(former.Front, func(host string) bool { return now.Member(host) == nil })):
+	case now.Mode == api.EndpointHosts && (former.Mode != now.Mode || slices.ContainsFunc(former.Front, func(host string) bool { return now.ClaimOn(host) == nil })):
 		changes = append(changes, "its addresses are now those of other hosts")
 	}
 	if !slices.Equal(record.Prefixes(former.Pods), record.Prefixes(now.Pods)) {

@@ -27,9 +27,9 @@ func (r *request) checkMembers() {
 
 func (r *request) membersWithout(family ipam.Family) []string {
 	var lacking []string
-	for _, member := range r.draft.Members {
-		if member.Stage == "" && !family.Pick(member.Addresses).IsValid() {
-			lacking = append(lacking, member.Host)
+	for _, claim := range r.draft.Claims {
+		if claim.Stage == "" && !family.Pick(claim.Addresses).IsValid() {
+			lacking = append(lacking, claim.Host)
 		}
 	}
 	return lacking
@@ -37,10 +37,10 @@ func (r *request) membersWithout(family ipam.Family) []string {
 
 func (r *request) checkNoMemberIn(p purpose, in record.Range) {
 	var inside []string
-	for _, member := range r.draft.Members {
-		for _, address := range member.Addresses {
-			if member.Stage == "" && in.Prefix.Contains(address.Addr()) {
-				inside = append(inside, fmt.Sprintf("%s (%s)", member.Host, address.Addr()))
+	for _, claim := range r.draft.Claims {
+		for _, address := range claim.Addresses {
+			if claim.Stage == "" && in.Prefix.Contains(address.Addr()) {
+				inside = append(inside, fmt.Sprintf("%s (%s)", claim.Host, address.Addr()))
 			}
 		}
 	}
@@ -54,11 +54,11 @@ func (r *request) checkNoMemberIn(p purpose, in record.Range) {
 	}
 }
 
-func (r *request) nodesWithoutBlocks() []*record.Member {
-	var nodes []*record.Member
-	for i := range r.draft.Members {
-		if member := &r.draft.Members[i]; member.IsNode() && len(member.PodCIDRs) == 0 {
-			nodes = append(nodes, member)
+func (r *request) nodesWithoutBlocks() []*record.Claim {
+	var nodes []*record.Claim
+	for i := range r.draft.Claims {
+		if claim := &r.draft.Claims[i]; claim.IsNode() && len(claim.PodCIDRs) == 0 {
+			nodes = append(nodes, claim)
 		}
 	}
 	return nodes
@@ -97,8 +97,8 @@ func (r *request) freeBlocks(pods netip.Prefix, bits int) *ipam.Blocks {
 	for _, services := range r.draft.Services {
 		free.OccupyPrefix(services.Prefix)
 	}
-	for _, member := range r.draft.Members {
-		for _, block := range member.PodCIDRs {
+	for _, claim := range r.draft.Claims {
+		for _, block := range claim.PodCIDRs {
 			free.OccupyPrefix(block)
 		}
 	}
@@ -113,13 +113,13 @@ func (r *request) freeBlocks(pods netip.Prefix, bits int) *ipam.Blocks {
 // blocksToCome tells of the blocks that are held by something other than a node that stays.
 func (r *request) blocksToCome(pods netip.Prefix) string {
 	var leaving, strangers []string
-	for _, member := range r.draft.Members {
-		if member.Stage != "" && len(member.PodCIDRs) > 0 {
-			leaving = append(leaving, member.Host)
+	for _, claim := range r.draft.Claims {
+		if claim.Stage != "" && len(claim.PodCIDRs) > 0 {
+			leaving = append(leaving, claim.Host)
 		}
 	}
 	for _, node := range observedNodes(r.view, r.draft) {
-		if r.draft.Member(node.Name) == nil && ipam.FamilyOf(pods.Addr()).Pick(node.PodCIDRs).Overlaps(pods) {
+		if r.draft.ClaimOn(node.Name) == nil && ipam.FamilyOf(pods.Addr()).Pick(node.PodCIDRs).Overlaps(pods) {
 			strangers = append(strangers, fmt.Sprintf("%q", node.Name))
 		}
 	}

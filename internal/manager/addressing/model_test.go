@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/audit"
+	"github.com/muster/muster/internal/manager/check"
 	"github.com/muster/muster/internal/manager/record"
 )
 
@@ -123,8 +123,8 @@ func TestAssignAgreesWithANaiveModel(t *testing.T) {
 				view := s.Snapshot()
 				for allocation := range record.Allocations.All(view) {
 					got[allocation.Name] = allocation.Pods[0].Prefix.String()
-					for _, member := range allocation.Members {
-						got[member.Host] = fmt.Sprint(member.PodCIDRs)
+					for _, claim := range allocation.Claims {
+						got[claim.Host] = fmt.Sprint(claim.PodCIDRs)
 					}
 				}
 				if !maps.Equal(got, want) {
@@ -133,7 +133,7 @@ func TestAssignAgreesWithANaiveModel(t *testing.T) {
 				if usage := Usage(view, Pools(view)[0])[0]; usage.Used != int64(len(blocks)) || usage.Free != fmt.Sprint(free) {
 					t.Fatalf("the usage is %+v; the model has %d used and %d free", usage, len(blocks), free)
 				}
-				if conflicts := audit.Check(view).Conflicts; len(conflicts) > 0 {
+				if conflicts := check.Store(view).Conflicts; len(conflicts) > 0 {
 					t.Fatalf("the audit found %q", conflicts)
 				}
 			},

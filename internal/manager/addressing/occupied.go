@@ -82,8 +82,8 @@ func (r *request) machinesIn(within netipx.IPRange) string {
 // Whatever else lies there is no matter, since the range is not routed.
 func (r *request) checkDefault(p purpose, private record.Range) {
 	needed := record.ManagerAddresses(r.view)
-	for _, member := range r.draft.Members {
-		if host := record.Hosts.Get(r.view, member.Host); host != nil {
+	for _, claim := range r.draft.Claims {
+		if host := record.Hosts.Get(r.view, claim.Host); host != nil {
 			needed = append(needed, record.EquipmentOf(host)...)
 		}
 	}

@@ -111,9 +111,9 @@ func Holders(view store.View, held []record.HeldRange, reader string) string {
 		}
 		names[i] = fmt.Sprintf("%s of cluster %s", h.Prefix, h.Allocation.Cluster)
 		if cluster := record.ClusterOf(view, h.Allocation); cluster == nil || cluster.DeletionTimestamp != nil {
-			hosts := make([]string, len(h.Allocation.Members))
-			for j, member := range h.Allocation.Members {
-				hosts[j] = member.Host
+			hosts := make([]string, len(h.Allocation.Claims))
+			for j, claim := range h.Allocation.Claims {
+				hosts[j] = claim.Host
 			}
 			names[i] += fmt.Sprintf(" (deleted; held until host %s is wiped, or %s)", text.List(hosts), writtenOff(hosts))
 		}

@@ -132,7 +132,7 @@ func TestARefusalChangesNothingEvenIfTheTransactionCommits(t *testing.T) {
 		return nil
 	})
 	s.refused(refusal, "no IPv6 pod range is free")
-	if s.Snapshot().Revision() != before || len(allocation.Pods)+len(allocation.Members[0].PodCIDRs) > 0 {
+	if s.Snapshot().Revision() != before || len(allocation.Pods)+len(allocation.Claims[0].PodCIDRs) > 0 {
 		t.Errorf("the IPv4 half was kept: %+v", allocation)
 	}
 }

@@ -25,8 +25,8 @@ func reported(view store.View) ipam.Holdings {
 	}
 }
 
-// checkDoubts refuses a new cluster any site-wide range that a cluster from after the site's backup may be using.
-func (r *request) checkDoubts() {
+// checkUnverified refuses a new cluster any site-wide range that a cluster from after the site's backup may be using.
+func (r *request) checkUnverified() {
 	wanted := r.draft.SiteWide()
 	if unheard := record.Unheard(r.view); len(unheard) > 0 && len(wanted) > 0 {
 		r.refuse("the site was restored from a backup, and hosts that have not reported since (%d) may be using any free address. "+

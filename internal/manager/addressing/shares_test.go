@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/audit"
+	"github.com/muster/muster/internal/manager/check"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
@@ -36,10 +36,10 @@ func (s *site) manager(address string) {
 
 func at(address string) api.Network { return api.Network{Endpoint: api.Endpoint{Address: address}} }
 
-func front(host string) record.Member {
-	member := node(host)
-	member.Group = api.ControlPlaneGroup
-	return member
+func front(host string) record.Claim {
+	claim := node(host)
+	claim.Group = api.ControlPlaneGroup
+	return claim
 }
 
 func TestATenantPinsNoMoreThanItWouldBeGiven(t *testing.T) {
@@ -153,7 +153,7 @@ func TestAClusterKeepsAndGrowsInWhatItCouldNoLongerPin(t *testing.T) {
 	if err := s.join("old", greedy, front("h2"), node("h3")); err != nil {
 		t.Errorf("the cluster cannot grow: %v", err)
 	}
-	if got := fmt.Sprint(audit.Check(s.Snapshot()).Conflicts); !strings.Contains(got, "192.0.2.254/32 of a router (known from host idle)") {
+	if got := fmt.Sprint(check.Store(s.Snapshot()).Conflicts); !strings.Contains(got, "192.0.2.254/32 of a router (known from host idle)") {
 		t.Errorf("the check says %s", got)
 	}
 }

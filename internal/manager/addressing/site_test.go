@@ -79,9 +79,9 @@ func (s *site) allocation(cluster string) *record.Allocation {
 }
 
 // join adds members to a cluster, which need not exist yet.
-func (s *site) join(name string, network api.Network, members ...record.Member) error {
+func (s *site) join(name string, network api.Network, claims ...record.Claim) error {
 	return s.Update(s.t.Context(), func(tx *store.Tx) error {
-		cluster, allocation := joined(tx, name, network, members...)
+		cluster, allocation := joined(tx, name, network, claims...)
 		if err := Assign(tx, cluster, allocation); err != nil {
 			return err
 		}
@@ -89,14 +89,14 @@ func (s *site) join(name string, network api.Network, members ...record.Member) 
 	})
 }
 
-func joined(view store.View, name string, network api.Network, members ...record.Member) (*api.Cluster, *record.Allocation) {
+func joined(view store.View, name string, network api.Network, claims ...record.Claim) (*api.Cluster, *record.Allocation) {
 	cluster := &api.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, UID: types.UID(name)}, Spec: api.ClusterSpec{Network: network}}
 	allocation := &record.Allocation{ObjectMeta: metav1.ObjectMeta{Name: name}, Cluster: "default/" + name}
 	if stored := record.AllocationFor(view, cluster); stored != nil {
 		allocation = stored.Edit()
 	}
-	allocation.Members = append(allocation.Members, members...)
-	slices.SortFunc(allocation.Members, func(a, b record.Member) int { return strings.Compare(a.Host, b.Host) })
+	allocation.Claims = append(allocation.Claims, claims...)
+	slices.SortFunc(allocation.Claims, func(a, b record.Claim) int { return strings.Compare(a.Host, b.Host) })
 	return cluster, allocation
 }
 
@@ -107,7 +107,7 @@ func (s *site) expect(cluster string, network api.Network, host, want string) {
 		s.t.Fatalf("%v", err)
 	}
 	a := s.allocation(cluster)
-	if got := fmt.Sprint(record.Prefixes(a.Pods), record.Prefixes(a.Services), a.Member(host).PodCIDRs); !strings.Contains(got, want) {
+	if got := fmt.Sprint(record.Prefixes(a.Pods), record.Prefixes(a.Services), a.ClaimOn(host).PodCIDRs); !strings.Contains(got, want) {
 		s.t.Fatalf("host %s has %s, want %s", host, got, want)
 	}
 }
@@ -127,22 +127,22 @@ func (s *site) refused(err error, parts ...string) {
 func (s *site) stage(cluster, host string, stage record.Stage) {
 	s.write(func(tx *store.Tx) error {
 		edited := record.Allocations.Get(tx, cluster).Edit()
-		edited.Member(host).Stage = stage
+		edited.ClaimOn(host).Stage = stage
 		return record.Allocations.Put(tx, edited)
 	})
 }
 
 // wiped drops a host as a confirmed wipe does.
 func (s *site) wiped(cluster, host string) {
-	s.write(func(tx *store.Tx) error { return record.DropMember(tx, record.Allocations.Get(tx, cluster), host) })
+	s.write(func(tx *store.Tx) error { return record.DropClaim(tx, record.Allocations.Get(tx, cluster), host) })
 }
 
 // node is a member with these addresses, or by default with one of each family.
-func node(host string, addresses ...string) record.Member {
+func node(host string, addresses ...string) record.Claim {
 	if len(addresses) == 0 {
 		addresses = []string{"192.0.2.1/24", "2001:db8::1/64"}
 	}
-	return record.Member{Host: host, Group: "workers", Addresses: prefixes(addresses...)}
+	return record.Claim{Host: host, Group: "workers", Addresses: prefixes(addresses...)}
 }
 
 func carrying(name string, blocks ...string) protocol.NodeReport {

@@ -21,7 +21,7 @@ func Rules() RuleSet {
 		on(record.Hosts, checkHost),
 		on(record.Clusters, checkProtection),
 		on(record.Secrets, checkSecret),
-		on(record.Clusters, checkDoubts),
+		on(record.Clusters, checkUnverified),
 		on(record.SiteConfigs, checkSiteConfig),
 		on(record.Releases, checkRelease),
 		on(record.Pools, checkPool),

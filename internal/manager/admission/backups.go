@@ -15,9 +15,9 @@ func checkSiteConfig(_ store.View, before, after *api.SiteConfig) error {
 	return nil
 }
 
-// checkDoubts refuses to delete a cluster that a restored store is wrong about. Its last snapshot would be of the cluster as the
+// checkUnverified refuses to delete a cluster that a restored store is wrong about. Its last snapshot would be of the cluster as the
 // backup has it, and the wipe would take the later records that its hosts keep.
-func checkDoubts(view store.View, before, after *api.Cluster) error {
+func checkUnverified(view store.View, before, after *api.Cluster) error {
 	if after != nil || before.DeletionTimestamp != nil || before.Spec.Backup.SkipLast {
 		return nil
 	}
@@ -26,15 +26,15 @@ func checkDoubts(view store.View, before, after *api.Cluster) error {
 		return nil
 	}
 	plans := plan.ForCluster(view, allocation)
-	for doubt := range record.DoubtsAbout(view, allocation.Name) {
-		member, held := allocation.Member(doubt.Name), doubt.Holding
-		if member == nil || held == nil || held.Claim != member.Claim {
+	for unverified := range record.UnverifiedOf(view, allocation.Name) {
+		claim, held := allocation.ClaimOn(unverified.Name), unverified.Holding
+		if claim == nil || held == nil || held.Claim != claim.UID {
 			continue
 		}
-		if node := plans.Plan(*member).Node; node != nil && node.Digest != held.Plan || held.Escrow.Generation > before.Generation {
+		if node := plans.Plan(*claim).Node; node != nil && node.Digest != held.Plan || held.Escrow.Generation > before.Generation {
 			return forbidden(api.GroupVersion.WithResource("clusters").GroupResource(), before.Name,
 				"host %s runs it as it was after the backup that the site was restored from. Have an administrator run `muster restore accept cluster %s -n %s` first, "+
-					"or set spec.backup.skipLast to delete it without a last snapshot", doubt.Name, before.Name, before.Namespace)
+					"or set spec.backup.skipLast to delete it without a last snapshot", unverified.Name, before.Name, before.Namespace)
 		}
 	}
 	return nil

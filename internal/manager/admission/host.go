@@ -20,7 +20,7 @@ func checkHost(view store.View, before, after *api.Host) error {
 				"cluster %s holds it until it is wiped. Shrink or delete the cluster; if the machine is gone for good, run `muster host forget %s`",
 				holder.Cluster, before.Name)
 		}
-		if record.InDoubt(view, before.Name) {
+		if record.IsUnverified(view, before.Name) {
 			return forbidden(api.GroupVersion.WithResource("hosts").GroupResource(), before.Name,
 				"it may run a cluster that is newer than the site's backup. See `muster restore review`; if the machine is gone for good, run `muster host forget %s`", before.Name)
 		}
@@ -28,7 +28,7 @@ func checkHost(view store.View, before, after *api.Host) error {
 	}
 	var errs field.ErrorList
 	address, bmc := field.NewPath("spec", "address"), field.NewPath("spec", "bmc", "address")
-	if holder, member := record.HolderOf(view, after.Name); holder != nil && before != nil && movesAddress(before, after, member) {
+	if holder, claim := record.HolderOf(view, after.Name); holder != nil && before != nil && movesAddress(before, after, claim) {
 		errs = append(errs, field.Forbidden(address, fmt.Sprintf(
 			"cannot change while cluster %s holds the host: its certificates and its peers name the address. Change it once the host is Available", holder.Cluster)))
 	}
@@ -51,10 +51,10 @@ func checkHost(view store.View, before, after *api.Host) error {
 }
 
 // movesAddress is false for writing down the address that the host was claimed with.
-func movesAddress(before, after *api.Host, member *record.Member) bool {
+func movesAddress(before, after *api.Host, claim *record.Claim) bool {
 	if before.Spec.Address == after.Spec.Address {
 		return false
 	}
 	wanted, err := netip.ParseAddr(after.Spec.Address)
-	return err != nil || len(member.Addresses) == 0 || member.Addresses[0].Addr() != wanted
+	return err != nil || len(claim.Addresses) == 0 || claim.Addresses[0].Addr() != wanted
 }

@@ -35,7 +35,7 @@ func TestPoolRules(t *testing.T) {
 		for name, held := range map[string]string{"shop": "10.1.0.0/16", "gone": "172.16.0.0/16"} {
 			_ = record.Allocations.Put(tx, &record.Allocation{
 				ObjectMeta: metav1.ObjectMeta{Name: name}, Cluster: "default/" + name,
-				Pods: []record.Range{{Prefix: netip.MustParsePrefix(held)}}, Members: []record.Member{{Host: "host-of-" + name}},
+				Pods: []record.Range{{Prefix: netip.MustParsePrefix(held)}}, Claims: []record.Claim{{Host: "host-of-" + name}},
 			})
 		}
 		return nil

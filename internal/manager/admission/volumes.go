@@ -28,8 +28,8 @@ func CheckVolumes(view store.View, erase string, before, after *api.Cluster) err
 	if allocation == nil || before.DeletionTimestamp != nil || !isDeletion(after) {
 		return nil
 	}
-	holders := departure.Holders(view, allocation, slices.DeleteFunc(slices.Clone(allocation.Members), func(m record.Member) bool {
-		return m.Stage == record.Wiping || covers(erase, m)
+	holders := departure.Holders(view, allocation, slices.DeleteFunc(slices.Clone(allocation.Claims), func(c record.Claim) bool {
+		return c.Stage == record.Wiping || covers(erase, c)
 	}))
 	if len(holders) > 0 {
 		return forbidden(clusters, before.Name, "%s: %s", api.ReasonHoldsData,
@@ -38,26 +38,26 @@ func CheckVolumes(view store.View, erase string, before, after *api.Cluster) err
 	return nil
 }
 
-func covers(erase string, member record.Member) bool {
-	return erase == api.EraseAllGroups || erase == member.Group || names(erase, member)
+func covers(erase string, claim record.Claim) bool {
+	return erase == api.EraseAllGroups || erase == claim.Group || names(erase, claim)
 }
 
-func names(erase string, member record.Member) bool {
-	return slices.Contains(strings.Split(erase, ","), api.EraseOnly(member.Host))
+func names(erase string, claim record.Claim) bool {
+	return slices.Contains(strings.Split(erase, ","), api.EraseOnly(claim.Host))
 }
 
 // leaving returns the members that a write to a Cluster sends away. A kept host that is silent, or has a successor, stays as it is
 // whatever the spec says, and so counts only if the order names it.
-func leaving(view store.View, allocation *record.Allocation, erase string, after *api.Cluster) []record.Member {
+func leaving(view store.View, allocation *record.Allocation, erase string, after *api.Cluster) []record.Claim {
 	if isDeletion(after) {
-		return allocation.Members
+		return allocation.Claims
 	}
 	foreseen := departure.Names(departure.Foresee(view, after, allocation))
-	return slices.DeleteFunc(slices.Clone(allocation.Members), func(m record.Member) bool {
-		if m.Kept && !departure.Contends(view, m) {
-			return !names(erase, m)
+	return slices.DeleteFunc(slices.Clone(allocation.Claims), func(c record.Claim) bool {
+		if c.Kept && !departure.Contends(view, c) {
+			return !names(erase, c)
 		}
-		_, goes := slices.BinarySearch(foreseen, m.Host)
+		_, goes := slices.BinarySearch(foreseen, c.Host)
 		return !goes
 	})
 }
@@ -69,21 +69,21 @@ func AdmitVolumes(tx *store.Tx, erase string, before, after *api.Cluster) error 
 		return err
 	}
 	allocation := record.AllocationFor(tx, before)
-	if allocation == nil || erase == "" && !slices.ContainsFunc(allocation.Members, func(m record.Member) bool { return m.EraseVolumes }) {
+	if allocation == nil || erase == "" && !slices.ContainsFunc(allocation.Claims, func(c record.Claim) bool { return c.EraseVolumes }) {
 		return nil
 	}
 	next, gone := allocation.Edit(), departure.Names(leaving(tx, allocation, erase, after))
-	var givenUp []record.Member
-	for i := range next.Members {
-		member := &next.Members[i]
-		_, goes := slices.BinarySearch(gone, member.Host)
+	var givenUp []record.Claim
+	for i := range next.Claims {
+		claim := &next.Claims[i]
+		_, goes := slices.BinarySearch(gone, claim.Host)
 		switch {
-		case goes && covers(erase, *member) && !member.EraseVolumes:
-			if member.EraseVolumes = true; record.VolumesOf(tx, allocation, *member).Any() {
-				givenUp = append(givenUp, *member)
+		case goes && covers(erase, *claim) && !claim.EraseVolumes:
+			if claim.EraseVolumes = true; record.VolumesOf(tx, allocation, *claim).Any() {
+				givenUp = append(givenUp, *claim)
 			}
-		case !goes && departure.Contends(tx, *member) && member.Replace == "":
-			member.EraseVolumes = false
+		case !goes && departure.Contends(tx, *claim) && claim.Replace == "":
+			claim.EraseVolumes = false
 		}
 	}
 	if len(givenUp) > 0 {
@@ -100,16 +100,16 @@ func VolumeWarnings(view store.View, erase string, before, after *api.Cluster) (
 	if allocation == nil || before.DeletionTimestamp != nil || !isDeletion(after) && after.Generation == before.Generation && erase == "" {
 		return nil
 	}
-	var empty, erased, kept []record.Member
-	for _, member := range leaving(view, allocation, erase, after) {
+	var empty, erased, kept []record.Claim
+	for _, claim := range leaving(view, allocation, erase, after) {
 		switch {
-		case member.Stage == record.Wiping:
-		case !record.VolumesOf(view, allocation, member).Any():
-			empty = append(empty, member)
-		case member.EraseVolumes || covers(erase, member) || cmp.Or(after, before).Spec.Wipe.Volumes == api.VolumesErase:
-			erased = append(erased, member)
+		case claim.Stage == record.Wiping:
+		case !record.VolumesOf(view, allocation, claim).Any():
+			empty = append(empty, claim)
+		case claim.EraseVolumes || covers(erase, claim) || cmp.Or(after, before).Spec.Wipe.Volumes == api.VolumesErase:
+			erased = append(erased, claim)
 		default:
-			kept = append(kept, member)
+			kept = append(kept, claim)
 		}
 	}
 	about := fmt.Sprintf("cluster %q ", before.Name)

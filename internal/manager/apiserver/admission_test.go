@@ -37,7 +37,7 @@ func (s *site) hold() {
 			record.Identities.Put(tx, &record.Identity{ObjectMeta: metav1.ObjectMeta{Name: "h1"}, Key: "key"}),
 			record.Allocations.Put(tx, &record.Allocation{
 				ObjectMeta: metav1.ObjectMeta{Name: "uid"}, Cluster: "team/held", Version: "v1.34.3",
-				Members: []record.Member{{Host: "h1", Addresses: []netip.Prefix{netip.MustParsePrefix("10.0.0.1/24")}}},
+				Claims: []record.Claim{{Host: "h1", Addresses: []netip.Prefix{netip.MustParsePrefix("10.0.0.1/24")}}},
 			}))
 	})
 }
@@ -59,7 +59,7 @@ func TestAHeldHostStays(t *testing.T) {
 	s.refuse("DELETE", hostsPath+"/h1", "", 403, "team/held")
 	s.expect("PATCH", hostsPath+"/h1", `{"metadata": {"finalizers": null}}`, 200)
 
-	s.control(func(tx *store.Tx) error { return record.DropMember(tx, record.Allocations.Get(tx, "uid"), "h1") })
+	s.control(func(tx *store.Tx) error { return record.DropClaim(tx, record.Allocations.Get(tx, "uid"), "h1") })
 	s.expect("DELETE", hostsPath+"/h1?dryRun=All", "", 200)
 	if record.Identities.Get(s.store.Snapshot(), "h1") == nil {
 		t.Error("a dry run deleted the identity")

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/generic/registry"
 	"k8s.io/apiserver/pkg/registry/rest"
 
-	"github.com/muster/muster/internal/manager/meter"
+	"github.com/muster/muster/internal/manager/auth/meter"
 	"github.com/muster/muster/internal/manager/store"
 )
 

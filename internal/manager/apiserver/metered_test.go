@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/muster/muster/internal/manager/meter"
+	"github.com/muster/muster/internal/manager/auth/meter"
 )
 
 const secretsPath = "/api/v1/namespaces/default/secrets"

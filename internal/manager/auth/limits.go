@@ -13,7 +13,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/meter"
+	"github.com/muster/muster/internal/manager/auth/meter"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/protocol"
 )

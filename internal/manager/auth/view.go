@@ -64,7 +64,7 @@ func (c *Caller) MayUse(view store.View, host string) error {
 		return nil
 	case !c.Holds(view, host):
 		return route.Errorf(http.StatusForbidden, "this tenant holds no host %.63q; `muster get hosts` lists those that it holds", host)
-	case record.InDoubt(view, host):
+	case record.IsUnverified(view, host):
 		return route.Errorf(http.StatusForbidden, "host %q may have gone to another tenant since the backup that the site was restored from; ask the site's operator", host)
 	}
 	return nil
@@ -81,7 +81,7 @@ func (c *Caller) seesHost(view store.View, host *api.Host) bool {
 	if claim == nil {
 		return false
 	}
-	if _, member := record.HolderOf(view, host.Name); member != nil && member.Claim == claim.UID {
+	if _, held := record.HolderOf(view, host.Name); held != nil && held.UID == claim.UID {
 		return isHeld(view, host.Name, c.Sees)
 	}
 	namespace, _, _ := strings.Cut(claim.Cluster, "/")

@@ -19,14 +19,14 @@ import (
 
 // Take returns the file of a backup of a live store.
 func Take(ctx context.Context, backend kv.Backend, key keyring.Ring) ([]byte, error) {
-	b, err := export(ctx, backend, key)
+	b, err := Export(ctx, backend, key)
 	if err != nil {
 		return nil, err
 	}
 	return b.Encode(key)
 }
 
-func export(ctx context.Context, backend kv.Backend, key keyring.Ring) (*Backup, error) {
+func Export(ctx context.Context, backend kv.Backend, key keyring.Ring) (*Backup, error) {
 	b := &Backup{Taken: time.Now().UTC().Truncate(time.Second), Muster: buildinfo.Version()}
 	var err error
 	if b.Image, err = store.Export(ctx, backend); err != nil {
@@ -59,7 +59,7 @@ func (b *Backup) Open(key keyring.Ring) (*store.Snapshot, error) {
 	return b.Image.Open(store.Options{Kinds: record.Kinds(), Key: key})
 }
 
-// NextEpoch returns what to store.Import for a Backup that was Read: its records, frozen, and with every host in doubt.
+// NextEpoch returns what to store.Import for a Backup that was Read: its records, frozen, and with every host unverified.
 // They are under the newest of the keys, so that no restore brings one back into use that has been replaced.
 func (b *Backup) NextEpoch(key keyring.Ring, now time.Time) (store.Image, error) {
 	if err := b.CheckKey(key); err != nil {
@@ -84,10 +84,10 @@ func (b *Backup) NextEpoch(key keyring.Ring, now time.Time) (store.Image, error)
 		if err := record.SuspendTokens(tx); err != nil {
 			return err
 		}
-		if err := doubtEveryVolume(tx); err != nil {
+		if err := distrustVolumeCounts(tx); err != nil {
 			return err
 		}
-		if err := doubtEveryHost(tx); err != nil {
+		if err := markHostsUnverified(tx); err != nil {
 			return err
 		}
 		restore := &record.Restore{
@@ -136,9 +136,9 @@ func dropPowerOrders(tx *store.Tx) error {
 	return nil
 }
 
-// doubtEveryVolume has every node count as holding data until its steward has looked again, and drops the orders to erase
+// distrustVolumeCounts has every node count as holding data until its steward has looked again, and drops the orders to erase
 // that may have lapsed since.
-func doubtEveryVolume(tx *store.Tx) error {
+func distrustVolumeCounts(tx *store.Tx) error {
 	for _, allocation := range slices.Collect(record.Allocations.All(tx)) {
 		seen := record.Observation{ObjectMeta: metav1.ObjectMeta{Name: allocation.Name}}
 		if old := record.Observations.Get(tx, allocation.Name); old != nil {
@@ -146,8 +146,8 @@ func doubtEveryVolume(tx *store.Tx) error {
 		}
 		seen.Report.Volumes = nil
 		next := allocation.Edit()
-		for i, member := range next.Members {
-			next.Members[i].EraseVolumes = member.EraseVolumes && member.Stage == record.Wiping
+		for i, claim := range next.Claims {
+			next.Claims[i].EraseVolumes = claim.EraseVolumes && claim.Stage == record.Wiping
 		}
 		if err := cmp.Or(record.Observations.Put(tx, &seen), record.Allocations.Put(tx, next)); err != nil {
 			return err
@@ -156,14 +156,14 @@ func doubtEveryVolume(tx *store.Tx) error {
 	return nil
 }
 
-// doubtEveryHost includes the Hosts that had yet to be enrolled, since they may have been by now.
-func doubtEveryHost(tx *store.Tx) error {
+// markHostsUnverified includes the Hosts that had yet to be enrolled, since they may have been by now.
+func markHostsUnverified(tx *store.Tx) error {
 	for _, host := range slices.Collect(record.Hosts.All(tx)) {
-		doubt := &record.Doubt{ObjectMeta: metav1.ObjectMeta{Name: host.Name}}
-		if allocation, member := record.HolderOf(tx, host.Name); member != nil && member.Stage != record.Wiping {
-			doubt.Expected = allocation.Name
+		unverified := &record.UnverifiedHost{ObjectMeta: metav1.ObjectMeta{Name: host.Name}}
+		if allocation, claim := record.HolderOf(tx, host.Name); claim != nil && claim.Stage != record.Wiping {
+			unverified.Expected = allocation.Name
 		}
-		if err := record.Doubts.Put(tx, doubt); err != nil {
+		if err := record.UnverifiedHosts.Put(tx, unverified); err != nil {
 			return err
 		}
 	}

@@ -19,9 +19,9 @@ func Groups(cluster *api.Cluster, allocation *record.Allocation) []api.WorkerGro
 		return groups
 	}
 	for i := range groups {
-		for _, member := range allocation.Members {
-			if member.Group == groups[i].Name && (member.EraseVolumes || member.IsControlPlane() && !member.ServesAPI() && !member.Kept) {
-				groups[i].RemoveFirst = append(slices.Clip(groups[i].RemoveFirst), member.Host)
+		for _, claim := range allocation.Claims {
+			if claim.Group == groups[i].Name && (claim.EraseVolumes || claim.IsControlPlane() && !claim.ServesAPI() && !claim.Kept) {
+				groups[i].RemoveFirst = append(slices.Clip(groups[i].RemoveFirst), claim.Host)
 			}
 		}
 	}
@@ -29,8 +29,8 @@ func Groups(cluster *api.Cluster, allocation *record.Allocation) []api.WorkerGro
 }
 
 // Contends reports whether a member may fill one of the spec's places. A kept host may if it answers and has no successor.
-func Contends(view store.View, member record.Member) bool {
-	return member.Stage == "" && (!member.Kept || member.Replace == "" && record.IsConnected(record.Hosts.Get(view, member.Host)))
+func Contends(view store.View, claim record.Claim) bool {
+	return claim.Stage == "" && (!claim.Kept || claim.Replace == "" && record.IsConnected(record.Hosts.Get(view, claim.Host)))
 }
 
 // Contenders returns the members that contend. The allocation may be nil.
@@ -38,16 +38,16 @@ func Contenders(view store.View, allocation *record.Allocation) (held []placemen
 	if allocation == nil {
 		return nil
 	}
-	for _, member := range allocation.Members {
-		if Contends(view, member) {
-			held = append(held, placement.Assignment{Host: member.Host, Group: member.Group, Standby: member.Standby})
+	for _, claim := range allocation.Claims {
+		if Contends(view, claim) {
+			held = append(held, placement.Assignment{Host: claim.Host, Group: claim.Group, Standby: claim.Standby})
 		}
 	}
 	return held
 }
 
 // Foresee returns the contenders for which a spec has no place, in the order of their names.
-func Foresee(view store.View, cluster *api.Cluster, allocation *record.Allocation) []record.Member {
+func Foresee(view store.View, cluster *api.Cluster, allocation *record.Allocation) []record.Claim {
 	request := placement.Request{Cluster: allocation.Cluster, Groups: Groups(cluster, allocation), Held: Contenders(view, allocation)}
 	for _, held := range request.Held {
 		if host := record.Hosts.Get(view, held.Host); host != nil {
@@ -59,8 +59,8 @@ func Foresee(view store.View, cluster *api.Cluster, allocation *record.Allocatio
 	for _, assignment := range placement.Place(request).Assignments {
 		staysStandby[assignment.Host] = assignment.Standby
 	}
-	return slices.DeleteFunc(slices.Clone(allocation.Members), func(member record.Member) bool {
-		standby, stays := staysStandby[member.Host]
-		return !Contends(view, member) || stays && (!standby || member.Standby)
+	return slices.DeleteFunc(slices.Clone(allocation.Claims), func(claim record.Claim) bool {
+		standby, stays := staysStandby[claim.Host]
+		return !Contends(view, claim) || stays && (!standby || claim.Standby)
 	})
 }

@@ -13,43 +13,43 @@ import (
 const mostNamed = 10
 
 // Holders returns those of some members that hold data which no order has given up.
-func Holders(view store.View, allocation *record.Allocation, members []record.Member) []record.Member {
-	return slices.DeleteFunc(slices.Clone(members), func(m record.Member) bool { return !record.MustStay(view, allocation, m) })
+func Holders(view store.View, allocation *record.Allocation, claims []record.Claim) []record.Claim {
+	return slices.DeleteFunc(slices.Clone(claims), func(c record.Claim) bool { return !record.MustStay(view, allocation, c) })
 }
 
 // Holdings says what each of some members holds.
-func Holdings(view store.View, allocation *record.Allocation, members []record.Member) string {
+func Holdings(view store.View, allocation *record.Allocation, claims []record.Claim) string {
 	var parts []string
-	for _, member := range members[:min(len(members), mostNamed)] {
-		parts = append(parts, "host "+member.Host+" "+record.VolumesOf(view, allocation, member).Describe())
+	for _, claim := range claims[:min(len(claims), mostNamed)] {
+		parts = append(parts, "host "+claim.Host+" "+record.VolumesOf(view, allocation, claim).Describe())
 	}
-	if more := len(members) - mostNamed; more > 0 {
+	if more := len(claims) - mostNamed; more > 0 {
 		parts = append(parts, fmt.Sprintf("%d more hosts hold data", more))
 	}
 	return strings.Join(parts, "; ")
 }
 
 // Explain says why some members stay, and the ways on. order is the command that gives their data up.
-func Explain(view store.View, allocation *record.Allocation, holders []record.Member, order string) string {
+func Explain(view store.View, allocation *record.Allocation, holders []record.Claim, order string) string {
 	return fmt.Sprintf("%s. A host that holds data stays, and runs its pods. Delete those PersistentVolumeClaims and retained PersistentVolumes, "+
 		"or give the data up with `%s`", Holdings(view, allocation, holders), order)
 }
 
 // EraseCommand is the order for hosts that a change is waiting for.
-func EraseCommand(holders []record.Member) string {
+func EraseCommand(holders []record.Claim) string {
 	return "muster host erase-volumes " + strings.Join(Names(holders[:min(len(holders), mostNamed)]), " ")
 }
 
 // Names returns the members' hosts.
-func Names(members []record.Member) []string {
-	names := make([]string, len(members))
-	for i, member := range members {
-		names[i] = member.Host
+func Names(claims []record.Claim) []string {
+	names := make([]string, len(claims))
+	for i, claim := range claims {
+		names[i] = claim.Host
 	}
 	return names
 }
 
 // GivenUp is the event that goes with an order to erase the volumes of some members.
-func GivenUp(view store.View, allocation *record.Allocation, members []record.Member) record.Event {
-	return record.Event{Warning: true, Reason: "VolumesGivenUp", Message: "an order has given up this data: " + Holdings(view, allocation, members)}
+func GivenUp(view store.View, allocation *record.Allocation, claims []record.Claim) record.Event {
+	return record.Event{Warning: true, Reason: "VolumesGivenUp", Message: "an order has given up this data: " + Holdings(view, allocation, claims)}
 }

@@ -5,13 +5,13 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/muster/muster/internal/manager/peer"
+	"github.com/muster/muster/internal/manager/membership/peer"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/protocol"
 )
 
-const callPath = peer.Prefix + "calls/"
+const CallPath = peer.Prefix + "calls/"
 
 // Call asks a host's agent a question, through whichever manager holds its stream.
 func (f *Fleet) Call(ctx context.Context, host string, call protocol.Call) (*protocol.Reply, error) {
@@ -41,10 +41,10 @@ func (f *Fleet) callVia(ctx context.Context, link *record.Link, call protocol.Ca
 	if holder == nil {
 		return nil, notConnected(link.Name)
 	}
-	return peer.Post[protocol.Reply](ctx, f.Peers, holder, callPath+link.Name, call)
+	return peer.Post[protocol.Reply](ctx, f.Peers, holder, CallPath+link.Name, call)
 }
 
-func (f *Fleet) callForPeer(r *http.Request, call protocol.Call) (*protocol.Reply, error) {
+func (f *Fleet) CallForPeer(r *http.Request, call protocol.Call) (*protocol.Reply, error) {
 	return f.callHere(r.Context(), r.PathValue("host"), call)
 }
 

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster/muster/internal/manager/escrow"
+	"github.com/muster/muster/internal/manager/backup/escrow"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
@@ -60,16 +60,16 @@ func (f *Fleet) resealCluster(view *store.Snapshot, allocation *record.Allocatio
 	if allocation == nil || isWithheld(view, allocation) {
 		return
 	}
-	for _, member := range allocation.Members {
-		if member.IsControlPlane() {
-			f.reseal(view, member.Host)
+	for _, claim := range allocation.Claims {
+		if claim.IsControlPlane() {
+			f.reseal(view, claim.Host)
 		}
 	}
 }
 
 func (f *Fleet) reseal(view *store.Snapshot, host string) {
-	// A host in doubt may have a later seal than the store could make.
-	if record.InDoubt(view, host) {
+	// An unverified host may have a later seal than the store could make.
+	if record.IsUnverified(view, host) {
 		return
 	}
 	f.mu.Lock()
@@ -106,7 +106,7 @@ func (f *Fleet) sendEscrows(s *session, c *courier) {
 			return
 		}
 		began := time.Now()
-		allocation, member := record.HolderOf(view, s.host)
+		allocation, claim := record.HolderOf(view, s.host)
 		records := escrow.Gather(view, allocation)
 		if records == nil {
 			continue
@@ -121,7 +121,7 @@ func (f *Fleet) sendEscrows(s *session, c *courier) {
 		}
 		rest := min(restFactor*time.Since(began), 5*time.Second)
 		if sealed != nil {
-			sealed.Claim = member.Claim
+			sealed.Claim = claim.UID
 			s.stream.Send(protocol.Down{Escrow: sealed})
 		}
 		select {

@@ -10,9 +10,8 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/manager/auth"
-	"github.com/muster/muster/internal/manager/depot"
-	"github.com/muster/muster/internal/manager/peer"
-	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/filestore"
+	"github.com/muster/muster/internal/manager/membership/peer"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -32,7 +31,7 @@ type Config struct {
 	Store     *store.Store
 	Site      *auth.Site
 	Peers     *peer.Client
-	Files     *depot.Depot
+	Files     *filestore.Store
 	Heartbeat time.Duration
 	Log       *slog.Logger
 }
@@ -55,7 +54,7 @@ type Fleet struct {
 
 // link is what is known of one host's agent since the host became this manager's to judge.
 type link struct {
-	// session is nil between streams, and silentAt then says when the host stops being given the benefit of the doubt.
+	// session is nil between streams, and silentAt then says when the host stops being waited for.
 	session  *session
 	silentAt time.Time
 	report   *protocol.Report
@@ -110,18 +109,6 @@ func (f *Fleet) changed(host string) {
 	if changed := f.onChange.Load(); changed != nil {
 		(*changed)(host)
 	}
-}
-
-// Register adds the routes for agents and for other managers. Each does its own authentication.
-func (f *Fleet) Register(mux route.Mux) {
-	mux.Handle("POST "+protocol.JoinPath, route.JSON(f.join))
-	mux.Handle("GET "+protocol.EnrolledPath, route.JSON(f.enrolled))
-	mux.Handle("POST "+protocol.CertificatesPath, route.JSON(f.certificates))
-	mux.HandleFunc("GET "+protocol.StreamPath, f.stream)
-	mux.HandleFunc("GET "+protocol.FilesPath+"{digest}", f.file)
-	mux.HandleFunc("PUT "+protocol.SnapshotsPath+"{name}/{digest}", f.putSnapshot)
-	mux.Handle("POST "+callPath+"{host}", f.Site.PeersOnly(route.JSON(f.callForPeer)))
-	mux.Handle(depot.Path+"{digest}", f.Site.PeersOnly(f.Files))
 }
 
 // Presence returns what is known of the agent of a host that is this manager's to judge.

@@ -17,7 +17,7 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-func (f *Fleet) join(r *http.Request, join protocol.Join) (protocol.Joined, error) {
+func (f *Fleet) Join(r *http.Request, join protocol.Join) (protocol.Joined, error) {
 	join.Name, join.Hardware = strings.ToLower(join.Name), boundHardware(join.Hardware)
 	route.SetSubject(r.Context(), join.Name)
 	if faults := (&api.Host{ObjectMeta: metav1.ObjectMeta{Name: join.Name}}).Validate(); len(faults) > 0 {
@@ -91,7 +91,7 @@ func mayRejoin(view store.View, old *record.Identity, join protocol.Join, key st
 		return nil
 	case old.Key == key:
 		return refuse("this key of it was revoked. Run `muster host enroll ADDRESS`, whose agent makes another")
-	case join.Rejoins && !old.Revoked && !record.InDoubt(view, join.Name):
+	case join.Rejoins && !old.Revoked && !record.IsUnverified(view, join.Name):
 		return refuse("with another key. Run `muster host revoke " + join.Name + "`, and enrol it again")
 	case join.Rejoins && !boundToken:
 		return refuse("this token is not for it alone. Join with one from `muster token create --host " + join.Name + "`")
@@ -105,7 +105,7 @@ func mayRejoin(view store.View, old *record.Identity, join protocol.Join, key st
 	return nil
 }
 
-func (f *Fleet) enrolled(r *http.Request, _ route.None) (route.None, error) {
+func (f *Fleet) Enrolled(r *http.Request, _ route.None) (route.None, error) {
 	_, err := f.Site.Agent(r)
 	return route.None{}, err
 }

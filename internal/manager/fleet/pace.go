@@ -33,7 +33,7 @@ func (p *paces) await(view store.View, host string, bytes int, closed <-chan str
 	cluster, perSecond := "", rate.Limit(reportedPerSecond)
 	if holder, _ := record.HolderOf(view, host); holder != nil {
 		if cluster = holder.Name; holder.Steward == host {
-			perSecond += rate.Limit(reportedPerMember * len(holder.Members))
+			perSecond += rate.Limit(reportedPerMember * len(holder.Claims))
 		}
 	}
 	stored, _ := p.byHost.Load(host)

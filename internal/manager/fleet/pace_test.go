@@ -20,7 +20,7 @@ func TestReportsArePacedAcrossStreamsAndLeaveNoDebt(t *testing.T) {
 	defer records.Close()
 	free := records.Snapshot()
 	if err := records.Update(t.Context(), func(tx *store.Tx) error {
-		return record.Allocations.Put(tx, &record.Allocation{ObjectMeta: metav1.ObjectMeta{Name: "uid"}, Cluster: "shop/a", Members: []record.Member{{Host: "h"}}})
+		return record.Allocations.Put(tx, &record.Allocation{ObjectMeta: metav1.ObjectMeta{Name: "uid"}, Cluster: "shop/a", Claims: []record.Claim{{Host: "h"}}})
 	}); err != nil {
 		t.Fatal(err)
 	}

@@ -47,9 +47,9 @@ func (f *Fleet) notice(view *store.Snapshot, change store.Change) (clusters []st
 		}
 	case record.Allocations.Kind:
 		if before, after, _ := record.Allocations.Changed(change); before != nil {
-			for _, member := range before.Members {
-				if after == nil || after.Member(member.Host) == nil {
-					f.replanHost(view, member.Host)
+			for _, claim := range before.Claims {
+				if after == nil || after.ClaimOn(claim.Host) == nil {
+					f.replanHost(view, claim.Host)
 				}
 			}
 		}
@@ -107,11 +107,11 @@ func idlePlanInputs(host *api.Host) [3]string {
 }
 
 func (f *Fleet) replanHost(view *store.Snapshot, host string) {
-	holder, member := record.HolderOf(view, host)
+	holder, claim := record.HolderOf(view, host)
 	if isWithheld(view, holder) {
 		return
 	}
-	if member != nil && member.IsControlPlane() {
+	if claim != nil && claim.IsControlPlane() {
 		f.reseal(view, host)
 	}
 	if s := f.session(host); s != nil && s.isEnrolled(view) {
@@ -125,9 +125,9 @@ func (f *Fleet) replanCluster(view *store.Snapshot, allocation *record.Allocatio
 	}
 	f.resealCluster(view, allocation)
 	plans := plan.ForCluster(view, allocation)
-	for _, member := range allocation.Members {
-		if s := f.session(member.Host); s != nil && s.isEnrolled(view) {
-			s.offerUnlessStale(view, plans.Plan(member))
+	for _, claim := range allocation.Claims {
+		if s := f.session(claim.Host); s != nil && s.isEnrolled(view) {
+			s.offerUnlessStale(view, plans.Plan(claim))
 		}
 	}
 }

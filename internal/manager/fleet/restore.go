@@ -19,9 +19,9 @@ func isWithheld(view store.View, allocation *record.Allocation) bool {
 	return allocation != nil && record.Held(view, record.ClusterOf(view, allocation))
 }
 
-// offerUnlessStale gives a host in doubt nothing to run. That leaves it the wipe of a deleted cluster, whose plans are not withheld.
+// offerUnlessStale gives an unverified host nothing to run. That leaves it the wipe of a deleted cluster, whose plans are not withheld.
 func (s *session) offerUnlessStale(view store.View, plan protocol.Plan) {
-	if plan.Node != nil && record.InDoubt(view, s.host) {
+	if plan.Node != nil && record.IsUnverified(view, s.host) {
 		return
 	}
 	if plan, send := s.denials.filter(view, plan); send {
@@ -33,8 +33,8 @@ func (s *session) offerUnlessStale(view store.View, plan protocol.Plan) {
 func (f *Fleet) noteStranger(r *http.Request) {
 	caller := auth.CallerOf(r.Context())
 	isNew := func(view store.View) bool {
-		doubt := record.Doubts.Get(view, caller.Name)
-		return record.Frozen(view) && (doubt == nil || !doubt.Heard && !doubt.Stranger) && (doubt != nil || record.Identities.Get(view, caller.Name) == nil)
+		unverified := record.UnverifiedHosts.Get(view, caller.Name)
+		return record.Frozen(view) && (unverified == nil || !unverified.Heard && !unverified.Stranger) && (unverified != nil || record.Identities.Get(view, caller.Name) == nil)
 	}
 	if caller.Role != api.RoleAgent || !isNew(f.Store.Snapshot()) {
 		return
@@ -44,11 +44,11 @@ func (f *Fleet) noteStranger(r *http.Request) {
 		if !isNew(tx) {
 			return nil
 		}
-		doubt := record.Doubt{ObjectMeta: metav1.ObjectMeta{Name: caller.Name}, Stranger: true}
-		if old := record.Doubts.Get(tx, caller.Name); old != nil {
-			doubt.Expected = old.Expected
+		unverified := record.UnverifiedHost{ObjectMeta: metav1.ObjectMeta{Name: caller.Name}, Stranger: true}
+		if old := record.UnverifiedHosts.Get(tx, caller.Name); old != nil {
+			unverified.Expected = old.Expected
 		}
-		return record.Doubts.Put(tx, &doubt)
+		return record.UnverifiedHosts.Put(tx, &unverified)
 	})
 }
 

@@ -17,13 +17,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/keyring"
-	"github.com/muster/muster/internal/manager/atrest"
-	"github.com/muster/muster/internal/manager/depot"
+	"github.com/muster/muster/internal/manager/backup/saved"
+	"github.com/muster/muster/internal/manager/filestore"
+	"github.com/muster/muster/internal/manager/filestore/atrest"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
-	"github.com/muster/muster/internal/manager/saved"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -35,8 +35,8 @@ const (
 	mostPruned = 16
 )
 
-func (f *Fleet) putSnapshot(w http.ResponseWriter, r *http.Request) {
-	if err := f.takeSnapshot(r, depot.Body(w, r)); err != nil {
+func (f *Fleet) PutSnapshot(w http.ResponseWriter, r *http.Request) {
+	if err := f.takeSnapshot(r, filestore.Body(w, r)); err != nil {
 		route.Fail(w, err)
 	}
 }
@@ -181,8 +181,8 @@ func mayFetch(view store.View, host, digest string) bool {
 	if !record.IsSnapshotFile(view, digest) {
 		return true
 	}
-	allocation, member := record.HolderOf(view, host)
-	return member != nil && allocation.Restore != nil && allocation.Restore.From.Digest == digest && allocation.Restore.Seated == member.Seated
+	allocation, claim := record.HolderOf(view, host)
+	return claim != nil && allocation.Restore != nil && allocation.Restore.From.Digest == digest && allocation.Restore.EtcdData == claim.EtcdData
 }
 
 // A snapshot changes nothing in a cluster, so its order is no part of a plan's digest: the cluster stays rolled out, and its

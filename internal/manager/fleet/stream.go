@@ -18,7 +18,7 @@ import (
 
 var upgrader = websocket.Upgrader{ReadBufferSize: 1024, WriteBufferSize: 8192, WriteBufferPool: &sync.Pool{}, HandshakeTimeout: 30 * time.Second}
 
-func (f *Fleet) stream(w http.ResponseWriter, r *http.Request) {
+func (f *Fleet) Stream(w http.ResponseWriter, r *http.Request) {
 	if f.cutOff.Load() {
 		route.Fail(w, route.Errorf(http.StatusServiceUnavailable, "manager %s is cut off from the store", f.Name))
 		return

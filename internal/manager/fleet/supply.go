@@ -5,18 +5,18 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/muster/muster/internal/manager/depot"
+	"github.com/muster/muster/internal/manager/controller/recovery"
+	"github.com/muster/muster/internal/manager/filestore"
 	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
-	"github.com/muster/muster/internal/manager/recovery"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/text"
 )
 
-// certificates signs a node's keys, for the claim that it holds at the store's head and no other.
-func (f *Fleet) certificates(r *http.Request, request protocol.CertificateRequest) (protocol.Certificates, error) {
+// Certificates signs a node's keys, for the claim that it holds at the store's head and no other.
+func (f *Fleet) Certificates(r *http.Request, request protocol.CertificateRequest) (protocol.Certificates, error) {
 	identity, err := f.Site.Agent(r)
 	if err != nil {
 		return nil, err
@@ -25,15 +25,15 @@ func (f *Fleet) certificates(r *http.Request, request protocol.CertificateReques
 	if err != nil {
 		return nil, err
 	}
-	allocation, member := record.HolderOf(view, identity.Name)
-	if member == nil || member.Claim != request.Claim || !record.Identities.Get(view, identity.Name).HasKey(identity.Key) {
+	allocation, claim := record.HolderOf(view, identity.Name)
+	if claim == nil || claim.UID != request.Claim || !record.Identities.Get(view, identity.Name).HasKey(identity.Key) {
 		return nil, route.Errorf(http.StatusForbidden, "host %q does not hold that claim", identity.Name)
 	}
-	if doubt := record.Doubts.Get(view, identity.Name); doubt != nil {
-		if !recovery.SharesAuthority(view, doubt) {
+	if unverified := record.UnverifiedHosts.Get(view, identity.Name); unverified != nil {
+		if !recovery.SharesAuthority(view, unverified) {
 			return nil, route.Errorf(http.StatusConflict, "the site was restored from a backup, and may have older authorities than host %q; see `muster restore review`", identity.Name)
 		}
-		if awaited := recovery.AwaitedSeals(view, doubt); len(awaited) > 0 {
+		if awaited := recovery.AwaitedSeals(view, unverified); len(awaited) > 0 {
 			return nil, route.Errorf(http.StatusConflict,
 				"the site was restored from a backup, and has yet to learn from %s whether host %q was revoked since; see `muster restore review`", text.List(awaited), identity.Name)
 		}
@@ -42,7 +42,7 @@ func (f *Fleet) certificates(r *http.Request, request protocol.CertificateReques
 	authorities := map[pki.Pair]*pki.Authority{}
 	signed := protocol.Certificates{}
 	for name, key := range request.PublicKeys {
-		pair, profile, ok := plans.Certificate(*member, name)
+		pair, profile, ok := plans.Certificate(*claim, name)
 		if !ok {
 			return nil, route.Errorf(http.StatusForbidden, "host %q has no right to the identity %.40q", identity.Name, name)
 		}
@@ -63,8 +63,8 @@ func (f *Fleet) certificates(r *http.Request, request protocol.CertificateReques
 	return signed, nil
 }
 
-// file serves a release file. Idle hosts that fetch ahead take turns, so that a new Release does not starve a claimed host.
-func (f *Fleet) file(w http.ResponseWriter, r *http.Request) {
+// File serves a release file. Idle hosts that fetch ahead take turns, so that a new Release does not starve a claimed host.
+func (f *Fleet) File(w http.ResponseWriter, r *http.Request) {
 	identity, err := f.Site.Agent(r)
 	if err != nil {
 		route.Fail(w, err)
@@ -94,5 +94,5 @@ func (f *Fleet) file(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer file.Close()
-	depot.ServeFile(w, r, file)
+	filestore.ServeFile(w, r, file)
 }

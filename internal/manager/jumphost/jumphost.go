@@ -35,12 +35,6 @@ type Routes struct {
 	Log   *slog.Logger
 }
 
-// Register adds the routes, which check their callers themselves.
-func (j *Routes) Register(mux route.Mux) {
-	mux.Handle("GET "+protocol.JumpHostsPath, route.JSON(j.hosts))
-	mux.Handle("POST "+protocol.JumpRebootPath, route.JSON(j.reboot))
-}
-
 // served returns the cluster whose jump host runs on a host.
 func served(view store.View, host string) (*api.Cluster, *record.Allocation, error) {
 	if allocation, _ := record.HolderOf(view, host); allocation != nil {
@@ -52,7 +46,7 @@ func served(view store.View, host string) (*api.Cluster, *record.Allocation, err
 	return nil, nil, route.Errorf(http.StatusForbidden, "host %q is not the jump host of any cluster", host)
 }
 
-func (j *Routes) hosts(r *http.Request, _ route.None) ([]protocol.ClusterHost, error) {
+func (j *Routes) Hosts(r *http.Request, _ route.None) ([]protocol.ClusterHost, error) {
 	caller, err := j.Site.Agent(r)
 	if err != nil {
 		return nil, err
@@ -63,29 +57,29 @@ func (j *Routes) hosts(r *http.Request, _ route.None) ([]protocol.ClusterHost, e
 		return nil, err
 	}
 	var hosts []protocol.ClusterHost
-	for _, member := range allocation.Members {
-		if host := record.Hosts.Get(view, member.Host); host != nil && member.Stage != record.Wiping {
+	for _, claim := range allocation.Claims {
+		if host := record.Hosts.Get(view, claim.Host); host != nil && claim.Stage != record.Wiping {
 			hosts = append(hosts, protocol.ClusterHost{
-				Name: member.Host, Group: member.Group, Address: member.Addresses[0].Addr(), State: stateOf(member, host), Power: host.Status.Power,
+				Name: claim.Host, Group: claim.Group, Address: claim.Addresses[0].Addr(), State: stateOf(claim, host), Power: host.Status.Power,
 			})
 		}
 	}
 	return hosts, nil
 }
 
-func stateOf(member record.Member, host *api.Host) string {
+func stateOf(claim record.Claim, host *api.Host) string {
 	switch {
 	case !meta.IsStatusConditionTrue(host.Status.Conditions, api.HostConnected):
 		return "Disconnected"
-	case member.Standby:
+	case claim.Standby:
 		return "Standby"
-	case member.Stage != "":
+	case claim.Stage != "":
 		return "Leaving"
 	}
 	return "Connected"
 }
 
-func (j *Routes) reboot(r *http.Request, request protocol.Reboot) (protocol.Rebooted, error) {
+func (j *Routes) Reboot(r *http.Request, request protocol.Reboot) (protocol.Rebooted, error) {
 	caller, err := j.Site.Agent(r)
 	if err != nil {
 		return protocol.Rebooted{}, err
@@ -122,11 +116,11 @@ func admit(tx *store.Tx, caller string, request protocol.Reboot) error {
 	if err != nil {
 		return err
 	}
-	host, member := record.Hosts.Get(tx, request.Host), allocation.Member(request.Host)
+	host, claim := record.Hosts.Get(tx, request.Host), allocation.ClaimOn(request.Host)
 	switch {
 	case !fingerprint.MatchString(request.Key):
 		return route.Errorf(http.StatusBadRequest, "the key must be an SSH key's SHA256 fingerprint")
-	case host == nil || member == nil || member.Stage == record.Wiping:
+	case host == nil || claim == nil || claim.Stage == record.Wiping:
 		return route.Errorf(http.StatusNotFound, "cluster %q has no host %.80q; `host list` shows those that it has", cluster.Name, request.Host)
 	case record.Held(tx, cluster):
 		return route.Errorf(http.StatusConflict, "cluster %q is held after a restore of the site; log in with `ssh -J` and reboot the host from there", cluster.Name)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent"
-	"github.com/muster/muster/internal/bmcsim"
+	"github.com/muster/muster/internal/machine/bmcsim"
 	"github.com/muster/muster/internal/manager/managertest"
 	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/testenv"

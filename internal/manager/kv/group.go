@@ -10,15 +10,15 @@ import (
 
 // Group is a Backend whose servers are the managers themselves.
 type Group interface {
-	Members(ctx context.Context) ([]Member, error)
+	Members(ctx context.Context) ([]Server, error)
 	// Admit makes room for a manager that has no data yet, in place of any member of the same name.
 	Admit(ctx context.Context, name, address string) (Invitation, error)
 	// Remove takes out the member with this name or address, and returns those that are left.
-	Remove(ctx context.Context, name string) ([]Member, error)
+	Remove(ctx context.Context, name string) ([]Server, error)
 }
 
-// Member is one manager's part in a Group.
-type Member struct {
+// Server is one manager's part in a Group.
+type Server struct {
 	// Name is empty until the member has started once.
 	Name    string `json:"name"`
 	Address string `json:"address"`

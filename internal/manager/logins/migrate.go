@@ -1,7 +1,6 @@
 package logins
 
 import (
-	"context"
 	"errors"
 	"strings"
 
@@ -9,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/text"
@@ -18,32 +16,16 @@ import (
 // mostNameBytes keeps the SiteConfig within a commit of every store.
 const mostNameBytes = 128 << 10
 
-// Migrator has each login of a site that comes from format 1 name those who had it. The limit begins in the same commit,
-// so no cluster's options change, and no program restarts.
-type Migrator struct {
-	Store *store.Store
-}
-
-func isDue(view store.View) bool {
+// IsMigrationDue reports whether Migrate has work to do.
+func IsMigrationDue(view store.View) bool {
 	// A team without a cluster is known by the Tenant that the other migration makes for it.
 	return !AreLimited(view) && record.AwaitsFormat(view, record.LoginMigrations.Since) == nil && !record.AwaitsTenants(view)
 }
 
-// Notice implements controller.Reconciler.
-func (m Migrator) Notice(view *store.Snapshot, _ store.Change, queue controller.Queue) {
-	if isDue(view) {
-		queue.Add(record.SiteName)
-	}
-}
-
-// Reconcile implements controller.Reconciler.
-func (m Migrator) Reconcile(ctx context.Context, _ string, _ controller.Queue) error {
-	return m.Store.Update(ctx, Migrate)
-}
-
-// Migrate does the Migrator's work, unless that is done or must wait.
+// Migrate has each login of a site that comes from format 1 name those who had it, unless that is done or must wait.
+// The limit begins in the same commit, so no cluster's options change, and no program restarts.
 func Migrate(tx *store.Tx) error {
-	if !isDue(tx) {
+	if !IsMigrationDue(tx) {
 		return nil
 	}
 	names := holders(tx)

@@ -22,7 +22,7 @@ const returnGrace = 5 * time.Minute
 
 // formatKeeper brings the store to the newest format that all managers agree to.
 type formatKeeper struct {
-	*Seat
+	*Registration
 	beforeRaising func(ctx context.Context, format int) error
 	// older are the Members that have held the format back, by name.
 	older    map[string]sighting
@@ -36,8 +36,8 @@ type sighting struct {
 
 // KeepFormat says on this manager's Member what format the store has, and what a newer one waits for. On the leader it also
 // raises the format, once beforeRaising has succeeded, and migrates the records. It returns when ctx ends.
-func (s *Seat) KeepFormat(ctx context.Context, beforeRaising func(ctx context.Context, format int) error) {
-	k := &formatKeeper{Seat: s, beforeRaising: beforeRaising, older: map[string]sighting{}}
+func (s *Registration) KeepFormat(ctx context.Context, beforeRaising func(ctx context.Context, format int) error) {
+	k := &formatKeeper{Registration: s, beforeRaising: beforeRaising, older: map[string]sighting{}}
 	for {
 		next := 500 * time.Millisecond
 		if err := k.step(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrFenced) {

@@ -22,17 +22,17 @@ import (
 type upgrade struct {
 	*site
 	// peers, if set, makes the store an embedded one with these members.
-	peers    atomic.Pointer[[]kv.Member]
+	peers    atomic.Pointer[[]kv.Server]
 	diskFull atomic.Bool
 }
 
 type embeddedStore struct {
 	kv.Backend
 	kv.Group
-	peers *atomic.Pointer[[]kv.Member]
+	peers *atomic.Pointer[[]kv.Server]
 }
 
-func (e embeddedStore) Members(context.Context) ([]kv.Member, error) { return *e.peers.Load(), nil }
+func (e embeddedStore) Members(context.Context) ([]kv.Server, error) { return *e.peers.Load(), nil }
 
 func inUpgrade(t *testing.T, story func(*upgrade)) {
 	synctest.Test(t, func(t *testing.T) {
@@ -50,12 +50,12 @@ func (u *upgrade) run(name string, format int) (stop func()) {
 		config.Backend = embeddedStore{Backend: link, peers: &u.peers}
 	}
 	ctx, cancel := context.WithCancel(u.Context())
-	seat, err := membership.Join(ctx, config)
+	registration, err := membership.Join(ctx, config)
 	u.must(err)
 	var running sync.WaitGroup
-	running.Go(func() { _ = seat.Keep(ctx) })
+	running.Go(func() { _ = registration.Keep(ctx) })
 	running.Go(func() {
-		seat.KeepFormat(ctx, func(context.Context, int) error {
+		registration.KeepFormat(ctx, func(context.Context, int) error {
 			if u.diskFull.Load() {
 				return errors.New("no space left")
 			}
@@ -107,10 +107,10 @@ func TestAnOlderManagerThatStaysAwayIsGivenUp(t *testing.T) {
 
 func TestAStoppedMemberOfTheEmbeddedStoreIsWaitedForUntilItIsRemoved(t *testing.T) {
 	inUpgrade(t, func(u *upgrade) {
-		u.peers.Store(&[]kv.Member{{Name: "m1"}, {Name: "m2"}, {Address: "never-started:7443"}})
+		u.peers.Store(&[]kv.Server{{Name: "m1"}, {Name: "m2"}, {Address: "never-started:7443"}})
 		u.run("m1", 2)
 		u.expectAfter(time.Hour, 1, "m1", "format 1; 2 waits for m2 (stopped: have an administrator start it, or run `muster member remove m2`)")
-		u.peers.Store(&[]kv.Member{{Name: "m1"}, {Address: "never-started:7443"}})
+		u.peers.Store(&[]kv.Server{{Name: "m1"}, {Address: "never-started:7443"}})
 		u.expectAfter(time.Minute, 2, "m1", "format 2")
 	})
 }

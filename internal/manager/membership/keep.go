@@ -21,9 +21,9 @@ const (
 	leaveTimeout  = 2 * time.Second
 )
 
-// Keep holds the seat and removes Members whose leases have ended. When ctx ends it hands this manager's work to the others
+// Keep holds the registration and removes Members whose leases have ended. When ctx ends it hands this manager's work to the others
 // and returns nil. It returns earlier only with ErrDisplaced.
-func (s *Seat) Keep(ctx context.Context) error {
+func (s *Registration) Keep(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	defer watching.Wait()
@@ -50,7 +50,7 @@ func (s *Seat) Keep(ctx context.Context) error {
 }
 
 // watch signals whenever a lease or a Member comes or goes.
-func (s *Seat) watch(ctx context.Context, watching *sync.WaitGroup) <-chan struct{} {
+func (s *Registration) watch(ctx context.Context, watching *sync.WaitGroup) <-chan struct{} {
 	news := make(chan struct{}, 1)
 	signal := func() {
 		select {
@@ -73,7 +73,7 @@ func (s *Seat) watch(ctx context.Context, watching *sync.WaitGroup) <-chan struc
 	return news
 }
 
-func (s *Seat) tend(ctx context.Context) error {
+func (s *Registration) tend(ctx context.Context) error {
 	// A manager holds its lease before it registers. So a Member that was read first and has no lease afterwards has lost it.
 	view := s.Store.Snapshot()
 	living, err := s.living(ctx)
@@ -106,7 +106,7 @@ func (s *Seat) tend(ctx context.Context) error {
 
 // living returns the keys of the leases. This manager's is among them: if it was lost, it is taken again,
 // and unless another manager has noticed in between nothing moves.
-func (s *Seat) living(ctx context.Context) ([]string, error) {
+func (s *Registration) living(ctx context.Context) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, storePatience)
 	defer cancel()
 	own := LeasePrefix + s.instance
@@ -123,7 +123,7 @@ func (s *Seat) living(ctx context.Context) ([]string, error) {
 	}
 }
 
-func (s *Seat) isRenewing() bool {
+func (s *Registration) isRenewing() bool {
 	if s.lease == nil {
 		return false
 	}
@@ -135,7 +135,7 @@ func (s *Seat) isRenewing() bool {
 	}
 }
 
-func (s *Seat) noteStore(err error) {
+func (s *Registration) noteStore(err error) {
 	if s.cutOff == (err != nil) {
 		return
 	}
@@ -148,7 +148,7 @@ func (s *Seat) noteStore(err error) {
 }
 
 // leave is best effort: if the store does not answer, the lease runs out.
-func (s *Seat) leave(ctx context.Context) {
+func (s *Registration) leave(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaveTimeout)
 	defer cancel()
 	_, _ = s.remove(ctx, s.is)

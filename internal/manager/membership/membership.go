@@ -52,8 +52,8 @@ type Config struct {
 	Log    *slog.Logger
 }
 
-// Seat is one manager's place among the Members.
-type Seat struct {
+// Registration is one manager's place among the Members.
+type Registration struct {
 	Config
 	instance, replica string
 
@@ -64,12 +64,12 @@ type Seat struct {
 
 // Join makes this manager a Member, in place of any other of its name or replica. It waits for a store that does not answer.
 // The caller must go on to Keep.
-func Join(ctx context.Context, config Config) (*Seat, error) {
+func Join(ctx context.Context, config Config) (*Registration, error) {
 	if err := CheckName(config.Name); err != nil {
 		return nil, err
 	}
 	config.Format = cmp.Or(config.Format, store.Format)
-	s := &Seat{Config: config, instance: rand.Text(), replica: replicaOf(cmp.Or(config.Pattern, defaultPattern), config.Name)}
+	s := &Registration{Config: config, instance: rand.Text(), replica: replicaOf(cmp.Or(config.Pattern, defaultPattern), config.Name)}
 	for {
 		_, err := s.living(ctx)
 		if err == nil {
@@ -88,17 +88,17 @@ func Join(ctx context.Context, config Config) (*Seat, error) {
 	}
 }
 
-func (s *Seat) is(member *api.Member) bool {
+func (s *Registration) is(member *api.Member) bool {
 	return member.Annotations[instanceAnnotation] == s.instance
 }
 
-func (s *Seat) isSameReplica(member *api.Member) bool {
+func (s *Registration) isSameReplica(member *api.Member) bool {
 	return member.Name == s.Name || (s.replica != "" && member.Annotations[replicaAnnotation] == s.replica)
 }
 
 // register adds this manager's Member. Only a manager that has just started may displace: one that comes back
 // from a pause and finds its place taken is the old self.
-func (s *Seat) register(ctx context.Context, displace bool) error {
+func (s *Registration) register(ctx context.Context, displace bool) error {
 	self := api.Member{ObjectMeta: metav1.ObjectMeta{
 		Name: s.Name, UID: uuid.NewUUID(), CreationTimestamp: metav1.Now(), Annotations: map[string]string{
 			instanceAnnotation: s.instance, api.AnnotationVersion: s.Version, api.AnnotationFormat: strconv.Itoa(s.Format),
@@ -124,7 +124,7 @@ func (s *Seat) register(ctx context.Context, displace bool) error {
 }
 
 // remove takes Members out, and hands their work to the others in the same transaction. It reports whether there were any.
-func (s *Seat) remove(ctx context.Context, match func(*api.Member) bool) (bool, error) {
+func (s *Registration) remove(ctx context.Context, match func(*api.Member) bool) (bool, error) {
 	errNone := errors.New("no such member")
 	err := s.Store.Update(ctx, func(tx *store.Tx) error {
 		if members := readRoster(tx); slices.ContainsFunc(members, match) {

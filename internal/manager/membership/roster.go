@@ -1,12 +1,9 @@
 package membership
 
 import (
-	"context"
 	"slices"
-	"time"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
@@ -54,21 +51,5 @@ func (r roster) index(name string) int {
 	return slices.IndexFunc(r, func(m *api.Member) bool { return m.Name == name })
 }
 
-// Assigner shares out clusters as they come and go. It runs on the leader, which looks after every cluster
-// that is not assigned yet, so it can let a burst of them cost one write.
-type Assigner struct {
-	Store *store.Store
-}
-
-// Notice implements controller.Reconciler.
-func (a *Assigner) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
-	const gather = 250 * time.Millisecond
-	if before, after, ok := record.Clusters.Changed(change); (ok && (before == nil || after == nil)) || record.MovesManagers(change) {
-		queue.AddAfter(record.SiteName, gather)
-	}
-}
-
-// Reconcile implements controller.Reconciler.
-func (a *Assigner) Reconcile(ctx context.Context, _ string, _ controller.Queue) error {
-	return a.Store.Update(ctx, func(tx *store.Tx) error { return readRoster(tx).store(tx, "") })
-}
+// ShareOut gives each cluster to one of the Members.
+func ShareOut(tx *store.Tx) error { return readRoster(tx).store(tx, "") }

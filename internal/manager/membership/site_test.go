@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/controller"
+	sitecontroller "github.com/muster/muster/internal/manager/controller/site"
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/membership"
 	"github.com/muster/muster/internal/manager/record"
@@ -72,7 +73,7 @@ func (s *site) start(name string) *manager {
 	m.records = s.open(m.Backend)
 
 	ctx, cancel := context.WithCancel(s.Context())
-	seat, err := membership.Join(ctx, membership.Config{
+	registration, err := membership.Join(ctx, membership.Config{
 		Store: m.records, Backend: m.Backend, Name: name, Address: name + ":7443", Pattern: s.pattern, CutOff: m.cutOff.Store, Log: discard,
 	})
 	s.must(err)
@@ -85,15 +86,15 @@ func (s *site) start(name string) *manager {
 	s.Cleanup(m.stop)
 	running.Go(func() {
 		defer cancel()
-		m.ended <- seat.Keep(ctx)
+		m.ended <- registration.Keep(ctx)
 	})
 	running.Go(func() {
-		seat.Serve(ctx, func(ctx context.Context, term membership.Term) {
+		registration.Serve(ctx, func(ctx context.Context, term membership.Term) {
 			m.term.Store(&term)
 			var loops sync.WaitGroup
 			if term.Leader {
 				loops.Go(func() {
-					controller.NewLoop("assignment", 1, &membership.Assigner{Store: m.records}).For(term.Site()).Run(ctx, m.records, discard)
+					controller.NewLoop("assignment", 1, &sitecontroller.Assigner{Store: m.records}).For(term.Site()).Run(ctx, m.records, discard)
 				})
 			}
 			controller.NewLoop("signing", 4, m).For(term.Clusters()).Run(ctx, m.records, discard)

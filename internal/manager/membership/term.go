@@ -22,7 +22,7 @@ type Term struct {
 }
 
 // Serve calls work once for each term, with a context that ends with the term. It returns when ctx has ended and work has returned.
-func (s *Seat) Serve(ctx context.Context, work func(context.Context, Term)) {
+func (s *Registration) Serve(ctx context.Context, work func(context.Context, Term)) {
 	for ctx.Err() == nil {
 		term := s.term(s.Store.Snapshot())
 		during, end := context.WithCancel(ctx)
@@ -44,7 +44,7 @@ func (s *Seat) Serve(ctx context.Context, work func(context.Context, Term)) {
 }
 
 // term is zero while the manager is not a Member.
-func (s *Seat) term(view store.View) Term {
+func (s *Registration) term(view store.View) Term {
 	if member := record.Members.Get(view, s.Name); member != nil && s.is(member) {
 		return Term{Leader: member.Status.Leader, name: member.Name, uid: member.UID}
 	}

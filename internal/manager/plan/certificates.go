@@ -10,8 +10,8 @@ import (
 
 // Certificate says which authority signs one of a member's identities, and what goes into the certificate.
 // ok is false for an identity that the member has no right to.
-func (c *Cluster) Certificate(member record.Member, identity protocol.Identity) (authority pki.Pair, profile pki.Profile, ok bool) {
-	if c.cluster == nil || c.authorities == nil || !member.IsActive() || !slices.Contains(protocol.Identities(member.Group), identity) {
+func (c *Cluster) Certificate(claim record.Claim, identity protocol.Identity) (authority pki.Pair, profile pki.Profile, ok bool) {
+	if c.cluster == nil || c.authorities == nil || !claim.IsActive() || !slices.Contains(protocol.Identities(claim.Group), identity) {
 		return authority, profile, false
 	}
 	client := func(name string, groups ...string) pki.Profile {
@@ -20,20 +20,20 @@ func (c *Cluster) Certificate(member record.Member, identity protocol.Identity) 
 	authority = c.authorities.Cluster
 	switch identity {
 	case protocol.Kubelet:
-		profile = client("system:node:"+member.Host, "system:nodes")
+		profile = client("system:node:"+claim.Host, "system:nodes")
 	case protocol.KubeletServing:
 		// Addresses only: a worker whose Host is named "kubernetes" must not be able to pass for the API server.
-		profile = pki.Profile{Name: "system:node:" + member.Host, Serves: addressesOf(member)}
+		profile = pki.Profile{Name: "system:node:" + claim.Host, Serves: addressesOf(claim)}
 	case protocol.KubeProxy:
 		profile = client("system:kube-proxy")
 	case protocol.DNS:
-		profile = client("muster:dns:"+member.Host, protocol.DNSGroup)
+		profile = client("muster:dns:"+claim.Host, protocol.DNSGroup)
 	case protocol.Gateway:
-		profile = client("muster:gateway:"+member.Host, protocol.GatewayGroup)
+		profile = client("muster:gateway:"+claim.Host, protocol.GatewayGroup)
 	case protocol.Etcd:
-		authority, profile = c.authorities.Etcd, pki.Profile{Name: member.Host, Client: true, Serves: localNames(member)}
+		authority, profile = c.authorities.Etcd, pki.Profile{Name: claim.Host, Client: true, Serves: localNames(claim)}
 	case protocol.APIServer:
-		profile = pki.Profile{Name: "kube-apiserver", Serves: c.servingNames(member)}
+		profile = pki.Profile{Name: "kube-apiserver", Serves: c.servingNames(claim)}
 	case protocol.APIServerEtcdClient:
 		authority, profile = c.authorities.Etcd, client("kube-apiserver")
 	case protocol.APIServerKubeletClient:
@@ -45,10 +45,10 @@ func (c *Cluster) Certificate(member record.Member, identity protocol.Identity) 
 	case protocol.Scheduler:
 		profile = client("system:kube-scheduler")
 	case protocol.ControllerManagerServing, protocol.SchedulerServing:
-		profile = pki.Profile{Name: string(identity), Serves: localNames(member)}
+		profile = pki.Profile{Name: string(identity), Serves: localNames(claim)}
 	case protocol.StewardClient:
 		// The steward makes the first role bindings, so it cannot depend on one. Its host holds the cluster's etcd anyway.
-		profile = client("muster:steward:"+member.Host, "system:masters")
+		profile = client("muster:steward:"+claim.Host, "system:masters")
 	default:
 		return authority, profile, false
 	}
@@ -56,13 +56,13 @@ func (c *Cluster) Certificate(member record.Member, identity protocol.Identity) 
 	return authority, profile, true
 }
 
-func localNames(member record.Member) []string {
-	return append([]string{"localhost", "127.0.0.1", "::1", member.Host}, addressesOf(member)...)
+func localNames(claim record.Claim) []string {
+	return append([]string{"localhost", "127.0.0.1", "::1", claim.Host}, addressesOf(claim)...)
 }
 
-func addressesOf(member record.Member) []string {
+func addressesOf(claim record.Claim) []string {
 	var addresses []string
-	for _, address := range member.Addresses {
+	for _, address := range claim.Addresses {
 		addresses = append(addresses, address.Addr().String())
 	}
 	return addresses

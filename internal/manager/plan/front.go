@@ -11,14 +11,14 @@ import (
 
 // Candidates returns the hosts that forward. While the job passes between control-plane hosts and gateways, both do.
 func Candidates(allocation *record.Allocation) []protocol.Candidate {
-	hasGateways := slices.ContainsFunc(allocation.Members, record.Member.IsStayingGateway)
+	hasGateways := slices.ContainsFunc(allocation.Claims, record.Claim.IsStayingGateway)
 	var candidates []protocol.Candidate
-	for _, member := range allocation.Members {
+	for _, claim := range allocation.Claims {
 		switch {
-		case member.IsActive() && member.Group == api.GatewaysGroup:
-			candidates = append(candidates, protocol.Candidate{Name: member.Host, Yielding: member.Stage != ""})
-		case member.IsControlPlane() && allocation.CanForward(member) && (!hasGateways || !allocation.Relieved):
-			candidates = append(candidates, protocol.Candidate{Name: member.Host, Yielding: hasGateways || member.Stage != ""})
+		case claim.IsActive() && claim.Group == api.GatewaysGroup:
+			candidates = append(candidates, protocol.Candidate{Name: claim.Host, Yielding: claim.Stage != ""})
+		case claim.IsControlPlane() && allocation.CanForward(claim) && (!hasGateways || !allocation.GatewaysOnly):
+			candidates = append(candidates, protocol.Candidate{Name: claim.Host, Yielding: hasGateways || claim.Stage != ""})
 		}
 	}
 	return candidates
@@ -49,9 +49,9 @@ func (c *Cluster) Front() *protocol.Front {
 }
 
 // frontFor leaves a worker's plan alone when only ports or keys change. The steward must know which ports are taken.
-func (c *Cluster) frontFor(member record.Member) *protocol.Front {
+func (c *Cluster) frontFor(claim record.Claim) *protocol.Front {
 	whole := c.Front()
-	if whole.IsCandidate(member.Host) || member.Host == c.allocation.Steward {
+	if whole.IsCandidate(claim.Host) || claim.Host == c.allocation.Steward {
 		return whole
 	}
 	return &protocol.Front{Address: whole.Address, Candidates: whole.Candidates, SiteRanges: whole.SiteRanges, APIScope: whole.APIScope}

@@ -8,45 +8,45 @@ import (
 	"github.com/muster/muster/internal/rollout"
 )
 
-func (c *Cluster) seatOf(member record.Member) protocol.EtcdSeat {
-	if !member.Seat.RunsEtcd() {
-		return protocol.EtcdSeat{Off: true}
+func (c *Cluster) seatOf(claim record.Claim) protocol.EtcdMembership {
+	if !claim.EtcdPhase.RunsEtcd() {
+		return protocol.EtcdMembership{Off: true}
 	}
-	seat := protocol.EtcdSeat{Data: member.Seated, Founding: c.allocation.Step == 0}
-	for _, other := range c.allocation.Members {
-		if other.IsControlPlane() && other.Seat.RunsEtcd() {
-			seat.Members = append(seat.Members, other.Host)
+	membership := protocol.EtcdMembership{Data: claim.EtcdData, Founding: c.allocation.Step == 0}
+	for _, other := range c.allocation.Claims {
+		if other.IsControlPlane() && other.EtcdPhase.RunsEtcd() {
+			membership.Members = append(membership.Members, other.Host)
 		}
 	}
-	if restore := c.allocation.Restore; restore != nil && restore.Seated == member.Seated {
-		seat.Restore = &restore.From
+	if restore := c.allocation.Restore; restore != nil && restore.EtcdData == claim.EtcdData {
+		membership.Restore = &restore.From
 	}
-	return seat
+	return membership
 }
 
 func (c *Cluster) orders() protocol.Orders {
 	orders := protocol.Orders{Step: c.allocation.Step, Paused: c.cluster.Spec.Paused, Restored: c.allocation.Restore != nil}
 	orders.Recount, orders.Rewrite = !c.allocation.Recount.IsZero(), RewriteOrder(c.authorities, c.allocation)
-	for _, member := range c.allocation.Members {
-		if !member.IsNode() {
+	for _, claim := range c.allocation.Claims {
+		if !claim.IsNode() {
 			continue
 		}
-		switch member.Seat {
+		switch claim.EtcdPhase {
 		case rollout.Adding, rollout.Learning:
-			orders.Join, orders.Promote = member.Host, member.Seat == rollout.Learning
+			orders.Join, orders.Promote = claim.Host, claim.EtcdPhase == rollout.Learning
 		case rollout.Removing, rollout.Abandoning:
-			orders.Leave = member.Host
+			orders.Leave = claim.Host
 		default:
 		}
 		switch {
-		case member.Turn == rollout.Removed:
-			if orders.Remove = append(orders.Remove, member.Host); record.MayErase(c.view, c.allocation, member) {
-				orders.Erase = append(orders.Erase, member.Host)
+		case claim.Turn == rollout.Removed:
+			if orders.Remove = append(orders.Remove, claim.Host); record.MayErase(c.view, c.allocation, claim) {
+				orders.Erase = append(orders.Erase, claim.Host)
 			}
-		case member.KeepsDrained():
-			orders.Drain = append(orders.Drain, member.Host)
-		case member.KeepsCordoned():
-			orders.Cordoned = append(orders.Cordoned, member.Host)
+		case claim.KeepsDrained():
+			orders.Drain = append(orders.Drain, claim.Host)
+		case claim.KeepsCordoned():
+			orders.Cordoned = append(orders.Cordoned, claim.Host)
 		}
 	}
 	if orders.Remove != nil || orders.Drain != nil {

@@ -17,8 +17,8 @@ import (
 
 // ForHost returns one host's plan. For many hosts of one cluster, ForCluster is cheaper.
 func ForHost(view store.View, name string) protocol.Plan {
-	if allocation, member := record.HolderOf(view, name); allocation != nil {
-		return ForCluster(view, allocation).Plan(*member)
+	if allocation, claim := record.HolderOf(view, name); allocation != nil {
+		return ForCluster(view, allocation).Plan(*claim)
 	}
 	plan := protocol.Plan{Address: wantedAddress(view, name), Upgrade: agentUpgradeFor(view, name)}
 	host, newest := record.Hosts.Get(view, name), record.NewestRelease(view)
@@ -55,9 +55,9 @@ func ForCluster(view store.View, allocation *record.Allocation) *Cluster {
 		view: view, allocation: allocation, cluster: record.ClusterOf(view, allocation),
 		release: record.Releases.Get(view, allocation.Version), authorities: record.Authorities.Get(view, allocation.Name),
 	}
-	for _, member := range allocation.Members {
-		if member.IsActive() {
-			c.peers = append(c.peers, peerOf(member))
+	for _, claim := range allocation.Claims {
+		if claim.IsActive() {
+			c.peers = append(c.peers, peerOf(claim))
 		}
 	}
 	c.peersDigest = digestOf(c.peers)
@@ -65,27 +65,27 @@ func ForCluster(view store.View, allocation *record.Allocation) *Cluster {
 }
 
 // Plan returns a member's plan. If a record that it needs is missing, the plan orders nothing.
-func (c *Cluster) Plan(member record.Member) protocol.Plan {
-	plan := protocol.Plan{Address: member.Addresses[0].Addr(), Upgrade: agentUpgradeFor(c.view, member.Host)}
+func (c *Cluster) Plan(claim record.Claim) protocol.Plan {
+	plan := protocol.Plan{Address: claim.Addresses[0].Addr(), Upgrade: agentUpgradeFor(c.view, claim.Host)}
 	switch {
-	case member.Stage == record.Wiping:
+	case claim.Stage == record.Wiping:
 		plan.Wipe = &protocol.Wipe{
-			Claim: member.Claim, Paths: record.WipeOf(c.view, c.allocation, member).Paths, EraseVolumes: record.MayErase(c.view, c.allocation, member),
+			Claim: claim.UID, Paths: record.WipeOf(c.view, c.allocation, claim).Paths, EraseVolumes: record.MayErase(c.view, c.allocation, claim),
 		}
 	case c.cluster != nil && c.release != nil && c.authorities != nil:
-		plan.Node = c.node(member)
+		plan.Node = c.node(claim)
 	}
 	return plan
 }
 
-func (c *Cluster) node(member record.Member) *protocol.Node {
+func (c *Cluster) node(claim record.Claim) *protocol.Node {
 	node := &protocol.Node{
-		Claim: member.Claim, Cluster: c.allocation.Cluster, ClusterUID: c.allocation.Name, Standby: member.Standby, Self: peerOf(member),
+		Claim: claim.UID, Cluster: c.allocation.Cluster, ClusterUID: c.allocation.Name, Standby: claim.Standby, Self: peerOf(claim),
 	}
-	if !c.setUp(node, member) {
+	if !c.setUp(node, claim) {
 		return nil
 	}
-	if member.Standby {
+	if claim.Standby {
 		node.Digest = digestOf(node)
 		return node
 	}
@@ -95,31 +95,31 @@ func (c *Cluster) node(member record.Member) *protocol.Node {
 		PodCIDRs: record.Prefixes(c.allocation.Pods), ServiceCIDRs: record.Prefixes(c.allocation.Services),
 		APIPort: uint16(network.APIPort()), OwnCNI: network.CNI == api.ProviderNone, OwnProxy: network.KubeProxy == api.ProviderNone,
 	}
-	node.Front = c.frontFor(member)
-	node.WipePaths = record.WipeOf(c.view, c.allocation, member).Paths
-	if member.IsControlPlane() {
+	node.Front = c.frontFor(claim)
+	node.WipePaths = record.WipeOf(c.view, c.allocation, claim).Paths
+	if claim.IsControlPlane() {
 		node.ControlPlane = &protocol.ControlPlane{
 			EtcdAuthority: c.authorities.Etcd.Certificate, FrontProxyAuthority: c.authorities.FrontProxy.Certificate,
-			ServingNames: c.servingNames(member), Etcd: c.seatOf(member),
+			ServingNames: c.servingNames(claim), Etcd: c.seatOf(claim),
 		}
-		if !c.addKeys(node.ControlPlane, member) {
+		if !c.addKeys(node.ControlPlane, claim) {
 			return nil
 		}
-		if member.Host == c.allocation.Steward {
+		if claim.Host == c.allocation.Steward {
 			manifests, _ := Manifests(c.view, c.cluster)
 			node.Steward = &protocol.Steward{Manifests: manifests, Inside: c.inside(), Apps: c.apps(), Orders: c.orders()}
 		}
 	}
 	c.addTrust(node)
 	// The peers are hashed once for the cluster; hashing them for each host would be quadratic.
-	node.Digest = c.peersDigest + member.TurnSince.UTC().Format(time.RFC3339Nano)
+	node.Digest = c.peersDigest + claim.TurnSince.UTC().Format(time.RFC3339Nano)
 	node.Digest, node.Peers = digestOf(node), c.peers
 	c.addSnapshotOrder(node)
 	c.addEpoch(node)
 	return node
 }
 
-func (c *Cluster) servingNames(member record.Member) []string {
+func (c *Cluster) servingNames(claim record.Claim) []string {
 	names := []string{
 		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
 		c.allocation.Services[0].Prefix.Addr().Next().String(),
@@ -131,13 +131,13 @@ func (c *Cluster) servingNames(member record.Member) []string {
 	case api.EndpointExternal:
 		names = append(names, endpoint.Address)
 	}
-	return slices.Concat(names, localNames(member), endpoint.ExtraSANs)
+	return slices.Concat(names, localNames(claim), endpoint.ExtraSANs)
 }
 
-func peerOf(member record.Member) protocol.Peer {
+func peerOf(claim record.Claim) protocol.Peer {
 	return protocol.Peer{
-		Name: member.Host, Group: member.Group, Addresses: member.Addresses, PodCIDRs: member.PodCIDRs, Leaving: member.Stage == record.Draining,
-		NoAPI: member.IsControlPlane() && !member.ServesAPI(),
+		Name: claim.Host, Group: claim.Group, Addresses: claim.Addresses, PodCIDRs: claim.PodCIDRs, Leaving: claim.Stage == record.Draining,
+		NoAPI: claim.IsControlPlane() && !claim.ServesAPI(),
 	}
 }
 

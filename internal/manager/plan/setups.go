@@ -51,18 +51,18 @@ func Wanted(view store.View, cluster *api.Cluster, allocation *record.Allocation
 
 // setUp gives a node what its member has been told to run, which lags behind the spec during a rollout.
 // It reports whether every record for that is there.
-func (c *Cluster) setUp(node *protocol.Node, member record.Member) bool {
-	if member.Turn == rollout.Rebooting {
-		node.Reboot = member.Reboots
+func (c *Cluster) setUp(node *protocol.Node, claim record.Claim) bool {
+	if claim.Turn == rollout.Rebooting {
+		node.Reboot = claim.Reboots
 	}
-	if member.Standby {
-		if node.Release = filesFor(c.release, member.Architecture, member.Group == api.ControlPlaneGroup); member.Group == api.GatewaysGroup {
+	if claim.Standby {
+		if node.Release = filesFor(c.release, claim.Architecture, claim.Group == api.ControlPlaneGroup); claim.Group == api.GatewaysGroup {
 			node.Release.Files = nil
 		}
 		return true
 	}
-	node.Release.Version, node.Options, node.Restarts = member.Runs.Node.Version, map[protocol.Tier]protocol.Options{}, map[protocol.Tier]int{}
-	tiers := tiersOf(&member.Runs, member.Group)
+	node.Release.Version, node.Options, node.Restarts = claim.Runs.Node.Version, map[protocol.Tier]protocol.Options{}, map[protocol.Tier]int{}
+	tiers := tiersOf(&claim.Runs, claim.Group)
 	for _, tier := range protocol.Tiers() {
 		setup := tiers[tier]
 		if setup == nil {
@@ -74,7 +74,7 @@ func (c *Cluster) setUp(node *protocol.Node, member record.Member) bool {
 		}
 		if release != nil {
 			for _, file := range release.Spec.Files {
-				if file.Architecture == member.Architecture && protocol.TierOf(file.Name) == tier {
+				if file.Architecture == claim.Architecture && protocol.TierOf(file.Name) == tier {
 					node.Release.Files = append(node.Release.Files, file)
 				}
 			}
@@ -86,5 +86,5 @@ func (c *Cluster) setUp(node *protocol.Node, member record.Member) bool {
 			node.Restarts[tier] = setup.Restarts
 		}
 	}
-	return member.SetUp
+	return claim.SetUp
 }

@@ -22,18 +22,18 @@ func (c *Cluster) inside() protocol.Inside {
 			copied = append(copied, spread.Key)
 		}
 	}
-	for _, member := range c.allocation.Members {
-		host := record.Hosts.Get(c.view, member.Host)
-		if !member.IsNode() || host == nil {
+	for _, claim := range c.allocation.Claims {
+		host := record.Hosts.Get(c.view, claim.Host)
+		if !claim.IsNode() || host == nil {
 			continue
 		}
-		marks := protocol.HostMarks{Claim: member.Claim, Kept: member.Kept}
+		marks := protocol.HostMarks{Claim: claim.UID, Kept: claim.Kept}
 		for _, key := range copied {
 			if value, has := host.Labels[key]; has {
 				put(&marks.Labels, key, value)
 			}
 		}
-		put(&inside.Hosts, member.Host, marks)
+		put(&inside.Hosts, claim.Host, marks)
 	}
 	return inside
 }

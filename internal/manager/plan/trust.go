@@ -38,8 +38,8 @@ func (c *Cluster) addTrust(node *protocol.Node) {
 
 // addKeys gives an API server the keys of its turn. It reports false for one that would start with only some of them,
 // and so refuse good tokens and fail to read Secrets.
-func (c *Cluster) addKeys(plane *protocol.ControlPlane, member record.Member) bool {
-	keys := c.authorities.APIKeys(member.Runs.API.Keys)
+func (c *Cluster) addKeys(plane *protocol.ControlPlane, claim record.Claim) bool {
+	keys := c.authorities.APIKeys(claim.Runs.API.Keys)
 	plane.ServiceAccountKey, plane.EncryptionKey, plane.OtherEncryptionKeys = keys.ServiceAccount[0], keys.Encryption[0], keys.Encryption[1:]
 	for _, other := range keys.ServiceAccount[1:] {
 		key, err := pki.ParseKey(other)
@@ -48,7 +48,7 @@ func (c *Cluster) addKeys(plane *protocol.ControlPlane, member record.Member) bo
 		}
 		plane.OtherTokenKeys = append(plane.OtherTokenKeys, key.PublicPEM())
 	}
-	return len(keys.Encryption) == 1 || !member.Joining || !record.HasOutdatedAgent(c.view, member)
+	return len(keys.Encryption) == 1 || !claim.Joining || !record.HasOutdatedAgent(c.view, claim)
 }
 
 // addEpoch comes after the plan's digest is made, by which a restored site tells that a host runs what it should.

@@ -23,8 +23,8 @@ import (
 func Check(view store.View, outage api.Outage, hosts ...string) error {
 	judged := map[string]bool{}
 	for _, host := range hosts {
-		allocation, member := record.HolderOf(view, host)
-		if member == nil || !votes(*member) || judged[allocation.Name] {
+		allocation, claim := record.HolderOf(view, host)
+		if claim == nil || !votes(*claim) || judged[allocation.Name] {
 			continue
 		}
 		judged[allocation.Name] = true
@@ -36,8 +36,8 @@ func Check(view store.View, outage api.Outage, hosts ...string) error {
 }
 
 // votes includes a member whose removal is under way, since it counts towards the majority until that is done.
-func votes(member record.Member) bool {
-	return member.IsControlPlane() && slices.Contains([]rollout.Seat{rollout.Voting, rollout.Retiring, rollout.Removing}, member.Seat)
+func votes(claim record.Claim) bool {
+	return claim.IsControlPlane() && slices.Contains([]rollout.EtcdPhase{rollout.Voting, rollout.Retiring, rollout.Removing}, claim.EtcdPhase)
 }
 
 func checkCluster(view store.View, allocation *record.Allocation, outage api.Outage, hosts []string) error {
@@ -48,16 +48,16 @@ func checkCluster(view store.View, allocation *record.Allocation, outage api.Out
 	}
 	var taken, absent []string
 	voters, left := 0, 0
-	for _, member := range allocation.Members {
-		if !votes(member) {
+	for _, claim := range allocation.Claims {
+		if !votes(claim) {
 			continue
 		}
 		voters++
-		switch state := stateOf(view, member, observed.Report.Etcd); {
-		case slices.Contains(hosts, member.Host) && state.loses(outage):
-			taken = append(taken, member.Host)
+		switch state := stateOf(view, claim, observed.Report.Etcd); {
+		case slices.Contains(hosts, claim.Host) && state.loses(outage):
+			taken = append(taken, claim.Host)
 		case state.why() != "":
-			absent = append(absent, member.Host+" is "+state.why())
+			absent = append(absent, claim.Host+" is "+state.why())
 		default:
 			left++
 		}
@@ -125,19 +125,19 @@ func isStarting(host *api.Host, power *record.Power, link *record.Link) bool {
 	return outdated || host.Status.Progress == nil || !host.Status.Progress.Done
 }
 
-func stateOf(view store.View, member record.Member, etcd *protocol.EtcdReport) state {
-	host := cmp.Or(record.Hosts.Get(view, member.Host), &api.Host{})
-	power := cmp.Or(record.Powers.Get(view, member.Host), &record.Power{})
-	link := record.Links.Get(view, member.Host)
-	s := state{silent: !record.IsConnected(host), drained: host.Spec.Drain || member.Drain, starting: isStarting(host, power, link)}
+func stateOf(view store.View, claim record.Claim, etcd *protocol.EtcdReport) state {
+	host := cmp.Or(record.Hosts.Get(view, claim.Host), &api.Host{})
+	power := cmp.Or(record.Powers.Get(view, claim.Host), &record.Power{})
+	link := record.Links.Get(view, claim.Host)
+	s := state{silent: !record.IsConnected(host), drained: host.Spec.Drain || claim.Drain, starting: isStarting(host, power, link)}
 	switch {
 	case host.Status.Power == api.PowerOff:
 		s.down = "off"
 	case slices.ContainsFunc(power.Orders, record.PowerOrder.WillCut):
 		s.down = "ordered off"
-	case link != nil && power.CutAgent != "" && link.Instance == power.CutAgent, member.Turn == rollout.Rebooting:
+	case link != nil && power.CutAgent != "" && link.Instance == power.CutAgent, claim.Turn == rollout.Rebooting:
 		s.down = "restarting"
-	case etcd != nil && !slices.ContainsFunc(etcd.Members, func(m protocol.EtcdMember) bool { return m.Host == member.Host && m.Healthy }):
+	case etcd != nil && !slices.ContainsFunc(etcd.Members, func(m protocol.EtcdMember) bool { return m.Host == claim.Host && m.Healthy }):
 		s.down = "not healthy in etcd"
 	}
 	return s

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/bmcsim"
+	"github.com/muster/muster/internal/machine/bmcsim"
 	"github.com/muster/muster/internal/manager/managertest"
 )
 

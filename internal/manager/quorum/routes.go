@@ -14,14 +14,7 @@ import (
 // Routes ask about an outage, and begin and end a drain. Power orders have their own.
 type Routes struct{ Store *store.Store }
 
-// Register adds the routes. Tenants reach them for the hosts that they hold.
-func (q Routes) Register(users route.Mux) {
-	users.Handle("POST "+api.ActionPrefix+"/outage-check", route.JSON(q.check))
-	users.Handle("POST "+api.ActionPrefix+"/hosts/{name}/drain", route.JSON(q.drain))
-	users.Handle("DELETE "+api.ActionPrefix+"/hosts/{name}/drain", route.JSON(q.undrain))
-}
-
-func (q Routes) check(r *http.Request, request api.OutageCheck) (route.None, error) {
+func (q Routes) Check(r *http.Request, request api.OutageCheck) (route.None, error) {
 	if !slices.Contains([]api.Outage{api.OutageDrain, api.OutageOff, api.OutageCycle}, request.Outage) {
 		return route.None{}, route.Errorf(http.StatusBadRequest, "the outage is %.40q, and must be drain, off or cycle", request.Outage)
 	}
@@ -37,8 +30,8 @@ func (q Routes) check(r *http.Request, request api.OutageCheck) (route.None, err
 	return route.None{}, Check(view, request.Outage, request.Hosts...)
 }
 
-// drain is the Host's own for an administrator. A tenant's is part of its claim, and so cannot reach the next holder.
-func (q Routes) drain(r *http.Request, request api.DrainRequest) (route.None, error) {
+// Drain is the Host's own for an administrator. A tenant's is part of its claim, and so cannot reach the next holder.
+func (q Routes) Drain(r *http.Request, request api.DrainRequest) (route.None, error) {
 	name, caller := r.PathValue("name"), auth.CallerOf(r.Context())
 	return route.None{}, q.Store.Update(r.Context(), func(tx *store.Tx) error {
 		host, err := hostFor(tx, caller, name)
@@ -64,16 +57,16 @@ func (q Routes) drain(r *http.Request, request api.DrainRequest) (route.None, er
 	})
 }
 
-// undrain ends a tenant's drain, and never what the Host's spec says.
-func (q Routes) undrain(r *http.Request, _ route.None) (route.None, error) {
+// Undrain ends a tenant's drain, and never what the Host's spec says.
+func (q Routes) Undrain(r *http.Request, _ route.None) (route.None, error) {
 	name, caller := r.PathValue("name"), auth.CallerOf(r.Context())
 	return route.None{}, q.Store.Update(r.Context(), func(tx *store.Tx) error {
 		host, err := hostFor(tx, caller, name)
 		if err != nil {
 			return err
 		}
-		_, member := record.HolderOf(tx, name)
-		if caller.Role != api.RoleAdmin && (host.Spec.Drain || host.Spec.Unschedulable && !member.Drain) {
+		_, claim := record.HolderOf(tx, name)
+		if caller.Role != api.RoleAdmin && (host.Spec.Drain || host.Spec.Unschedulable && !claim.Drain) {
 			return route.Errorf(http.StatusForbidden, "an administrator has cordoned or drained host %q; ask one to run `muster host uncordon %[1]s`", name)
 		}
 		return setTenantsDrain(tx, name, false)
@@ -92,11 +85,11 @@ func hostFor(view store.View, caller *auth.Caller, name string) (*api.Host, erro
 }
 
 func setTenantsDrain(tx *store.Tx, name string, drain bool) error {
-	allocation, member := record.HolderOf(tx, name)
-	if member == nil {
+	allocation, claim := record.HolderOf(tx, name)
+	if claim == nil {
 		return nil
 	}
 	next := allocation.Edit()
-	next.Member(name).Drain = drain
+	next.ClaimOn(name).Drain = drain
 	return record.Allocations.Put(tx, next)
 }

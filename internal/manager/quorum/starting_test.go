@@ -20,7 +20,7 @@ import (
 func TestWhichMembersAreCountedOn(t *testing.T) {
 	type h1 struct {
 		host   *api.Host
-		member *record.Member
+		member *record.Claim
 		etcd   *protocol.EtcdMember
 		power  *record.Power
 	}
@@ -31,7 +31,7 @@ func TestWhichMembersAreCountedOn(t *testing.T) {
 		"h1 is not healthy":      func(h h1) { h.etcd.Healthy = false },
 		"h1 is ordered off":      func(h h1) { h.power.Orders = []record.PowerOrder{{Action: api.PowerActionOff}} },
 		"h1 is restarting":       func(h h1) { h.member.Turn = rollout.Rebooting },
-		"1 of its 2 etcd member": func(h h1) { h.member.Seat = rollout.Learning },
+		"1 of its 2 etcd member": func(h h1) { h.member.EtcdPhase = rollout.Learning },
 	} {
 		records, err := store.Open(t.Context(), memkv.New(), store.Options{Kinds: record.Kinds(), Key: make([]byte, store.KeySize)})
 		if err != nil {
@@ -42,14 +42,14 @@ func TestWhichMembersAreCountedOn(t *testing.T) {
 		allocation, etcd := &record.Allocation{ObjectMeta: named("uid"), Cluster: "default/shop"}, &protocol.EtcdReport{}
 		var hosts []*api.Host
 		for _, name := range []string{"h1", "h2", "h3"} {
-			allocation.Members = append(allocation.Members, record.Member{Host: name, Group: api.ControlPlaneGroup})
+			allocation.Claims = append(allocation.Claims, record.Claim{Host: name, Group: api.ControlPlaneGroup})
 			etcd.Members = append(etcd.Members, protocol.EtcdMember{Host: name, Healthy: true})
 			hosts = append(hosts, &api.Host{ObjectMeta: named(name), Status: api.HostStatus{
 				Progress: &api.HostProgress{Done: true}, Conditions: []metav1.Condition{{Type: api.HostConnected, Status: metav1.ConditionTrue}},
 			}})
 		}
 		power := &record.Power{ObjectMeta: named("h1")}
-		change(h1{hosts[0], &allocation.Members[0], &etcd.Members[0], power})
+		change(h1{hosts[0], &allocation.Claims[0], &etcd.Members[0], power})
 		err = records.Update(t.Context(), func(tx *store.Tx) error {
 			return errors.Join(
 				record.Hosts.Put(tx, hosts[0]), record.Hosts.Put(tx, hosts[1]), record.Hosts.Put(tx, hosts[2]), record.Powers.Put(tx, power),

@@ -18,7 +18,7 @@ import (
 )
 
 // Allocations are named after their cluster's UID, so a new cluster under an old name inherits nothing.
-var Allocations = declare[Allocation](store.Kind{Name: "allocations", Claims: allocationEntries})
+var Allocations = declare[Allocation](store.Kind{Name: "allocations", Spans: allocationEntries})
 
 // Allocation is all that one cluster holds. It outlives the Cluster for as long as a host's wipe is unconfirmed.
 type Allocation struct {
@@ -40,13 +40,13 @@ type Allocation struct {
 	Services []Range `json:"services"`
 	// LastBlocks is the block given last in each pod range. The search for the next starts after it.
 	LastBlocks []netip.Prefix `json:"lastBlocks,omitempty"`
-	// Members are in the order of their hosts' names.
-	Members []Member `json:"members"`
+	// Claims are in the order of their hosts' names.
+	Claims []Claim `json:"members"`
 	// Mode is the endpoint's, and Floating is valid when that is api.EndpointFloating.
 	Mode     api.EndpointMode `json:"mode"`
 	Floating netip.Addr       `json:"floating,omitzero"`
-	// Relieved is set while gateways do all the forwarding, and the control-plane hosts none.
-	Relieved bool `json:"relieved,omitempty"`
+	// GatewaysOnly is set while gateways do all the forwarding, and the control-plane hosts none.
+	GatewaysOnly bool `json:"relieved,omitempty"`
 	// Wipe is the Cluster's last, for hosts that return after it has gone.
 	Wipe api.Wipe `json:"wipe,omitzero"`
 
@@ -64,8 +64,8 @@ type Allocation struct {
 
 // Rebuild has etcd rebuilt by the member whose data has the number Seated.
 type Rebuild struct {
-	Seated int              `json:"seated"`
-	From   protocol.Restore `json:"from"`
+	EtcdData int              `json:"seated"`
+	From     protocol.Restore `json:"from"`
 }
 
 // SnapshotOrder asks the steward for a Snapshot.
@@ -78,9 +78,9 @@ type SnapshotOrder struct {
 
 // HasRestarted reports whether every active member has restarted its programs since Restarts was last raised, and is well again.
 func (a *Allocation) HasRestarted() bool {
-	return !slices.ContainsFunc(a.Members, func(m Member) bool {
-		return m.IsActive() && m.Stage == "" && (m.Turn != "" || m.Runs.Node.Restarts != a.Restarts ||
-			m.IsControlPlane() && (m.Runs.API.Restarts != a.Restarts || m.Runs.Controllers.Restarts != a.Restarts))
+	return !slices.ContainsFunc(a.Claims, func(c Claim) bool {
+		return c.IsActive() && c.Stage == "" && (c.Turn != "" || c.Runs.Node.Restarts != a.Restarts ||
+			c.IsControlPlane() && (c.Runs.API.Restarts != a.Restarts || c.Runs.Controllers.Restarts != a.Restarts))
 	})
 }
 
@@ -102,10 +102,10 @@ const (
 	Wiping Stage = "Wiping"
 )
 
-// Member is one host's claim.
-type Member struct {
+// Claim is one host's claim.
+type Claim struct {
 	Host    string `json:"host"`
-	Claim   string `json:"claim"`
+	UID     string `json:"claim"`
 	Group   string `json:"group"`
 	Standby bool   `json:"standby,omitempty"`
 	// Addresses are the host's when it was claimed. Certificates and etcd's membership name them.
@@ -124,27 +124,27 @@ type Member struct {
 }
 
 // IsNode reports whether the member runs Kubernetes.
-func (m Member) IsNode() bool { return m.IsActive() && m.Group != api.GatewaysGroup }
+func (c Claim) IsNode() bool { return c.IsActive() && c.Group != api.GatewaysGroup }
 
 // IsActive reports whether the member runs anything: it is a node or a gateway.
-func (m Member) IsActive() bool { return !m.Standby && m.Stage != Wiping }
+func (c Claim) IsActive() bool { return !c.Standby && c.Stage != Wiping }
 
 // IsControlPlane reports whether the member is a node of the group that runs etcd and the API.
-func (m Member) IsControlPlane() bool { return m.IsNode() && m.Group == api.ControlPlaneGroup }
+func (c Claim) IsControlPlane() bool { return c.IsNode() && c.Group == api.ControlPlaneGroup }
 
-// Member returns a host's entry, or nil.
-func (a *Allocation) Member(host string) *Member {
-	i, found := slices.BinarySearchFunc(a.Members, host, func(m Member, host string) int { return strings.Compare(m.Host, host) })
+// ClaimOn returns a host's entry, or nil.
+func (a *Allocation) ClaimOn(host string) *Claim {
+	i, found := slices.BinarySearchFunc(a.Claims, host, func(c Claim, host string) int { return strings.Compare(c.Host, host) })
 	if !found {
 		return nil
 	}
-	return &a.Members[i]
+	return &a.Claims[i]
 }
 
 // Edit returns a copy whose fields and members may be assigned to.
 func (a *Allocation) Edit() *Allocation {
 	edited := *a
-	edited.Members = slices.Clone(a.Members)
+	edited.Claims = slices.Clone(a.Claims)
 	edited.LastBlocks = slices.Clone(a.LastBlocks)
 	return &edited
 }
@@ -172,28 +172,28 @@ func ClusterOf(view store.View, allocation *Allocation) *api.Cluster {
 }
 
 // HolderOf returns the allocation that holds a host and the host's entry in it, or nils.
-func HolderOf(view store.View, host string) (*Allocation, *Member) {
-	for owner := range view.Owners(hostClaim(host)) {
+func HolderOf(view store.View, host string) (*Allocation, *Claim) {
+	for owner := range view.Owners(hostSpan(host)) {
 		allocation := Allocations.Get(view, owner.Key)
-		return allocation, allocation.Member(host)
+		return allocation, allocation.ClaimOn(host)
 	}
 	return nil, nil
 }
 
-// DropMember frees a host and its blocks. Only a confirmed wipe or an operator's word justifies it.
+// DropClaim frees a host and its blocks. Only a confirmed wipe or an operator's word justifies it.
 // The host remembers whom it served, and an allocation goes with its last member.
-func DropMember(tx *store.Tx, allocation *Allocation, host string) error {
-	if member := allocation.Member(host); member != nil {
-		if err := rememberService(tx, allocation, *member); err != nil {
+func DropClaim(tx *store.Tx, allocation *Allocation, host string) error {
+	if claim := allocation.ClaimOn(host); claim != nil {
+		if err := rememberService(tx, allocation, *claim); err != nil {
 			return err
 		}
 	}
 	edited := allocation.Edit()
-	edited.Members = slices.DeleteFunc(edited.Members, func(m Member) bool { return m.Host == host })
-	if len(edited.Members) == 0 || ClusterOf(tx, allocation) == nil || ClusterOf(tx, allocation).DeletionTimestamp != nil {
+	edited.Claims = slices.DeleteFunc(edited.Claims, func(c Claim) bool { return c.Host == host })
+	if len(edited.Claims) == 0 || ClusterOf(tx, allocation) == nil || ClusterOf(tx, allocation).DeletionTimestamp != nil {
 		PruneOptions(tx, edited, nil)
 	}
-	if len(edited.Members) > 0 {
+	if len(edited.Claims) > 0 {
 		return Allocations.Put(tx, edited)
 	}
 	Allocations.Delete(tx, allocation.Name)
@@ -203,17 +203,17 @@ func DropMember(tx *store.Tx, allocation *Allocation, host string) error {
 	return nil
 }
 
-// ChangedMembers returns the hosts whose entries differ between two versions of an allocation, either of which may be nil.
-func ChangedMembers(before, after *Allocation) []string {
+// ChangedClaims returns the hosts whose entries differ between two versions of an allocation, either of which may be nil.
+func ChangedClaims(before, after *Allocation) []string {
 	before, after = cmp.Or(before, &Allocation{}), cmp.Or(after, &Allocation{})
 	var hosts []string
-	for _, old := range before.Members {
-		if after.Member(old.Host) == nil {
+	for _, old := range before.Claims {
+		if after.ClaimOn(old.Host) == nil {
 			hosts = append(hosts, old.Host)
 		}
 	}
-	for _, now := range after.Members {
-		if !reflect.DeepEqual(before.Member(now.Host), &now) {
+	for _, now := range after.Claims {
+		if !reflect.DeepEqual(before.ClaimOn(now.Host), &now) {
 			hosts = append(hosts, now.Host)
 		}
 	}
@@ -230,11 +230,11 @@ func Strings(prefixes []netip.Prefix) []string {
 }
 
 // IsStayingGateway reports whether the member is a gateway that is not on its way out.
-func (m Member) IsStayingGateway() bool {
-	return m.Group == api.GatewaysGroup && !m.Standby && m.Stage == ""
+func (c Claim) IsStayingGateway() bool {
+	return c.Group == api.GatewaysGroup && !c.Standby && c.Stage == ""
 }
 
 // CanForward reports whether a member could do the front's job: it is on the subnet of the floating address, if there is one.
-func (a *Allocation) CanForward(member Member) bool {
-	return !a.Floating.IsValid() || slices.ContainsFunc(member.Addresses, func(own netip.Prefix) bool { return own.Contains(a.Floating) })
+func (a *Allocation) CanForward(claim Claim) bool {
+	return !a.Floating.IsValid() || slices.ContainsFunc(claim.Addresses, func(own netip.Prefix) bool { return own.Contains(a.Floating) })
 }

@@ -54,10 +54,10 @@ func EquipmentOf(host *api.Host) []Equipment {
 	return all
 }
 
-func equipmentEntries(host *api.Host) (entries []store.Claim) {
+func equipmentEntries(host *api.Host) (entries []store.Span) {
 	for _, equipment := range EquipmentOf(host) {
 		key := sortable(equipment.Address) + host.Name
-		entries = append(entries, store.Claim{Space: equipmentSpace, First: key, Last: key, What: string(equipment.What)})
+		entries = append(entries, store.Span{Space: equipmentSpace, First: key, Last: key, What: string(equipment.What)})
 	}
 	return entries
 }
@@ -65,7 +65,7 @@ func equipmentEntries(host *api.Host) (entries []store.Claim) {
 // EquipmentWithin yields, in address order, the equipment in a range that Hosts tell of. Each address comes once.
 func EquipmentWithin(view store.View, within netipx.IPRange) iter.Seq[Equipment] {
 	return func(yield func(Equipment) bool) {
-		wanted := rangeClaim(equipmentSpace, within)
+		wanted := rangeSpan(equipmentSpace, within)
 		wanted.Last += afterEveryName
 		for more := true; more; {
 			more = false

@@ -34,11 +34,11 @@ func Frozen(view store.View) bool {
 	return restore != nil && restore.Frozen
 }
 
-// Held reports whether a cluster must be left as it is: the site is Frozen, or a host of the cluster is in doubt.
-// A deletion is not held up by doubts, since its wipes name their claims.
+// Held reports whether a cluster must be left as it is: the site is Frozen, or a host of the cluster is unverified.
+// A deletion is not held up by unverified hosts, since its wipes name their claims.
 func Held(view store.View, cluster *api.Cluster) bool {
 	if cluster != nil && cluster.DeletionTimestamp == nil {
-		for range DoubtsAbout(view, string(cluster.UID)) {
+		for range UnverifiedOf(view, string(cluster.UID)) {
 			return true
 		}
 	}
@@ -58,9 +58,9 @@ func Released(view store.View, change store.Change) (keys []string) {
 			keys = append(keys, store.KeyOf(cluster))
 		}
 	}
-	for _, doubt := range doubtsIn(change) {
-		if doubt.Holding != nil {
-			keys = append(keys, doubt.Holding.Cluster)
+	for _, unverified := range unverifiedIn(change) {
+		if unverified.Holding != nil {
+			keys = append(keys, unverified.Holding.Cluster)
 		}
 	}
 	return keys
@@ -73,17 +73,17 @@ func ReleasedAllocations(view store.View, change store.Change) (uids []string) {
 			uids = append(uids, allocation.Name)
 		}
 	}
-	for _, doubt := range doubtsIn(change) {
-		uids = append(uids, doubt.Clusters()...)
+	for _, unverified := range unverifiedIn(change) {
+		uids = append(uids, unverified.Clusters()...)
 	}
 	return uids
 }
 
-func doubtsIn(change store.Change) (doubts []*Doubt) {
+func unverifiedIn(change store.Change) (unverifiedHosts []*UnverifiedHost) {
 	for _, side := range []store.Object{change.Before, change.After} {
-		if doubt, ok := side.(*Doubt); ok {
-			doubts = append(doubts, doubt)
+		if unverified, ok := side.(*UnverifiedHost); ok {
+			unverifiedHosts = append(unverifiedHosts, unverified)
 		}
 	}
-	return doubts
+	return unverifiedHosts
 }

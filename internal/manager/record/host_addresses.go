@@ -17,12 +17,12 @@ const hostAddressSpace = "host-address"
 
 const afterEveryName = "\xff"
 
-func hostAddressEntries(object store.Object) []store.Claim {
+func hostAddressEntries(object store.Object) []store.Span {
 	host := object.(*api.Host)
-	var entries []store.Claim
+	var entries []store.Span
 	for _, address := range AddressesOf(host) {
 		key := sortable(address) + host.Name
-		entries = append(entries, store.Claim{Space: hostAddressSpace, First: key, Last: key, What: "its address"})
+		entries = append(entries, store.Span{Space: hostAddressSpace, First: key, Last: key, What: "its address"})
 	}
 	return entries
 }
@@ -51,7 +51,7 @@ func AddressesOf(host *api.Host) []netip.Addr {
 // HostsWithin yields, in address order, the hosts' addresses in a range, each with its host's name.
 func HostsWithin(view store.View, within netipx.IPRange) iter.Seq2[netip.Addr, string] {
 	return func(yield func(netip.Addr, string) bool) {
-		wanted := rangeClaim(hostAddressSpace, within)
+		wanted := rangeSpan(hostAddressSpace, within)
 		wanted.Last += afterEveryName
 		for owner := range view.Owners(wanted) {
 			if !yield(fromSortable(owner.First), owner.Key) {

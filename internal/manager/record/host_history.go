@@ -13,7 +13,7 @@ import (
 
 // HostHistories are named after a host that has been wiped. One outlives its Host, since deleting that, or enrolling the machine again,
 // erases nothing.
-var HostHistories = declare[HostHistory](store.Kind{Name: "hosthistories", Since: 2, Claims: historyEntries})
+var HostHistories = declare[HostHistory](store.Kind{Name: "hosthistories", Since: 2, Spans: historyEntries})
 
 // HostHistory is whom a host has worked for.
 type HostHistory struct {
@@ -53,11 +53,11 @@ func InheritHistory(tx *store.Tx, host string) error {
 // forgotWipes reports whether a host may have been wiped since a backup that would otherwise have said so.
 func forgotWipes(view store.View, host string) bool {
 	restore := Restores.Get(view, SiteName)
-	return restore != nil && restore.BackupFormat >= HostHistories.Since && InDoubt(view, host)
+	return restore != nil && restore.BackupFormat >= HostHistories.Since && IsUnverified(view, host)
 }
 
-// DoubtHistory is for a host that is vouched for after a restore, unheard. It may have served anyone since the backup.
-func DoubtHistory(tx *store.Tx, host string) error {
+// MarkHistoryUnknown is for a host that is vouched for after a restore, unheard. It may have served anyone since the backup.
+func MarkHistoryUnknown(tx *store.Tx, host string) error {
 	if !forgotWipes(tx, host) || TrustsWipes(tx) {
 		return nil
 	}
@@ -74,9 +74,9 @@ func combine(known, more *api.LastServed) *api.LastServed {
 	return cmp.Or(known, more)
 }
 
-func historyEntries(object store.Object) []store.Claim {
+func historyEntries(object store.Object) []store.Span {
 	history := object.(*HostHistory)
-	entries := []store.Claim{indexEntry(machineSpace, history.Machine, history.Name)}
+	entries := []store.Span{indexEntry(machineSpace, history.Machine, history.Name)}
 	if history.Served != nil {
 		entries = append(entries, indexEntry(servedSpace, history.Served.Namespace, history.Name))
 	}
@@ -100,26 +100,26 @@ func MayServe(view store.View, host, namespace string) bool {
 }
 
 // rememberService is for a member that leaves. A standby has run nothing, and so has served nobody.
-func rememberService(tx *store.Tx, allocation *Allocation, member Member) error {
+func rememberService(tx *store.Tx, allocation *Allocation, claim Claim) error {
 	if tx.Format() < HostHistories.Since {
 		return nil
 	}
-	served := LastServed(tx, member.Host)
-	if !member.Standby {
+	served := LastServed(tx, claim.Host)
+	if !claim.Standby {
 		namespace, tenant := allocation.Namespace(), string(TenantOf(tx, allocation))
 		// A cluster may have passed from one Tenant of its namespace to the next, by an administrator's act.
 		mixed := served != nil && (served.Mixed || served.Namespace != namespace) && !TrustsWipes(tx)
 		served = &api.LastServed{Namespace: namespace, TenantUID: tenant, Mixed: mixed}
 	}
-	return HostHistories.Put(tx, &HostHistory{ObjectMeta: metav1.ObjectMeta{Name: member.Host}, Served: served, Claim: member.Claim, Machine: machineOf(tx, member.Host)})
+	return HostHistories.Put(tx, &HostHistory{ObjectMeta: metav1.ObjectMeta{Name: claim.Host}, Served: served, Claim: claim.UID, Machine: machineOf(tx, claim.Host)})
 }
 
 // HearOfWipe takes an agent's word for a wipe that the store has no record of, as after a restore.
 // That word can only keep a host from more tenants. cluster is empty from an agent that is too old to remember it.
 func HearOfWipe(tx *store.Tx, host, claim, cluster string) error {
 	known := HostHistories.Get(tx, host)
-	_, member := HolderOf(tx, host)
-	if tx.Format() < HostHistories.Since || claim == "" || known != nil && known.Claim == claim || member != nil && member.Claim == claim {
+	_, held := HolderOf(tx, host)
+	if tx.Format() < HostHistories.Since || claim == "" || known != nil && known.Claim == claim || held != nil && held.UID == claim {
 		return nil
 	}
 	namespace, _, _ := strings.Cut(cluster, "/")

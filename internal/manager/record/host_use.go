@@ -15,15 +15,15 @@ const (
 	machineSpace    = "machine"
 )
 
-func indexEntry(space, term, name string) store.Claim {
+func indexEntry(space, term, name string) store.Span {
 	key := term + "\x00" + name
-	return store.Claim{Space: space, First: key, Last: key, What: "its index entry"}
+	return store.Span{Space: space, First: key, Last: key, What: "its index entry"}
 }
 
 // indexed yields the keys of the records that have an entry for a term.
 func indexed(view store.View, space, term string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for entry := range view.Owners(store.Claim{Space: space, First: term + "\x00", Last: term + "\x01"}) {
+		for entry := range view.Owners(store.Span{Space: space, First: term + "\x00", Last: term + "\x01"}) {
 			if !yield(entry.Key) {
 				return
 			}
@@ -31,11 +31,11 @@ func indexed(view store.View, space, term string) iter.Seq[string] {
 	}
 }
 
-func allocationEntries(object store.Object) []store.Claim {
-	return append(allocationClaims(object), indexEntry(namespaceSpace, object.(*Allocation).Namespace(), object.GetName()))
+func allocationEntries(object store.Object) []store.Span {
+	return append(allocationSpans(object), indexEntry(namespaceSpace, object.(*Allocation).Namespace(), object.GetName()))
 }
 
-func identityEntries(object store.Object) []store.Claim {
+func identityEntries(object store.Object) []store.Span {
 	entries := identityClaims(object)
 	if namespace, _, held := strings.Cut(object.(*Identity).QuarantinedBy, "/"); held {
 		entries = append(entries, indexEntry(quarantineSpace, namespace, object.GetName()))
@@ -95,20 +95,20 @@ func HostUseOf(view store.View, namespace string) (use HostUse) {
 func (u *HostUse) add(view store.View, allocation *Allocation) {
 	cluster := ClusterOf(view, allocation)
 	deleted := cluster == nil || cluster.DeletionTimestamp != nil
-	for _, member := range allocation.Members {
+	for _, claim := range allocation.Claims {
 		switch {
-		case IsCovered(view, member):
+		case IsCovered(view, claim):
 			u.Covered++
-		case member.Stage == "" && !deleted:
-			if u.Working++; member.Kept && member.Replace != "" {
+		case claim.Stage == "" && !deleted:
+			if u.Working++; claim.Kept && claim.Replace != "" {
 				u.Superseded++
 			}
-		case IsConnected(Hosts.Get(view, member.Host)):
+		case IsConnected(Hosts.Get(view, claim.Host)):
 			u.Wiping++
 		default:
 			u.Stuck++
 		}
-		if member.Stage != "" && member.Replace != "" && !deleted {
+		if claim.Stage != "" && claim.Replace != "" && !deleted {
 			u.Replaced++
 		}
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // Identities are named after their Host, and go with it.
-var Identities = declare[Identity](store.Kind{Name: "identities", Claims: identityEntries})
+var Identities = declare[Identity](store.Kind{Name: "identities", Spans: identityEntries})
 
 // Identity ties a Host to the one machine that may speak for it.
 type Identity struct {
@@ -91,7 +91,7 @@ func TakeBackRevocation(tx *store.Tx, sealed *Identity) error {
 	return Identities.Put(tx, &later)
 }
 
-func identityClaims(object store.Object) []store.Claim {
+func identityClaims(object store.Object) []store.Span {
 	key := object.(*Identity).Key
-	return []store.Claim{{Space: "agent-key", First: key, Last: key, What: "the agent's key"}}
+	return []store.Span{{Space: "agent-key", First: key, Last: key, What: "the agent's key"}}
 }

@@ -77,7 +77,7 @@ func (a *ClusterAuthorities) Adopt(view store.View, allocation *Allocation, keys
 		// A host that has yet to take the step may have another EncryptionKey.
 		restored = keys.EncryptionKeys()
 	}
-	if old := OutdatedAgents(view, allocation, Member.IsControlPlane); len(old) > 0 && len(without(restored, [][]byte{a.EncryptionKey})) > 0 {
+	if old := OutdatedAgents(view, allocation, Claim.IsControlPlane); len(old) > 0 && len(without(restored, [][]byte{a.EncryptionKey})) > 0 {
 		return fmt.Errorf("its Secrets have another key than the cluster's, which the agent of %s is too old to take. Have an administrator run `muster upgrade agents`", text.List(old))
 	}
 	a.Keyring.Restored = restored
@@ -109,25 +109,25 @@ func mayGetOutdatedAgent(view store.View) bool {
 }
 
 // CertificatesOf ignores what a Host's status says about any other claim than the member's. It returns nil if that leaves nothing.
-func CertificatesOf(view store.View, member Member) *api.HostCertificates {
-	host := Hosts.Get(view, member.Host)
-	if host == nil || host.Status.Claim == nil || host.Status.Claim.UID != member.Claim {
+func CertificatesOf(view store.View, claim Claim) *api.HostCertificates {
+	host := Hosts.Get(view, claim.Host)
+	if host == nil || host.Status.Claim == nil || host.Status.Claim.UID != claim.UID {
 		return nil
 	}
 	return host.Status.Certificates
 }
 
 // HasOutdatedAgent reports whether a member's agent is known to ignore a Keyring and Cutoffs.
-func HasOutdatedAgent(view store.View, member Member) bool {
-	standing := CertificatesOf(view, member)
+func HasOutdatedAgent(view store.View, claim Claim) bool {
+	standing := CertificatesOf(view, claim)
 	return standing != nil && !standing.RotatesKeys
 }
 
 // OutdatedAgents returns the hosts of the wanted members that have an outdated agent. Nothing waits for a covered one.
-func OutdatedAgents(view store.View, allocation *Allocation, wanted func(Member) bool) (hosts []string) {
-	for _, member := range allocation.Members {
-		if wanted(member) && HasOutdatedAgent(view, member) && !IsCovered(view, member) {
-			hosts = append(hosts, member.Host)
+func OutdatedAgents(view store.View, allocation *Allocation, wanted func(Claim) bool) (hosts []string) {
+	for _, claim := range allocation.Claims {
+		if wanted(claim) && HasOutdatedAgent(view, claim) && !IsCovered(view, claim) {
+			hosts = append(hosts, claim.Host)
 		}
 	}
 	return hosts

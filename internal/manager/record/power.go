@@ -63,8 +63,8 @@ func OrderRepairPower(tx *store.Tx, name string, action api.PowerAction) error {
 	if stored := Powers.Get(tx, name); stored != nil {
 		power = *stored
 	}
-	if _, member := HolderOf(tx, name); member != nil {
-		power.SettledClaim = member.Claim
+	if _, claim := HolderOf(tx, name); claim != nil {
+		power.SettledClaim = claim.UID
 	}
 	now := time.Now()
 	power.Orders = slices.DeleteFunc(slices.Clone(power.Orders), func(o PowerOrder) bool { return o.Finished() && now.After(o.Deadline) })

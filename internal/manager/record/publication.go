@@ -10,7 +10,7 @@ import (
 )
 
 // Publications are named like Allocations, and live as long.
-var Publications = declare[Publication](store.Kind{Name: "publications", Claims: publicationClaims})
+var Publications = declare[Publication](store.Kind{Name: "publications", Spans: publicationClaims})
 
 // Publication is the Apps that one cluster has been given, and the ports of its front that they hold.
 type Publication struct {
@@ -31,14 +31,14 @@ type GivenApp struct {
 	Digest string `json:"digest,omitempty"`
 }
 
-func publicationClaims(object store.Object) []store.Claim {
+func publicationClaims(object store.Object) []store.Span {
 	publication := object.(*Publication)
-	var claims []store.Claim
+	var spans []store.Span
 	for _, port := range publication.Ports {
 		point := fmt.Sprintf("%s %05d", port.Protocol, port.Number)
-		claims = append(claims, store.Claim{
+		spans = append(spans, store.Span{
 			Space: "ports/" + publication.Name, First: point, Last: point, What: fmt.Sprintf("port %d/%s", port.Number, port.Protocol),
 		})
 	}
-	return claims
+	return spans
 }

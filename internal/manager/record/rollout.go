@@ -27,8 +27,8 @@ const mostPruned = 16
 // PruneOptions deletes Options of an allocation that are not wanted, and that none of its members runs.
 func PruneOptions(tx *store.Tx, allocation *Allocation, wanted map[string]*Options) {
 	unused := slices.DeleteFunc(slices.Collect(StoredOptions.Prefix(tx, allocation.Name+"/")), func(options *Options) bool {
-		return wanted[options.Name] != nil || slices.ContainsFunc(allocation.Members, func(m Member) bool {
-			return m.Runs.API.Options == options.Name || m.Runs.Controllers.Options == options.Name || m.Runs.Node.Options == options.Name
+		return wanted[options.Name] != nil || slices.ContainsFunc(allocation.Claims, func(c Claim) bool {
+			return c.Runs.API.Options == options.Name || c.Runs.Controllers.Options == options.Name || c.Runs.Node.Options == options.Name
 		})
 	})
 	for _, options := range unused[:min(len(unused), mostPruned)] {
@@ -39,10 +39,10 @@ func PruneOptions(tx *store.Tx, allocation *Allocation, wanted map[string]*Optio
 // Rollout returns what the allocation knows of its rollout. Take stores what has become of it.
 func (a *Allocation) Rollout() *rollout.Cluster {
 	c := &rollout.Cluster{Progress: a.Progress}
-	for _, member := range a.Members {
-		if member.Stage != Wiping {
+	for _, claim := range a.Claims {
+		if claim.Stage != Wiping {
 			c.Hosts = append(c.Hosts, &rollout.Host{
-				State: member.State, Name: member.Host, Group: member.Group, Standby: member.Standby, Leaving: member.Stage == Draining,
+				State: claim.State, Name: claim.Host, Group: claim.Group, Standby: claim.Standby, Leaving: claim.Stage == Draining,
 			})
 		}
 	}
@@ -53,9 +53,9 @@ func (a *Allocation) Rollout() *rollout.Cluster {
 func (a *Allocation) Take(c *rollout.Cluster) {
 	a.Progress = c.Progress
 	for _, host := range c.Hosts {
-		member := a.Member(host.Name)
-		if member.State, member.Stage = host.State, ""; host.Leaving {
-			member.Stage = Draining
+		claim := a.ClaimOn(host.Name)
+		if claim.State, claim.Stage = host.State, ""; host.Leaving {
+			claim.Stage = Draining
 		}
 	}
 }
@@ -70,16 +70,16 @@ func (a *Allocation) Versions() (oldest, newest string) {
 
 // Uses reports whether the cluster needs a Release.
 func (a *Allocation) Uses(version string) bool {
-	return a.Version == version || slices.ContainsFunc(a.Members, func(m Member) bool {
-		return m.Runs.API.Version == version || m.Runs.Controllers.Version == version || m.Runs.Node.Version == version
+	return a.Version == version || slices.ContainsFunc(a.Claims, func(c Claim) bool {
+		return c.Runs.API.Version == version || c.Runs.Controllers.Version == version || c.Runs.Node.Version == version
 	})
 }
 
 // ServesAPI reports whether the member runs an API server.
-func (m Member) ServesAPI() bool { return m.IsControlPlane() && m.Seat == rollout.Voting }
+func (c Claim) ServesAPI() bool { return c.IsControlPlane() && c.EtcdPhase == rollout.Voting }
 
 // AwaitsReplacement reports whether another host is to take the member's place, and none has yet.
-func (m Member) AwaitsReplacement() bool { return m.Replace != "" && m.Stage == "" && !m.Kept }
+func (c Claim) AwaitsReplacement() bool { return c.Replace != "" && c.Stage == "" && !c.Kept }
 
 // OutdateConditions goes with a change to a cluster that is no change of its spec. Whoever waits for the cluster then does not
 // take its old conditions for the outcome. The change to the allocation brings new ones.

@@ -16,7 +16,7 @@ import (
 
 // Snapshots are served by the API, and SnapshotKeys, which are keyed like them and go with them, are not.
 var (
-	Snapshots    = declare[api.Snapshot](store.Kind{Name: "snapshots", Claims: snapshotEntries})
+	Snapshots    = declare[api.Snapshot](store.Kind{Name: "snapshots", Spans: snapshotEntries})
 	SnapshotKeys = declare[DataKeys](store.Kind{Name: "snapshotkeys", Sealed: true})
 )
 
@@ -36,15 +36,15 @@ type DataKeys struct {
 // snapshotSpace finds Snapshots by their file. It is an index, whose entries cannot clash.
 const snapshotSpace = "snapshot-file"
 
-func snapshotEntries(object store.Object) []store.Claim {
+func snapshotEntries(object store.Object) []store.Span {
 	key := object.(*api.Snapshot).Status.Digest + " " + store.KeyOf(object)
-	return []store.Claim{{Space: snapshotSpace, First: key, Last: key, What: "its file"}}
+	return []store.Span{{Space: snapshotSpace, First: key, Last: key, What: "its file"}}
 }
 
 // SnapshotsWithFile yields the keys of the Snapshots that have a file.
 func SnapshotsWithFile(view store.View, digest string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for owner := range view.Owners(store.Claim{Space: snapshotSpace, First: digest + " ", Last: digest + " \xff"}) {
+		for owner := range view.Owners(store.Span{Space: snapshotSpace, First: digest + " ", Last: digest + " \xff"}) {
 			if !yield(owner.Key) {
 				return
 			}
@@ -102,7 +102,7 @@ func AwaitsLastSnapshot(view store.View, cluster *api.Cluster) bool {
 		return false
 	}
 	allocation := AllocationFor(view, cluster)
-	return allocation != nil && slices.ContainsFunc(allocation.Members, func(m Member) bool { return m.Stage != Wiping })
+	return allocation != nil && slices.ContainsFunc(allocation.Claims, func(c Claim) bool { return c.Stage != Wiping })
 }
 
 // deletedTogether is how long before its cluster an App may be deleted by the same command.

@@ -10,18 +10,18 @@ import (
 )
 
 // VolumesOf returns the data that a member holds, by the last word of its cluster's steward and of its own agent.
-func VolumesOf(view store.View, allocation *Allocation, member Member) (volumes api.HostVolumes) {
+func VolumesOf(view store.View, allocation *Allocation, claim Claim) (volumes api.HostVolumes) {
 	// After a restore a host may say that it holds the claim no more. A wipe names its claim, so it would erase nothing there.
-	if doubt := Doubts.Get(view, member.Host); doubt != nil && doubt.Heard && (doubt.Holding == nil || doubt.Holding.Claim != member.Claim) {
+	if unverified := UnverifiedHosts.Get(view, claim.Host); unverified != nil && unverified.Heard && (unverified.Holding == nil || unverified.Holding.Claim != claim.UID) {
 		return volumes
 	}
-	if host := Hosts.Get(view, member.Host); host != nil && host.Status.Claim != nil && host.Status.Claim.UID == member.Claim {
+	if host := Hosts.Get(view, claim.Host); host != nil && host.Status.Claim != nil && host.Status.Claim.UID == claim.UID {
 		volumes.Directories = host.Status.Volumes.Directories
 	}
 	// Without an Observation the cluster has never run.
-	if seen := Observations.Get(view, allocation.Name); seen != nil && member.IsNode() {
+	if seen := Observations.Get(view, allocation.Name); seen != nil && claim.IsNode() {
 		if volumes.Unknown = seen.Report.Volumes == nil; !volumes.Unknown {
-			tied := seen.Report.Volumes.Hosts[member.Claim]
+			tied := seen.Report.Volumes.Hosts[claim.UID]
 			volumes.Count, volumes.Names, volumes.Discarded = tied.Count, tied.Names, tied.Discarded
 		}
 	}
@@ -29,29 +29,29 @@ func VolumesOf(view store.View, allocation *Allocation, member Member) (volumes 
 }
 
 // MayErase reports whether an order has given up a member's data.
-func MayErase(view store.View, allocation *Allocation, member Member) bool {
-	return member.EraseVolumes || WipeOf(view, allocation, member).Volumes == api.VolumesErase
+func MayErase(view store.View, allocation *Allocation, claim Claim) bool {
+	return claim.EraseVolumes || WipeOf(view, allocation, claim).Volumes == api.VolumesErase
 }
 
 // MustStay reports whether a member holds data that no order has given up.
-func MustStay(view store.View, allocation *Allocation, member Member) bool {
-	return VolumesOf(view, allocation, member).Any() && !MayErase(view, allocation, member)
+func MustStay(view store.View, allocation *Allocation, claim Claim) bool {
+	return VolumesOf(view, allocation, claim).Any() && !MayErase(view, allocation, claim)
 }
 
 // IsCovered reports whether a member is dead and holds data, and another host has joined beside it.
-func IsCovered(view store.View, member Member) bool {
-	return member.Kept && member.Replace != "" && member.Stage == "" && !IsConnected(Hosts.Get(view, member.Host))
+func IsCovered(view store.View, claim Claim) bool {
+	return claim.Kept && claim.Replace != "" && claim.Stage == "" && !IsConnected(Hosts.Get(view, claim.Host))
 }
 
 // Weigh sums up what decides which hosts a cluster with kept ones should give up. It is empty for any other cluster.
 func Weigh(view store.View, allocation *Allocation) string {
-	if !slices.ContainsFunc(allocation.Members, func(m Member) bool { return m.Kept }) {
+	if !slices.ContainsFunc(allocation.Claims, func(c Claim) bool { return c.Kept }) {
 		return ""
 	}
 	sum := sha256.New()
-	for _, member := range allocation.Members {
-		if host := Hosts.Get(view, member.Host); host != nil && member.IsNode() && member.Stage == "" {
-			fmt.Fprintln(sum, member.Host, member.Kept, member.Replace, host.Status.Volumes.Any(), member.Kept && IsConnected(host))
+	for _, claim := range allocation.Claims {
+		if host := Hosts.Get(view, claim.Host); host != nil && claim.IsNode() && claim.Stage == "" {
+			fmt.Fprintln(sum, claim.Host, claim.Kept, claim.Replace, host.Status.Volumes.Any(), claim.Kept && IsConnected(host))
 		}
 	}
 	return fmt.Sprintf("%.8x", sum.Sum(nil))

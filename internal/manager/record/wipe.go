@@ -9,8 +9,8 @@ import (
 
 // WipeOf returns how a member is to be wiped: as its cluster says, and at least as its Tenant does.
 // A standby has run nothing, and a gateway nothing of the tenant's.
-func WipeOf(view store.View, allocation *Allocation, member Member) api.Wipe {
-	if member.Standby || member.Group == api.GatewaysGroup {
+func WipeOf(view store.View, allocation *Allocation, claim Claim) api.Wipe {
+	if claim.Standby || claim.Group == api.GatewaysGroup {
 		return api.Wipe{}
 	}
 	wipe, least := allocation.Wipe, leastWipeOf(view, allocation)
@@ -30,9 +30,9 @@ func WipeOf(view store.View, allocation *Allocation, member Member) api.Wipe {
 
 // QuarantineIfAsked holds back a member whose wipe is confirmed, if its cluster's policy says so.
 // The mark is on the host's Identity, so it lasts until the host has another key.
-func QuarantineIfAsked(tx *store.Tx, allocation *Allocation, member Member) error {
-	identity := Identities.Get(tx, member.Host)
-	if identity == nil || WipeOf(tx, allocation, member).Policy != api.WipeQuarantine {
+func QuarantineIfAsked(tx *store.Tx, allocation *Allocation, claim Claim) error {
+	identity := Identities.Get(tx, claim.Host)
+	if identity == nil || WipeOf(tx, allocation, claim).Policy != api.WipeQuarantine {
 		return nil
 	}
 	marked := *identity

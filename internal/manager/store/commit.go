@@ -49,8 +49,8 @@ func (s *Store) commitLoop(ctx context.Context) {
 		switch {
 		case s.changesNothing(b):
 			b, err = s.confirm(ctx, b, waiting)
-		case s.turns.mustQueue():
-			s.turns.await(ctx)
+		case s.tickets.mustQueue():
+			s.tickets.await(ctx)
 			if err = s.catchUp(ctx); err == nil {
 				continue
 			}
@@ -60,7 +60,7 @@ func (s *Store) commitLoop(ctx context.Context) {
 		if errors.Is(err, errBehind) {
 			continue
 		}
-		s.turns.leave(ctx)
+		s.tickets.leave(ctx)
 		for i, verdict := range b.verdicts {
 			if err != nil {
 				verdict = err
@@ -104,7 +104,7 @@ func (s *Store) prepare(requests []*request) *batch {
 		tx := &Tx{state: b.fork(), codec: s.codec}
 		err := r.admit(tx)
 		if err == nil {
-			err = r.change(tx)
+			err = r.run(tx)
 		}
 		if err == nil {
 			err = tx.failed
@@ -142,17 +142,17 @@ func (s *Store) commit(ctx context.Context, b *batch) error {
 	txn.Ops = slices.Clip(append(txn.Ops, deletions...))
 
 	attempt, cancel := context.WithTimeout(ctx, backendTimeout)
-	version, err := s.backend.Commit(attempt, s.turns.spend(txn))
+	version, err := s.backend.Commit(attempt, s.tickets.spend(txn))
 	cancel()
 	switch {
 	case err == nil:
 		to.version, s.large = version, large
 		s.commits.Add(1)
-		s.turns.spent()
+		s.tickets.spent()
 		s.publish(s.Snapshot().successor(b.state, b.changes), to)
 		return nil
 	case errors.Is(err, kv.ErrConflict):
-		s.turns.lost = true
+		s.tickets.lost = true
 		return s.fallBehind(ctx)
 	}
 	if err = s.settle(ctx, entry, txn, err); err == nil {

@@ -14,3 +14,8 @@ func (s *Store) Draft(ctx context.Context) (*Tx, error) {
 
 // Fork returns a draft that starts from what tx sees. Neither sees the other's later writes.
 func (tx *Tx) Fork() *Tx { return &Tx{state: tx.fork(), codec: tx.codec} }
+
+// Decide is Update for a controller.
+func (s *Store) Decide(ctx context.Context, change func(*Tx) error) error {
+	return s.Update(ctx, change)
+}

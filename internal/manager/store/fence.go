@@ -23,3 +23,21 @@ func (r *request) admit(view View) error {
 	}
 	return r.ctx.Err()
 }
+
+type guardKey struct{}
+
+// WithGuard has guard judge every transaction under the returned context once its function has run. An error undoes the transaction.
+func WithGuard(ctx context.Context, guard func(*Tx) error) context.Context {
+	return context.WithValue(ctx, guardKey{}, guard)
+}
+
+// run is the request's function and then its guard.
+func (r *request) run(tx *Tx) error {
+	if err := r.change(tx); err != nil {
+		return err
+	}
+	if guard, ok := r.ctx.Value(guardKey{}).(func(*Tx) error); ok {
+		return guard(tx)
+	}
+	return nil
+}

@@ -19,8 +19,8 @@ type Kind struct {
 	Since int
 	// Sealed records are encrypted before they reach the backend.
 	Sealed bool
-	// Claims, if set, returns what a record owns. The store refuses a write that would give anything two owners.
-	Claims func(Object) []Claim
+	// Spans, if set, returns what a record owns. The store refuses a write that would give anything two owners.
+	Spans func(Object) []Span
 	// Charge, if set, says whom a record counts for. See View.Usage.
 	Charge func(Object) Charge
 }

@@ -8,25 +8,25 @@ import (
 )
 
 // runs holds the longest stretches that claims cover without a gap, each as a Claim with only Space, First and Last.
-type runs struct{ *btree.BTreeG[*Claim] }
+type runs struct{ *btree.BTreeG[*Span] }
 
-func runLess(a, b *Claim) bool {
+func runLess(a, b *Span) bool {
 	return cmp.Or(cmp.Compare(a.Space, b.Space), cmp.Compare(a.Last, b.Last)) < 0
 }
 
-func (s *state) Runs(wanted Claim) iter.Seq[Claim] { return s.runs.overlapping(wanted) }
+func (s *state) Runs(wanted Span) iter.Seq[Span] { return s.runs.overlapping(wanted) }
 
-func (r runs) overlapping(wanted Claim) iter.Seq[Claim] {
-	return func(yield func(Claim) bool) {
-		r.AscendGreaterOrEqual(&Claim{Space: wanted.Space, Last: wanted.First}, func(run *Claim) bool {
+func (r runs) overlapping(wanted Span) iter.Seq[Span] {
+	return func(yield func(Span) bool) {
+		r.AscendGreaterOrEqual(&Span{Space: wanted.Space, Last: wanted.First}, func(run *Span) bool {
 			return run.Space == wanted.Space && run.First <= wanted.Last && yield(*run)
 		})
 	}
 }
 
 // take removes and returns the run that has a point.
-func (r runs) take(space, point string) (run Claim, found bool) {
-	for run = range r.overlapping(Claim{Space: space, First: point, Last: point}) {
+func (r runs) take(space, point string) (run Span, found bool) {
+	for run = range r.overlapping(Span{Space: space, First: point, Last: point}) {
 		found = true
 	}
 	if found {
@@ -35,29 +35,29 @@ func (r runs) take(space, point string) (run Claim, found bool) {
 	return run, found
 }
 
-func (r runs) add(claim Claim) {
-	if claim.After == "" {
+func (r runs) add(span Span) {
+	if span.After == "" {
 		return
 	}
-	merged := &Claim{Space: claim.Space, First: claim.First, Last: claim.Last}
-	if left, found := r.take(claim.Space, claim.Before); found {
+	merged := &Span{Space: span.Space, First: span.First, Last: span.Last}
+	if left, found := r.take(span.Space, span.Before); found {
 		merged.First = left.First
 	}
-	if right, found := r.take(claim.Space, claim.After); found {
+	if right, found := r.take(span.Space, span.After); found {
 		merged.Last = right.Last
 	}
 	r.ReplaceOrInsert(merged)
 }
 
-func (r runs) remove(claim Claim) {
-	if claim.After == "" {
+func (r runs) remove(span Span) {
+	if span.After == "" {
 		return
 	}
-	run, found := r.take(claim.Space, claim.First)
-	if found && run.First < claim.First {
-		r.ReplaceOrInsert(&Claim{Space: claim.Space, First: run.First, Last: claim.Before})
+	run, found := r.take(span.Space, span.First)
+	if found && run.First < span.First {
+		r.ReplaceOrInsert(&Span{Space: span.Space, First: run.First, Last: span.Before})
 	}
-	if found && claim.Last < run.Last {
-		r.ReplaceOrInsert(&Claim{Space: claim.Space, First: claim.After, Last: run.Last})
+	if found && span.Last < run.Last {
+		r.ReplaceOrInsert(&Span{Space: span.Space, First: span.After, Last: run.Last})
 	}
 }

@@ -11,12 +11,12 @@ import (
 
 func TestRunsAreTheClaimsMergedAndForksKeepTheirOwn(t *testing.T) {
 	const letters = "abcdefghijklmnop"
-	kind := &Kind{Name: "letters", Claims: func(object Object) []Claim {
+	kind := &Kind{Name: "letters", Spans: func(object Object) []Span {
 		letter := rune(object.GetName()[0])
-		return []Claim{{Space: "letters", First: string(letter), Last: string(letter), Before: string(letter - 1), After: string(letter + 1)}}
+		return []Span{{Space: "letters", First: string(letter), Last: string(letter), Before: string(letter - 1), After: string(letter + 1)}}
 	}}
 	runsOf := func(s *state) (words []string) {
-		for run := range s.Runs(Claim{Space: "letters", First: "a", Last: "z"}) {
+		for run := range s.Runs(Span{Space: "letters", First: "a", Last: "z"}) {
 			words = append(words, letters[run.First[0]-'a':run.Last[0]-'a'+1])
 		}
 		return words

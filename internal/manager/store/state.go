@@ -16,10 +16,10 @@ type View interface {
 	// Scan yields, in key order, the records whose keys start with prefix and are not before from.
 	Scan(kind *Kind, prefix, from string) iter.Seq[Object]
 	// Owners yields, in order, the claims that overlap wanted.
-	Owners(wanted Claim) iter.Seq[Owner]
+	Owners(wanted Span) iter.Seq[Owner]
 	// Runs is Owners for the claims that have Before and After, with those that touch merged into one.
 	// It lets a search for free room pass any number of claims in one step.
-	Runs(wanted Claim) iter.Seq[Claim]
+	Runs(wanted Span) iter.Seq[Span]
 	// Revision is that of the last change.
 	Revision() uint64
 	// Format is the store's. Every manager that can read or write it understands that format.
@@ -128,7 +128,7 @@ func (s *state) set(next *item) (old *item) {
 		s.tally.remove(old.checksum)
 		for _, owner := range old.owners() {
 			s.owners.Delete(owner)
-			s.runs.remove(owner.Claim)
+			s.runs.remove(owner.Span)
 		}
 	}
 	if next.object != nil {
@@ -136,7 +136,7 @@ func (s *state) set(next *item) (old *item) {
 	}
 	for _, owner := range next.owners() {
 		s.owners.ReplaceOrInsert(owner)
-		s.runs.add(owner.Claim)
+		s.runs.add(owner.Span)
 	}
 	return old
 }

@@ -53,7 +53,7 @@ type Store struct {
 
 	current  atomic.Pointer[Snapshot]
 	requests chan *request
-	turns    *turns
+	tickets  *tickets
 	// head belongs to the committing goroutine; headVersion is its version for the others.
 	head        head
 	headVersion atomic.Uint64
@@ -72,7 +72,7 @@ func Open(ctx context.Context, backend kv.Backend, options Options) (*Store, err
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{backend: backend, codec: codec, log: options.Log, requests: make(chan *request, 1024), turns: newTurns(backend)}
+	s := &Store{backend: backend, codec: codec, log: options.Log, requests: make(chan *request, 1024), tickets: newTickets(backend)}
 	s.firstFormat, s.onDamage = cmp.Or(options.FirstFormat, Format), options.OnDamage
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
@@ -84,7 +84,7 @@ func Open(ctx context.Context, backend kv.Backend, options Options) (*Store, err
 	s.closed = ctx.Done()
 	s.running.Go(func() { s.commitLoop(ctx) })
 	s.running.Go(func() { s.tail(ctx) })
-	s.running.Go(func() { s.turns.watch(ctx) })
+	s.running.Go(func() { s.tickets.watch(ctx) })
 	return s, nil
 }
 

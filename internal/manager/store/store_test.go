@@ -28,9 +28,9 @@ type note struct {
 }
 
 var (
-	notes = store.NewTable[note](store.Kind{Name: "notes", Claims: func(object store.Object) []store.Claim {
+	notes = store.NewTable[note](store.Kind{Name: "notes", Spans: func(object store.Object) []store.Span {
 		if owns := object.(*note).Owns; owns != "" {
-			return []store.Claim{{Space: "things", First: owns, Last: owns, What: owns}}
+			return []store.Span{{Space: "things", First: owns, Last: owns, What: owns}}
 		}
 		return nil
 	}})

@@ -3,15 +3,18 @@ package store
 import (
 	"encoding/json"
 	"fmt"
+	"iter"
 	"reflect"
+	"slices"
 )
 
 // Tx is one transaction. It reads the newest state with its own writes, and nothing else runs beside it.
 type Tx struct {
 	state
-	codec   *codec
-	changes []Change
-	writes  []write
+	codec     *codec
+	changes   []Change
+	writes    []write
+	kindsRead []*Kind
 	// failed dooms the transaction even if its function ignores the error.
 	failed error
 }
@@ -53,7 +56,7 @@ func (tx *Tx) put(kind *Kind, object Object) (Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := tx.checkClaims(next); err != nil {
+	if err := tx.checkSpans(next); err != nil {
 		return nil, err
 	}
 	tx.write(next, plain)
@@ -74,4 +77,28 @@ func (tx *Tx) Delete(kind *Kind, key string) {
 	}
 	tx.changes = append(tx.changes, tx.apply(&item{kind: kind, key: key}))
 	tx.writes = append(tx.writes, write{Path: pathOf(kind, key)})
+}
+
+// Changes returns what the transaction has written so far.
+func (tx *Tx) Changes() []Change { return tx.changes }
+
+// KindsRead returns the kinds that the transaction has asked for with Get or Scan.
+func (tx *Tx) KindsRead() []*Kind { return tx.kindsRead }
+
+func (tx *Tx) noteRead(kind *Kind) {
+	if !slices.Contains(tx.kindsRead, kind) {
+		tx.kindsRead = append(tx.kindsRead, kind)
+	}
+}
+
+// Get implements View.
+func (tx *Tx) Get(kind *Kind, key string) Object {
+	tx.noteRead(kind)
+	return tx.state.Get(kind, key)
+}
+
+// Scan implements View.
+func (tx *Tx) Scan(kind *Kind, prefix, from string) iter.Seq[Object] {
+	tx.noteRead(kind)
+	return tx.state.Scan(kind, prefix, from)
 }

@@ -33,8 +33,8 @@ const (
 	adminUser, plainUser = "muster:admin", "muster:user"
 )
 
-// issue signs a user's key. An administrator's rights come from a role binding, never from system:masters.
-func (t Routes) issue(r *http.Request, request api.CredentialRequest) (api.Credential, error) {
+// Issue signs a user's key. An administrator's rights come from a role binding, never from system:masters.
+func (t Routes) Issue(r *http.Request, request api.CredentialRequest) (api.Credential, error) {
 	id := strings.ToLower(rand.Text()[:idLength])
 	return change(t, r, func(tx *store.Tx, s subject) (none api.Credential, err error) {
 		public, err := pki.ParsePublicKey(request.PublicKey)

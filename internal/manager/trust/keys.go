@@ -75,7 +75,7 @@ func forgetKeys(a *record.ClusterAuthorities) {
 
 // agentsBehind leaves out workers, who have none of these keys.
 func (s subject) agentsBehind(view store.View) string {
-	old := record.OutdatedAgents(view, s.allocation, func(m record.Member) bool { return m.IsControlPlane() || m.IsActive() && m.Group == api.GatewaysGroup })
+	old := record.OutdatedAgents(view, s.allocation, func(c record.Claim) bool { return c.IsControlPlane() || c.IsActive() && c.Group == api.GatewaysGroup })
 	if len(old) == 0 {
 		return ""
 	}
@@ -84,9 +84,9 @@ func (s subject) agentsBehind(view store.View) string {
 
 // apiServersLeft also waits for a host that is leaving, for as long as it serves.
 func (s subject) apiServersLeft(view store.View, now time.Time) string {
-	if slices.ContainsFunc(s.allocation.Members, func(m record.Member) bool {
-		return m.IsControlPlane() && (m.Stage == "" || m.ServesAPI()) &&
-			(m.Runs.API.Keys != s.authorities.Keyring.Revision || m.Turn == rollout.Changing || m.Turn == rollout.Rebooting)
+	if slices.ContainsFunc(s.allocation.Claims, func(c record.Claim) bool {
+		return c.IsControlPlane() && (c.Stage == "" || c.ServesAPI()) &&
+			(c.Runs.API.Keys != s.authorities.Keyring.Revision || c.Turn == rollout.Changing || c.Turn == rollout.Rebooting)
 	}) {
 		return s.rolloutBlocker()
 	}
@@ -101,9 +101,9 @@ func (s subject) tokensRenewedAt() time.Time {
 
 // leavingNodes returns those that took no turn to restart, and whose pods may be held there by a drain that does not end.
 func (s subject) leavingNodes(view store.View) (hosts []string) {
-	for _, m := range s.allocation.Members {
-		if m.IsNode() && m.Runs.Node.Restarts != s.allocation.Restarts && record.IsConnected(record.Hosts.Get(view, m.Host)) {
-			hosts = append(hosts, m.Host)
+	for _, c := range s.allocation.Claims {
+		if c.IsNode() && c.Runs.Node.Restarts != s.allocation.Restarts && record.IsConnected(record.Hosts.Get(view, c.Host)) {
+			hosts = append(hosts, c.Host)
 		}
 	}
 	return hosts

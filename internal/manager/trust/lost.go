@@ -35,7 +35,7 @@ func restoredAt(view store.View) int64 {
 
 // lostUntil returns when every kubeconfig from before the last restore has expired.
 func lostUntil(view store.View) time.Time {
-	return time.UnixMilli(restoredAt(view)).Add(pki.Year + keptAfterExpiry)
+	return time.UnixMilli(restoredAt(view)).Add(pki.Year + KeptAfterExpiry)
 }
 
 // mayHaveLost reports whether the cluster may have unexpired kubeconfigs that the store has no record of.
@@ -69,9 +69,9 @@ func (s subject) deny(view store.View, denials protocol.Denials, now time.Time) 
 	if restored := restoredAt(view); a.Revocations < restored {
 		a.RestoredRevocations, a.Revocations = a.Revocations, max(restored, now.UnixMilli())
 	}
-	for _, member := range s.allocation.Members {
-		if member.IsControlPlane() {
-			a.Revocations = max(a.Revocations, min(certificatesOf(view, member).Revocations, 1<<53))
+	for _, claim := range s.allocation.Claims {
+		if claim.IsControlPlane() {
+			a.Revocations = max(a.Revocations, min(certificatesOf(view, claim).Revocations, 1<<53))
 		}
 	}
 	a.Revocations++
@@ -87,8 +87,8 @@ func (s subject) hasLostRevocations(view store.View, standing api.HostCertificat
 }
 
 // TakeBack stores the revocations that a control-plane host says its plan lacks. member and holding may be nil.
-func TakeBack(tx *store.Tx, allocation *record.Allocation, member *record.Member, holding *protocol.Holding) error {
-	if member == nil || !member.IsControlPlane() || holding == nil || holding.Claim != member.Claim || holding.Unlisted == nil || holding.Unlisted.IsZero() {
+func TakeBack(tx *store.Tx, allocation *record.Allocation, claim *record.Claim, holding *protocol.Holding) error {
+	if claim == nil || !claim.IsControlPlane() || holding == nil || holding.Claim != claim.UID || holding.Unlisted == nil || holding.Unlisted.IsZero() {
 		return nil
 	}
 	cluster, now := record.ClusterOf(tx, allocation), time.Now()
@@ -107,7 +107,7 @@ func TakeBack(tx *store.Tx, allocation *record.Allocation, member *record.Member
 	if err := record.Authorities.Put(tx, s.authorities); err != nil {
 		return err
 	}
-	return s.announce(tx, record.Event{Reason: "RevocationsTakenBack", Message: "took revocations of kubeconfigs that the store had lost back from host " + member.Host})
+	return s.announce(tx, record.Event{Reason: "RevocationsTakenBack", Message: "took revocations of kubeconfigs that the store had lost back from host " + claim.Host})
 }
 
 // credible leaves of a host's word what this site could have ordered, and what there is room for.
@@ -143,9 +143,9 @@ func KeepDenials(view store.View, sealed *record.ClusterAuthorities) *record.Clu
 // WhyUnsafeToPlan says why a plan from a restored store could make a host admit a revoked kubeconfig again, or returns "".
 // That takes an agent which is too old to keep the revocations that a plan lacks, or to say which it has.
 func WhyUnsafeToPlan(view store.View, host string, report *protocol.Report) string {
-	allocation, member := record.HolderOf(view, host)
+	allocation, claim := record.HolderOf(view, host)
 	held := report.Holding
-	if restoredAt(view) == 0 || member == nil || !member.IsControlPlane() || report.Claim != member.Claim || held != nil && (held.Unlisted != nil || held.Standby) {
+	if restoredAt(view) == 0 || claim == nil || !claim.IsControlPlane() || report.Claim != claim.UID || held != nil && (held.Unlisted != nil || held.Standby) {
 		return ""
 	}
 	// A restore without a UID was made by an older Muster, whose plans the host has had since.
@@ -179,3 +179,6 @@ func SweepLost(tx *store.Tx, cluster *api.Cluster, now time.Time) error {
 	a.Revoked, a.Cutoffs = known, nil
 	return record.Authorities.Put(tx, a)
 }
+
+// KeptAfterExpiry keeps a kubeconfig revoked for an API server whose clock is behind.
+const KeptAfterExpiry = time.Hour

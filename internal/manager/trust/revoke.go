@@ -42,23 +42,23 @@ func (s subject) unexpired(view store.View, now time.Time) []api.Kubeconfig {
 // describe adds to some kubeconfigs the control-plane hosts that have yet to heed the latest revocation.
 func (s subject) describe(view store.View, items []api.Kubeconfig, now time.Time) api.Kubeconfigs {
 	all := api.Kubeconfigs{Items: items, Incomplete: s.mayHaveLost(view, now)}
-	for _, member := range s.allocation.Members {
-		if !member.IsControlPlane() {
+	for _, claim := range s.allocation.Claims {
+		if !claim.IsControlPlane() {
 			continue
 		}
-		behind := certificatesOf(view, member).Revocations < s.authorities.Revocations
-		outdated := record.HasOutdatedAgent(view, member) && (len(s.authorities.Cutoffs) > 0 || s.hasLostRevocations(view, certificatesOf(view, member)))
+		behind := certificatesOf(view, claim).Revocations < s.authorities.Revocations
+		outdated := record.HasOutdatedAgent(view, claim) && (len(s.authorities.Cutoffs) > 0 || s.hasLostRevocations(view, certificatesOf(view, claim)))
 		if behind || outdated {
-			all.Unconfirmed = append(all.Unconfirmed, member.Host)
+			all.Unconfirmed = append(all.Unconfirmed, claim.Host)
 		}
 		if outdated {
-			all.Outdated = append(all.Outdated, member.Host)
+			all.Outdated = append(all.Outdated, claim.Host)
 		}
 	}
 	return all
 }
 
-func (t Routes) list(r *http.Request, _ route.None) (none api.Kubeconfigs, err error) {
+func (t Routes) List(r *http.Request, _ route.None) (none api.Kubeconfigs, err error) {
 	view, err := t.Store.Sync(r.Context())
 	if err != nil {
 		return none, err
@@ -70,9 +70,9 @@ func (t Routes) list(r *http.Request, _ route.None) (none api.Kubeconfigs, err e
 	return s.describe(view, s.unexpired(view, time.Now()), time.Now()), nil
 }
 
-// revoke answers with the kubeconfigs that the request picks, whether or not they were revoked before.
+// Revoke answers with the kubeconfigs that the request picks, whether or not they were revoked before.
 // It goes ahead while the cluster is paused.
-func (t Routes) revoke(r *http.Request, request api.RevokeRequest) (api.Kubeconfigs, error) {
+func (t Routes) Revoke(r *http.Request, request api.RevokeRequest) (api.Kubeconfigs, error) {
 	return change(t, r, func(tx *store.Tx, s subject) (none api.Kubeconfigs, err error) {
 		now := time.Now()
 		picked, err := s.pick(tx, request, now)

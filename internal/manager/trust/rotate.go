@@ -17,8 +17,8 @@ import (
 // bridgesKept is how many rotations a pod may sit out without reading its ca.crt again.
 const bridgesKept = 3
 
-// rotate begins a rotation, or joins the one that is under way. It answers with the fingerprint of the new authority.
-func (t Routes) rotate(r *http.Request, request api.RotateRequest) (string, error) {
+// Rotate begins a rotation, or joins the one that is under way. It answers with the fingerprint of the new authority.
+func (t Routes) Rotate(r *http.Request, request api.RotateRequest) (string, error) {
 	return change(t, r, func(tx *store.Tx, s subject) (string, error) {
 		a := s.authorities
 		if a.Rotation.Step == "" {

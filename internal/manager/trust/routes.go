@@ -18,18 +18,6 @@ type Routes struct {
 	Store *store.Store
 }
 
-// Register adds the routes. Only administrators reach admins; tenants also reach users.
-func (t Routes) Register(admins, users route.Mux) {
-	at := func(method, path string) string {
-		return method + " " + api.ActionPrefix + "/namespaces/{namespace}/clusters/{name}/" + path
-	}
-	users.Handle(at("POST", "credential"), route.JSON(t.issue))
-	users.Handle(at("GET", "kubeconfigs"), route.JSON(t.list))
-	users.Handle(at("POST", "revoke"), route.JSON(t.revoke))
-	users.Handle(at("POST", "rotate"), route.JSON(t.rotate))
-	admins.Handle(at("POST", "keys"), route.JSON(t.exportKeys))
-}
-
 // subject is a cluster that has hosts. Its authorities are a copy, whose fields may be assigned to.
 type subject struct {
 	cluster     *api.Cluster
@@ -81,7 +69,7 @@ func (s subject) announce(tx *store.Tx, event record.Event) error {
 	return record.AddEvent(tx, "Cluster", s.cluster, event)
 }
 
-func (t Routes) exportKeys(r *http.Request, _ route.None) (api.ClusterKeys, error) {
+func (t Routes) ExportKeys(r *http.Request, _ route.None) (api.ClusterKeys, error) {
 	return change(t, r, func(tx *store.Tx, s subject) (api.ClusterKeys, error) {
 		a := s.authorities
 		if a.Rotation.Step != "" {

@@ -15,8 +15,8 @@ import (
 	"github.com/muster/muster/internal/text"
 )
 
-func certificatesOf(view store.View, member record.Member) api.HostCertificates {
-	return *cmp.Or(record.CertificatesOf(view, member), &api.HostCertificates{})
+func certificatesOf(view store.View, claim record.Claim) api.HostCertificates {
+	return *cmp.Or(record.CertificatesOf(view, claim), &api.HostCertificates{})
 }
 
 // deadlines keeps the first of the times to come at which a judgement changes.
@@ -46,22 +46,22 @@ func Describe(view store.View, cluster *api.Cluster, now time.Time) time.Time {
 	clock := &deadlines{now: now}
 	status := &api.CertificatesStatus{Authority: pki.Fingerprint(authority), AuthorityExpires: metav1.NewTime(authority.NotAfter)}
 	var overdue []string
-	for _, member := range s.allocation.Members {
-		standing := certificatesOf(view, member)
-		if !member.IsActive() || standing.Expires.IsZero() {
+	for _, claim := range s.allocation.Claims {
+		standing := certificatesOf(view, claim)
+		if !claim.IsActive() || standing.Expires.IsZero() {
 			continue
 		}
 		if status.Expires.IsZero() || standing.Expires.Before(&status.Expires) {
-			status.Expires, status.Host = standing.Expires, member.Host
+			status.Expires, status.Host = standing.Expires, claim.Host
 		}
 		if clock.passed(standing.Renews.Add(min(time.Hour, standing.Expires.Sub(standing.Renews.Time)/2))) {
-			overdue = append(overdue, member.Host)
+			overdue = append(overdue, claim.Host)
 		}
 	}
 	cluster.Status.Certificates = status
 
 	reason, message := api.ReasonReady, "the certificates renew by themselves"
-	outdated := record.OutdatedAgents(view, s.allocation, record.Member.IsControlPlane)
+	outdated := record.OutdatedAgents(view, s.allocation, record.Claim.IsControlPlane)
 	switch lost := s.lostAuthority(view); {
 	case lost != "":
 		reason, message = api.ReasonAuthorityLost, lost
@@ -88,10 +88,10 @@ func (s subject) lostAuthority(view store.View) string {
 	if step := s.authorities.Rotation.Step; step == record.Reissuing || step == record.Lingering {
 		return ""
 	}
-	for _, member := range s.allocation.Members {
-		if member.IsActive() && certificatesOf(view, member).Stage > s.authorities.Rotation.Stage {
+	for _, claim := range s.allocation.Claims {
+		if claim.IsActive() && certificatesOf(view, claim).Stage > s.authorities.Rotation.Stage {
 			return fmt.Sprintf("host %s has an authority that the store lacks, so it takes no change and renews nothing. "+
-				"Have an administrator restore a backup from after the last rotation, or move the workloads with `muster export %s`", member.Host, s.argument())
+				"Have an administrator restore a backup from after the last rotation, or move the workloads with `muster export %s`", claim.Host, s.argument())
 		}
 	}
 	return ""

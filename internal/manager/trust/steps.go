@@ -107,16 +107,16 @@ func orderRestarts(tx *store.Tx, s subject, now time.Time) error {
 func (s subject) hostsBehind(view store.View, _ time.Time) string {
 	var behind, silent []string
 	problem := ""
-	for _, member := range s.allocation.Members {
-		standing := certificatesOf(view, member)
-		if !member.IsActive() || record.IsCovered(view, member) || standing.Stage >= s.authorities.Rotation.Stage {
+	for _, claim := range s.allocation.Claims {
+		standing := certificatesOf(view, claim)
+		if !claim.IsActive() || record.IsCovered(view, claim) || standing.Stage >= s.authorities.Rotation.Stage {
 			continue
 		}
-		behind = append(behind, member.Host)
-		if !record.IsConnected(record.Hosts.Get(view, member.Host)) {
-			silent = append(silent, member.Host)
+		behind = append(behind, claim.Host)
+		if !record.IsConnected(record.Hosts.Get(view, claim.Host)) {
+			silent = append(silent, claim.Host)
 		} else if standing.Problem != "" && problem == "" {
-			problem = fmt.Sprintf("host %s: %s. See `muster describe host %[1]s`", member.Host, standing.Problem)
+			problem = fmt.Sprintf("host %s: %s. See `muster describe host %[1]s`", claim.Host, standing.Problem)
 		}
 	}
 	switch {

@@ -35,8 +35,8 @@ func inRestoredSite(t *testing.T, test func(tx *store.Tx, s func() subject, must
 		must(record.Clusters.Put(tx, cluster))
 		must(record.Authorities.Put(tx, &record.ClusterAuthorities{ObjectMeta: uid}))
 		must(record.Restores.Put(tx, &record.Restore{ObjectMeta: metav1.ObjectMeta{Name: record.SiteName, CreationTimestamp: metav1.Now()}}))
-		must(record.Allocations.Put(tx, &record.Allocation{ObjectMeta: uid, Cluster: "default/shop", Members: []record.Member{
-			{Host: "plane", Claim: "p", Group: api.ControlPlaneGroup}, {Host: "worker", Claim: "w", Group: "general"},
+		must(record.Allocations.Put(tx, &record.Allocation{ObjectMeta: uid, Cluster: "default/shop", Claims: []record.Claim{
+			{Host: "plane", UID: "p", Group: api.ControlPlaneGroup}, {Host: "worker", UID: "w", Group: "general"},
 		}}))
 		test(tx, func() subject {
 			s, _ := subjectOf(tx, cluster)
@@ -59,7 +59,7 @@ func TestWhatIsTakenBackAndHowLongItIsKept(t *testing.T) {
 			Cutoffs: protocol.Cutoffs{"ann": 5, "system:admin": 5, protocol.EveryUser: time.Now().Add(time.Hour).UnixMilli()},
 		}
 		report := func(host, claim string) {
-			must(TakeBack(tx, s().allocation, s().allocation.Member(host), &protocol.Holding{Claim: claim, Unlisted: said}))
+			must(TakeBack(tx, s().allocation, s().allocation.ClaimOn(host), &protocol.Holding{Claim: claim, Unlisted: said}))
 		}
 		report("worker", "w")
 		report("plane", "earlier")
@@ -72,7 +72,7 @@ func TestWhatIsTakenBackAndHowLongItIsKept(t *testing.T) {
 		must(record.Kubeconfigs.Put(tx, &record.Kubeconfig{ObjectMeta: metav1.ObjectMeta{Namespace: "uid", Name: "bbbbbbbbbb"}}))
 		must(SweepLost(tx, s().cluster, time.Now().Add(pki.Year)))
 		expect("while a lost kubeconfig may be unexpired", "[aaaaaaaaaa bbbbbbbbbb] map[ann:5]")
-		must(SweepLost(tx, s().cluster, time.Now().Add(pki.Year+2*keptAfterExpiry)))
+		must(SweepLost(tx, s().cluster, time.Now().Add(pki.Year+2*KeptAfterExpiry)))
 		expect("afterwards", "[bbbbbbbbbb] map[]")
 	})
 }
@@ -82,9 +82,9 @@ func TestWhatTheOldKeysAreKeptFor(t *testing.T) {
 		s, now := subjectNow(), time.Now()
 		s.allocation = s.allocation.Edit()
 		s.authorities.Rotation = record.Rotation{Step: record.Rewriting, Stage: 5, Keys: true, Restarted: now}
-		for _, m := range s.allocation.Members {
-			must(record.Hosts.Put(tx, &api.Host{ObjectMeta: metav1.ObjectMeta{Name: m.Host}, Status: api.HostStatus{
-				Claim: &api.HostClaim{UID: m.Claim}, Certificates: &api.HostCertificates{Stage: 5},
+		for _, c := range s.allocation.Claims {
+			must(record.Hosts.Put(tx, &api.Host{ObjectMeta: metav1.ObjectMeta{Name: c.Host}, Status: api.HostStatus{
+				Claim: &api.HostClaim{UID: c.UID}, Certificates: &api.HostCertificates{Stage: 5},
 				Conditions: []metav1.Condition{{Type: api.HostConnected, Status: metav1.ConditionTrue}},
 			}}))
 		}
@@ -100,7 +100,7 @@ func TestWhatTheOldKeysAreKeptFor(t *testing.T) {
 		}}))
 		expect(time.Minute, "to read their new tokens")
 		expect(tokenGrace, "")
-		s.allocation.Member("worker").Runs.Node.Restarts--
+		s.allocation.ClaimOn("worker").Runs.Node.Restarts--
 		expect(tokenGrace, "worker to leave")
 		expect(tokenRenewal, "")
 		s.allocation.OrderSnapshot(api.SnapshotScheduled, now)

@@ -18,8 +18,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/muster/muster/internal/manager/membership/roster"
 	"github.com/muster/muster/internal/manager/record"
-	"github.com/muster/muster/internal/manager/roster"
 	"github.com/muster/muster/internal/manager/store"
 )
 

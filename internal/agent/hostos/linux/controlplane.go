@@ -17,8 +17,8 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/steward/etcd"
-	"github.com/muster/muster/internal/atomicfile"
-	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/durable"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/kubeconf"
 )
 
@@ -69,7 +69,7 @@ func (r *run) endAPIWithoutEtcd() check {
 	return func(ctx context.Context) error {
 		if hasEtcd(ctx) == nil {
 			lastSeen, ended = time.Now(), false
-		} else if !ended && time.Since(lastSeen) > doubt && ctx.Err() == nil {
+		} else if !ended && time.Since(lastSeen) > tolerance && ctx.Err() == nil {
 			ended = true
 			r.programs.Crash("kube-apiserver")
 		}
@@ -94,8 +94,8 @@ func (r *run) takeSeat(ctx context.Context) error {
 
 // restoreEtcd makes the data directory in one step. The old one stays until the wipe.
 func (r *run) restoreEtcd(ctx context.Context) error {
-	seat := r.node.ControlPlane.Etcd
-	data, work := r.config.EtcdData(seat.Data), filepath.Join(r.nodeDir(), "restoring")
+	membership := r.node.ControlPlane.Etcd
+	data, work := r.config.EtcdData(membership.Data), filepath.Join(r.nodeDir(), "restoring")
 	if _, err := os.Stat(data); err == nil {
 		return nil
 	}
@@ -104,10 +104,10 @@ func (r *run) restoreEtcd(ctx context.Context) error {
 	if err := os.RemoveAll(filepath.Join(work, "data")); err != nil {
 		return err
 	}
-	source := filepath.Join(r.config.EtcdData(seat.Restore.Data), "member", "snap", "db")
-	if seat.Restore.Digest != "" {
+	source := filepath.Join(r.config.EtcdData(membership.Restore.Data), "member", "snap", "db")
+	if membership.Restore.Digest != "" {
 		var err error
-		if source, err = r.unpackSnapshot(ctx, seat.Restore.Digest, blob.Dir(work)); err != nil {
+		if source, err = r.unpackSnapshot(ctx, membership.Restore.Digest, blob.Dir(work)); err != nil {
 			return fmt.Errorf("fetching the snapshot: %w", err)
 		}
 	}
@@ -116,10 +116,10 @@ func (r *run) restoreEtcd(ctx context.Context) error {
 	}
 	self := r.node.Self
 	err := snapshot.NewV3(zap.NewNop()).Restore(snapshot.RestoreConfig{
-		SnapshotPath: source, SkipHashCheck: seat.Restore.Digest == "", OutputDataDir: filepath.Join(work, "data"),
+		SnapshotPath: source, SkipHashCheck: membership.Restore.Digest == "", OutputDataDir: filepath.Join(work, "data"),
 		Name: self.Name, PeerURLs: []string{kubeconf.EtcdPeerURL(self)}, InitialCluster: self.Name + "=" + kubeconf.EtcdPeerURL(self),
 		// A token of its own keeps the members of the old cluster out.
-		InitialClusterToken: fmt.Sprint(r.node.ClusterUID, "-", seat.Data), RevisionBump: revisionBump, MarkCompacted: true,
+		InitialClusterToken: fmt.Sprint(r.node.ClusterUID, "-", membership.Data), RevisionBump: revisionBump, MarkCompacted: true,
 	})
 	if err != nil {
 		return fmt.Errorf("etcd cannot be rebuilt from that: %w. Restore from another snapshot or member", err)
@@ -142,7 +142,7 @@ func (r *run) unpackSnapshot(ctx context.Context, digest string, into blob.Dir) 
 		if err := os.RemoveAll(string(into)); err != nil {
 			return err
 		}
-		return atomicfile.WriteFrom(path, 0o600, func(w io.Writer) error {
+		return durable.WriteFrom(path, 0o600, func(w io.Writer) error {
 			content, err := gzip.NewReader(packed)
 			if err == nil {
 				_, err = io.Copy(w, content)

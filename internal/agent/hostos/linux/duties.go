@@ -9,11 +9,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster/muster/internal/agent/dns"
-	"github.com/muster/muster/internal/agent/podnet"
-	"github.com/muster/muster/internal/etcddata"
+	"github.com/muster/muster/internal/durable/etcddata"
 	"github.com/muster/muster/internal/gateway/balancer"
 	"github.com/muster/muster/internal/kubeconf"
+	"github.com/muster/muster/internal/network/dns"
+	"github.com/muster/muster/internal/network/podnet"
 	"github.com/muster/muster/internal/protocol"
 )
 

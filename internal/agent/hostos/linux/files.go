@@ -17,7 +17,7 @@ import (
 
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/agent/supervisor"
-	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/protocol"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/hostos/linux/checks"
 	"github.com/muster/muster/internal/agent/supervisor"
-	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/durable/blob"
 )
 
 // Options configure a Host.

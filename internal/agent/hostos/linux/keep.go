@@ -23,8 +23,8 @@ import (
 
 const (
 	steadyInterval = 2 * time.Second
-	// doubt is how long a check may fail before a duty that was met counts as unmet.
-	doubt = 15 * time.Second
+	// tolerance is how long a check may fail before a duty that was met counts as unmet.
+	tolerance = 15 * time.Second
 	// patience is how long a patient duty may stay unmet before that is a problem.
 	patience = time.Minute
 )
@@ -130,7 +130,7 @@ func (r *run) attend(ctx context.Context, d *duty, set func(standing)) {
 			lastMet, met, delay = time.Now(), true, cmp.Or(d.every, steadyInterval)
 			set(standing{known: true, met: true})
 			markMet()
-		case met && state.Running && failingFor < doubt:
+		case met && state.Running && failingFor < tolerance:
 			delay = time.Second
 		case state.Exits >= 2:
 			met = false

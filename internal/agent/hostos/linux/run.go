@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/agent/dns"
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/agent/pause"
 	"github.com/muster/muster/internal/agent/trust"
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/kubeconf"
+	"github.com/muster/muster/internal/network/dns"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -93,7 +93,7 @@ func (r *run) insist(ctx context.Context, step string, attempt func() error) boo
 
 func writeFiles(files map[string][]byte) error {
 	for path, content := range files {
-		if err := atomicfile.Write(path, content, 0o600); err != nil {
+		if err := durable.Write(path, content, 0o600); err != nil {
 			return err
 		}
 	}

@@ -17,10 +17,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/internal/agent/hostos"
-	"github.com/muster/muster/internal/agent/podnet"
 	"github.com/muster/muster/internal/agent/volumes"
 	"github.com/muster/muster/internal/gateway"
 	"github.com/muster/muster/internal/kubeconf"
+	"github.com/muster/muster/internal/network/podnet"
 	"github.com/muster/muster/internal/protocol"
 )
 

@@ -29,12 +29,12 @@ func (e *etcd) start(node *protocol.Node) {
 	if node.ControlPlane == nil {
 		return
 	}
-	switch seat := node.ControlPlane.Etcd; {
-	case seat.Restore != nil && seat.Data > e.step:
-		e.votes, e.step = map[string]bool{node.Self.Name: true}, seat.Data
-	case seat.Founding && e.votes == nil:
+	switch membership := node.ControlPlane.Etcd; {
+	case membership.Restore != nil && membership.Data > e.step:
+		e.votes, e.step = map[string]bool{node.Self.Name: true}, membership.Data
+	case membership.Founding && e.votes == nil:
 		e.votes = map[string]bool{}
-		for _, name := range seat.Members {
+		for _, name := range membership.Members {
 			e.votes[name] = true
 		}
 	}

@@ -22,8 +22,8 @@ const (
 	eagerInterval  = 250 * time.Millisecond
 	probeTimeout   = 2 * time.Second
 	changeTimeout  = 10 * time.Second
-	// doubt is how long an order may fail before that is reported. etcd refuses changes for five seconds after any member connects.
-	doubt = 20 * time.Second
+	// patience is how long an order may fail before that is reported. etcd refuses changes for five seconds after any member connects.
+	patience = 20 * time.Second
 )
 
 // Config is what Run works with.
@@ -110,7 +110,7 @@ func Run(ctx context.Context, config Config) error {
 		acted, err := s.follow(ctx, found)
 		if err == nil {
 			lastFine = time.Now()
-		} else if time.Since(lastFine) > doubt {
+		} else if time.Since(lastFine) > patience {
 			report.Problem = err.Error()
 		}
 		if report.SnapshotProblem = snapshotProblem; ctx.Err() == nil {

@@ -3,7 +3,7 @@ package storage
 import (
 	"context"
 
-	"github.com/muster/muster/internal/manager/meter"
+	"github.com/muster/muster/internal/manager/auth/meter"
 	"github.com/muster/muster/internal/manager/store"
 )
 

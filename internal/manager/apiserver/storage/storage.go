@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/storage"
 
+	"github.com/muster/muster/internal/manager/auth/meter"
 	"github.com/muster/muster/internal/manager/kv"
-	"github.com/muster/muster/internal/manager/meter"
 	"github.com/muster/muster/internal/manager/store"
 )
 

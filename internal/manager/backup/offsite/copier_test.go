@@ -1,4 +1,4 @@
-package offsite
+package offsite_test
 
 import (
 	"bytes"
@@ -26,10 +26,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager/backup"
+	"github.com/muster/muster/internal/manager/backup/offsite"
 	"github.com/muster/muster/internal/manager/backup/offsite/s3test"
+	"github.com/muster/muster/internal/manager/controller/backups"
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -50,11 +52,11 @@ func must[T any](value T, err error) T {
 
 // site is a leader's store and disk, without its loops.
 type site struct {
-	*Copier
+	*backups.Copier
 	t       *testing.T
 	backend *memkv.Backend
 	spec    api.SiteBackup
-	login   Login
+	login   offsite.Login
 	// clock is when the last backup was taken.
 	clock time.Time
 }
@@ -64,13 +66,13 @@ type noQueue struct{}
 func (noQueue) Add(string)                     {}
 func (noQueue) AddAfter(string, time.Duration) {}
 
-func newSite(t *testing.T, spec api.SiteBackup, login Login) *site {
+func newSite(t *testing.T, spec api.SiteBackup, login offsite.Login) *site {
 	dir := t.TempDir()
 	s := &site{t: t, backend: memkv.New(), spec: spec, login: login, clock: time.Now().Add(-100 * time.Hour).Truncate(time.Hour)}
-	s.Copier = &Copier{
+	s.Copier = &backups.Copier{Log: slog.New(slog.DiscardHandler), Sender: &offsite.Sender{
 		Store:   must(store.Open(t.Context(), s.backend, store.Options{Kinds: record.Kinds(), Key: key})),
 		Backups: backup.Dir(filepath.Join(dir, "backups")), Files: blob.Dir(filepath.Join(dir, "files")),
-		Obtain: func(context.Context, string) error { return nil }, Log: slog.New(slog.DiscardHandler),
+		Obtain: func(context.Context, string) error { return nil }},
 	}
 	t.Cleanup(s.Store.Close)
 	s.write(record.Sites.Kind, &record.Site{ObjectMeta: metav1.ObjectMeta{Name: record.SiteName}, Authority: pki.NewAuthority("muster", time.Now())})
@@ -89,7 +91,7 @@ func (s *site) configure() {
 	if s.login.AccessKey != "" {
 		s.spec.Credentials = &api.SecretRef{Namespace: "ops", Name: "s3"}
 		s.write(record.Secrets.Kind, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: "s3"}, Data: map[string][]byte{
-			AccessKeyName: []byte(s.login.AccessKey + "\n"), SecretKeyName: []byte(s.login.SecretKey), "ca.crt": s.login.Authority,
+			offsite.AccessKeyName: []byte(s.login.AccessKey + "\n"), offsite.SecretKeyName: []byte(s.login.SecretKey), "ca.crt": s.login.Authority,
 		}})
 	}
 	s.write(record.SiteConfigs.Kind, &api.SiteConfig{ObjectMeta: metav1.ObjectMeta{Name: api.SiteConfigName}, Spec: api.SiteConfigSpec{Backup: s.spec}})
@@ -118,13 +120,13 @@ func (s *site) backUp(after time.Duration, scheduled bool) backup.Entry {
 	entry := backup.Entry{Taken: s.clock.UTC(), Scheduled: scheduled, Revision: s.Store.Snapshot().Revision(), Series: s.series()}
 	must(0, os.MkdirAll(string(s.Backups), 0o700))
 	must(0, os.WriteFile(s.Backups.Path(entry), must(backup.Take(s.t.Context(), s.backend, key)), 0o600))
-	must(0, s.Reconcile(s.t.Context(), CopyKey, noQueue{}))
+	must(0, s.Reconcile(s.t.Context(), backups.CopyKey, noQueue{}))
 	return entry
 }
 
 func (s *site) wantCondition(reason string, words ...string) string {
 	s.t.Helper()
-	must(0, s.Reconcile(s.t.Context(), statusKey, noQueue{}))
+	must(0, s.Reconcile(s.t.Context(), backups.StatusKey, noQueue{}))
 	c := meta.FindStatusCondition(backup.Status(s.Store.Snapshot()).Conditions, api.SiteCopiedOffSite)
 	if c.Reason != reason || slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(c.Message, word) }) {
 		s.t.Fatalf("want %s and %q in %+v", reason, words, c)
@@ -132,17 +134,17 @@ func (s *site) wantCondition(reason string, words ...string) string {
 	return c.Message
 }
 
-func (s *site) destination() *Destination { return must(Open(s.spec, s.login, key)) }
+func (s *site) destination() *offsite.Destination { return must(offsite.Open(s.spec, s.login, key)) }
 
-func (s *site) wantThere(series backup.Series, backups backup.Entries, files ...string) {
+func (s *site) wantThere(series backup.Series, want backup.Entries, files ...string) {
 	s.t.Helper()
-	got, digests := must(s.destination().backupsOf(s.t.Context(), series)), must(s.destination().filesOf(s.t.Context(), series))
-	if slices.Sort(files); !slices.Equal(got, backups) || !slices.Equal(slices.Sorted(maps.Keys(digests)), files) {
-		s.t.Fatalf("the destination has\n%v\n%v\nwant\n%v\n%v", got, digests, backups, files)
+	got, digests := must(s.destination().BackupsOf(s.t.Context(), series)), must(s.destination().DigestsOf(s.t.Context(), series))
+	if slices.Sort(files); !slices.Equal(got, want) || !slices.Equal(slices.Sorted(maps.Keys(digests)), files) {
+		s.t.Fatalf("the destination has\n%v\n%v\nwant\n%v\n%v", got, digests, want, files)
 	}
 }
 
-func keepsWhatKeptBackupsName(t *testing.T, spec api.SiteBackup, login Login) {
+func keepsWhatKeptBackupsName(t *testing.T, spec api.SiteBackup, login offsite.Login) {
 	spec.Keep = 2
 	other := newSite(t, spec, login)
 	foreignFile := other.addSnapshot("foreign")
@@ -199,7 +201,7 @@ func inDirectory(t *testing.T) api.SiteBackup {
 }
 
 func TestADirectoryKeepsWhatKeptBackupsName(t *testing.T) {
-	keepsWhatKeptBackupsName(t, inDirectory(t), Login{})
+	keepsWhatKeptBackupsName(t, inDirectory(t), offsite.Login{})
 }
 
 // atEnd is an empty reader that calls itself.
@@ -212,7 +214,7 @@ func (call atEnd) Read([]byte) (int, error) {
 
 func TestS3(t *testing.T) {
 	server := s3test.Start(t, netip.MustParseAddr("127.0.0.1"))
-	login := Login{AccessKey: s3test.AccessKey, SecretKey: s3test.SecretKey, Authority: []byte(server.Authority)}
+	login := offsite.Login{AccessKey: s3test.AccessKey, SecretKey: s3test.SecretKey, Authority: []byte(server.Authority)}
 	at := func(path string) api.SiteBackup { return api.SiteBackup{To: "s3://" + path, Endpoint: server.Endpoint} }
 
 	t.Run("keeps what kept backups name", func(t *testing.T) { keepsWhatKeptBackupsName(t, at("backups/a/b/"), login) })
@@ -227,7 +229,7 @@ func TestS3(t *testing.T) {
 			"check the credentials": func(s *site) { s.login.SecretKey = "mistyped" },
 			`no bucket "mistyped"`:  func(s *site) { s.spec.To = "s3://mistyped" },
 			"as ca.crt":             func(s *site) { s.login.Authority = nil },
-			SecretKeyName:           func(s *site) { s.login.SecretKey = "" },
+			offsite.SecretKeyName:   func(s *site) { s.login.SecretKey = "" },
 		} {
 			s := newSite(t, at("backups/errors"), login)
 			spoil(s)
@@ -239,8 +241,8 @@ func TestS3(t *testing.T) {
 		}
 	})
 	t.Run("streams", func(t *testing.T) {
-		const size = 6 * partSize
-		to := must(Open(at("backups/large"), login, key))
+		const size = 6 * offsite.PartSize
+		to := must(offsite.Open(at("backups/large"), login, key))
 		sent, received := sha256.New(), sha256.New()
 		heap := func() int64 {
 			var stats runtime.MemStats
@@ -250,39 +252,39 @@ func TestS3(t *testing.T) {
 		}
 		before, grown := heap(), int64(0)
 		measure := atEnd(func() { grown = max(grown, heap()-before) })
-		must(0, to.send(t.Context(), "large", io.MultiReader(io.TeeReader(io.LimitReader(rand.Reader, size), sent), measure)))
-		must(0, to.receive(t.Context(), "large", func(plain io.Reader) error {
+		must(0, offsite.Send(to, t.Context(), "large", io.MultiReader(io.TeeReader(io.LimitReader(rand.Reader, size), sent), measure)))
+		must(0, offsite.Receive(to, t.Context(), "large", func(plain io.Reader) error {
 			_, err := io.Copy(received, io.MultiReader(io.LimitReader(plain, size-1), measure, plain))
 			return err
 		}))
 		t.Logf("%d MiB there and back held %d MiB of memory", size>>20, grown>>20)
-		if grown > 2*partSize || !bytes.Equal(sent.Sum(nil), received.Sum(nil)) {
+		if grown > 2*offsite.PartSize || !bytes.Equal(sent.Sum(nil), received.Sum(nil)) {
 			t.Errorf("that is too much, or %x is not %x", sent.Sum(nil), received.Sum(nil))
 		}
-		broken := io.MultiReader(io.LimitReader(rand.Reader, partSize+1000), iotest.ErrReader(blob.ErrMismatch))
-		if err := to.send(t.Context(), "broken", broken); !errors.Is(err, blob.ErrMismatch) || slices.Contains(must(to.objects(t.Context(), "")), "broken") {
-			t.Errorf("a source that failed midway gave %v, and the objects %v", err, must(to.objects(t.Context(), "")))
+		broken := io.MultiReader(io.LimitReader(rand.Reader, offsite.PartSize+1000), iotest.ErrReader(blob.ErrMismatch))
+		if err := offsite.Send(to, t.Context(), "broken", broken); !errors.Is(err, blob.ErrMismatch) || slices.Contains(must(offsite.Objects(to, t.Context(), "")), "broken") {
+			t.Errorf("a source that failed midway gave %v, and the objects %v", err, must(offsite.Objects(to, t.Context(), "")))
 		}
 	})
 }
 
 func TestNothingAtTheDestinationCanBeReadOrAltered(t *testing.T) {
-	s := newSite(t, inDirectory(t), Login{})
+	s := newSite(t, inDirectory(t), offsite.Login{})
 	one, two := s.addSnapshot("one"), s.addSnapshot("two")
 	entry := s.backUp(0, true)
-	pathOf := func(name string) string { return filepath.Join(s.spec.Directory(), name+suffix) }
-	for name, plain := range map[string]string{backupName(entry): "muster-backup 1", fileName(entry.Series, one): "the rows"} {
+	pathOf := func(name string) string { return filepath.Join(s.spec.Directory(), name+offsite.Suffix) }
+	for name, plain := range map[string]string{offsite.BackupName(entry): "muster-backup 1", offsite.FileName(entry.Series, one): "the rows"} {
 		if bytes.Contains(must(os.ReadFile(pathOf(name))), []byte(plain)) {
 			t.Errorf("%s holds %q", name, plain)
 		}
 	}
-	_, err := must(Open(s.spec, Login{}, make([]byte, store.KeySize))).Fetch(t.Context(), entry)
+	_, err := must(offsite.Open(s.spec, offsite.Login{}, make([]byte, store.KeySize))).Fetch(t.Context(), entry)
 	if wrong, ok := errors.AsType[backup.WrongKeyError](err); !ok || wrong.Needs != keyring.Ring(key).ID() {
 		t.Errorf("with another key: %v", err)
 	}
 
-	whole := must(os.ReadFile(pathOf(fileName(entry.Series, one))))
-	versions := [][]byte{must(os.ReadFile(pathOf(fileName(entry.Series, two)))), append(slices.Clone(whole), '\n')}
+	whole := must(os.ReadFile(pathOf(offsite.FileName(entry.Series, one))))
+	versions := [][]byte{must(os.ReadFile(pathOf(offsite.FileName(entry.Series, two)))), append(slices.Clone(whole), '\n')}
 	for i := range whole {
 		flipped := slices.Clone(whole)
 		flipped[i] ^= 4
@@ -290,8 +292,8 @@ func TestNothingAtTheDestinationCanBeReadOrAltered(t *testing.T) {
 	}
 	into := blob.Dir(t.TempDir())
 	for _, version := range versions {
-		must(0, os.WriteFile(pathOf(fileName(entry.Series, one)), version, 0o600))
-		if err := s.destination().FetchFile(t.Context(), entry.Series, one, into, nil); !errors.Is(err, ErrDamaged) || into.Has(one) {
+		must(0, os.WriteFile(pathOf(offsite.FileName(entry.Series, one)), version, 0o600))
+		if err := s.destination().FetchFile(t.Context(), entry.Series, one, into, nil); !errors.Is(err, offsite.ErrDamaged) || into.Has(one) {
 			t.Fatalf("%q gave %v", version, err)
 		}
 	}
@@ -300,7 +302,7 @@ func TestNothingAtTheDestinationCanBeReadOrAltered(t *testing.T) {
 func TestNothingIsPrunedWhileAFileFailsToArrive(t *testing.T) {
 	spec := inDirectory(t)
 	spec.Keep = 1
-	s := newSite(t, spec, Login{})
+	s := newSite(t, spec, offsite.Login{})
 	old := s.addSnapshot("old")
 	first := s.backUp(0, true)
 	s.deleteSnapshot("old")
@@ -312,11 +314,11 @@ func TestNothingIsPrunedWhileAFileFailsToArrive(t *testing.T) {
 	s.wantThere(s.series(), backup.Entries{first, second}, old)
 
 	t.Log("a file that has rotted is not sent, and is named")
-	must(0, errors.Join(os.Remove(local), os.WriteFile(local, []byte("rot"), 0o600), s.Reconcile(t.Context(), CopyKey, noQueue{})))
+	must(0, errors.Join(os.Remove(local), os.WriteFile(local, []byte("rot"), 0o600), s.Reconcile(t.Context(), backups.CopyKey, noQueue{})))
 	s.wantCondition(api.ReasonFilesMissing, "Snapshot shop/young")
 	s.wantThere(s.series(), backup.Entries{first, second}, old)
 
-	must(0, errors.Join(os.Rename(local+".aside", local), s.Reconcile(t.Context(), CopyKey, noQueue{})))
+	must(0, errors.Join(os.Rename(local+".aside", local), s.Reconcile(t.Context(), backups.CopyKey, noQueue{})))
 	s.wantThere(s.series(), backup.Entries{second}, young)
 	s.wantCondition(api.ReasonCopyOverdue, second.Taken.Format(time.RFC3339))
 	s.backUp(time.Since(s.clock).Truncate(time.Second), true)
@@ -324,7 +326,7 @@ func TestNothingIsPrunedWhileAFileFailsToArrive(t *testing.T) {
 }
 
 func TestADestinationThatIsNoCopyIsRefused(t *testing.T) {
-	s := newSite(t, api.SiteBackup{To: "file://" + filepath.Join(t.TempDir(), "unmounted", "muster")}, Login{})
+	s := newSite(t, api.SiteBackup{To: "file://" + filepath.Join(t.TempDir(), "unmounted", "muster")}, offsite.Login{})
 	s.backUp(0, true)
 	s.wantCondition(api.ReasonCopyFailed, "mount or make it")
 	s.spec.To = "file://" + string(s.Files)

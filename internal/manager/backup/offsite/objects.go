@@ -14,10 +14,10 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/blob"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/keyring"
-	"github.com/muster/muster/internal/manager/atrest"
 	"github.com/muster/muster/internal/manager/backup"
+	"github.com/muster/muster/internal/manager/filestore/atrest"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
@@ -97,12 +97,12 @@ func (d *Destination) Backups(ctx context.Context) (backup.Entries, error) {
 	return backup.ParseEntries(names...), nil
 }
 
-func (d *Destination) backupsOf(ctx context.Context, series backup.Series) (backup.Entries, error) {
+func (d *Destination) BackupsOf(ctx context.Context, series backup.Series) (backup.Entries, error) {
 	names, err := d.objects(ctx, series.String())
 	return backup.ParseEntries(names...), err
 }
 
-func (d *Destination) filesOf(ctx context.Context, series backup.Series) (map[string]bool, error) {
+func (d *Destination) DigestsOf(ctx context.Context, series backup.Series) (map[string]bool, error) {
 	names, err := d.objects(ctx, path.Join(series.String(), filesDir))
 	digests := map[string]bool{}
 	for _, name := range names {

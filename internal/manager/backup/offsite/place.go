@@ -14,7 +14,7 @@ import (
 	"path/filepath"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/keyring"
 )
 
@@ -61,8 +61,8 @@ func (d directory) put(_ context.Context, name string, content io.Reader) error 
 	if err := os.Mkdir(string(d), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%w; mount or make it on every manager, and name it in the ReadWritePaths of muster-server.service", err)
 	}
-	atomicfile.RemovePartial(filepath.Dir(d.path(name)))
-	return atomicfile.WriteFrom(d.path(name), 0o600, func(w io.Writer) error {
+	durable.RemovePartial(filepath.Dir(d.path(name)))
+	return durable.WriteFrom(d.path(name), 0o600, func(w io.Writer) error {
 		_, err := io.Copy(w, content)
 		return err
 	})

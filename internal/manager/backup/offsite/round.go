@@ -12,16 +12,16 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/blob"
-	"github.com/muster/muster/internal/manager/atrest"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/manager/backup"
+	"github.com/muster/muster/internal/manager/filestore/atrest"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
 
 // round brings a destination up to date once.
 type round struct {
-	*Copier
+	*Sender
 	to     *Destination
 	spec   api.SiteBackup
 	series backup.Series
@@ -34,10 +34,10 @@ type round struct {
 }
 
 func (r *round) run(ctx context.Context) (err error) {
-	if r.files, err = r.to.filesOf(ctx, r.series); err != nil {
+	if r.files, err = r.to.DigestsOf(ctx, r.series); err != nil {
 		return err
 	}
-	if r.backups, err = r.to.backupsOf(ctx, r.series); err != nil {
+	if r.backups, err = r.to.BackupsOf(ctx, r.series); err != nil {
 		return err
 	}
 	all, err := r.Backups.List()
@@ -164,7 +164,7 @@ func (r *round) recordsIn(file []byte) (*store.Snapshot, error) {
 // prune is safe beside another manager's round, as when this one was paused past its term. The files were listed first,
 // so whatever the other has sent for a backup is named by a backup listed here, or by the store, or is not among them.
 func (r *round) prune(ctx context.Context) error {
-	there, err := r.to.backupsOf(ctx, r.series)
+	there, err := r.to.BackupsOf(ctx, r.series)
 	if err != nil {
 		return err
 	}

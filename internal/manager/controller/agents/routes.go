@@ -34,16 +34,8 @@ type Routes struct {
 	Spread func(ctx context.Context, digest string) bool
 }
 
-// Register adds the routes, which are for administrators.
-func (a Routes) Register(admins route.Mux) {
-	const path = api.ActionPrefix + "/agents/upgrade"
-	admins.Handle("POST "+path, route.JSON(a.start))
-	admins.Handle("GET "+path, route.JSON(a.show))
-	admins.Handle("DELETE "+path, route.JSON(a.cancel))
-}
-
-// start leaves an upgrade to the same binaries running, and changes only its pace.
-func (a Routes) start(r *http.Request, request api.AgentUpgradeRequest) (described api.AgentUpgrade, err error) {
+// Start leaves an upgrade to the same binaries running, and changes only its pace.
+func (a Routes) Start(r *http.Request, request api.AgentUpgradeRequest) (described api.AgentUpgrade, err error) {
 	if faults := a.faults(r.Context(), request); len(faults) > 0 {
 		return described, route.Errorf(http.StatusBadRequest, "%s", strings.Join(faults, ". Also, "))
 	}
@@ -94,7 +86,7 @@ func (a Routes) faults(ctx context.Context, request api.AgentUpgradeRequest) (fa
 
 var errNoUpgrade = route.Errorf(http.StatusNotFound, "the agents of this site have never been upgraded; `muster upgrade agents` does it")
 
-func (a Routes) show(r *http.Request, _ route.None) (none api.AgentUpgrade, err error) {
+func (a Routes) Show(r *http.Request, _ route.None) (none api.AgentUpgrade, err error) {
 	view, err := a.Store.Sync(r.Context())
 	if err != nil {
 		return none, err
@@ -106,8 +98,8 @@ func (a Routes) show(r *http.Request, _ route.None) (none api.AgentUpgrade, err 
 	return survey(view, upgrade).describe(), nil
 }
 
-// cancel lets a trial that has begun run to its end.
-func (a Routes) cancel(r *http.Request, _ route.None) (described api.AgentUpgrade, err error) {
+// Cancel lets a trial that has begun run to its end.
+func (a Routes) Cancel(r *http.Request, _ route.None) (described api.AgentUpgrade, err error) {
 	err = a.Store.Update(r.Context(), func(tx *store.Tx) error {
 		stored := record.AgentUpgrades.Get(tx, record.SiteName)
 		if stored == nil {

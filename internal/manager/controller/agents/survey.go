@@ -52,7 +52,7 @@ func survey(view store.View, upgrade *record.AgentUpgrade) *fleet {
 			f.upgraded, f.proven[architecture] = f.upgraded+1, true
 		case slices.Contains(upgrade.Trying, host.Name):
 			f.trying = append(f.trying, host)
-		case record.Held(view, cluster) || record.InDoubt(view, host.Name):
+		case record.Held(view, cluster) || record.IsUnverified(view, host.Name):
 			f.frozen = append(f.frozen, host.Name)
 		case !record.IsConnected(host):
 			f.silent = append(f.silent, host.Name)

@@ -97,7 +97,7 @@ func (s *survey) frontLag() verdict {
 			silent = append(silent, candidate.Name)
 			continue
 		}
-		node, progress := s.plans.Plan(*s.allocation.Member(candidate.Name)).Node, host.Status.Progress
+		node, progress := s.plans.Plan(*s.allocation.ClaimOn(candidate.Name)).Node, host.Status.Progress
 		if node == nil || progress == nil || !progress.Done || progress.Plan != node.Digest {
 			behind = append(behind, candidate.Name)
 		}

@@ -34,7 +34,7 @@ func (p *proposal) commit(tx *store.Tx) error {
 	for _, read := range p.taken {
 		host := record.Hosts.Get(tx, read.Name)
 		if holder, _ := record.HolderOf(tx, read.Name); holder != nil || host == nil || host.UID != read.UID || !fitsAlike(read, host) ||
-			record.InDoubt(tx, read.Name) || !record.MayServe(tx, read.Name, cluster.Namespace) {
+			record.IsUnverified(tx, read.Name) || !record.MayServe(tx, read.Name, cluster.Namespace) {
 			return errStale
 		}
 		names = append(names, read.Name)

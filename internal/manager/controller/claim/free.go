@@ -31,10 +31,10 @@ func (f *freeHosts) at(view *store.Snapshot) ([]*api.Host, []placement.Likeness)
 	f.revision = view.Revision()
 	for _, change := range changes {
 		if before, after, ok := record.Allocations.Changed(change); ok {
-			for _, name := range record.ChangedMembers(before, after) {
+			for _, name := range record.ChangedClaims(before, after) {
 				f.update(view, name)
 			}
-		} else if kind := change.Kind; kind == record.Hosts.Kind || kind == record.Identities.Kind || kind == record.Doubts.Kind {
+		} else if kind := change.Kind; kind == record.Hosts.Kind || kind == record.Identities.Kind || kind == record.UnverifiedHosts.Kind {
 			f.update(view, change.Key)
 		}
 	}

@@ -130,7 +130,7 @@ func (n *news) add(view store.View, change store.Change) bool {
 		n.addresses = n.addresses || record.MovesManagers(change)
 		return n.addresses
 	// The Site is noticed again when the store's format rises.
-	case record.Releases.Kind, record.Restores.Kind, record.Doubts.Kind, record.Sites.Kind:
+	case record.Releases.Kind, record.Restores.Kind, record.UnverifiedHosts.Kind, record.Sites.Kind:
 		n.site = true
 		for _, key := range record.Released(view, change) {
 			n.clusters[key] = true
@@ -147,10 +147,10 @@ func (n *news) addDeparture(view store.View, before, after *record.Allocation) {
 		return
 	}
 	n.addresses = n.addresses || after == nil || !slices.Equal(before.SiteWide(), after.SiteWide())
-	for i, was := range before.Members {
-		is := &before.Members[i]
+	for i, was := range before.Claims {
+		is := &before.Claims[i]
 		if after != nil {
-			is = after.Member(was.Host)
+			is = after.ClaimOn(was.Host)
 		}
 		if after == nil || is == nil || is.Stage != was.Stage || is.Kept != was.Kept {
 			n.freed[before.Namespace()] = true

@@ -72,7 +72,7 @@ func newWaiter(view store.View, cluster *api.Cluster) waiter {
 		w.since = refusal.Since
 	}
 	if allocation := record.AllocationFor(view, cluster); allocation != nil {
-		w.repair = slices.ContainsFunc(allocation.Members, record.Member.AwaitsReplacement)
+		w.repair = slices.ContainsFunc(allocation.Claims, record.Claim.AwaitsReplacement)
 	}
 	return w
 }
@@ -96,7 +96,7 @@ func isWaiting(view store.View, cluster *api.Cluster) bool {
 	if allocation == nil {
 		return true
 	}
-	return !cluster.Spec.Paused && (!record.IsPlaced(view, allocation, cluster) || slices.ContainsFunc(allocation.Members, record.Member.AwaitsReplacement))
+	return !cluster.Spec.Paused && (!record.IsPlaced(view, allocation, cluster) || slices.ContainsFunc(allocation.Claims, record.Claim.AwaitsReplacement))
 }
 
 // hear wakes the clusters that the news concern. The view must be no older than the news.

@@ -114,7 +114,7 @@ func TestAWaitingClusterWakesOnlyForWhatItLacks(t *testing.T) {
 	allocation := func(cluster string, hosts ...string) {
 		next := &record.Allocation{ObjectMeta: metav1.ObjectMeta{Name: strings.ReplaceAll(cluster, "/", "")}, Cluster: cluster}
 		for _, name := range hosts {
-			next.Members = append(next.Members, record.Member{Host: name})
+			next.Claims = append(next.Claims, record.Claim{Host: name})
 		}
 		q.put(record.Allocations.Kind, next)
 	}

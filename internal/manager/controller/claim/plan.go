@@ -125,14 +125,14 @@ func planOn(before *store.Tx, wanted *api.Cluster, explain bool) (api.Plan, *sto
 		return api.Plan{}, nil, err
 	}
 	p := newProposal(tx, cluster, func() ([]*api.Host, []placement.Likeness) { return listFreeHosts(tx) })
-	var leaving []record.Member
+	var leaving []record.Claim
 	var data []api.PlanData
 	if p.held != nil {
 		leaving = departure.Foresee(tx, cluster, p.held)
 	}
-	for _, member := range leaving {
-		if volumes := record.VolumesOf(tx, p.held, member); volumes.Any() {
-			data = append(data, api.PlanData{Host: member.Host, Volumes: volumes, Erased: record.MayErase(tx, p.held, member)})
+	for _, claim := range leaving {
+		if volumes := record.VolumesOf(tx, p.held, claim); volumes.Any() {
+			data = append(data, api.PlanData{Host: claim.Host, Volumes: volumes, Erased: record.MayErase(tx, p.held, claim)})
 		}
 	}
 	p.explain = explain
@@ -146,7 +146,7 @@ func planOn(before *store.Tx, wanted *api.Cluster, explain bool) (api.Plan, *sto
 	if p.refusal != nil {
 		tx, p.placed.Feasible, p.placed.Message = before, false, p.refusal.Message
 		p.placed.Assignments = slices.DeleteFunc(departure.Contenders(before, p.held), func(a placement.Assignment) bool {
-			return slices.ContainsFunc(leaving, func(m record.Member) bool { return m.Host == a.Host })
+			return slices.ContainsFunc(leaving, func(c record.Claim) bool { return c.Host == a.Host })
 		})
 	}
 	plan := p.placed.Plan(key, cluster.Spec.Groups())

@@ -49,7 +49,7 @@ type proposal struct {
 func proposals(view store.View, cluster *api.Cluster, free listFree) iter.Seq[*proposal] {
 	held := record.AllocationFor(view, cluster)
 	return func(yield func(*proposal) bool) {
-		for _, old := range cmp.Or(held, &record.Allocation{}).Members {
+		for _, old := range cmp.Or(held, &record.Allocation{}).Claims {
 			if old.AwaitsReplacement() && !yield(newProposal(view, cluster, free).replace(view, old)) {
 				return
 			}
@@ -121,9 +121,9 @@ func (p *proposal) pickRelease(view store.View, version string) {
 func (p *proposal) checkUpgrade() {
 	oldest, newest := p.held.Versions()
 	why := api.VersionObjection(oldest, newest, p.release.Name)
-	for _, member := range p.held.Members {
-		if member.Stage == "" && !slices.Contains(p.release.Architectures(), member.Architecture) {
-			why = fmt.Sprintf("that Release has no files for %s, which host %s is. Add the Release with them", member.Architecture, member.Host)
+	for _, claim := range p.held.Claims {
+		if claim.Stage == "" && !slices.Contains(p.release.Architectures(), claim.Architecture) {
+			why = fmt.Sprintf("that Release has no files for %s, which host %s is. Add the Release with them", claim.Architecture, claim.Host)
 		}
 	}
 	if why != "" {
@@ -136,12 +136,12 @@ func holding(view store.View, name string) (api.HostPhase, bool) {
 	if record.QuarantinedBy(view, name) != "" {
 		return api.HostQuarantined, true
 	}
-	allocation, member := record.HolderOf(view, name)
-	if member == nil {
+	allocation, claim := record.HolderOf(view, name)
+	if claim == nil {
 		// The host was freed and described in one transaction, so its status is current.
-		return api.HostQuarantined, record.InDoubt(view, name) || record.Hosts.Get(view, name).Status.Phase == api.HostQuarantined
+		return api.HostQuarantined, record.IsUnverified(view, name) || record.Hosts.Get(view, name).Status.Phase == api.HostQuarantined
 	}
-	if cluster := record.ClusterOf(view, allocation); member.Stage == "" && cluster != nil && cluster.DeletionTimestamp == nil {
+	if cluster := record.ClusterOf(view, allocation); claim.Stage == "" && cluster != nil && cluster.DeletionTimestamp == nil {
 		return api.HostClaimed, true
 	}
 	if record.IsConnected(record.Hosts.Get(view, name)) {
@@ -164,25 +164,25 @@ func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
 	for _, assignment := range assignments {
 		wanted[assignment.Host] = assignment
 	}
-	for i := range p.next.Members {
-		member := &p.next.Members[i]
-		assignment, stays := wanted[member.Host]
-		delete(wanted, member.Host)
+	for i := range p.next.Claims {
+		claim := &p.next.Claims[i]
+		assignment, stays := wanted[claim.Host]
+		delete(wanted, claim.Host)
 		switch {
-		case member.Stage != "", member.Kept && (!stays || assignment.Standby):
-		case !stays && member.Standby:
-			member.Stage = record.Wiping
+		case claim.Stage != "", claim.Kept && (!stays || assignment.Standby):
+		case !stays && claim.Standby:
+			claim.Stage = record.Wiping
 		case !stays:
-			p.sendAway(view, member)
-		case assignment.Standby && !member.Standby:
+			p.sendAway(view, claim)
+		case assignment.Standby && !claim.Standby:
 			// A node becomes a standby only by way of a wipe, so the place stays open for another round.
-			if p.sendAway(view, member); !member.Kept {
+			if p.sendAway(view, claim); !claim.Kept {
 				p.next.Generation = 0
 			}
-		case member.Standby && !assignment.Standby:
-			p.activate(member)
+		case claim.Standby && !assignment.Standby:
+			p.activate(claim)
 		case p.replaced == "":
-			retain(member)
+			retain(claim)
 		}
 	}
 	for _, assignment := range wanted {
@@ -194,46 +194,46 @@ func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
 			return
 		}
 		p.taken = append(p.taken, host)
-		member := record.Member{
-			Host: host.Name, Claim: string(uuid.NewUUID()), Group: assignment.Group, Standby: true,
+		claim := record.Claim{
+			Host: host.Name, UID: string(uuid.NewUUID()), Group: assignment.Group, Standby: true,
 			Addresses: addresses, Architecture: host.Status.Facts.Architecture, State: rollout.State{Reboots: p.next.Reboots},
 		}
 		if !assignment.Standby {
-			p.activate(&member)
+			p.activate(&claim)
 		}
-		p.next.Members = append(p.next.Members, member)
+		p.next.Claims = append(p.next.Claims, claim)
 	}
-	slices.SortFunc(p.next.Members, func(a, b record.Member) int { return strings.Compare(a.Host, b.Host) })
+	slices.SortFunc(p.next.Claims, func(a, b record.Claim) int { return strings.Compare(a.Host, b.Host) })
 	if p.next.Steward == "" {
-		p.next.Steward = p.next.Members[slices.IndexFunc(p.next.Members, record.Member.IsControlPlane)].Host
+		p.next.Steward = p.next.Claims[slices.IndexFunc(p.next.Claims, record.Claim.IsControlPlane)].Host
 	}
 	p.next.Weighed = record.Weigh(view, p.next)
 }
 
 // sendAway has a node or gateway leave, or keeps it if it holds data.
-func (p *proposal) sendAway(view store.View, member *record.Member) {
-	if !record.MustStay(view, p.held, *member) {
-		member.Stage = record.Draining
+func (p *proposal) sendAway(view store.View, claim *record.Claim) {
+	if !record.MustStay(view, p.held, *claim) {
+		claim.Stage = record.Draining
 	} else if err := record.AwaitsFormat(view, 2); err != nil {
-		p.setRefusal(api.ReasonBlocked, fmt.Sprintf("host %s may hold data, so nothing changes until the site can keep it: %v", member.Host, err))
+		p.setRefusal(api.ReasonBlocked, fmt.Sprintf("host %s may hold data, so nothing changes until the site can keep it: %v", claim.Host, err))
 	} else {
-		member.Kept = true
+		claim.Kept = true
 	}
 }
 
 // retain is for a member that has a place in the spec.
-func retain(member *record.Member) {
-	if member.Kept && member.IsControlPlane() && !member.ServesAPI() {
-		member.Joining = true
+func retain(claim *record.Claim) {
+	if claim.Kept && claim.IsControlPlane() && !claim.ServesAPI() {
+		claim.Joining = true
 	}
-	member.Kept, member.EraseVolumes = false, member.EraseVolumes && member.Replace == rollout.Asked
+	claim.Kept, claim.EraseVolumes = false, claim.EraseVolumes && claim.Replace == rollout.Asked
 }
 
 // activate puts a standby to work. Only the hosts of a new cluster start as members of etcd.
-func (p *proposal) activate(member *record.Member) {
-	member.Standby, member.Joining = false, p.held != nil
-	if member.Joining && member.IsControlPlane() {
-		member.Seat = rollout.Waiting
+func (p *proposal) activate(claim *record.Claim) {
+	claim.Standby, claim.Joining = false, p.held != nil
+	if claim.Joining && claim.IsControlPlane() {
+		claim.EtcdPhase = rollout.Waiting
 	}
 }
 

@@ -92,7 +92,7 @@ func (p *proposal) judge(view store.View, use record.HostUse, needed, fresh int)
 	if p.replaced != "" {
 		slack = use.Wiping + use.Stuck + use.Superseded + 1
 		// Nor must an idle host that is cordoned or broken cost the tenant its repair. That is no reason for a replacement that it asks for itself.
-		if p.reusedAll && use.Idle > 0 && !p.held.Member(p.replaced).TenantAsked {
+		if p.reusedAll && use.Idle > 0 && !p.held.ClaimOn(p.replaced).TenantAsked {
 			slack += use.Idle - (needed - fresh)
 		}
 	}

@@ -12,12 +12,12 @@ import (
 
 // replace finds a successor for a member. It leaves the groups as large as they are, so that a spec which the site
 // cannot meet holds up no repair.
-func (p *proposal) replace(view store.View, old record.Member) *proposal {
+func (p *proposal) replace(view store.View, old record.Claim) *proposal {
 	p.replaced = old.Host
 	if p.pickRelease(view, ""); p.refusal != nil {
 		return p
 	}
-	placed := slices.DeleteFunc(departure.Contenders(view, p.held), func(a placement.Assignment) bool { return p.held.Member(a.Host).Kept })
+	placed := slices.DeleteFunc(departure.Contenders(view, p.held), func(a placement.Assignment) bool { return p.held.ClaimOn(a.Host).Kept })
 	groups := p.groupsAsHeld(placed)
 	others := slices.DeleteFunc(placed, func(a placement.Assignment) bool { return a.Host == old.Host })
 	// A standby steps in even if the site has no host to refill its place. That is for the next round.
@@ -57,7 +57,7 @@ func (p *proposal) finishReplacement(tx *store.Tx, cluster *api.Cluster) error {
 	if p.replaced == "" {
 		return nil
 	}
-	if p.next.Member(p.replaced).Kept {
+	if p.next.ClaimOn(p.replaced).Kept {
 		return record.AddEvent(tx, "Cluster", cluster, record.Event{Reason: "Replacing", Message: "another host joins beside " + p.replaced + ", which holds data and stays"})
 	}
 	if !record.IsConnected(record.Hosts.Get(tx, p.replaced)) {

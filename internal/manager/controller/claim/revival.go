@@ -64,7 +64,7 @@ func (p *proposal) revive(tx *store.Tx, allocation *record.Allocation) error {
 	seed := c.Host(allocation.Steward)
 	rollout.Restore(c, seed)
 	allocation.Take(c)
-	allocation.Restore = &record.Rebuild{Seated: seed.Seated, From: protocol.Restore{Digest: snapshot.Status.Digest}}
+	allocation.Restore = &record.Rebuild{EtcdData: seed.EtcdData, From: protocol.Restore{Digest: snapshot.Status.Digest}}
 	// The reboot that the spec last asked for is long done.
 	allocation.Reboot = p.cluster.Spec.Rollout.Reboot
 	record.Revivals.Delete(tx, revival.Name)

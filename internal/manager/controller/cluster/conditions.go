@@ -24,18 +24,18 @@ func (s *survey) ready(quorum verdict, outcome rollout.Outcome) verdict {
 	if quorum.reason == api.ReasonQuorumLost || s.allocation.Restore != nil && s.problemOn(s.allocation.Steward) == "" {
 		return quorum
 	}
-	if outcome.Blocker.Reason == api.ReasonBlocked && !s.allocation.Member(s.allocation.Steward).SetUp {
+	if outcome.Blocker.Reason == api.ReasonBlocked && !s.allocation.ClaimOn(s.allocation.Steward).SetUp {
 		return verdict{reason: outcome.Blocker.Reason, message: outcome.Blocker.Message}
 	}
 	behind := s.stalledFront()
 	nodes := 0
-	for _, member := range s.allocation.Members {
-		if !member.IsNode() || member.Stage != "" || member.Kept {
+	for _, claim := range s.allocation.Claims {
+		if !claim.IsNode() || claim.Stage != "" || claim.Kept {
 			continue
 		}
 		nodes++
-		if !s.report.Serving || !s.nodes[member.Host].Ready || !progressOf(record.Hosts.Get(s.view, member.Host), member).Done {
-			behind = append(behind, member)
+		if !s.report.Serving || !s.nodes[claim.Host].Ready || !progressOf(record.Hosts.Get(s.view, claim.Host), claim).Done {
+			behind = append(behind, claim)
 		}
 	}
 	if len(behind) > 0 {
@@ -50,7 +50,7 @@ func (s *survey) ready(quorum verdict, outcome rollout.Outcome) verdict {
 // rolledOut judges whether anything that the spec asks for is still to be done.
 func (s *survey) rolledOut(ready verdict, outcome rollout.Outcome) verdict {
 	kept := s.keptBack()
-	unmet := !record.IsPlaced(s.view, s.allocation, s.cluster) || slices.ContainsFunc(s.allocation.Members, record.Member.AwaitsReplacement)
+	unmet := !record.IsPlaced(s.view, s.allocation, s.cluster) || slices.ContainsFunc(s.allocation.Claims, record.Claim.AwaitsReplacement)
 	switch {
 	case unmet && s.cluster.Spec.Paused:
 		return verdict{reason: api.ReasonPaused, message: s.whyPaused()}
@@ -65,15 +65,15 @@ func (s *survey) rolledOut(ready verdict, outcome rollout.Outcome) verdict {
 	case !ready.holds():
 		return verdict{reason: ready.reason, message: ready.message}
 	}
-	var behind []record.Member
-	for _, member := range s.allocation.Members {
-		host := record.Hosts.Get(s.view, member.Host)
-		if (member.Stage == record.Wiping || member.Kept) && !record.IsConnected(host) {
+	var behind []record.Claim
+	for _, claim := range s.allocation.Claims {
+		host := record.Hosts.Get(s.view, claim.Host)
+		if (claim.Stage == record.Wiping || claim.Kept) && !record.IsConnected(host) {
 			continue
 		}
-		progress, node := progressOf(host, member), s.plans.Plan(member).Node
-		if member.Stage != "" || node == nil || !progress.Done || progress.Plan != node.Digest || member.Parked && !s.nodes[member.Host].Drained {
-			behind = append(behind, member)
+		progress, node := progressOf(host, claim), s.plans.Plan(claim).Node
+		if claim.Stage != "" || node == nil || !progress.Done || progress.Plan != node.Digest || claim.Parked && !s.nodes[claim.Host].Drained {
+			behind = append(behind, claim)
 		}
 	}
 	if len(behind) > 0 {
@@ -90,10 +90,10 @@ func (s *survey) rolledOut(ready verdict, outcome rollout.Outcome) verdict {
 
 // underWay says what a rollout is doing, and whom it waits for.
 func (s *survey) underWay(ready verdict, outcome rollout.Outcome) verdict {
-	var busy []record.Member
-	for _, member := range s.allocation.Members {
-		if member.Stage == record.Draining || slices.Contains(outcome.Busy, member.Host) {
-			busy = append(busy, member)
+	var busy []record.Claim
+	for _, claim := range s.allocation.Claims {
+		if claim.Stage == record.Draining || slices.Contains(outcome.Busy, claim.Host) {
+			busy = append(busy, claim)
 		}
 	}
 	v := ready
@@ -110,8 +110,8 @@ func (s *survey) whyPaused() string {
 }
 
 func (s *survey) problemOn(host string) string {
-	member := s.allocation.Member(host)
-	return problemOf(*member, progressOf(record.Hosts.Get(s.view, host), *member))
+	claim := s.allocation.ClaimOn(host)
+	return problemOf(*claim, progressOf(record.Hosts.Get(s.view, host), *claim))
 }
 
 // insideProblem is what keeps the steward from finishing, if anything.
@@ -126,28 +126,28 @@ func (s *survey) insideProblem() string {
 }
 
 // explain names the likeliest cause of members being behind: a silent host, then a failing one, then ordinary work.
-func (s *survey) explain(behind []record.Member) verdict {
+func (s *survey) explain(behind []record.Claim) verdict {
 	var silent, steps []string
 	var failing string
 	hostsAt := map[string][]string{}
-	for _, member := range behind {
-		host := record.Hosts.Get(s.view, member.Host)
-		progress := progressOf(host, member)
-		if !record.IsConnected(host) && member.Stage == "" && !member.Kept && member.Turn != rollout.Rebooting {
-			silent = append(silent, member.Host)
+	for _, claim := range behind {
+		host := record.Hosts.Get(s.view, claim.Host)
+		progress := progressOf(host, claim)
+		if !record.IsConnected(host) && claim.Stage == "" && !claim.Kept && claim.Turn != rollout.Rebooting {
+			silent = append(silent, claim.Host)
 			continue
 		}
 		if progress.Problem != "" && failing == "" {
-			failing = fmt.Sprintf("host %s, %s", member.Host, problemOf(member, progress))
+			failing = fmt.Sprintf("host %s, %s", claim.Host, problemOf(claim, progress))
 			if progress.Program == "" {
-				failing += fmt.Sprintf(". See `muster describe host %s`", member.Host)
+				failing += fmt.Sprintf(". See `muster describe host %s`", claim.Host)
 			}
 		}
-		step := s.stepOf(member, progress)
+		step := s.stepOf(claim, progress)
 		if hostsAt[step] == nil {
 			steps = append(steps, step)
 		}
-		hostsAt[step] = append(hostsAt[step], member.Host)
+		hostsAt[step] = append(hostsAt[step], claim.Host)
 	}
 	if len(silent) > 0 {
 		return verdict{reason: api.ReasonHostSilent, message: fmt.Sprintf(
@@ -163,27 +163,27 @@ func (s *survey) explain(behind []record.Member) verdict {
 	return verdict{reason: api.ReasonProgressing, message: strings.Join(parts, "; ")}
 }
 
-var seatSteps = map[rollout.Seat]string{
+var seatSteps = map[rollout.EtcdPhase]string{
 	rollout.Waiting: "waiting for its turn to join etcd", rollout.Adding: "joining etcd", rollout.Learning: "catching up with etcd",
 	rollout.Retiring: "stopping its API server", rollout.Removing: "leaving etcd", rollout.Abandoning: "leaving etcd",
 }
 
-func (s *survey) stepOf(member record.Member, progress api.HostProgress) string {
-	node := s.nodes[member.Host]
+func (s *survey) stepOf(claim record.Claim, progress api.HostProgress) string {
+	node := s.nodes[claim.Host]
 	switch {
-	case member.Stage == record.Draining && !member.IsNode():
+	case claim.Stage == record.Draining && !claim.IsNode():
 		return "handing over"
-	case member.Turn == rollout.Removed, member.KeepsDrained() && !node.Drained:
+	case claim.Turn == rollout.Removed, claim.KeepsDrained() && !node.Drained:
 		return cmp.Or(node.Why, "draining")
-	case member.Turn == rollout.Rebooting && !record.IsConnected(record.Hosts.Get(s.view, member.Host)):
+	case claim.Turn == rollout.Rebooting && !record.IsConnected(record.Hosts.Get(s.view, claim.Host)):
 		return "rebooting"
-	case seatSteps[member.Seat] != "" && (progress.Done || member.Seat != rollout.Waiting):
-		return seatSteps[member.Seat]
-	case member.Stage == record.Draining:
+	case seatSteps[claim.EtcdPhase] != "" && (progress.Done || claim.EtcdPhase != rollout.Waiting):
+		return seatSteps[claim.EtcdPhase]
+	case claim.Stage == record.Draining:
 		return "leaving once its successor serves"
 	case !progress.Done:
 		return progress.Step
-	case !member.IsNode() || node.Ready:
+	case !claim.IsNode() || node.Ready:
 		return "taking up the change"
 	case node.Why != "":
 		return "the Node is not Ready: " + node.Why
@@ -193,9 +193,9 @@ func (s *survey) stepOf(member record.Member, progress api.HostProgress) string 
 
 func (s *survey) controlPlanes() []string {
 	var names []string
-	for _, member := range s.allocation.Members {
-		if member.IsControlPlane() {
-			names = append(names, member.Host)
+	for _, claim := range s.allocation.Claims {
+		if claim.IsControlPlane() {
+			names = append(names, claim.Host)
 		}
 	}
 	return names

@@ -20,8 +20,8 @@ import (
 // relieve lets yielding hosts go once those that take over forward under the present plan:
 // control-plane hosts stop forwarding, and gateways that are leaving are wiped.
 func relieve(view store.View, allocation, next *record.Allocation) {
-	hasGateways := slices.ContainsFunc(allocation.Members, record.Member.IsStayingGateway)
-	next.Relieved = allocation.Relieved && hasGateways
+	hasGateways := slices.ContainsFunc(allocation.Claims, record.Claim.IsStayingGateway)
+	next.GatewaysOnly = allocation.GatewaysOnly && hasGateways
 
 	var yielding []string
 	for _, candidate := range plan.Candidates(allocation) {
@@ -30,42 +30,42 @@ func relieve(view store.View, allocation, next *record.Allocation) {
 		}
 	}
 	if len(yielding) == 0 {
-		next.Relieved = hasGateways
+		next.GatewaysOnly = hasGateways
 		return
 	}
 	plans, takenOver := plan.ForCluster(view, allocation), false
 	for _, candidate := range plan.Candidates(allocation) {
-		member, host := *allocation.Member(candidate.Name), record.Hosts.Get(view, candidate.Name)
-		if progress, node := progressOf(host, member), plans.Plan(member).Node; !candidate.Yielding && node != nil {
+		claim, host := *allocation.ClaimOn(candidate.Name), record.Hosts.Get(view, candidate.Name)
+		if progress, node := progressOf(host, claim), plans.Plan(claim).Node; !candidate.Yielding && node != nil {
 			takenOver = takenOver || (record.IsConnected(host) && progress.Done && progress.Plan == node.Digest)
 		}
 	}
 	if !takenOver {
 		return
 	}
-	next.Relieved = hasGateways
+	next.GatewaysOnly = hasGateways
 	for _, name := range yielding {
-		if member := next.Member(name); member.Group == api.GatewaysGroup {
-			member.Stage = record.Wiping
+		if claim := next.ClaimOn(name); claim.Group == api.GatewaysGroup {
+			claim.Stage = record.Wiping
 		}
 	}
 }
 
-func (s *survey) isWell(member record.Member) bool {
-	host := record.Hosts.Get(s.view, member.Host)
-	return record.IsConnected(host) && progressOf(host, member).Done
+func (s *survey) isWell(claim record.Claim) bool {
+	host := record.Hosts.Get(s.view, claim.Host)
+	return record.IsConnected(host) && progressOf(host, claim).Done
 }
 
 // stalledFront returns the hosts that should forward if none of them does.
-func (s *survey) stalledFront() []record.Member {
-	var gateways []record.Member
+func (s *survey) stalledFront() []record.Claim {
+	var gateways []record.Claim
 	for _, candidate := range plan.Candidates(s.allocation) {
-		member := *s.allocation.Member(candidate.Name)
-		if s.isWell(member) {
+		claim := *s.allocation.ClaimOn(candidate.Name)
+		if s.isWell(claim) {
 			return nil
 		}
-		if member.Group == api.GatewaysGroup {
-			gateways = append(gateways, member)
+		if claim.Group == api.GatewaysGroup {
+			gateways = append(gateways, claim)
 		}
 	}
 	return gateways
@@ -80,7 +80,7 @@ func (s *survey) describeFront() {
 		family := ipam.FamilyOf(s.allocation.Pods[0].Prefix.Addr())
 		for _, candidate := range plan.Candidates(s.allocation) {
 			if !candidate.Yielding {
-				status.Addresses = append(status.Addresses, family.Pick(s.allocation.Member(candidate.Name).Addresses).Addr().String())
+				status.Addresses = append(status.Addresses, family.Pick(s.allocation.ClaimOn(candidate.Name).Addresses).Addr().String())
 			}
 		}
 	}
@@ -97,13 +97,13 @@ func (s *survey) describeEndpoint() {
 	status, network := &s.cluster.Status, &s.cluster.Spec.Network
 	var well []string
 	status.APIServers = nil
-	for _, member := range s.allocation.Members {
-		if !member.ServesAPI() {
+	for _, claim := range s.allocation.Claims {
+		if !claim.ServesAPI() {
 			continue
 		}
-		address := netip.AddrPortFrom(member.Addresses[0].Addr(), uint16(network.APIPort())).String()
+		address := netip.AddrPortFrom(claim.Addresses[0].Addr(), uint16(network.APIPort())).String()
 		status.APIServers = append(status.APIServers, address)
-		if s.isWell(member) {
+		if s.isWell(claim) {
 			well = append(well, address)
 		}
 	}

@@ -62,10 +62,10 @@ func (s *survey) orderLastSnapshot(next *record.Allocation, now time.Time) (obst
 		since = later(since, manager.CreationTimestamp.Time)
 	}
 	steward := next.Steward
-	if member := next.Member(steward); member == nil || !member.Seat.RunsEtcd() || !record.IsConnected(record.Hosts.Get(s.view, steward)) {
+	if claim := next.ClaimOn(steward); claim == nil || !claim.EtcdPhase.RunsEtcd() || !record.IsConnected(record.Hosts.Get(s.view, steward)) {
 		return "no agent of an etcd member answers", later(since, s.lastHeard()).Add(silencePatience)
 	}
-	if doubt := record.Doubts.Get(s.view, steward); doubt != nil && doubt.Heard && (doubt.Holding == nil || doubt.Holding.Claim != next.Member(steward).Claim) {
+	if unverified := record.UnverifiedHosts.Get(s.view, steward); unverified != nil && unverified.Heard && (unverified.Holding == nil || unverified.Holding.Claim != next.ClaimOn(steward).UID) {
 		return "host " + steward + " has left the cluster since the backup that the site was restored from", now
 	}
 	// An order that is open may be for a snapshot that lacks the last writes.

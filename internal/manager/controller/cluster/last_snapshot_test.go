@@ -40,7 +40,7 @@ func TestHowLongADeletionWaitsForItsLastSnapshot(t *testing.T) {
 			ago := func(d time.Duration) metav1.Time { return metav1.NewTime(now.Add(-d)) }
 			named := metav1.ObjectMeta{Name: "uid"}
 			cluster := &api.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "shop", UID: "uid", DeletionTimestamp: new(ago(time.Hour))}}
-			allocation := &record.Allocation{ObjectMeta: named, Cluster: "default/shop", Members: []record.Member{
+			allocation := &record.Allocation{ObjectMeta: named, Cluster: "default/shop", Claims: []record.Claim{
 				{Host: "h1", Group: api.ControlPlaneGroup, Addresses: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24")}},
 			}}
 			if allocation.Steward = "h1"; c.last == 0 {

@@ -45,7 +45,7 @@ func (r *Reconciler) advance(tx *store.Tx, cluster *api.Cluster, allocation *rec
 	}
 	next.Take(c)
 	for _, name := range outcome.Wipe {
-		orderWipe(tx, next, next.Member(name))
+		orderWipe(tx, next, next.ClaimOn(name))
 	}
 	if c.Paused == "" {
 		relieve(tx, allocation, next)
@@ -77,26 +77,26 @@ func (s *survey) observe(allocation *record.Allocation) *rollout.Cluster {
 		c.Paused = s.whyPaused()
 	}
 	for _, h := range c.Hosts {
-		member, host := *s.allocation.Member(h.Name), record.Hosts.Get(s.view, h.Name)
-		progress := progressOf(host, member)
+		claim, host := *s.allocation.ClaimOn(h.Name), record.Hosts.Get(s.view, h.Name)
+		progress := progressOf(host, claim)
 		h.Connected, h.Well = record.IsConnected(host), progress.Done
 		if host != nil {
-			h.HasBMC, h.Drain = host.Spec.BMC != nil, host.Spec.Drain || member.Drain
+			h.HasBMC, h.Drain = host.Spec.BMC != nil, host.Spec.Drain || claim.Drain
 		}
-		s.observeData(h, member)
+		s.observeData(h, claim)
 		if h.Unsettled() || progress.Problem != "" {
-			if node := s.plans.Plan(member).Node; node != nil && progress.Plan == node.Digest {
-				h.Current, h.Problem = progress.Done, problemOf(member, progress)
+			if node := s.plans.Plan(claim).Node; node != nil && progress.Plan == node.Digest {
+				h.Current, h.Problem = progress.Done, problemOf(claim, progress)
 			} else if progress.Plan == "" {
 				// The agent fails before it gets to any plan.
-				h.Problem = problemOf(member, progress)
+				h.Problem = problemOf(claim, progress)
 			}
 		}
 		node, exists := s.nodes[h.Name]
 		h.Node = rollout.Node{Exists: exists, Ready: node.Ready, Drained: node.Drained, Why: node.Why}
 		if i := slices.IndexFunc(s.etcd().Members, func(m protocol.EtcdMember) bool { return m.Host == h.Name }); i >= 0 {
 			found := s.etcd().Members[i]
-			h.Etcd = rollout.Member{Listed: true, Learner: found.Learner, Healthy: found.Healthy}
+			h.Etcd = rollout.EtcdStatus{Listed: true, Learner: found.Learner, Healthy: found.Healthy}
 		}
 	}
 	return c
@@ -110,14 +110,14 @@ func (s *survey) etcd() protocol.EtcdReport {
 }
 
 // problemOf says what keeps failing on a host, and where to read more.
-func problemOf(member record.Member, progress api.HostProgress) string {
+func problemOf(claim record.Claim, progress api.HostProgress) string {
 	switch {
 	case progress.Problem == "":
 		return ""
 	case progress.Program == "":
 		return progress.Step + ": " + progress.Problem
 	}
-	return fmt.Sprintf("%s: %s. See `muster host logs %s %s`", progress.Step, progress.Problem, member.Host, progress.Program)
+	return fmt.Sprintf("%s: %s. See `muster host logs %s %s`", progress.Step, progress.Problem, claim.Host, progress.Program)
 }
 
 // storeOptions stores some of the wanted Options, and reports whether all are there now.

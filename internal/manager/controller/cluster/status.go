@@ -48,7 +48,7 @@ type survey struct {
 
 func newSurvey(view store.View, cluster *api.Cluster, allocation *record.Allocation) *survey {
 	s := &survey{view: view, cluster: cluster, allocation: allocation, plans: plan.ForCluster(view, allocation), nodes: map[string]protocol.NodeReport{}}
-	observation, steward := record.Observations.Get(view, allocation.Name), allocation.Member(allocation.Steward)
+	observation, steward := record.Observations.Get(view, allocation.Name), allocation.ClaimOn(allocation.Steward)
 	if observation != nil && steward != nil {
 		node := s.plans.Plan(*steward).Node
 		s.report, s.reportIsCurrent = observation.Report, node != nil && observation.Steward == steward.Host && observation.Report.Plan == node.Digest
@@ -73,9 +73,9 @@ func describe(view store.View, cluster *api.Cluster, outcome rollout.Outcome, no
 	}
 	status.PodCIDRs, status.ServiceCIDRs = record.Strings(record.Prefixes(allocation.Pods)), record.Strings(record.Prefixes(allocation.Services))
 	status.Groups, status.Drained = s.groups(), nil
-	for _, member := range allocation.Members {
-		if member.Parked && s.nodes[member.Host].Drained {
-			status.Drained = append(status.Drained, member.Host)
+	for _, claim := range allocation.Claims {
+		if claim.Parked && s.nodes[claim.Host].Drained {
+			status.Drained = append(status.Drained, claim.Host)
 		}
 	}
 	s.describeFront()
@@ -104,14 +104,14 @@ func (s *survey) groups() []api.GroupStatus {
 	var groups []api.GroupStatus
 	for _, group := range s.cluster.Spec.Groups() {
 		counted := api.GroupStatus{Name: group.Name}
-		for _, member := range s.allocation.Members {
+		for _, claim := range s.allocation.Claims {
 			switch {
-			case member.Group != group.Name || member.Stage != "":
-			case member.Kept:
+			case claim.Group != group.Name || claim.Stage != "":
+			case claim.Kept:
 				counted.Kept++
-			case member.Standby:
+			case claim.Standby:
 				counted.Standby++
-			case s.report.Serving && s.nodes[member.Host].Ready, member.Group == api.GatewaysGroup && s.isWell(member):
+			case s.report.Serving && s.nodes[claim.Host].Ready, claim.Group == api.GatewaysGroup && s.isWell(claim):
 				counted.Active, counted.Ready = counted.Active+1, counted.Ready+1
 			default:
 				counted.Active++
@@ -123,8 +123,8 @@ func (s *survey) groups() []api.GroupStatus {
 }
 
 // progressOf ignores what a Host's status says about any other claim than the member's.
-func progressOf(host *api.Host, member record.Member) api.HostProgress {
-	if host == nil || host.Status.Claim == nil || host.Status.Claim.UID != member.Claim || host.Status.Progress == nil {
+func progressOf(host *api.Host, claim record.Claim) api.HostProgress {
+	if host == nil || host.Status.Claim == nil || host.Status.Claim.UID != claim.UID || host.Status.Progress == nil {
 		return api.HostProgress{Step: "waiting for its agent"}
 	}
 	return *host.Status.Progress

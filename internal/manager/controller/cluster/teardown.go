@@ -22,7 +22,7 @@ func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error 
 	var failing *verdict
 	if allocation := record.AllocationFor(tx, cluster); allocation != nil {
 		next := allocation.Edit()
-		if slices.ContainsFunc(next.Members, func(m record.Member) bool { return m.Stage != record.Wiping }) {
+		if slices.ContainsFunc(next.Claims, func(c record.Claim) bool { return c.Stage != record.Wiping }) {
 			waiting, err := prepareTeardown(tx, cluster, next, queue)
 			if err != nil {
 				return err
@@ -34,11 +34,11 @@ func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error 
 			}
 		}
 		next.Steward, next.Wipe = "", cluster.Spec.Wipe
-		for i, member := range next.Members {
-			if member.Stage != record.Wiping {
-				orderWipe(tx, next, &next.Members[i])
+		for i, claim := range next.Claims {
+			if claim.Stage != record.Wiping {
+				orderWipe(tx, next, &next.Claims[i])
 			}
-			host := record.Hosts.Get(tx, member.Host)
+			host := record.Hosts.Get(tx, claim.Host)
 			if !record.IsConnected(host) {
 				continue
 			}
@@ -46,7 +46,7 @@ func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error 
 			if p := host.Status.Progress; host.Status.Phase == api.HostWiping && p != nil && p.Problem != "" && failing == nil {
 				failing = &verdict{reason: api.ReasonDeleting, message: fmt.Sprintf(
 					"the wipe of host %s keeps failing: %s. Mend that on the host, or have an administrator write it off with `muster host forget %[1]s`", host.Name, p.Problem)}
-				if record.MustStay(tx, next, member) {
+				if record.MustStay(tx, next, claim) {
 					failing = &verdict{reason: api.ReasonHoldsData, message: fmt.Sprintf("host %s is not wiped: %s", host.Name, p.Problem)}
 				}
 			}
@@ -80,7 +80,7 @@ func prepareTeardown(tx *store.Tx, cluster *api.Cluster, next *record.Allocation
 	c := s.observe(next)
 	c.ChooseSteward()
 	next.Steward = c.Steward
-	if waiting = s.holdsData(slices.DeleteFunc(slices.Clone(next.Members), func(m record.Member) bool { return !m.IsNode() })); waiting.reason != "" {
+	if waiting = s.holdsData(slices.DeleteFunc(slices.Clone(next.Claims), func(m record.Claim) bool { return !m.IsNode() })); waiting.reason != "" {
 		next.Recount = time.Time{}
 		return waiting, nil
 	}

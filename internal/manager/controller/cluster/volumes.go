@@ -18,11 +18,11 @@ func (s *survey) volumesAreCurrent() bool {
 	return s.reportIsCurrent && s.report.Volumes != nil && s.report.Volumes.Current
 }
 
-func (s *survey) observeData(h *rollout.Host, member record.Member) {
-	if !member.IsNode() || record.MayErase(s.view, s.allocation, member) {
+func (s *survey) observeData(h *rollout.Host, claim record.Claim) {
+	if !claim.IsNode() || record.MayErase(s.view, s.allocation, claim) {
 		return
 	}
-	volumes := record.VolumesOf(s.view, s.allocation, member)
+	volumes := record.VolumesOf(s.view, s.allocation, claim)
 	if volumes.Any() {
 		h.Data = volumes.Describe()
 	}
@@ -31,16 +31,16 @@ func (s *survey) observeData(h *rollout.Host, member record.Member) {
 }
 
 // orderWipe is for a member that may leave. Volumes whose claims were deleted while it was silent are given up already.
-func orderWipe(view store.View, allocation *record.Allocation, member *record.Member) {
-	if volumes := record.VolumesOf(view, allocation, *member); volumes.Directories > 0 && !volumes.Any() {
-		member.EraseVolumes = true
+func orderWipe(view store.View, allocation *record.Allocation, claim *record.Claim) {
+	if volumes := record.VolumesOf(view, allocation, *claim); volumes.Directories > 0 && !volumes.Any() {
+		claim.EraseVolumes = true
 	}
-	member.Stage, member.Kept = record.Wiping, false
+	claim.Stage, claim.Kept = record.Wiping, false
 }
 
 // holdsData returns a verdict without a reason if none of some members has to stay.
-func (s *survey) holdsData(members []record.Member) verdict {
-	holders := departure.Holders(s.view, s.allocation, members)
+func (s *survey) holdsData(claims []record.Claim) verdict {
+	holders := departure.Holders(s.view, s.allocation, claims)
 	if len(holders) == 0 {
 		return verdict{}
 	}
@@ -49,17 +49,17 @@ func (s *survey) holdsData(members []record.Member) verdict {
 
 // keptBack is about the hosts that a change waits for. It waits for no covered one, nor for one of those that is coming back.
 func (s *survey) keptBack() verdict {
-	return s.holdsData(slices.DeleteFunc(slices.Clone(s.allocation.Members), func(m record.Member) bool {
-		return !m.Kept || m.Replace == rollout.Died || record.IsCovered(s.view, m)
+	return s.holdsData(slices.DeleteFunc(slices.Clone(s.allocation.Claims), func(c record.Claim) bool {
+		return !c.Kept || c.Replace == rollout.Died || record.IsCovered(s.view, c)
 	}))
 }
 
 // awaitRecount has the steward of a deleted cluster look once more, since a volume may have bound after its last report.
 // It returns when to stop waiting, which is zero if there is nothing to wait for.
 func (s *survey) awaitRecount(next *record.Allocation, now time.Time) (until time.Time) {
-	atStake := slices.ContainsFunc(next.Members, func(m record.Member) bool { return m.IsNode() && !record.MayErase(s.view, next, m) })
+	atStake := slices.ContainsFunc(next.Claims, func(c record.Claim) bool { return c.IsNode() && !record.MayErase(s.view, next, c) })
 	switch {
-	case !atStake || !s.report.Serving || record.InDoubt(s.view, next.Steward) || !record.IsConnected(record.Hosts.Get(s.view, next.Steward)):
+	case !atStake || !s.report.Serving || record.IsUnverified(s.view, next.Steward) || !record.IsConnected(record.Hosts.Get(s.view, next.Steward)):
 		return time.Time{}
 	case next.Recount.IsZero():
 		next.Recount = now

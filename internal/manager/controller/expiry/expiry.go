@@ -1,4 +1,4 @@
-// Package expiry removes what has had its time: join tokens and events.
+// Package expiry removes what has had its time: join tokens, events and kubeconfigs.
 package expiry
 
 import (

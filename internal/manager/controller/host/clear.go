@@ -27,7 +27,7 @@ func clearHost(tx *store.Tx, name, by string) error {
 		return route.Errorf(http.StatusNotFound, "there is no host %.80q; `muster get hosts` lists them", name)
 	case holder != nil:
 		return route.Errorf(http.StatusConflict, "host %q is in cluster %s. Clear it once it has left and is wiped; `muster describe host %[1]s` shows how far that is", name, holder.Cluster)
-	case record.InDoubt(tx, name):
+	case record.IsUnverified(tx, name):
 		return route.Errorf(http.StatusConflict, "host %q may have served another tenant since the backup that the site was restored from. See `muster restore review`", name)
 	case host == nil:
 		record.HostHistories.Delete(tx, name)

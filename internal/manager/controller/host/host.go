@@ -30,18 +30,18 @@ func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue con
 		if before, after, _ := record.Hosts.Changed(change); before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
 			queue.Add(change.Key)
 		}
-	case record.Identities.Kind, record.Doubts.Kind, record.HostHistories.Kind:
+	case record.Identities.Kind, record.UnverifiedHosts.Kind, record.HostHistories.Kind:
 		queue.Add(change.Key)
 	case record.Observations.Kind:
 		noticeVolumes(view, change, queue)
 	case record.Allocations.Kind:
 		before, after, _ := record.Allocations.Changed(change)
-		for _, host := range record.ChangedMembers(before, after) {
+		for _, host := range record.ChangedClaims(before, after) {
 			queue.Add(host)
 		}
 		if before != nil && after != nil && before.Tenant != after.Tenant {
-			for _, member := range after.Members {
-				queue.Add(member.Host)
+			for _, claim := range after.Claims {
+				queue.Add(claim.Host)
 			}
 		}
 		if after != nil && after.Steward != "" {
@@ -87,22 +87,22 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string, queue controlle
 
 // takeReport acts on the parts of a report that concern the host's cluster. Each counts only for the claim that it names.
 func takeReport(tx *store.Tx, host *api.Host, report *protocol.Report) error {
-	allocation, member := record.HolderOf(tx, host.Name)
-	if err := trust.TakeBack(tx, allocation, member, report.Holding); err != nil {
+	allocation, claim := record.HolderOf(tx, host.Name)
+	if err := trust.TakeBack(tx, allocation, claim, report.Holding); err != nil {
 		return err
 	}
 	switch {
-	case member == nil:
+	case claim == nil:
 		return nil
-	case member.Stage == record.Wiping && report.Wiped == member.Claim:
-		if err := record.QuarantineIfAsked(tx, allocation, *member); err != nil {
+	case claim.Stage == record.Wiping && report.Wiped == claim.UID:
+		if err := record.QuarantineIfAsked(tx, allocation, *claim); err != nil {
 			return err
 		}
-		if err := record.DropMember(tx, allocation, host.Name); err != nil {
+		if err := record.DropClaim(tx, allocation, host.Name); err != nil {
 			return err
 		}
 		return record.AddEvent(tx, "Host", host, record.Event{Reason: "Wiped", Message: "erased all of cluster " + allocation.Cluster})
-	case allocation.Steward == host.Name && report.Claim == member.Claim && report.Cluster != nil:
+	case allocation.Steward == host.Name && report.Claim == claim.UID && report.Cluster != nil:
 		return observe(tx, allocation, *report.Cluster)
 	}
 	return nil

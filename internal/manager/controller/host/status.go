@@ -38,14 +38,14 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 		status.Address = found.Addr().String()
 	}
 
-	allocation, member := record.HolderOf(view, host.Name)
+	allocation, claim := record.HolderOf(view, host.Name)
 	wasHeld := status.Claim != nil
 	status.LastServed = record.LastServed(view, host.Name)
-	describeClaim(view, host, allocation, member)
+	describeClaim(view, host, allocation, claim)
 	switch {
-	case member != nil:
-		describeMember(host, allocation, *member, presence.Report)
-		describeVolumes(view, host, allocation, *member, presence.Report)
+	case claim != nil:
+		describeMember(host, allocation, *claim, presence.Report)
+		describeVolumes(view, host, allocation, *claim, presence.Report)
 	case record.QuarantinedBy(view, host.Name) != "":
 		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: "waiting to be enrolled afresh", Problem: fmt.Sprintf(
 			"host %s left cluster %s, whose wipe policy is quarantine. Have an administrator reinstall it, and run `muster host enroll %s`",
@@ -56,10 +56,10 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 		// Absence is never an order: the store may be older than the claim.
 		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: "held back", Problem: fmt.Sprintf(
 			"host %s runs a cluster that this site has no record of. If that cluster is not wanted, have an administrator stop the agent and run `muster agent wipe` on the host", host.Name)}
-	case presence.Liveness == fleet.Silent && status.Phase == api.HostAvailable && record.InDoubt(view, host.Name):
+	case presence.Liveness == fleet.Silent && status.Phase == api.HostAvailable && record.IsUnverified(view, host.Name):
 		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: stepUnheard, Problem: fmt.Sprintf(
 			"host %s has not reported since the site was restored, and may run a newer cluster. Have an administrator run `muster restore review`", host.Name)}
-	case presence.Report != nil || wasHeld, status.Progress != nil && status.Progress.Step == stepUnheard && !record.InDoubt(view, host.Name):
+	case presence.Report != nil || wasHeld, status.Progress != nil && status.Progress.Step == stepUnheard && !record.IsUnverified(view, host.Name):
 		status.Phase, status.Progress = api.HostAvailable, nil
 	}
 	describeNetwork(view, host, presence.Report)
@@ -85,41 +85,41 @@ func describeMachine(host *api.Host, presence fleet.Presence) {
 	}
 }
 
-func describeClaim(view store.View, host *api.Host, allocation *record.Allocation, member *record.Member) {
-	if member == nil {
+func describeClaim(view store.View, host *api.Host, allocation *record.Allocation, claim *record.Claim) {
+	if claim == nil {
 		host.Status.Claim, host.Status.Certificates, host.Status.Volumes = nil, nil, api.HostVolumes{}
 		for _, label := range []string{api.LabelCluster, api.LabelNamespace, api.LabelGroup} {
 			delete(host.Labels, label)
 		}
 		return
 	}
-	if host.Status.Claim == nil || host.Status.Claim.UID != member.Claim {
+	if host.Status.Claim == nil || host.Status.Claim.UID != claim.UID {
 		host.Status.Progress, host.Status.Certificates = nil, nil
 	}
 	host.Status.Claim = &api.HostClaim{
-		UID: member.Claim, Cluster: allocation.Cluster, Group: member.Group, Standby: member.Standby, PodCIDRs: record.Strings(member.PodCIDRs),
-		TenantUID: string(record.TenantOf(view, allocation)), Drain: member.Drain,
+		UID: claim.UID, Cluster: allocation.Cluster, Group: claim.Group, Standby: claim.Standby, PodCIDRs: record.Strings(claim.PodCIDRs),
+		TenantUID: string(record.TenantOf(view, allocation)), Drain: claim.Drain,
 	}
 	namespace, name, _ := strings.Cut(allocation.Cluster, "/")
 	metav1.SetMetaDataLabel(&host.ObjectMeta, api.LabelCluster, name)
 	metav1.SetMetaDataLabel(&host.ObjectMeta, api.LabelNamespace, namespace)
-	metav1.SetMetaDataLabel(&host.ObjectMeta, api.LabelGroup, member.Group)
+	metav1.SetMetaDataLabel(&host.ObjectMeta, api.LabelGroup, claim.Group)
 }
 
-func describeMember(host *api.Host, allocation *record.Allocation, member record.Member, report *protocol.Report) {
+func describeMember(host *api.Host, allocation *record.Allocation, claim record.Claim, report *protocol.Report) {
 	status := &host.Status
 	if report != nil && report.Progress != nil {
 		status.Progress = report.Progress
 	}
-	if report != nil && report.Certificates != nil && report.Claim == member.Claim {
+	if report != nil && report.Certificates != nil && report.Claim == claim.UID {
 		status.Certificates = report.Certificates
 	}
 	switch {
-	case member.Stage != record.Wiping:
+	case claim.Stage != record.Wiping:
 		status.Phase = api.HostClaimed
-		if report != nil && !slices.Contains(report.Addresses, member.Addresses[0]) {
+		if report != nil && !slices.Contains(report.Addresses, claim.Addresses[0]) {
 			status.Progress = &api.HostProgress{Step: "waiting for its address", Problem: fmt.Sprintf(
-				"the cluster knows the host at %s, which it no longer has. Give it that address back", member.Addresses[0])}
+				"the cluster knows the host at %s, which it no longer has. Give it that address back", claim.Addresses[0])}
 		}
 	case record.IsConnected(host):
 		status.Phase = api.HostWiping

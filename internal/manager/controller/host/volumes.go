@@ -27,26 +27,26 @@ func noticeVolumes(view store.View, change store.Change, queue controller.Queue)
 		}
 		return new(seen.Report.Volumes.Hosts[claim])
 	}
-	for _, member := range allocation.Members {
-		if !reflect.DeepEqual(word(before, member.Claim), word(after, member.Claim)) {
-			queue.Add(member.Host)
+	for _, held := range allocation.Claims {
+		if !reflect.DeepEqual(word(before, held.UID), word(after, held.UID)) {
+			queue.Add(held.Host)
 		}
 	}
 }
 
 // describeVolumes says what a member holds, and what that keeps it from.
-func describeVolumes(view store.View, host *api.Host, allocation *record.Allocation, member record.Member, report *protocol.Report) {
+func describeVolumes(view store.View, host *api.Host, allocation *record.Allocation, claim record.Claim, report *protocol.Report) {
 	status := &host.Status
-	if status.Volumes = record.VolumesOf(view, allocation, member); report != nil && report.Claim == member.Claim && report.Directories != nil {
+	if status.Volumes = record.VolumesOf(view, allocation, claim); report != nil && report.Claim == claim.UID && report.Directories != nil {
 		status.Volumes.Directories = *report.Directories
 	}
 	switch {
-	case member.Stage == record.Draining:
+	case claim.Stage == record.Draining:
 		status.Claim.Departure = api.DepartureDraining
-	case !member.Kept || member.Stage != "":
-	case member.Replace == "":
+	case !claim.Kept || claim.Stage != "":
+	case claim.Replace == "":
 		status.Claim.Departure = api.DepartureSurplus
-	case member.Replace == rollout.Asked && record.IsConnected(host):
+	case claim.Replace == rollout.Asked && record.IsConnected(host):
 		status.Claim.Departure = api.DepartureReplaced
 	default:
 		status.Claim.Departure = api.DepartureCovered

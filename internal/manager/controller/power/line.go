@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/bmc"
+	"github.com/muster/muster/internal/machine/bmc"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )

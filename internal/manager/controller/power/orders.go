@@ -45,7 +45,7 @@ func newOrder(host *api.Host, id string, action api.PowerAction) record.PowerOrd
 
 // isUncertain reports whether a restored store may be wrong about whose a host is.
 func isUncertain(view store.View, host string) bool {
-	return record.Frozen(view) || record.InDoubt(view, host)
+	return record.Frozen(view) || record.IsUnverified(view, host)
 }
 
 // isAtWork reports whether a claimed host's agent has begun on its claim, which shows that the host was on.
@@ -70,8 +70,8 @@ func orderForClaim(tx *store.Tx, name string) error {
 
 // outlivesItsClaim is false for the second half of a cycle, which must not leave the host off.
 func outlivesItsClaim(view store.View, host string, order record.PowerOrder) bool {
-	_, member := record.HolderOf(view, host)
-	return order.Holder != "" && order.WillCut() && (member == nil || member.Claim != order.Holder || member.Stage == record.Wiping)
+	_, claim := record.HolderOf(view, host)
+	return order.Holder != "" && order.WillCut() && (claim == nil || claim.UID != order.Holder || claim.Stage == record.Wiping)
 }
 
 // carryOut takes one step of an order, after making sure with the store that it still stands.

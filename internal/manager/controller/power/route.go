@@ -85,7 +85,7 @@ func claimOfTenant(view store.View, tenant *auth.Caller, name string, action api
 		return "", err
 	}
 	host := record.Hosts.Get(view, name)
-	_, member := record.HolderOf(view, name)
+	_, claim := record.HolderOf(view, name)
 	cycles := action == api.PowerActionCycle
 	switch waits := record.AwaitsFormat(view, record.TenancyFormat); {
 	case !cycles && action != api.PowerActionStatus:
@@ -94,7 +94,7 @@ func claimOfTenant(view store.View, tenant *auth.Caller, name string, action api
 		return "", route.Errorf(http.StatusConflict, "a tenant cannot reach the power of host %q yet, so ask an administrator: %v", name, waits)
 	case host == nil || host.Spec.BMC == nil:
 		return "", route.Errorf(http.StatusConflict, "the site does not control the power of host %q; ask an administrator", name)
-	case cycles && member.Stage == record.Wiping:
+	case cycles && claim.Stage == record.Wiping:
 		return "", route.Errorf(http.StatusConflict, "host %q has left its cluster; ask an administrator", name)
 	case cycles && (host.Spec.Drain || host.Spec.Unschedulable && host.Status.Power == api.PowerOff):
 		return "", route.Errorf(http.StatusForbidden, "an administrator has taken host %q out of service, and may be at work on it; ask one to run `muster host uncordon %[1]s`", name)
@@ -102,7 +102,7 @@ func claimOfTenant(view store.View, tenant *auth.Caller, name string, action api
 		// So a tenant never takes the places that an administrator's orders need.
 		return "", route.Errorf(http.StatusConflict, "host %q has a power order waiting; try again when that has ended", name)
 	}
-	return member.Claim, nil
+	return claim.UID, nil
 }
 
 func addOrder(tx *store.Tx, name, id, holder string, request api.PowerRequest) error {
@@ -126,8 +126,8 @@ func addOrder(tx *store.Tx, name, id, holder string, request api.PowerRequest) e
 	}
 	// The operator has the last word, even over a claim that the Host's status does not show yet.
 	if action == api.PowerActionOff {
-		if _, member := record.HolderOf(tx, name); member != nil {
-			power.SettledClaim = member.Claim
+		if _, claim := record.HolderOf(tx, name); claim != nil {
+			power.SettledClaim = claim.UID
 		}
 	}
 	order := newOrder(host, id, action)

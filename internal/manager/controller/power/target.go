@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/bmcaddr"
-	"github.com/muster/muster/internal/manager/bmc"
+	"github.com/muster/muster/internal/machine/bmc"
+	"github.com/muster/muster/internal/machine/bmcaddr"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )

@@ -21,7 +21,7 @@ func TestATenantsOrderDoesNotReachTheNextHolder(t *testing.T) {
 	})
 	s.update(func(tx *store.Tx) error {
 		return record.Allocations.Put(tx, &record.Allocation{
-			ObjectMeta: metav1.ObjectMeta{Name: "next"}, Cluster: "bank/next", Members: []record.Member{{Host: "h1", Claim: "next"}},
+			ObjectMeta: metav1.ObjectMeta{Name: "next"}, Cluster: "bank/next", Claims: []record.Claim{{Host: "h1", UID: "next"}},
 		})
 	})
 	defer s.run()()

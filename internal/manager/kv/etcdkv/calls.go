@@ -32,12 +32,12 @@ func pulseOf(server *etcdserver.EtcdServer) pulse {
 }
 
 type removal struct {
-	Left    []kv.Member `json:"left"`
+	Left    []kv.Server `json:"left"`
 	Refusal *kv.Refusal `json:"refusal"`
 	Error   string      `json:"error"`
 }
 
-func (m *Member) peerHandler() http.Handler {
+func (m *Embedded) peerHandler() http.Handler {
 	server, mux := m.etcd.Server, http.NewServeMux()
 	mux.Handle("/", etcdhttp.NewPeerHandler(server.Logger(), server))
 	mux.HandleFunc("POST "+pulsePath, func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(pulseOf(server)) })
@@ -61,7 +61,7 @@ func (p *peers) ask(ctx context.Context, address string) pulse {
 }
 
 // remove has the first of the voters that follows a leader remove a member.
-func (p *peers) remove(ctx context.Context, voters []string, name string) ([]kv.Member, error) {
+func (p *peers) remove(ctx context.Context, voters []string, name string) ([]kv.Server, error) {
 	for _, address := range voters {
 		if p.ask(ctx, address).Leader == 0 {
 			continue

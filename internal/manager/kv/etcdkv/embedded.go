@@ -48,8 +48,8 @@ type Config struct {
 	Log   *slog.Logger
 }
 
-// Member is an etcd member in this process. It is a kv.Backend and a kv.Group.
-type Member struct {
+// Embedded is an etcd member in this process. It is a kv.Backend and a kv.Group.
+type Embedded struct {
 	*Backend
 	config  Config
 	etcd    *embed.Etcd
@@ -61,7 +61,7 @@ type Member struct {
 }
 
 // Embed runs a one-member etcd in this process, with its data in dir. It listens on no socket.
-func Embed(ctx context.Context, dir string) (*Member, error) {
+func Embed(ctx context.Context, dir string) (*Embedded, error) {
 	return Start(ctx, Config{Dir: dir, Name: "default", Address: "localhost:2380", Log: slog.New(slog.DiscardHandler)})
 }
 
@@ -69,7 +69,7 @@ func Embed(ctx context.Context, dir string) (*Member, error) {
 func HasData(dir string) bool { return wal.Exist(logDir(dir)) }
 
 // Start returns once the member is part of a group that has a leader, however long that takes.
-func Start(ctx context.Context, config Config) (*Member, error) {
+func Start(ctx context.Context, config Config) (*Embedded, error) {
 	if strings.ContainsAny(config.Name, ",=") || config.Name == "" {
 		return nil, kv.Refusef("%q cannot be a manager's name; give another with --name", config.Name)
 	}
@@ -77,7 +77,7 @@ func Start(ctx context.Context, config Config) (*Member, error) {
 		return nil, err
 	}
 	config.Quota = cmp.Or(config.Quota, DefaultQuota)
-	m := &Member{config: config}
+	m := &Embedded{config: config}
 	var err error
 	if m.peers, err = openPeers(config); err != nil {
 		return nil, err
@@ -147,7 +147,7 @@ func (c Config) forEtcd(peerTLS transport.TLSInfo) *embed.Config {
 	return config
 }
 
-func (m *Member) awaitReady(ctx context.Context) error {
+func (m *Embedded) awaitReady(ctx context.Context) error {
 	for remind := time.Tick(3 * time.Second); ; {
 		select {
 		case <-m.etcd.Server.ReadyNotify():
@@ -164,20 +164,20 @@ func (m *Member) awaitReady(ctx context.Context) error {
 }
 
 // Wait returns nil after Close, and kv.ErrRemoved if the member stopped because the group no longer has it.
-func (m *Member) Wait() error {
+func (m *Embedded) Wait() error {
 	<-m.etcd.Server.StopNotify()
 	return m.whyStopped()
 }
 
 // Unless it is closed, etcd stops only on learning of its removal: it meets every other trouble with a panic.
-func (m *Member) whyStopped() error {
+func (m *Embedded) whyStopped() error {
 	if errors.Is(m.open.Err(), context.Canceled) {
 		return nil
 	}
 	return fmt.Errorf("%w. To bring it back, delete %s and start it with --join", kv.ErrRemoved, m.config.Dir)
 }
 
-func (m *Member) stop() {
+func (m *Embedded) stop() {
 	m.cancel()
 	m.running.Wait()
 	// A defragmentation must not meet a database that is being closed.

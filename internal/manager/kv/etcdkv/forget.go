@@ -30,7 +30,7 @@ func (b *Backend) Forget(ctx context.Context) error {
 }
 
 // Forget also copies this member's database, whose free pages keep what compaction has dropped. The write-ahead log is beyond it.
-func (m *Member) Forget(ctx context.Context) error {
+func (m *Embedded) Forget(ctx context.Context) error {
 	if err := m.Backend.Forget(ctx); err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ func eventually(t *testing.T, check func(context.Context) error) {
 }
 
 // start runs a member on a new port, by invitation of another unless that is nil.
-func start(t *testing.T, name, dir string, through *Member) *Member {
+func start(t *testing.T, name, dir string, through *Embedded) *Embedded {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	config := Config{Dir: dir, Name: name, Address: listener.Addr().String(), Peers: listener, Log: slog.New(slog.DiscardHandler)}
 	if through != nil {
@@ -61,7 +61,7 @@ func start(t *testing.T, name, dir string, through *Member) *Member {
 }
 
 // expect waits for the members to be these: a learner in brackets, and one that does not answer with a mark.
-func expect(t *testing.T, m *Member, want string) {
+func expect(t *testing.T, m *Embedded, want string) {
 	t.Helper()
 	eventually(t, func(ctx context.Context) error {
 		members, err := m.Members(ctx)
@@ -83,7 +83,7 @@ func expect(t *testing.T, m *Member, want string) {
 	})
 }
 
-func put(t *testing.T, m *Member, key string) {
+func put(t *testing.T, m *Embedded, key string) {
 	t.Helper()
 	eventually(t, func(ctx context.Context) error {
 		if _, err := m.Commit(ctx, kv.Txn{Guard: key, Ops: []kv.Op{{Key: key, Value: []byte("x")}}}); !errors.Is(err, kv.ErrConflict) {
@@ -94,7 +94,7 @@ func put(t *testing.T, m *Member, key string) {
 }
 
 // remove returns the group's verdict, and waits out its elections.
-func remove(t *testing.T, through *Member, name string) (refusal string) {
+func remove(t *testing.T, through *Embedded, name string) (refusal string) {
 	t.Helper()
 	eventually(t, func(ctx context.Context) error {
 		_, err := through.Remove(ctx, name)
@@ -156,7 +156,7 @@ func TestAGroupGrowsHealsAndShrinks(t *testing.T) {
 	e := start(t, "e", t.TempDir(), d)
 	expect(t, e, "a b c d e")
 
-	for _, leaving := range []*Member{e, d, c, b} {
+	for _, leaving := range []*Embedded{e, d, c, b} {
 		if refusal := remove(t, leaving, leaving.config.Name); refusal != "" {
 			t.Fatal(refusal)
 		}

@@ -16,7 +16,7 @@ import (
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 
-	"github.com/muster/muster/internal/atomicfile"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/pki"
 )
 
@@ -68,7 +68,7 @@ func openPeers(config Config) (*peers, error) {
 		RootCAs: trusted, ClientCAs: trusted, ClientAuth: tls.RequireAndVerifyClientCert,
 	}
 	p.client = &http.Client{Transport: &http.Transport{TLSClientConfig: p.tls, DisableKeepAlives: true}}
-	return p, atomicfile.Write(p.files.CertFile, []byte(own.Certificate+own.Key), 0o600)
+	return p, durable.Write(p.files.CertFile, []byte(own.Certificate+own.Key), 0o600)
 }
 
 // signerAmong returns the authority that has the key, and all that are trusted. There are two while an operator replaces one.
@@ -100,10 +100,10 @@ func loadAuthority(config Config, certificatePath, keyPath string) (pki.Pair, er
 		certificate, unreadable := os.ReadFile(certificatePath)
 		return pki.Pair{Certificate: string(certificate), Key: string(key)}, errors.Join(err, unreadable)
 	}
-	if err := atomicfile.Write(certificatePath, []byte(pair.Certificate), 0o600); err != nil {
+	if err := durable.Write(certificatePath, []byte(pair.Certificate), 0o600); err != nil {
 		return pair, err
 	}
-	return pair, atomicfile.Write(keyPath, []byte(pair.Key), 0o600)
+	return pair, durable.Write(keyPath, []byte(pair.Key), 0o600)
 }
 
 func (p *peers) serve(listener net.Listener, handler http.Handler) {

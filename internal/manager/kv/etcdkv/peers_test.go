@@ -16,7 +16,7 @@ import (
 
 func TestThePeersAuthorityIsReplacedAMemberAtATime(t *testing.T) {
 	t.Parallel()
-	members := []*Member{start(t, "a", t.TempDir(), nil)}
+	members := []*Embedded{start(t, "a", t.TempDir(), nil)}
 	members = append(members, start(t, "b", t.TempDir(), members[0]), start(t, "c", t.TempDir(), members[0]))
 	expect(t, members[0], "a b c")
 	old, fresh, removed := members[0].peers.authority, pki.NewAuthority("muster-store-2", time.Now()), members[0].peers.tls.Clone()

@@ -15,7 +15,7 @@ const (
 )
 
 // keepUp does what an operator of etcd would.
-func (m *Member) keepUp(ctx context.Context) {
+func (m *Embedded) keepUp(ctx context.Context) {
 	chores := []struct {
 		title string
 		do    func(context.Context) error
@@ -39,7 +39,7 @@ func (m *Member) keepUp(ctx context.Context) {
 }
 
 // publishAddress follows a manager that has moved, or whose data is from a time when it had no peers.
-func (m *Member) publishAddress(ctx context.Context) error {
+func (m *Embedded) publishAddress(ctx context.Context) error {
 	id, want := m.etcd.Server.MemberID(), []string{peerURL(m.config.Address)}
 	if own := m.etcd.Server.Cluster().Member(id); own == nil || slices.Equal(own.PeerURLs, want) {
 		return nil
@@ -51,21 +51,21 @@ func (m *Member) publishAddress(ctx context.Context) error {
 }
 
 // promote is the leader's job. It decides anew each time, so a promotion whose reply was lost is seen to be done.
-func (m *Member) promote(ctx context.Context) error {
+func (m *Embedded) promote(ctx context.Context) error {
 	server := m.etcd.Server
-	var started []seat
+	var started []surveyed
 	for _, member := range server.Cluster().Members() {
-		started = append(started, seat{Member: kv.Member{Votes: !member.IsLearner, Healthy: member.IsStarted()}})
+		started = append(started, surveyed{Server: kv.Server{Votes: !member.IsLearner, Healthy: member.IsStarted()}})
 	}
 	if server.Leader() != server.MemberID() || len(promotable(started, 0)) == 0 {
 		return nil
 	}
 	applied := server.AppliedIndex()
-	if seats, err := m.survey(ctx); err != nil || len(promotable(seats, applied)) == 0 {
+	if servers, err := m.survey(ctx); err != nil || len(promotable(servers, applied)) == 0 {
 		return err
 	}
-	return m.change(ctx, func(ctx context.Context, seats []seat) error {
-		for _, s := range promotable(seats, applied) {
+	return m.change(ctx, func(ctx context.Context, servers []surveyed) error {
+		for _, s := range promotable(servers, applied) {
 			if _, err := m.client.MemberPromote(ctx, s.id); err != nil {
 				return err
 			}
@@ -77,10 +77,10 @@ func (m *Member) promote(ctx context.Context) error {
 
 // promotable returns the learners that have caught up and would bring the voters to the next odd number.
 // An even number survives no more failures than the odd one below it, and two survive fewer than one.
-func promotable(seats []seat, applied uint64) []seat {
-	var ready []seat
+func promotable(servers []surveyed, applied uint64) []surveyed {
+	var ready []surveyed
 	voters := 0
-	for _, s := range seats {
+	for _, s := range servers {
 		if s.Votes {
 			voters++
 		} else if s.Healthy && s.applied >= applied {
@@ -95,7 +95,7 @@ func promotable(seats []seat, applied uint64) []seat {
 
 // defragment gives back the space that compaction has freed, once that is most of the file. etcd holds the whole file
 // against its quota, so near that it does so sooner.
-func (m *Member) defragment(context.Context) error {
+func (m *Embedded) defragment(context.Context) error {
 	file := m.etcd.Server.Backend()
 	used, quota := file.SizeInUse(), m.config.Quota
 	if waste := file.Size() - used; waste < max(used, defragmentAbove) && (file.Size() < quota/4*3 || waste < quota/8) {

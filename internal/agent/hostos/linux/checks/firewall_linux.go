@@ -12,7 +12,7 @@ import (
 	"github.com/google/nftables"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/agent/podnet"
+	"github.com/muster/muster/internal/network/podnet"
 )
 
 func checkForwarding() api.HostCheck {

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/agent/podnet"
+	"github.com/muster/muster/internal/network/podnet"
 )
 
 // Run returns the outcome of every check, passed or not, always in the same order.

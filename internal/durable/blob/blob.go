@@ -1,0 +1,113 @@
+// Package blob keeps release files and snapshots on disk under their digests, on managers and on hosts.
+package blob
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/internal/durable"
+)
+
+// MaxBytes bounds one file. It has room for a snapshot of etcd at its own limit of 8 GiB that does not compress.
+const MaxBytes = 9 << 30
+
+// The ways in which Put and Verify refuse content.
+var (
+	ErrBadDigest = errors.New("a digest is sha256: followed by 64 hexadecimal digits")
+	ErrMismatch  = errors.New("the content does not match its digest")
+	ErrTooLarge  = errors.New("a file may have at most 9 GiB")
+)
+
+var digestForm = regexp.MustCompile(`^sha256:([0-9a-f]{64})$`)
+
+// Dir is a directory of files. A file is there whole or not at all.
+type Dir string
+
+// Path returns where the file with this digest is, or would be.
+func (d Dir) Path(digest string) (string, error) {
+	parts := digestForm.FindStringSubmatch(digest)
+	if parts == nil {
+		return "", ErrBadDigest
+	}
+	return filepath.Join(string(d), parts[1]), nil
+}
+
+// Has reports whether the file is there, without reading it.
+func (d Dir) Has(digest string) bool {
+	path, err := d.Path(digest)
+	if err == nil {
+		_, err = os.Stat(path)
+	}
+	return err == nil
+}
+
+// Put keeps content as an executable file, if it matches the digest.
+func (d Dir) Put(digest string, content io.Reader) error {
+	path, err := d.Path(digest)
+	if err != nil {
+		return err
+	}
+	return durable.WriteFrom(path, 0o755, func(w io.Writer) error { return copyVerified(w, content, digest) })
+}
+
+// Add keeps content whose digest is not known beforehand, for its owner alone to read.
+func (d Dir) Add(content io.Reader) (digest string, size int64, err error) {
+	err = durable.WriteNamed(string(d), 0o600, func(w io.Writer) (string, error) {
+		digest, size, err = copyHashed(w, content)
+		return strings.TrimPrefix(digest, "sha256:"), err
+	})
+	return digest, size, err
+}
+
+// Verify reads the file and checks it against its digest.
+func (d Dir) Verify(digest string) error {
+	path, err := d.Path(digest)
+	if err != nil {
+		return err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return copyVerified(io.Discard, file, digest)
+}
+
+func copyVerified(to io.Writer, from io.Reader, digest string) error {
+	got, _, err := copyHashed(to, from)
+	if err == nil && got != digest {
+		return fmt.Errorf("%w: wanted %s, got %s", ErrMismatch, digest, got)
+	}
+	return err
+}
+
+func copyHashed(to io.Writer, from io.Reader) (digest string, size int64, err error) {
+	sum := sha256.New()
+	size, err = io.CopyBuffer(io.MultiWriter(to, sum), io.LimitReader(from, MaxBytes+1), make([]byte, 256<<10))
+	if err == nil && size > MaxBytes {
+		err = ErrTooLarge
+	}
+	return digestOf(sum), size, err
+}
+
+// Prune removes every file, partial ones too, that is not wanted and has not been written for so long.
+func (d Dir) Prune(wanted map[string]bool, age time.Duration) error {
+	entries, err := os.ReadDir(string(d))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		if info, gone := entry.Info(); gone == nil && !wanted["sha256:"+entry.Name()] && (age == 0 || time.Since(info.ModTime()) >= age) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(string(d), entry.Name())))
+		}
+	}
+	return err
+}

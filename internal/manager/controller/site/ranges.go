@@ -1,0 +1,48 @@
+package site
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// PutRanges stores the site's ranges, and the last --site-ranges that a manager was given.
+func PutRanges(tx *store.Tx, ranges, flag []netip.Prefix) error {
+	config := record.SiteConfigs.Get(tx, api.SiteConfigName)
+	if texts := record.Strings(ranges); config != nil && record.AwaitsFormat(tx, 2) == nil && !slices.Equal(config.Spec.SiteRanges, texts) {
+		config = config.DeepCopy()
+		config.Spec.SiteRanges = texts
+		config.Generation++
+		if err := record.SiteConfigs.Put(tx, config); err != nil {
+			return err
+		}
+	}
+	return record.SiteSettings.Put(tx, &record.Settings{ObjectMeta: metav1.ObjectMeta{Name: record.SiteName}, SiteRanges: ranges, Flag: flag})
+}
+
+// Ranges keeps the SiteConfig's ranges and the Settings' the same.
+type Ranges struct{ Store *store.Store }
+
+func (Ranges) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
+	if change.Kind == record.SiteConfigs.Kind || change.Kind == record.SiteSettings.Kind {
+		queue.Add(record.SiteName)
+	}
+}
+
+func (s Ranges) Reconcile(ctx context.Context, _ string, _ controller.Queue) error {
+	return s.Store.Update(ctx, func(tx *store.Tx) error {
+		chosen := record.ChosenSiteRanges(tx)
+		if len(chosen) == 0 {
+			return nil
+		}
+		return PutRanges(tx, chosen, cmp.Or(record.SiteSettings.Get(tx, record.SiteName), &record.Settings{}).Flag)
+	})
+}
