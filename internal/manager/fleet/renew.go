@@ -8,7 +8,6 @@ import (
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
-	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -48,10 +47,13 @@ func (f *Fleet) Renew(r *http.Request, renewal protocol.Renewal) (protocol.Joine
 // and closes the streams whose certificates have ended.
 type Renewals struct{ *Fleet }
 
-// Notice implements controller.Reconciler.
-func (Renewals) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
-	if change.Kind == record.Sites.Kind {
-		queue.Add(record.SiteName)
+// Declare implements controller.Reconciler.
+func (Renewals) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "renewals", Held: controller.Never,
+		Reads: []controller.Input{
+			controller.Wakes(record.SiteName, record.Sites.Kind),
+		},
 	}
 }
 

@@ -201,8 +201,8 @@ func TestWriteOfAPausedManagerIsFenced(t *testing.T) {
 
 				// This loop outlives its term, like a goroutine that has not been scheduled since.
 				late := &lateWriter{manager: a, decided: make(chan struct{}), resume: make(chan struct{}), verdict: make(chan error, 1)}
-				loop := controller.NewLoop("late", 1, late).For(shareOf(*a.term.Load()))
-				go loop.Run(s.Context(), a.records, discard)
+				loop := controller.NewLoop(late, shareOf(*a.term.Load()))
+				go controller.NewGroup(a.records, discard, loop).Run(s.Context())
 				loop.Add(key)
 				<-late.decided
 				a.Freeze()

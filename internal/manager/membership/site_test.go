@@ -94,10 +94,10 @@ func (s *site) start(name string) *manager {
 			var loops sync.WaitGroup
 			if term.Leader {
 				loops.Go(func() {
-					controller.NewLoop("assignment", 1, &sitecontroller.Assigner{Store: m.records}).For(term.Site()).Run(ctx, m.records, discard)
+					controller.NewGroup(m.records, discard, controller.NewLoop(&sitecontroller.Assigner{Store: m.records}, term.Site())).Run(ctx)
 				})
 			}
-			controller.NewLoop("signing", 4, m).For(term.Clusters()).Run(ctx, m.records, discard)
+			controller.NewGroup(m.records, discard, controller.NewLoop(m, term.Clusters())).Run(ctx)
 			loops.Wait()
 		})
 	})
@@ -105,9 +105,14 @@ func (s *site) start(name string) *manager {
 	return m
 }
 
-func (m *manager) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
-	if change.Kind == record.Clusters.Kind && change.Before == nil {
-		queue.Add(change.Key)
+// Declare implements controller.Reconciler.
+func (m *manager) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "signing", Workers: 4,
+		Reads: []controller.Input{
+			controller.SameKey(record.Clusters.Kind).When(func(_ store.View, change store.Change) bool { return change.Before == nil }),
+		},
+		Owns: []*store.Kind{record.Clusters.Kind},
 	}
 }
 
@@ -168,7 +173,9 @@ type lateWriter struct {
 	verdict         chan error
 }
 
-func (*lateWriter) Notice(*store.Snapshot, store.Change, controller.Queue) {}
+func (*lateWriter) Declare() controller.Declaration {
+	return controller.Declaration{Owns: []*store.Kind{record.Clusters.Kind}}
+}
 
 func (w *lateWriter) Reconcile(ctx context.Context, key string, _ controller.Queue) error {
 	close(w.decided)

@@ -31,14 +31,22 @@ const mostEnded = 16
 
 type turn struct{ order, host string }
 
-// Notice implements controller.Reconciler.
-func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
-	if record.AgentUpgrades.Get(view, record.SiteName).IsActive() && matters(view, change) {
-		queue.Add(record.SiteName)
+// Declare implements controller.Reconciler.
+func (r *Reconciler) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "agents",
+		Reads: []controller.Input{
+			controller.Wakes(record.SiteName, record.AgentUpgrades.Kind, record.Hosts.Kind, record.Clusters.Kind, record.UnverifiedHosts.Kind).When(matters),
+			controller.Consults(record.Identities.Kind),
+		},
+		Owns: []*store.Kind{record.AgentUpgrades.Kind},
 	}
 }
 
-func matters(view *store.Snapshot, change store.Change) bool {
+func matters(view store.View, change store.Change) bool {
+	if !record.AgentUpgrades.Get(view, record.SiteName).IsActive() {
+		return false
+	}
 	if before, after, ok := record.Hosts.Changed(change); ok {
 		return before == nil || after == nil || record.IsConnected(before) != record.IsConnected(after) ||
 			before.Status.Phase != after.Status.Phase || !reflect.DeepEqual(before.Status.Upgrade, after.Status.Upgrade)
@@ -46,7 +54,7 @@ func matters(view *store.Snapshot, change store.Change) bool {
 	if before, after, ok := record.Clusters.Changed(change); ok {
 		return before != nil && (after == nil || before.Spec.Paused != after.Spec.Paused)
 	}
-	return change.Kind == record.AgentUpgrades.Kind || change.Kind == record.Restores.Kind || len(record.Released(view, change)) > 0
+	return true
 }
 
 // Reconcile implements controller.Reconciler.

@@ -23,32 +23,53 @@ type Reconciler struct {
 	Store *store.Store
 }
 
-// Notice implements controller.Reconciler.
-func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
-	for _, app := range plan.AppsTouchedBy(view, change) {
-		queue.Add(store.Key(app.Namespace, app.Spec.Cluster))
+// Declare implements controller.Reconciler.
+func (r *Reconciler) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "apps", Workers: 16, Held: controller.Never,
+		Reads: []controller.Input{
+			controller.Keys(clustersOfApps, record.Apps.Kind, record.Secrets.Kind, record.BMCSecrets.Kind),
+			controller.SameKey(record.Clusters.Kind).When(hasApps),
+			controller.Keys(publisher, record.Allocations.Kind, record.Authorities.Kind, record.Observations.Kind, record.Hosts.Kind),
+			controller.Consults(record.Releases.Kind, record.StoredOptions.Kind, record.SiteConfigs.Kind, record.SiteSettings.Kind, record.AgentUpgrades.Kind),
+		},
+		Owns: []*store.Kind{record.Apps.Kind, record.Publications.Kind},
 	}
-	var allocation *record.Allocation
-	switch object := change.Object().(type) {
-	case *api.Cluster:
-		queue.Add(change.Key)
-	case *record.Allocation:
-		queue.Add(object.Cluster)
-	case *record.Observation:
-		allocation = record.Allocations.Get(view, change.Key)
-	case *api.Host:
+}
+
+func clustersOfApps(view store.View, change store.Change) (keys []string) {
+	for _, app := range plan.AppsTouchedBy(view, change) {
+		keys = append(keys, store.Key(app.Namespace, app.Spec.Cluster))
+	}
+	return keys
+}
+
+// hasApps reports whether a Cluster's namespace has any App, or the cluster was ever given one.
+func hasApps(view store.View, change store.Change) bool {
+	for range record.Apps.Prefix(view, change.Object().GetNamespace()+"/") {
+		return true
+	}
+	return record.Publications.Get(view, string(change.Object().GetUID())) != nil
+}
+
+// publisher returns the cluster that a record belongs to, if it has been given Apps or has only just got its hosts.
+func publisher(view store.View, change store.Change) []string {
+	allocation := record.Allocations.Get(view, change.Key)
+	if change.Kind == record.Hosts.Kind {
 		allocation, _ = record.HolderOf(view, change.Key)
 	}
-	if allocation != nil && record.Publications.Get(view, allocation.Name) != nil {
-		queue.Add(allocation.Cluster)
+	isNew := change.Before == nil && (change.Kind == record.Allocations.Kind || change.Kind == record.Authorities.Kind)
+	if allocation == nil || !isNew && record.Publications.Get(view, allocation.Name) == nil {
+		return nil
 	}
+	return []string{allocation.Cluster}
 }
 
 // Reconcile implements controller.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller.Queue) error {
 	s := newSurvey(r.Store.Snapshot(), key)
 	if s.nextPublication(time.Now()) != nil {
-		if err := r.Store.Update(ctx, func(tx *store.Tx) error {
+		if err := r.Store.Decide(ctx, func(tx *store.Tx) error {
 			if next := newSurvey(tx, key).nextPublication(time.Now()); next != nil {
 				return record.Publications.Put(tx, next)
 			}
@@ -65,7 +86,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller
 		if next != nil && equality.Semantic.DeepEqual(old, next) {
 			continue
 		}
-		failures = append(failures, r.Store.Update(ctx, func(tx *store.Tx) error {
+		failures = append(failures, r.Store.Decide(ctx, func(tx *store.Tx) error {
 			if now := record.Apps.Get(tx, store.KeyOf(old)); now == nil || now.ResourceVersion != old.ResourceVersion {
 				queue.Add(key)
 				return nil

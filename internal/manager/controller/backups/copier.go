@@ -41,28 +41,30 @@ type Copier struct {
 	retry time.Duration
 }
 
-// Notice implements controller.Reconciler.
-func (c *Copier) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
-	switch change.Kind {
-	case record.SiteConfigs.Kind:
-		if before, after, _ := record.SiteConfigs.Changed(change); before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
-			queue.Add(CopyKey)
-		}
-		queue.Add(StatusKey)
-	case record.Secrets.Kind:
-		if ref := record.SiteBackup(view).Credentials; ref != nil && change.Key == store.Key(ref.Namespace, ref.Name) {
-			queue.Add(CopyKey)
-		}
-	case record.Snapshots.Kind, record.Releases.Kind:
-		if last := c.last.Load(); last != nil && len(last.Missing) > 0 {
-			queue.AddAfter(CopyKey, firstRetry)
-		}
-	case record.Restores.Kind, record.BackupFailures.Kind:
-		queue.Add(StatusKey)
-	case record.Members.Kind:
-		if record.MovesManagers(change) {
-			queue.Add(StatusKey)
-		}
+// Declare implements controller.Reconciler.
+func (c *Copier) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "copies", Workers: 2,
+		Reads: []controller.Input{
+			controller.On(record.SiteConfigs, func(change controller.Change[*api.SiteConfig]) {
+				if change.IsNewSpec() {
+					change.Add(CopyKey)
+				}
+			}),
+			controller.Wakes(CopyKey, record.Secrets.Kind).When(func(view store.View, change store.Change) bool {
+				ref := record.SiteBackup(view).Credentials
+				return ref != nil && change.Key == store.Key(ref.Namespace, ref.Name)
+			}),
+			controller.Gathers(CopyKey, firstRetry, record.Snapshots.Kind, record.Releases.Kind).When(func(store.View, store.Change) bool {
+				last := c.last.Load()
+				return last != nil && len(last.Missing) > 0
+			}),
+			controller.Wakes(StatusKey, record.SiteConfigs.Kind, record.Restores.Kind, record.BackupFailures.Kind),
+			controller.Wakes(StatusKey, record.Members.Kind).When(func(_ store.View, change store.Change) bool { return record.MovesManagers(change) }),
+			controller.Consults(record.Sites.Kind),
+		},
+		Owns: []*store.Kind{record.SiteConfigs.Kind},
+		Held: func(view store.View, key string) bool { return key == CopyKey && record.Frozen(view) },
 	}
 }
 
@@ -72,7 +74,7 @@ func (c *Copier) Reconcile(ctx context.Context, key string, queue controller.Que
 		return c.describe(ctx, queue)
 	}
 	view := c.Store.Snapshot()
-	if record.SiteBackup(view).To == "" || record.Frozen(view) {
+	if record.SiteBackup(view).To == "" {
 		return nil
 	}
 	// A filesystem that hangs heeds no context, and must not keep the manager from its next term.
@@ -106,7 +108,7 @@ func (c *Copier) describe(ctx context.Context, queue controller.Queue) error {
 	if record.SiteConfigs.Get(c.Store.Snapshot(), api.SiteConfigName) == nil {
 		return nil
 	}
-	return c.Store.Update(ctx, func(tx *store.Tx) error {
+	return c.Store.Decide(ctx, func(tx *store.Tx) error {
 		config := record.SiteConfigs.Get(tx, api.SiteConfigName).DeepCopy()
 		if config == nil {
 			return nil

@@ -48,19 +48,32 @@ type Keeper struct {
 	failure   error
 }
 
-// Notice implements controller.Reconciler.
-func (k *Keeper) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
-	if change.Kind == record.Sites.Kind || change.Kind == record.Restores.Kind || change.Kind == record.SiteConfigs.Kind && change.After == nil {
-		queue.Add(record.SiteName)
-	}
-	if isUrgent(change) {
-		revision, _ := strconv.ParseUint(change.After.GetResourceVersion(), 10, 64)
-		k.wanted.Store(max(k.wanted.Load(), revision))
-		queue.AddAfter(record.SiteName, gather)
+// Declare implements controller.Reconciler. A frozen site may be a rehearsal, or the wrong backup, so nothing of it may pass for the newest.
+func (k *Keeper) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "backups",
+		Reads: []controller.Input{
+			controller.Wakes(record.SiteName, record.Sites.Kind),
+			controller.On(record.SiteConfigs, func(c controller.Change[*api.SiteConfig]) {
+				if c.Deleted {
+					c.Add(record.SiteName)
+				}
+			}),
+			controller.Input{Notice: k.want, Kinds: []*store.Kind{
+				record.Authorities.Kind, record.SnapshotKeys.Kind, record.Releases.Kind, record.SiteKeys.Kind, record.Sites.Kind, record.Identities.Kind, record.SiteConfigs.Kind,
+			}}.When(isUrgent),
+		},
+		Owns: []*store.Kind{record.BackupFailures.Kind},
 	}
 }
 
-func isUrgent(change store.Change) bool {
+func (k *Keeper) want(_ *store.Snapshot, change store.Change, queue controller.Queue) {
+	revision, _ := strconv.ParseUint(change.After.GetResourceVersion(), 10, 64)
+	k.wanted.Store(max(k.wanted.Load(), revision))
+	queue.AddAfter(record.SiteName, gather)
+}
+
+func isUrgent(_ store.View, change store.Change) bool {
 	switch after := change.After.(type) {
 	case *record.ClusterAuthorities, *record.DataKeys, *api.Release:
 		// A snapshot is of no use without its DataKeys.
@@ -83,10 +96,6 @@ func isUrgent(change store.Change) bool {
 // Reconcile implements controller.Reconciler.
 func (k *Keeper) Reconcile(ctx context.Context, key string, queue controller.Queue) error {
 	view := k.Store.Snapshot()
-	// A frozen site may be a rehearsal, or the wrong backup. Nothing of it should pass for the newest.
-	if record.Frozen(view) {
-		return nil
-	}
 	spec, now := record.SiteBackup(view), time.Now()
 	queue.AddAfter(key, now.Truncate(spec.Interval()).Add(spec.Interval()).Sub(now))
 	all, unreadable := k.Dir.List()

@@ -40,8 +40,22 @@ type Reconciler struct {
 	unnoted []string
 }
 
-// Notice implements controller.Reconciler.
-func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
+// Declare implements controller.Reconciler.
+func (r *Reconciler) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "claims", Held: controller.WithItsCluster,
+		Reads: []controller.Input{
+			{Notice: r.notice, Kinds: []*store.Kind{
+				record.Clusters.Kind, record.Allocations.Kind, record.Observations.Kind, record.Hosts.Kind, record.Snapshots.Kind, record.Tenants.Kind,
+				record.SiteConfigs.Kind, record.Pools.Kind, record.Members.Kind, record.Releases.Kind, record.Restores.Kind, record.UnverifiedHosts.Kind, record.Sites.Kind,
+			}},
+			controller.Consults(record.Identities.Kind, record.HostHistories.Kind, record.SnapshotKeys.Kind, record.SiteSettings.Kind),
+		},
+		Owns: []*store.Kind{record.Allocations.Kind, record.Refusals.Kind, record.Authorities.Kind, record.Clusters.Kind, record.Cursors.Kind, record.Revivals.Kind, record.Publications.Kind, record.Powers.Kind},
+	}
+}
+
+func (r *Reconciler) notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.news == nil {
@@ -68,8 +82,11 @@ func (r *Reconciler) catchUp() {
 	r.unnoted = slices.AppendSeq(slices.AppendSeq(r.unnoted, maps.Keys(heard.tenants)), maps.Keys(heard.clusters))
 }
 
-// Reconcile implements controller.Reconciler.
-func (r *Reconciler) Reconcile(ctx context.Context, _ string, queue controller.Queue) (failures error) {
+// Reconcile implements controller.Reconciler. Any other key than site is that of a cluster which a restore has held.
+func (r *Reconciler) Reconcile(ctx context.Context, released string, queue controller.Queue) (failures error) {
+	if released != site {
+		r.line.wake(r.Store.Snapshot(), released)
+	}
 	var failed []string
 	defer func() {
 		for _, key := range failed {
@@ -93,7 +110,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ string, queue controller.Q
 		for attempt := 0; errors.Is(err, errStale) && attempt < 20; attempt++ {
 			err = r.serve(ctx, key)
 		}
-		if err != nil {
+		if err != nil && !errors.Is(err, store.ErrFenced) {
 			failed, failures = append(failed, key), err
 		}
 	}
@@ -106,6 +123,10 @@ func (r *Reconciler) serve(ctx context.Context, key string) error {
 	cluster := record.Clusters.Get(view, key)
 	if !isWaiting(view, cluster) {
 		return nil
+	}
+	ctx, err := controller.Regarding(ctx, key)
+	if err != nil {
+		return err
 	}
 	var p *proposal
 	var needed need

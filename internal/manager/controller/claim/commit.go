@@ -16,7 +16,7 @@ import (
 func (p *proposal) current(tx *store.Tx) (*api.Cluster, error) {
 	cluster := record.Clusters.Get(tx, store.KeyOf(p.cluster))
 	if cluster == nil || cluster.UID != p.cluster.UID || cluster.Generation != p.cluster.Generation || cluster.DeletionTimestamp != nil ||
-		record.AllocationFor(tx, cluster) != p.held || record.Held(tx, cluster) {
+		record.AllocationFor(tx, cluster) != p.held {
 		return nil, errStale
 	}
 	return cluster, nil

@@ -132,9 +132,6 @@ func (n *news) add(view store.View, change store.Change) bool {
 	// The Site is noticed again when the store's format rises.
 	case record.Releases.Kind, record.Restores.Kind, record.UnverifiedHosts.Kind, record.Sites.Kind:
 		n.site = true
-		for _, key := range record.Released(view, change) {
-			n.clusters[key] = true
-		}
 	default:
 		return false
 	}

@@ -89,7 +89,7 @@ func (w waiter) compare(other waiter) int {
 }
 
 func isWaiting(view store.View, cluster *api.Cluster) bool {
-	if cluster == nil || cluster.DeletionTimestamp != nil || record.Held(view, cluster) {
+	if cluster == nil || cluster.DeletionTimestamp != nil {
 		return false
 	}
 	allocation := record.AllocationFor(view, cluster)

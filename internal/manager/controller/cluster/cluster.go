@@ -12,7 +12,6 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/controller"
-	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/rollout"
@@ -25,46 +24,6 @@ type Reconciler struct {
 	silence silenceCounter
 }
 
-// Notice implements controller.Reconciler.
-func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
-	noticeTrust(view, change, queue)
-	noticeLogins(view, change, queue)
-	noticeSnapshotRoom(view, change, queue)
-	switch object := change.Object().(type) {
-	case *api.Cluster:
-		if before, _, _ := record.Clusters.Changed(change); before == nil || before.UID != object.UID ||
-			before.Generation != object.Generation || object.DeletionTimestamp != nil || hasShrunk(change) {
-			queue.Add(change.Key)
-		}
-	case *record.Allocation:
-		queue.Add(object.Cluster)
-	case *record.Refusal:
-		queue.Add(object.Cluster)
-	case *record.Settings, *api.SiteConfig:
-		for cluster := range record.Clusters.All(view) {
-			queue.Add(store.KeyOf(cluster))
-		}
-	case *record.Observation, *record.Publication:
-		if allocation := record.Allocations.Get(view, change.Key); allocation != nil {
-			queue.Add(allocation.Cluster)
-		}
-	case *api.Snapshot:
-		queue.Add(store.Key(object.Namespace, object.Status.Cluster))
-	case *api.Host:
-		if object.Status.Claim != nil {
-			queue.Add(object.Status.Claim.Cluster)
-		}
-	}
-	for _, key := range record.Released(view, change) {
-		queue.Add(key)
-	}
-	if change.Kind == record.Secrets.Kind {
-		for _, cluster := range plan.UsersOfSecret(view, change.Object()) {
-			queue.Add(store.KeyOf(cluster))
-		}
-	}
-}
-
 func (r *Reconciler) step(ctx context.Context, key string, queue controller.Queue) error {
 	return r.Store.Update(ctx, func(tx *store.Tx) error {
 		old := record.Clusters.Get(tx, key)
@@ -72,9 +31,6 @@ func (r *Reconciler) step(ctx context.Context, key string, queue controller.Queu
 			return nil
 		}
 		cluster := old.DeepCopy()
-		if record.Held(tx, cluster) {
-			return cmp.Or(tendTrust(tx, old, cluster, queue), describeHeld(tx, cluster))
-		}
 		if cluster.DeletionTimestamp != nil {
 			return tearDown(tx, cluster, queue)
 		}

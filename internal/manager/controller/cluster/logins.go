@@ -6,25 +6,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/logins"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/text"
 )
-
-// noticeLogins covers what decides who gets the site's logins, but for the SiteConfig itself.
-func noticeLogins(view *store.Snapshot, change store.Change, queue controller.Queue) {
-	prefix := ""
-	if before, after, ok := record.Tenants.Changed(change); ok && (before == nil || after == nil) {
-		prefix = change.Key + "/"
-	} else if change.Kind != record.LoginMigrations.Kind {
-		return
-	}
-	for cluster := range record.Clusters.Prefix(view, prefix) {
-		queue.Add(store.KeyOf(cluster))
-	}
-}
 
 // describeLogins tells a cluster why a mirror or the proxy may refuse it.
 func describeLogins(tx *store.Tx, cluster *api.Cluster) error {

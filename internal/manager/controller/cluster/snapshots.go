@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/rollout"
@@ -134,27 +133,4 @@ func (s *survey) describeBackups(now time.Time) {
 		v = verdict{reason: api.ReasonReady, message: "the last scheduled snapshot is " + last.Name}
 	}
 	v.set(s.cluster, api.ClusterBackedUp)
-}
-
-// noticeSnapshotRoom queues a namespace's running clusters when its snapshots may have reached their limit, or fallen below it.
-func noticeSnapshotRoom(view store.View, change store.Change, queue controller.Queue) {
-	namespace := change.Key
-	if before, after, ok := record.Tenants.Changed(change); ok {
-		if before == nil || after != nil && before.Generation == after.Generation {
-			return
-		}
-	} else if snapshot, ok := change.Object().(*api.Snapshot); ok {
-		namespace = snapshot.Namespace
-		tenant, used := record.Tenants.Get(view, namespace), view.Usage(namespace)
-		if tenant == nil || used.FileBytes+snapshot.Status.Size < record.ShareOf(tenant, used).FileBytes {
-			return
-		}
-	} else {
-		return
-	}
-	for cluster := range record.Clusters.Prefix(view, namespace+"/") {
-		if record.AllocationFor(view, cluster) != nil {
-			queue.Add(store.KeyOf(cluster))
-		}
-	}
 }

@@ -56,6 +56,3 @@ func (r *Reconciler) tooLarge(ctx context.Context, key string, queue controller.
 	}
 	return err
 }
-
-// hasShrunk reports whether a change may have ended that.
-func hasShrunk(change store.Change) bool { return change.AfterSize < change.BeforeSize-1<<10 }

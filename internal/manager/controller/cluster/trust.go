@@ -6,19 +6,9 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/controller"
-	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/manager/trust"
 )
-
-func noticeTrust(view *store.Snapshot, change store.Change, queue controller.Queue) {
-	if change.Kind != record.Authorities.Kind {
-		return
-	}
-	if allocation := record.Allocations.Get(view, change.Key); allocation != nil {
-		queue.Add(allocation.Cluster)
-	}
-}
 
 // tendTrust comes after describe, whose blocker it quotes. A step that it takes changes the authorities,
 // and so brings the cluster back for the rest of its status.
@@ -27,6 +17,11 @@ func tendTrust(tx *store.Tx, old, cluster *api.Cluster, queue controller.Queue) 
 	if err := cmp.Or(trust.Advance(tx, cluster, now), trust.SweepLost(tx, cluster, now)); err != nil {
 		return err
 	}
+	return describeTrust(tx, old, cluster, queue)
+}
+
+func describeTrust(tx *store.Tx, old, cluster *api.Cluster, queue controller.Queue) error {
+	now := time.Now()
 	if again := trust.Describe(tx, cluster, now); !again.IsZero() {
 		queue.AddAfter(store.KeyOf(cluster), again.Sub(now))
 	}

@@ -20,10 +20,18 @@ type Reconciler struct {
 	Store *store.Store
 }
 
-// Notice implements controller.Reconciler.
-func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
-	if at, expires := expiryOf(change.After); expires {
-		queue.AddAfter(change.Kind.Name+":"+change.Key, time.Until(at))
+// Declare implements controller.Reconciler.
+func (r *Reconciler) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "expiry", Workers: 8, Held: controller.Never,
+		Reads: []controller.Input{
+			{Kinds: []*store.Kind{record.Tokens.Kind, record.Events.Kind}, Notice: func(_ *store.Snapshot, change store.Change, queue controller.Queue) {
+				if at, expires := expiryOf(change.After); expires {
+					queue.AddAfter(change.Kind.Name+":"+change.Key, time.Until(at))
+				}
+			}},
+		},
+		Owns: []*store.Kind{record.Tokens.Kind, record.Events.Kind},
 	}
 }
 
@@ -47,7 +55,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller
 	if kindName == record.Tokens.Name {
 		kind = record.Tokens.Kind
 	}
-	return r.Store.Update(ctx, func(tx *store.Tx) error {
+	return r.Store.Decide(ctx, func(tx *store.Tx) error {
 		if at, expires := expiryOf(tx.Get(kind, recordKey)); expires && time.Until(at) > 0 {
 			queue.AddAfter(key, time.Until(at))
 		} else {

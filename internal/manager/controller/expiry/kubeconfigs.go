@@ -16,15 +16,25 @@ type Kubeconfigs struct {
 	Store *store.Store
 }
 
-// Notice implements controller.Reconciler.
-func (s Kubeconfigs) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
-	if _, after, _ := record.Kubeconfigs.Changed(change); after != nil {
-		queue.AddAfter(change.Key, timeLeft(view, after))
-	}
-	if _, after, ok := record.Authorities.Changed(change); ok && after == nil {
-		for kubeconfig := range record.Kubeconfigs.Prefix(view, change.Key+"/") {
-			queue.Add(store.KeyOf(kubeconfig))
-		}
+// Declare implements controller.Reconciler.
+func (s Kubeconfigs) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "kubeconfigs", Workers: 8,
+		Reads: []controller.Input{
+			controller.On(record.Kubeconfigs, func(c controller.Change[*record.Kubeconfig]) {
+				if !c.Deleted {
+					c.AddAfter(c.Key, timeLeft(c.View, c.After))
+				}
+			}),
+			controller.On(record.Authorities, func(c controller.Change[*record.ClusterAuthorities]) {
+				if c.Deleted {
+					for kubeconfig := range record.Kubeconfigs.Prefix(c.View, c.Key+"/") {
+						c.Add(store.KeyOf(kubeconfig))
+					}
+				}
+			}),
+		},
+		Owns: []*store.Kind{record.Kubeconfigs.Kind, record.Authorities.Kind},
 	}
 }
 
@@ -37,7 +47,7 @@ func timeLeft(view store.View, kubeconfig *record.Kubeconfig) time.Duration {
 
 // Reconcile implements controller.Reconciler.
 func (s Kubeconfigs) Reconcile(ctx context.Context, key string, queue controller.Queue) error {
-	return s.Store.Update(ctx, func(tx *store.Tx) error {
+	return s.Store.Decide(ctx, func(tx *store.Tx) error {
 		kubeconfig := record.Kubeconfigs.Get(tx, key)
 		if kubeconfig == nil {
 			return nil

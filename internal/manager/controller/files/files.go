@@ -26,28 +26,38 @@ type Reconciler struct {
 	Files *filestore.Store
 }
 
-// Notice implements controller.Reconciler. Every manager copies the files of Releases that it lacks, and prunes those
-// that the store owns and needs no more.
-func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
-	if _, release, _ := record.Releases.Changed(change); release != nil {
-		for _, file := range release.Spec.Files {
-			r.Files.Own(view, file.Digest)
-			queue.Add(file.Digest)
-		}
+// Declare implements controller.Reconciler.
+func (r *Reconciler) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "files", Workers: 2,
+		Reads: []controller.Input{
+			controller.On(record.Releases, func(c controller.Change[*api.Release]) {
+				if !c.Deleted {
+					for _, file := range c.After.Spec.Files {
+						r.want(c.View, file.Digest, c)
+					}
+				}
+			}),
+			controller.On(record.AgentUpgrades, func(c controller.Change[*record.AgentUpgrade]) {
+				for _, digest := range filestore.AgentBinaries(c.After) {
+					r.want(c.View, digest, c)
+				}
+			}),
+			controller.On(record.Snapshots, func(c controller.Change[*api.Snapshot]) {
+				if !c.Deleted {
+					r.Files.Own(c.View, c.After.Status.Digest)
+				}
+				c.Add(snapshotKey + c.Object.Status.Digest)
+			}),
+			controller.Wakes(surveyKey, record.Sites.Kind),
+		},
+		Held: func(view store.View, key string) bool { return key == pruneKey && record.Frozen(view) },
 	}
-	for _, digest := range filestore.AgentBinaries(change.After) {
-		r.Files.Own(view, digest)
-		queue.Add(digest)
-	}
-	if snapshot, ok := change.Object().(*api.Snapshot); ok {
-		if change.After != nil {
-			r.Files.Own(view, snapshot.Status.Digest)
-		}
-		queue.Add(snapshotKey + snapshot.Status.Digest)
-	}
-	if change.Kind == record.Sites.Kind {
-		queue.Add(surveyKey)
-	}
+}
+
+func (r *Reconciler) want(view store.View, digest string, queue controller.Queue) {
+	r.Files.Own(view, digest)
+	queue.Add(digest)
 }
 
 // Reconcile implements controller.Reconciler.
@@ -65,8 +75,6 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller
 		for _, digest := range r.Files.Unencrypted(r.Store.Snapshot()) {
 			queue.Add(snapshotKey + digest)
 		}
-		return nil
-	case key == pruneKey && record.Frozen(r.Store.Snapshot()):
 		return nil
 	case key == pruneKey:
 		return r.Files.Prune(ctx)

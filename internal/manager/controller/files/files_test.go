@@ -55,7 +55,7 @@ func TestFilesArePrunedOnlyByTheStoreThatOwnsThem(t *testing.T) {
 					record.Restores.Put(tx, &record.Restore{ObjectMeta: site, Epoch: epoch}))
 			}))
 			defer testenv.Background(func(ctx context.Context) {
-				controller.NewLoop("files", 1, &Reconciler{Store: records, Files: filestore.New(records, dir, nil)}).Run(ctx, records, slog.New(slog.DiscardHandler))
+				controller.NewGroup(records, slog.New(slog.DiscardHandler), controller.NewLoop(&Reconciler{Store: records, Files: filestore.New(records, dir, nil)}, controller.Everything{})).Run(ctx)
 			})()
 			time.Sleep(24 * time.Hour)
 			for _, change := range changes {

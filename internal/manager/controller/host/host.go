@@ -23,30 +23,39 @@ type Reconciler struct {
 	Presence func(host string) fleet.Presence
 }
 
-// Notice implements controller.Reconciler.
-func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
-	switch change.Kind {
-	case record.Hosts.Kind:
-		if before, after, _ := record.Hosts.Changed(change); before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
-			queue.Add(change.Key)
+// Declare implements controller.Reconciler.
+func (r *Reconciler) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "hosts", Workers: 64, Held: controller.Never,
+		Reads: []controller.Input{
+			controller.On(record.Hosts, func(c controller.Change[*api.Host]) {
+				if c.IsNewSpec() {
+					c.Add(c.Key)
+				}
+			}),
+			controller.SameKey(record.Identities.Kind, record.UnverifiedHosts.Kind, record.HostHistories.Kind),
+			controller.On(record.Observations, noticeVolumes),
+			controller.On(record.Allocations, noticeClaims),
+			controller.Consults(record.Clusters.Kind, record.SiteConfigs.Kind),
+		},
+		Owns: []*store.Kind{record.Hosts.Kind, record.Links.Kind, record.Observations.Kind, record.Identities.Kind, record.HostHistories.Kind, record.UnverifiedHosts.Kind, record.Allocations.Kind, record.Authorities.Kind, record.Publications.Kind, record.StoredOptions.Kind},
+	}
+}
+
+func noticeClaims(c controller.Change[*record.Allocation]) {
+	for _, host := range record.ChangedClaims(c.Before, c.After) {
+		c.Add(host)
+	}
+	if c.Deleted {
+		return
+	}
+	if !c.Created && c.Before.Tenant != c.After.Tenant {
+		for _, claim := range c.After.Claims {
+			c.Add(claim.Host)
 		}
-	case record.Identities.Kind, record.UnverifiedHosts.Kind, record.HostHistories.Kind:
-		queue.Add(change.Key)
-	case record.Observations.Kind:
-		noticeVolumes(view, change, queue)
-	case record.Allocations.Kind:
-		before, after, _ := record.Allocations.Changed(change)
-		for _, host := range record.ChangedClaims(before, after) {
-			queue.Add(host)
-		}
-		if before != nil && after != nil && before.Tenant != after.Tenant {
-			for _, claim := range after.Claims {
-				queue.Add(claim.Host)
-			}
-		}
-		if after != nil && after.Steward != "" {
-			queue.Add(after.Steward)
-		}
+	}
+	if c.After.Steward != "" {
+		c.Add(c.After.Steward)
 	}
 }
 

@@ -12,9 +12,8 @@ import (
 )
 
 // noticeVolumes queues the hosts of whose volumes a steward has said something new.
-func noticeVolumes(view store.View, change store.Change, queue controller.Queue) {
-	before, after, _ := record.Observations.Changed(change)
-	allocation := record.Allocations.Get(view, change.Key)
+func noticeVolumes(c controller.Change[*record.Observation]) {
+	allocation := record.Allocations.Get(c.View, c.Key)
 	if allocation == nil {
 		return
 	}
@@ -28,8 +27,8 @@ func noticeVolumes(view store.View, change store.Change, queue controller.Queue)
 		return new(seen.Report.Volumes.Hosts[claim])
 	}
 	for _, held := range allocation.Claims {
-		if !reflect.DeepEqual(word(before, held.UID), word(after, held.UID)) {
-			queue.Add(held.Host)
+		if !reflect.DeepEqual(word(c.Before, held.UID), word(c.After, held.UID)) {
+			c.Add(held.Host)
 		}
 	}
 }

@@ -33,40 +33,39 @@ type Reconciler struct {
 	Store *store.Store
 }
 
-// Notice queues a Pool that changed, and all of them when a site-wide range or a machine's address comes or goes.
-func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
-	if _, after, ok := record.Pools.Changed(change); ok && after != nil {
-		queue.Add(after.Name)
-	}
-	if before, after, ok := record.Allocations.Changed(change); ok {
-		if before == nil || after == nil || !slices.Equal(before.SiteWide(), after.SiteWide()) {
-			queue.AddAfter(everyPool, gather)
-		}
-	}
-	if before, after, ok := record.Hosts.Changed(change); ok {
-		if before == nil || after == nil || !slices.Equal(record.AddressesOf(before), record.AddressesOf(after)) ||
-			!slices.Equal(record.EquipmentOf(before), record.EquipmentOf(after)) {
-			queue.AddAfter(everyPool, gather)
-		}
-	}
-	if record.MovesManagers(change) {
-		queue.AddAfter(everyPool, gather)
+// Declare implements controller.Reconciler.
+func (r *Reconciler) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "pools", Held: controller.Never,
+		Reads: []controller.Input{
+			controller.SameKey(record.Pools.Kind),
+			controller.Gathers(everyPool, gather, record.Allocations.Kind, record.Hosts.Kind, record.Members.Kind).When(movesAddresses),
+		},
+		Owns: []*store.Kind{record.Pools.Kind},
 	}
 }
 
-// Reconcile counts on a snapshot first, so that it holds up other writes only when the status has to change.
+// movesAddresses reports whether a site-wide range or a machine's address has come or gone.
+func movesAddresses(_ store.View, change store.Change) bool {
+	if before, after, ok := record.Allocations.Changed(change); ok {
+		return before == nil || after == nil || !slices.Equal(before.SiteWide(), after.SiteWide())
+	}
+	if before, after, ok := record.Hosts.Changed(change); ok {
+		return before == nil || after == nil || !slices.Equal(record.AddressesOf(before), record.AddressesOf(after)) ||
+			!slices.Equal(record.EquipmentOf(before), record.EquipmentOf(after))
+	}
+	return record.MovesManagers(change)
+}
+
+// Reconcile implements controller.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, name string, queue controller.Queue) error {
-	view := r.Store.Snapshot()
 	if name == everyPool {
-		for pool := range record.Pools.All(view) {
+		for pool := range record.Pools.All(r.Store.Snapshot()) {
 			queue.Add(pool.Name)
 		}
 		return nil
 	}
-	if corrected(view, name) == nil {
-		return nil
-	}
-	return r.Store.Update(ctx, func(tx *store.Tx) error {
+	return r.Store.Decide(ctx, func(tx *store.Tx) error {
 		if pool := corrected(tx, name); pool != nil {
 			return record.Pools.Put(tx, pool)
 		}

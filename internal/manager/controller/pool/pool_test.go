@@ -28,7 +28,7 @@ func TestStatusFollowsClustersAndHostsAndThenRests(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer records.Close()
-		go controller.NewLoop("pools", 1, &Reconciler{Store: records}).Run(ctx, records, slog.New(slog.DiscardHandler))
+		go controller.NewGroup(records, slog.New(slog.DiscardHandler), controller.NewLoop(&Reconciler{Store: records}, controller.Everything{})).Run(ctx)
 
 		after := func(change func(*store.Tx) error, usage string, exhausted bool) {
 			t.Helper()

@@ -6,8 +6,10 @@ package power
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,7 +41,7 @@ const (
 // Reconciler is keyed by host name. One worker is enough, as Reconcile never waits for a BMC.
 type Reconciler struct {
 	store *store.Store
-	// users are the hosts that refer to each Secret. Only Notice touches it.
+	// users are the hosts that refer to each Secret. Only the inputs touch it.
 	users map[string]sets.Set[string]
 
 	mu    sync.Mutex
@@ -51,33 +53,48 @@ func New(records *store.Store) *Reconciler {
 	return &Reconciler{store: records, users: map[string]sets.Set[string]{}, lines: map[string]*line{}}
 }
 
-// Notice queues a host when its BMC, Secrets, orders, claim or connection change.
-func (r *Reconciler) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
-	switch change.Kind {
-	case record.Powers.Kind:
-		queue.Add(change.Key)
-	case record.Secrets.Kind:
-		for host := range r.users[change.Key] {
-			queue.Add(host)
-		}
-	case record.Hosts.Kind:
-		before, after, _ := record.Hosts.Changed(change)
-		if reflect.DeepEqual(watched(before), watched(after)) {
-			return
-		}
-		for _, key := range secretKeys(before) {
-			if r.users[key].Delete(change.Key).Len() == 0 {
-				delete(r.users, key)
-			}
-		}
-		for _, key := range secretKeys(after) {
-			if r.users[key] == nil {
-				r.users[key] = sets.New[string]()
-			}
-			r.users[key].Insert(change.Key)
-		}
-		queue.Add(change.Key)
+// Declare implements controller.Reconciler. A restore drops all orders, and an operator's later ones are carried out.
+func (r *Reconciler) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "power", Held: controller.Never,
+		Reads: []controller.Input{
+			controller.SameKey(record.Powers.Kind),
+			controller.On(record.Hosts, r.noticeHost),
+			controller.Keys(func(_ store.View, change store.Change) []string { return r.users[change.Key].UnsortedList() }, record.Secrets.Kind),
+			controller.Keys(r.noticeRestore, record.Restores.Kind, record.UnverifiedHosts.Kind),
+			controller.Consults(record.Allocations.Kind),
+		},
+		Owns: []*store.Kind{record.Powers.Kind, record.Hosts.Kind},
 	}
+}
+
+// noticeHost queues a host when its BMC, claim or connection changes.
+func (r *Reconciler) noticeHost(c controller.Change[*api.Host]) {
+	if before, after := watched(c.Before), watched(c.After); before == after || reflect.DeepEqual(before, after) {
+		return
+	}
+	for _, key := range secretKeys(c.Before) {
+		if r.users[key].Delete(c.Key).Len() == 0 {
+			delete(r.users, key)
+		}
+	}
+	for _, key := range secretKeys(c.After) {
+		if r.users[key] == nil {
+			r.users[key] = sets.New[string]()
+		}
+		r.users[key].Insert(c.Key)
+	}
+	c.Add(c.Key)
+}
+
+// noticeRestore returns the hosts whose powering on for a claim may have waited.
+func (r *Reconciler) noticeRestore(_ store.View, change store.Change) (hosts []string) {
+	if change.Kind == record.UnverifiedHosts.Kind {
+		return []string{change.Key}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Keys(r.lines))
 }
 
 type hostView struct {
@@ -131,7 +148,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string, queue controlle
 	}
 	l.busy, l.again = true, false
 	go func() {
-		next, gone := l.step(ctx)
+		next, gone := pollSilent, false
+		_ = controller.Contain(ctx, func() error { next, gone = l.step(ctx); return nil })
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		switch l.busy = false; {

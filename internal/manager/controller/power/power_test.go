@@ -67,7 +67,7 @@ func (s *site) serve(handler http.HandlerFunc) string {
 
 func (s *site) run() (stop func()) {
 	ctx, stop := context.WithCancel(s.Context())
-	go controller.NewLoop("power", 1, New(s.records)).Run(ctx, s.records, slog.New(slog.DiscardHandler))
+	go controller.NewGroup(s.records, slog.New(slog.DiscardHandler), controller.NewLoop(New(s.records), controller.Everything{})).Run(ctx)
 	return stop
 }
 

@@ -27,15 +27,31 @@ type Reconciler struct {
 	Call  escrow.Caller
 }
 
-// Notice implements controller.Reconciler. Nearly any record has a part in some plan.
-func (r *Reconciler) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
-	if kind := change.Kind; (kind == record.UnverifiedHosts.Kind || kind == record.Identities.Kind) && hasUnreadSeal(view, record.UnverifiedHosts.Get(view, change.Key)) {
-		queue.Add(sealKey + change.Key)
+// Declare implements controller.Reconciler.
+func (r *Reconciler) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "recovery", Workers: 12, Held: controller.Never,
+		Reads: []controller.Input{
+			controller.Keys(unreadSeal, record.UnverifiedHosts.Kind, record.Identities.Kind),
+			// Nearly any record has a part in some plan.
+			controller.Gathers(record.SiteName, gather, record.Kinds()...).When(hasUnverified),
+		},
+		Owns: []*store.Kind{record.UnverifiedHosts.Kind, record.Identities.Kind, record.Authorities.Kind},
 	}
+}
+
+func unreadSeal(view store.View, change store.Change) []string {
+	if hasUnreadSeal(view, record.UnverifiedHosts.Get(view, change.Key)) {
+		return []string{sealKey + change.Key}
+	}
+	return nil
+}
+
+func hasUnverified(view store.View, _ store.Change) bool {
 	for range record.UnverifiedHosts.All(view) {
-		queue.AddAfter(record.SiteName, gather)
-		break
+		return true
 	}
+	return false
 }
 
 // Reconcile implements controller.Reconciler.

@@ -36,10 +36,14 @@ type Holder struct {
 	forgotten, problem string
 }
 
-// Notice implements controller.Reconciler.
-func (h *Holder) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
-	if change.Kind == record.Sites.Kind || change.Kind == record.SiteKeys.Kind || change.Kind == record.KeyHolders.Kind {
-		queue.Add(record.SiteName)
+// Declare implements controller.Reconciler.
+func (h *Holder) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "key-file", Held: controller.Never,
+		Reads: []controller.Input{
+			controller.Wakes(record.SiteName, record.Sites.Kind, record.SiteKeys.Kind, record.KeyHolders.Kind),
+		},
+		Owns: []*store.Kind{record.KeyHolders.Kind},
 	}
 }
 

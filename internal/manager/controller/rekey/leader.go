@@ -33,10 +33,14 @@ type Leader struct {
 	seals sealSurvey
 }
 
-// Notice implements controller.Reconciler.
-func (l *Leader) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
-	if change.Kind == record.SiteKeys.Kind || change.Kind == record.KeyHolders.Kind {
-		queue.Add(record.SiteName)
+// Declare implements controller.Reconciler.
+func (l *Leader) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "encryption-key", Held: controller.Never,
+		Reads: []controller.Input{
+			controller.Wakes(record.SiteName, record.SiteKeys.Kind, record.KeyHolders.Kind),
+		},
+		Owns: []*store.Kind{record.SiteKeys.Kind},
 	}
 }
 

@@ -17,11 +17,16 @@ type Assigner struct {
 	Store *store.Store
 }
 
-// Notice implements controller.Reconciler.
-func (a *Assigner) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
+// Declare implements controller.Reconciler.
+func (a *Assigner) Declare() controller.Declaration {
 	const gather = 250 * time.Millisecond
-	if before, after, ok := record.Clusters.Changed(change); (ok && (before == nil || after == nil)) || record.MovesManagers(change) {
-		queue.AddAfter(record.SiteName, gather)
+	return controller.Declaration{
+		Name: "assignment", Held: controller.Never,
+		Reads: []controller.Input{
+			controller.Gathers(record.SiteName, gather, record.Clusters.Kind).When(func(_ store.View, change store.Change) bool { return change.Before == nil || change.After == nil }),
+			controller.Gathers(record.SiteName, gather, record.Members.Kind).When(func(_ store.View, change store.Change) bool { return record.MovesManagers(change) }),
+		},
+		Owns: []*store.Kind{record.Members.Kind},
 	}
 }
 

@@ -31,14 +31,20 @@ func PutRanges(tx *store.Tx, ranges, flag []netip.Prefix) error {
 // Ranges keeps the SiteConfig's ranges and the Settings' the same.
 type Ranges struct{ Store *store.Store }
 
-func (Ranges) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
-	if change.Kind == record.SiteConfigs.Kind || change.Kind == record.SiteSettings.Kind {
-		queue.Add(record.SiteName)
+// Declare implements controller.Reconciler.
+func (Ranges) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "ranges", Held: controller.Never,
+		Reads: []controller.Input{
+			controller.Wakes(record.SiteName, record.SiteConfigs.Kind, record.SiteSettings.Kind),
+		},
+		Owns: []*store.Kind{record.SiteConfigs.Kind, record.SiteSettings.Kind},
 	}
 }
 
+// Reconcile implements controller.Reconciler.
 func (s Ranges) Reconcile(ctx context.Context, _ string, _ controller.Queue) error {
-	return s.Store.Update(ctx, func(tx *store.Tx) error {
+	return s.Store.Decide(ctx, func(tx *store.Tx) error {
 		chosen := record.ChosenSiteRanges(tx)
 		if len(chosen) == 0 {
 			return nil

@@ -72,10 +72,14 @@ func setRotation(tx *store.Tx, rotation *record.SiteRotation) error {
 	return record.Sites.Put(tx, &site)
 }
 
-// Notice implements controller.Reconciler.
-func (*Rotator) Notice(_ *store.Snapshot, change store.Change, queue controller.Queue) {
-	if change.Kind == record.Sites.Kind {
-		queue.Add(record.SiteName)
+// Declare implements controller.Reconciler.
+func (*Rotator) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "site-ca", Held: controller.Never,
+		Reads: []controller.Input{
+			controller.Wakes(record.SiteName, record.Sites.Kind),
+		},
+		Owns: []*store.Kind{record.Sites.Kind},
 	}
 }
 

@@ -14,10 +14,15 @@ type LoginMigrator struct {
 	Store *store.Store
 }
 
-// Notice implements controller.Reconciler.
-func (m LoginMigrator) Notice(view *store.Snapshot, _ store.Change, queue controller.Queue) {
-	if logins.IsMigrationDue(view) {
-		queue.Add(record.SiteName)
+// Declare implements controller.Reconciler.
+func (m LoginMigrator) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "logins", Held: controller.Never,
+		Reads: []controller.Input{
+			controller.Wakes(record.SiteName, record.Sites.Kind, record.Members.Kind, record.TenantMigrations.Kind).When(func(view store.View, _ store.Change) bool { return logins.IsMigrationDue(view) }),
+			controller.Consults(record.Clusters.Kind),
+		},
+		Owns: []*store.Kind{record.LoginMigrations.Kind, record.SiteConfigs.Kind},
 	}
 }
 

@@ -26,10 +26,16 @@ type Migrator struct {
 	Log     *slog.Logger
 }
 
-// Notice implements controller.Reconciler.
-func (m *Migrator) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
-	if (change.Kind == record.TenantMigrations.Kind || change.Kind == record.Members.Kind) && record.TenantMigrations.Get(view, record.SiteName) != nil {
-		queue.Add(record.SiteName)
+// Declare implements controller.Reconciler.
+func (m *Migrator) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "tenant-migration", Held: controller.Never,
+		Reads: []controller.Input{
+			controller.Wakes(record.SiteName, record.TenantMigrations.Kind, record.Members.Kind).When(func(view store.View, _ store.Change) bool {
+				return record.TenantMigrations.Get(view, record.SiteName) != nil
+			}),
+		},
+		Owns: []*store.Kind{record.TenantMigrations.Kind, record.Tenants.Kind, record.Tokens.Kind},
 	}
 }
 

@@ -25,15 +25,23 @@ type Offboarder struct {
 	Groups map[string][]string
 }
 
-// Notice implements controller.Reconciler.
-func (o *Offboarder) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
-	switch change.Kind {
-	case record.Offboardings.Kind, record.Clusters.Kind, record.Allocations.Kind, record.Kubeconfigs.Kind,
-		record.Restores.Kind, record.SiteConfigs.Kind, record.Snapshots.Kind:
-		for order := range record.Offboardings.All(view) {
-			queue.Add(order.Name)
-		}
+// Declare implements controller.Reconciler.
+func (o *Offboarder) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "offboarding", Workers: 2,
+		Reads: []controller.Input{
+			controller.Keys(offboarded, record.Offboardings.Kind, record.Clusters.Kind, record.Allocations.Kind, record.Kubeconfigs.Kind, record.SiteConfigs.Kind, record.Snapshots.Kind),
+			controller.Consults(record.Authorities.Kind, record.Hosts.Kind, record.Observations.Kind, record.TenantMigrations.Kind),
+		},
+		Owns: []*store.Kind{record.Offboardings.Kind, record.Tenants.Kind, record.Tokens.Kind, record.RetiredGroups.Kind, record.Namespaces.Kind, record.SiteConfigs.Kind, record.Clusters.Kind, record.Allocations.Kind, record.Snapshots.Kind, record.SnapshotKeys.Kind, record.Apps.Kind, record.Secrets.Kind, record.BMCSecrets.Kind},
 	}
+}
+
+func offboarded(view store.View, _ store.Change) (namespaces []string) {
+	for order := range record.Offboardings.All(view) {
+		namespaces = append(namespaces, order.Name)
+	}
+	return namespaces
 }
 
 // Reconcile implements controller.Reconciler. It takes one bounded step, and comes back if that changed anything.
@@ -54,10 +62,8 @@ func (o *Offboarder) Reconcile(ctx context.Context, namespace string, queue cont
 func (o *Offboarder) step(tx *store.Tx, e estate) error {
 	order := record.OffboardingOf(tx, e.namespace)
 	if order == nil {
-		// One that a restore has voided stays for the review.
-		if !record.Frozen(tx) {
-			record.Offboardings.Delete(tx, e.namespace)
-		}
+		// One that a restore has voided has stayed for the review.
+		record.Offboardings.Delete(tx, e.namespace)
 		return nil
 	}
 	// Taking a cluster back after a restore brings its Tenant too.

@@ -2,7 +2,6 @@ package tenancy
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -25,21 +24,32 @@ type Counter struct {
 	Store *store.Store
 }
 
-// Notice implements controller.Reconciler.
-func (r *Counter) Notice(view *store.Snapshot, change store.Change, queue controller.Queue) {
-	if _, after, _ := record.Tenants.Changed(change); after != nil && after.Status.Defaults == nil {
-		queue.Add(after.Name)
-		return
+// Declare implements controller.Reconciler.
+func (r *Counter) Declare() controller.Declaration {
+	return controller.Declaration{
+		Name: "tenants", Workers: 2, Held: controller.Never,
+		Reads: []controller.Input{
+			controller.On(record.Tenants, func(c controller.Change[*api.Tenant]) {
+				if !c.Deleted && c.After.Status.Defaults == nil {
+					c.Add(c.Key)
+				}
+			}),
+			// Whoever has waited for a cluster finds its hosts counted.
+			controller.On(record.Allocations, func(c controller.Change[*record.Allocation]) {
+				if !c.Deleted && (c.Created || len(c.After.Claims) > len(c.Before.Claims)) {
+					c.Add(c.After.Namespace())
+				}
+			}),
+			// These decide which idle hosts count for whom.
+			controller.Gathers(everyTenant, gather, record.Identities.Kind, record.HostHistories.Kind, record.SiteConfigs.Kind),
+			controller.Gathers(everyTenant, gather, record.Hosts.Kind).When(func(_ store.View, change store.Change) bool { return change.After == nil }),
+			{Kinds: record.Kinds(), Notice: noticeUse},
+		},
+		Owns: []*store.Kind{record.Tenants.Kind},
 	}
-	// Whoever has waited for a cluster finds its hosts counted.
-	if before, after, _ := record.Allocations.Changed(change); after != nil && (before == nil || len(after.Claims) > len(before.Claims)) {
-		queue.Add(after.Namespace())
-	}
-	// These decide which idle hosts count for whom.
-	if slices.Contains([]*store.Kind{record.Identities.Kind, record.HostHistories.Kind, record.SiteConfigs.Kind}, change.Kind) ||
-		change.Kind == record.Hosts.Kind && change.After == nil {
-		queue.AddAfter(everyTenant, gather)
-	}
+}
+
+func noticeUse(view *store.Snapshot, change store.Change, queue controller.Queue) {
 	for _, object := range []store.Object{change.Before, change.After} {
 		if namespace := concerned(view, change.Kind, object); namespace != "" && record.Tenants.Get(view, namespace) != nil {
 			queue.AddAfter(namespace, gather)
@@ -86,7 +96,7 @@ func (r *Counter) Reconcile(ctx context.Context, name string, queue controller.Q
 	if equality.Semantic.DeepEqual(status, tenant.Status) {
 		return nil
 	}
-	return r.Store.Update(ctx, func(tx *store.Tx) error {
+	return r.Store.Decide(ctx, func(tx *store.Tx) error {
 		now := record.Tenants.Get(tx, name)
 		if now == nil || now.UID != tenant.UID {
 			return nil

@@ -1,0 +1,34 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
+)
+
+// Panicked is what is logged when a controller panics.
+const Panicked = "a controller panicked; this is a fault in Muster, so please report it"
+
+var panics atomic.Uint64
+
+// Panics returns how many panics controllers have had in this process.
+func Panics() uint64 { return panics.Load() }
+
+// Contain is for a goroutine that a Reconcile starts with its context.
+func Contain(ctx context.Context, work func() error) error {
+	s := ctx.Value(stepKey{}).(step)
+	return s.loop.contain(s.key, work)
+}
+
+// contain turns a panic into an error. One record that a controller cannot bear would otherwise end each manager that took it on.
+func (l *Loop) contain(key string, work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			panics.Add(1)
+			err = fmt.Errorf("panic: %v", cause)
+			l.log.Error(Panicked, "controller", l.Name, "key", key, "error", err, "stack", string(debug.Stack()))
+		}
+	}()
+	return work()
+}
