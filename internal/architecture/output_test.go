@@ -14,7 +14,7 @@ func TestNothingPrintsPastTheCommandsStreams(t *testing.T) {
 	allowed := []string{
 		"internal/cli/root.go",                // makes the streams
 		"internal/cli/progress/display.go",    // draws, and cleans each line itself
-		"internal/cli/output.go",              // only asks whether there is a terminal
+		"internal/cli/env_output.go",          // only asks whether there is a terminal
 		"internal/agent/selfupgrade/trial.go", // hands them to another muster
 		"internal/testenv/seal_linux.go",
 	}

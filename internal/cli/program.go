@@ -15,6 +15,14 @@ import (
 	"github.com/muster/muster/internal/network/netpolicy"
 )
 
+func newProgram(env *environment) *cobra.Command {
+	cmd := parent("program", "Run one of the programs that an agent supervises", newBalancerProgram(env), newGatewayProgram(env), newDNSProgram(env))
+	cmd.AddCommand(jumpPrograms(env)...)
+	cmd.Hidden = true
+	cmd.Example = "  muster program balancer --config balancer.json"
+	return cmd
+}
+
 func newBalancerProgram(env *environment) *cobra.Command {
 	var config string
 	cmd := &cobra.Command{

@@ -24,6 +24,10 @@ type releaseOptions struct {
 	dir string
 }
 
+func newRelease(env *environment) *cobra.Command {
+	return parent("release", "Manage the Kubernetes versions that clusters can run", newReleaseAdd(env), newReleaseDownload(env))
+}
+
 func newReleaseAdd(env *environment) *cobra.Command {
 	o := releaseOptions{Download: release.Download{Progress: env.ErrOut}}
 	cmd := &cobra.Command{

@@ -1,4 +1,7 @@
 // Package cli holds Muster's commands, and wires the other packages together.
+//
+// A file's name begins with the noun that its commands act on. The root files make the command line, and the env files
+// hold what all commands share. It is one package because verbs such as backup, rotate and scale each serve several nouns.
 package cli
 
 import (

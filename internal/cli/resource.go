@@ -6,14 +6,6 @@ import (
 	"k8s.io/kubectl/pkg/cmd/wait"
 )
 
-func resourceCommands(env *environment) []*cobra.Command {
-	return []*cobra.Command{
-		newApply(env), newGet(env), newDescribe(env), newDelete(env), newWait(env),
-		newKubeconfig(env), newToken(env), newCheck(env), newHost(env),
-		newConsole(env), newSupportBundle(env), newCompletion(env),
-	}
-}
-
 func newGet(env *environment) *cobra.Command {
 	cmd := get.NewCmdGet("muster", newFactory(env), env.IOStreams)
 	cmd.Use, cmd.Short = "get TYPE [NAME...]", "List resources, or print them as YAML or JSON"

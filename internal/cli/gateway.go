@@ -14,12 +14,6 @@ import (
 	"github.com/muster/muster/internal/gateway/frontdoor"
 )
 
-func gatewayCommands(env *environment) []*cobra.Command {
-	door := newFrontDoor(env)
-	door.AddCommand(newEnvoyBootstrap(env))
-	return []*cobra.Command{door}
-}
-
 func newFrontDoor(env *environment) *cobra.Command {
 	var listen, caFile string
 	var servers []string
@@ -54,6 +48,7 @@ func newFrontDoor(env *environment) *cobra.Command {
 	cmd.Flags().StringVar(&listen, "listen", "", "address to serve on")
 	cmd.Flags().StringSliceVar(&servers, "server", nil, "a manager's URL; may be repeated")
 	cmd.Flags().StringVar(&caFile, "ca-file", "", "the site's authority, as PEM (default: that of the first manager to answer)")
+	cmd.AddCommand(newEnvoyBootstrap(env))
 	return cmd
 }
 

@@ -13,8 +13,8 @@ import (
 	"github.com/muster/muster/client"
 )
 
-func memberCommands(env *environment) []*cobra.Command {
-	return []*cobra.Command{parent("member", "Add managers, and take them out of the embedded store", newMemberToken(env), newMemberList(env), newMemberRemove(env))}
+func newMember(env *environment) *cobra.Command {
+	return parent("member", "Add managers, and take them out of the embedded store", newMemberToken(env), newMemberList(env), newMemberRemove(env))
 }
 
 func newMemberToken(env *environment) *cobra.Command {

@@ -12,13 +12,18 @@ import (
 	"github.com/muster/muster/client"
 )
 
-func lifecycleCommands(env *environment) []*cobra.Command {
-	reboot := patchCluster(env, "reboot", "rebooting", "Drain and reboot a cluster's hosts in turn, as for a kernel patch", func() string {
+func newReboot(env *environment) *cobra.Command {
+	return patchCluster(env, "reboot", "rebooting", "Drain and reboot a cluster's hosts one by one, as for a kernel patch", func() string {
 		return fmt.Sprintf(`{"rollout": {"reboot": %q}}`, time.Now().UTC().Format(time.RFC3339Nano))
 	})
-	pause := patchCluster(env, "pause", "paused", "Stop a cluster's scaling, repair, upgrades and snapshots where they are", func() string { return `{"paused": true}` })
-	resume := patchCluster(env, "resume", "resumed", "Let a paused cluster's changes go on", func() string { return `{"paused": null}` })
-	return []*cobra.Command{newUpgrade(env), reboot, pause, resume, newOffboard(env)}
+}
+
+func newPause(env *environment) *cobra.Command {
+	return patchCluster(env, "pause", "paused", "Stop a cluster's scaling, repair, upgrades and snapshots where they are", func() string { return `{"paused": true}` })
+}
+
+func newResume(env *environment) *cobra.Command {
+	return patchCluster(env, "resume", "resumed", "Let a paused cluster's changes go on", func() string { return `{"paused": null}` })
 }
 
 // patchCluster returns a command that merges JSON into a cluster's spec.
