@@ -2,17 +2,16 @@ package store
 
 import (
 	"bytes"
-	"compress/flate"
-	"crypto/sha256"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
+	"hash/maphash"
 	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	strictjson "sigs.k8s.io/json"
 
 	"github.com/muster/muster/internal/keyring"
@@ -54,44 +53,48 @@ func newCodec(kinds []*Kind, keys keyring.Ring) (*codec, error) {
 
 func pathOf(kind *Kind, key string) string { return kind.Name + "/" + key }
 
-func digestOf(plain []byte) [16]byte {
-	sum := sha256.Sum256(plain)
-	return [16]byte(sum[:16])
+// digest tells JSON texts apart. Its seeds never leave the process, so nobody can aim at a collision.
+type digest [2]uint64
+
+var digestSeeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+
+func digestOf(plain []byte) digest {
+	return digest{maphash.Bytes(digestSeeds[0], plain), maphash.Bytes(digestSeeds[1], plain)}
 }
 
-// pack returns a record's stored value at the transaction's next revision.
-func (tx *Tx) pack(kind *Kind, key string, plain []byte) []byte {
-	var with *sealer
-	if kind.Sealed {
-		var err error
-		if with, err = tx.codec.current(tx); err != nil {
-			tx.failed = err
-			return nil
-		}
-	}
-	return pack(pathOf(kind, key), with, tx.format, tx.revision+1, plain)
-}
-
-func pack(path string, with *sealer, format int, revision uint64, body []byte) []byte {
+// pack returns a record's stored value, which is complete once it is stamped.
+func pack(path string, with *sealer, format int, body []byte) []byte {
 	var flags byte
 	if len(body) > deflateAbove {
-		// Neither a valid level nor a bytes.Buffer can fail.
-		var deflated bytes.Buffer
-		writer, _ := flate.NewWriter(&deflated, flate.BestSpeed)
-		_, _ = writer.Write(body)
-		_ = writer.Close()
+		deflated := borrowBuffer()
+		defer returnBuffer(deflated)
+		deflate(deflated, body)
 		body, flags = deflated.Bytes(), flags|flagDeflated
 	}
 	if with != nil {
 		body, flags = with.Seal(nil, nil, body, []byte(path)), flags|flagSealed
 	}
-	packed := binary.BigEndian.AppendUint64(make([]byte, 0, recordHeader+crc32.Size+len(body)), revision)
-	if format < checksumsSince {
-		return append(append(packed, flags), body...)
+	header := recordHeader
+	if format >= checksumsSince {
+		header, flags = header+crc32.Size, flags|flagChecksum
 	}
-	packed = append(append(packed, flags|flagChecksum, 0, 0, 0, 0), body...)
-	binary.BigEndian.PutUint32(packed[recordHeader:], checksumOf(path, packed))
+	packed := append(make([]byte, header, header+len(body)), body...)
+	packed[recordHeader-1] = flags
 	return packed
+}
+
+// stamp gives a stored value its revision, and returns its checksum.
+func stamp(path string, value []byte, revision uint64) uint32 {
+	binary.BigEndian.PutUint64(value, revision)
+	sum := checksumOf(path, value)
+	if hasChecksum(value) {
+		binary.BigEndian.PutUint32(value[recordHeader:], sum)
+	}
+	return sum
+}
+
+func setRevision(object Object, revision uint64) {
+	object.SetResourceVersion(strconv.FormatUint(revision, 10))
 }
 
 // unpack reads a stored record. An empty value gives an item without an object, which is a deletion.
@@ -116,13 +119,17 @@ func (c *codec) unpack(path string, value []byte) (*item, error) {
 		c.inUse.Store(with)
 	}
 	if flags&flagDeflated != 0 {
-		if body, err = io.ReadAll(flate.NewReader(bytes.NewReader(body))); err != nil {
+		inflated := borrowBuffer()
+		defer returnBuffer(inflated)
+		if err := inflate(inflated, body); err != nil {
 			return nil, kv.Damagef("record %s: %w", path, err)
 		}
+		body = inflated.Bytes()
 	}
-	read, err := readItem(kind, key, revision, body)
+	read, err := decode(kind, key, body)
 	switch {
 	case err == nil:
+		setRevision(read.object, revision)
 		read.checksum, read.guarded, read.packed = sum, hasChecksum(value), len(value)
 	case !hasChecksum(value):
 		err = kv.Damagef("%w", err)
@@ -130,31 +137,25 @@ func (c *codec) unpack(path string, value []byte) (*item, error) {
 	return read, err
 }
 
-// readItem is newItem for JSON that another build may have written.
-func readItem(kind *Kind, key string, revision uint64, plain []byte) (*item, error) {
-	object := kind.New()
-	unknown, err := strictjson.UnmarshalStrict(plain, object, strictjson.DisallowUnknownFields)
+// quickly makes the decoder of encoding/json/v2 read as encoding/json does, in half the time and with repeated strings shared.
+var quickly = json.JoinOptions(jsonv1.DefaultOptionsV1(),
+	jsonv1.ReportErrorsWithLegacySemantics(false), json.MatchCaseInsensitiveNames(false), json.RejectUnknownMembers(true))
+
+// decode reads a record's JSON, which another build may have written. The item keeps no part of plain.
+func decode(kind *Kind, key string, plain []byte) (*item, error) {
+	read := &item{kind: kind, key: key, object: kind.New(), digest: digestOf(plain), size: weigh(plain)}
+	if json.Unmarshal(plain, read.object, quickly) == nil {
+		return read, nil
+	}
+	read.object = kind.New()
+	unknown, err := strictjson.UnmarshalStrict(plain, read.object, strictjson.DisallowUnknownFields)
 	if err != nil {
 		return nil, fmt.Errorf("record %s: %w", pathOf(kind, key), err)
 	}
-	read := itemOf(kind, key, revision, object, plain)
 	if len(unknown) == 0 {
 		return read, nil
 	}
-	own, err := encodeShared(object)
+	own, err := encodeShared(read.object)
 	read.digest, read.stored = digestOf(own), bytes.Clone(plain)
 	return read, err
-}
-
-func newItem(kind *Kind, key string, revision uint64, plain []byte) (*item, error) {
-	object := kind.New()
-	if err := json.Unmarshal(plain, object); err != nil {
-		return nil, fmt.Errorf("record %s: %w", pathOf(kind, key), err)
-	}
-	return itemOf(kind, key, revision, object, plain), nil
-}
-
-func itemOf(kind *Kind, key string, revision uint64, object Object, plain []byte) *item {
-	object.SetResourceVersion(strconv.FormatUint(revision, 10))
-	return &item{kind: kind, key: key, object: object, digest: digestOf(plain), size: weigh(plain)}
 }

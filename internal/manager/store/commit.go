@@ -16,7 +16,9 @@ const maxWaiting = 512
 type request struct {
 	ctx    context.Context
 	change func(*Tx) error
-	done   chan error
+	// decision is set if change has run already.
+	decision *decision
+	done     chan error
 }
 
 // batch is the transactions that share one commit.
@@ -47,6 +49,8 @@ func (s *Store) commitLoop(ctx context.Context) {
 		b := s.prepare(waiting)
 		var err error
 		switch {
+		case !slices.ContainsFunc(b.verdicts, func(verdict error) bool { return !errors.Is(verdict, errConflict) }):
+			// All of them run again, so there is nothing to confirm.
 		case s.changesNothing(b):
 			b, err = s.confirm(ctx, b, waiting)
 		case s.tickets.mustQueue():
@@ -102,13 +106,15 @@ func (s *Store) prepare(requests []*request) *batch {
 	b := &batch{state: s.Snapshot().fork()}
 	for _, r := range requests {
 		tx := &Tx{state: b.fork(), codec: s.codec}
-		err := r.admit(tx)
-		if err == nil {
-			err = r.run(tx)
-		}
-		if err == nil {
-			err = tx.failed
-		}
+		err := s.contain(func() error {
+			switch err := r.admit(tx); {
+			case err != nil:
+				return err
+			case r.decision != nil:
+				return r.decision.replay(tx)
+			}
+			return r.run(tx)
+		})
 		bytes := 0
 		for _, w := range tx.writes {
 			bytes += w.cost()

@@ -10,7 +10,7 @@ var ErrFenced = errors.New("the work has moved to another manager")
 
 type fenceKey struct{}
 
-// WithFence makes every Update and Sync under the returned context conditional: entitled is asked inside the transaction,
+// WithFence makes every Update, Decide and Sync under the returned context conditional: entitled is asked inside the transaction,
 // about the state at the head. It must obey the same rules as a transaction's function.
 func WithFence(ctx context.Context, entitled func(View) bool) context.Context {
 	return context.WithValue(ctx, fenceKey{}, entitled)
@@ -37,7 +37,9 @@ func (r *request) run(tx *Tx) error {
 		return err
 	}
 	if guard, ok := r.ctx.Value(guardKey{}).(func(*Tx) error); ok {
-		return guard(tx)
+		if err := guard(tx); err != nil {
+			return err
+		}
 	}
-	return nil
+	return tx.failed
 }

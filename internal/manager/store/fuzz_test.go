@@ -14,6 +14,11 @@ func FuzzALogEntryParsesBack(f *testing.F) {
 	if err != nil {
 		f.Fatal(err)
 	}
+	pack := func(path string, with *sealer, format int, revision uint64, plain []byte) []byte {
+		value := pack(path, with, format, plain)
+		stamp(path, value, revision)
+		return value
+	}
 	long := append(bytes.Repeat([]byte(" "), deflateAbove), "{}"...)
 	f.Add(logEntry{commit: 7, writes: []write{{"p/a", pack("p/a", nil, 1, 3, []byte(`{"metadata":{"name":"a"}}`))}, {"p/b", []byte{}}}}.encode())
 	f.Add(logEntry{commit: 8, writes: []write{{"p/a", pack("p/a", nil, Format, 4, long)}, {"s/a", pack("s/a", c.newest(), Format, 5, []byte("{}"))}}}.encode())

@@ -113,14 +113,18 @@ func (i Image) open(codec *codec) (*Snapshot, error) {
 	}
 	// Decoding is most of a manager's start.
 	paths := slices.Sorted(maps.Keys(i.Records))
-	items := make([]*item, len(paths))
+	edits := make([]*edit, len(paths))
 	var decoders errgroup.Group
 	for first, stride := 0, runtime.GOMAXPROCS(0); first < stride; first++ {
-		decoders.Go(func() (err error) {
-			for n := first; n < len(paths) && err == nil; n += stride {
-				items[n], err = codec.unpack(paths[n], i.Records[paths[n]])
+		decoders.Go(func() error {
+			for n := first; n < len(paths); n += stride {
+				read, err := codec.unpack(paths[n], i.Records[paths[n]])
+				if err != nil {
+					return err
+				}
+				edits[n] = newEdit(nil, read)
 			}
-			return err
+			return nil
 		})
 	}
 	if err := decoders.Wait(); err != nil {
@@ -128,13 +132,13 @@ func (i Image) open(codec *codec) (*Snapshot, error) {
 	}
 	loaded := newState()
 	loaded.revision, loaded.format = i.Revision, max(i.Format, 1)
-	for _, next := range items {
+	for _, next := range edits {
 		loaded.set(next)
 	}
 	if _, err := codec.current(&loaded); err != nil {
 		return nil, err
 	}
-	return &Snapshot{state: loaded, superseded: make(chan struct{})}, nil
+	return &Snapshot{state: loaded.fork(), superseded: make(chan struct{})}, nil
 }
 
 // Amend returns the Image after a transaction, which may be of any size.

@@ -21,6 +21,8 @@ type Kind struct {
 	Sealed bool
 	// Spans, if set, returns what a record owns. The store refuses a write that would give anything two owners.
 	Spans func(Object) []Span
+	// Indexes are kept up with every write. See View.Lookup.
+	Indexes []*Index
 	// Charge, if set, says whom a record counts for. See View.Usage.
 	Charge func(Object) Charge
 }

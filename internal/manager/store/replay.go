@@ -65,7 +65,7 @@ func (s *Store) replay(ctx context.Context, to head) error {
 			if err != nil {
 				return kv.Damagef("commit %d: %w", commit, err)
 			}
-			changes = append(changes, next.apply(written))
+			changes = append(changes, next.apply(newEdit(next.find(written.kind, written.key), written)))
 		}
 	}
 	if _, err := s.codec.current(&next); err != nil {

@@ -20,13 +20,7 @@ func (s *Store) Migrate(ctx context.Context) (int, error) {
 		return 0, nil
 	}
 	isOld := func(i *item) bool { return !i.guarded }
-	var old []*item
-	view.items.Ascend(func(i *item) bool {
-		if isOld(i) {
-			old = append(old, i)
-		}
-		return true
-	})
+	old := slices.DeleteFunc(view.items(), func(i *item) bool { return i.guarded })
 	return len(old), s.rewrite(ctx, old, isOld)
 }
 
@@ -57,13 +51,12 @@ func (s *Store) Mend(ctx context.Context) ([]string, error) {
 	}
 	var damaged []*item
 	var paths []string
-	before.items.Ascend(func(i *item) bool {
+	for _, i := range before.items() {
 		path := pathOf(i.kind, i.key)
 		if sum, found := intact[path]; (!found || sum != i.checksum) && after.find(i.kind, i.key) == i {
 			damaged, paths = append(damaged, i), append(paths, path)
 		}
-		return true
-	})
+	}
 	if err := s.rewrite(ctx, damaged, func(*item) bool { return true }); err != nil {
 		return nil, err
 	}
@@ -109,11 +102,11 @@ func (tx *Tx) rewrite(old *item) (err error) {
 			return err
 		}
 	}
-	next, err := readItem(old.kind, old.key, tx.revision+1, plain)
-	if err == nil {
-		tx.write(next, plain)
+	next, err := decode(old.kind, old.key, plain)
+	if err != nil {
+		return err
 	}
-	return err
+	return tx.replace(old, next, plain)
 }
 
 // encodeShared returns the JSON that Put would store for a record that others may be reading.

@@ -1,9 +1,6 @@
 package store
 
 import (
-	"bytes"
-	"compress/flate"
-
 	"github.com/muster/muster/internal/manager/kv"
 )
 
@@ -39,10 +36,8 @@ func Excess(object Object, limit int) int {
 	if len(plain) <= limit {
 		return 0
 	}
-	// Neither a valid level nor a bytes.Buffer can fail.
-	var deflated bytes.Buffer
-	writer, _ := flate.NewWriter(&deflated, flate.BestSpeed)
-	_, _ = writer.Write(plain)
-	_ = writer.Close()
+	deflated := borrowBuffer()
+	defer returnBuffer(deflated)
+	deflate(deflated, plain)
 	return max(0, deflated.Len()-limit)
 }

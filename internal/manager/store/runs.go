@@ -1,63 +1,53 @@
 package store
 
-import (
-	"cmp"
-	"iter"
+import "iter"
 
-	"github.com/google/btree"
-)
+// A run is a longest stretch that spans cover without a gap. It has only Space, First and Last.
 
-// runs holds the longest stretches that claims cover without a gap, each as a Claim with only Space, First and Last.
-type runs struct{ *btree.BTreeG[*Span] }
-
-func runLess(a, b *Span) bool {
-	return cmp.Or(cmp.Compare(a.Space, b.Space), cmp.Compare(a.Last, b.Last)) < 0
-}
-
-func (s *state) Runs(wanted Span) iter.Seq[Span] { return s.runs.overlapping(wanted) }
-
-func (r runs) overlapping(wanted Span) iter.Seq[Span] {
+func (s *state) Runs(wanted Span) iter.Seq[Span] {
 	return func(yield func(Span) bool) {
-		r.AscendGreaterOrEqual(&Span{Space: wanted.Space, Last: wanted.First}, func(run *Span) bool {
-			return run.Space == wanted.Space && run.First <= wanted.Last && yield(*run)
-		})
+		s.runs.overlapping(wanted, func(run *Owner) bool { return yield(run.Span) })
 	}
 }
 
-// take removes and returns the run that has a point.
-func (r runs) take(space, point string) (run Span, found bool) {
-	for run = range r.overlapping(Span{Space: space, First: point, Last: point}) {
-		found = true
+// take removes and returns the run that has a point, or nil.
+func (t spanTree) take(space, point string) (run *Owner) {
+	t.overlapping(Span{Space: space, First: point, Last: point}, func(found *Owner) bool {
+		run = found
+		return false
+	})
+	if run != nil {
+		t.Delete(place(run))
 	}
-	if found {
-		r.Delete(&run)
-	}
-	return run, found
+	return run
 }
 
-func (r runs) add(span Span) {
+func (t spanTree) putRun(space, first, last string) {
+	t.ReplaceOrInsert(place(&Owner{Span: Span{Space: space, First: first, Last: last}}))
+}
+
+func (t spanTree) merge(span Span) {
 	if span.After == "" {
 		return
 	}
-	merged := &Span{Space: span.Space, First: span.First, Last: span.Last}
-	if left, found := r.take(span.Space, span.Before); found {
-		merged.First = left.First
+	if left := t.take(span.Space, span.Before); left != nil {
+		span.First = left.First
 	}
-	if right, found := r.take(span.Space, span.After); found {
-		merged.Last = right.Last
+	if right := t.take(span.Space, span.After); right != nil {
+		span.Last = right.Last
 	}
-	r.ReplaceOrInsert(merged)
+	t.putRun(span.Space, span.First, span.Last)
 }
 
-func (r runs) remove(span Span) {
+func (t spanTree) split(span Span) {
 	if span.After == "" {
 		return
 	}
-	run, found := r.take(span.Space, span.First)
-	if found && run.First < span.First {
-		r.ReplaceOrInsert(&Span{Space: span.Space, First: run.First, Last: span.Before})
+	run := t.take(span.Space, span.First)
+	if run != nil && run.First < span.First {
+		t.putRun(span.Space, run.First, span.Before)
 	}
-	if found && span.Last < run.Last {
-		r.ReplaceOrInsert(&Span{Space: span.Space, First: span.After, Last: run.Last})
+	if run != nil && span.Last < run.Last {
+		t.putRun(span.Space, span.After, run.Last)
 	}
 }

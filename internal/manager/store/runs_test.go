@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-func TestRunsAreTheClaimsMergedAndForksKeepTheirOwn(t *testing.T) {
+func TestRunsAreTheSpansMergedAndForksKeepTheirOwn(t *testing.T) {
 	const letters = "abcdefghijklmnop"
 	kind := &Kind{Name: "letters", Spans: func(object Object) []Span {
 		letter := rune(object.GetName()[0])
@@ -29,9 +29,9 @@ func TestRunsAreTheClaimsMergedAndForksKeepTheirOwn(t *testing.T) {
 		if held[i] = ' '; random.IntN(3) > 0 {
 			held[i], next.object = letters[i], &metav1.ObjectMeta{Name: next.key}
 		}
-		current.set(next)
+		current.set(newEdit(current.find(kind, next.key), next))
 		if got := runsOf(&current); !slices.Equal(got, strings.Fields(string(held))) {
-			t.Fatalf("the claims %q make the runs %q", held, got)
+			t.Fatalf("the spans %q make the runs %q", held, got)
 		}
 		if got := runsOf(&before); !slices.Equal(got, earlier) {
 			t.Fatalf("a fork's runs went from %q to %q", earlier, got)

@@ -26,6 +26,14 @@ type Change struct {
 	BeforeSize, AfterSize int
 }
 
+// Object returns the record after the change, or before it for a deletion.
+func (c Change) Object() Object {
+	if c.After != nil {
+		return c.After
+	}
+	return c.Before
+}
+
 // Snapshot is every record at one revision. It never changes.
 type Snapshot struct {
 	state
@@ -68,6 +76,7 @@ func (s *Snapshot) successor(next state, changes []Change) *Snapshot {
 // Follow calls handle with every record as a creation, and then with each change, until ctx ends.
 // The snapshot passed along includes the change. A follower that falls behind the history gets the net difference.
 // When the format rises it gets every record as a creation once more, so that whatever waited for that is taken up.
+// If handle panics, that is logged and counted, and it goes on with the next change.
 func (s *Store) Follow(ctx context.Context, handle func(*Snapshot, Change)) {
 	seen := &Snapshot{state: newState()}
 	for {
@@ -81,7 +90,7 @@ func (s *Store) Follow(ctx context.Context, handle func(*Snapshot, Change)) {
 			changes = append(changes, difference(&empty, &now.state)...)
 		}
 		for _, change := range changes {
-			handle(now, change)
+			_ = s.contain(func() error { handle(now, change); return nil }) // It has been logged and counted.
 		}
 		seen = now
 		select {
@@ -94,17 +103,15 @@ func (s *Store) Follow(ctx context.Context, handle func(*Snapshot, Change)) {
 
 func difference(before, after *state) []Change {
 	var changes []Change
-	before.items.Ascend(func(old *item) bool {
+	for _, old := range before.items() {
 		if after.find(old.kind, old.key) == nil {
 			changes = append(changes, Change{Revision: after.revision, Kind: old.kind, Key: old.key, Before: old.object})
 		}
-		return true
-	})
-	after.items.Ascend(func(now *item) bool {
+	}
+	for _, now := range after.items() {
 		if old := before.Get(now.kind, now.key); old != now.object {
 			changes = append(changes, Change{Revision: after.revision, Kind: now.kind, Key: now.key, Before: old, After: now.object})
 		}
-		return true
-	})
+	}
 	return changes
 }

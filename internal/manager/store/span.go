@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 )
 
 // Span is a stretch of an ordered space, First to Last inclusive, that at most one record may own.
@@ -13,11 +14,11 @@ type Span struct {
 	First, Last string
 	// What names the stretch for people.
 	What string
-	// Before and After, if set, are the points next to First and Last. Claims that touch then form runs; see View.Runs.
+	// Before and After, if set, are the points next to First and Last. Spans that touch then form runs; see View.Runs.
 	Before, After string
 }
 
-// Owner is a Claim and the record that holds it.
+// Owner is a Span and the record that holds it.
 type Owner struct {
 	Span
 	Kind *Kind
@@ -34,50 +35,96 @@ func (e *TakenError) Error() string {
 	return fmt.Sprintf("%s is taken: %s/%s holds %s", e.Wanted.What, e.Owner.Kind.Name, e.Owner.Key, e.Owner.What)
 }
 
-// ownerLess orders by Last. Claims do not overlap, so that is also the order of First,
-// and the claims that overlap a stretch follow each other.
-func ownerLess(a, b *Owner) bool {
-	if a.Space != b.Space {
-		return a.Space < b.Space
+// placed is an Owner with what orders it beside it.
+type placed struct {
+	space, last string
+	owner       *Owner
+}
+
+func place(owner *Owner) placed { return placed{owner.Space, owner.Last, owner} }
+
+// placedLess orders by Last. Spans do not overlap, so that is also the order of First, and the spans that overlap a stretch
+// follow each other. The key keeps both owners in sight if a damaged store has two.
+func placedLess(a, b placed) bool {
+	if a.space != b.space {
+		return a.space < b.space
 	}
-	return cmp.Or(cmp.Compare(a.Last, b.Last), cmp.Compare(a.Key, b.Key)) < 0
+	if order := strings.Compare(a.last, b.last); order != 0 {
+		return order < 0
+	}
+	return b.owner != nil && (a.owner == nil || a.owner.Key < b.owner.Key)
+}
+
+type spanTree struct{ tree[placed] }
+
+func (t spanTree) overlapping(wanted Span, yield func(*Owner) bool) {
+	t.AscendGreaterOrEqual(placed{space: wanted.Space, last: wanted.First}, func(next placed) bool {
+		return next.space == wanted.Space && next.owner.First <= wanted.Last && yield(next.owner)
+	})
 }
 
 func (s *state) Owners(wanted Span) iter.Seq[Owner] {
 	return func(yield func(Owner) bool) {
-		s.owners.AscendGreaterOrEqual(&Owner{Span: Span{Space: wanted.Space, Last: wanted.First}}, func(owner *Owner) bool {
-			return owner.Space == wanted.Space && owner.First <= wanted.Last && yield(*owner)
-		})
+		s.owners.overlapping(wanted, func(owner *Owner) bool { return yield(*owner) })
 	}
 }
 
-func (i *item) owners() []*Owner {
-	if i.kind.Spans == nil || i.object == nil {
+func compareSpans(a, b Span) int {
+	return cmp.Or(strings.Compare(a.Space, b.Space), strings.Compare(a.First, b.First))
+}
+
+func (k *Kind) spansOf(object Object) []Span {
+	if k.Spans == nil || object == nil {
 		return nil
 	}
-	spans := i.kind.Spans(i.object)
-	owners := make([]*Owner, len(spans))
-	for n, span := range spans {
-		owners[n] = &Owner{Span: span, Kind: i.kind, Key: i.key}
-	}
-	return owners
+	return k.Spans(object)
 }
 
-// checkSpans refuses an item whose claims overlap another record's or each other.
-func (s *state) checkSpans(next *item) error {
-	wanted := next.owners()
-	slices.SortFunc(wanted, func(a, b *Owner) int {
-		return cmp.Or(cmp.Compare(a.Space, b.Space), cmp.Compare(a.First, b.First))
-	})
-	for n, claim := range wanted {
-		if n > 0 && wanted[n-1].Space == claim.Space && wanted[n-1].Last >= claim.First {
-			return &TakenError{Wanted: claim.Span, Owner: *wanted[n-1]}
+func (e *edit) planSpans() {
+	kind, key := e.next.kind, e.next.key
+	was, is := kind.spansOf(e.before()), kind.spansOf(e.next.object)
+	if slices.Equal(was, is) {
+		return
+	}
+	is = sorted(is, compareSpans)
+	for n := 1; n < len(is) && e.clash == nil; n++ {
+		if is[n-1].Space == is[n].Space && is[n-1].Last >= is[n].First {
+			e.clash = &TakenError{Wanted: is[n], Owner: Owner{is[n-1], kind, key}}
 		}
-		for owner := range s.Owners(claim.Span) {
-			if owner.Kind != next.kind || owner.Key != next.key {
-				return &TakenError{Wanted: claim.Span, Owner: owner}
+	}
+	e.freed, is = differences(sorted(was, compareSpans), is, compareSpans)
+	for _, span := range is {
+		e.taken = append(e.taken, &Owner{span, kind, key})
+	}
+}
+
+// checkSpans refuses an edit whose spans overlap another record's or each other.
+func (e *edit) checkSpans(view View) error {
+	if e.clash != nil {
+		return e.clash
+	}
+	for _, wanted := range e.taken {
+		for owner := range view.Owners(wanted.Span) {
+			if owner.Kind != wanted.Kind || owner.Key != wanted.Key {
+				return &TakenError{Wanted: wanted.Span, Owner: owner}
 			}
 		}
 	}
 	return nil
+}
+
+func (s *state) moveSpans(e *edit) {
+	if len(e.freed)+len(e.taken) == 0 {
+		return
+	}
+	s.owners.own(s.writer)
+	s.runs.own(s.writer)
+	for _, span := range e.freed {
+		s.owners.Delete(place(&Owner{Span: span, Key: e.next.key}))
+		s.runs.split(span)
+	}
+	for _, owner := range e.taken {
+		s.owners.ReplaceOrInsert(place(owner))
+		s.runs.merge(owner.Span)
+	}
 }

@@ -2,9 +2,9 @@ package store
 
 import (
 	"iter"
+	"maps"
+	"slices"
 	"strings"
-
-	"github.com/google/btree"
 
 	"github.com/muster/muster/internal/manager/kv"
 )
@@ -15,10 +15,12 @@ type View interface {
 	Get(kind *Kind, key string) Object
 	// Scan yields, in key order, the records whose keys start with prefix and are not before from.
 	Scan(kind *Kind, prefix, from string) iter.Seq[Object]
-	// Owners yields, in order, the claims that overlap wanted.
+	// Lookup yields an index's entries from first to last inclusive, ordered by Indexed and then by Key.
+	Lookup(index *Index, first, last string) iter.Seq[Entry]
+	// Owners yields, in order, the spans that overlap wanted.
 	Owners(wanted Span) iter.Seq[Owner]
-	// Runs is Owners for the claims that have Before and After, with those that touch merged into one.
-	// It lets a search for free room pass any number of claims in one step.
+	// Runs is Owners for the spans that have Before and After, with those that touch merged into one.
+	// It lets a search for free room pass any number of spans in one step.
 	Runs(wanted Span) iter.Seq[Span]
 	// Revision is that of the last change.
 	Revision() uint64
@@ -37,7 +39,7 @@ type item struct {
 	key    string
 	object Object
 	// digest is of the record as this build encodes it. It tells a write that changes nothing.
-	digest [16]byte
+	digest digest
 	// stored is the record's JSON if that has fields which object lacks.
 	stored []byte
 	// checksum is that of the stored value. guarded is set if the value holds it too.
@@ -47,16 +49,26 @@ type item struct {
 	size, packed int
 }
 
+// keyed has its item's key beside it, so that a search loads no item but the one that it finds.
+type keyed struct {
+	key  string
+	item *item
+}
+
+func keyedLess(a, b keyed) bool { return a.key < b.key }
+
 // state is copy-on-write: a fork costs nothing, and forks do not see each other's writes.
-// Only the committing goroutine forks, since forking is not safe beside another fork.
 type state struct {
 	revision uint64
 	format   int
 	tally    tally
-	items    *btree.BTreeG[*item]
-	owners   *btree.BTreeG[*Owner]
-	runs     runs
-	accounts accounts
+	// writer is nil until the first write after a fork. Until then the two maps are shared as well.
+	writer   *writer
+	records  map[*Kind]tree[keyed]
+	indexes  map[*Index]tree[Entry]
+	owners   spanTree
+	runs     spanTree
+	accounts tree[account]
 	// bytes and packed sum the items' sizes.
 	bytes, packed int64
 	// backend is asked only for its limits. It is nil for an Image.
@@ -64,24 +76,22 @@ type state struct {
 }
 
 func newState() state {
-	const degree = 16
 	return state{
-		items: btree.NewG(degree, func(a, b *item) bool {
-			if a.kind != b.kind {
-				return a.kind.Name < b.kind.Name
-			}
-			return a.key < b.key
-		}),
-		owners:   btree.NewG(degree, ownerLess),
-		runs:     runs{btree.NewG(degree, runLess)},
-		accounts: accounts{btree.NewG(degree, accountLess)},
+		records: map[*Kind]tree[keyed]{}, indexes: map[*Index]tree[Entry]{},
+		owners: spanTree{newTree(placedLess)}, runs: spanTree{newTree(placedLess)}, accounts: newTree(accountLess),
+	}
+}
+
+// freeze makes later writes copy what they change. Any number of goroutines may fork a state that is frozen.
+func (s *state) freeze() {
+	if s.writer != nil {
+		s.writer = nil
 	}
 }
 
 func (s *state) fork() state {
-	forked := *s
-	forked.items, forked.owners, forked.runs, forked.accounts = s.items.Clone(), s.owners.Clone(), runs{s.runs.Clone()}, accounts{s.accounts.Clone()}
-	return forked
+	s.freeze()
+	return *s
 }
 
 func (s *state) Revision() uint64 { return s.revision }
@@ -94,49 +104,31 @@ func (s *state) Get(kind *Kind, key string) Object {
 }
 
 func (s *state) find(kind *Kind, key string) *item {
-	found, _ := s.items.Get(&item{kind: kind, key: key})
-	return found
+	records, has := s.records[kind]
+	if !has {
+		return nil
+	}
+	found, _ := records.Get(keyed{key: key})
+	return found.item
 }
 
 func (s *state) Scan(kind *Kind, prefix, from string) iter.Seq[Object] {
 	return func(yield func(Object) bool) {
-		s.items.AscendGreaterOrEqual(&item{kind: kind, key: max(prefix, from)}, func(next *item) bool {
-			return next.kind == kind && strings.HasPrefix(next.key, prefix) && yield(next.object)
-		})
-	}
-}
-
-// apply makes the next revision. An item without an object is a deletion.
-func (s *state) apply(next *item) Change {
-	s.revision++
-	change := Change{Revision: s.revision, Kind: next.kind, Key: next.key, After: next.object, AfterSize: next.size}
-	if old := s.set(next); old != nil {
-		change.Before, change.BeforeSize = old.object, old.size
-	}
-	return change
-}
-
-func (s *state) set(next *item) (old *item) {
-	if next.object == nil {
-		old, _ = s.items.Delete(next)
-	} else {
-		old, _ = s.items.ReplaceOrInsert(next)
-		s.tally.add(next.checksum)
-	}
-	if old != nil {
-		s.count(old, -1)
-		s.tally.remove(old.checksum)
-		for _, owner := range old.owners() {
-			s.owners.Delete(owner)
-			s.runs.remove(owner.Span)
+		if records, found := s.records[kind]; found {
+			records.AscendGreaterOrEqual(keyed{key: max(prefix, from)}, func(next keyed) bool {
+				return strings.HasPrefix(next.key, prefix) && yield(next.item.object)
+			})
 		}
 	}
-	if next.object != nil {
-		s.count(next, 1)
+}
+
+// items returns every record, by kind and then by key.
+func (s *state) items() (all []*item) {
+	for _, kind := range slices.SortedFunc(maps.Keys(s.records), func(a, b *Kind) int { return strings.Compare(a.Name, b.Name) }) {
+		s.records[kind].Ascend(func(next keyed) bool {
+			all = append(all, next.item)
+			return true
+		})
 	}
-	for _, owner := range next.owners() {
-		s.owners.ReplaceOrInsert(owner)
-		s.runs.add(owner.Span)
-	}
-	return old
+	return all
 }

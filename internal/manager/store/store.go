@@ -1,8 +1,9 @@
 // Package store keeps Muster's records, and makes sure that nothing has two owners.
 //
 // A commit is one transaction on the backend: compare and swap the head, write the records, write a log entry.
-// Every manager follows the log into memory and reads from there. Transactions are functions that run one after another
-// on the state at the head, and run again if another manager got there first, so they are serializable across managers.
+// Every manager follows the log into memory and reads from there. Transactions are functions. Update runs them one after another
+// on the state at the head, and again if another manager got there first. Decide runs them side by side on snapshots,
+// and commits them if what they read still holds at the head. Either way they are serializable across managers.
 package store
 
 import (
@@ -33,7 +34,7 @@ var (
 // Options configure a Store.
 type Options struct {
 	Kinds []*Kind
-	// Key is a keyring.Ring: one key or more, which open the Sealed kinds. See Kind.NamesKey for the one that seals.
+	// Key is a keyring.Ring: one key or more, which open the Sealed kinds. See KeyNamer for the one that seals.
 	Key []byte
 	// FirstFormat is the format that an empty store gets; by default Format.
 	FirstFormat int
@@ -55,9 +56,9 @@ type Store struct {
 	requests chan *request
 	tickets  *tickets
 	// head belongs to the committing goroutine; headVersion is its version for the others.
-	head        head
-	headVersion atomic.Uint64
-	commits     atomic.Uint64
+	head                       head
+	headVersion                atomic.Uint64
+	commits, conflicts, panics atomic.Uint64
 	// large belongs to the committing goroutine.
 	large largeEntries
 
@@ -114,7 +115,11 @@ func (s *Store) Sync(ctx context.Context) (*Snapshot, error) {
 // change may run more than once, and even after Update has given up. It holds up every other write,
 // so it must be quick, do no I/O, and not call the Store.
 func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
-	r := &request{ctx: ctx, change: change, done: make(chan error, 1)}
+	return s.submit(&request{ctx: ctx, change: change})
+}
+
+func (s *Store) submit(r *request) error {
+	r.done = make(chan error, 1)
 	queue := s.requests
 	for {
 		select {
@@ -122,8 +127,8 @@ func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
 			queue = nil
 		case err := <-r.done:
 			return err
-		case <-ctx.Done():
-			return ctx.Err()
+		case <-r.ctx.Done():
+			return r.ctx.Err()
 		case <-s.closed:
 			return ErrClosed
 		}
@@ -131,6 +136,7 @@ func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
 }
 
 func (s *Store) publish(next *Snapshot, at head) {
+	next.freeze()
 	s.head, next.backend = at, s.backend
 	s.headVersion.Store(at.version)
 	if old := s.current.Swap(next); old != nil {

@@ -1,10 +1,6 @@
 package store
 
-import (
-	"bytes"
-
-	"github.com/google/btree"
-)
+import "bytes"
 
 // valueOverhead is about what a field or an item takes in memory beyond its text.
 const valueOverhead = 48
@@ -75,52 +71,46 @@ type account struct {
 	Usage
 }
 
-// accounts are kept up with each change, so reading one costs the same in a site of any size.
-type accounts struct{ *btree.BTreeG[account] }
-
 func accountLess(a, b account) bool { return a.name < b.name }
 
-func (s *state) Usage(name string) Usage { return s.accounts.get(name).Usage }
+// Usage costs the same in a site of any size, since the accounts are kept up with each change.
+func (s *state) Usage(name string) Usage { return s.account(name).Usage }
 
-func (a accounts) get(name string) account {
-	found, _ := a.Get(account{name: name})
+func (s *state) account(name string) account {
+	found, _ := s.accounts.Get(account{name: name})
 	found.name = name
 	return found
 }
 
-func (a accounts) put(changed account) {
-	if changed == (account{name: changed.name}) {
-		a.Delete(changed)
+func (s *state) putAccount(changed account) {
+	if s.accounts.own(s.writer); changed == (account{name: changed.name}) {
+		s.accounts.Delete(changed)
 	} else {
-		a.ReplaceOrInsert(changed)
+		s.accounts.ReplaceOrInsert(changed)
 	}
 }
 
-func (a accounts) add(name string, more Usage) {
+func (s *state) addUsage(name string, more Usage) {
 	for name != "" {
-		to := a.get(name)
+		to := s.account(name)
 		to.Objects, to.Bytes, to.FileBytes = to.Objects+more.Objects, to.Bytes+more.Bytes, to.FileBytes+more.FileBytes
-		a.put(to)
+		s.putAccount(to)
 		name = to.parent
 	}
 }
 
 // count enters a record with the sign 1, and takes it out again with -1.
-func (s *state) count(record *item, sign int64) {
+func (s *state) count(record *item, charge Charge, sign int64) {
 	s.bytes += sign * int64(record.size)
 	s.packed += sign * int64(len(record.key)+record.packed)
-	if record.kind.Charge == nil {
-		return
-	}
-	charge := record.kind.Charge(record.object)
-	s.accounts.add(charge.Account, Usage{Objects: charge.Objects, Bytes: int64(record.size), FileBytes: charge.FileBytes}.times(sign))
+	s.addUsage(charge.Account, Usage{Objects: charge.Objects, Bytes: int64(record.size), FileBytes: charge.FileBytes}.times(sign))
 	if charge.Includes == "" {
 		return
 	}
-	included := s.accounts.get(charge.Includes)
+	included := s.account(charge.Includes)
 	if included.parent = ""; sign > 0 {
 		included.parent = charge.Account
 	}
-	s.accounts.put(included)
-	s.accounts.add(charge.Account, included.times(sign))
+	s.putAccount(included)
+	s.addUsage(charge.Account, included.times(sign))
 }
