@@ -16,9 +16,42 @@ type listFree func() ([]*api.Host, []placement.Likeness)
 // freeHosts follows the store's changes, which spares each new cluster a walk over the whole site.
 type freeHosts struct {
 	revision uint64
+	leftOut  []string
 	// hosts are in the order of their names.
 	hosts      []*api.Host
 	likenesses []placement.Likeness
+}
+
+// in brings the index up to a view, which must be no older than the last, and takes back what was left out.
+// The result follows leaveOut, and lasts until the next call.
+func (f *freeHosts) in(view *store.Snapshot) listFree {
+	f.at(view)
+	for _, name := range f.leftOut {
+		f.update(view, name)
+	}
+	f.leftOut = nil
+	return func() ([]*api.Host, []placement.Likeness) { return f.hosts, f.likenesses }
+}
+
+// leaveOut is for hosts that a draft has claimed since the view.
+func (f *freeHosts) leaveOut(hosts ...*api.Host) {
+	for _, host := range hosts {
+		f.leftOut = append(f.leftOut, host.Name)
+		if i, listed := slices.BinarySearchFunc(f.hosts, host.Name, func(h *api.Host, name string) int { return strings.Compare(h.Name, name) }); listed {
+			f.hosts, f.likenesses = slices.Delete(f.hosts, i, i+1), slices.Delete(f.likenesses, i, i+1)
+		}
+	}
+}
+
+// freeIn looks through a view that has no history, such as a draft.
+func freeIn(view store.View) listFree {
+	return func() ([]*api.Host, []placement.Likeness) { return listFreeHosts(view) }
+}
+
+// hosts returns the free hosts in the order of their names.
+func (list listFree) hosts() []*api.Host {
+	hosts, _ := list()
+	return hosts
 }
 
 // at is a listFree for a view. The result lasts until the next call, whose view must be no older.
