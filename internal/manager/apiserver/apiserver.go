@@ -28,10 +28,11 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/admission"
 	"github.com/muster/muster/internal/manager/apiserver/openapi"
+	"github.com/muster/muster/internal/manager/apiserver/storage"
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// Config is what the API is served from. Every field is needed.
+// Config is what the API is served from. Every field but Steps is needed.
 type Config struct {
 	Store         *store.Store
 	Authenticator authenticator.Request
@@ -40,6 +41,8 @@ type Config struct {
 	Address string
 	// HasFile reports whether this manager holds a release file. It is never called inside a transaction.
 	HasFile func(digest string) bool
+	// Steps is laid over the Hosts.
+	Steps storage.Display
 }
 
 // The libraries log the errors that they send to clients, and those can quote a Secret. Panics still reach the http.Server.
@@ -47,7 +50,7 @@ var silenceKlog = sync.OnceFunc(func() { klog.SetSlogLogger(slog.New(slog.Discar
 
 var plurals = sync.OnceValue(func() map[string]bool {
 	names := map[string]bool{}
-	for _, kind := range resources(nil) {
+	for _, kind := range resources(Config{}) {
 		names[kind.groupResource().Resource] = true
 	}
 	return names
@@ -65,7 +68,7 @@ func New(config Config) (http.Handler, error) {
 		return nil, fmt.Errorf("the API's address: %w", err)
 	}
 	silenceKlog()
-	kinds := resources(config.HasFile)
+	kinds := resources(config)
 	scheme, err := newScheme(kinds)
 	if err != nil {
 		return nil, err

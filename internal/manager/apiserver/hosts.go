@@ -12,14 +12,15 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/apiserver/storage"
 	"github.com/muster/muster/internal/manager/record"
 )
 
-func hosts() kind {
+func hosts(steps storage.Display) kind {
 	claim := func(h *api.Host) api.HostClaim { return ptr.Deref(h.Status.Claim, api.HostClaim{}) }
 	return &resource[*api.Host]{
 		version: api.GroupVersion, table: record.Hosts, list: &api.HostList{},
-		prepare: prepareHost,
+		prepare: prepareHost, guard: withDisplay(steps),
 		validate: func(host, old *api.Host) field.ErrorList {
 			if old == nil {
 				return host.Validate()

@@ -6,8 +6,8 @@ import (
 )
 
 // resources returns every served kind.
-func resources(hasFile func(digest string) bool) []kind {
-	return []kind{hosts(), clusters(), apps(), snapshots(), releases(hasFile), pools(), tenants(), members(), siteConfigs(), secrets(), events(), namespaces()}
+func resources(config Config) []kind {
+	return []kind{hosts(config.Steps), clusters(), apps(), snapshots(), releases(config.HasFile), pools(), tenants(), members(), siteConfigs(), secrets(), events(), namespaces()}
 }
 
 // condition returns the condition of a type, or an empty one.

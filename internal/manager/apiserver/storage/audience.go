@@ -23,16 +23,27 @@ type Audience interface {
 }
 
 // viewer is an Audience, or none for a Storage that shows everything.
-type viewer struct{ audience Audience }
+type viewer struct {
+	audience Audience
+	display  Display
+}
 
 func (s *Storage) audience(ctx context.Context) viewer {
 	if s.Audience == nil {
-		return viewer{}
+		return viewer{display: s.Display}
 	}
-	return viewer{s.Audience(ctx)}
+	return viewer{s.Audience(ctx), s.Display}
 }
 
+// show is showStored with the Display laid over. That comes first, so that the audience has the last word on it too.
 func (v viewer) show(view store.View, record store.Object) store.Object {
+	if v.display != nil && record != nil {
+		record = v.display.Show(record)
+	}
+	return v.showStored(view, record)
+}
+
+func (v viewer) showStored(view store.View, record store.Object) store.Object {
 	if v.audience == nil || record == nil {
 		return record
 	}
@@ -55,7 +66,7 @@ func (s *Storage) mayWrite(ctx context.Context, view store.View, record store.Ob
 	switch writer := s.audience(ctx); {
 	case writer.revoked(view):
 		return apierrors.NewUnauthorized("the token was revoked")
-	case record != nil && writer.show(view, record) == nil:
+	case record != nil && writer.showStored(view, record) == nil:
 		return apierrors.NewForbidden(schema.GroupResource{Resource: s.Kind.Name}, record.GetName(),
 			errors.New("the site's administrators have reserved this name; choose another"))
 	}

@@ -39,6 +39,8 @@ type Storage struct {
 	Imply func(Reader) Reader
 	// Audience, if set, says who a request is for.
 	Audience func(context.Context) Audience
+	// Display, if set, is laid over the records that are read.
+	Display Display
 }
 
 var _ storage.Interface = (*Storage)(nil)

@@ -42,7 +42,8 @@ type watcher struct {
 	// told is the last revision that the client has heard of.
 	told uint64
 	// buffered counts the bytes since events was last seen empty.
-	buffered int
+	buffered  int
+	displayed displayed
 }
 
 type event struct {
@@ -77,11 +78,17 @@ func (s *Storage) Watch(ctx context.Context, key string, options storage.ListOpt
 	w := &watcher{storage: s, audience: s.audience(ctx), name: name, options: options, events: make(chan watch.Event, watchBuffer), told: from}
 	var state []event
 	if initial {
+		if s.Display != nil {
+			_, _, w.displayed.position, _ = s.Display.Since(0)
+		}
 		if state, err = w.state(ctx, snapshot); err != nil {
 			return nil, err
 		}
 	}
 	ctx, w.stop = context.WithCancel(ctx)
+	if s.Display != nil {
+		s.Display.Hold(ctx)
+	}
 	go w.run(ctx, state, from)
 	return w, nil
 }
@@ -135,6 +142,7 @@ func (w *watcher) run(ctx context.Context, state []event, seen uint64) {
 		time.Sleep(meter.Of(ctx).Pause())
 		select {
 		case <-superseded:
+		case <-w.displayed.changed:
 		case <-quiet.C:
 			w.send(ctx, w.bookmark(seen, nil))
 		case <-ctx.Done():
@@ -164,15 +172,23 @@ func (w *watcher) next(seen uint64) (events []event, reached uint64, superseded 
 			return events, change.Revision, nil, nil
 		}
 	}
+	if w.storage.Display != nil {
+		if events = append(events, w.nextDisplayed(now)...); len(w.displayed.unsent) > 0 {
+			return events, now.Revision(), nil, nil
+		}
+	}
 	return events, now.Revision(), now.Superseded(), nil
 }
 
+func (w *watcher) inScope(key string) bool {
+	return key == w.name || w.options.Recursive && strings.HasPrefix(key, w.name)
+}
+
 func (w *watcher) eventOf(now store.View, change store.Change) (e event, concerns bool) {
-	inScope := change.Key == w.name || w.options.Recursive && strings.HasPrefix(change.Key, w.name)
-	if change.Kind != w.storage.Kind || !inScope {
+	if change.Kind != w.storage.Kind || !w.inScope(change.Key) {
 		return e, false
 	}
-	change.Before, change.After = w.audience.show(now, change.Before), w.audience.show(now, change.After)
+	change.Before, change.After = w.audience.showStored(now, change.Before), w.audience.show(now, change.After)
 	switch was, is := w.matches(change.Before), w.matches(change.After); {
 	case was && is:
 		return event{watch.Event{Type: watch.Modified, Object: change.After.(runtime.Object)}, change.AfterSize}, true
