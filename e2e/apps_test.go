@@ -27,7 +27,8 @@ type appLab struct {
 }
 
 // TestApps follows Apps on one real cluster, and their export to another. Each step builds on the last.
-func TestApps(t *testing.T) {
+func TestApps(whole *testing.T) {
+	t := newStory(whole)
 	testenv.Need(t, "tar")
 	l := &appLab{lab: realLab(t, 2)}
 	l.muster("apply", "-f", "../examples/app.yaml")
@@ -40,28 +41,22 @@ func TestApps(t *testing.T) {
 	}
 	since := readySince()
 
-	for _, step := range []struct {
-		title string
-		run   func()
-	}{
-		{"an App that came before its cluster answers on the floating address", l.publishes},
-		{"failing Apps say why, and take nothing over", l.explainsFailures},
-		{"a change of environment or of a Secret reaches the pods", l.followsChanges},
-		{"scaling and restarting touch only that App", l.scalesAndRestarts},
-		{"the export gives the same answers on a fresh cluster", l.exports},
-		{"the kubectl commands of the manual work", l.runsTheManual},
-		{"deletion removes only what the App made", l.deletesApps},
-	} {
-		t.Log(step.title)
-		step.run()
-	}
+	t.step("an App that came before its cluster answers on the floating address", l.publishes)
+	t.step("failing Apps say why, and take nothing over", l.explainsFailures)
+	t.step("a change of environment or of a Secret reaches the pods", l.followsChanges)
+	t.step("scaling and restarting touch only that App", l.scalesAndRestarts)
+	t.step("the export gives the same answers on a fresh cluster", l.exports)
+	t.step("the kubectl commands of the manual work", l.runsTheManual)
+	t.step("deletion removes only what the App made", l.deletesApps)
 	if now := readySince(); now != since {
 		t.Errorf("the cluster was Ready since %s, and is since %s", since, now)
 	}
 	l.muster("check")
 
-	l.muster("delete", "cluster", "demo", "--wait=false")
-	eventually(t, "the Apps have gone with their cluster", func() error { return same(l.muster("get", "apps", "-o", "name"), "") })
+	t.step("the Apps go with their cluster", func() {
+		l.muster("delete", "cluster", "demo", "--wait=false")
+		eventually(t, "the Apps have gone with their cluster", func() error { return same(l.muster("get", "apps", "-o", "name"), "") })
+	})
 }
 
 func TestScalingAClustersGroups(t *testing.T) {

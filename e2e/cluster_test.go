@@ -17,57 +17,56 @@ import (
 )
 
 // TestClusterLife follows one real cluster from its creation to its hosts' next tenant. Each step builds on the last.
-func TestClusterLife(t *testing.T) {
+func TestClusterLife(whole *testing.T) {
+	t := newStory(whole)
 	l := realLab(t, 5, "--racks", "3", "--heartbeat", "2s")
 	pristine := l.on("h1", hostState)
+	var c *demoCluster
+	var off string
 
-	t.Log("creation finishes though the manager is killed in the middle of it")
-	l.muster("apply", "-f", "../examples/cluster.yaml")
-	eventually(t, "etcd is starting", func() error { return l.tryOn("h1", "pidof etcd || pidof containerd").err() })
-	l.muster("lab", "kill", "m1")
-	l.muster("lab", "start", "m1")
-	eventually(t, "the manager is back", func() error { return l.tryMuster("get", "hosts").err() })
-	l.muster("apply", "-f", "../examples/cluster.yaml", "--wait", "--timeout", "4m")
-	c := &demoCluster{lab: l, k: l.tenant("demo"), planes: l.hostsOf("demo", api.ControlPlaneGroup), workers: l.hostsOf("demo", "general")}
+	t.step("creation finishes though the manager is killed in the middle of it", func() {
+		l.muster("apply", "-f", "../examples/cluster.yaml")
+		eventually(t, "etcd is starting", func() error { return l.tryOn("h1", "pidof etcd || pidof containerd").err() })
+		l.muster("lab", "kill", "m1")
+		l.muster("lab", "start", "m1")
+		eventually(t, "the manager is back", func() error { return l.tryMuster("get", "hosts").err() })
+		l.muster("apply", "-f", "../examples/cluster.yaml", "--wait", "--timeout", "4m")
+		c = &demoCluster{lab: l, k: l.tenant("demo"), planes: l.hostsOf("demo", api.ControlPlaneGroup), workers: l.hostsOf("demo", "general")}
+	})
 
-	for _, step := range []struct {
-		title string
-		run   func()
-	}{
-		{"pods reach pods and Services on other hosts, by name", c.runsApps},
-		{"exec, logs and port-forward work", c.streams},
-		{"every component has its own identity and no more rights", c.isLockedDown},
-		{"restarting an agent restarts nothing else", c.survivesAgentRestart},
-		{"a control plane may die, and reboots into its place with the manager down", c.survivesControlPlane},
-	} {
-		t.Log(step.title)
-		step.run()
-	}
+	t.step("pods reach pods and Services on other hosts, by name", c.runsApps)
+	t.step("exec, logs and port-forward work", c.streams)
+	t.step("every component has its own identity and no more rights", c.isLockedDown)
+	t.step("restarting an agent restarts nothing else", c.survivesAgentRestart)
+	t.step("a control plane may die, and reboots into its place with the manager down", c.survivesControlPlane)
 
-	t.Log("deletion finishes while a host is off, and leaves the others as they were")
-	off := c.workers[0]
-	l.muster("lab", "kill", off)
-	l.muster("delete", "cluster", "demo", "--timeout", "2m")
-	l.awaitPhase(off, api.HostQuarantined)
-	for _, host := range append(c.planes, c.workers[1]) {
-		l.awaitPhase(host, api.HostAvailable)
-		l.isPristine(host, pristine)
-	}
+	t.step("deletion finishes while a host is off, and leaves the others as they were", func() {
+		off = c.workers[0]
+		l.muster("lab", "kill", off)
+		l.muster("delete", "cluster", "demo", "--timeout", "2m")
+		l.awaitPhase(off, api.HostQuarantined)
+		for _, host := range append(c.planes, c.workers[1]) {
+			l.awaitPhase(host, api.HostAvailable)
+			l.isPristine(host, pristine)
+		}
+	})
 
-	t.Log("the host that was off is wiped when it returns")
-	l.muster("lab", "start", off)
-	l.awaitPhase(off, api.HostAvailable)
-	l.isPristine(off, pristine)
+	t.step("the host that was off is wiped when it returns", func() {
+		l.muster("lab", "start", off)
+		l.awaitPhase(off, api.HostAvailable)
+		l.isPristine(off, pristine)
+	})
 
-	t.Log("the same hosts form a new cluster, which has nothing of the old one")
-	l.muster("apply", "-f", "../examples/cluster.yaml", "--wait", "--timeout", "4m")
-	if found := l.tenant("demo").kubectl("get", "deployments,secrets", "-o", "name"); found != "" {
-		t.Errorf("the new cluster has %s", found)
-	}
-	if old := c.k.tryKubectl("get", "nodes"); old.err() == nil {
-		t.Errorf("the old cluster's kubeconfig opens the new one: %s", old)
-	}
-	l.muster("check")
+	t.step("the same hosts form a new cluster, which has nothing of the old one", func() {
+		l.muster("apply", "-f", "../examples/cluster.yaml", "--wait", "--timeout", "4m")
+		if found := l.tenant("demo").kubectl("get", "deployments,secrets", "-o", "name"); found != "" {
+			t.Errorf("the new cluster has %s", found)
+		}
+		if old := c.k.tryKubectl("get", "nodes"); old.err() == nil {
+			t.Errorf("the old cluster's kubeconfig opens the new one: %s", old)
+		}
+		l.muster("check")
+	})
 }
 
 // hostState prints what a wipe must put back, in words that are the same on every lab host.

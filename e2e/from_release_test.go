@@ -33,30 +33,22 @@ type releasedSite struct {
 }
 
 // TestTheWayFromTheRelease moves a site that the last release made to this build. Each step builds on the last.
-func TestTheWayFromTheRelease(t *testing.T) {
+func TestTheWayFromTheRelease(whole *testing.T) {
+	t := newStory(whole)
 	needRealLab(t)
 	released := releasedMuster(t)
 	s := &releasedSite{lab: newLab(t), released: released}
-	for _, step := range []struct {
-		title string
-		run   func()
-	}{
-		{"the release makes a site", s.makeSite},
-		{"the managers are upgraded one at a time, and the format waits for the last", s.upgradeManagers},
-		{"the release's agents keep their volume", s.keepsTheVolume},
-		{"the agents are upgraded", s.upgradeAgents},
-		{"the new agents keep the volume", s.keepsTheVolume},
-		{"the release's backup of the site restores", s.restoreBackup},
-		{"the release's snapshot restores", s.restoreSnapshot},
-	} {
-		began := time.Now()
-		step.run()
-		t.Logf("%s: %s", step.title, time.Since(began).Round(time.Second))
-	}
+	t.step("the release makes a site", s.makeSite)
+	t.step("the managers are upgraded one at a time, and the format waits for the last", s.upgradeManagers)
+	t.step("the release's agents keep their volume", s.keepsTheVolume)
+	t.step("the agents are upgraded", s.upgradeAgents)
+	t.step("the new agents keep the volume", s.keepsTheVolume)
+	t.step("the release's backup of the site restores", s.restoreBackup)
+	t.step("the release's snapshot restores", s.restoreSnapshot)
 }
 
 // releasedMuster returns the last release's binary. `make test` builds it beforehand, since a test cannot fetch modules.
-func releasedMuster(t *testing.T) string {
+func releasedMuster(t testing.TB) string {
 	path, _ := filepath.Abs("../bin/muster-released")
 	if _, err := os.Stat(path); err != nil {
 		builder := shell{t: t, env: os.Environ()}

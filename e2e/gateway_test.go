@@ -57,7 +57,8 @@ type front struct {
 }
 
 // TestGateways follows one cluster's address from its control plane to gateways and back. Each step builds on the last.
-func TestGateways(t *testing.T) {
+func TestGateways(whole *testing.T) {
+	t := newStory(whole)
 	l := realLab(t, 4, "--racks", "1")
 	pristine := l.on("h1", hostState+floatingState)
 	f := &front{lab: l}
@@ -68,28 +69,21 @@ func TestGateways(t *testing.T) {
 	}
 	f.k, f.address, f.plane, f.client = l.tenant("shop"), endpoint.Hostname(), l.hostsOf("shop", api.ControlPlaneGroup)[0], "m1"
 
-	for _, step := range []struct {
-		title string
-		run   func()
-	}{
-		{"a LoadBalancer gets the address, and one whose port is taken an event", f.balances},
-		{"an open connection survives a new port range and a restart of the agent", f.keepsConnections},
-		{"gateways take over the address and every port", f.movesToGateways},
-		{"the address leaves a failed holder while the manager and the API are down", f.failsOver},
-		{"the control plane takes the address back", f.movesBack},
-	} {
-		t.Log(step.title)
-		step.run()
-	}
+	t.step("a LoadBalancer gets the address, and one whose port is taken an event", f.balances)
+	t.step("an open connection survives a new port range and a restart of the agent", f.keepsConnections)
+	t.step("gateways take over the address and every port", f.movesToGateways)
+	t.step("the address leaves a failed holder while the manager and the API are down", f.failsOver)
+	t.step("the control plane takes the address back", f.movesBack)
 
-	t.Log("a wipe leaves neither the address nor a rule")
-	l.muster("delete", "cluster", "shop", "--timeout", "2m")
-	for _, host := range []string{"h1", "h2", "h3", "h4"} {
-		l.awaitPhase(host, api.HostAvailable)
-		if now := l.on(host, hostState+floatingState); now != pristine {
-			t.Errorf("after its wipe %s has\n%s\nwhere a new host has\n%s", host, now, pristine)
+	t.step("a wipe leaves neither the address nor a rule", func() {
+		l.muster("delete", "cluster", "shop", "--timeout", "2m")
+		for _, host := range []string{"h1", "h2", "h3", "h4"} {
+			l.awaitPhase(host, api.HostAvailable)
+			if now := l.on(host, hostState+floatingState); now != pristine {
+				t.Errorf("after its wipe %s has\n%s\nwhere a new host has\n%s", host, now, pristine)
+			}
 		}
-	}
+	})
 }
 
 const floatingState = "; ip -o address show dev eth0 | wc -l; pidof gateway || true"

@@ -44,7 +44,8 @@ Host *
   UserKnownHostsFile %[2]s/known_hosts
 `
 
-func TestJumpHost(t *testing.T) {
+func TestJumpHost(whole *testing.T) {
+	t := newStory(whole)
 	testenv.Need(t, "ssh", "ssh-keygen", "sshd")
 	l, dir := realLab(t, 4, "--racks", "1", "--ssh"), t.TempDir()
 	record, err := labs.Open(l.dir)
@@ -74,48 +75,53 @@ func TestJumpHost(t *testing.T) {
 	ssh := func(args ...string) result { return l.try("ssh", append([]string{"-F", dir + "/config"}, args...)...) }
 	plane, gateways := l.hostsOf("shop", api.ControlPlaneGroup)[0], l.hostsOf("shop", api.GatewaysGroup)
 	free := slices.DeleteFunc(slices.Clone(all), func(host string) bool { return host == plane || slices.Contains(gateways, host) })[0]
+	var holder string
 
-	t.Log("it lists and leads to the cluster's hosts, and no others")
-	says(t, plane, func() result { return ssh("ann", "host", "list") })
-	if list := l.must(ssh("ann", "host", "list")); strings.Count(list, "Connected") != 3 || strings.Contains(list, free) {
-		t.Errorf("the list is:\n%s", list)
-	}
-	for _, host := range append([]string{plane}, gateways...) {
-		if name := l.must(ssh("-J", "ann", host, "hostname")); name != host {
-			t.Errorf("a jump to %s led to %s", host, name)
+	t.step("it lists and leads to the cluster's hosts, and no others", func() {
+		says(t, plane, func() result { return ssh("ann", "host", "list") })
+		if list := l.must(ssh("ann", "host", "list")); strings.Count(list, "Connected") != 3 || strings.Contains(list, free) {
+			t.Errorf("the list is:\n%s", list)
 		}
-	}
-	l.refused(ssh("-J", "ann", free, "hostname"), 255, "administratively prohibited")
-	l.refused(ssh("ann", "host", "reboot", free), 1, "has no host")
-	l.refused(ssh("ann", "hostname"), 2, "no shell")
-	l.refused(ssh("bob", "host", "list"), 255, "Permission denied")
+		for _, host := range append([]string{plane}, gateways...) {
+			if name := l.must(ssh("-J", "ann", host, "hostname")); name != host {
+				t.Errorf("a jump to %s led to %s", host, name)
+			}
+		}
+		l.refused(ssh("-J", "ann", free, "hostname"), 255, "administratively prohibited")
+		l.refused(ssh("ann", "host", "reboot", free), 1, "has no host")
+		l.refused(ssh("ann", "hostname"), 2, "no shell")
+		l.refused(ssh("bob", "host", "list"), 255, "Permission denied")
+	})
 
-	t.Log("a change of keys restarts nothing")
-	holder := (&front{lab: l, address: address}).holder(gateways, "")
-	process := l.on(holder, "pidof jump")
-	l.apply(fmt.Sprintf(jumpCluster, bob))
-	says(t, plane, func() result { return ssh("bob", "host", "list") })
-	l.refused(ssh("ann", "host", "list"), 255, "Permission denied")
-	if now := l.on(holder, "pidof jump"); now != process {
-		t.Errorf("the jump host was process %s and is %s", process, now)
-	}
+	t.step("a change of keys restarts nothing", func() {
+		holder = (&front{lab: l, address: address}).holder(gateways, "")
+		process := l.on(holder, "pidof jump")
+		l.apply(fmt.Sprintf(jumpCluster, bob))
+		says(t, plane, func() result { return ssh("bob", "host", "list") })
+		l.refused(ssh("ann", "host", "list"), 255, "Permission denied")
+		if now := l.on(holder, "pidof jump"); now != process {
+			t.Errorf("the jump host was process %s and is %s", process, now)
+		}
+	})
 
-	t.Log("the host key survives a failover, and the other gateway brings the dead one back")
-	const bootID = "cat /proc/sys/kernel/random/boot_id"
-	firstBoot := l.on(holder, bootID)
-	l.muster("lab", "kill", holder)
-	says(t, plane, func() result { return ssh("bob", "host", "list") })
-	l.must(ssh("bob", "host", "reboot", holder))
-	says(t, holder, func() result { return ssh("-J", "bob", holder, "hostname") })
-	if l.on(holder, bootID) == firstBoot {
-		t.Errorf("%s did not boot again", holder)
-	}
-	says(t, "ordered a reboot of "+holder, func() result { return l.tryMuster("describe", "cluster", "shop") })
+	t.step("the host key survives a failover, and the other gateway brings the dead one back", func() {
+		const bootID = "cat /proc/sys/kernel/random/boot_id"
+		firstBoot := l.on(holder, bootID)
+		l.muster("lab", "kill", holder)
+		says(t, plane, func() result { return ssh("bob", "host", "list") })
+		l.must(ssh("bob", "host", "reboot", holder))
+		says(t, holder, func() result { return ssh("-J", "bob", holder, "hostname") })
+		if l.on(holder, bootID) == firstBoot {
+			t.Errorf("%s did not boot again", holder)
+		}
+		says(t, "ordered a reboot of "+holder, func() result { return l.tryMuster("describe", "cluster", "shop") })
+	})
 
-	t.Log("it stops when the spec drops it")
-	without, _, _ := strings.Cut(jumpCluster, "  jumpHost")
-	l.apply(without)
-	for _, host := range gateways {
-		eventually(t, "the jump host on "+host+" stops", func() error { return l.tryOn(host, "! pidof jump").err() })
-	}
+	t.step("it stops when the spec drops it", func() {
+		without, _, _ := strings.Cut(jumpCluster, "  jumpHost")
+		l.apply(without)
+		for _, host := range gateways {
+			eventually(t, "the jump host on "+host+" stops", func() error { return l.tryOn(host, "! pidof jump").err() })
+		}
+	})
 }

@@ -32,7 +32,7 @@ func newLongLived(l *lab, spec string) *longLived {
 	return &longLived{lab: l, k: l.tenant("shop")}
 }
 
-func onlyInSoak(t *testing.T) {
+func onlyInSoak(t testing.TB) {
 	if os.Getenv("MUSTER_SOAK") != "true" {
 		t.Skip("it takes minutes; `make soak` runs it")
 	}
@@ -76,7 +76,7 @@ func (c *longLived) remembers(want string) {
 	})
 }
 
-func labWithPreviousRelease(t *testing.T, hosts int) *lab {
+func labWithPreviousRelease(t testing.TB, hosts int) *lab {
 	testenv.Need(t, filepath.Join(previousDir, "kubelet"), filepath.Join(previousDir, "etcd"))
 	l := realLab(t, hosts)
 	l.muster("release", "add", "--from", previousDir)
@@ -131,46 +131,51 @@ func TestRebootAndAWholeNewControlPlaneLoseNoWrite(t *testing.T) {
 }
 
 // TestYearsOfACluster takes one small cluster through the runbooks.
-func TestYearsOfACluster(t *testing.T) {
+func TestYearsOfACluster(whole *testing.T) {
+	t := newStory(whole)
 	c := newLongLived(labWithPreviousRelease(t, 4), "version: "+previousVersion+", controlPlane: {count: 1}, backup: {every: 6h}")
 	c.k.kubectl("create", "secret", "generic", "early", "--from-literal", "a=b")
 
-	t.Log("an upgrade comes after a snapshot")
-	c.refused(c.tryMuster("upgrade", "shop", "v1.35.0"), 1, "cannot skip a minor version")
-	c.says(c.runbook("Upgrade Kubernetes", 0), "Scheduled", "Upgrade", previousVersion)
-	c.runsOnly("v1.34.3", 1)
-	c.refused(c.tryMuster("upgrade", "shop", previousVersion), 1, "cannot go back a minor version")
-
-	t.Log("the control plane grows")
-	c.runbook("Grow the control plane", 0)
-	c.hasNodes("h1", "h2", "h3")
-	c.runbook("Take a snapshot", 0)
-	c.runbook("Leave Muster", 0)
-	c.says(c.must(c.try("tar", "tzf", filepath.Join(c.dir, "shop.tar.gz"))), "pki/ca.key", "etcd/snapshot.db")
-	c.k.kubectl("create", "secret", "generic", "late", "--from-literal", "a=b")
-
-	t.Log("lost quorum waits for an operator, who rebuilds from the survivor")
-	eventually(t, "h3 has the last write", func() error {
-		return c.tryOn("h3", "grep -aq default/late /var/lib/muster/agent/node/etcd*/member/snap/db").err()
+	t.step("an upgrade comes after a snapshot", func() {
+		c.refused(c.tryMuster("upgrade", "shop", "v1.35.0"), 1, "cannot skip a minor version")
+		c.says(c.runbook("Upgrade Kubernetes", 0), "Scheduled", "Upgrade", previousVersion)
+		c.runsOnly("v1.34.3", 1)
+		c.refused(c.tryMuster("upgrade", "shop", previousVersion), 1, "cannot go back a minor version")
 	})
-	c.muster("lab", "kill", "h1")
-	c.muster("lab", "kill", "h2")
-	says(t, "QuorumLost", func() result { return c.condition(api.ClusterQuorum) })
-	c.runbook("Recover from lost quorum", 0)
-	c.remembers("early late")
-	c.awaitPhase("h1", api.HostQuarantined)
 
-	t.Log("a snapshot outlives its cluster, and goes into a new one on another host")
-	c.muster("host", "cordon", "h3")
-	c.muster("delete", "cluster", "shop")
-	c = newLongLived(c.lab, "controlPlane: {count: 1}")
-	c.muster("wait", "cluster/shop", "--for", "condition="+api.ClusterBackedUp, "--timeout", "2m")
-	c.muster("restore", "--cluster", "shop", "--snapshot", "latest", "--wait")
-	c.remembers("early late")
-	c.hasNodes("h4")
-	c.k.kubectl("run", "after", "--image", "localhost/busybox:lab", "--", "sleep", "1000")
-	c.k.kubectl("wait", "--for", "condition=Ready", "pod/after", "--timeout", "2m")
-	c.muster("check")
+	t.step("the control plane grows", func() {
+		c.runbook("Grow the control plane", 0)
+		c.hasNodes("h1", "h2", "h3")
+		c.runbook("Take a snapshot", 0)
+		c.runbook("Leave Muster", 0)
+		c.says(c.must(c.try("tar", "tzf", filepath.Join(c.dir, "shop.tar.gz"))), "pki/ca.key", "etcd/snapshot.db")
+		c.k.kubectl("create", "secret", "generic", "late", "--from-literal", "a=b")
+	})
+
+	t.step("lost quorum waits for an operator, who rebuilds from the survivor", func() {
+		eventually(t, "h3 has the last write", func() error {
+			return c.tryOn("h3", "grep -aq default/late /var/lib/muster/agent/node/etcd*/member/snap/db").err()
+		})
+		c.muster("lab", "kill", "h1")
+		c.muster("lab", "kill", "h2")
+		says(t, "QuorumLost", func() result { return c.condition(api.ClusterQuorum) })
+		c.runbook("Recover from lost quorum", 0)
+		c.remembers("early late")
+		c.awaitPhase("h1", api.HostQuarantined)
+	})
+
+	t.step("a snapshot outlives its cluster, and goes into a new one on another host", func() {
+		c.muster("host", "cordon", "h3")
+		c.muster("delete", "cluster", "shop")
+		c = newLongLived(c.lab, "controlPlane: {count: 1}")
+		c.muster("wait", "cluster/shop", "--for", "condition="+api.ClusterBackedUp, "--timeout", "2m")
+		c.muster("restore", "--cluster", "shop", "--snapshot", "latest", "--wait")
+		c.remembers("early late")
+		c.hasNodes("h4")
+		c.k.kubectl("run", "after", "--image", "localhost/busybox:lab", "--", "sleep", "1000")
+		c.k.kubectl("wait", "--for", "condition=Ready", "pod/after", "--timeout", "2m")
+		c.muster("check")
+	})
 }
 
 func TestAClusterWithNoSurvivingMemberIsRestored(t *testing.T) {
@@ -192,7 +197,8 @@ func TestAClusterWithNoSurvivingMemberIsRestored(t *testing.T) {
 	c.muster("check")
 }
 
-func TestRepairAndPlannedWork(t *testing.T) {
+func TestRepairAndPlannedWork(whole *testing.T) {
+	t := newStory(whole)
 	l := realLab(t, 3)
 	l.apply(addons)
 	c := newLongLived(l, `controlPlane: {count: 1}, workers: [{name: general, count: 1, standby: 1, repair: {after: 1s}}],
@@ -205,32 +211,35 @@ func TestRepairAndPlannedWork(t *testing.T) {
 	}
 	c.k.kubectl("-n", "shop", "rollout", "status", "deployment/web", "--timeout", "2m")
 
-	t.Log("a budget that can never be met is named, and the timeout decides")
-	c.says(c.runbook("Work on a host", 0), "host/h2 drained", "pod shop/web-", "disruption budget keep-web", "at the latest")
-	c.says(c.muster("get", "events", "--field-selector", "type=Warning"), "DrainTimedOut", "disruption budget keep-web")
-	c.says(c.k.kubectl("get", "node", "h2"), "SchedulingDisabled")
-	c.runbook("Work on a host", 1)
-	eventually(t, "h2 takes pods again", func() error {
-		return same(c.k.tryKubectl("get", "node", "h2", "-o", "jsonpath={.spec.unschedulable}").stdout, "")
+	t.step("a budget that can never be met is named, and the timeout decides", func() {
+		c.says(c.runbook("Work on a host", 0), "host/h2 drained", "pod shop/web-", "disruption budget keep-web", "at the latest")
+		c.says(c.muster("get", "events", "--field-selector", "type=Warning"), "DrainTimedOut", "disruption budget keep-web")
+		c.says(c.k.kubectl("get", "node", "h2"), "SchedulingDisabled")
+		c.runbook("Work on a host", 1)
+		eventually(t, "h2 takes pods again", func() error {
+			return same(c.k.tryKubectl("get", "node", "h2", "-o", "jsonpath={.spec.unschedulable}").stdout, "")
+		})
 	})
 
-	t.Log("a host that is cut off is switched off, and its standby serves")
-	c.muster("lab", "cut", "h2")
-	eventually(t, "the standby is promoted", func() error { return same(fmt.Sprint(c.host("h3").Status.Claim.Standby), "false") })
-	decided := time.Now()
-	c.muster("wait", "cluster/shop", "--for", "jsonpath={.status.groups[1].ready}=1", "--timeout", "4m")
-	t.Logf("the standby's Node was Ready %.1f s after the decision", time.Since(decided).Seconds())
-	c.awaitPhase("h2", api.HostQuarantined)
-	c.awaitPower(t, "h2", api.PowerOff)
-	c.hasNodes("h1", "h3")
-	runsOn("h3")
+	t.step("a host that is cut off is switched off, and its standby serves", func() {
+		c.muster("lab", "cut", "h2")
+		eventually(t, "the standby is promoted", func() error { return same(fmt.Sprint(c.host("h3").Status.Claim.Standby), "false") })
+		decided := time.Now()
+		c.muster("wait", "cluster/shop", "--for", "jsonpath={.status.groups[1].ready}=1", "--timeout", "4m")
+		t.Logf("the standby's Node was Ready %.1f s after the decision", time.Since(decided).Seconds())
+		c.awaitPhase("h2", api.HostQuarantined)
+		c.awaitPower(t, "h2", api.PowerOff)
+		c.hasNodes("h1", "h3")
+		runsOn("h3")
+	})
 
-	t.Log("it is wiped when it returns, and becomes the new standby")
-	c.runbook("Take back a host that was replaced while dead", 0)
-	c.rollOut()
-	if claim := c.host("h2").Status.Claim; !claim.Standby {
-		t.Errorf("h2 is %+v", claim)
-	}
+	t.step("it is wiped when it returns, and becomes the new standby", func() {
+		c.runbook("Take back a host that was replaced while dead", 0)
+		c.rollOut()
+		if claim := c.host("h2").Status.Claim; !claim.Standby {
+			t.Errorf("h2 is %+v", claim)
+		}
+	})
 }
 
 func TestADeadControlPlaneHostIsRebootedOrReplaced(t *testing.T) {

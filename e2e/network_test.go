@@ -44,7 +44,8 @@ spec:
 `
 
 // TestNetwork shares one lab among its steps, since starting clusters takes most of the time.
-func TestNetwork(t *testing.T) {
+func TestNetwork(whole *testing.T) {
+	t := newStory(whole)
 	l := realLab(t, 5, "--racks", "2", "--routed")
 	for name, hosts := range networkTenants {
 		for i, host := range hosts {
@@ -58,59 +59,64 @@ func TestNetwork(t *testing.T) {
 	six.createEventually(webPodOn("h4", "left", 0) + webPodOn("h5", "right", 0))
 	front, back, side := shop.awaitWebPod("front"), shop.awaitWebPod("back"), shop.awaitWebPod("side")
 	h1 := l.host("h1").Status.Address
-
-	t.Log("dual-stack pods talk across racks")
-	if len(front.addresses) != 2 {
-		t.Fatalf("the pod has the addresses %v, want one of each family", front.addresses)
-	}
-	expectPodsTalk(front, back)
-	l.vantage("h2").fetches(h1+":8000", "front")
-
-	t.Log("IPv6-only pods talk across racks")
-	left := six.awaitWebPod("left")
-	if len(left.addresses) != 1 || !strings.HasPrefix(left.addresses[0], "fd46:") {
-		t.Fatalf("the pod has the addresses %v, want one of IPv6", left.addresses)
-	}
-	expectPodsTalk(six.awaitWebPod("right"), left)
-
-	t.Log("two tenants with one range in one rack are kept apart")
-	posts := blog.awaitWebPod("posts")
-	if !strings.HasPrefix(posts.addresses[0], "10.244.") || !strings.HasPrefix(side.addresses[0], "10.244.") {
-		t.Fatalf("the tenants' pods have %v and %v, want one range", posts.addresses, side.addresses)
-	}
-	h3 := l.host("h3").Status.Address
-	posts.vantage().prints(dial(h3, "10250"), "open")
-	posts.vantage().findsShut(h3, "2379")
-	for _, stranger := range []vantage{l.vantage("h1"), front.vantage()} {
-		stranger.fetches(h3+":"+posts.service(".spec.ports[0].nodePort"), "posts")
-		stranger.findsShut(h3, "2379", "2380", "10250")
-	}
-	// These routes may hide one of h1's own pods, so they stay no longer than needed.
-	l.on("h1", fmt.Sprintf("ip route add %s via %s; ip route add %s via %[2]s", posts.addresses[0], h3, posts.service(".spec.clusterIP")))
-	l.vantage("h1").findsShut(posts.addresses[0], "8080")
-	l.vantage("h1").findsShut(posts.service(".spec.clusterIP"), "80")
-	l.on("h1", fmt.Sprintf("ip route del %s; ip route del %s", posts.addresses[0], posts.service(".spec.clusterIP")))
-
-	t.Log("a NetworkPolicy admits only what it names")
-	side.vantage().fetches("back", "back")
-	shop.createEventually(onlyFrontMayReachBack)
 	expectPolicyHolds := func() {
 		for _, address := range back.addresses {
 			side.vantage().prints(dial(address, "8080"), "shut")
 			front.vantage().fetches(net.JoinHostPort(address, "8080"), "back")
 		}
 	}
-	expectPolicyHolds()
 
-	t.Log("flushed rules and routes come back with the manager down")
-	l.muster("lab", "kill", "m1")
-	for _, host := range networkTenants["shop"] {
-		l.on(host, "nft flush ruleset; ip link del muster-vxlan; ip route flush proto 109; ip -6 route flush proto 109")
-	}
-	expectPodsTalk(front, side)
-	expectPolicyHolds()
-	l.vantage("h3").fetches(h1+":8000", "front")
-	l.vantage("h3").findsShut(h1, "2379", "10250")
+	t.step("dual-stack pods talk across racks", func() {
+		if len(front.addresses) != 2 {
+			t.Fatalf("the pod has the addresses %v, want one of each family", front.addresses)
+		}
+		expectPodsTalk(front, back)
+		l.vantage("h2").fetches(h1+":8000", "front")
+	})
+
+	t.step("IPv6-only pods talk across racks", func() {
+		left := six.awaitWebPod("left")
+		if len(left.addresses) != 1 || !strings.HasPrefix(left.addresses[0], "fd46:") {
+			t.Fatalf("the pod has the addresses %v, want one of IPv6", left.addresses)
+		}
+		expectPodsTalk(six.awaitWebPod("right"), left)
+	})
+
+	t.step("two tenants with one range in one rack are kept apart", func() {
+		posts := blog.awaitWebPod("posts")
+		if !strings.HasPrefix(posts.addresses[0], "10.244.") || !strings.HasPrefix(side.addresses[0], "10.244.") {
+			t.Fatalf("the tenants' pods have %v and %v, want one range", posts.addresses, side.addresses)
+		}
+		h3 := l.host("h3").Status.Address
+		posts.vantage().prints(dial(h3, "10250"), "open")
+		posts.vantage().findsShut(h3, "2379")
+		for _, stranger := range []vantage{l.vantage("h1"), front.vantage()} {
+			stranger.fetches(h3+":"+posts.service(".spec.ports[0].nodePort"), "posts")
+			stranger.findsShut(h3, "2379", "2380", "10250")
+		}
+		// These routes may hide one of h1's own pods, so they stay no longer than needed.
+		l.on("h1", fmt.Sprintf("ip route add %s via %s; ip route add %s via %[2]s", posts.addresses[0], h3, posts.service(".spec.clusterIP")))
+		l.vantage("h1").findsShut(posts.addresses[0], "8080")
+		l.vantage("h1").findsShut(posts.service(".spec.clusterIP"), "80")
+		l.on("h1", fmt.Sprintf("ip route del %s; ip route del %s", posts.addresses[0], posts.service(".spec.clusterIP")))
+	})
+
+	t.step("a NetworkPolicy admits only what it names", func() {
+		side.vantage().fetches("back", "back")
+		shop.createEventually(onlyFrontMayReachBack)
+		expectPolicyHolds()
+	})
+
+	t.step("flushed rules and routes come back with the manager down", func() {
+		l.muster("lab", "kill", "m1")
+		for _, host := range networkTenants["shop"] {
+			l.on(host, "nft flush ruleset; ip link del muster-vxlan; ip route flush proto 109; ip -6 route flush proto 109")
+		}
+		expectPodsTalk(front, side)
+		expectPolicyHolds()
+		l.vantage("h3").fetches(h1+":8000", "front")
+		l.vantage("h3").findsShut(h1, "2379", "10250")
+	})
 }
 
 // expectPodsTalk checks, in each family, the direct way, the largest packet, the Service, and then names.

@@ -16,7 +16,8 @@ import (
 )
 
 // TestTenantOptions runs every example of examples/options as one real cluster, changes it, and deletes it.
-func TestTenantOptions(t *testing.T) {
+func TestTenantOptions(whole *testing.T) {
+	t := newStory(whole)
 	testenv.Need(t, helmPath, registryPath, "haproxy", "ldd")
 	l := realLab(t, 2)
 	c := &optionsCluster{lab: l, outside: newOutside(l, "h1", "h2")}
@@ -32,26 +33,18 @@ func TestTenantOptions(t *testing.T) {
 	c.k.kubectl("apply", "-f", "../examples/volume.yaml")
 	c.k.kubectl("run", "pulled", "--image", "registry.example/team/busybox:1", "--command", "--", "busybox", "sh", "-c", "echo pulled; exec busybox sleep 1000")
 
-	for _, step := range []struct {
-		title string
-		run   func()
-	}{
-		{"Helm installs a webhook from the site's mirror, and the API server calls it", c.admitsByWebhook},
-		{"a user logs in with OIDC, and is in the audit log", c.auditsOIDCUsers},
-		{"only what is outside goes through the proxy", c.usesTheProxy},
-		{"a volume outlives its pod, and goes with its claim", c.keepsVolumes},
-		{"labels and taints follow the spec", c.marksNodes},
-		{"a changed file restarts only its program, and a dropped one is removed", c.rollsFiles},
-		{"the site's login leaves the hosts of a Tenant that it does not name", c.losesTheSitesLogin},
-		{"the cluster is protected, and its wipe erases what is listed and no more", c.isGuarded},
-	} {
-		t.Log(step.title)
-		step.run()
-	}
+	t.step("Helm installs a webhook from the site's mirror, and the API server calls it", c.admitsByWebhook)
+	t.step("a user logs in with OIDC, and is in the audit log", c.auditsOIDCUsers)
+	t.step("only what is outside goes through the proxy", c.usesTheProxy)
+	t.step("a volume outlives its pod, and goes with its claim", c.keepsVolumes)
+	t.step("labels and taints follow the spec", c.marksNodes)
+	t.step("a changed file restarts only its program, and a dropped one is removed", c.rollsFiles)
+	t.step("the site's login leaves the hosts of a Tenant that it does not name", c.losesTheSitesLogin)
+	t.step("the cluster is protected, and its wipe erases what is listed and no more", c.isGuarded)
 }
 
 // mergedExamples has the examples' Clusters as one, after their other objects.
-func mergedExamples(t *testing.T) string {
+func mergedExamples(t testing.TB) string {
 	paths, _ := filepath.Glob("../examples/options/*.yaml")
 	var documents []string
 	cluster := []byte("{}")

@@ -11,7 +11,7 @@ import (
 	"github.com/muster/muster/api"
 )
 
-func (l *lab) awaitPower(t *testing.T, name string, want api.PowerState) {
+func (l *lab) awaitPower(t testing.TB, name string, want api.PowerState) {
 	t.Helper()
 	eventually(t, fmt.Sprintf("%s to be %s", name, want), func() error {
 		status := l.host(name).Status

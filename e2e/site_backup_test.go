@@ -120,7 +120,8 @@ func (l *lab) awaitOutput(words string, args ...string) (output string) {
 	return output
 }
 
-func TestARunningClusterOutlivesItsSitesStoreAndManager(t *testing.T) {
+func TestARunningClusterOutlivesItsSitesStoreAndManager(whole *testing.T) {
+	t := newStory(whole)
 	l := realLab(t, 2, "--heartbeat", "1s")
 	// The lab gives this machine the address before its first manager's.
 	managerAddress := netip.MustParseAddrPort(l.muster("get", "members", "-o", "jsonpath={.items[0].status.address}"))
@@ -157,38 +158,41 @@ func TestARunningClusterOutlivesItsSitesStoreAndManager(t *testing.T) {
 		l.tenant("demo").kubectl("get", "nodes")
 		wantUntouched()
 	}
-
-	t.Log("a backup that knows the cluster, and not its App")
-	l.restoreSite("bare")
-	l.says(l.awaitOutput("the Apps web", "restore", "review"), "ChangedCluster default/demo", "sealed records")
-	l.refused(l.tryMuster("host", "power", "off", host, "--force"), 1, "frozen")
-	l.muster("restore", "resume")
-	l.awaitOutput("differ from it", "get", "cluster", "demo", "-o", "jsonpath={.status.conditions}")
-	l.muster("restore", "accept", "cluster", "demo")
-	wantManaged()
-
-	t.Log("a backup that does not know the cluster, whose host is silent")
-	l.on(host, "systemctl stop muster-agent")
-	l.restoreSite("empty")
-	l.awaitOutput("\n  "+host+": not heard", "restore", "review")
-	l.muster("restore", "resume")
-	l.apply(planesOnly("young", 1))
-	l.awaitOutput("may be using any free address", "get", "cluster", "young", "-o", "jsonpath={.status.conditions}")
-	l.muster("delete", "cluster", "young")
-
-	t.Log("its host reports, and it is taken back")
-	l.on(host, "systemctl start muster-agent")
-	l.says(l.awaitOutput("UnknownCluster default/demo", "restore", "review"), held...)
-	l.muster("restore", "accept", "cluster", "demo")
-	wantManaged()
-
-	t.Log("the site copies itself to S3")
-	l.says(l.muster("get", "siteconfig"), "NoDestination")
 	const telltale = "for-the-tenant-alone"
-	tenant.kubectl("create", "configmap", "saved", "--from-literal", "text="+telltale)
-	l.wantOnlyInDownloads("demo", telltale)
-	tenant.kubectl("delete", "configmap", "saved")
-	l.apply(fmt.Sprintf(`
+
+	t.step("a backup that knows the cluster, and not its App", func() {
+		l.restoreSite("bare")
+		l.says(l.awaitOutput("the Apps web", "restore", "review"), "ChangedCluster default/demo", "sealed records")
+		l.refused(l.tryMuster("host", "power", "off", host, "--force"), 1, "frozen")
+		l.muster("restore", "resume")
+		l.awaitOutput("differ from it", "get", "cluster", "demo", "-o", "jsonpath={.status.conditions}")
+		l.muster("restore", "accept", "cluster", "demo")
+		wantManaged()
+	})
+
+	t.step("a backup that does not know the cluster, whose host is silent", func() {
+		l.on(host, "systemctl stop muster-agent")
+		l.restoreSite("empty")
+		l.awaitOutput("\n  "+host+": not heard", "restore", "review")
+		l.muster("restore", "resume")
+		l.apply(planesOnly("young", 1))
+		l.awaitOutput("may be using any free address", "get", "cluster", "young", "-o", "jsonpath={.status.conditions}")
+		l.muster("delete", "cluster", "young")
+	})
+
+	t.step("its host reports, and it is taken back", func() {
+		l.on(host, "systemctl start muster-agent")
+		l.says(l.awaitOutput("UnknownCluster default/demo", "restore", "review"), held...)
+		l.muster("restore", "accept", "cluster", "demo")
+		wantManaged()
+	})
+
+	t.step("the site copies itself to S3", func() {
+		l.says(l.muster("get", "siteconfig"), "NoDestination")
+		tenant.kubectl("create", "configmap", "saved", "--from-literal", "text="+telltale)
+		l.wantOnlyInDownloads("demo", telltale)
+		tenant.kubectl("delete", "configmap", "saved")
+		l.apply(fmt.Sprintf(`
 {apiVersion: v1, kind: Secret, metadata: {name: s3, namespace: ops}, stringData: {AWS_ACCESS_KEY_ID: %s, AWS_SECRET_ACCESS_KEY: %s, ca.crt: %q}}
 ---
 apiVersion: muster.dev/v1
@@ -197,44 +201,48 @@ metadata: {name: default}
 spec:
   backup: {to: "s3://%s/site", endpoint: %q, credentials: {namespace: ops, name: s3}}
 `, s3test.AccessKey, s3test.SecretKey, s3.Authority, s3test.Bucket, s3.Endpoint))
-	configured, err := strconv.Atoi(l.muster("get", "secret", "s3", "-n", "ops", "-o", "jsonpath={.metadata.resourceVersion}"))
-	eventually(t, "S3 has a backup from after that", func() error {
-		name := l.muster("get", "siteconfig", "default", "-o", "jsonpath={.status.lastCopy.name}")
-		if backup.ParseEntries(name).Newest().Revision <= uint64(configured) {
-			return errors.Join(err, errors.New(l.muster("get", "siteconfig", "default", "-o", "jsonpath={.status}")))
-		}
-		return nil
+		configured, err := strconv.Atoi(l.muster("get", "secret", "s3", "-n", "ops", "-o", "jsonpath={.metadata.resourceVersion}"))
+		eventually(t, "S3 has a backup from after that", func() error {
+			name := l.muster("get", "siteconfig", "default", "-o", "jsonpath={.status.lastCopy.name}")
+			if backup.ParseEntries(name).Newest().Revision <= uint64(configured) {
+				return errors.Join(err, errors.New(l.muster("get", "siteconfig", "default", "-o", "jsonpath={.status}")))
+			}
+			return nil
+		})
 	})
 
-	t.Log("the encryption key is replaced, on the host and at S3 too")
-	if said := l.muster("rotate", "encryption-key", "--timeout", "3m"); strings.Contains(said, "Left under") {
-		t.Error(said)
-	}
-	wantUntouched()
+	t.step("the encryption key is replaced, on the host and at S3 too", func() {
+		if said := l.muster("rotate", "encryption-key", "--timeout", "3m"); strings.Contains(said, "Left under") {
+			t.Error(said)
+		}
+		wantUntouched()
+	})
 
-	t.Log("the manager is lost with its disk, and only the new key is left")
-	l.on("m1", fmt.Sprintf(`
+	t.step("the manager is lost with its disk, and only the new key is left", func() {
+		l.on("m1", fmt.Sprintf(`
 		systemctl stop muster-server
 		tail -n 1 /var/lib/muster/server/encryption.key >/root/encryption.key
 		rm -r /var/lib/muster/server
 		echo '%s' >/root/s3.crt`, s3.Authority))
-	restore := func(place string) result {
-		return l.tryOn("m1", fmt.Sprintf("AWS_ACCESS_KEY_ID=%s AWS_SECRET_ACCESS_KEY=%s muster restore %s --s3-endpoint %s --s3-ca /root/s3.crt --encryption-key-file /root/encryption.key",
-			s3test.AccessKey, s3test.SecretKey, place, s3.Endpoint))
-	}
-	l.refused(restore("s3://backups/stie"), 1, "holds no backup")
-	l.on("m1", "test ! -e /var/lib/muster/server")
-	l.must(restore("s3://backups/site"))
-	l.wantNotOnManager(telltale)
-	l.on("m1", "systemctl start muster-server")
-	if review := l.awaitOutput("The site is frozen", "restore", "review"); strings.Contains(review, "MissingFiles") {
-		t.Errorf("the review is:\n%s", review)
-	}
-	l.muster("restore", "resume")
-	wantManaged()
+		restore := func(place string) result {
+			return l.tryOn("m1", fmt.Sprintf("AWS_ACCESS_KEY_ID=%s AWS_SECRET_ACCESS_KEY=%s muster restore %s --s3-endpoint %s --s3-ca /root/s3.crt --encryption-key-file /root/encryption.key",
+				s3test.AccessKey, s3test.SecretKey, place, s3.Endpoint))
+		}
+		l.refused(restore("s3://backups/stie"), 1, "holds no backup")
+		l.on("m1", "test ! -e /var/lib/muster/server")
+		l.must(restore("s3://backups/site"))
+		l.wantNotOnManager(telltale)
+		l.on("m1", "systemctl start muster-server")
+		if review := l.awaitOutput("The site is frozen", "restore", "review"); strings.Contains(review, "MissingFiles") {
+			t.Errorf("the review is:\n%s", review)
+		}
+		l.muster("restore", "resume")
+		wantManaged()
+	})
 
-	t.Log("a snapshot that came from S3 restores")
-	requested := l.muster("get", "snapshots", "-o", `jsonpath={.items[?(@.status.cause=="Requested")].metadata.name}`)
-	l.muster("restore", "--cluster", "demo", "--snapshot", requested, "--wait")
-	eventually(t, "the cluster has what the snapshot had", func() error { return tenant.tryKubectl("get", "configmap", "saved").err() })
+	t.step("a snapshot that came from S3 restores", func() {
+		requested := l.muster("get", "snapshots", "-o", `jsonpath={.items[?(@.status.cause=="Requested")].metadata.name}`)
+		l.muster("restore", "--cluster", "demo", "--snapshot", requested, "--wait")
+		eventually(t, "the cluster has what the snapshot had", func() error { return tenant.tryKubectl("get", "configmap", "saved").err() })
+	})
 }

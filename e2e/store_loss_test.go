@@ -23,7 +23,7 @@ type storeManager struct {
 	process            *exec.Cmd
 }
 
-func newStoreManager(t *testing.T, name string) *storeManager {
+func newStoreManager(t testing.TB, name string) *storeManager {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -108,48 +108,54 @@ func flipABit(content []byte) []byte {
 	return bytes.ReplaceAll(content, []byte(`"rack":"r1"`), []byte(`"rack":"r3"`))
 }
 
-func TestALoneManagerNamesADamagedStoreAndTheWayBack(t *testing.T) {
+func TestALoneManagerNamesADamagedStoreAndTheWayBack(whole *testing.T) {
+	t := newStory(whole)
 	m := newStoreManager(t, "m1")
 	m.start()
 	m.feed(hostInRack("h1", "r1")).muster("apply", "-f", "-")
 	m.end(syscall.SIGTERM)
 
-	// Only the log is cut, so the database's records are rescued, h1 among them.
-	m.alter(storeLog, func(log []byte) []byte { return log[:200] })
-	refusal := m.tryMuster(m.server()...)
-	m.refused(refusal, 1, "the store is damaged", "its log")
-	m.follow(refusal, "Otherwise:")
-	m.start()
-	m.says(m.muster("get", "hosts", "--show-labels"), "rack=r1")
-	// A manager without a backup takes one as soon as the site resumes.
-	m.succeed(os.RemoveAll(m.path("backups")))
-	m.muster("restore", "resume")
-	eventually(t, "the manager has backed the restored site up", func() error {
-		kept, _ := filepath.Glob(m.path("backups/*"))
-		for _, file := range kept {
-			if strings.Contains(m.tryMuster("backup", "verify", file).stdout, "hosts 1") {
-				return nil
-			}
-		}
-		return fmt.Errorf("it has %v", kept)
-	})
-
-	for says, damage := range map[string]func([]byte) []byte{
-		`record "hosts/h1" does not match its checksum`: flipABit,
-		"is cut short": func(database []byte) []byte { return database[:3*4096] },
-	} {
-		m.end(syscall.SIGTERM)
-		m.succeed(os.RemoveAll(m.path("etcd.damaged")))
-		m.alter(storeDatabase, damage)
-		refusal = m.tryMuster(m.server()...)
-		m.refused(refusal, 1, "the store is damaged", says, m.path("backups"))
+	t.step("a cut log", func() {
+		// Only the log is cut, so the database's records are rescued, h1 among them.
+		m.alter(storeLog, func(log []byte) []byte { return log[:200] })
+		refusal := m.tryMuster(m.server()...)
+		m.refused(refusal, 1, "the store is damaged", "its log")
 		m.follow(refusal, "Otherwise:")
 		m.start()
 		m.says(m.muster("get", "hosts", "--show-labels"), "rack=r1")
-	}
+		// A manager without a backup takes one as soon as the site resumes.
+		m.succeed(os.RemoveAll(m.path("backups")))
+		m.muster("restore", "resume")
+		eventually(t, "the manager has backed the restored site up", func() error {
+			kept, _ := filepath.Glob(m.path("backups/*"))
+			for _, file := range kept {
+				if strings.Contains(m.tryMuster("backup", "verify", file).stdout, "hosts 1") {
+					return nil
+				}
+			}
+			return fmt.Errorf("it has %v", kept)
+		})
+	})
+
+	t.step("an altered and a cut database", func() {
+		for says, damage := range map[string]func([]byte) []byte{
+			`record "hosts/h1" does not match its checksum`: flipABit,
+			"is cut short": func(database []byte) []byte { return database[:3*4096] },
+		} {
+			m.end(syscall.SIGTERM)
+			m.succeed(os.RemoveAll(m.path("etcd.damaged")))
+			m.alter(storeDatabase, damage)
+			refusal := m.tryMuster(m.server()...)
+			m.refused(refusal, 1, "the store is damaged", says, m.path("backups"))
+			m.follow(refusal, "Otherwise:")
+			m.start()
+			m.says(m.muster("get", "hosts", "--show-labels"), "rack=r1")
+		}
+	})
 }
 
-func TestAMemberOfThreeIsDamagedAndThenSurvivesTheOthers(t *testing.T) {
+func TestAMemberOfThreeIsDamagedAndThenSurvivesTheOthers(whole *testing.T) {
+	t := newStory(whole)
 	m1, m2, m3 := newStoreManager(t, "m1"), newStoreManager(t, "m2"), newStoreManager(t, "m3")
 	m1.start()
 	m2.join(m1)
@@ -157,29 +163,33 @@ func TestAMemberOfThreeIsDamagedAndThenSurvivesTheOthers(t *testing.T) {
 	m1.awaitVoters(3)
 	m3.feed(hostInRack("h1", "r1")).muster("apply", "-f", "-")
 
-	m3.end(syscall.SIGTERM)
-	m3.alter(storeDatabase, flipABit)
-	refusal := m3.tryMuster(m3.server()...)
-	m3.refused(refusal, 1, "the store is damaged", "hosts/h1", "--join")
-	m3.follow(refusal, "If other managers have a majority:")
-	m3.join(m1)
-	m1.awaitVoters(3)
-	m3.says(m3.muster("get", "hosts", "--show-labels"), "rack=r1")
+	t.step("a damaged member joins again", func() {
+		m3.end(syscall.SIGTERM)
+		m3.alter(storeDatabase, flipABit)
+		refusal := m3.tryMuster(m3.server()...)
+		m3.refused(refusal, 1, "the store is damaged", "hosts/h1", "--join")
+		m3.follow(refusal, "If other managers have a majority:")
+		m3.join(m1)
+		m1.awaitVoters(3)
+		m3.says(m3.muster("get", "hosts", "--show-labels"), "rack=r1")
+	})
 
-	saved := filepath.Join(t.TempDir(), "survivor.backup")
-	m3.refused(m3.tryMuster("backup", saved, "--data-dir", m3.dir), 1, "is running")
-	m3.feed(hostInRack("newest", "r2")).muster("apply", "-f", "-")
-	for _, m := range []*storeManager{m3, m1, m2} {
-		m.end(syscall.SIGKILL)
-	}
-	m3.muster("backup", saved, "--data-dir", m3.dir)
-	m3.succeed(os.Rename(m3.path("etcd"), m3.path("etcd.before")))
-	m3.muster("restore", saved, "--data-dir", m3.dir)
-	m3.start()
-	m3.says(m3.muster("get", "hosts"), "h1", "newest")
-	m3.says(m3.muster("restore", "review"), "frozen")
-	m3.muster("restore", "resume")
-	m3.awaitVoters(1)
+	t.step("the site is restored from the survivor's disk", func() {
+		saved := filepath.Join(t.TempDir(), "survivor.backup")
+		m3.refused(m3.tryMuster("backup", saved, "--data-dir", m3.dir), 1, "is running")
+		m3.feed(hostInRack("newest", "r2")).muster("apply", "-f", "-")
+		for _, m := range []*storeManager{m3, m1, m2} {
+			m.end(syscall.SIGKILL)
+		}
+		m3.muster("backup", saved, "--data-dir", m3.dir)
+		m3.succeed(os.Rename(m3.path("etcd"), m3.path("etcd.before")))
+		m3.muster("restore", saved, "--data-dir", m3.dir)
+		m3.start()
+		m3.says(m3.muster("get", "hosts"), "h1", "newest")
+		m3.says(m3.muster("restore", "review"), "frozen")
+		m3.muster("restore", "resume")
+		m3.awaitVoters(1)
+	})
 }
 
 func TestAManagerThatHasServedASiteFoundsNoOther(t *testing.T) {

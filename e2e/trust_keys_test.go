@@ -92,32 +92,13 @@ func (c *trustLab) snapshot() string {
 	return names[len(names)-1]
 }
 
-func TestKeysAndRevocationsAreNotUndone(t *testing.T) {
+func TestKeysAndRevocationsAreNotUndone(whole *testing.T) {
+	t := newStory(whole)
 	l := realLab(t, 1, "--heartbeat", "2s")
 	l.apply(planesOnly("shop", 1), "--wait", "--timeout", "4m")
 	c := &trustLab{lab: l, k: l.tenant("shop"), plane: l.hostsOf("shop", api.ControlPlaneGroup)[0]}
 	old, before := c.useKeys(), c.snapshot()
-
-	t.Log("a rotation leaves nothing to the old keys")
-	c.muster("rotate", "ca", "shop", "--end-kubeconfigs", "--timeout", "8m")
-	c.k = l.tenant("shop")
-	c.hasDropped(old, "before")
-
-	t.Log("a restore of the site, on a host without a seal, revives no kubeconfig")
-	early := l.tenant("shop", "--user", "ann", "--group", "muster:admins")
-	l.backUpSite("site")
-	late := l.tenant("shop", "--user", "ann", "--group", "muster:admins")
-	lost := l.tenant("shop", "--user", "bob", "--group", "muster:admins")
-	c.muster("kubeconfig", "shop", "--revoke", "all", "--user", "ann")
-	c.on(c.plane, "cd "+nodeDir+"/..; systemctl stop muster-agent; rm escrow.json; mkdir escrow.json; systemctl start muster-agent")
-	l.restoreSite("site")
-	l.awaitOutput("ChangedCluster default/shop", "restore", "review")
-	c.muster("restore", "resume")
-	eventually(t, "the cluster is accepted", func() error { return c.tryMuster("restore", "accept", "cluster", "shop").err() })
-	l.awaitOutput("revoked", "kubeconfig", "shop", "--list")
-	lost.kubectl("get", "nodes")
-	c.muster("kubeconfig", "shop", "--revoke", "all")
-	c.k = l.tenant("shop")
+	var early, late, lost shell
 	areRefused := func() {
 		t.Helper()
 		c.k.kubectl("get", "nodes")
@@ -131,10 +112,34 @@ func TestKeysAndRevocationsAreNotUndone(t *testing.T) {
 			})
 		}
 	}
-	areRefused()
 
-	t.Log("nor does a snapshot from before it all, which brings back no key either")
-	c.muster("restore", "--cluster", "shop", "--snapshot", before, "--wait")
-	c.hasLeft(old, "before")
-	areRefused()
+	t.step("a rotation leaves nothing to the old keys", func() {
+		c.muster("rotate", "ca", "shop", "--end-kubeconfigs", "--timeout", "8m")
+		c.k = l.tenant("shop")
+		c.hasDropped(old, "before")
+	})
+
+	t.step("a restore of the site, on a host without a seal, revives no kubeconfig", func() {
+		early = l.tenant("shop", "--user", "ann", "--group", "muster:admins")
+		l.backUpSite("site")
+		late = l.tenant("shop", "--user", "ann", "--group", "muster:admins")
+		lost = l.tenant("shop", "--user", "bob", "--group", "muster:admins")
+		c.muster("kubeconfig", "shop", "--revoke", "all", "--user", "ann")
+		c.on(c.plane, "cd "+nodeDir+"/..; systemctl stop muster-agent; rm escrow.json; mkdir escrow.json; systemctl start muster-agent")
+		l.restoreSite("site")
+		l.awaitOutput("ChangedCluster default/shop", "restore", "review")
+		c.muster("restore", "resume")
+		eventually(t, "the cluster is accepted", func() error { return c.tryMuster("restore", "accept", "cluster", "shop").err() })
+		l.awaitOutput("revoked", "kubeconfig", "shop", "--list")
+		lost.kubectl("get", "nodes")
+		c.muster("kubeconfig", "shop", "--revoke", "all")
+		c.k = l.tenant("shop")
+		areRefused()
+	})
+
+	t.step("nor does a snapshot from before it all, which brings back no key either", func() {
+		c.muster("restore", "--cluster", "shop", "--snapshot", before, "--wait")
+		c.hasLeft(old, "before")
+		areRefused()
+	})
 }

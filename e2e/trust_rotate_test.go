@@ -99,7 +99,8 @@ func (c *trustLab) startCallingPod() {
 	says(c.t, "request: <nil>", func() result { return c.k.tryKubectl("logs", "caller") })
 }
 
-func TestRotateAuthority(t *testing.T) {
+func TestRotateAuthority(whole *testing.T) {
+	t := newStory(whole)
 	onlyInSoak(t)
 	l := realLab(t, 4, "--heartbeat", "2s")
 	l.apply(`{apiVersion: muster.dev/v1, kind: Cluster, metadata: {name: shop}, spec: {controlPlane: {count: 3}, workers: [{name: general, count: 1}]}}`, "--wait", "--timeout", "4m")
@@ -110,84 +111,90 @@ func TestRotateAuthority(t *testing.T) {
 	c.startCallingPod()
 	oldKeys, snapshotBefore := c.useKeys(), c.snapshot()
 	old, stopOld := c.k, c.countFailures("a kubeconfig of the old authority")
+	var stopNew func()
+	var snapshotDuring string
 
-	t.Log("the rotation goes on after the manager and an agent are killed in the middle of it")
-	c.muster("rotate", "ca", "shop", "--wait=false")
-	c.k = l.tenant("shop")
-	stopNew := c.countFailures("a kubeconfig of the new authority")
-	c.on(c.plane, "systemctl kill -s KILL muster-agent")
-	for _, reason := range []string{api.ReasonAcceptingKeys, api.ReasonSwitchingKeys, api.ReasonRestartingPrograms} {
-		c.muster("wait", "cluster/shop", "--for", `jsonpath={.status.conditions[?(@.type=="AuthorityRotated")].reason}=`+reason, "--timeout", "8m")
-	}
-	c.k.kubectl("create", "secret", "generic", "during", "--from-literal", "a=b")
-	snapshotDuring := c.snapshot()
-	c.muster("lab", "kill", "m1")
-	c.muster("lab", "start", "m1")
-	eventually(t, "the manager is back", func() error { return c.tryMuster("get", "hosts").err() })
-	followed := c.tryMuster("rotate", "ca", "shop")
-	t.Log(followed.stderr)
-	c.says(c.must(followed), "still admits the old one's kubeconfigs")
-
-	t.Log("it finishes once the old kubeconfigs are revoked")
-	stopOld()
-	c.hasDropped(oldKeys, "before", "during")
-	c.muster("kubeconfig", "shop", "--revoke", "old")
-	c.muster("wait", "cluster/shop", "--for", "condition="+api.ClusterAuthorityRotated, "--timeout", "3m")
-	c.muster("wait", "cluster/shop", "--for", "condition="+api.ClusterRolledOut, "--timeout", "3m")
-	c.servesANewApp()
-	stopNew()
-	calls := c.k.kubectl("logs", "caller") + "\n"
-	t.Logf("the pod made %d requests", strings.Count(calls, "\n"))
-	if failed := strings.ReplaceAll(calls, "request: <nil>\n", ""); failed != "" {
-		t.Errorf("requests of the pod failed:\n%s", failed)
-	}
-	if phase := c.k.kubectl("get", "pod", "caller", "-o", "jsonpath={.status.phase}"); phase != "Running" {
-		t.Errorf("the pod is %s", phase)
-	}
-
-	t.Log("nothing of the old authorities opens anything")
-	if c.certificates().Authority == before.Authority {
-		t.Error("the status names the old authority")
-	}
-	for line := range strings.Lines(c.on(c.plane, keys)) {
-		if strings.Contains(files, line[:64]) {
-			t.Errorf("%s is as it was", line)
+	t.step("the rotation goes on after the manager and an agent are killed in the middle of it", func() {
+		c.muster("rotate", "ca", "shop", "--wait=false")
+		c.k = l.tenant("shop")
+		stopNew = c.countFailures("a kubeconfig of the new authority")
+		c.on(c.plane, "systemctl kill -s KILL muster-agent")
+		for _, reason := range []string{api.ReasonAcceptingKeys, api.ReasonSwitchingKeys, api.ReasonRestartingPrograms} {
+			c.muster("wait", "cluster/shop", "--for", `jsonpath={.status.conditions[?(@.type=="AuthorityRotated")].reason}=`+reason, "--timeout", "8m")
 		}
-	}
-	c.refused(old.tryKubectl("get", "nodes"), 1, "You must be logged in")
-	worker := c.host(c.worker).Status.Address
-	for _, host := range l.hostsOf("shop", api.ControlPlaneGroup) {
-		address := c.host(host).Status.Address
-		for _, door := range []struct{ authority, identity, url string }{
-			{"ca", "steward", "https://" + address + ":6443/api"}, {"ca", "steward", "https://" + worker + ":10250/pods"},
-			{"etcd-ca", "etcd", etcdClientDoor(address)}, {"etcd-ca", "etcd", "https://" + address + ":2380/version"},
-		} {
-			call := fmt.Sprintf("curl -sSf --http1.1 --cacert %s/pki/%s.crt --cert %s.crt --key %[3]s.key %s", nodeDir, door.authority, door.identity, door.url)
-			c.on(c.plane, "cd "+nodeDir+"/pki; "+call)
-			if c.tryOn(c.plane, "cd /var/tmp/stolen; "+call).err() == nil {
-				t.Errorf("%s admits the old certificate of %s", door.url, door.identity)
+		c.k.kubectl("create", "secret", "generic", "during", "--from-literal", "a=b")
+		snapshotDuring = c.snapshot()
+		c.muster("lab", "kill", "m1")
+		c.muster("lab", "start", "m1")
+		eventually(t, "the manager is back", func() error { return c.tryMuster("get", "hosts").err() })
+		followed := c.tryMuster("rotate", "ca", "shop")
+		t.Log(followed.stderr)
+		c.says(c.must(followed), "still admits the old one's kubeconfigs")
+	})
+
+	t.step("it finishes once the old kubeconfigs are revoked", func() {
+		stopOld()
+		c.hasDropped(oldKeys, "before", "during")
+		c.muster("kubeconfig", "shop", "--revoke", "old")
+		c.muster("wait", "cluster/shop", "--for", "condition="+api.ClusterAuthorityRotated, "--timeout", "3m")
+		c.muster("wait", "cluster/shop", "--for", "condition="+api.ClusterRolledOut, "--timeout", "3m")
+		c.servesANewApp()
+		stopNew()
+		calls := c.k.kubectl("logs", "caller") + "\n"
+		t.Logf("the pod made %d requests", strings.Count(calls, "\n"))
+		if failed := strings.ReplaceAll(calls, "request: <nil>\n", ""); failed != "" {
+			t.Errorf("requests of the pod failed:\n%s", failed)
+		}
+		if phase := c.k.kubectl("get", "pod", "caller", "-o", "jsonpath={.status.phase}"); phase != "Running" {
+			t.Errorf("the pod is %s", phase)
+		}
+	})
+
+	t.step("nothing of the old authorities opens anything", func() {
+		if c.certificates().Authority == before.Authority {
+			t.Error("the status names the old authority")
+		}
+		for line := range strings.Lines(c.on(c.plane, keys)) {
+			if strings.Contains(files, line[:64]) {
+				t.Errorf("%s is as it was", line)
 			}
 		}
-	}
-	published, err := clientcmd.RESTConfigFromKubeConfig([]byte(c.muster("kubeconfig", "shop")))
-	if err != nil {
-		t.Fatal(err)
-	}
-	for namespace, name := range map[string]string{"default": "kube-root-ca.crt", "kube-system": "extension-apiserver-authentication"} {
-		found, err := kubernetes.NewForConfigOrDie(published).CoreV1().ConfigMaps(namespace).Get(t.Context(), name, metav1.GetOptions{})
-		if err != nil || found.Data["ca.crt"]+found.Data["client-ca-file"] != string(published.CAData) || strings.Count(found.Data["requestheader-client-ca-file"], "BEGIN") > 1 {
-			t.Errorf("ConfigMap %s has more than the new authorities: %v %v", name, found.Data, err)
+		c.refused(old.tryKubectl("get", "nodes"), 1, "You must be logged in")
+		worker := c.host(c.worker).Status.Address
+		for _, host := range l.hostsOf("shop", api.ControlPlaneGroup) {
+			address := c.host(host).Status.Address
+			for _, door := range []struct{ authority, identity, url string }{
+				{"ca", "steward", "https://" + address + ":6443/api"}, {"ca", "steward", "https://" + worker + ":10250/pods"},
+				{"etcd-ca", "etcd", etcdClientDoor(address)}, {"etcd-ca", "etcd", "https://" + address + ":2380/version"},
+			} {
+				call := fmt.Sprintf("curl -sSf --http1.1 --cacert %s/pki/%s.crt --cert %s.crt --key %[3]s.key %s", nodeDir, door.authority, door.identity, door.url)
+				c.on(c.plane, "cd "+nodeDir+"/pki; "+call)
+				if c.tryOn(c.plane, "cd /var/tmp/stolen; "+call).err() == nil {
+					t.Errorf("%s admits the old certificate of %s", door.url, door.identity)
+				}
+			}
 		}
-	}
+		published, err := clientcmd.RESTConfigFromKubeConfig([]byte(c.muster("kubeconfig", "shop")))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for namespace, name := range map[string]string{"default": "kube-root-ca.crt", "kube-system": "extension-apiserver-authentication"} {
+			found, err := kubernetes.NewForConfigOrDie(published).CoreV1().ConfigMaps(namespace).Get(t.Context(), name, metav1.GetOptions{})
+			if err != nil || found.Data["ca.crt"]+found.Data["client-ca-file"] != string(published.CAData) || strings.Count(found.Data["requestheader-client-ca-file"], "BEGIN") > 1 {
+				t.Errorf("ConfigMap %s has more than the new authorities: %v %v", name, found.Data, err)
+			}
+		}
+	})
 
-	t.Log("snapshots from during, after and before the rotation restore, and bring no old key back")
-	snapshotAfter := c.snapshot()
-	for _, snapshot := range []string{snapshotDuring, snapshotAfter} {
-		c.muster("restore", "--cluster", "shop", "--snapshot", snapshot, "--wait")
-		c.hasLeft(oldKeys, "before", "during")
-	}
-	c.muster("delete", "cluster", "shop")
-	c.muster("restore", "--cluster", "shop", "--snapshot", snapshotBefore, "--wait")
-	c.k, c.plane = l.tenant("shop"), l.hostsOf("shop", api.ControlPlaneGroup)[0]
-	c.hasLeft(oldKeys, "before")
+	t.step("snapshots from during, after and before the rotation restore, and bring no old key back", func() {
+		snapshotAfter := c.snapshot()
+		for _, snapshot := range []string{snapshotDuring, snapshotAfter} {
+			c.muster("restore", "--cluster", "shop", "--snapshot", snapshot, "--wait")
+			c.hasLeft(oldKeys, "before", "during")
+		}
+		c.muster("delete", "cluster", "shop")
+		c.muster("restore", "--cluster", "shop", "--snapshot", snapshotBefore, "--wait")
+		c.k, c.plane = l.tenant("shop"), l.hostsOf("shop", api.ControlPlaneGroup)[0]
+		c.hasLeft(oldKeys, "before")
+	})
 }

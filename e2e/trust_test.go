@@ -24,7 +24,8 @@ type trustLab struct {
 }
 
 // TestCertificatesAndAgents does all else that it checks while it waits for a cluster's first certificates to expire.
-func TestCertificatesAndAgents(t *testing.T) {
+func TestCertificatesAndAgents(whole *testing.T) {
+	t := newStory(whole)
 	l := realLab(t, 2, "--heartbeat", "2s")
 	l.apply(`{apiVersion: muster.dev/v1, kind: Cluster, metadata: {name: shop}, spec: {
 		controlPlane: {count: 1}, workers: [{name: general, count: 1}], certificates: {lifetime: 1m}}}`, "--wait", "--timeout", "4m")
@@ -33,56 +34,59 @@ func TestCertificatesAndAgents(t *testing.T) {
 	if left := time.Until(first.Expires.Time); left > time.Minute || first.Host == "" {
 		t.Fatalf("the status says %+v", first)
 	}
+	var alice, revoked shell
 
-	t.Log("kubeconfigs name their holder, and revoking one beats its role bindings")
-	alice, revoked := c.issuesAndRevokes()
-	t.Log("an administrator, and no tenant, exports the keys")
-	c.exportsKeys()
+	t.step("kubeconfigs name their holder, and revoking one beats its role bindings", func() {
+		alice, revoked = c.issuesAndRevokes()
+	})
+	t.step("an administrator, and no tenant, exports the keys", c.exportsKeys)
 
-	t.Log("the certificates renew by themselves")
-	c.awaitExpiryAfter(first.Expires.Add(20 * time.Second))
-	if os.Getenv("MUSTER_SOAK") == "true" {
-		c.awaitExpiryAfter(first.Expires.Add(3 * time.Minute))
-	}
-	c.patch(`{"certificates": {"lifetime": "2h"}}`)
-	c.awaitExpiryAfter(time.Now().Add(10 * time.Minute))
-
-	t.Log("with every manager down, kubeconfigs and revocations stand, and root gets a kubeconfig")
-	c.needsNoManager(alice, revoked)
-	t.Log("agents upgrade, and fall back from a binary that does not work")
-	c.upgradesAgents()
-
-	t.Log("every program works after its first certificate has expired, and only kubelets were restarted")
-	time.Sleep(time.Until(first.Expires.Add(10 * time.Second)))
-	c.servesANewApp()
-	if now := c.programs(); now != programs {
-		t.Errorf("the programs were\n%s\nand are\n%s", programs, now)
-	}
-	address := c.host(c.plane).Status.Address
-	for _, door := range []string{etcdClientDoor(address), "https://" + address + ":2380/version"} {
-		c.on(c.plane, fmt.Sprintf("cd %s/pki; curl -sSf --http1.1 --cacert etcd-ca.crt --cert etcd.crt --key etcd.key %s", nodeDir, door))
-	}
-	for _, port := range []int{10257, 10259} {
-		c.on(c.plane, fmt.Sprintf("curl -sSf --cacert %s/pki/ca.crt https://127.0.0.1:%d/healthz", nodeDir, port))
-	}
-	for _, host := range []string{c.plane, c.worker} {
-		if found := c.on(host, "grep -aE 'Unauthorized|asked for the client to provide credentials' "+nodeDir+"/logs/*.log | head -n 5"); found != "" {
-			t.Errorf("a program of %s was refused:\n%s", host, found)
+	t.step("the certificates renew by themselves", func() {
+		c.awaitExpiryAfter(first.Expires.Add(20 * time.Second))
+		if os.Getenv("MUSTER_SOAK") == "true" {
+			c.awaitExpiryAfter(first.Expires.Add(3 * time.Minute))
 		}
-	}
+		c.patch(`{"certificates": {"lifetime": "2h"}}`)
+		c.awaitExpiryAfter(time.Now().Add(10 * time.Minute))
+	})
+
+	t.step("with every manager down, kubeconfigs and revocations stand, and root gets a kubeconfig", func() {
+		c.needsNoManager(alice, revoked)
+	})
+	t.step("agents upgrade, and fall back from a binary that does not work", c.upgradesAgents)
+
+	t.step("every program works after its first certificate has expired, and only kubelets were restarted", func() {
+		time.Sleep(time.Until(first.Expires.Add(10 * time.Second)))
+		c.servesANewApp()
+		if now := c.programs(); now != programs {
+			t.Errorf("the programs were\n%s\nand are\n%s", programs, now)
+		}
+		address := c.host(c.plane).Status.Address
+		for _, door := range []string{etcdClientDoor(address), "https://" + address + ":2380/version"} {
+			c.on(c.plane, fmt.Sprintf("cd %s/pki; curl -sSf --http1.1 --cacert etcd-ca.crt --cert etcd.crt --key etcd.key %s", nodeDir, door))
+		}
+		for _, port := range []int{10257, 10259} {
+			c.on(c.plane, fmt.Sprintf("curl -sSf --cacert %s/pki/ca.crt https://127.0.0.1:%d/healthz", nodeDir, port))
+		}
+		for _, host := range []string{c.plane, c.worker} {
+			if found := c.on(host, "grep -aE 'Unauthorized|asked for the client to provide credentials' "+nodeDir+"/logs/*.log | head -n 5"); found != "" {
+				t.Errorf("a program of %s was refused:\n%s", host, found)
+			}
+		}
+	})
 
 	if os.Getenv("MUSTER_SOAK") == "true" {
-		t.Log("an API server takes as many revocations as a cluster may have kubeconfigs")
-		c.revokesTheMost(alice)
+		t.step("an API server takes as many revocations as a cluster may have kubeconfigs", func() { c.revokesTheMost(alice) })
 	}
 
-	t.Log("the API server shows etcd its renewed certificate")
-	server := c.on(c.plane, "pidof kube-apiserver")
-	c.on(c.plane, "kill -9 $(pidof etcd)")
-	eventually(t, "the API takes a write", func() error { return c.k.tryKubectl("label", "--overwrite", "namespace", "default", "etcd=back").err() })
-	if now := c.on(c.plane, "pidof kube-apiserver"); now != server {
-		t.Errorf("the API server was process %s and is %s", server, now)
-	}
+	t.step("the API server shows etcd its renewed certificate", func() {
+		server := c.on(c.plane, "pidof kube-apiserver")
+		c.on(c.plane, "kill -9 $(pidof etcd)")
+		eventually(t, "the API takes a write", func() error { return c.k.tryKubectl("label", "--overwrite", "namespace", "default", "etcd=back").err() })
+		if now := c.on(c.plane, "pidof kube-apiserver"); now != server {
+			t.Errorf("the API server was process %s and is %s", server, now)
+		}
+	})
 }
 
 func (c *trustLab) certificates() api.CertificatesStatus {
