@@ -5,7 +5,7 @@ BINARY ?= bin/muster
 LINTER_VERSION := v2.15.0
 LINTER := $(shell go env GOPATH)/bin/golangci-lint-$(LINTER_VERSION)
 
-.PHONY: dist try-packages reference build tools demo test test-e2e test-rest lint bench
+.PHONY: dist try-packages reference build tools demo test test-e2e test-race test-plain test-waiting lint bench bench-fleet bench-builds
 .PHONY: soak soak-histories soak-plants soak-real replay fuzz
 
 # bin/muster, static.
@@ -33,21 +33,35 @@ tools:
 demo: tools build
 	@scripts/demo
 
-# Two lanes, each one package at a time: a real cluster needs the processors nearly to itself, but these tests mostly wait.
+# Every test once, in two lanes. A real cluster needs the processors nearly to itself, so the other lane takes
+# one package at a time, and then those end-to-end tests that mostly wait.
 WAITING := ^Test(YearsOfACluster|NoRoutineWorkErasesAVolume|RepairAndPlannedWork|CertificatesAndAgents)$$
 test: tools build
 	-@scripts/build-released
-	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-e2e test-rest
+	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-e2e test-race test-plain test-waiting
 
 test-e2e:
-	@scripts/go-test -timeout 40m -skip '$(WAITING)' ./e2e
+	@scripts/go-test -timeout 50m -skip '$(WAITING)' ./e2e
 
-test-rest:
-	@scripts/go-test -p 1 -timeout 25m $$(go list ./... | grep -v '/e2e$$')
+test-race:
+	@scripts/go-test -race -p 1 -timeout 40m $$(scripts/test-packages race)
+
+test-plain:
+	@scripts/go-test -p 1 -timeout 25m $$(scripts/test-packages plain)
+
+test-waiting:
 	@scripts/go-test -timeout 25m -run '$(WAITING)' ./e2e
 
-bench: tools build
-	@scripts/go-test -p 1 -timeout 60m -run '^$$' -bench . -benchmem ./...
+bench: bench-builds
+	@scripts/go-test -p 1 -timeout 90m -run '^$$' -bench . -benchmem ./...
+
+# Only the fleet's benchmark, beside the last release.
+bench-fleet: bench-builds
+	@scripts/go-test -timeout 90m -run '^$$' -bench '^BenchmarkFleet$$' ./e2e
+
+bench-builds: tools build
+	@scripts/build-released --bench
+	@go test -c -o bin/placement.test ./internal/placement
 
 # All the long tests; see docs/evidence.md.
 soak: soak-histories soak-plants soak-real fuzz

@@ -1,9 +1,9 @@
-// Package architecture holds the test that keeps imports pointing one way.
 package architecture
 
 import (
-	"os/exec"
-	"regexp"
+	"go/parser"
+	"go/token"
+	"path"
 	"strings"
 	"testing"
 )
@@ -16,8 +16,11 @@ var forbidden = []struct{ from, to, but, why string }{
 	{`client`, `.*`, `api`, "the public client must not drag the implementation into users' programs"},
 	{`internal/(placement|ipam|rollout)`, `.*`, `api|internal/text`, "pure packages take a snapshot and know only the types"},
 	{`internal/(agent|gateway|kubeconf|protocol|pki)(/.*)?`, `internal/manager(/.*)?`, ``, "a host knows the manager only through the protocol"},
+	{`internal/network/.+`, `.*`, `api|internal/(network/.+|durable|protocol|text)`, "the network's packages serve agents and gateways, and know neither"},
+	{`internal/machine/.+`, `.*`, `api|internal/(machine/.+|text)`, "the machines' packages know nothing of who drives them"},
+	{`internal/durable(/.*)?`, `.*`, `internal/durable`, "files that survive a crash know nothing of their content"},
+	{`internal/manager/controller(/.+)?`, `internal/manager/controller/.+`, ``, "controllers meet only through records, and their loop knows none of them"},
 	{`internal/manager(/.*)?`, `internal/(agent|lab)(/.*)?`, ``, "a manager knows hosts only through the protocol"},
-	{`internal/manager/controller/[^/]+`, `internal/manager/controller/.+`, ``, "controllers meet only through records"},
 	{`internal/manager(/.*)?`, `internal/manager/kv/.+`, ``, "only the wiring picks a backend"},
 	{`internal/manager/(store|kv)(/.*)?`, `.*`, `internal/(manager/kv|pki|durable|keyring)`, "the store knows nothing of what it keeps"},
 	{`internal/agent`, `internal/agent/hostos/.+`, ``, "the agent must run the same on a real and a simulated host"},
@@ -26,33 +29,31 @@ var forbidden = []struct{ from, to, but, why string }{
 }
 
 func TestImportsPointOneWay(t *testing.T) {
-	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	matches := func(pattern, name string) bool { return regexp.MustCompile("^(" + pattern + ")$").MatchString(name) }
 	edges := 0
-	for line := range strings.Lines(string(out)) {
-		names := strings.Fields(line)
-		from := strings.TrimPrefix(names[0], module)
-		// Packages that exist for tests put sites together, as the wiring does.
-		if strings.HasSuffix(from, "test") {
+	for name, content := range files(t, `.*\.go`) {
+		from := path.Dir(name)
+		// Tests, and the packages that exist for them, put sites together as the wiring does.
+		if strings.HasSuffix(name, "_test.go") || strings.HasSuffix(from, "test") {
 			continue
 		}
-		for _, name := range names[1:] {
-			to, ours := strings.CutPrefix(name, module)
+		file, err := parser.ParseFile(token.NewFileSet(), name, content, parser.ImportsOnly)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, spec := range file.Imports {
+			to, ours := strings.CutPrefix(strings.Trim(spec.Path.Value, `"`), module)
 			if !ours {
 				continue
 			}
 			edges++
 			for _, rule := range forbidden {
 				if matches(rule.from, from) && matches(rule.to, to) && !matches(rule.but, to) {
-					t.Errorf("%s imports %s, but %s", from, to, rule.why)
+					t.Errorf("%s imports %s, but %s", name, to, rule.why)
 				}
 			}
 		}
 	}
 	if edges == 0 {
-		t.Fatal("go list showed no import of the module's own packages")
+		t.Fatal("found no import of the module's own packages")
 	}
 }

@@ -10,7 +10,7 @@ import (
 // Eventually waits until check returns nil, and fails the test if that takes far too long.
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(90 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(Slowdown * 90 * time.Second); ; time.Sleep(20 * time.Millisecond) {
 		err := check()
 		if err == nil {
 			return
