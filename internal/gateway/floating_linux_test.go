@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,6 +37,18 @@ func (m *machine) knows(holder *host) {
 	})
 }
 
+// votesFor waits until a host with one rival has sent that long's worth of beats. It has then had that long on its own clock.
+func (h *host) votesFor(length time.Duration) {
+	h.t.Helper()
+	h.Sh("nft 'table inet beats { chain out { type filter hook output priority 0; udp dport %d counter; }; }'", protocol.ElectionPort)
+	defer h.Sh("nft delete table inet beats")
+	testenv.Until(h.t, h.name+" has voted for "+length.String(), func() bool {
+		_, counter, _ := strings.Cut(h.Sh("nft list table inet beats"), "packets ")
+		beats, _ := strconv.Atoi(strings.Fields(counter)[0])
+		return beats > int(length/election.Beat)
+	})
+}
+
 func TestAddressLeavesAHolderThatFailsAndDoesNotReturn(t *testing.T) {
 	inBothFamilies(t, func(t *testing.T, s *site) {
 		s.withWeb()
@@ -63,7 +76,7 @@ func TestAddressLeavesAHolderThatFailsAndDoesNotReturn(t *testing.T) {
 
 			fault.mend(old)
 			s.apply()
-			time.Sleep(election.Silence + 2*election.Beat)
+			old.votesFor(election.Silence + 2*election.Beat)
 			if s.holder() != next {
 				t.Fatalf("%s has taken the address back", old.name)
 			}
@@ -96,7 +109,7 @@ func TestYieldingHolderHandsOverAndLeavesNothing(t *testing.T) {
 	old := s.gateway("g1")
 	s.apply()
 
-	t.Log("it keeps the address while its relief cannot reach the API, though it does not know of that host yet")
+	t.Log("it keeps the address while its successor cannot reach the API, though it does not know of that host yet")
 	next := s.gateway("g2")
 	plane.Sh("nft 'table inet test { chain in { type filter hook input priority 0; ip saddr %s reject; }; }'", next.address)
 	s.front.Candidates = []protocol.Candidate{{Name: old.name, Yielding: true}}
@@ -104,14 +117,14 @@ func TestYieldingHolderHandsOverAndLeavesNothing(t *testing.T) {
 	s.front.Candidates = append(s.front.Candidates, protocol.Candidate{Name: next.name})
 	next.configure()
 	next.run()
-	time.Sleep(2 * election.Silence)
+	next.votesFor(2 * election.Silence)
 	if err := next.probe(); err == nil || s.holder() != old {
-		t.Fatalf("%s holds the address, and the relief says %v", s.holder().name, err)
+		t.Fatalf("%s holds the address, and the successor says %v", s.holder().name, err)
 	}
 
-	t.Log("the relief is ready only once it has the address")
+	t.Log("the successor is ready only once it has the address")
 	plane.Sh("nft delete table inet test")
-	testenv.Eventually(t, "the relief is ready", next.probe)
+	testenv.Eventually(t, "the successor is ready", next.probe)
 	s.holder(old)
 	s.client.reaches("tcp", s.at(80), "w1:8080")
 

@@ -16,8 +16,8 @@ import (
 // stand keeps the host in the election of the floating address, if there is one.
 func (g *gateway) stand(standing election.Standing) (err error) {
 	c, address := g.config, g.config.Front.Address
-	seat := floating.Seat{Name: c.Self.Name, Address: address, Own: addressLike(c.Self, address)}
-	if g.candidate != nil && (g.candidate.Seat != seat || g.candidate.Misplaced()) {
+	identity := floating.Identity{Name: c.Self.Name, Address: address, Own: addressLike(c.Self, address)}
+	if g.candidate != nil && (g.candidate.Identity != identity || g.candidate.Misplaced()) {
 		err = g.standDown()
 	}
 	if err != nil || !address.IsValid() {
@@ -31,7 +31,7 @@ func (g *gateway) stand(standing election.Standing) (err error) {
 		Candidates: c.addresses(address, func(p protocol.Peer) bool { return p.Name != c.Self.Name && c.Front.IsCandidate(p.Name) }),
 	}
 	if g.candidate == nil {
-		g.candidate, err = floating.Start(seat, situation, g.log)
+		g.candidate, err = floating.Start(identity, situation, g.log)
 		return err
 	}
 	g.candidate.Update(situation)

@@ -1,15 +1,17 @@
-// Package balancer is each node's way to its cluster's API: a TCP forwarder to whichever API servers are ready.
-// It does not end TLS, so clients and servers see each other's certificates.
+// Package balancer is each node's way to its cluster's API: a TCP proxy to whichever API servers are ready.
 package balancer
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net"
 	"reflect"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/muster/muster/internal/network/tcpproxy"
 )
 
 // timing is a balancer's patience.
@@ -18,11 +20,11 @@ type timing struct {
 	reload time.Duration
 	// eager and steady are the pauses between checks while no backend is ready, and otherwise.
 	eager, steady time.Duration
-	// After suspect without an answer to a check, the backend's host has connect to accept a new connection.
+	// suspect is how late a check may be before the backend's host is tested with a new connection, which may take connect.
 	suspect, connect time.Duration
 	// answer is how long a check may take in all.
 	answer time.Duration
-	// hold is how long a client waits for a backend to become ready.
+	// hold is how long a client waits for a backend to become ready. A refusal would send a kubelet that started early into its backoff.
 	hold time.Duration
 	// reread is how long a client may take to see a renewed certificate.
 	reread time.Duration
@@ -56,17 +58,8 @@ func run(ctx context.Context, path string, t timing, log *slog.Logger) error {
 	if err := b.follow(ctx, path); err != nil {
 		return err
 	}
-	ticker := time.NewTicker(t.reload)
-	defer ticker.Stop()
 	complaint := ""
-	for {
-		select {
-		case <-ctx.Done():
-			err := b.listener.Close()
-			b.tasks.Wait()
-			return err
-		case <-ticker.C:
-		}
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		b.followRenewals()
 		if err := b.follow(ctx, path); err == nil {
 			complaint = ""
@@ -74,7 +67,9 @@ func run(ctx context.Context, path string, t timing, log *slog.Logger) error {
 			complaint = err.Error()
 			log.Error("keeping the previous configuration", "cause", err)
 		}
-	}
+	}, t.reload)
+	defer b.tasks.Wait()
+	return b.listener.Close()
 }
 
 func (b *balancer) follow(ctx context.Context, path string) error {
@@ -95,7 +90,8 @@ func (b *balancer) follow(ctx context.Context, path string) error {
 			_ = b.listener.Close()
 		}
 		b.listener = listener
-		b.tasks.Go(func() { b.accept(ctx, listener) })
+		proxy := tcpproxy.Proxy{Choices: b.pool.choices, Hold: b.timing.hold, Connect: b.timing.connect, Log: b.log}
+		b.tasks.Go(func() { proxy.Serve(ctx, listener) })
 	}
 	b.current = next
 	for _, added := range b.pool.configure(next.Backends, next.Prefer, roots) {
@@ -103,19 +99,4 @@ func (b *balancer) follow(ctx context.Context, path string) error {
 	}
 	b.log.Info("balancing", "listen", next.Listen, "backends", next.Backends)
 	return nil
-}
-
-func (b *balancer) accept(ctx context.Context, listener net.Listener) {
-	for {
-		client, err := listener.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			b.log.Error("cannot accept a connection", "cause", err)
-			time.Sleep(b.timing.reload)
-		default:
-			b.tasks.Go(func() { b.forward(ctx, client.(*net.TCPConn)) })
-		}
-	}
 }

@@ -16,7 +16,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -74,24 +73,7 @@ type subject struct {
 	t     *testing.T
 	path  string
 	roots *x509.CertPool
-
-	mu  sync.Mutex
-	log strings.Builder
-}
-
-func (s *subject) Write(line []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.log.Write(line)
-}
-
-func (s *subject) awaitLog(text string) {
-	s.t.Helper()
-	testenv.Until(s.t, "the log has "+text, func() bool {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return strings.Contains(s.log.String(), text)
-	})
+	log   *testenv.Log
 }
 
 func freeAddress(t *testing.T) string {
@@ -104,7 +86,7 @@ func freeAddress(t *testing.T) string {
 // start runs a balancer that prefers the first server.
 func start(t *testing.T, patience timing, servers ...*server) *subject {
 	dir := t.TempDir()
-	s := &subject{t: t, path: filepath.Join(dir, "balancer.json"), roots: x509.NewCertPool()}
+	s := &subject{t: t, path: filepath.Join(dir, "balancer.json"), roots: x509.NewCertPool(), log: testenv.NewLog(t)}
 	s.Config = Config{Listen: freeAddress(t), Prefer: servers[0].address, AuthorityFile: filepath.Join(dir, "ca.crt")}
 	for _, backend := range servers {
 		s.Backends = append(s.Backends, backend.address)
@@ -114,12 +96,12 @@ func start(t *testing.T, patience timing, servers ...*server) *subject {
 	must(t, s.Config.Write(s.path))
 	ctx, stop := context.WithCancel(t.Context())
 	done := make(chan error)
-	go func() { done <- run(ctx, s.path, patience, slog.New(slog.NewTextHandler(s, nil))) }()
+	go func() { done <- run(ctx, s.path, patience, s.log.Logger) }()
 	t.Cleanup(func() {
 		stop()
 		must(t, <-done)
 	})
-	s.awaitLog("balancing")
+	s.log.Await("balancing")
 	return s
 }
 
@@ -212,7 +194,7 @@ func TestARefusedConnectionGoesToTheNextBackend(t *testing.T) {
 	unaware, local, remote := quick, newServer(t, "local", 200), newServer(t, "remote", 200)
 	unaware.steady = time.Hour
 	s := start(t, unaware, local, remote)
-	s.awaitLog(`ready" address=` + local.address)
+	s.log.Await(`ready" address=` + local.address)
 	local.Close()
 	s.connect().expect(t, "remote")
 }
@@ -223,7 +205,7 @@ func TestASlowBackendKeepsItsClientsUntilThereIsABetterOne(t *testing.T) {
 	s := start(t, quick, loaded, other)
 	old := s.connect().expect(t, "loaded")
 	loaded.readyz.Store(0)
-	s.awaitLog("backend is slow")
+	s.log.Await("backend is slow")
 	old.expect(t, "loaded")
 	s.connect().expect(t, "loaded")
 
@@ -236,7 +218,7 @@ func TestABackendMustShowACertificateForItsAddress(t *testing.T) {
 	t.Parallel()
 	misnamed := newServer(t, "misnamed", 200)
 	misnamed.address = strings.Replace(misnamed.address, "127.0.0.1", "localhost", 1)
-	start(t, quick, misnamed).awaitLog("failed to verify certificate")
+	start(t, quick, misnamed).log.Await("failed to verify certificate")
 	if misnamed.checks.Load() > 0 {
 		t.Error("it was asked for its health")
 	}
@@ -249,7 +231,7 @@ func TestChangesToTheFileDropNoConnection(t *testing.T) {
 	old := s.connect().expect(t, "first")
 
 	must(t, os.WriteFile(s.path, []byte(`{"format": 2}`), 0o644))
-	s.awaitLog("has format 2")
+	s.log.Await("has format 2")
 	s.connect().expect(t, "first")
 
 	s.Listen, s.Backends = freeAddress(t), []string{second.address}

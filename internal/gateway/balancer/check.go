@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // watch checks one backend for as long as it is in the pool.
@@ -22,7 +24,7 @@ func (b *balancer) watch(ctx context.Context, target *backend) {
 	}}
 	defer transport.CloseIdleConnections()
 	for !b.pool.release(target) {
-		found, cause := b.check(ctx, transport, target.address)
+		found, cause := b.check(ctx, transport, target.Address)
 		if ctx.Err() != nil {
 			return
 		}
@@ -82,19 +84,17 @@ func (b *balancer) check(ctx context.Context, transport http.RoundTripper, addre
 // awaitSilence returns why the host no longer answers, or nil once ctx has ended.
 func (b *balancer) awaitSilence(ctx context.Context, address string) error {
 	end, _ := ctx.Deadline()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(b.timing.suspect):
-		}
-		conn, err := b.dial(ctx, address)
+	var silence error
+	_ = wait.PollUntilContextCancel(ctx, b.timing.suspect, false, func(ctx context.Context) (bool, error) {
+		conn, err := (&net.Dialer{Timeout: b.timing.connect}).DialContext(ctx, "tcp", address)
 		if err == nil {
 			_ = conn.Close()
 		} else if ctx.Err() == nil && time.Now().Before(end) && !errors.Is(err, syscall.ECONNREFUSED) {
-			return err
+			silence = err
 		}
-	}
+		return silence != nil, nil
+	})
+	return silence
 }
 
 func readyz(ctx context.Context, transport http.RoundTripper, address string) (status int, err error) {

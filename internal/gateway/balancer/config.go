@@ -20,7 +20,7 @@ type Config struct {
 	Backends []string `json:"backends"`
 	// Prefer is the backend on the same host, if any. It gets all new connections while it is ready.
 	Prefer string `json:"prefer,omitempty"`
-	// AuthorityFile holds, as PEM, the authority that signed the backends' certificates.
+	// AuthorityFile holds, as PEM, the CA that signed the backends' certificates.
 	AuthorityFile string `json:"authorityFile"`
 	// RenewalsFile changes when the clients have new certificates. Their connections are then ended, so that they show them.
 	RenewalsFile string `json:"renewalsFile,omitempty"`

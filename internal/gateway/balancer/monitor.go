@@ -48,17 +48,15 @@ func (m Monitor) Verdict() Verdict {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	those := func(fits func(*backend) bool) (addresses []netip.AddrPort) {
-		for _, b := range p.backends {
-			if !b.retired && fits(b) {
-				addresses = append(addresses, netip.MustParseAddrPort(b.address))
-			}
+		for _, b := range p.those(fits) {
+			addresses = append(addresses, netip.MustParseAddrPort(b.Address))
 		}
 		slices.SortFunc(addresses, netip.AddrPort.Compare)
 		return addresses
 	}
 	v := Verdict{Best: those(isReady), Silent: those(func(b *backend) bool { return b.health == silent })}
 	if v.Best == nil {
-		v.Best = those(func(b *backend) bool { return b.health == slow && b.proven })
+		v.Best = those(wasReady)
 	}
 	if v.Ready = v.Best != nil; !v.Ready {
 		v.Best = those(func(b *backend) bool { return b.health != absent && b.health != silent })

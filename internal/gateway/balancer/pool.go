@@ -1,12 +1,13 @@
 package balancer
 
 import (
-	"context"
 	"crypto/x509"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"sync"
+
+	"github.com/muster/muster/internal/network/tcpproxy"
 )
 
 // health is what the last check found.
@@ -24,15 +25,14 @@ const (
 	ready   health = "ready"
 )
 
-// backend is one API server. The pool's lock covers all but its address.
+// backend is one API server. The pool's lock covers health, proven and retired.
 type backend struct {
-	address string
-	health  health
+	tcpproxy.Backend
+	health health
 	// proven is true if its last answer was that it is ready.
 	proven bool
 	// retired backends have left the configuration. They are watched until their last connection ends.
 	retired bool
-	links   map[*context.CancelFunc]bool
 }
 
 // pool decides which backend gets a connection, and which loses those that it has.
@@ -43,7 +43,7 @@ type pool struct {
 	backends []*backend
 	prefer   string
 	roots    *x509.CertPool
-	// changed is closed and replaced whenever a waiting client might now be served.
+	// changed is closed and replaced whenever the backends or their health change.
 	changed chan struct{}
 }
 
@@ -59,13 +59,14 @@ func (p *pool) configure(addresses []string, prefer string, roots *x509.CertPool
 	defer p.mu.Unlock()
 	p.prefer, p.roots = prefer, roots
 	for _, address := range addresses {
-		if !slices.ContainsFunc(p.backends, func(b *backend) bool { return b.address == address }) {
-			b := &backend{address: address, health: unchecked, links: map[*context.CancelFunc]bool{}}
+		if !slices.ContainsFunc(p.backends, func(b *backend) bool { return b.Address == address }) {
+			b := &backend{health: unchecked}
+			b.Address, b.Refused = address, func(cause error) { p.record(b, absent, cause) }
 			p.backends, added = append(p.backends, b), append(added, b)
 		}
 	}
 	for _, b := range p.backends {
-		b.retired = !slices.Contains(addresses, b.address)
+		b.retired = !slices.Contains(addresses, b.Address)
 	}
 	p.announce()
 	return added
@@ -77,64 +78,35 @@ func (p *pool) trusted() *x509.CertPool {
 	return p.roots
 }
 
-// await returns the backend for a new connection. Once ctx has ended it settles for one that is not ready, or nil.
-func (p *pool) await(ctx context.Context) *backend {
-	for {
-		p.mu.Lock()
-		chosen, changed := p.choose(isReady), p.changed
-		if chosen == nil {
-			chosen = p.choose(func(b *backend) bool { return b.health == slow && b.proven })
-		}
-		overdue := ctx.Err() != nil
-		if chosen == nil && overdue {
-			chosen = p.choose(func(b *backend) bool { return b.health == unready || b.health == slow })
-		}
-		p.mu.Unlock()
-		if chosen != nil || overdue {
-			return chosen
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
+// choices returns the ready backends, then those that were ready until they became slow, and as a last resort any that answer.
+func (p *pool) choices(last bool) (choices []*tcpproxy.Backend) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	lastResort := func(b *backend) bool { return last && (b.health == unready || b.health == slow && !b.proven) }
+	for _, b := range slices.Concat(p.those(isReady), p.those(wasReady), p.those(lastResort)) {
+		choices = append(choices, &b.Backend)
 	}
+	return choices
 }
 
-func isReady(b *backend) bool { return b.health == ready }
+func isReady(b *backend) bool  { return b.health == ready }
+func wasReady(b *backend) bool { return b.health == slow && b.proven }
 
-func (p *pool) choose(fits func(*backend) bool) *backend {
-	var fitting []*backend
-	for _, b := range p.backends {
-		if b.retired || !fits(b) {
-			continue
-		}
-		if b.address == p.prefer {
-			return b
-		}
-		fitting = append(fitting, b)
+// those returns the configured backends that fit: the preferred one first, and the rest in random order.
+func (p *pool) those(fits func(*backend) bool) []*backend {
+	fitting := slices.DeleteFunc(slices.Clone(p.backends), func(b *backend) bool { return b.retired || !fits(b) })
+	rand.Shuffle(len(fitting), func(i, j int) { fitting[i], fitting[j] = fitting[j], fitting[i] })
+	if i := slices.IndexFunc(fitting, func(b *backend) bool { return b.Address == p.prefer }); i > 0 {
+		fitting[0], fitting[i] = fitting[i], fitting[0]
 	}
-	if len(fitting) == 0 {
-		return nil
-	}
-	return fitting[rand.IntN(len(fitting))]
+	return fitting
 }
 
 // serving reports whether any backend is ready, and returns a channel that closes when that may have changed.
 func (p *pool) serving() (bool, <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.choose(isReady) != nil, p.changed
-}
-
-func (p *pool) track(b *backend, cut context.CancelFunc) (untrack func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	b.links[&cut] = true
-	return func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		delete(b.links, &cut)
-	}
+	return len(p.those(isReady)) > 0, p.changed
 }
 
 // record notes a backend's health. One that says it is not ready keeps its connections: it may be draining them.
@@ -144,16 +116,14 @@ func (p *pool) record(b *backend, found health, cause error) {
 	if found != b.health {
 		b.health, b.proven = found, found == ready || found == slow && b.proven
 		if cause == nil {
-			p.log.Info("backend is "+string(found), "address", b.address)
+			p.log.Info("backend is "+string(found), "address", b.Address)
 		} else {
-			p.log.Warn("backend is "+string(found), "address", b.address, "cause", cause)
+			p.log.Warn("backend is "+string(found), "address", b.Address, "cause", cause)
 		}
 		p.announce()
 	}
-	if found == silent || found == slow && p.choose(isReady) != nil {
-		for cut := range b.links {
-			(*cut)()
-		}
+	if found == silent || found == slow && len(p.those(isReady)) > 0 {
+		b.Cut()
 	}
 }
 
@@ -161,7 +131,7 @@ func (p *pool) record(b *backend, found health, cause error) {
 func (p *pool) release(b *backend) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !b.retired || len(b.links) > 0 {
+	if !b.retired || !b.Idle() {
 		return false
 	}
 	p.backends = slices.DeleteFunc(p.backends, func(other *backend) bool { return other == b })

@@ -21,8 +21,6 @@ func (p *pool) cutAll() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, b := range p.backends {
-		for cut := range b.links {
-			(*cut)()
-		}
+		b.Cut()
 	}
 }

@@ -20,5 +20,5 @@ func TestASilentBackendLosesItsClientsEvenIfItIsTheLast(t *testing.T) {
 	must(t, exec.Command(nft, powerCut).Run())
 	defer func() { must(t, exec.Command(nft, "delete table inet cut").Run()) }()
 	watcher.expectClosed(t)
-	s.awaitLog("backend is silent")
+	s.log.Await("backend is silent")
 }

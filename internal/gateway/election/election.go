@@ -145,7 +145,7 @@ func (v *Voter) Step(elapsed time.Duration, standing Standing) Decision {
 	switch {
 	case v.self.Holding:
 		v.self.Holding = holder.Name == v.self.Name && v.now-v.contact <= isolation
-	case v.isNext() && (!held || v.self.relieves(holder)):
+	case v.isNext() && (!held || v.self.replaces(holder)):
 		v.highest++
 		v.self.Holding, v.self.Term = true, v.highest
 	}
@@ -183,8 +183,8 @@ func (m Message) precedes(other Message) bool {
 	return m.Name < other.Name
 }
 
-// relieves reports whether m takes the address from a live holder, which keeps it until it hears of the new term.
-func (m Message) relieves(holder Message) bool {
+// replaces reports whether m takes the address from a live holder, which keeps it until it hears of the new term.
+func (m Message) replaces(holder Message) bool {
 	return !holder.Fit || holder.Yielding && m.Informed && !m.Yielding
 }
 

@@ -35,7 +35,7 @@ func TestOneHolderRemainsWhenFaultsStop(t *testing.T) {
 		w.run(settling)
 		holder := w.holder()
 		if holder.standing.Yielding && slices.ContainsFunc(w.all, func(c *candidate) bool { return !c.standing.Yielding }) {
-			t.Fatalf("%s yields, and has not been relieved", holder.name)
+			t.Fatalf("%s yields, and has not been replaced", holder.name)
 		}
 		w.run(settling, w.staysWith(holder))
 	})

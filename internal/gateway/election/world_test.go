@@ -73,7 +73,7 @@ func (w *world) run(d time.Duration, checks ...func()) {
 	for end := w.now + d; w.now < end; w.now += moment {
 		for _, c := range w.all {
 			if c.voter != nil && !c.paused {
-				w.turn(c)
+				w.tick(c)
 			}
 		}
 		for _, check := range checks {
@@ -82,8 +82,8 @@ func (w *world) run(d time.Duration, checks ...func()) {
 	}
 }
 
-// turn steps before it reads, which is the worse order for a candidate that has been paused.
-func (w *world) turn(c *candidate) {
+// tick steps before it reads, which is the worse order for a candidate that has been paused.
+func (w *world) tick(c *candidate) {
 	if w.now >= c.next {
 		decision := c.voter.Step(w.now-c.stepped, c.standing)
 		c.stepped, c.next = w.now, w.now+Tick

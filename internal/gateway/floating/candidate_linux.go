@@ -14,12 +14,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/muster/muster/internal/gateway/election"
 	"github.com/muster/muster/internal/protocol"
 )
 
-// Seat is what stays the same for as long as a Candidate runs.
-type Seat struct {
+// Identity is what stays the same for as long as a Candidate runs.
+type Identity struct {
 	Name    string
 	Address netip.Addr
 	// Own is the host's address in the segment of Address.
@@ -37,7 +39,7 @@ type Situation struct {
 
 // Candidate is this host in the election.
 type Candidate struct {
-	Seat
+	Identity
 	log     *slog.Logger
 	conn    *net.UDPConn
 	wire    *election.Wire
@@ -58,20 +60,20 @@ type Candidate struct {
 }
 
 // Start joins the election.
-func Start(seat Seat, situation Situation, log *slog.Logger) (*Candidate, error) {
-	segment, link, err := openSegment(seat.Own.Addr())
+func Start(identity Identity, situation Situation, log *slog.Logger) (*Candidate, error) {
+	segment, link, err := openSegment(identity.Own.Addr())
 	if err != nil {
 		return nil, err
 	}
-	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(seat.Own.Addr(), protocol.ElectionPort)))
+	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(identity.Own.Addr(), protocol.ElectionPort)))
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("listening for the other gateways: %w", err), segment.Close())
 	}
-	left, _ := linkWith(seat.Address)
+	left, _ := linkWith(identity.Address)
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Candidate{
-		Seat: seat, log: log, conn: conn, segment: segment, link: link.Index, stop: stop, decided: make(chan struct{}, 1),
-		wire: election.NewWire(situation.Key, seat.Address, rand.Uint64()), voter: election.NewVoter(seat.Name, seat.Own.Addr(), left != 0),
+		Identity: identity, log: log, conn: conn, segment: segment, link: link.Index, stop: stop, decided: make(chan struct{}, 1),
+		wire: election.NewWire(situation.Key, identity.Address, rand.Uint64()), voter: election.NewVoter(identity.Name, identity.Own.Addr(), left != 0),
 	}
 	c.Update(situation)
 	c.tasks.Go(c.hearCandidates)
@@ -122,21 +124,16 @@ func (c *Candidate) Holder() (election.Message, error) {
 func (c *Candidate) vote(ctx context.Context) {
 	defer c.segment.Close()
 	defer c.conn.Close()
-	ticker := time.NewTicker(election.Tick)
-	defer ticker.Stop()
-	for last := time.Now(); ; {
-		select {
-		case <-ticker.C:
-			now := time.Now()
-			c.step(now.Sub(last))
-			last = now
-		case <-ctx.Done():
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			c.send(c.voter.Farewell())
-			return
-		}
-	}
+	last := time.Now()
+	_ = wait.PollUntilContextCancel(ctx, election.Tick, false, func(context.Context) (bool, error) {
+		now := time.Now()
+		c.step(now.Sub(last))
+		last = now
+		return false, nil
+	})
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.send(c.voter.Farewell())
 }
 
 func (c *Candidate) step(elapsed time.Duration) {

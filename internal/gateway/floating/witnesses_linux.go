@@ -8,9 +8,9 @@ import (
 // witnesses are the neighbours whose answer shows that a host is not cut off: its routers and the cluster's other hosts.
 type witnesses struct {
 	all []netip.Addr
-	// reliable has answered since the last round, and turn goes round the rest.
+	// reliable has answered since the last round, and cursor goes round the rest.
 	reliable netip.Addr
-	turn     int
+	cursor   int
 }
 
 // next returns whom to ask: the one that answered last time, or else the first and a few more.
@@ -26,8 +26,8 @@ func (w *witnesses) next() []netip.Addr {
 	}
 	asked := []netip.Addr{w.all[0]}
 	for len(asked) < atOnce {
-		w.turn++
-		asked = append(asked, w.all[w.turn%len(w.all)])
+		w.cursor++
+		asked = append(asked, w.all[w.cursor%len(w.all)])
 	}
 	return asked
 }

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -31,26 +33,22 @@ func (d *door) follow(b *backend) {
 		TLSHandshakeTimeout: abandonAfter, DisableKeepAlives: true,
 	}
 	complained := false
-	for {
-		err := listen(b.wanted, transport, b.address, func(roster protocol.Roster) {
+	wait.UntilWithContext(b.wanted, func(ctx context.Context) {
+		err := listen(ctx, transport, b.Address, func(roster protocol.Roster) {
 			complained = false
 			d.pool.heard(b, roster)
 		})
-		if b.wanted.Err() != nil {
+		if ctx.Err() != nil {
 			return
 		}
 		if errors.Is(err, errForeign) || errors.Is(err, syscall.ECONNREFUSED) {
 			d.pool.lost(b)
 		}
 		if !complained {
-			d.log.Warn("cannot hear a manager; trying again", "address", b.address, "cause", err)
+			d.log.Warn("cannot hear a manager; trying again", "address", b.Address, "cause", err)
 		}
 		complained = true
-		select {
-		case <-time.After(redialPause):
-		case <-b.wanted.Done():
-		}
-	}
+	}, redialPause)
 }
 
 // listen calls heard at every beat, and returns why the stream ended.

@@ -7,12 +7,14 @@ package frontdoor
 import (
 	"context"
 	"crypto/x509"
-	"errors"
-	"io"
 	"log/slog"
 	"net"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/muster/muster/internal/network/tcpproxy"
 )
 
 const (
@@ -49,67 +51,11 @@ func Run(ctx context.Context, config Config) {
 	defer d.tasks.Wait()
 	defer config.Listener.Close()
 	d.log.Info("serving", "listen", config.Listener.Addr().String())
-	d.tasks.Go(func() { d.accept(ctx, config.Listener) })
-	for clock := time.Tick(tick); ; {
+	proxy := tcpproxy.Proxy{Choices: d.pool.choices, Hold: hold, Connect: dialTimeout, Log: d.log}
+	d.tasks.Go(func() { proxy.Serve(ctx, config.Listener) })
+	wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) {
 		for _, added := range d.pool.advance(ctx) {
 			d.tasks.Go(func() { d.follow(added) })
 		}
-		select {
-		case <-clock:
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-func (d *door) accept(ctx context.Context, listener net.Listener) {
-	for {
-		client, err := listener.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			d.log.Error("cannot accept a connection", "cause", err)
-			time.Sleep(tick)
-		default:
-			d.tasks.Go(func() { d.forward(ctx, client) })
-		}
-	}
-}
-
-func (d *door) forward(ctx context.Context, client net.Conn) {
-	defer client.Close()
-	for deadline := time.Now().Add(hold); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(tick) {
-		for _, target := range d.pool.choices() {
-			if d.link(ctx, client, target) {
-				return
-			}
-		}
-	}
-}
-
-// link reports whether the backend took the connection.
-func (d *door) link(ctx context.Context, client net.Conn, target *backend) bool {
-	ctx, cut := context.WithCancel(ctx)
-	defer cut()
-	defer d.pool.track(target, cut)()
-	server, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", target.address)
-	if err != nil {
-		return false
-	}
-	closeBoth := func() { _, _ = client.Close(), server.Close() }
-	defer closeBoth()
-	context.AfterFunc(ctx, closeBoth)
-	var upstream sync.WaitGroup
-	upstream.Go(func() {
-		if _, err := io.Copy(server, client); err != nil {
-			cut()
-		}
-		_ = server.(*net.TCPConn).CloseWrite()
-	})
-	// A manager never closes only its own half, so once it is done there is nothing to wait for.
-	_, _ = io.Copy(client, server)
-	closeBoth()
-	upstream.Wait()
-	return true
+	}, tick)
 }

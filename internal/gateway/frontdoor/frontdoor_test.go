@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"log/slog"
 	"maps"
 	"net"
 	"net/http"
@@ -90,17 +89,19 @@ func agree(members ...*manager) {
 type door struct {
 	t       testing.TB
 	address string
+	log     *testenv.Log
 }
 
 func startDoor(t testing.TB, authority *x509.CertPool, servers ...*manager) door {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
+	said := testenv.NewLog(t)
 	running.Go(func() {
-		frontdoor.Run(ctx, frontdoor.Config{Listener: listener, Servers: addresses(servers), Authority: authority, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
+		frontdoor.Run(ctx, frontdoor.Config{Listener: listener, Servers: addresses(servers), Authority: authority, Log: said.Logger})
 	})
 	t.Cleanup(func() { stop(); running.Wait() })
-	return door{t, listener.Addr().String()}
+	return door{t, listener.Addr().String(), said}
 }
 
 func (d door) dial() net.Conn {
@@ -181,7 +182,11 @@ func TestManagersThatAreAllSlowKeepEverything(t *testing.T) {
 	kept := d.leadsTo(a, b)
 	a.frozen.Store(true)
 	b.frozen.Store(true)
-	time.Sleep(6 * time.Second)
+	for address := range kept {
+		d.log.Await(`msg="manager is silent" address=` + address + "\n")
+		// This comes when the door gives up the stream, many ticks later.
+		d.log.Await(`trying again" address=` + address + " ")
+	}
 	d.leadsTo(a, b)
 	for address, conn := range kept {
 		if ask(conn) != address {
@@ -214,7 +219,7 @@ func TestAnotherSitesManagerGetsNothing(t *testing.T) {
 	a, stranger := startManager(t, site), startManager(t, newAuthority())
 	agree(a, stranger)
 	for _, d := range []door{startDoor(t, nil, a), startDoor(t, site.Pool(), stranger, a)} {
-		time.Sleep(time.Second)
+		d.log.Await(stranger.address + ` cause="it is not a manager of this site`)
 		d.leadsTo(a)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/muster/muster/internal/network/tcpproxy"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -27,9 +28,9 @@ func (h health) String() string {
 	return [...]string{"ready", "cut off from the store", "silent", "absent"}[h]
 }
 
-// backend is one address of a manager. The pool's lock covers all after stop.
+// backend is one address of a manager. The pool's lock covers roster, health and quiet.
 type backend struct {
-	address string
+	tcpproxy.Backend
 	// wanted ends when the pool forgets the backend.
 	wanted context.Context
 	stop   context.CancelFunc
@@ -38,7 +39,6 @@ type backend struct {
 	health health
 	// quiet is the ticks since it was last heard.
 	quiet int
-	links map[*context.CancelFunc]bool
 }
 
 // pool decides which manager gets a connection, and which loses those that it has.
@@ -74,18 +74,16 @@ func (p *pool) advance(ctx context.Context) (added []*backend) {
 	for address, b := range p.backends {
 		member := slices.Contains(p.members, address)
 		if b.health >= silent && best < silent || b.health == cutOff && best == ready && !member {
-			for cut := range b.links {
-				(*cut)()
-			}
+			b.Cut()
 		}
-		if !member && len(b.links) == 0 && !slices.Contains(p.servers, address) {
+		if !member && b.Idle() && !slices.Contains(p.servers, address) {
 			b.stop()
 			delete(p.backends, address)
 		}
 	}
 	for _, address := range slices.Concat(p.servers, p.members) {
 		if p.backends[address] == nil {
-			b := &backend{address: address, health: absent, links: map[*context.CancelFunc]bool{}}
+			b := &backend{Backend: tcpproxy.Backend{Address: address}, health: absent}
 			b.wanted, b.stop = context.WithCancel(ctx)
 			p.backends[address], added = b, append(added, b)
 		}
@@ -111,7 +109,7 @@ func (p *pool) gatherMembers() {
 func (p *pool) set(b *backend, now health) {
 	if b.health != now {
 		b.health = now
-		p.log.Info("manager is "+now.String(), "address", b.address)
+		p.log.Info("manager is "+now.String(), "address", b.Address)
 	}
 }
 
@@ -133,33 +131,25 @@ func (p *pool) lost(b *backend) {
 }
 
 // choices returns the backends to try for a new connection: the healthiest first, and among equals the members, in any order.
-func (p *pool) choices() []*backend {
+func (p *pool) choices(bool) (choices []*tcpproxy.Backend) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var choices []*backend
+	var known []*backend
 	for _, b := range p.backends {
 		if b.health != absent {
-			choices = append(choices, b)
+			known = append(known, b)
 		}
 	}
 	stranger := func(b *backend) int {
-		if slices.Contains(p.members, b.address) {
+		if slices.Contains(p.members, b.Address) {
 			return 0
 		}
 		return 1
 	}
-	rand.Shuffle(len(choices), func(i, j int) { choices[i], choices[j] = choices[j], choices[i] })
-	slices.SortStableFunc(choices, func(a, b *backend) int { return cmp.Or(cmp.Compare(a.health, b.health), stranger(a)-stranger(b)) })
-	return choices
-}
-
-func (p *pool) track(b *backend, cut context.CancelFunc) (untrack func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	b.links[&cut] = true
-	return func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		delete(b.links, &cut)
+	rand.Shuffle(len(known), func(i, j int) { known[i], known[j] = known[j], known[i] })
+	slices.SortStableFunc(known, func(a, b *backend) int { return cmp.Or(cmp.Compare(a.health, b.health), stranger(a)-stranger(b)) })
+	for _, b := range known {
+		choices = append(choices, &b.Backend)
 	}
+	return choices
 }

@@ -24,7 +24,7 @@ type trust struct {
 }
 
 func (t *trust) tlsConfig() *tls.Config {
-	// The usual verification needs the authority, which may not be known yet.
+	// The usual verification needs the CA, which may not be known yet.
 	return &tls.Config{InsecureSkipVerify: true, VerifyConnection: t.verify}
 }
 
@@ -41,7 +41,7 @@ func (t *trust) verify(connection tls.ConnectionState) error {
 	}
 	if t.roots == nil {
 		t.roots = roots
-		t.log.Info("trusting the authority of the first manager to answer", "fingerprint", pki.Fingerprint(chain[len(chain)-1]))
+		t.log.Info("trusting the CA of the first manager to answer", "fingerprint", pki.Fingerprint(chain[len(chain)-1]))
 	}
 	return nil
 }

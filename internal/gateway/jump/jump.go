@@ -5,7 +5,6 @@ package jump
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -14,6 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/muster/muster/internal/network/tcpproxy"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -62,21 +64,17 @@ func (s *server) serve(ctx context.Context, listener net.Listener, path string) 
 	if err := s.reload(path); err != nil {
 		return err
 	}
-	s.tasks.Go(func() { s.accept(ctx, listener) })
+	s.tasks.Go(func() { tcpproxy.Accept(listener, s.log, func(conn net.Conn) { s.attend(ctx, conn) }) })
 	complaint := ""
-	for tick := time.Tick(reloadEvery); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-tick:
-		}
+	wait.UntilWithContext(ctx, func(context.Context) {
 		if err := s.reload(path); err == nil {
 			complaint = ""
 		} else if err.Error() != complaint {
 			complaint = err.Error()
 			s.log.Error("keeping the previous configuration", "cause", err)
 		}
-	}
+	}, reloadEvery)
+	return nil
 }
 
 func (s *server) reload(path string) error {
@@ -94,21 +92,6 @@ func (s *server) reload(path string) error {
 	}
 	s.log.Info("serving", "cluster", next.Cluster, "keys", len(next.keys), "hosts", len(next.Hosts))
 	return nil
-}
-
-func (s *server) accept(ctx context.Context, listener net.Listener) {
-	for {
-		conn, err := listener.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			s.log.Error("cannot accept a connection", "cause", err)
-			time.Sleep(reloadEvery)
-		default:
-			s.tasks.Go(func() { s.attend(ctx, conn) })
-		}
-	}
 }
 
 // while returns a context that ends once the settings no longer allow something.

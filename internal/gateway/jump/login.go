@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
@@ -79,16 +80,11 @@ func (s *server) sshConfig() *ssh.ServerConfig {
 
 // keepAlive ends a connection whose client has gone, or no longer reads.
 func (l *login) keepAlive(ctx context.Context, conn ssh.Conn) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(l.limits.patience):
-		}
-		overdue := time.AfterFunc(l.limits.patience, func() { _ = conn.Close() })
-		_, _, _ = conn.SendRequest("keepalive@openssh.com", true, nil)
-		overdue.Stop()
-	}
+	_ = wait.PollUntilContextCancel(ctx, l.limits.patience, false, func(context.Context) (bool, error) {
+		defer time.AfterFunc(l.limits.patience, func() { _ = conn.Close() }).Stop()
+		_, _, err := conn.SendRequest("keepalive@openssh.com", true, nil)
+		return false, err
+	})
 }
 
 func (l *login) open(ctx context.Context, holder string, request ssh.NewChannel) {

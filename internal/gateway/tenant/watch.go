@@ -2,6 +2,7 @@ package tenant
 
 import (
 	"context"
+	"math"
 	"reflect"
 	"sync"
 	"time"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	discoveryinformers "k8s.io/client-go/informers/discovery/v1"
 	"k8s.io/client-go/kubernetes"
@@ -48,7 +50,8 @@ func Watch(ctx context.Context, client kubernetes.Interface, changed func(*State
 		case <-ctx.Done():
 		}
 	}
-	for last := (*State)(nil); ctx.Err() == nil; sleep(ctx, settle) {
+	var last *State
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		state := digest(list[corev1.Service](services), list[discoveryv1.EndpointSlice](endpoints), list[corev1.Node](nodes))
 		if !reflect.DeepEqual(state, last) {
 			last = state
@@ -58,19 +61,18 @@ func Watch(ctx context.Context, client kubernetes.Interface, changed func(*State
 		case <-due:
 		case <-ctx.Done():
 		}
-	}
+	}, settle)
 }
 
 // awaitAccess waits for the API and for the steward's role binding. An informer that failed first would back off for seconds.
 func awaitAccess(ctx context.Context, client kubernetes.Interface) {
-	for began := time.Now(); ctx.Err() == nil; sleep(ctx, min(settle+time.Since(began)/100, 2*time.Second)) {
-		attempt, cancel := context.WithTimeout(ctx, 10*time.Second)
-		_, err := client.CoreV1().Services(metav1.NamespaceDefault).List(attempt, metav1.ListOptions{Limit: 1})
-		cancel()
-		if err == nil {
-			return
-		}
-	}
+	pause := wait.Backoff{Duration: settle, Factor: 1.01, Cap: 2 * time.Second, Steps: math.MaxInt}
+	_ = pause.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+		_, err := client.CoreV1().Services(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{Limit: 1})
+		return err == nil, nil
+	})
 }
 
 func list[T any](informer cache.SharedIndexInformer) (all []*T) {
@@ -78,11 +80,4 @@ func list[T any](informer cache.SharedIndexInformer) (all []*T) {
 		all = append(all, object.(*T))
 	}
 	return all
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }
