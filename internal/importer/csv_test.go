@@ -8,6 +8,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
 )
 
 const (
@@ -55,26 +56,29 @@ spec:
 	}
 	swap := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(cleanTable) }
 	for name, text := range map[string]string{
-		"clean":               cleanTable,
-		"semicolons":          swap(",", ";"),
-		"separator line":      "sep=;\n" + swap(",", ";"),
-		"tabs":                swap(",", "\t"),
-		"Windows":             "\ufeff" + swap("\n", "\r\n"),
-		"old Mac":             swap("\n", "\r"),
-		"UTF-16":              encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
-		"UTF-16 without mark": encode(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)),
-		"Windows-1252":        encode(charmap.Windows1252),
-		"spaces":              swap(",", "\u00a0, ", "\n", " \n"),
-		"quotes and spaces":   swap("h1,", `"h1" , `, "r2", `"r2" `),
-		"synonyms":            "Host Name,IP Address,iDRAC IP,User,BMC_Password,RACK\n" + tableBody,
-		"capitals":            swap("h1", "H1"),
-		"titles":              "Server,,\nRacks 1; 2 \"new\n\n" + cleanTable,
-		"empty rows":          swap("\n", "\n,,,,,\n\n"),
-		"empty columns":       "," + swap("\n", ",\n,"),
-		"repeated header":     cleanTable + tableHeader,
-		"comment and total":   cleanTable + "# retired\nTotal: 2,,,,,\n",
-		"placeholders":        swap(",,,,", ",n/a,-,-,"),
-		"prefix lengths":      swap("192.0.2.2", "192.0.2.2/24"),
+		"clean":                  cleanTable,
+		"semicolons":             swap(",", ";"),
+		"separator line":         "sep=;\n" + swap(",", ";"),
+		"tabs":                   swap(",", "\t"),
+		"Windows":                "\ufeff" + swap("\n", "\r\n"),
+		"old Mac":                swap("\n", "\r"),
+		"UTF-16":                 encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)),
+		"UTF-16 without mark":    encode(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)),
+		"UTF-32LE":               encode(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)),
+		"UTF-32BE":               encode(utf32.UTF32(utf32.BigEndian, utf32.UseBOM)),
+		"UTF-8 after much ASCII": "# " + strings.Repeat("x", 4096) + "\n" + cleanTable,
+		"Windows-1252":           encode(charmap.Windows1252),
+		"spaces":                 swap(",", "\u00a0, ", "\n", " \n"),
+		"quotes and spaces":      swap("h1,", `"h1" , `, "r2", `"r2" `),
+		"synonyms":               "Host Name,IP Address,iDRAC IP,User,BMC_Password,RACK\n" + tableBody,
+		"capitals":               swap("h1", "H1"),
+		"titles":                 "Server,,\nRacks 1; 2 \"new\n\n" + cleanTable,
+		"empty rows":             swap("\n", "\n,,,,,\n\n"),
+		"empty columns":          "," + swap("\n", ",\n,"),
+		"repeated header":        cleanTable + tableHeader,
+		"comment and total":      cleanTable + "# retired\nTotal: 2,,,,,\n",
+		"placeholders":           swap(",,,,", ",n/a,-,-,"),
+		"prefix lengths":         swap("192.0.2.2", "192.0.2.2/24"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got := printed(t, mustRead(t, "in.csv", text)); got != want {

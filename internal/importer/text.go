@@ -27,6 +27,9 @@ func decodeText(content []byte) (string, error) {
 	return strings.TrimRight(lineEnds.Replace(string(decoded)), "\x1a"), nil
 }
 
+// encodingOf is not a library call because none reads all four encodings. x/text's BOMOverride takes the mark of UTF-32LE
+// for UTF-16's, and needs to be told what an unmarked file is. x/net's DetermineEncoding has the same fault, and reads
+// UTF-8 as Windows-1252 if the first 1,024 bytes are ASCII.
 func encodingOf(content []byte) encoding.Encoding {
 	starts := func(mark string) bool { return bytes.HasPrefix(content, []byte(mark)) }
 	switch {
