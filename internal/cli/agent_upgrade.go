@@ -58,7 +58,7 @@ The managers do the work, so it goes on without this command, and running it aga
 	flags.StringArrayVar(&o.paths, "binary", nil, "a build of muster for Linux; one for each architecture (default: this program)")
 	flags.IntVar(&o.request.AtOnce, "at-once", 5, "how many hosts to upgrade at a time, after the first")
 	flags.DurationVar(&o.request.Trial.Duration, "trial", time.Minute, "how long a new agent has to reach a manager before its host falls back")
-	flags.BoolVar(&o.wait, "wait", true, "follow the upgrade until every host that answers has had its turn")
+	flags.BoolVar(&o.wait, "wait", true, "follow the upgrade until it has reached every host that answers")
 	flags.DurationVar(&o.timeout, "timeout", 0, "how long to follow it; 0 means no limit")
 	flags.BoolVar(&o.status, "status", false, "say how the last upgrade stands, and start none")
 	flags.BoolVar(&o.cancel, "cancel", false, "upgrade no further host")

@@ -37,7 +37,7 @@ func newLabUp(env *environment, dir *string) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.IntVar(&options.Hosts, "hosts", 5, "the number of hosts")
-	flags.IntVar(&options.Racks, "racks", 3, "the number of racks, which the hosts are put in by turns")
+	flags.IntVar(&options.Racks, "racks", 3, "the number of racks, over which the hosts are spread evenly")
 	flags.IntVar(&options.Managers, "managers", 1, "the number of managers")
 	flags.StringVar(&options.Store, "store", lab.Embedded, "where the managers keep their records: embedded, etcd or consul")
 	flags.BoolVar(&options.Routed, "routed", false, "give each rack a subnet of its own")

@@ -30,9 +30,10 @@ var (
 	// or in answer to a request that only an administrator, an agent or a manager may make.
 	administratorsOnly = regexp.MustCompile(`^(api/validate_release\.go|internal/(` + strings.Join([]string{
 		`(lab|enroll|release)/.*`, `agent/(identity|join)\.go`, `protocol/token\.go`,
-		`cli/(agent|backup_disk|enroll|host_clear|host_revoke|install|lab|member|offboard|release|restore|rotate_(admin|envoy|key|site)|server|token|upgrade_agents)(_\w+)?\.go`,
-		`manager/(founding|key|site_ca|site_key)\.go`, `manager/(depot|joining|kv|recovery|rekey|siteca|xds)/.*`, `manager/auth/(agent|certificate|manager_token|token)\.go`,
-		`manager/(admission/(host|namespace|tenancy)|tenancy/estate|apiserver/releases|backup/file|controller/agents/\w+|controller/host/clear|fleet/(join|renew|stream|supply)|store/image)\.go`,
+		`cli/(agent|host_(clear|enroll|revoke)|lab|member|release|server|site_(backup_disk|restore|rotate)|tenant_offboard|token)(_\w+)?\.go`,
+		`manager/(founding|key|site_ca|site_key)\.go`, `manager/(controller/(agents|files|recovery|rekey|siteca)|filestore|kv|membership/joining|xds)/.*`,
+		`manager/auth/(agent|certificate|manager_token|token)\.go`,
+		`manager/(admission/(host|namespace|tenancy)|controller/tenancy/estate|apiserver/releases|backup/file|controller/host/clear|fleet/(join|renew|stream|supply)|store/image)\.go`,
 	}, "|") + `))$`)
 
 	// fitted are the functions in other files that give an administrator's commands only to an administrator.

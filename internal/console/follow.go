@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
@@ -61,28 +62,26 @@ func newFollower[List runtime.Object, Object metav1.Object, View any](
 }
 
 func (f *follower) run(ctx context.Context) {
-	for {
-		err := f.follow(ctx)
-		switch {
+	var err error
+	_ = wait.DelayFunc(func() time.Duration { return pauseAfter(err) }).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		switch err = f.follow(ctx); {
 		case ctx.Err() != nil:
-			return
 		case apierrors.IsForbidden(err):
 			f.site.replace(f.source, nil)
 			f.site.setState(f.source, sourceState{loaded: true, forbidden: true})
-			return
+			return true, nil
 		case apierrors.IsUnauthorized(err):
 			// What the caller may no longer see leaves the page.
 			f.site.replace(f.source, nil)
 			f.site.setState(f.source, sourceState{trouble: troubleOf(err)})
-			sleep(ctx, time.Minute)
 		case err != nil && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err):
 			f.site.setState(f.source, sourceState{loaded: f.loaded, trouble: troubleOf(err)})
 		}
 		if err != nil {
 			f.revision = ""
 		}
-		sleep(ctx, retryAfter)
-	}
+		return false, nil
+	})
 }
 
 // follow returns nil when a watch ends, as each does after some time.
@@ -146,12 +145,9 @@ func troubleOf(err error) string {
 	return fmt.Sprintf("The manager does not answer: %v. Trying again.", err)
 }
 
-// sleep reports whether ctx is still alive.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
+func pauseAfter(err error) time.Duration {
+	if apierrors.IsUnauthorized(err) {
+		return time.Minute
 	}
+	return retryAfter
 }

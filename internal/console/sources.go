@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/api"
 )
@@ -39,17 +39,15 @@ func followSite(ctx context.Context, config Config, site *site) {
 	)
 	followed, surveyed := map[string]bool{}, false
 	find := manager.VisibleNamespaces
-	for ctx.Err() == nil {
-		asking, cancel := context.WithTimeout(ctx, surveyEvery)
-		namespaces, err := find(asking)
-		cancel()
+	var pause time.Duration
+	_ = wait.DelayFunc(func() time.Duration { return pause }).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, surveyEvery)
+		defer cancel()
+		namespaces, err := find(ctx)
 		if err != nil {
 			site.setState(survey, sourceState{loaded: surveyed, trouble: troubleOf(err)})
-			if apierrors.IsUnauthorized(err) {
-				sleep(ctx, time.Minute)
-			}
-			sleep(ctx, retryAfter)
-			continue
+			pause = pauseAfter(err)
+			return false, nil
 		}
 		if !slices.Contains(namespaces, metav1.NamespaceAll) {
 			// Asking for all again would put a refusal in the audit log each time.
@@ -70,8 +68,8 @@ func followSite(ctx context.Context, config Config, site *site) {
 				newFollower(site, source{"events", namespace}, manager.Events(namespace), metav1.ListOptions{FieldSelector: "involvedObject.kind!=Host"}, viewEvent),
 			)
 		}
-		surveyed = true
+		surveyed, pause = true, surveyEvery
 		site.setState(survey, sourceState{loaded: true})
-		sleep(ctx, surveyEvery)
-	}
+		return false, nil
+	})
 }

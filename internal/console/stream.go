@@ -31,9 +31,7 @@ func (c *Console) streamChanges(w http.ResponseWriter, r *http.Request) {
 		if _, err := fmt.Fprintf(w, "retry: 1000\ndata: %s\n\n", encoded); err != nil || response.Flush() != nil {
 			return
 		}
-		if !sleep(r.Context(), pace) {
-			return
-		}
+		time.Sleep(pace)
 		select {
 		case <-reader.wake:
 		case <-r.Context().Done():

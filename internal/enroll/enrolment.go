@@ -36,7 +36,7 @@ type Enrolment struct {
 	KnownHosts *KnownHosts
 	Binaries   Binaries
 	Parallel   int
-	// Timeout is for each machine, from when its turn comes.
+	// Timeout is for each machine, from when work on it begins.
 	Timeout time.Duration
 	// Step and Done hear of each machine's progress and success, one call at a time.
 	Step func(target Target, step string)
@@ -55,15 +55,15 @@ func (e *Enrolment) Run(ctx context.Context, targets []Target) error {
 	}
 	e.names = map[string]string{}
 	failures := make([]error, len(targets))
-	var turns errgroup.Group
-	turns.SetLimit(e.Parallel)
+	var running errgroup.Group
+	running.SetLimit(e.Parallel)
 	seen := map[string]bool{}
 	for i, target := range targets {
 		if target = target.meet(hosts.Items); seen[target.address()] {
 			continue
 		}
 		seen[target.address()] = true
-		turns.Go(func() error {
+		running.Go(func() error {
 			ctx, cancel := context.WithTimeoutCause(ctx, e.Timeout, fmt.Errorf("--timeout %s ran out", e.Timeout))
 			defer cancel()
 			if err := e.enrol(ctx, target); err != nil {
@@ -76,7 +76,7 @@ func (e *Enrolment) Run(ctx context.Context, targets []Target) error {
 			return nil
 		})
 	}
-	_ = turns.Wait()
+	_ = running.Wait()
 	return errors.Join(failures...)
 }
 

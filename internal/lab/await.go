@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/api"
 )
@@ -24,24 +25,23 @@ type blocker struct {
 
 // await polls until check returns nil, and gives up when the count has not fallen for a while.
 func (s *site) await(ctx context.Context, check func(context.Context) *blocker) error {
-	least, since := 0, time.Now()
-	for {
-		began := time.Now()
-		attempt, cancel := context.WithTimeout(ctx, 30*time.Second)
-		blocked := check(attempt)
-		cancel()
-		if blocked == nil {
-			return nil
-		}
-		if least == 0 || blocked.count < least {
+	var blocked *blocker
+	least, since, began := 0, time.Now(), time.Now()
+	// Listing a large fleet is work that would slow its hosts down, so a slow check is followed by a long pause.
+	pause := wait.DelayFunc(func() time.Duration { return min(max(100*time.Millisecond, 2*time.Since(began)), 3*time.Second) })
+	_ = pause.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+		defer cancel()
+		began = time.Now()
+		if blocked = check(ctx); blocked != nil && (least == 0 || blocked.count < least) {
 			least, since = blocked.count, time.Now()
 		}
-		if ctx.Err() != nil || time.Since(since) > patience {
-			return fmt.Errorf("gave up waiting for %s: %w%s", blocked.machine, blocked.cause, s.lastWords(blocked.machine))
-		}
-		// Listing a large fleet is work that would slow its hosts down.
-		time.Sleep(min(max(100*time.Millisecond, 2*time.Since(began)), 3*time.Second))
+		return blocked == nil || time.Since(since) > patience, nil
+	})
+	if blocked != nil {
+		return fmt.Errorf("gave up waiting for %s: %w%s", blocked.machine, blocked.cause, s.lastWords(blocked.machine))
 	}
+	return nil
 }
 
 func (s *site) awaitHosts(ctx context.Context) error {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/lab/fabric"
 	"github.com/muster/muster/internal/lab/process"
@@ -67,6 +68,7 @@ func Daemon(ctx context.Context, simulator Simulator) error {
 		go lab.serveReboots(ctx, machines)
 	}
 	go lab.followKubeconfig()
+	go lab.profileOnSignal()
 	lab.awaitRemoval(ctx)
 	// Without the directory or the daemon the lab is of no use, and `lab down` might not find its machines.
 	ctx = context.WithoutCancel(ctx)
@@ -92,14 +94,8 @@ func (l *Lab) serveReboots(ctx context.Context, machines machines) {
 }
 
 func (l *Lab) awaitRemoval(ctx context.Context) {
-	for ticks := time.Tick(2 * time.Second); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
-		if _, err := os.Stat(filepath.Join(l.Dir, recordName)); errors.Is(err, fs.ErrNotExist) {
-			return
-		}
-	}
+	_ = wait.PollUntilContextCancel(ctx, 2*time.Second, false, func(context.Context) (bool, error) {
+		_, err := os.Stat(filepath.Join(l.Dir, recordName))
+		return errors.Is(err, fs.ErrNotExist), nil
+	})
 }

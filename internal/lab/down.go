@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Down ends and removes all that the lab made, and nothing else. It can be cut off and run again.
@@ -59,11 +61,8 @@ func (l *Lab) killServers(ctx context.Context) (err error) {
 
 // uplinkGoes waits for the lab's link to vanish. One that stays is a new lab's, which took the subnet after a crash.
 func (l *Lab) uplinkGoes() bool {
-	for range 60 {
-		if _, err := net.InterfaceByName(l.Uplink()); err != nil {
-			return true
-		}
-		time.Sleep(50 * time.Millisecond)
-	}
-	return false
+	return wait.PollUntilContextTimeout(context.Background(), 50*time.Millisecond, 3*time.Second, true, func(context.Context) (bool, error) {
+		_, err := net.InterfaceByName(l.Uplink())
+		return err != nil, nil
+	}) == nil
 }

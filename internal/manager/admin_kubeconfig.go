@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/muster/muster/internal/pki"
@@ -15,29 +16,25 @@ const (
 	retryKubeconfig = 10 * time.Second
 )
 
-// keepKubeconfig writes admin.kubeconfig afresh as soon as its certificate is revoked or its authority is replaced,
+// keepKubeconfig writes admin.kubeconfig afresh as soon as its certificate is revoked or its CA is replaced,
 // and otherwise long before its year is over.
 func (p *parts) keepKubeconfig(ctx context.Context) {
-	for {
+	for ctx.Err() == nil {
 		if written := certificateIn(p.Dir.Kubeconfig()); written != nil {
 			month, cancel := context.WithTimeout(ctx, renewKubeconfig)
 			p.site.AwaitStale(month, written)
 			cancel()
 		}
-		for ctx.Err() == nil {
-			err := p.Dir.writeKubeconfig(p.site, p.Advertise)
-			if err == nil {
-				break
-			}
-			p.Log.Warn("cannot renew the administrator's kubeconfig; trying again", "error", err)
-			select {
-			case <-ctx.Done():
-			case <-time.After(retryKubeconfig):
-			}
-		}
 		if ctx.Err() != nil {
 			return
 		}
+		_ = wait.PollUntilContextCancel(ctx, retryKubeconfig, true, func(context.Context) (bool, error) {
+			err := p.Dir.writeKubeconfig(p.site, p.Advertise)
+			if err != nil {
+				p.Log.Warn("cannot renew the administrator's kubeconfig; trying again", "error", err)
+			}
+			return err == nil, nil
+		})
 	}
 }
 

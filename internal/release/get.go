@@ -8,6 +8,9 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 )
 
 const (
@@ -23,18 +26,15 @@ var (
 
 // get hands the body at a URL to read, and starts over a few times if either fails.
 func get(ctx context.Context, address string, read func(io.Reader) error) error {
-	for attempt := 1; ; attempt++ {
-		err := getOnce(ctx, address, read)
-		switch {
-		case err == nil:
-			return nil
-		case errors.Is(err, errNotFound):
-			return fmt.Errorf("downloading %s: %w. Check that the version exists", address, err)
-		case attempt == attempts || ctx.Err() != nil:
-			return fmt.Errorf("downloading %s: %w. Try again, set HTTPS_PROXY, or on a site without internet use --from", address, err)
-		}
-		time.Sleep(time.Duration(attempt) * retryDelay)
+	mayPass := func(err error) bool { return !errors.Is(err, errNotFound) && ctx.Err() == nil }
+	err := retry.OnError(wait.Backoff{Steps: attempts, Duration: retryDelay, Factor: 2}, mayPass, func() error { return getOnce(ctx, address, read) })
+	switch {
+	case errors.Is(err, errNotFound):
+		return fmt.Errorf("downloading %s: %w. Check that the version exists", address, err)
+	case err != nil:
+		return fmt.Errorf("downloading %s: %w. Try again, set HTTPS_PROXY, or on a site without internet use --from", address, err)
 	}
+	return nil
 }
 
 func getOnce(ctx context.Context, address string, read func(io.Reader) error) error {

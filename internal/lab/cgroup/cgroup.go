@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Root is where hierarchies are mounted.
@@ -114,16 +115,13 @@ func tree(dir string) (dirs []string) {
 	return dirs
 }
 
-func retry(ctx context.Context, attempt func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	for {
-		err := attempt()
-		if err == nil || ctx.Err() != nil {
-			return err
-		}
-		time.Sleep(20 * time.Millisecond)
-	}
+// retry returns the last attempt's error.
+func retry(ctx context.Context, attempt func() error) (err error) {
+	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+		err = attempt()
+		return err == nil, nil
+	})
+	return err
 }
 
 func has(controllers, name string) bool {

@@ -1,6 +1,7 @@
 package guest
 
 import (
+	"context"
 	"log"
 	"net"
 	"net/rpc"
@@ -9,6 +10,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/lab/process"
 )
@@ -69,21 +72,18 @@ func (s *Services) Start(unit string, pid *int) (err error) {
 
 // Stop ends a unit's main process and waits for it.
 func (s *Services) Stop(unit string, pid *int) error {
-	signal := syscall.SIGTERM
-	for deadline := time.Now().Add(stopTimeout); ; time.Sleep(20 * time.Millisecond) {
+	signal, deadline := syscall.SIGTERM, time.Now().Add(stopTimeout)
+	return wait.PollUntilContextCancel(context.Background(), 20*time.Millisecond, true, func(context.Context) (bool, error) {
 		s.mu.Lock()
-		s.wanted[unit], *pid = false, s.pids[unit]
-		if *pid != 0 {
+		defer s.mu.Unlock()
+		if s.wanted[unit], *pid = false, s.pids[unit]; *pid != 0 {
 			_ = syscall.Kill(*pid, signal)
-		}
-		s.mu.Unlock()
-		if *pid == 0 {
-			return nil
 		}
 		if signal = 0; time.Now().After(deadline) {
 			signal = syscall.SIGKILL
 		}
-	}
+		return *pid == 0, nil
+	})
 }
 
 // Show answers 0 for a unit that does not run.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/durable"
 )
@@ -68,13 +69,9 @@ func (p Process) Kill(ctx context.Context) error {
 	if err := p.Signal(syscall.SIGKILL); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	for p.Running() {
-		if ctx.Err() != nil {
-			return fmt.Errorf("process %d does not end: %w", p.PID, ctx.Err())
-		}
-		time.Sleep(10 * time.Millisecond)
+	gone := func(context.Context) (bool, error) { return !p.Running(), nil }
+	if err := wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, time.Minute, true, gone); err != nil {
+		return fmt.Errorf("process %d does not end: %w", p.PID, err)
 	}
 	return nil
 }

@@ -4,7 +4,10 @@ package bmc
 
 import (
 	"context"
+	"math"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/machine/bmcaddr"
@@ -98,23 +101,20 @@ func (c *Client) inSession(ctx context.Context, use func(session) error) error {
 }
 
 // await polls until the state is want, or with an empty want until it is settled.
-func await(ctx context.Context, s session, want api.PowerState) (api.PowerState, error) {
-	for pause := firstPoll; ; pause = min(2*pause, slowestPoll) {
-		state, err := s.state(ctx)
-		if err == nil && state != "" && (want == "" || state == want) {
-			return state, nil
+func await(ctx context.Context, s session, want api.PowerState) (state api.PowerState, err error) {
+	pause := wait.Backoff{Duration: firstPoll, Factor: 2, Cap: slowestPoll, Steps: math.MaxInt}
+	late := pause.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		if state, err = s.state(ctx); err != nil {
+			// A BMC that is switching its machine may be too busy to answer.
+			return want == "" || refusedCredentials(err), nil
 		}
-		// A BMC that is switching its machine may be too busy to answer.
-		if err != nil && (want == "" || refusedCredentials(err)) {
-			return "", err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			if want == "" {
-				return "", failure(api.ReasonBMCFailed, "reports neither On nor Off; look at its console")
-			}
-			return "", failure(api.ReasonBMCFailed, "accepted the command but did not report %s in time; look at its console", want)
-		}
+		return state != "" && (want == "" || state == want), nil
+	})
+	switch {
+	case late == nil:
+		return state, err
+	case want == "":
+		return "", failure(api.ReasonBMCFailed, "reports neither On nor Off; look at its console")
 	}
+	return "", failure(api.ReasonBMCFailed, "accepted the command but did not report %s in time; look at its console", want)
 }

@@ -11,11 +11,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -137,9 +137,7 @@ managers on TCP 0.0.0.0 7443, TCP 192.0.2.9 7443`
 	}
 }
 
-// settle leaves time for a push that should not come. The next expect would meet it first.
-func settle() { time.Sleep(400 * time.Millisecond) }
-
+// A stream keeps its order, so a push that should not come would be met by one of the next expects.
 func TestOnlyWhatChangedIsPushed(t *testing.T) {
 	s := newSite(t)
 	e := s.connect("default/shop", "0.0.0.0:7443")
@@ -148,13 +146,14 @@ func TestOnlyWhatChangedIsPushed(t *testing.T) {
 	s.putCluster("shop", "v2", "192.0.2.1:6443", "[2001:db8::2]:6443")
 	s.putCluster("bank", "v2", "192.0.2.4:6443")
 	put(s, record.Members, &api.Member{ObjectMeta: metav1.ObjectMeta{Name: "m1"}, Status: api.MemberStatus{Address: "192.0.2.9:7443", Leader: true}})
-	settle()
 	put(s, record.SiteSettings, &record.Settings{ObjectMeta: metav1.ObjectMeta{Name: record.SiteName}, SiteRanges: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}})
 	e.expect(resource.ListenerType)
 
-	s.putCluster("shop", "v2", "192.0.2.5:6443")
+	// These come again, in case they had changed the listeners above.
+	s.putCluster("bank", "v3", "192.0.2.6:6443")
+	put(s, record.Members, &api.Member{ObjectMeta: metav1.ObjectMeta{Name: "m1"}, Status: api.MemberStatus{Address: "192.0.2.9:7443"}})
+	s.putCluster("shop", "v3", "192.0.2.5:6443")
 	e.expect(resource.EndpointType)
-	settle()
 	put(s, record.Members, &api.Member{ObjectMeta: metav1.ObjectMeta{Name: "m2"}, Status: api.MemberStatus{Address: "localhost:7444"}})
 	e.expect(resource.EndpointType)
 	if got := e.routes(); !strings.Contains(got, "6443, TCP 192.0.2.5 6443\n") || !strings.Contains(got, "TCP 127.0.0.1 7444") {
@@ -177,7 +176,9 @@ func TestARefusedPushIsNotRepeated(t *testing.T) {
 	e := s.connect("default/shop", "")
 	e.refusing = true
 	e.expectAll()
-	settle()
+	// The server takes requests in order, so by this answer it has acted on the refusals.
+	_ = e.stream.Send(&discoveryv3.DiscoveryRequest{TypeUrl: resource.RouteType, VersionInfo: "outdated"})
+	e.expect(resource.RouteType)
 	s.putCluster("shop", "v1", "192.0.2.5:6443")
 	if e.expect(resource.EndpointType); !strings.Contains(e.routes(), "192.0.2.5") {
 		t.Error("the refused endpoints came again")
