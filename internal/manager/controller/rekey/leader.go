@@ -40,7 +40,8 @@ func (l *Leader) Declare() controller.Declaration {
 		Reads: []controller.Input{
 			controller.Wakes(record.SiteName, record.SiteKeys.Kind, record.KeyHolders.Kind),
 		},
-		Owns: []*store.Kind{record.SiteKeys.Kind},
+		// It writes every sealed record again, unchanged.
+		Owns: append(slices.DeleteFunc(slices.Clone(record.Kinds()), func(kind *store.Kind) bool { return !kind.Sealed }), record.SiteKeys.Kind),
 	}
 }
 
