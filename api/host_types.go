@@ -46,7 +46,7 @@ type BMC struct {
 	Address string `json:"address"`
 	// Credentials names a Secret with the keys username and password.
 	Credentials SecretRef `json:"credentials,omitzero"`
-	// TLS says how to trust a Redfish BMC. By default the manager's system authorities must vouch for it.
+	// TLS says how to trust a Redfish BMC. By default the manager's system CAs must vouch for it.
 	TLS BMCTLS `json:"tls,omitzero"`
 }
 
@@ -54,7 +54,7 @@ type BMC struct {
 type BMCTLS struct {
 	// Fingerprint pins the certificate, as sha256: followed by 64 hexadecimal digits.
 	Fingerprint string `json:"fingerprint,omitempty"`
-	// CARef names a Secret whose key ca.crt holds the authority.
+	// CARef names a Secret whose key ca.crt holds the CA.
 	CARef *SecretRef `json:"caRef,omitempty"`
 	// Insecure accepts any certificate.
 	Insecure bool `json:"insecure,omitempty"`

@@ -64,7 +64,7 @@ type File struct {
 type Registry struct {
 	// Mirrors are URLs that are tried in order, before the registry itself.
 	Mirrors []string `json:"mirrors,omitempty"`
-	// CARef names a Secret whose key ca.crt holds further authorities to trust.
+	// CARef names a Secret whose key ca.crt holds further CAs to trust.
 	CARef *SecretRef `json:"caRef,omitempty"`
 	// AuthRef names a Secret with the keys username and password. They go to the mirrors, or without any to the registry.
 	AuthRef *SecretRef `json:"authRef,omitempty"`

@@ -2,7 +2,7 @@ package api
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// SiteCA is the authority that managers, agents and administrators trust each other by.
+// SiteCA is the CA that managers, agents and administrators trust each other by.
 type SiteCA struct {
 	// Certificate is PEM, and Fingerprint is the SHA-256 of its public key.
 	Certificate string      `json:"certificate"`

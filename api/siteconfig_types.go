@@ -65,7 +65,7 @@ type SiteBackup struct {
 	// To is s3://BUCKET/PREFIX or file:///DIRECTORY. Backups, clusters' snapshots and Releases' files are copied there, encrypted.
 	To string `json:"to,omitempty"`
 	// Credentials, for S3, names a Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. It may also have AWS_SESSION_TOKEN,
-	// and ca.crt with the endpoint's authority. No tenant can read or write that Secret, and it reaches no host.
+	// and ca.crt with the endpoint's CA. No tenant can read or write that Secret, and it reaches no host.
 	Credentials *SecretRef `json:"credentials,omitempty"`
 	// Endpoint is the URL of the S3 server; by default Amazon's.
 	Endpoint string `json:"endpoint,omitempty"`

@@ -31,7 +31,7 @@ type Kubeconfig struct {
 	IssuedBy string      `json:"issuedBy"`
 	Expires  metav1.Time `json:"expires"`
 	Revoked  bool        `json:"revoked,omitempty"`
-	// OldAuthority is set while a rotation replaces the authority that signed it.
+	// OldAuthority is set while a rotation replaces the CA that signed it.
 	OldAuthority bool `json:"oldAuthority,omitempty"`
 }
 
@@ -56,10 +56,10 @@ type RevokeRequest struct {
 	User string `json:"user,omitempty"`
 }
 
-// RotateRequest starts the replacement of a cluster's authorities, unless one is under way.
+// RotateRequest starts the replacement of a cluster's CAs, unless one is under way.
 // +kubebuilder:object:generate=false
 type RotateRequest struct {
-	// EndKubeconfigs ends the old authority's kubeconfigs with it, in place of waiting for them to expire.
+	// EndKubeconfigs ends the old CA's kubeconfigs with it, in place of waiting for them to expire.
 	EndKubeconfigs bool `json:"endKubeconfigs,omitempty"`
 	// JumpHostKey also replaces the jump host's key. SSH clients refuse the jump host until they have forgotten the old one.
 	JumpHostKey bool `json:"jumpHostKey,omitempty"`

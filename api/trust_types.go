@@ -15,15 +15,15 @@ type CertificatesStatus struct {
 	Expires metav1.Time `json:"expires,omitzero"`
 	// Host holds that certificate.
 	Host string `json:"host,omitempty"`
-	// Authority is the SHA-256 of the public key of the cluster's authority.
+	// Authority is the SHA-256 of the public key of the cluster's CA.
 	Authority string `json:"authority"`
-	// AuthorityExpires is when the authority ends, unless `muster rotate ca` replaces it.
+	// AuthorityExpires is when the CA ends, unless `muster rotate ca` replaces it.
 	AuthorityExpires metav1.Time `json:"authorityExpires"`
 }
 
 // The conditions of a Cluster that are about its certificates.
 const (
-	// ClusterCertificatesValid is false when a renewal is overdue, or the authority is in its last year.
+	// ClusterCertificatesValid is false when a renewal is overdue, or the CA is in its last year.
 	ClusterCertificatesValid = "CertificatesValid"
 	// ClusterAuthorityRotated is false while `muster rotate ca` is under way. A cluster that was never rotated lacks it.
 	ClusterAuthorityRotated = "AuthorityRotated"
@@ -33,31 +33,31 @@ const (
 const (
 	// ReasonRenewalOverdue means that a host has not renewed its certificates in time.
 	ReasonRenewalOverdue = "RenewalOverdue"
-	// ReasonAuthorityExpiring means that the authority ends within a year.
+	// ReasonAuthorityExpiring means that the CA ends within a year.
 	ReasonAuthorityExpiring = "AuthorityExpiring"
 	// ReasonAgentOutdated means that the cluster was restored with keys that the agent of a control-plane host is too old to take.
 	ReasonAgentOutdated = "AgentOutdated"
-	// ReasonAuthorityLost means that the store was restored from before a rotation, and lacks the authority that the hosts have.
+	// ReasonAuthorityLost means that the store was restored from before a rotation, and lacks the CA that the hosts have.
 	ReasonAuthorityLost = "AuthorityLost"
 )
 
 // The reasons of ClusterAuthorityRotated: the steps of a rotation in their order, and what holds it.
 const (
-	// ReasonReissuing means that hosts are getting new keys and certificates from the new authority.
+	// ReasonReissuing means that hosts are getting new keys and certificates from the new CA.
 	ReasonReissuing = "Reissuing"
 	// ReasonAcceptingKeys means that the API servers restart, to accept the new keys for service accounts and for Secrets.
 	ReasonAcceptingKeys = "AcceptingKeys"
 	// ReasonSwitchingKeys means that the API servers restart, to sign and encrypt with the new keys.
 	ReasonSwitchingKeys = "SwitchingKeys"
-	// ReasonRestartingPrograms means that the programs restart, a host at a time, to trust only servers of the new authority.
+	// ReasonRestartingPrograms means that the programs restart, a host at a time, to trust only servers of the new CA.
 	ReasonRestartingPrograms = "RestartingPrograms"
 	// ReasonRewritingSecrets means that Secrets are being encrypted with the new key, and pods are reading their new tokens.
 	ReasonRewritingSecrets = "RewritingSecrets"
 	// ReasonDroppingKeys means that the API servers restart without the old keys.
 	ReasonDroppingKeys = "DroppingKeys"
-	// ReasonWaitingForKubeconfigs means that kubeconfigs of the old authority have neither expired nor been revoked.
+	// ReasonWaitingForKubeconfigs means that kubeconfigs of the old CA have neither expired nor been revoked.
 	ReasonWaitingForKubeconfigs = "WaitingForKubeconfigs"
-	// ReasonRetiring means that hosts are ceasing to admit clients of the old authority.
+	// ReasonRetiring means that hosts are ceasing to admit clients of the old CA.
 	ReasonRetiring = "Retiring"
 	// ReasonRotationHeld means that the cluster is paused, or the site frozen.
 	ReasonRotationHeld = "RotationHeld"
@@ -69,7 +69,7 @@ type HostCertificates struct {
 	Expires metav1.Time `json:"expires,omitzero"`
 	// Renews is when the first of them is due for renewal.
 	Renews metav1.Time `json:"renews,omitzero"`
-	// Stage counts the steps of the authority's rotations that are in effect on the host.
+	// Stage counts the steps of the CA's rotations that are in effect on the host.
 	Stage int64 `json:"stage,omitempty"`
 	// Revocations counts the revocations of kubeconfigs that the host's API server heeds.
 	Revocations int64 `json:"revocations,omitempty"`

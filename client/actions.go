@@ -44,7 +44,7 @@ func (c *Client) Offboarding(ctx context.Context, namespace string) (api.Offboar
 	return decode[api.Offboarding](ctx, c.action(http.MethodGet, "namespaces", namespace, "offboarding"))
 }
 
-// ClusterCredential has a tenant cluster's authority sign the caller's key as an administrator.
+// ClusterCredential has a tenant cluster's CA sign the caller's key as an administrator.
 func (c *Client) ClusterCredential(ctx context.Context, namespace, name string, request api.CredentialRequest) (api.Credential, error) {
 	return post[api.Credential](ctx, c.action(http.MethodPost, "namespaces", namespace, "clusters", name, "credential"), request)
 }

@@ -17,13 +17,13 @@ func (c *Client) RevokeKubeconfigs(ctx context.Context, namespace, name string, 
 	return post[api.Kubeconfigs](ctx, c.action(http.MethodPost, "namespaces", namespace, "clusters", name, "revoke"), request)
 }
 
-// RotateAuthority starts to replace a cluster's authorities, and returns what status.certificates.authority will say.
+// RotateAuthority starts to replace a cluster's CAs, and returns what status.certificates.authority will say.
 // The condition AuthorityRotated tells the rest.
 func (c *Client) RotateAuthority(ctx context.Context, namespace, name string, request api.RotateRequest) (string, error) {
 	return post[string](ctx, c.action(http.MethodPost, "namespaces", namespace, "clusters", name, "rotate"), request)
 }
 
-// ExportKeys returns a cluster's authorities and keys. Only an administrator may, and the cluster's events say who did.
+// ExportKeys returns a cluster's CAs and keys. Only an administrator may, and the cluster's events say who did.
 func (c *Client) ExportKeys(ctx context.Context, namespace, name string) (api.ClusterKeys, error) {
 	return decode[api.ClusterKeys](ctx, c.action(http.MethodPost, "namespaces", namespace, "clusters", name, "keys"))
 }

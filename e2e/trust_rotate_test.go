@@ -110,14 +110,14 @@ func TestRotateAuthority(whole *testing.T) {
 	c.on(c.plane, "cp -r "+nodeDir+"/pki /var/tmp/stolen")
 	c.startCallingPod()
 	oldKeys, snapshotBefore := c.useKeys(), c.snapshot()
-	old, stopOld := c.k, c.countFailures("a kubeconfig of the old authority")
+	old, stopOld := c.k, c.countFailures("a kubeconfig of the old CA")
 	var stopNew func()
 	var snapshotDuring string
 
 	t.step("the rotation goes on after the manager and an agent are killed in the middle of it", func() {
 		c.muster("rotate", "ca", "shop", "--wait=false")
 		c.k = l.tenant("shop")
-		stopNew = c.countFailures("a kubeconfig of the new authority")
+		stopNew = c.countFailures("a kubeconfig of the new CA")
 		c.on(c.plane, "systemctl kill -s KILL muster-agent")
 		for _, reason := range []string{api.ReasonAcceptingKeys, api.ReasonSwitchingKeys, api.ReasonRestartingPrograms} {
 			c.muster("wait", "cluster/shop", "--for", `jsonpath={.status.conditions[?(@.type=="AuthorityRotated")].reason}=`+reason, "--timeout", "8m")
@@ -150,7 +150,7 @@ func TestRotateAuthority(whole *testing.T) {
 		}
 	})
 
-	t.step("nothing of the old authorities opens anything", func() {
+	t.step("nothing of the old CAs opens anything", func() {
 		if c.certificates().Authority == before.Authority {
 			t.Error("the status names the old authority")
 		}

@@ -1,4 +1,4 @@
-# Users log in with ID tokens of https://id.example, whose certificate is of a private authority:
+# Users log in with ID tokens of https://id.example, whose certificate is of a private CA:
 #   kubectl --kubeconfig ~/.muster/config create secret generic id-ca --from-file ca.crt
 apiVersion: muster.dev/v1
 kind: Cluster

@@ -1,4 +1,4 @@
-# Images named registry.example/... come from a registry with a private authority and a password:
+# Images named registry.example/... come from a registry with a private CA and a password:
 #   kubectl --kubeconfig ~/.muster/config create secret generic registry --from-file ca.crt --from-file username --from-file password
 apiVersion: muster.dev/v1
 kind: Cluster

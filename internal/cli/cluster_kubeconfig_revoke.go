@@ -32,7 +32,7 @@ func listKubeconfigs(ctx context.Context, env *environment, at clusterAt, output
 		if k.Revoked {
 			state = "revoked"
 		} else if k.OldAuthority {
-			state = "valid, old authority"
+			state = "valid, old CA"
 		}
 		return []string{k.ID, k.User, cmp.Or(strings.Join(k.Groups, ","), "<none>"), k.Expires.Format(time.RFC3339), k.IssuedBy, state}
 	})
@@ -57,7 +57,7 @@ func (o *kubeconfigOptions) revokeKubeconfigs(ctx context.Context, env *environm
 			}
 		}
 		if len(request.IDs) == 0 {
-			_, err := fmt.Fprintln(env.ErrOut, "No kubeconfig of an old authority is left.")
+			_, err := fmt.Fprintln(env.ErrOut, "No kubeconfig of an old CA is left.")
 			return err
 		}
 	}

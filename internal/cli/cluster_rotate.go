@@ -20,14 +20,14 @@ func newRotateCA(env *environment) *cobra.Command {
 		timeout time.Duration
 	)
 	cmd := &cobra.Command{
-		Use: "ca CLUSTER", Short: "Replace a cluster's authorities, and its keys for service accounts and for Secrets", Args: cobra.ExactArgs(1),
-		Long: `Replace the authorities of a cluster, its etcd and its front proxy, and every key and certificate under them. Also replace the key
+		Use: "ca CLUSTER", Short: "Replace a cluster's CAs, and its keys for service accounts and for Secrets", Args: cobra.ExactArgs(1),
+		Long: `Replace the CAs of a cluster, its etcd and its front proxy, and every key and certificate under them. Also replace the key
 that signs service accounts' tokens, the key that encrypts Secrets, and the key of the floating address's election.
 The API servers restart four times and the other programs once, a host at a time. Pods do not restart, and get new tokens.
-Tokens that were copied out of the cluster end. The old authority is dropped once its kubeconfigs have expired or been revoked.
+Tokens that were copied out of the cluster end. The old CA is dropped once its kubeconfigs have expired or been revoked.
 The managers do the work, so it goes on without this command, and running it again meanwhile only follows it.`,
 		Example: `  muster rotate ca shop
-  # after a leak: do not wait for the old authority's kubeconfigs, and replace the jump host's key too
+  # after a leak: do not wait for the old CA's kubeconfigs, and replace the jump host's key too
   muster rotate ca shop --end-kubeconfigs --jump-host-key`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			at, err := env.clusterAt(args[0])
@@ -38,7 +38,7 @@ The managers do the work, so it goes on without this command, and running it aga
 			if err != nil {
 				return err
 			}
-			outcome := "is getting a new authority"
+			outcome := "is getting a new CA"
 			if wait {
 				if outcome, err = awaitRotation(cmd.Context(), env, at, authority, request, timeout); err != nil {
 					return fmt.Errorf("%w. The condition %s of cluster %q shows the rotation as it goes on", err, api.ClusterAuthorityRotated, at.name)
@@ -48,7 +48,7 @@ The managers do the work, so it goes on without this command, and running it aga
 			return err
 		},
 	}
-	cmd.Flags().BoolVar(&request.EndKubeconfigs, "end-kubeconfigs", false, "end the old authority's kubeconfigs with it, in place of waiting for them")
+	cmd.Flags().BoolVar(&request.EndKubeconfigs, "end-kubeconfigs", false, "end the old CA's kubeconfigs with it, in place of waiting for them")
 	cmd.Flags().BoolVar(&request.JumpHostKey, "jump-host-key", false, "also replace the jump host's key; SSH clients refuse the jump host until they forget the old one")
 	cmd.Flags().BoolVar(&wait, "wait", true, "follow the rotation until it is done, or waits only for kubeconfigs")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "how long to follow it; 0 means no limit")
@@ -63,7 +63,7 @@ func awaitRotation(ctx context.Context, env *environment, at clusterAt, authorit
 			return "", false, err
 		}
 		condition := meta.FindStatusCondition(cluster.Status.Conditions, api.ClusterAuthorityRotated)
-		// Until the status has this authority, the condition is about an earlier rotation.
+		// Until the status has this CA, the condition is about an earlier rotation.
 		if status := cluster.Status.Certificates; condition == nil || last.Reason == "" && (status == nil || status.Authority != authority) {
 			return "starting", false, nil
 		}
@@ -78,8 +78,8 @@ func awaitRotation(ctx context.Context, env *environment, at clusterAt, authorit
 		return "", fmt.Errorf("the rotation is held at %s", progress.Clean(last.Message))
 	case last.Reason == api.ReasonWaitingForKubeconfigs:
 		fmt.Fprintf(env.ErrOut, "The rest happens by itself, from %s.\n", progress.Clean(last.Message))
-		return "has a new authority, and still admits the old one's kubeconfigs", nil
+		return "has a new CA, and still admits the old one's kubeconfigs", nil
 	}
 	fmt.Fprintf(env.ErrOut, "Done: %s.\n", progress.Clean(last.Message))
-	return "has a new authority", nil
+	return "has a new CA", nil
 }

@@ -66,8 +66,8 @@ func flatten(value any) any {
 		}
 	case map[string]any:
 		flat := make(map[string]any, len(value))
-		for key, member := range value {
-			flat[text.Line(key)] = flatten(member)
+		for key, field := range value {
+			flat[text.Line(key)] = flatten(field)
 		}
 		flattenToken(flat)
 		return flat

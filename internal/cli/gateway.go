@@ -47,7 +47,7 @@ func newFrontDoor(env *environment) *cobra.Command {
 	}
 	cmd.Flags().StringVar(&listen, "listen", "", "address to serve on")
 	cmd.Flags().StringSliceVar(&servers, "server", nil, "a manager's URL; may be repeated")
-	cmd.Flags().StringVar(&caFile, "ca-file", "", "the site's authority, as PEM (default: that of the first manager to answer)")
+	cmd.Flags().StringVar(&caFile, "ca-file", "", "the site's CA, as PEM (default: that of the first manager to answer)")
 	cmd.AddCommand(newEnvoyBootstrap(env))
 	return cmd
 }

@@ -12,7 +12,7 @@ type accessOptions struct{ auth.Options }
 func (o *accessOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.OIDC.IssuerURL, "oidc-issuer-url", "", "accept the ID tokens of this OpenID Connect issuer")
 	flags.StringVar(&o.OIDC.ClientID, "oidc-client-id", "", "the audience that ID tokens must name")
-	flags.StringVar(&o.OIDC.CAFile, "oidc-ca-file", "", "the authorities of the issuer's certificate (default: the system's)")
+	flags.StringVar(&o.OIDC.CAFile, "oidc-ca-file", "", "the CAs of the issuer's certificate (default: the system's)")
 	flags.StringVar(&o.OIDC.UsernameClaim, "oidc-username-claim", "sub", "the claim that names the user in the audit log")
 	flags.StringVar(&o.OIDC.GroupsClaim, "oidc-groups-claim", "groups", "the claim that lists the user's groups")
 	flags.StringSliceVar(&o.OIDC.AdminGroups, "oidc-admin-group", nil, "groups whose members are administrators")

@@ -38,7 +38,7 @@ func (o *storeOptions) addFlags(flags *pflag.FlagSet) {
 func (o *storeOptions) addStoreFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.url, "store", "", "etcd://HOST:PORT,.../PREFIX or consul://HOST:PORT,.../PREFIX (default: an embedded etcd)")
 	flags.BoolVar(&o.access.TLS, "store-tls", false, "reach --store over TLS; implied by --store-ca and --store-cert")
-	flags.StringVar(&o.access.AuthorityFile, "store-ca", "", "a PEM file of the authorities to trust for --store (default: the system's)")
+	flags.StringVar(&o.access.AuthorityFile, "store-ca", "", "a PEM file of the CAs to trust for --store (default: the system's)")
 	flags.StringVar(&o.access.CertificateFile, "store-cert", "", "a PEM file with the client certificate for --store")
 	flags.StringVar(&o.access.KeyFile, "store-key", "", "a PEM file with the key of --store-cert")
 	flags.StringVar(&o.access.CredentialsFile, "store-credentials-file", "", "a file with etcd's USER:PASSWORD, or Consul's token")

@@ -42,7 +42,7 @@ func (s *backupSource) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.list, "list", false, "list the backups at PLACE, and restore nothing")
 	flags.StringVar(&s.endpoint, "s3-endpoint", "", "the URL of the S3 server (default: Amazon's)")
 	flags.StringVar(&s.region, "s3-region", "", "the bucket's region (default: the server is asked)")
-	flags.StringVar(&s.authorityFile, "s3-ca", "", "a PEM file of the authorities to trust for the S3 server (default: the system's)")
+	flags.StringVar(&s.authorityFile, "s3-ca", "", "a PEM file of the CAs to trust for the S3 server (default: the system's)")
 }
 
 func isPlace(where string) bool {

@@ -34,7 +34,7 @@ func newExport(env *environment) *cobra.Command {
 		Long: `Write what is deployed in a cluster now as manifests, without status, generated fields and generated objects.
 It reads the cluster's own API, so this machine must reach the cluster's endpoint. The contents of volumes are not exported.
 
-With --pki, write the cluster's authorities and keys instead, in kubeadm's layout, to CLUSTER.tar.gz. That takes an administrator, and is audited.
+With --pki, write the cluster's CAs and keys instead, in kubeadm's layout, to CLUSTER.tar.gz. That takes an administrator, and is audited.
 With --etcd, that file gets a new snapshot of etcd. With both, it has all that it takes to run the cluster without Muster.`,
 		Example: `  muster export shop --pki --etcd
   muster export shop
@@ -79,7 +79,7 @@ With --etcd, that file gets a new snapshot of etcd. With both, it has all that i
 	}
 	cmd.Flags().StringVarP(&output, "output", "o", "application.tar.gz", "the file to write, or - for standard output")
 	cmd.Flags().BoolVar(&withSecrets, "include-secrets", false, "export Secrets too, unencrypted")
-	cmd.Flags().BoolVar(&withKeys, "pki", false, "export the cluster's authorities and keys, in place of what is deployed")
+	cmd.Flags().BoolVar(&withKeys, "pki", false, "export the cluster's CAs and keys, in place of what is deployed")
 	cmd.Flags().BoolVar(&withEtcd, "etcd", false, "export a snapshot of the cluster's etcd, in place of what is deployed")
 	cmd.MarkFlagsMutuallyExclusive("pki", "include-secrets")
 	cmd.MarkFlagsMutuallyExclusive("etcd", "include-secrets")

@@ -39,12 +39,12 @@ type AgentSettings struct {
 // fleet is a simulated lab's machines, inside its daemon. The servers are real ones, as plain processes.
 type fleet struct {
 	*Lab
-	members map[string]*member
+	byName map[string]*fleetMachine
 	// cables are the servers', by address.
 	cables map[string]*wire.Cable
 }
 
-type member struct {
+type fleetMachine struct {
 	mu sync.Mutex
 	State
 	// cable carries the machine's connections; each boot of a host has its own.
@@ -56,33 +56,33 @@ type member struct {
 }
 
 func newFleet(lab *Lab, simulator Simulator) *fleet {
-	f := &fleet{Lab: lab, members: map[string]*member{}, cables: map[string]*wire.Cable{}}
+	f := &fleet{Lab: lab, byName: map[string]*fleetMachine{}, cables: map[string]*wire.Cable{}}
 	for _, name := range lab.servers() {
-		f.members[name] = &member{cable: wire.NewCable()}
-		f.cables[lab.address(name).String()] = f.members[name].cable
+		f.byName[name] = &fleetMachine{cable: wire.NewCable()}
+		f.cables[lab.address(name).String()] = f.byName[name].cable
 	}
 	for number := 1; number <= lab.Hosts; number++ {
-		f.members[hostName(number)] = &member{host: simulator(hostName(number), lab.Host(number).Addresses())}
+		f.byName[hostName(number)] = &fleetMachine{host: simulator(hostName(number), lab.Host(number).Addresses())}
 	}
 	return f
 }
 
 func (f *fleet) state(name string) (State, error) {
-	m := f.members[name]
+	m := f.byName[name]
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	f.noticeExit(m)
 	return m.State, nil
 }
 
-func (f *fleet) noticeExit(m *member) {
+func (f *fleet) noticeExit(m *fleetMachine) {
 	if m.host == nil && !m.process.Running() {
 		m.State = State{}
 	}
 }
 
 func (f *fleet) do(ctx context.Context, action Action, name string) error {
-	m := f.members[name]
+	m := f.byName[name]
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	f.noticeExit(m)
@@ -117,7 +117,7 @@ func (f *fleet) do(ctx context.Context, action Action, name string) error {
 	}
 }
 
-func (f *fleet) powerOff(ctx context.Context, m *member) error {
+func (f *fleet) powerOff(ctx context.Context, m *fleetMachine) error {
 	m.State = State{}
 	m.cable.SetUp(false)
 	if m.host == nil {
@@ -129,7 +129,7 @@ func (f *fleet) powerOff(ctx context.Context, m *member) error {
 	return nil
 }
 
-func (f *fleet) powerOn(name string, m *member) (err error) {
+func (f *fleet) powerOn(name string, m *fleetMachine) (err error) {
 	if m.host == nil {
 		server, child := f.server(name), f.child(name, 0)
 		child.Command = append([]string{server.program}, server.args...)

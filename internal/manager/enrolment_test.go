@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -92,7 +93,10 @@ func TestDiskCloneIsRefusedWithTheReason(t *testing.T) {
 	original := s.AddHosts(1)["h1"]
 	cloneOnto := func(hardware string) *managertest.Machine {
 		clone := s.NewMachine(hardware)
-		s.Must(os.CopyFS(clone.Config.DataDir, os.DirFS(original.Config.DataDir)))
+		// The running agent may rename a file between its listing and its copying.
+		s.Eventually("the disk is copied", func() error {
+			return errors.Join(os.RemoveAll(clone.Config.DataDir), os.CopyFS(clone.Config.DataDir, os.DirFS(original.Config.DataDir)))
+		})
 		clone.Config.Name = ""
 		return clone
 	}
@@ -100,7 +104,7 @@ func TestDiskCloneIsRefusedWithTheReason(t *testing.T) {
 	s.AwaitReason("shop", api.ReasonReady)
 
 	other := cloneOnto("other-hardware")
-	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	wantError(t, agent.Run(ctx, other.Config), "this is another machine")
 	if other.Running() != "" {

@@ -109,7 +109,7 @@ func (p *pool) serving() (bool, <-chan struct{}) {
 	return len(p.those(isReady)) > 0, p.changed
 }
 
-// record notes a backend's health. One that says it is not ready keeps its connections: it may be draining them.
+// record notes a backend's health. One that says it is not ready keeps its connections: it may be finishing their requests.
 func (p *pool) record(b *backend, found health, cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

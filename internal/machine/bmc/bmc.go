@@ -25,7 +25,7 @@ const (
 type Target struct {
 	Address            bmcaddr.Address
 	Username, Password string
-	// At most one of Fingerprint, Authority (PEM) and Insecure is set. With none, the system's authorities are trusted.
+	// At most one of Fingerprint, Authority (PEM) and Insecure is set. With none, the system's CAs are trusted.
 	Fingerprint, Authority string
 	Insecure               bool
 }

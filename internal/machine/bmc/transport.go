@@ -66,7 +66,7 @@ func (t Target) verify(connection tls.ConnectionState) error {
 		options.Roots.AppendCertsFromPEM([]byte(t.Authority))
 	}
 	if _, err := leaf.Verify(options); err != nil {
-		return failure(api.ReasonBMCUntrusted, "shows a certificate that is self-signed, expired, for another name or from an unknown authority; to trust it, set spec.bmc.tls.fingerprint to %s", fingerprint)
+		return failure(api.ReasonBMCUntrusted, "shows a certificate that is self-signed, expired, for another name or from an unknown CA; to trust it, set spec.bmc.tls.fingerprint to %s", fingerprint)
 	}
 	return nil
 }
