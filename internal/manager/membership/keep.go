@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/record"
@@ -32,18 +34,19 @@ func (s *Registration) Keep(ctx context.Context) error {
 	news := s.watch(ctx, &watching)
 	for {
 		err := s.tend(ctx)
-		switch {
-		case errors.Is(err, ErrDisplaced):
+		if errors.Is(err, ErrDisplaced) {
 			return err
-		case err == nil:
-			select {
-			case <-news:
-			case <-s.lease.Lost():
-			case <-time.After(checkEvery):
-			case <-ctx.Done():
-				return nil
-			}
-		case !pause(ctx):
+		}
+		var changed, lost <-chan struct{}
+		next := retryAfter
+		if err == nil {
+			next, changed, lost = checkEvery, news, s.lease.Lost()
+		}
+		select {
+		case <-changed:
+		case <-lost:
+		case <-time.After(next):
+		case <-ctx.Done():
 			return nil
 		}
 	}
@@ -59,9 +62,7 @@ func (s *Registration) watch(ctx context.Context, watching *sync.WaitGroup) <-ch
 		}
 	}
 	watching.Go(func() {
-		for again := true; again; again = pause(ctx) {
-			_ = s.Backend.WatchPrefix(ctx, LeasePrefix, func([]kv.Entry) { signal() })
-		}
+		wait.UntilWithContext(ctx, func(ctx context.Context) { _ = s.Backend.WatchPrefix(ctx, LeasePrefix, func([]kv.Entry) { signal() }) }, retryAfter)
 	})
 	watching.Go(func() {
 		s.Store.Follow(ctx, func(_ *store.Snapshot, change store.Change) {
@@ -154,15 +155,5 @@ func (s *Registration) leave(ctx context.Context) {
 	_, _ = s.remove(ctx, s.is)
 	if s.lease != nil {
 		s.lease.Release()
-	}
-}
-
-// pause reports false if ctx ended first.
-func pause(ctx context.Context) bool {
-	select {
-	case <-time.After(retryAfter):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/kv"
@@ -70,22 +71,20 @@ func Join(ctx context.Context, config Config) (*Registration, error) {
 	}
 	config.Format = cmp.Or(config.Format, store.Format)
 	s := &Registration{Config: config, instance: rand.Text(), replica: replicaOf(cmp.Or(config.Pattern, defaultPattern), config.Name)}
-	for {
+	if err := wait.PollUntilContextCancel(ctx, retryAfter, true, func(ctx context.Context) (bool, error) {
 		_, err := s.living(ctx)
 		if err == nil {
 			err = s.register(ctx, true)
 		}
-		if err == nil {
-			return s, nil
-		}
-		if ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil {
 			s.Log.Warn("cannot join the managers yet; trying again", "error", err)
 		}
-		if !pause(ctx) {
-			s.leave(ctx)
-			return nil, ctx.Err()
-		}
+		return err == nil, nil
+	}); err != nil {
+		s.leave(ctx)
+		return nil, err
 	}
+	return s, nil
 }
 
 func (s *Registration) is(member *api.Member) bool {

@@ -22,14 +22,14 @@ type Reconciler struct {
 	// Patience is how long a host may take, beyond its trial, to say how it went; by default ten minutes.
 	Patience time.Duration
 
-	// since is when this manager first saw each turn, so that time without a leader is held against no host.
-	since map[turn]time.Time
+	// since is when this manager first saw each attempt, so that time without a leader is held against no host.
+	since map[attempt]time.Time
 }
 
-// mostEnded is how many hosts' turns one transaction ends. Each has an event, and hundreds may be over at once.
+// mostEnded is how many hosts' attempts one transaction ends. Each has an event, and hundreds may be over at once.
 const mostEnded = 16
 
-type turn struct{ order, host string }
+type attempt struct{ order, host string }
 
 // Declare implements controller.Reconciler.
 func (r *Reconciler) Declare() controller.Declaration {
@@ -78,7 +78,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller
 		}
 		// Storing the upgrade brings it back for the rest. One of them may have failed, so no other host goes before that.
 		upgrade.Trying = append(upgrade.Trying, later...)
-		maps.DeleteFunc(r.since, func(t turn, _ time.Time) bool {
+		maps.DeleteFunc(r.since, func(t attempt, _ time.Time) bool {
 			return t.order != upgrade.Order || !slices.Contains(upgrade.Trying, t.host)
 		})
 		if upgrade.Stopped != "" {
@@ -92,7 +92,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller
 	})
 }
 
-// follow sees how a host that has the order is doing, and leaves it the order unless its turn is over.
+// follow sees how a host that has the order is doing, and leaves it the order unless its attempt is over.
 func (r *Reconciler) follow(tx *store.Tx, upgrade *record.AgentUpgrade, host *api.Host, queue controller.Queue) error {
 	if host == nil {
 		return nil
@@ -102,7 +102,7 @@ func (r *Reconciler) follow(tx *store.Tx, upgrade *record.AgentUpgrade, host *ap
 	}
 	limit := upgrade.Trial + cmp.Or(r.Patience, 10*time.Minute)
 	var failure string
-	switch outcome, left := host.Status.Upgrade, limit-r.spent(turn{upgrade.Order, host.Name}); {
+	switch outcome, left := host.Status.Upgrade, limit-r.spent(attempt{upgrade.Order, host.Name}); {
 	case outcome != nil && outcome.Order == upgrade.Order:
 		failure = fmt.Sprintf("host %s kept its old agent: %s", host.Name, outcome.Problem)
 	case left <= 0:
@@ -116,9 +116,9 @@ func (r *Reconciler) follow(tx *store.Tx, upgrade *record.AgentUpgrade, host *ap
 	return record.AddEvent(tx, "Host", host, record.Event{Warning: true, Reason: "AgentUpgradeFailed", Message: failure})
 }
 
-func (r *Reconciler) spent(t turn) time.Duration {
+func (r *Reconciler) spent(t attempt) time.Duration {
 	if r.since == nil {
-		r.since = map[turn]time.Time{}
+		r.since = map[attempt]time.Time{}
 	}
 	if _, seen := r.since[t]; !seen {
 		r.since[t] = time.Now()

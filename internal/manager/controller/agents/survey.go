@@ -65,7 +65,7 @@ func survey(view store.View, upgrade *record.AgentUpgrade) *fleet {
 	return f
 }
 
-// next picks the hosts whose turn has come. Idle ones go first, and the first of an architecture goes alone. A cluster
+// next picks the hosts that go now. Idle ones go first, and the first of an architecture goes alone. A cluster
 // lends one control-plane host and one gateway at a time, since nothing restarts a host's programs during a trial that hangs.
 func (f *fleet) next() (names []string) {
 	busy := map[string]bool{}

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/backup"
@@ -38,7 +40,7 @@ type Copier struct {
 	Log *slog.Logger
 
 	last  atomic.Pointer[offsite.Outcome]
-	retry time.Duration
+	retry wait.DelayFunc
 }
 
 // Declare implements controller.Reconciler.
@@ -93,11 +95,11 @@ func (c *Copier) Reconcile(ctx context.Context, key string, queue controller.Que
 	case result.Err != nil:
 		c.Log.Warn("cannot copy the site's backup; trying again", "to", result.To, "error", result.Err)
 	}
+	if result.Err == nil && len(result.Missing) == 0 || c.retry == nil {
+		c.retry = wait.Backoff{Duration: firstRetry, Factor: 2, Cap: lastRetry, Steps: math.MaxInt}.DelayFunc()
+	}
 	if result.Err != nil || len(result.Missing) > 0 {
-		c.retry = min(max(2*c.retry, firstRetry), lastRetry)
-		queue.AddAfter(CopyKey, c.retry)
-	} else {
-		c.retry = 0
+		queue.AddAfter(CopyKey, c.retry())
 	}
 	c.last.Store(result)
 	queue.Add(StatusKey)

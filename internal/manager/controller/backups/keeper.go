@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -129,18 +131,24 @@ func (k *Keeper) Reconcile(ctx context.Context, key string, queue controller.Que
 	return errors.Join(k.prune(view), k.report(ctx))
 }
 
-// take decodes every record first, so that backups of a damaged store never push out the good ones.
+// take refuses a damaged store, so that its backups never push out the good ones. Checksums tell that; without them every record is decoded.
 func (k *Keeper) take(ctx context.Context, scheduled bool) error {
 	keys := k.Store.Keys()
 	b, err := backup.Export(ctx, k.Backend, keys)
 	if err != nil {
 		return err
 	}
-	view, err := b.Image.Open(store.Options{Kinds: record.Kinds(), Key: keys})
+	checked := b.Image
+	if checked.Format > 1 {
+		checked.Records = maps.Clone(checked.Records)
+		maps.DeleteFunc(checked.Records, func(path string, _ []byte) bool {
+			return !strings.HasPrefix(path, record.Sites.Name+"/") && !strings.HasPrefix(path, record.Restores.Name+"/")
+		})
+	}
+	view, err := checked.Open(store.Options{Kinds: record.Kinds(), Key: keys})
 	if err != nil {
 		return fmt.Errorf("the store cannot be read back: %w", err)
 	}
-	// This is the last use of the decoded records, so they are not in memory beside the file.
 	series := backup.SeriesOf(view)
 	file, err := b.Encode(keys)
 	if err != nil {

@@ -110,11 +110,7 @@ func (s *site) claim(uid string) {
 
 func (s *site) await(what string, done func() bool) {
 	s.Helper()
-	for deadline := time.Now().Add(15 * time.Second); !done(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.Fatalf("waited in vain for %s", what)
-		}
-	}
+	testenv.Until(s.T, what, done)
 }
 
 func (s *site) awaitStatus(reason string, power api.PowerState) {

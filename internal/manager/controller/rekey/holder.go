@@ -151,7 +151,7 @@ func rootCause(err error) error {
 // renew reports whether the backend has dropped its history, and this manager has a backup under the new key alone.
 func (h *Holder) renew(ctx context.Context, view store.View, state record.SiteKey) (bool, error) {
 	if backend, can := h.Backend.(kv.Forgetter); can && !h.KeepsHistory && h.forgotten != state.Current {
-		// A member of the embedded store pauses while it copies its database, so they take turns.
+		// A member of the embedded store pauses while it copies its database, so they go one at a time.
 		for member := range record.Members.All(view) {
 			if member.Name < h.Name && holderOf(view, member.Name).Renewed != state.Current {
 				return false, nil

@@ -11,12 +11,14 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/pki"
@@ -42,7 +44,7 @@ type Welcome struct {
 	Invitation *kv.Invitation `json:"invitation,omitempty"`
 }
 
-// Ask tries the managers in turn until one says yes or no. It sends the token only to one whose authority the token pins.
+// Ask tries the managers one after another until one says yes or no. It sends the token only to one whose CA the token pins.
 func Ask(ctx context.Context, servers []string, request Request, log *slog.Logger) (Welcome, error) {
 	token, err := protocol.ParseToken(request.Token)
 	if err != nil {
@@ -56,23 +58,22 @@ func Ask(ctx context.Context, servers []string, request Request, log *slog.Logge
 			VerifyConnection:   func(state tls.ConnectionState) error { return verifyPinned(state.PeerCertificates, token.Authority) },
 		},
 	}}
-	for pause := 200 * time.Millisecond; ; pause = min(2*pause, 5*time.Second) {
+	var welcome Welcome
+	backoff := wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Cap: 5 * time.Second, Steps: math.MaxInt}
+	err = backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		for _, server := range servers {
-			welcome, err := ask(ctx, client, server, request)
+			welcome, err = ask(ctx, client, server, request)
 			if refusal, refused := errors.AsType[*kv.Refusal](err); refused {
-				return welcome, fmt.Errorf("cannot join through %s: %w", server, refusal)
+				return true, fmt.Errorf("cannot join through %s: %w", server, refusal)
 			}
 			if err == nil || ctx.Err() != nil {
-				return welcome, err
+				return true, err
 			}
 			log.Warn("cannot join yet; trying again", "through", server, "error", err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return Welcome{}, ctx.Err()
-		}
-	}
+		return false, nil
+	})
+	return welcome, err
 }
 
 func ask(ctx context.Context, client *http.Client, server string, request Request) (welcome Welcome, err error) {
