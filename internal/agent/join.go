@@ -62,16 +62,18 @@ func (m *managerLink) vouchesFor(ctx context.Context, pin string) bool {
 
 // joinPatiently waits out managers that are down, but not one that says no.
 func joinPatiently(ctx context.Context, config Config, id *identity) error {
-	for retry := newBackoff(); ; {
+	err := attempts.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		err := join(ctx, config, id)
 		if err == nil || isRefusal(err) {
-			return err
+			return true, err
 		}
 		config.Log.Warn("cannot join yet; trying again", "error", err)
-		if !retry.wait(ctx) {
-			return nil
-		}
+		return false, nil
+	})
+	if !isRefusal(err) {
+		return nil
 	}
+	return err
 }
 
 func join(ctx context.Context, config Config, id *identity) error {

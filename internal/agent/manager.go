@@ -11,11 +11,14 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"path/filepath"
 	"sync/atomic"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/protocol"
 )
@@ -27,6 +30,9 @@ const (
 
 // keyExchanges are post-quantum like Go's first choice, whose X25519 costs a manager twice as much as P-256.
 var keyExchanges = []tls.CurveID{tls.SecP256r1MLKEM768, tls.CurveP256}
+
+// attempts spaces out attempts: from 50 to 200 ms at first, up to between 1 and 4 s. The jitter keeps a fleet from returning in one instant.
+var attempts = wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Jitter: 3, Cap: time.Second, Steps: math.MaxInt}
 
 // refusal is a no that trying again will not change.
 type refusal string
@@ -60,6 +66,8 @@ type managerLink struct {
 	dial       func(ctx context.Context, network, address string) (net.Conn, error)
 	credential atomic.Pointer[credential]
 	log        *slog.Logger
+	// signer is set while there is a stream to a manager that signs on it.
+	signer atomic.Pointer[signer]
 
 	snapshots snapshots
 }
@@ -142,10 +150,6 @@ func exchange[Out, In any](ctx context.Context, m *managerLink, method, path str
 func (m *managerLink) enrolled(ctx context.Context) error {
 	_, err := exchange[struct{}](ctx, m, http.MethodGet, protocol.EnrolledPath, struct{}{})
 	return err
-}
-
-func (m *managerLink) Sign(ctx context.Context, request protocol.CertificateRequest) (protocol.Certificates, error) {
-	return exchange[protocol.Certificates](ctx, m, http.MethodPost, protocol.CertificatesPath, request)
 }
 
 func (m *managerLink) Fetch(ctx context.Context, digest string) (io.ReadCloser, error) {

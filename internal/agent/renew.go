@@ -15,13 +15,12 @@ import (
 // identityLock keeps a running agent and `muster agent join` from overwriting each other's keys.
 const identityLock = "identity.lock"
 
-func lockIdentity(ctx context.Context, dataDir string) (io.Closer, error) {
-	for retry := newBackoff(); ; {
-		lock, err := durable.Lock(filepath.Join(dataDir, identityLock))
-		if !errors.Is(err, durable.ErrLocked) || !retry.wait(ctx) {
-			return lock, err
-		}
-	}
+func lockIdentity(ctx context.Context, dataDir string) (lock io.Closer, err error) {
+	_ = attempts.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
+		lock, err = durable.Lock(filepath.Join(dataDir, identityLock))
+		return !errors.Is(err, durable.ErrLocked), nil
+	})
+	return lock, err
 }
 
 // renewKey gives the host a new key and certificate. The key is on disk before it is used, and the old one works until then,

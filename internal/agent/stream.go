@@ -5,12 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/websocket"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/protocol"
 )
@@ -22,48 +25,68 @@ var (
 	errRenewed = errors.New("the host has a new certificate")
 )
 
+// afterRefusal is the least time before a manager that has said no is asked again.
+const afterRefusal = 5 * time.Second
+
+// conversation is what outlasts a stream.
+type conversation struct {
+	welcomed bool
+	// redial is that of the last stream's protocol.Pace.
+	redial time.Duration
+}
+
 func (a *agent) stayConnected(ctx context.Context) {
-	retry := newBackoff()
-	var last string
-	for {
-		welcomed, err := a.converse(ctx)
+	var (
+		c     conversation
+		last  string
+		pause time.Duration
+	)
+	retry := attempts
+	_ = wait.DelayFunc(func() time.Duration { return pause }).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		err := a.converse(ctx, &c)
 		if ctx.Err() != nil {
-			return
+			return true, nil
 		}
-		if welcomed {
-			retry, last = newBackoff(), ""
+		if c.welcomed {
+			retry, last = attempts, ""
 		}
+		dialing, _ := errors.AsType[*net.OpError](err)
 		if isUnauthorized(err) {
-			// The certificate may have expired, or lost its authority, while the host was off.
+			// The certificate may have expired, or lost its CA, while the host was off.
 			if failure := a.refresh(ctx); failure == nil {
 				err = errRenewed
 			} else if !isRefusal(failure) {
 				err = fmt.Errorf("renewing the host's certificate: %w", failure)
 			}
-		} else if !welcomed {
+		} else if !c.welcomed && (dialing == nil || dialing.Op != "dial") {
 			a.reload()
 		}
-		if welcomed && errors.Is(err, errRenewed) {
-			continue
-		}
-		if err.Error() != last && !errors.Is(err, errRenewed) && !errors.Is(err, errDetour) {
+		planned := errors.Is(err, errRenewed) || errors.Is(err, errDetour)
+		if !planned && err.Error() != last {
 			last = err.Error()
 			a.Log.Warn("no stream to a manager; the host carries on, and the agent keeps trying", "error", err)
 		}
-		if isRefusal(err) && !a.presentEscrow(ctx) {
-			retry.ceiling = 20 * time.Second
+		timeout, _ := errors.AsType[net.Error](err)
+		switch pause = retry.Step(); {
+		case c.welcomed && errors.Is(err, errRenewed):
+			pause = 0
+		case isRefusal(err) && !a.presentEscrow(ctx):
+			pause = wait.Jitter(afterRefusal, 3)
+		case !planned && (timeout == nil || !timeout.Timeout()):
+			// A manager that ends loses all its streams in one moment, and needs its processors to start again.
+			// Timeouts come spread out as it is, and have used up the host's time.
+			pause = max(pause, wait.Jitter(c.redial/3, 2))
 		}
-		if !retry.wait(ctx) {
-			return
-		}
-	}
+		return false, nil
+	})
 }
 
 // converse holds one stream until it breaks.
-func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
+func (a *agent) converse(ctx context.Context, c *conversation) error {
+	c.welcomed = false
 	s, via, err := a.manager.openStream(ctx)
 	if err != nil {
-		return false, err
+		return err
 	}
 	defer a.manager.servers.mark(via, true)
 	var renewals sync.WaitGroup
@@ -75,27 +98,42 @@ func (a *agent) converse(ctx context.Context) (welcomed bool, err error) {
 	var upgrade preparation
 	defer upgrade.stop()
 
+	signing := &signer{stream: s, ended: ctx.Done(), answers: make(chan *protocol.Signed, 1)}
+	defer a.manager.signer.Store(nil)
+	var heartbeat time.Duration
+	var betweenPings atomic.Int64
+
 	s.Send(protocol.Up{Hello: &protocol.Hello{Instance: a.instance, Hardware: a.OS.Hardware(), Clock: time.Now(), Version: a.OS.Facts().AgentVersion, Renews: true}})
 	for {
 		message, err := s.Receive()
 		switch {
 		case err != nil:
-			return welcomed, cmp.Or(context.Cause(ctx), err)
+			return cmp.Or(context.Cause(ctx), err)
 		case message.Refusal != "":
-			return false, refusal(message.Refusal)
-		case message.Welcome != nil && !welcomed:
-			welcomed = true
-			heartbeat := max(message.Welcome.Heartbeat, 10*time.Millisecond)
+			c.welcomed = false
+			return refusal(message.Refusal)
+		case message.Welcome != nil && !c.welcomed:
+			*c = conversation{welcomed: true}
+			heartbeat = max(message.Welcome.Heartbeat, 10*time.Millisecond)
 			s.SetSilence(protocol.MissedHeartbeats * heartbeat)
+			betweenPings.Store(int64(heartbeat))
+			if message.Welcome.Signs {
+				a.manager.signer.Store(signing)
+			}
 			a.Log.Info("connected to a manager", "server", via.url)
 			a.welcomed(message.Welcome.VersionSkew)
-			go a.keepReporting(ctx, s, heartbeat, a.escrow())
+			go a.keepReporting(ctx, s, &betweenPings, a.escrow())
+		case message.Pace != nil:
+			c.redial = message.Pace.Redial
+			betweenPings.Store(int64(max(heartbeat, message.Pace.Ping)))
+		case message.Signed != nil:
+			signing.deliver(message.Signed)
 		case len(message.Managers) > 0:
 			if err := writeJSON(filepath.Join(a.DataDir, managersFile), a.manager.servers.learn(message.Managers)); err != nil {
 				a.Log.Warn("cannot save the managers' addresses", "error", err)
 			}
 			if a.manager.servers.isDetour(via) {
-				return welcomed, errDetour
+				return errDetour
 			}
 		case message.Plan != nil:
 			select {
@@ -142,12 +180,13 @@ func (m *managerLink) openStream(ctx context.Context) (s *stream, via *server, e
 	return s, via, err
 }
 
-func (a *agent) keepReporting(ctx context.Context, s *stream, heartbeat time.Duration, kept *protocol.Escrow) {
+func (a *agent) keepReporting(ctx context.Context, s *stream, betweenPings *atomic.Int64, kept *protocol.Escrow) {
 	if kept != nil {
 		kept.Sealed = nil
 	}
-	beat := time.NewTimer(untilBeat(time.Now(), heartbeat))
-	defer beat.Stop()
+	nextPing := func() time.Duration { return untilPing(time.Now(), time.Duration(betweenPings.Load())) }
+	ping := time.NewTimer(nextPing())
+	defer ping.Stop()
 	for {
 		report, changed := a.status.current()
 		s.Send(protocol.Up{Report: withEscrow(report, kept)})
@@ -155,9 +194,9 @@ func (a *agent) keepReporting(ctx context.Context, s *stream, heartbeat time.Dur
 			select {
 			case <-ctx.Done():
 				return
-			case <-beat.C:
+			case <-ping.C:
 				s.Ping()
-				beat.Reset(untilBeat(time.Now(), heartbeat))
+				ping.Reset(nextPing())
 			case <-changed:
 				waiting = false
 			}
@@ -165,10 +204,10 @@ func (a *agent) keepReporting(ctx context.Context, s *stream, heartbeat time.Dur
 	}
 }
 
-// untilBeat rounds the next heartbeat to a mark on the clock, of which there are twenty to a heartbeat. Hosts whose
+// untilPing brings the next ping forward to a mark on the clock, of which there are five to an interval. Hosts whose
 // clocks agree then ping in bursts, and waking up costs a manager more than answering does.
-func untilBeat(now time.Time, heartbeat time.Duration) time.Duration {
-	return now.Add(heartbeat).Round(heartbeat / 20).Sub(now)
+func untilPing(now time.Time, interval time.Duration) time.Duration {
+	return now.Add(interval).Truncate(interval / 5).Sub(now)
 }
 
 func (a *agent) answer(ctx context.Context, call *protocol.Call) *protocol.Reply {

@@ -163,6 +163,7 @@ func routeRows(claim string) []accessRow {
 		{route: "POST /muster/v1/xds/credential", may: byAdmins},
 		{route: "POST /envoy.service.discovery.v3.AggregatedDiscoveryService/StreamAggregatedResources", may: byProxy},
 
+		{route: "GET /muster/v1/peer/steps", request: "GET /muster/v1/peer/steps?once", may: byManager},
 		{route: "POST /muster/v1/peer/calls/{host}", may: byManager},
 		{route: "/muster/v1/peer/files/{digest}", request: "GET /muster/v1/peer/files/x", may: byManager},
 		{route: "/muster/v1/peer/files/{digest}", request: "POST /muster/v1/peer/files/x", may: byManager},

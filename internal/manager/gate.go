@@ -15,9 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/apiserver"
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/auth/auditlog"
+	"github.com/muster/muster/internal/manager/fleet"
 	"github.com/muster/muster/internal/manager/metrics"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/protocol"
@@ -68,14 +70,24 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := g.site.Admit(r, caller)
 	defer cancel()
+	if caller = auth.CallerOf(ctx); routeName == "GET "+protocol.StreamPath {
+		ctx = fleet.WithAudit(ctx, g.auditOf(caller.Name, r.RemoteAddr))
+	}
 	admitted := r.WithContext(ctx)
-	caller = auth.CallerOf(ctx)
 	if err := cmp.Or(refuseImpersonation(r), auth.LimitBody(w, admitted, caller)); err != nil {
 		route.Fail(w, err)
 		return
 	}
 	g.routes.ServeHTTP(w, admitted)
 	finish(http.StatusOK)
+}
+
+// auditOf records the requests that an agent makes on its stream like those that pass the gate.
+func (g *gate) auditOf(host, from string) fleet.Audit {
+	return func(path string, began time.Time, code int) {
+		g.metrics.Observe("POST "+path, "post", code, time.Since(began))
+		g.audit.Write(auditlog.Entry{Time: began, User: host, Role: string(api.RoleAgent), From: from, Verb: "post", Path: path, Code: code})
+	}
 }
 
 func refuseImpersonation(r *http.Request) error {

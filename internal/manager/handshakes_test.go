@@ -29,7 +29,7 @@ func (d deaf) Read(p []byte) (int, error) {
 func TestUsersAndOtherAgentsGetPastAgentsHandshakes(t *testing.T) {
 	server := httptest.NewUnstartedServer(http.NotFoundHandler())
 	line := newHandshakeLine(server.Listener)
-	server.Listener, server.TLS = line, &tls.Config{GetConfigForClient: line.awaitTurn}
+	server.Listener, server.TLS = line, &tls.Config{GetConfigForClient: line.awaitPlace}
 	server.StartTLS()
 	t.Cleanup(server.Close)
 	shake := func(name string, wrap func(net.Conn) net.Conn) error {
@@ -43,7 +43,7 @@ func TestUsersAndOtherAgentsGetPastAgentsHandshakes(t *testing.T) {
 	plain := func(conn net.Conn) net.Conn { return conn }
 
 	answered := make(chan struct{})
-	for range cap(line.turns) {
+	for range cap(line.places) {
 		go func() {
 			_ = shake(protocol.ServerName, func(conn net.Conn) net.Conn { return deaf{conn, answered, t.Context()} })
 		}()
@@ -53,20 +53,20 @@ func TestUsersAndOtherAgentsGetPastAgentsHandshakes(t *testing.T) {
 		t.Fatalf("behind agents that stall: %v", err)
 	}
 
-	for range cap(line.turns) {
-		line.turns <- struct{}{}
+	for range cap(line.places) {
+		line.places <- struct{}{}
 	}
 	agent := make(chan error, 1)
 	go func() { agent <- shake(protocol.ServerName, plain) }()
 	if err := shake("manager.example", plain); err != nil {
-		t.Fatalf("a user, while every turn is taken: %v", err)
+		t.Fatalf("a user, while every place is taken: %v", err)
 	}
 	select {
 	case err := <-agent:
-		t.Fatalf("an agent did not wait for its turn: %v", err)
+		t.Fatalf("an agent did not wait for a place: %v", err)
 	case <-time.After(100 * time.Millisecond):
 	}
-	<-line.turns
+	<-line.places
 	if err := <-agent; err != nil {
 		t.Fatal(err)
 	}

@@ -13,13 +13,13 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/buildinfo"
 	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/controller/rekey"
 	"github.com/muster/muster/internal/manager/controller/siteca"
 	"github.com/muster/muster/internal/manager/controller/tenancy"
+	"github.com/muster/muster/internal/manager/display"
 	"github.com/muster/muster/internal/manager/filestore"
 	"github.com/muster/muster/internal/manager/fleet"
 	"github.com/muster/muster/internal/manager/kv"
@@ -55,6 +55,8 @@ type Config struct {
 	SiteRanges []netip.Prefix
 	Access     auth.Options
 	Log        *slog.Logger
+	// Observe, if set, is called at the start of each term.
+	Observe func(Insides)
 }
 
 // parts are what the routes and the controllers are built from.
@@ -62,6 +64,7 @@ type parts struct {
 	Config
 	records    *store.Store
 	site       *auth.Site
+	steps      *display.Board
 	fleet      *fleet.Fleet
 	files      blob.Dir
 	fileStore  *filestore.Store
@@ -101,8 +104,10 @@ func Run(ctx context.Context, config Config) error {
 	if strays := p.fileStore.Strays(); len(strays) > 0 {
 		p.Log.Warn("keeping files that this store does not know of; delete them by hand if nothing needs them", "in", p.files, "files", text.List(strays))
 	}
+	p.steps = display.New(ctx, records, peers)
 	p.fleet = fleet.New(fleet.Config{
-		Name: config.Name, Version: config.Version, Store: records, Site: p.site, Peers: peers, Files: p.fileStore, Heartbeat: config.Heartbeat, Log: config.Log,
+		Name: config.Name, Version: config.Version, Store: records, Site: p.site, Peers: peers, Files: p.fileStore, Steps: p.steps,
+		Heartbeat: config.Heartbeat, Log: config.Log,
 	})
 	p.keys = &rekey.Manager{
 		Name: p.Name, Store: records, Backend: p.Backend, KeepsHistory: p.KeepsHistory, File: &rekey.File{Path: p.Dir.KeyFile, Own: p.Dir.ownsKeyFile()},
@@ -110,7 +115,6 @@ func Run(ctx context.Context, config Config) error {
 	}
 	p.doors = roster.Handler(records)
 	p.rotator = &siteca.Rotator{Store: records, Site: p.site, Peers: peers, Backups: p.Dir.backups()}
-	p.offboarder = &tenancy.Offboarder{Store: records, Groups: p.site.GroupsByNamespace(api.RoleTenant, api.RoleViewer)}
 	handler, err := p.routes(ctx)
 	if err != nil {
 		return err
@@ -162,7 +166,7 @@ func (p *parts) work(ctx context.Context, handler http.Handler) error {
 func (p *parts) serve(ctx context.Context, handler http.Handler) error {
 	host, _, _ := net.SplitHostPort(p.Advertise)
 	line, security := newHandshakeLine(p.Listener), p.site.TLSConfig(append([]string{host}, p.Names...))
-	security.GetConfigForClient = line.awaitTurn
+	security.GetConfigForClient = line.awaitPlace
 	server := &http.Server{
 		Handler: handler, TLSConfig: security,
 		ReadHeaderTimeout: time.Minute, IdleTimeout: 90 * time.Second, MaxHeaderBytes: 64 << 10,

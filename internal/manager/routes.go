@@ -21,6 +21,8 @@ import (
 	"github.com/muster/muster/internal/manager/controller/recovery"
 	"github.com/muster/muster/internal/manager/controller/rekey"
 	"github.com/muster/muster/internal/manager/controller/siteca"
+	"github.com/muster/muster/internal/manager/controller/tenancy"
+	"github.com/muster/muster/internal/manager/display"
 	"github.com/muster/muster/internal/manager/filestore"
 	"github.com/muster/muster/internal/manager/fleet"
 	"github.com/muster/muster/internal/manager/jumphost"
@@ -37,6 +39,7 @@ import (
 func (p *parts) routes(ctx context.Context) (http.Handler, error) {
 	resources, err := apiserver.New(apiserver.Config{
 		Store: p.records, Authenticator: p.site.Authenticator(), Authorizer: p.site.Authorizer(), Address: p.Advertise, HasFile: p.fileStore.Secure,
+		Steps: p.steps,
 	})
 	if err != nil {
 		return nil, err
@@ -44,6 +47,7 @@ func (p *parts) routes(ctx context.Context) (http.Handler, error) {
 	if err := p.site.AcceptOIDC(ctx, p.Access.OIDC, p.Log); err != nil {
 		return nil, err
 	}
+	p.offboarder = &tenancy.Offboarder{Store: records, Groups: p.site.GroupsByNamespace(api.RoleTenant, api.RoleViewer)}
 	auditing := p.Access.Audit
 	auditing.Dir = cmp.Or(auditing.Dir, filepath.Join(p.Dir.path, "audit"))
 	audit, err := auditlog.Open(auditing, p.Log)
@@ -170,8 +174,23 @@ func (p *parts) openRoutes(open route.Mux) {
 	open.Handle("POST "+joining.Path, route.JSON(p.welcome))
 	open.Handle(filestore.Path+"{digest}", p.site.PeersOnly(p.fileStore))
 	open.Handle("POST "+fleet.CallPath+"{host}", p.site.PeersOnly(route.JSON(p.fleet.CallForPeer)))
+	open.Handle("GET "+display.Path, p.site.PeersOnly(p.steps))
 	open.Handle("POST "+rekey.NextKeyPath, p.site.PeersOnly(route.JSON(p.keys.GiveNext)))
 	open.Handle("POST "+siteca.EnvoysPath, p.site.PeersOnly(route.JSON(siteca.Routes{Rotator: p.rotator}.ListOldEnvoys)))
+}
+
+// probeRoutes answer anyone, so they give no detail.
+func (p *parts) probeRoutes(mux route.Mux) {
+	mux.HandleFunc("GET /healthz", serveHealth)
+	mux.HandleFunc("GET /readyz", p.serveReadiness)
+}
+
+// monitoringRoutes are all that --metrics-listen serves.
+func (p *parts) monitoringRoutes(measured http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", measured)
+	p.probeRoutes(mux)
+	return mux
 }
 
 func (p *parts) serveBackup(w http.ResponseWriter, r *http.Request) {

@@ -1,12 +1,11 @@
 package pki
 
 import (
-	"crypto"
+	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"fmt"
-	"net"
 	"slices"
 	"time"
 )
@@ -65,6 +64,9 @@ func (p Pair) Authority() (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the key of authority %s: %w", certificate.Subject.CommonName, err)
 	}
+	if key.Curve != elliptic.P256() || !key.PublicKey.Equal(certificate.PublicKey) {
+		return nil, fmt.Errorf("the key of CA %s is not the P-256 key of its certificate", certificate.Subject.CommonName)
+	}
 	return &Authority{Certificate: certificate, key: key}, nil
 }
 
@@ -73,44 +75,6 @@ func (a *Authority) Pool() *x509.CertPool {
 	pool := x509.NewCertPool()
 	pool.AddCert(a.Certificate)
 	return pool
-}
-
-// Profile is what a certificate says.
-type Profile struct {
-	Name   string
-	Groups []string
-	// Client lets the holder authenticate as Name and Groups.
-	Client bool
-	// Serves are the DNS names and addresses that the holder may serve.
-	Serves   []string
-	Lifetime time.Duration
-}
-
-// Sign issues a certificate for a public key. It never outlasts the authority.
-func (a *Authority) Sign(public crypto.PublicKey, profile Profile, now time.Time) (string, error) {
-	template := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: profile.Name, Organization: profile.Groups},
-		NotBefore: now.Add(-Backdate), NotAfter: now.Add(min(profile.Lifetime, a.Certificate.NotAfter.Sub(now))),
-		KeyUsage: x509.KeyUsageDigitalSignature, BasicConstraintsValid: true,
-	}
-	if profile.Client {
-		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageClientAuth)
-	}
-	if len(profile.Serves) > 0 {
-		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
-	}
-	for _, name := range profile.Serves {
-		if ip := net.ParseIP(name); ip != nil {
-			template.IPAddresses = append(template.IPAddresses, ip)
-		} else {
-			template.DNSNames = append(template.DNSNames, name)
-		}
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, a.Certificate, public, a.key.PrivateKey)
-	if err != nil {
-		return "", fmt.Errorf("signing a certificate for %s: %w", profile.Name, err)
-	}
-	return encode("CERTIFICATE", der), nil
 }
 
 // Issue makes a key and signs it, for a holder in this process.

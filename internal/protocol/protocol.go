@@ -64,6 +64,23 @@ type Down struct {
 	Managers []string `json:"managers,omitempty"`
 	// Renew asks the agent to send a Renewal, and to connect again with the new certificate.
 	Renew bool `json:"renew,omitempty"`
+	// Pace is sent whenever it changes. A stream begins with the zero Pace.
+	Pace   *Pace   `json:"pace,omitempty"`
+	Signed *Signed `json:"signed,omitempty"`
+}
+
+// Pace is what a manager with many streams asks of its agents. One that ignores it costs more, and is served all the same.
+type Pace struct {
+	// Ping, if set, is the time between pings. The limit on silence stays MissedHeartbeats times the Welcome's Heartbeat.
+	Ping time.Duration `json:"ping,omitempty"`
+	// Redial is the time over which the agents are to spread their attempts to connect, should the manager go away.
+	Redial time.Duration `json:"redial,omitempty"`
+}
+
+// Signed answers a CertificateRequest on a stream.
+type Signed struct {
+	Certificates Certificates `json:"certificates,omitempty"`
+	Error        string       `json:"error,omitempty"`
 }
 
 // Up is one message from an agent. Exactly one field is set, and the first message is a Hello.
@@ -71,6 +88,8 @@ type Up struct {
 	Hello  *Hello  `json:"hello,omitempty"`
 	Report *Report `json:"report,omitempty"`
 	Reply  *Reply  `json:"reply,omitempty"`
+	// Sign is answered by a Signed. A second one before that ends the stream.
+	Sign *CertificateRequest `json:"sign,omitempty"`
 }
 
 // Hello opens a stream.
@@ -86,10 +105,12 @@ type Hello struct {
 
 // Welcome accepts a stream.
 type Welcome struct {
-	// Heartbeat is how often the agent must ping.
+	// Heartbeat is how often the agent must ping, until a Pace says otherwise.
 	Heartbeat time.Duration `json:"heartbeat"`
 	// VersionSkew, if set, is why the agent will be sent no Node.
 	VersionSkew string `json:"versionSkew,omitempty"`
+	// Signs is set by a manager that signs certificates on the stream. Any other is asked at CertificatesPath.
+	Signs bool `json:"signs,omitempty"`
 }
 
 // Call asks an agent a question. It changes nothing on the host.

@@ -21,7 +21,6 @@ const writeTimeout = 30 * time.Second
 type Stream[In, Out any] struct {
 	conn    *websocket.Conn
 	silence time.Duration
-	onClock func(time.Time)
 	sending sync.Mutex
 }
 
@@ -30,24 +29,30 @@ func NewStream[In, Out any](conn *websocket.Conn, maxBytes int64, silence time.D
 	s := &Stream[In, Out]{conn: conn, silence: silence}
 	conn.SetReadLimit(maxBytes)
 	conn.SetPongHandler(func(string) error { return s.heard() })
-	conn.SetPingHandler(func(payload string) error {
-		if clock, err := strconv.ParseInt(payload, 10, 64); err == nil && s.onClock != nil {
-			s.onClock(time.UnixMilli(clock))
+	return s
+}
+
+// AnswerPings makes this the side that is pinged. Receive then calls pinged with the other side's clock, which is zero if
+// the ping had none. Only the goroutine that receives may call it.
+func (s *Stream[In, Out]) AnswerPings(pinged func(clock time.Time)) {
+	s.conn.SetPongHandler(nil)
+	s.conn.SetPingHandler(func(payload string) error {
+		// A pong that cannot be written shows as silence on the other side. Its deadline outlasts the next ping, which replaces it:
+		// one that expired in between would wake the process for nothing.
+		_ = s.conn.WriteControl(websocket.PongMessage, nil, time.Now().Add(s.silence))
+		var clock time.Time
+		if milliseconds, err := strconv.ParseInt(payload, 10, 64); err == nil {
+			clock = time.UnixMilli(milliseconds)
 		}
-		// A pong that cannot be written shows as silence on the other side.
-		_ = conn.WriteControl(websocket.PongMessage, nil, time.Now().Add(time.Second))
+		pinged(clock)
 		return s.heard()
 	})
-	return s
 }
 
 func (s *Stream[In, Out]) heard() error { return s.conn.SetReadDeadline(time.Now().Add(s.silence)) }
 
 // SetSilence changes the limit. Only the goroutine that receives may call it.
 func (s *Stream[In, Out]) SetSilence(silence time.Duration) { s.silence = silence }
-
-// OnClock has Receive call heard with the other side's clock at each ping. Only the goroutine that receives may call it.
-func (s *Stream[In, Out]) OnClock(heard func(time.Time)) { s.onClock = heard }
 
 // Receive waits for the next message.
 func (s *Stream[In, Out]) Receive() (message In, err error) {
@@ -58,7 +63,12 @@ func (s *Stream[In, Out]) Receive() (message In, err error) {
 	if err != nil {
 		return message, err
 	}
-	err = json.Unmarshal(encoded, &message)
+	// json.Unmarshal would scan the message twice more before it called this.
+	if custom, ok := any(&message).(json.Unmarshaler); ok {
+		err = custom.UnmarshalJSON(encoded)
+	} else {
+		err = json.Unmarshal(encoded, &message)
+	}
 	return message, err
 }
 

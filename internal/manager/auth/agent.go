@@ -118,6 +118,14 @@ func TermsOf(r *http.Request) AgentTerms {
 // Expires returns the end of the certificate.
 func (t AgentTerms) Expires() time.Time { return t.expires }
 
+// Next returns when the passing of time will next change what Judge says.
+func (t AgentTerms) Next(now time.Time) time.Time {
+	if now.Before(t.due) {
+		return t.due
+	}
+	return t.expires
+}
+
 // Judge says whether the stream's certificate should be renewed now, and whether it has ceased to be valid.
 func (s *Site) Judge(view store.View, terms AgentTerms, now time.Time) (due, ended bool) {
 	rotation := record.SiteRotationOf(view)

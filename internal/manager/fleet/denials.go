@@ -33,7 +33,7 @@ func (g *denialGuard) judge(f *Fleet, host string, report *protocol.Report) *pro
 	g.safe.Store(why == "")
 	g.heard.Store(true)
 	if record.Restores.Get(view, record.SiteName) != nil {
-		f.replanHost(f.Store.Snapshot(), host)
+		f.replans.Add(subject{host: host})
 	}
 	if why != "" && (report.Progress == nil || report.Progress.Problem == "") {
 		if report.Progress == nil {

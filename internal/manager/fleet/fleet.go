@@ -4,23 +4,25 @@
 package fleet
 
 import (
+	"context"
 	"log/slog"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/lru"
+
 	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/display"
 	"github.com/muster/muster/internal/manager/filestore"
 	"github.com/muster/muster/internal/manager/membership/peer"
 	"github.com/muster/muster/internal/manager/store"
-	"github.com/muster/muster/internal/protocol"
-)
-
-const (
-	// minimumGrace covers an agent's longest wait between attempts to connect.
-	minimumGrace = 10 * time.Second
-	// longestCrowd is how far the arrival of other agents can stretch a host's first grace period.
-	longestCrowd = 2 * time.Minute
 )
 
 // Config is what a Fleet works with.
@@ -32,6 +34,7 @@ type Config struct {
 	Site      *auth.Site
 	Peers     *peer.Client
 	Files     *filestore.Store
+	Steps     *display.Board
 	Heartbeat time.Duration
 	Log       *slog.Logger
 }
@@ -42,100 +45,103 @@ type Fleet struct {
 
 	downloads chan struct{}
 	paces     paces
-	stopped   atomic.Bool
-	cutOff    atomic.Bool
-	onChange  atomic.Pointer[func(host string)]
+	replans   workqueue.TypedInterface[subject]
+	seals     sealQueue
+	// signers are the clusters' CAs that have signed lately, by their pki.Pair.
+	signers  *lru.Cache
+	renewals *rate.Limiter
+	// streams counts the sessions that are being served.
+	streams  atomic.Int64
+	panics   atomic.Uint64
+	stopped  atomic.Bool
+	cutOff   atomic.Bool
+	onChange atomic.Pointer[func(host string)]
 
-	mu    sync.Mutex
+	mu sync.Mutex
+	// hosts are those that this manager judges, and those that have a stream to it.
 	hosts map[string]*link
 	// lastArrival is when the latest awaited agent connected.
 	lastArrival time.Time
 }
 
-// link is what is known of one host's agent since the host became this manager's to judge.
-type link struct {
-	// session is nil between streams, and silentAt then says when the host stops being waited for.
-	session  *session
-	silentAt time.Time
-	report   *protocol.Report
-	// awaited is set during the first grace period.
-	awaited bool
-	// courier is the session's, once its host has been in a control plane.
-	courier *courier
-}
-
-// deadline is when a host without a stream counts as silent. While awaited agents keep arriving, this host's may be
-// in line behind them: a manager that takes long to admit a whole site must not blame the last hosts for it.
-func (l *link) deadline(lastArrival time.Time) time.Time {
-	extra := lastArrival.Add(minimumGrace).Sub(l.silentAt)
-	if !l.awaited || extra < 0 {
-		return l.silentAt
-	}
-	return l.silentAt.Add(min(extra, longestCrowd))
-}
-
-// Liveness is whether an agent is there.
-type Liveness int
-
-const (
-	// Undecided hosts have no stream but are within a grace period. What is stored about them stands.
-	Undecided Liveness = iota
-	// Connected hosts have a stream and have reported.
-	Connected
-	// Silent hosts have outlasted the grace period.
-	Silent
-)
-
-// Presence is a host as this manager knows it now.
-type Presence struct {
-	Liveness Liveness
-	// Report is set when Connected, and Skew is then how far the host's clock is ahead.
-	Report *protocol.Report
-	Skew   time.Duration
-	// DecidedAt is set when Undecided.
-	DecidedAt time.Time
-}
-
 // New returns a Fleet that has heard from nobody.
 func New(config Config) *Fleet {
-	const parallelDownloads = 32
-	return &Fleet{Config: config, hosts: map[string]*link{}, downloads: make(chan struct{}, parallelDownloads)}
-}
-
-// OnChange has changed called with a host's name whenever its Presence may have changed, in place of any earlier function.
-func (f *Fleet) OnChange(changed func(host string)) { f.onChange.Store(&changed) }
-
-func (f *Fleet) changed(host string) {
-	if changed := f.onChange.Load(); changed != nil {
-		(*changed)(host)
+	const parallelDownloads, signersKept = 32, 256
+	return &Fleet{
+		Config: config, hosts: map[string]*link{}, downloads: make(chan struct{}, parallelDownloads),
+		replans: workqueue.NewTyped[subject](), seals: sealQueue{due: workqueue.NewTyped[string](), waiting: sets.New[string](), resting: map[string]time.Time{}},
+		signers: lru.New(signersKept), renewals: rate.NewLimiter(renewalsPerSecond, 2*renewalsPerSecond),
 	}
 }
 
-// Presence returns what is known of the agent of a host that is this manager's to judge.
-// The first question about a host starts its grace period: its agent may be on its way here from a manager that died.
-func (f *Fleet) Presence(host string) Presence {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	l := f.hosts[host]
-	if l == nil {
-		l = &link{silentAt: f.graceEnd(), awaited: true}
-		f.hosts[host] = l
+// Run sends agents their plans and seals as the records change. When ctx ends it closes every stream.
+func (f *Fleet) Run(ctx context.Context) {
+	var workers sync.WaitGroup
+	// With two, one large cluster does not hold up the others' plans.
+	for range 2 {
+		workers.Go(func() { work(f, f.replans, f.replan) })
 	}
-	switch deadline := l.deadline(f.lastArrival); {
-	case l.session != nil && l.report != nil:
-		return Presence{Liveness: Connected, Report: l.report, Skew: time.Duration(l.session.skew.Load())}
-	case f.cutOff.Load():
-		return Presence{Liveness: Undecided, DecidedAt: f.graceEnd()}
-	case time.Now().Before(deadline):
-		return Presence{Liveness: Undecided, DecidedAt: deadline}
-	}
-	l.awaited = false
-	return Presence{Liveness: Silent}
+	// With one, a host that changes clusters gets their seals in order.
+	workers.Go(func() { work(f, f.seals.due, f.seal) })
+	streams, all := byKind(f.streamInputs()), byKind(slices.Concat(f.streamInputs(), f.planInputs(), f.sealInputs()))
+	var first uint64
+	f.Store.Follow(ctx, func(view *store.Snapshot, change store.Change) {
+		inputs := all
+		// The first view comes with every record as a creation, for which one round of plans will do.
+		if first == 0 {
+			first = view.Revision()
+			f.replans.Add(subject{})
+		}
+		if view.Revision() == first {
+			inputs = streams
+		}
+		for _, input := range inputs[change.Kind] {
+			input.Notice(view, change, nil)
+		}
+	})
+	f.stopped.Store(true)
+	f.dropAgents()
+	f.replans.ShutDown()
+	f.seals.due.ShutDown()
+	workers.Wait()
 }
 
-func (f *Fleet) graceEnd() time.Time {
-	return time.Now().Add(max(minimumGrace, 2*protocol.MissedHeartbeats*f.Heartbeat))
+func byKind(inputs []controller.Input) map[*store.Kind][]controller.Input {
+	sorted := map[*store.Kind][]controller.Input{}
+	for _, input := range inputs {
+		for _, kind := range input.Kinds {
+			if input.Notice != nil {
+				sorted[kind] = append(sorted[kind], input)
+			}
+		}
+	}
+	return sorted
 }
+
+func work[K comparable](f *Fleet, queue workqueue.TypedInterface[K], do func(K)) {
+	for key, closed := queue.Get(); !closed && !f.stopped.Load(); key, closed = queue.Get() {
+		f.contain(func() { do(key) })
+		queue.Done(key)
+	}
+}
+
+// Panicked is what is logged for a panic that was contained.
+const Panicked = "serving an agent panicked; this is a fault in Muster, so please report it"
+
+// contain keeps a panic over one host or one cluster from ending the manager, and reports whether there was none.
+func (f *Fleet) contain(do func()) (ok bool) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			f.panics.Add(1)
+			f.Log.Error(Panicked, "cause", cause, "stack", string(debug.Stack()))
+		}
+	}()
+	do()
+	return true
+}
+
+// Panics returns how many panics have been contained.
+func (f *Fleet) Panics() uint64 { return f.panics.Load() }
 
 func (f *Fleet) session(host string) *session {
 	f.mu.Lock()

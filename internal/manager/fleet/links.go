@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -25,6 +24,9 @@ func (f *Fleet) takeLink(s *session) error {
 		if err := s.noteRenews(tx); err != nil {
 			return err
 		}
+		if link := record.Links.Get(tx, s.host); link != nil && link.Manager == f.Name && link.Instance == s.instance {
+			return nil
+		}
 		return record.Links.Put(tx, &record.Link{ObjectMeta: metav1.ObjectMeta{Name: s.host}, Manager: f.Name, Instance: s.instance})
 	})
 	s.linked.Store(err == nil)
@@ -36,49 +38,41 @@ func (f *Fleet) holdsLink(view store.View, host string) bool {
 	return link != nil && link.Manager == f.Name
 }
 
-// noticeLink lets go of a host whose agent has gone to another manager. Should the agent be here after all,
+// noticeHost lets go of a host whose agent has gone to another manager. Should the agent be here after all,
 // it connects again and so takes the Link back.
-func (f *Fleet) noticeLink(host string) {
+func (f *Fleet) noticeHost(host string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	// linked is read first, so the snapshot has the session's own Link.
 	l := f.hosts[host]
-	switch {
-	case l == nil || (l.session != nil && !l.session.linked.Load()) || f.holdsLink(f.Store.Snapshot(), host):
-	case l.session != nil:
-		go l.session.close()
-	default:
-		delete(f.hosts, host)
-	}
-}
-
-// noticeManagers tells the agents, and forgets the hosts that another manager now judges, so that they get a new grace period if they return.
-func (f *Fleet) noticeManagers() {
+	linked := l != nil && l.session != nil && l.session.linked.Load()
 	view := f.Store.Snapshot()
-	f.forget(func(host string) bool { return record.JudgeOf(view, host) != f.Name })
-	for _, s := range f.sessions() {
-		if s.linked.Load() {
-			go f.tellManagers(s)
-		}
+	if linked && (!f.holdsLink(view, host) || !l.session.isEnrolled(view)) {
+		go l.session.close()
 	}
+	f.settle(view, host)
 }
 
-// forget drops what is known of those hosts without a stream that match.
-func (f *Fleet) forget(match func(host string) bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	maps.DeleteFunc(f.hosts, func(host string, l *link) bool { return l.session == nil && match(host) })
+// noticeManagers takes over the hosts of a manager that has gone, and tells the agents.
+func (f *Fleet) noticeManagers(view store.View) {
+	for host := range record.Hosts.All(view) {
+		f.noticeHost(host.Name)
+	}
+	for _, s := range f.sessions() {
+		f.tellManagers(s)
+	}
 }
 
 func (f *Fleet) tellManagers(s *session) {
-	s.telling.Lock()
-	defer s.telling.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	var addresses []string
 	for member := range record.Members.All(f.Store.Snapshot()) {
 		addresses = append(addresses, member.Status.Address)
 	}
-	if len(addresses) > 0 && !slices.Equal(addresses, s.told) {
+	if s.since.Load() != 0 && len(addresses) > 0 && !slices.Equal(addresses, s.told) {
 		s.told = addresses
-		s.stream.Send(protocol.Down{Managers: addresses})
+		s.post(managersSlot, protocol.Down{Managers: addresses})
 	}
 }
 
@@ -88,8 +82,14 @@ func (f *Fleet) SetCutOff(cutOff bool) {
 		f.cutOff.Store(true)
 		f.dropAgents()
 	} else if f.cutOff.Load() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
 		// Their absence was this manager's doing, and is not held against them.
-		f.forget(func(string) bool { return true })
+		for host, l := range f.hosts {
+			if l.session == nil {
+				f.await(host)
+			}
+		}
 		f.cutOff.Store(false)
 	}
 }

@@ -13,7 +13,7 @@ import (
 // What one host may report. A steward tells of every node, and so may say more in a larger cluster.
 const (
 	reportedPerSecond = 64 << 10
-	reportedPerMember = 4 << 10
+	reportedPerClaim  = 4 << 10
 	reportedAtOnce    = 4 << 20
 	leastReport       = 4 << 10
 )
@@ -33,7 +33,7 @@ func (p *paces) await(view store.View, host string, bytes int, closed <-chan str
 	cluster, perSecond := "", rate.Limit(reportedPerSecond)
 	if holder, _ := record.HolderOf(view, host); holder != nil {
 		if cluster = holder.Name; holder.Steward == host {
-			perSecond += rate.Limit(reportedPerMember * len(holder.Claims))
+			perSecond += rate.Limit(reportedPerClaim * len(holder.Claims))
 		}
 	}
 	stored, _ := p.byHost.Load(host)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/record/recordtest"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -20,7 +21,7 @@ func TestReportsArePacedAcrossStreamsAndLeaveNoDebt(t *testing.T) {
 	defer records.Close()
 	free := records.Snapshot()
 	if err := records.Update(t.Context(), func(tx *store.Tx) error {
-		return record.Allocations.Put(tx, &record.Allocation{ObjectMeta: metav1.ObjectMeta{Name: "uid"}, Cluster: "shop/a", Claims: []record.Claim{{Host: "h"}}})
+		return recordtest.PutAllocation(tx, &record.Allocation{ObjectMeta: metav1.ObjectMeta{Name: "uid"}, Cluster: "shop/a", Claims: []record.Claim{{Host: "h"}}})
 	}); err != nil {
 		t.Fatal(err)
 	}

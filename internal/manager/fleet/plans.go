@@ -1,133 +1,96 @@
 package fleet
 
 import (
-	"context"
-	"maps"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
 )
 
-// Run sends agents their plans as the records change. When ctx ends it closes every stream.
-func (f *Fleet) Run(ctx context.Context) {
-	// Many changes in one snapshot can touch one cluster; its plans are worked out once.
-	var plannedAt *store.Snapshot
-	planned := map[string]bool{}
-	f.Store.Follow(ctx, func(view *store.Snapshot, change store.Change) {
-		if view != plannedAt {
-			plannedAt, planned = view, map[string]bool{}
-		}
-		for _, uid := range append(f.notice(view, change), record.ReleasedAllocations(view, change)...) {
-			if allocation := record.Allocations.Get(view, uid); allocation != nil && !planned[uid] {
-				planned[uid] = true
-				f.replanCluster(view, allocation)
-			}
-		}
-		for _, uid := range resealed(view, change) {
-			f.resealCluster(view, record.Allocations.Get(view, uid))
-		}
-	})
-	f.stopped.Store(true)
-	f.dropAgents()
-}
+// subject is whose plans are to be worked out again: a cluster's, by its UID, or one host's, or with neither set, everyone's.
+// Changes that arrive while it waits in the queue cost nothing more.
+type subject struct{ cluster, host string }
 
-// notice replans the single hosts that a change touches, and returns the UIDs of the clusters that it touches.
-func (f *Fleet) notice(view *store.Snapshot, change store.Change) (clusters []string) {
-	clusters = plan.ClustersOfApps(view, change)
-	switch change.Kind {
-	case record.AgentUpgrades.Kind:
-		f.noticeUpgrade(view, change)
-	case record.Publications.Kind, record.Authorities.Kind:
-		return []string{change.Key}
-	case record.SiteSettings.Kind:
-		for allocation := range record.Allocations.All(view) {
-			clusters = append(clusters, allocation.Name)
+func (f *Fleet) replan(whose subject) {
+	switch view := f.Store.Snapshot(); {
+	case whose.host != "":
+		if s := f.session(whose.host); s != nil {
+			s.replan(view)
 		}
-	case record.Allocations.Kind:
-		if before, after, _ := record.Allocations.Changed(change); before != nil {
-			for _, claim := range before.Claims {
-				if after == nil || after.ClaimOn(claim.Host) == nil {
-					f.replanHost(view, claim.Host)
-				}
-			}
-		}
-		return []string{change.Key}
-	case record.Clusters.Kind:
-		if before, after, _ := record.Clusters.Changed(change); before != nil && after != nil && before.Generation != after.Generation {
-			return []string{string(after.UID)}
-		}
-	case record.Secrets.Kind:
-		for _, cluster := range plan.UsersOfSecret(view, change.Object()) {
-			clusters = append(clusters, string(cluster.UID))
-		}
-	case record.Hosts.Kind:
-		before, after, _ := record.Hosts.Changed(change)
-		if before != nil && after != nil && after.Status.Claim == nil && idlePlanInputs(before) != idlePlanInputs(after) {
-			f.replanHost(view, change.Key)
-		}
-		if before != nil && after != nil && plan.AgentWasUpgraded(before, after) {
-			f.replanHost(view, change.Key)
-		}
-		// The steward copies some of a Host's labels to its Node.
-		if holder, _ := record.HolderOf(view, change.Key); holder != nil && before != nil && after != nil && !maps.Equal(ownLabels(before), ownLabels(after)) {
-			return []string{holder.Name}
-		}
-	case record.Releases.Kind:
+	case whose.cluster != "":
+		f.replanCluster(view, record.Allocations.Get(view, whose.cluster))
+	default:
+		clusters := sets.New[string]()
 		for _, s := range f.sessions() {
 			if holder, _ := record.HolderOf(view, s.host); holder == nil {
-				f.replanHost(view, s.host)
+				f.replans.Add(subject{host: s.host})
+			} else {
+				clusters.Insert(holder.Name)
 			}
 		}
-	case record.Links.Kind:
-		f.noticeLink(change.Key)
-	case record.Members.Kind:
-		if record.MovesManagers(change) {
-			f.noticeManagers()
-		}
-	case record.Identities.Kind:
-		f.noticeLink(change.Key)
-		if s := f.session(change.Key); s != nil && !s.isEnrolled(f.Store.Snapshot()) {
-			go s.close()
+		for uid := range clusters {
+			f.replans.Add(subject{cluster: uid})
+			f.seals.add(uid)
 		}
 	}
-	return clusters
 }
 
-// ownLabels leaves out those that a claim sets, on each of its hosts in turn.
-func ownLabels(host *api.Host) map[string]string {
-	labels := maps.Clone(host.Labels)
-	maps.DeleteFunc(labels, func(key, _ string) bool { return api.IsReservedNodeKey(key) })
-	return labels
-}
-
-func idlePlanInputs(host *api.Host) [3]string {
-	return [3]string{host.Spec.Address, string(host.Status.Phase), host.Status.Facts.Architecture}
-}
-
-func (f *Fleet) replanHost(view *store.Snapshot, host string) {
-	holder, claim := record.HolderOf(view, host)
-	if isWithheld(view, holder) {
+// replanCluster does no work for hosts whose streams other managers hold.
+func (f *Fleet) replanCluster(view store.View, allocation *record.Allocation) {
+	if allocation == nil {
 		return
 	}
-	if claim != nil && claim.IsControlPlane() {
-		f.reseal(view, host)
-	}
-	if s := f.session(host); s != nil && s.isEnrolled(view) {
-		s.offerUnlessStale(view, plan.ForHost(view, host))
-	}
-}
-
-func (f *Fleet) replanCluster(view *store.Snapshot, allocation *record.Allocation) {
-	if isWithheld(view, allocation) {
-		return
-	}
-	f.resealCluster(view, allocation)
-	plans := plan.ForCluster(view, allocation)
+	var plans *plan.Cluster
+	withheld := isWithheld(view, allocation)
 	for _, claim := range allocation.Claims {
-		if s := f.session(claim.Host); s != nil && s.isEnrolled(view) {
-			s.offerUnlessStale(view, plans.Plan(claim))
+		if s := f.session(claim.Host); s != nil && !withheld && s.isServed(view) {
+			if plans == nil {
+				plans = plan.ForCluster(view, allocation)
+			}
+			s.offer(view, plans.Plan(claim))
 		}
+	}
+}
+
+func (s *session) replan(view store.View) {
+	if plan, ok := s.wholePlan(view); ok {
+		s.offer(view, plan)
+	}
+}
+
+func (s *session) wholePlan(view store.View) (_ protocol.Plan, ok bool) {
+	if holder, _ := record.HolderOf(view, s.host); isWithheld(view, holder) || !s.isServed(view) {
+		return protocol.Plan{}, false
+	}
+	return plan.ForHost(view, s.host), true
+}
+
+// sendable returns what of a plan this agent may be sent, and whether to send anything.
+func (s *session) sendable(view store.View, plan protocol.Plan) (_ protocol.Plan, ok bool) {
+	// An unverified host gets nothing to run. That leaves it the wipe of a deleted cluster, whose plans are not withheld.
+	if plan.Node != nil && record.IsUnverified(view, s.host) {
+		return plan, false
+	}
+	plan, ok = s.denials.filter(view, plan)
+	return markSnapshotOrder(s.withinSkew(plan)), ok
+}
+
+// offer sends a plan, unless the agent has been offered an equal one, or one from a later view.
+func (s *session) offer(view store.View, plan protocol.Plan) {
+	plan, ok := s.sendable(view, plan)
+	if !ok {
+		return
+	}
+	summary := plan.Summary()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if view.Revision() < s.revision {
+		return
+	}
+	if s.revision = view.Revision(); s.offered != summary {
+		s.offered = summary
+		s.post(planSlot, protocol.Down{Plan: new(plan)})
 	}
 }

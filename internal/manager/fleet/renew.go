@@ -13,10 +13,9 @@ import (
 )
 
 const (
-	// A manager asks up to mostAsked agents in each sweep, since each renewal costs two handshakes and two writes.
-	sweepEvery = time.Second
-	mostAsked  = 100
-	askAgain   = 30 * time.Second
+	// renewalsPerSecond is how many agents a manager asks, since each renewal costs two handshakes and two writes.
+	renewalsPerSecond = 100
+	askAgain          = 30 * time.Second
 )
 
 // Renew serves protocol.RenewPath. It stores nothing: the new key takes over when it is first used.
@@ -43,8 +42,30 @@ func (f *Fleet) Renew(r *http.Request, renewal protocol.Renewal) (protocol.Joine
 	return f.Site.AgentCertificate(view, &next, public)
 }
 
-// Renewals asks this manager's agents to renew their certificates, so that no host's clock has a say,
-// and closes the streams whose certificates have ended.
+// judgeCertificate closes a stream whose certificate has ended, and asks an agent to renew one that is due, so that no host's clock has a say.
+// It is called when the site's CA changes, and when an agent is heard after the judgeAt that it has set.
+func (f *Fleet) judgeCertificate(s *session) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.since.Load() == 0 {
+		return
+	}
+	view, now := f.Store.Snapshot(), time.Now()
+	next := s.terms.Next(now)
+	switch due, ended := f.Site.Judge(view, s.terms, now); {
+	case ended:
+		go s.close()
+	case due && s.renews && record.AwaitsFormat(view, 2) == nil:
+		if now.Sub(s.asked) >= askAgain && f.renewals.Allow() {
+			s.asked = now
+			s.post(renewSlot, protocol.Down{Renew: true})
+		}
+		next = now
+	}
+	s.judgeAt.Store(next.Unix())
+}
+
+// Renewals does nothing.
 type Renewals struct{ *Fleet }
 
 // Declare implements controller.Reconciler.
@@ -58,21 +79,4 @@ func (Renewals) Declare() controller.Declaration {
 }
 
 // Reconcile implements controller.Reconciler.
-func (f Renewals) Reconcile(_ context.Context, key string, queue controller.Queue) error {
-	queue.AddAfter(key, sweepEvery)
-	// A stream may be newer than any snapshot that was taken before the list.
-	sessions := f.sessions()
-	view, now, asked := f.Store.Snapshot(), time.Now(), 0
-	mayRenew := record.AwaitsFormat(view, 2) == nil
-	for _, s := range sessions {
-		switch due, ended := f.Site.Judge(view, s.terms, now); {
-		case ended:
-			go s.close()
-		case due && mayRenew && s.renews && s.linked.Load() && asked < mostAsked && now.Sub(time.Unix(s.asked.Load(), 0)) > askAgain:
-			asked++
-			s.asked.Store(now.Unix())
-			go s.stream.Send(protocol.Down{Renew: true})
-		}
-	}
-	return nil
-}
+func (f Renewals) Reconcile(context.Context, string, controller.Queue) error { return nil }

@@ -14,19 +14,10 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// isWithheld reports whether an allocation's plans may be older than those that its hosts follow. They then get none, and carry on.
+// isWithheld is the restore's freeze: an allocation's plans and seals may be older than those that its hosts have.
+// They then get none, and carry on.
 func isWithheld(view store.View, allocation *record.Allocation) bool {
 	return allocation != nil && record.Held(view, record.ClusterOf(view, allocation))
-}
-
-// offerUnlessStale gives an unverified host nothing to run. That leaves it the wipe of a deleted cluster, whose plans are not withheld.
-func (s *session) offerUnlessStale(view store.View, plan protocol.Plan) {
-	if plan.Node != nil && record.IsUnverified(view, s.host) {
-		return
-	}
-	if plan, send := s.denials.filter(view, plan); send {
-		s.offer(view.Revision(), plan)
-	}
 }
 
 // noteStranger records an agent that a frozen site turns away: it may have been enrolled after the backup, and run a cluster.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
@@ -12,13 +13,17 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
+type stream = protocol.Stream[protocol.SizedUp, protocol.Down]
+
 // session is one stream from one agent.
 type session struct {
 	host, key, instance string
-	stream              *protocol.Stream[protocol.SizedUp, protocol.Down]
-	// closed is closed when this manager hangs up, and ended once the stream is no longer served.
-	closed, ended chan struct{}
-	closing       sync.Once
+	stream              *stream
+	// closed is closed when the stream ends, on either side.
+	closed  chan struct{}
+	closing sync.Once
+	// audit records a request that came on the stream.
+	audit Audit
 	// skew is a time.Duration: how far the host's clock is ahead.
 	skew atomic.Int64
 	// versionSkew is why this manager cannot direct the agent, if it cannot.
@@ -26,28 +31,69 @@ type session struct {
 	// terms are those of the stream's certificate, and renews is the agent's word that it can replace that.
 	terms  auth.AgentTerms
 	renews bool
-	// asked is when it was last asked to, in Unix seconds.
-	asked   atomic.Int64
+	// judgeAt is when the certificate is to be judged again, in Unix seconds.
+	judgeAt atomic.Int64
 	denials denialGuard
-	// linked is set once the host's Link names this manager.
+	// linked is set once the host's Link names this manager. since is then set, after the Welcome, to a revision that has the Link.
 	linked atomic.Bool
-	// telling orders the lists of managers, and told is the last one sent.
-	telling sync.Mutex
-	told    []string
+	since  atomic.Uint64
+	// signing is set while a request for certificates is open.
+	signing atomic.Bool
+	// pace is the last one sent. It belongs to the goroutine that receives.
+	pace protocol.Pace
 
 	mu sync.Mutex
 	// revision and offered describe the newest plan, so that an older or an equal one is not sent after it.
 	revision uint64
 	offered  string
-	// unsent waits for the sender, which exists only while sending is true. A slow agent skips plans and delays no other.
-	unsent  *protocol.Plan
+	sealed   sealID
+	// told is the last list of managers, and asked when the agent was last asked to renew its certificate.
+	told  []string
+	asked time.Time
+	// unsent waits for the sender, which exists only while sending is true.
+	unsent  [slots]*protocol.Down
 	sending bool
 	lastID  uint64
 	waiting map[uint64]chan *protocol.Reply
 }
 
-func newSession(identity *record.Identity, instance string, stream *protocol.Stream[protocol.SizedUp, protocol.Down]) *session {
-	return &session{host: identity.Name, key: identity.Key, instance: instance, stream: stream, closed: make(chan struct{}), ended: make(chan struct{})}
+// A slot holds the one message of its kind that waits to be sent. So a slow agent skips those that have been overtaken, and delays no other.
+type slot int
+
+const (
+	managersSlot slot = iota
+	paceSlot
+	renewSlot
+	planSlot
+	escrowSlot
+	slots
+)
+
+// post needs s.mu held.
+func (s *session) post(into slot, message protocol.Down) {
+	if s.unsent[into] = &message; !s.sending {
+		s.sending = true
+		go s.sendPosted()
+	}
+}
+
+func (s *session) sendPosted() {
+	for {
+		s.mu.Lock()
+		unsent := s.unsent
+		s.unsent = [slots]*protocol.Down{}
+		sending := unsent != s.unsent
+		s.sending = sending
+		s.mu.Unlock()
+		if !sending {
+			return
+		}
+		for _, message := range unsent {
+			if message != nil {
+				s.stream.Send(*message)
+			}
+		}
+	}
 }
 
 func (s *session) close() {
@@ -59,34 +105,10 @@ func (s *session) isEnrolled(view store.View) bool {
 	return record.Identities.Get(view, s.host).HasKey(s.key)
 }
 
-func (s *session) offer(revision uint64, plan protocol.Plan) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if revision < s.revision {
-		return
-	}
-	s.revision, plan = revision, markSnapshotOrder(s.withinSkew(plan))
-	if s.offered == plan.Summary() {
-		return
-	}
-	s.offered, s.unsent = plan.Summary(), &plan
-	if !s.sending {
-		s.sending = true
-		go s.sendPlans()
-	}
-}
-
-func (s *session) sendPlans() {
-	for {
-		s.mu.Lock()
-		plan := s.unsent
-		s.unsent, s.sending = nil, plan != nil
-		s.mu.Unlock()
-		if plan == nil {
-			return
-		}
-		s.stream.Send(protocol.Down{Plan: plan})
-	}
+// isServed reports whether the agent may be sent what is made from a view. One from before its Welcome may be older than what another manager sent it.
+func (s *session) isServed(view store.View) bool {
+	since := s.since.Load()
+	return since != 0 && view.Revision() >= since && s.isEnrolled(view)
 }
 
 func (s *session) call(ctx context.Context, call protocol.Call) (*protocol.Reply, error) {
@@ -105,7 +127,7 @@ func (s *session) call(ctx context.Context, call protocol.Call) (*protocol.Reply
 	select {
 	case reply := <-answer:
 		return reply, nil
-	case <-s.ended:
+	case <-s.closed:
 		return nil, errors.New("its stream ended")
 	case <-ctx.Done():
 		return nil, ctx.Err()

@@ -1,11 +1,7 @@
 package fleet
 
 import (
-	"slices"
-
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/record"
-	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -31,21 +27,6 @@ func (s *session) noteSkew(report *protocol.Report) *protocol.Report {
 		report.Progress.Problem = s.versionSkew
 	}
 	return report
-}
-
-// noticeUpgrade replans the hosts that get or lose the order to replace their agents.
-func (f *Fleet) noticeUpgrade(view *store.Snapshot, change store.Change) {
-	before, after, _ := record.AgentUpgrades.Changed(change)
-	var hosts []string
-	for _, upgrade := range []*record.AgentUpgrade{before, after} {
-		if upgrade != nil {
-			hosts = append(hosts, upgrade.Trying...)
-		}
-	}
-	slices.Sort(hosts)
-	for _, host := range slices.Compact(hosts) {
-		f.replanHost(view, host)
-	}
 }
 
 func boundUpkeep(r *protocol.Report) {

@@ -16,8 +16,20 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-var upgrader = websocket.Upgrader{ReadBufferSize: 1024, WriteBufferSize: 8192, WriteBufferPool: &sync.Pool{}, HandshakeTimeout: 30 * time.Second}
+// The read buffer is kept for as long as the stream, and is only for pings: a longer message is read past it.
+var upgrader = websocket.Upgrader{ReadBufferSize: 128, WriteBufferSize: 16 << 10, WriteBufferPool: &sync.Pool{}, HandshakeTimeout: 30 * time.Second}
 
+// Audit records a request that came on a stream, as the POST to path that it stands for.
+type Audit func(path string, began time.Time, code int)
+
+type auditKey struct{}
+
+// WithAudit returns the context that Stream's request must have.
+func WithAudit(ctx context.Context, audit Audit) context.Context {
+	return context.WithValue(ctx, auditKey{}, audit)
+}
+
+// Stream serves protocol.StreamPath.
 func (f *Fleet) Stream(w http.ResponseWriter, r *http.Request) {
 	if f.cutOff.Load() {
 		route.Fail(w, route.Errorf(http.StatusServiceUnavailable, "manager %s is cut off from the store", f.Name))
@@ -33,53 +45,99 @@ func (f *Fleet) Stream(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
+	s := &session{
+		host: identity.Name, key: identity.Key, terms: auth.TermsOf(r), audit: r.Context().Value(auditKey{}).(Audit), closed: make(chan struct{}),
+		stream: protocol.NewStream[protocol.SizedUp, protocol.Down](conn, protocol.MaxUpBytes, protocol.MissedHeartbeats*f.Heartbeat),
+	}
+	// The TLS connection shares this list and has no more use for it. It would keep 3 KB for as long as the stream lasts.
+	clear(r.TLS.PeerCertificates)
 	// Returning frees the HTTP server's buffers and the stack that the handshake grew.
-	go f.serve(identity, auth.TermsOf(r), protocol.NewStream[protocol.SizedUp, protocol.Down](conn, protocol.MaxUpBytes, protocol.MissedHeartbeats*f.Heartbeat))
+	go func() {
+		greeted := false
+		if f.contain(func() { greeted = f.greet(s, identity) }); greeted {
+			f.attach(s)
+			f.serve(s, (*Fleet).welcome)
+		} else {
+			s.close()
+		}
+	}()
 }
 
-func (f *Fleet) serve(identity *record.Identity, terms auth.AgentTerms, stream *protocol.Stream[protocol.SizedUp, protocol.Down]) {
-	defer stream.Close()
-	first, err := stream.Receive()
-	if err != nil || first.Hello == nil {
-		return
+// serve takes one step of a session, and leaves the next to a new goroutine. Decoding and planning grow a stack
+// to eight times what waiting needs, and a manager has thousands that wait.
+func (f *Fleet) serve(s *session, step func(*Fleet, *session) (more bool)) {
+	more := false
+	if f.contain(func() { more = step(f, s) }); more {
+		go f.serve(s, (*Fleet).receive)
+	} else {
+		f.detach(s)
 	}
-	s := newSession(identity, first.Hello.Instance, stream)
-	s.terms, s.renews = terms, first.Hello.Renews
+}
+
+// greet reads the Hello, and reports whether the agent is the host's.
+func (f *Fleet) greet(s *session, identity *record.Identity) bool {
+	first, err := s.stream.Receive()
+	if err != nil || first.Hello == nil {
+		return false
+	}
+	s.instance, s.renews = boundName(first.Hello.Instance), first.Hello.Renews
 	s.skew.Store(int64(time.Until(first.Hello.Clock)))
 	s.versionSkew = protocol.VersionSkew(f.Version, boundName(first.Hello.Version))
-	stream.OnClock(func(clock time.Time) { f.setSkew(s, time.Until(clock)) })
-	if why := f.isClone(identity, first.Hello); why != "" {
+	s.stream.AnswerPings(func(clock time.Time) { f.pinged(s, clock) })
+	why := f.isClone(identity, first.Hello)
+	if why != "" {
 		f.refuseClone(s, why)
-		return
 	}
-	f.attach(s)
-	defer f.detach(s)
-	if err := f.takeLink(s); err != nil {
-		return
-	}
+	return why == ""
+}
 
-	// The stream is attached by now, so each change is either in this snapshot or is offered to it.
+func (f *Fleet) welcome(s *session) bool {
+	if f.takeLink(s) != nil {
+		return false
+	}
 	view := f.Store.Snapshot()
 	if !s.isEnrolled(view) || !f.holdsLink(view, s.host) || f.stopped.Load() || f.cutOff.Load() {
-		return
+		return false
 	}
-	stream.Send(protocol.Down{Welcome: &protocol.Welcome{Heartbeat: f.Heartbeat, VersionSkew: s.versionSkew}})
+	s.stream.Send(protocol.Down{Welcome: &protocol.Welcome{Heartbeat: f.Heartbeat, VersionSkew: s.versionSkew, Signs: true}})
+	s.since.Store(view.Revision())
+
+	// From here on, each change is either in what is read next or is offered to the session.
 	f.tellManagers(s)
-	f.replanHost(view, s.host)
-	for {
-		message, err := stream.Receive()
-		switch {
-		case err != nil:
-			return
-		case message.Report != nil:
-			if !f.paces.await(f.Store.Snapshot(), s.host, message.Size, s.closed) {
-				return
-			}
-			f.setReport(s, s.denials.judge(f, s.host, s.noteSkew(boundReport(unmarkSnapshotOrder(message.Report)))))
-		case message.Reply != nil:
-			s.deliver(message.Reply)
-		}
+	f.heard(s)
+	f.replans.Add(subject{host: s.host})
+	if holder, claim := record.HolderOf(f.Store.Snapshot(), s.host); claim != nil && claim.IsControlPlane() {
+		f.seals.add(holder.Name)
 	}
+	return true
+}
+
+func (f *Fleet) receive(s *session) bool {
+	message, err := s.stream.Receive()
+	return err == nil && f.take(s, &message)
+}
+
+func (f *Fleet) take(s *session, message *protocol.SizedUp) bool {
+	switch f.heard(s); {
+	case message.Report != nil:
+		if !f.paces.await(f.Store.Snapshot(), s.host, message.Size, s.closed) {
+			return false
+		}
+		f.setReport(s, s.denials.judge(f, s.host, s.noteSkew(boundReport(unmarkSnapshotOrder(message.Report)))))
+	case message.Reply != nil:
+		s.deliver(message.Reply)
+	case message.Sign != nil:
+		if !f.paces.await(f.Store.Snapshot(), s.host, message.Size, s.closed) || s.signing.Swap(true) {
+			return false
+		}
+		// Signing waits for the store, and pings must be answered meanwhile.
+		go func() {
+			if !f.contain(func() { f.signOnStream(s, message.Sign) }) {
+				s.close()
+			}
+		}()
+	}
+	return true
 }
 
 // isClone says why a stream with a host's key is not from that host, or returns "".
@@ -88,7 +146,7 @@ func (f *Fleet) isClone(identity *record.Identity, hello *protocol.Hello) string
 		return why
 	}
 	link := record.Links.Get(f.Store.Snapshot(), identity.Name)
-	if link == nil || link.Instance == hello.Instance {
+	if link == nil || link.Instance == boundName(hello.Instance) {
 		return ""
 	}
 	// The old stream is either the remains of a reboot or a live twin. Only a live one answers.
@@ -113,46 +171,4 @@ func (f *Fleet) refuseClone(s *session, why string) {
 		}
 		return nil
 	})
-}
-
-func (f *Fleet) attach(s *session) {
-	f.mu.Lock()
-	old := f.hosts[s.host]
-	f.hosts[s.host] = &link{session: s, silentAt: f.graceEnd()}
-	if old != nil && old.awaited {
-		f.lastArrival = time.Now()
-	}
-	f.mu.Unlock()
-	if old != nil && old.session != nil {
-		go old.session.close()
-	}
-}
-
-// detach leaves a host time to come back: its agent may be restarting, or this manager may have been the one that stalled.
-func (f *Fleet) detach(s *session) {
-	close(s.ended)
-	f.mu.Lock()
-	if l := f.hosts[s.host]; l != nil && l.session == s {
-		*l = link{silentAt: time.Now().Add(2 * f.Heartbeat)}
-		if !s.linked.Load() || !f.holdsLink(f.Store.Snapshot(), s.host) {
-			delete(f.hosts, s.host)
-		}
-	}
-	f.mu.Unlock()
-	f.changed(s.host)
-}
-
-func (f *Fleet) setReport(s *session, report *protocol.Report) {
-	f.mu.Lock()
-	if l := f.hosts[s.host]; l != nil && l.session == s {
-		l.report = report
-	}
-	f.mu.Unlock()
-	f.changed(s.host)
-}
-
-func (f *Fleet) setSkew(s *session, skew time.Duration) {
-	if old := time.Duration(s.skew.Swap(int64(skew))); protocol.ClockProblem(old) != protocol.ClockProblem(skew) {
-		f.changed(s.host)
-	}
 }

@@ -1,10 +1,15 @@
 package fleet
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/controller/recovery"
 	"github.com/muster/muster/internal/manager/filestore"
 	"github.com/muster/muster/internal/manager/plan"
@@ -15,55 +20,91 @@ import (
 	"github.com/muster/muster/internal/text"
 )
 
-// Certificates signs a node's keys, for the claim that it holds at the store's head and no other.
+const signTimeout = 30 * time.Second
+
+// Certificates serves protocol.CertificatesPath, for agents that do not ask on their streams.
 func (f *Fleet) Certificates(r *http.Request, request protocol.CertificateRequest) (protocol.Certificates, error) {
 	identity, err := f.Site.Agent(r)
 	if err != nil {
 		return nil, err
 	}
-	view, err := f.Store.Sync(r.Context())
+	return f.sign(r.Context(), identity.Name, identity.Key, auth.TermsOf(r), request)
+}
+
+func (f *Fleet) signOnStream(s *session, request *protocol.CertificateRequest) {
+	ctx, cancel := context.WithTimeout(context.Background(), signTimeout)
+	defer cancel()
+	began, code := time.Now(), http.StatusOK
+	certificates, err := f.sign(ctx, s.host, s.key, s.terms, *request)
+	signed := &protocol.Signed{Certificates: certificates}
+	if err != nil {
+		signed.Error, code = err.Error(), http.StatusServiceUnavailable
+		if known, ok := errors.AsType[*apierrors.StatusError](err); ok {
+			code = int(known.Status().Code)
+		}
+	}
+	s.audit(protocol.CertificatesPath, began, code)
+	s.signing.Store(false)
+	s.stream.Send(protocol.Down{Signed: signed})
+}
+
+// sign signs a node's keys, for the claim that it holds at the store's head and no other.
+func (f *Fleet) sign(ctx context.Context, host, key string, terms auth.AgentTerms, request protocol.CertificateRequest) (protocol.Certificates, error) {
+	view, err := f.Store.Sync(ctx)
 	if err != nil {
 		return nil, err
 	}
-	allocation, claim := record.HolderOf(view, identity.Name)
-	if claim == nil || claim.UID != request.Claim || !record.Identities.Get(view, identity.Name).HasKey(identity.Key) {
-		return nil, route.Errorf(http.StatusForbidden, "host %q does not hold that claim", identity.Name)
+	if _, ended := f.Site.Judge(view, terms, time.Now()); ended {
+		return nil, route.Errorf(http.StatusUnauthorized, "the certificate of host %q has expired, or is not from this site's present CA", host)
 	}
-	if unverified := record.UnverifiedHosts.Get(view, identity.Name); unverified != nil {
+	allocation, claim := record.HolderOf(view, host)
+	if claim == nil || claim.UID != request.Claim || !record.Identities.Get(view, host).HasKey(key) {
+		return nil, route.Errorf(http.StatusForbidden, "host %q does not hold that claim", host)
+	}
+	if unverified := record.UnverifiedHosts.Get(view, host); unverified != nil {
 		if !recovery.SharesAuthority(view, unverified) {
-			return nil, route.Errorf(http.StatusConflict, "the site was restored from a backup, and may have older authorities than host %q; see `muster restore review`", identity.Name)
+			return nil, route.Errorf(http.StatusConflict, "the site was restored from a backup, and may have older CAs than host %q; see `muster restore review`", host)
 		}
 		if awaited := recovery.AwaitedSeals(view, unverified); len(awaited) > 0 {
 			return nil, route.Errorf(http.StatusConflict,
-				"the site was restored from a backup, and has yet to learn from %s whether host %q was revoked since; see `muster restore review`", text.List(awaited), identity.Name)
+				"the site was restored from a backup, and has yet to learn from %s whether host %q was revoked since; see `muster restore review`", text.List(awaited), host)
 		}
 	}
 	plans := plan.ForCluster(view, allocation)
-	authorities := map[pki.Pair]*pki.Authority{}
 	signed := protocol.Certificates{}
-	for name, key := range request.PublicKeys {
+	for name, encoded := range request.PublicKeys {
 		pair, profile, ok := plans.Certificate(*claim, name)
 		if !ok {
-			return nil, route.Errorf(http.StatusForbidden, "host %q has no right to the identity %.40q", identity.Name, name)
+			return nil, route.Errorf(http.StatusForbidden, "host %q has no right to the identity %.40q", host, name)
 		}
-		public, err := pki.ParsePublicKey(key)
+		public, err := pki.ParsePublicKey(encoded)
 		if err != nil {
 			return nil, route.Errorf(http.StatusBadRequest, "the public key for %s: %v", name, err)
 		}
-		if authorities[pair] == nil {
-			if authorities[pair], err = pair.Authority(); err != nil {
-				return nil, err
-			}
-		}
-		if signed[name], err = authorities[pair].Sign(public, profile, time.Now()); err != nil {
+		signer, err := f.signer(pair)
+		if err != nil {
 			return nil, err
 		}
-		signed[name] += plans.Chain(authorities[pair], time.Now())
+		if signed[name], err = signer.Sign(public, profile, time.Now()); err != nil {
+			return nil, err
+		}
+		signed[name] += plans.Chain(signer, time.Now())
 	}
 	return signed, nil
 }
 
-// File serves a release file. Idle hosts that fetch ahead take turns, so that a new Release does not starve a claimed host.
+func (f *Fleet) signer(pair pki.Pair) (*pki.Authority, error) {
+	if known, ok := f.signers.Get(pair); ok {
+		return known.(*pki.Authority), nil
+	}
+	parsed, err := pair.Authority()
+	if err == nil {
+		f.signers.Add(pair, parsed)
+	}
+	return parsed, err
+}
+
+// File serves a release file. Idle hosts that fetch ahead wait in line, so that a new Release does not starve a claimed host.
 func (f *Fleet) File(w http.ResponseWriter, r *http.Request) {
 	identity, err := f.Site.Agent(r)
 	if err != nil {

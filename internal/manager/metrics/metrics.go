@@ -17,10 +17,13 @@ import (
 // Sources are read at each scrape. None may block.
 type Sources struct {
 	Snapshot func() *store.Snapshot
-	// Commits counts this manager's commits, and AuditLost the entries that its audit log could not take.
-	Commits, AuditLost func() uint64
-	// Connected reports whether a host's agent has its stream to this manager.
-	Connected func(host string) bool
+	// Commits counts this manager's commits, Conflicts the decisions that it had to make again,
+	// and AuditLost the entries that its audit log could not take.
+	Commits, Conflicts, AuditLost func() uint64
+	// Panics count those that were contained, by where they happened.
+	Panics map[string]func() uint64
+	// Connected counts the agents that have their stream to this manager.
+	Connected func() int
 	Leader    func() bool
 }
 

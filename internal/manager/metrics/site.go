@@ -14,7 +14,9 @@ import (
 var (
 	revision  = prometheus.NewDesc("muster_store_revision", "The last revision of the store that this manager has seen.", nil, nil)
 	commits   = prometheus.NewDesc("muster_store_commits_total", "Commits that this manager has made.", nil, nil)
+	conflicts = prometheus.NewDesc("muster_store_conflicts_total", "Decisions that were made again, since what they had read had changed.", nil, nil)
 	auditLost = prometheus.NewDesc("muster_audit_lost_total", "Requests that the audit log could not record.", nil, nil)
+	panics    = prometheus.NewDesc("muster_panics_total", "Panics that failed one piece of work and left the manager running.", []string{"in"}, nil)
 	hosts     = prometheus.NewDesc("muster_hosts", "The site's hosts.", []string{"phase"}, nil)
 	clusters  = prometheus.NewDesc("muster_clusters", "The site's clusters, once for each condition.", []string{"condition", "status"}, nil)
 	agents    = prometheus.NewDesc("muster_agents_connected", "Agents that have their stream to this manager.", nil, nil)
@@ -35,15 +37,16 @@ func (s site) Collect(out chan<- prometheus.Metric) {
 	view := s.Snapshot()
 	gauge(revision, float64(view.Revision()))
 	out <- prometheus.MustNewConstMetric(commits, prometheus.CounterValue, float64(s.Commits()))
+	out <- prometheus.MustNewConstMetric(conflicts, prometheus.CounterValue, float64(s.Conflicts()))
 	out <- prometheus.MustNewConstMetric(auditLost, prometheus.CounterValue, float64(s.AuditLost()))
+	for in, count := range s.Panics {
+		out <- prometheus.MustNewConstMetric(panics, prometheus.CounterValue, float64(count()), in)
+	}
 
 	phases := map[api.HostPhase]float64{api.HostPending: 0, api.HostAvailable: 0, api.HostClaimed: 0, api.HostWiping: 0, api.HostQuarantined: 0}
-	var connected, live, leads float64
+	var live, leads float64
 	for host := range record.Hosts.All(view) {
 		phases[host.Status.Phase]++
-		if s.Connected(host.Name) {
-			connected++
-		}
 	}
 	for phase, count := range phases {
 		gauge(hosts, count, string(phase))
@@ -67,7 +70,7 @@ func (s site) Collect(out chan<- prometheus.Metric) {
 		}
 		gauge(backups, holds, condition)
 	}
-	gauge(agents, connected)
+	gauge(agents, float64(s.Connected()))
 	gauge(members, live)
 	gauge(leader, leads)
 }

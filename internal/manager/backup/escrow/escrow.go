@@ -38,7 +38,7 @@ type Records struct {
 	Hosts     []Host              `json:"hosts"`
 }
 
-// Host is one of the allocation's members.
+// Host is one of the allocation's hosts.
 type Host struct {
 	Host     *api.Host        `json:"host"`
 	Identity *record.Identity `json:"identity"`
@@ -52,7 +52,7 @@ func Gather(view store.View, allocation *record.Allocation) *Records {
 	}
 	r := &Records{
 		Cluster:    &api.Cluster{ObjectMeta: steady(cluster.ObjectMeta), Spec: cluster.Spec},
-		Allocation: allocation, Authorities: authorities, Publication: record.Publications.Get(view, allocation.Name),
+		Allocation: allocation.ForSeal(view), Authorities: authorities, Publication: record.Publications.Get(view, allocation.Name),
 		Options:     slices.Collect(record.StoredOptions.Prefix(view, allocation.Name+"/")),
 		Kubeconfigs: slices.Collect(record.Kubeconfigs.Prefix(view, allocation.Name+"/")),
 		Namespace:   record.Namespaces.Get(view, cluster.Namespace),
