@@ -47,7 +47,7 @@ func (p *parts) routes(ctx context.Context) (http.Handler, error) {
 	if err := p.site.AcceptOIDC(ctx, p.Access.OIDC, p.Log); err != nil {
 		return nil, err
 	}
-	p.offboarder = &tenancy.Offboarder{Store: records, Groups: p.site.GroupsByNamespace(api.RoleTenant, api.RoleViewer)}
+	p.offboarder = &tenancy.Offboarder{Store: p.records, Groups: p.site.GroupsByNamespace(api.RoleTenant, api.RoleViewer)}
 	auditing := p.Access.Audit
 	auditing.Dir = cmp.Or(auditing.Dir, filepath.Join(p.Dir.path, "audit"))
 	audit, err := auditlog.Open(auditing, p.Log)
