@@ -79,8 +79,8 @@ func TestEveryClusterTakesSnapshotsUnlessToldNotTo(t *testing.T) {
 
 func openOrders(s *managertest.Site) (orders []*record.SnapshotOrder) {
 	for allocation := range record.Allocations.All(s.Records()) {
-		if allocation.Snapshot != nil {
-			orders = append(orders, allocation.Snapshot)
+		if order := record.OrdersOf(s.Records(), allocation).Snapshot; order != nil {
+			orders = append(orders, order)
 		}
 	}
 	return orders

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/managertest"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/protocol"
@@ -350,7 +351,7 @@ func TestASpecThatCannotBeCarriedOutTakesNoHostAway(t *testing.T) {
 	s := newDataSite(t, 3, 1, 2)
 	s.PatchSpec("shop", `{"workers": [{"name": "general", "count": 1}], "registries": {"registry.example": {"authRef": {"name": "missing"}}}}`)
 	awaitWords(s.Site, api.ClusterRolledOut, api.ReasonBlocked, "missing")
-	if _, claim := record.HolderOf(s.Records(), "h3"); claim == nil || claim.Turn != "" || claim.Stage == record.Wiping {
+	if _, claim := record.HolderOf(s.Records(), "h3"); claim == nil || claim.IsUpdating() || claim.Phase() == lifecycle.Removing || claim.IsWiping() {
 		t.Fatalf("h3 is %+v", claim)
 	}
 	s.PatchSpec("shop", `{"registries": null}`)

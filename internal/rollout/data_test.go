@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 )
 
 func TestNoSequenceOfStepsWipesAHostWithData(t *testing.T) {
@@ -29,7 +30,7 @@ func TestNoSequenceOfStepsWipesAHostWithData(t *testing.T) {
 				}
 			}
 		}
-		kept += len(h.stored.those(func(host *Host) bool { return host.Kept }))
+		kept += len(h.stored.those(func(host *Host) bool { return host.IsKept() }))
 		for _, host := range h.stored.Hosts {
 			host.Data = ""
 		}
@@ -46,13 +47,14 @@ func TestACoveredHostIsSwitchedOffOnlyOnceItsDataIsGivenUp(t *testing.T) {
 	w := newWorld(1, 2)
 	dead := w.stored.Host("h02")
 	w.kill(dead)
-	dead.Data, dead.Kept, dead.Replace = "holds data", true, Died
+	dead.Data = "holds data"
+	w.do(dead, lifecycle.PronounceDead, lifecycle.Keep)
 	w.add("general", true)
 	if outcome := w.settle(); outcome.Repair.Reason != api.ReasonCovered || outcome.Doing != "" || len(outcome.PowerOff)+len(outcome.PowerCycle) > 0 {
 		t.Fatalf("the outcome is %+v\n%s", outcome, w)
 	}
 	dead.Data = ""
-	if outcome := w.decide(); !slices.Equal(outcome.PowerOff, []string{"h02"}) || !dead.Leaving {
+	if outcome := w.decide(); !slices.Equal(outcome.PowerOff, []string{"h02"}) || !dead.IsLeaving() {
 		t.Fatalf("the outcome is %+v\n%s", outcome, w)
 	}
 }
@@ -60,7 +62,8 @@ func TestACoveredHostIsSwitchedOffOnlyOnceItsDataIsGivenUp(t *testing.T) {
 func TestAHostIsWipedOnlyOnceItsVolumesAreCounted(t *testing.T) {
 	w := newWorld(1, 1)
 	leaving := w.stored.Host("h02")
-	leaving.Leaving, leaving.Uncounted = true, true
+	leaving.Uncounted = true
+	w.do(leaving, lifecycle.Leave)
 	if w.settle(); w.stored.Host("h02") == nil {
 		t.Fatal("h02 is wiped")
 	}
@@ -72,7 +75,7 @@ func TestAHostIsWipedOnlyOnceItsVolumesAreCounted(t *testing.T) {
 
 func TestADrainThatABudgetHoldsUpIsNamedAndNeverEnded(t *testing.T) {
 	w := newWorld(1, 1)
-	w.stored.Host("h02").Leaving = true
+	w.do(w.stored.Host("h02"), lifecycle.Leave)
 	w.decide()
 	w.report.orders, w.report.nodes["h02"] = w.orders(), Node{Exists: true, Ready: true, Why: "draining: budget db"}
 	if outcome := w.decide(); outcome.Blocker.Reason != "" {
@@ -87,7 +90,8 @@ func TestADrainThatABudgetHoldsUpIsNamedAndNeverEnded(t *testing.T) {
 func TestAKeptHostThatDiesIsRebootedEvenIfItsGroupIsGone(t *testing.T) {
 	w := newWorld(1, 2)
 	dead := w.stored.Host("h02")
-	dead.Data, dead.Kept, dead.Group = "holds data", true, "renamed"
+	dead.Data, dead.Group = "holds data", "renamed"
+	w.do(dead, lifecycle.Keep)
 	w.kill(dead)
 	w.settle()
 	w.now = w.now.Add(6 * time.Minute)
@@ -102,7 +106,7 @@ func TestReplacingAHostWithDataLetsAStoppedRolloutGoOn(t *testing.T) {
 	broken.Data, w.options = "holds data", "new"
 	round := func() Outcome {
 		outcome := w.round()
-		if broken.Turn != "" {
+		if broken.IsUpdating() {
 			w.machines["h02"].done, broken.Problem = false, "it does not start"
 		}
 		return outcome
@@ -114,7 +118,7 @@ func TestReplacingAHostWithDataLetsAStoppedRolloutGoOn(t *testing.T) {
 	if !strings.Contains(outcome.Blocker.Message, "muster host replace h02") {
 		t.Fatalf("the outcome is %+v\n%s", outcome, w)
 	}
-	broken.Kept, broken.Replace = true, Asked
+	w.do(broken, lifecycle.AskReplacement, lifecycle.Keep)
 	w.add("general", true)
 	for range 50 {
 		outcome = round()

@@ -6,18 +6,19 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/text"
 )
 
 func (h *Host) votes() bool {
-	return h.IsControlPlane() && (h.EtcdPhase == Voting || h.EtcdPhase == Retiring || h.EtcdPhase == Removing)
+	return h.IsControlPlane() && h.EtcdPhase().Votes()
 }
 
 // isSound is false for a member that may be about to go down, however well it was when last seen.
-func (h *Host) isSound() bool { return h.Etcd.Healthy && h.Turn != Changing && h.Turn != Rebooting }
+func (h *Host) isSound() bool { return h.Etcd.Healthy && !h.IsRestarting() }
 
 func (h *Host) isMoving() bool {
-	return h.IsControlPlane() && h.EtcdPhase != Voting && h.EtcdPhase != Waiting
+	return h.IsControlPlane() && h.EtcdPhase() != lifecycle.EtcdVoting && h.EtcdPhase() != lifecycle.EtcdWaiting
 }
 
 // Quorum returns the voting members that were last seen healthy, and those that were not.
@@ -25,14 +26,14 @@ func (c *Cluster) Quorum() (healthy, others []string) {
 	for _, h := range c.those((*Host).votes) {
 		if h.Etcd.Healthy {
 			healthy = append(healthy, h.Name)
-		} else if h.Etcd.Listed || h.EtcdPhase != Removing {
+		} else if h.Etcd.Listed || h.EtcdPhase() != lifecycle.EtcdRemoving {
 			others = append(others, h.Name)
 		}
 	}
 	return healthy, others
 }
 
-// hasQuorum goes by etcd's own members, which may differ from the seats: only one that follows a leader is healthy.
+// hasQuorum goes by etcd's own members, which may differ from the stored ones. Only one that follows a leader is healthy.
 func (c *Cluster) hasQuorum() bool {
 	return c.first(func(h *Host) bool { return h.Etcd.Healthy }) != nil
 }
@@ -54,14 +55,14 @@ func (c *Cluster) mayRemove(h *Host) bool {
 	if 2*(rest-len(c.unsound(h))) <= rest {
 		return false
 	}
-	return !h.isSound() || c.first(func(o *Host) bool { return o.votes() && !o.yields() && (!o.isSound() || o.Joining) }) == nil
+	return !h.isSound() || c.first(func(o *Host) bool { return o.votes() && !o.yields() && (!o.isSound() || o.IsJoining()) }) == nil
 }
 
-func (c *Cluster) seat(h *Host, phase EtcdPhase) {
+// step changes etcd's membership.
+func (c *Cluster) step(h *Host, event lifecycle.Event) {
 	c.Step++
-	h.EtcdPhase, h.EtcdPhaseSince = phase, c.now
-	if phase == Adding {
-		h.EtcdData, h.Joining = c.Step, true
+	if c.do(h, event); event == lifecycle.AddMember {
+		h.EtcdData = c.Step
 	}
 }
 
@@ -80,33 +81,30 @@ func (c *Cluster) changeMembers() bool {
 }
 
 func (c *Cluster) carryOn(h *Host) {
-	joining := h.EtcdPhase == Adding || h.EtcdPhase == Learning
+	joining := h.EtcdPhase() == lifecycle.EtcdAdding || h.EtcdPhase() == lifecycle.EtcdLearning
 	switch {
-	case h.EtcdPhase == Learning && h.Etcd.Listed && !h.Etcd.Learner:
-		c.seat(h, Voting)
+	case h.EtcdPhase() == lifecycle.EtcdLearning && h.Etcd.Listed && !h.Etcd.Learner:
+		c.step(h, lifecycle.Promote)
 		c.tell("MemberJoined", h.Name+" has caught up, and votes in etcd")
-	case joining && (h.yields() || c.timedOut(h.EtcdPhaseSince)):
-		// Only a host that is Learning can have been promoted. The steward clears away any other learner unasked.
-		c.seat(h, map[EtcdPhase]EtcdPhase{Adding: Waiting, Learning: Abandoning}[h.EtcdPhase])
+	case joining && (h.yields() || c.timedOut(h.EtcdSince())):
+		c.step(h, lifecycle.Abandon)
 		if !h.yields() {
 			c.warn("MemberAbandoned", fmt.Sprintf("%s did not join etcd in %s, and is taken out again", h.Name, c.Policy.Timeout.Duration))
 		}
-	case h.EtcdPhase == Adding && h.Etcd.Listed:
-		c.seat(h, Learning)
+	case h.EtcdPhase() == lifecycle.EtcdAdding && h.Etcd.Listed:
+		c.step(h, lifecycle.Learn)
 	case joining:
 	case !h.Etcd.Listed:
-		abandoned := h.EtcdPhase == Abandoning
-		if c.seat(h, Waiting); !abandoned {
-			// It has failed at nothing, so it need not wait should it be wanted again.
-			h.EtcdPhaseSince = time.Time{}
+		abandoned := h.EtcdPhase() == lifecycle.EtcdAbandoning
+		if c.step(h, lifecycle.MemberGone); !abandoned {
 			c.tell("MemberLeft", h.Name+" has left etcd")
 		}
-	case h.EtcdPhase == Abandoning:
+	case h.EtcdPhase() == lifecycle.EtcdAbandoning:
 	case !c.mayRemove(h):
 		// Another member has failed meanwhile, and may have to go first.
-		c.seat(h, Voting)
-	case h.EtcdPhase == Retiring && (h.Current || !h.Connected || !h.Etcd.Healthy || c.timedOut(h.EtcdPhaseSince)):
-		c.seat(h, Removing)
+		c.step(h, lifecycle.Reinstate)
+	case h.EtcdPhase() == lifecycle.EtcdRetiring && (h.Current || !h.Connected || !h.Etcd.Healthy || c.timedOut(h.EtcdSince())):
+		c.step(h, lifecycle.RemoveMember)
 	}
 }
 
@@ -114,8 +112,7 @@ func (c *Cluster) carryOn(h *Host) {
 // A sound member goes only once its successor votes.
 func (c *Cluster) beginMove() {
 	if h := c.first(func(h *Host) bool { return h.votes() && !h.Etcd.Listed }); h != nil {
-		c.seat(h, Waiting)
-		h.EtcdPhaseSince = time.Time{}
+		c.step(h, lifecycle.MemberGone)
 		c.warn("MemberLost", h.Name+" is no member of etcd any more, and will join again")
 		return
 	}
@@ -124,17 +121,17 @@ func (c *Cluster) beginMove() {
 	for _, sound := range []bool{false, true} {
 		for _, h := range voters {
 			if h.yields() && h.isSound() == sound && (surplus && c.Wanted != nil || !sound) && c.mayRemove(h) {
-				c.seat(h, Retiring)
+				c.step(h, lifecycle.Retire)
 				return
 			}
 		}
 	}
-	waiting := c.those(func(h *Host) bool { return h.IsControlPlane() && h.EtcdPhase == Waiting && !h.yields() })
+	waiting := c.those(func(h *Host) bool { return h.IsControlPlane() && h.EtcdPhase() == lifecycle.EtcdWaiting && !h.yields() })
 	if len(waiting) == 0 && !surplus {
 		return
 	}
 	if unsound := c.unsound(nil); len(unsound) > 0 {
-		if !slices.ContainsFunc(unsound, func(h *Host) bool { return h.Turn != "" }) {
+		if !slices.ContainsFunc(unsound, func(h *Host) bool { return h.IsUpdating() }) {
 			c.block(api.ReasonBlocked, fmt.Sprintf("etcd's members cannot change while %s is unwell. Bring it back, or run `muster host replace %s`",
 				text.List(names(unsound)), unsound[0].Name))
 		}
@@ -147,32 +144,32 @@ func (c *Cluster) beginMove() {
 }
 
 func (c *Cluster) beginJoin(waiting []*Host, voters int) {
-	isFit := func(h *Host) bool { return h.Connected && h.Current && h.Turn == "" }
+	isFit := func(h *Host) bool { return h.Connected && h.Current && !h.IsUpdating() }
 	// Two members are worse than one, so the second joins only when the third is ready to follow.
 	if voters == 1 && len(waiting) > 1 && len(slices.DeleteFunc(slices.Clone(waiting), func(h *Host) bool { return !isFit(h) })) < 2 {
 		return
 	}
 	for _, h := range waiting {
-		if isFit(h) && c.timedOut(h.EtcdPhaseSince) {
-			c.seat(h, Adding)
+		if isFit(h) && c.timedOut(h.EtcdSince()) {
+			c.step(h, lifecycle.AddMember)
 			return
 		}
 	}
 	if i := slices.IndexFunc(waiting, isFit); i >= 0 {
 		h := waiting[i]
 		c.block(api.ReasonHostFailing, fmt.Sprintf("%s did not join etcd, and tries again at %s. See `muster host logs %[1]s etcd`, or run `muster host replace %[1]s`",
-			h.Name, clock(h.EtcdPhaseSince.Add(c.Policy.Timeout.Duration))))
+			h.Name, clock(h.EtcdSince().Add(c.Policy.Timeout.Duration))))
 	}
 }
 
 func clock(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
 // Restore makes one host etcd's only member, under a new number for its data. The others then join it anew.
-func Restore(c *Cluster, seed *Host) {
-	c.Step++
-	c.Steward = seed.Name
+func Restore(c *Cluster, seed *Host) error {
 	for _, h := range c.those((*Host).IsControlPlane) {
-		h.EtcdPhase, h.EtcdPhaseSince = Waiting, time.Time{}
+		c.do(h, lifecycle.DiscardEtcd)
 	}
-	seed.EtcdPhase, seed.EtcdData, seed.Joining = Voting, c.Step, true
+	c.step(seed, lifecycle.SeedEtcd)
+	c.Steward, seed.EtcdData = seed.Name, c.Step
+	return c.out.Fault
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 )
 
 // history is a world under random changes and failures, with the checks that every step must pass.
@@ -99,7 +100,7 @@ func (h *history) resize(group string, count int) {
 		if len(hosts) < count {
 			h.add(group, true)
 		} else {
-			hosts[h.random.IntN(len(hosts))].Leaving = true
+			h.do(hosts[h.random.IntN(len(hosts))], lifecycle.Leave)
 		}
 	}
 }
@@ -108,23 +109,23 @@ func (h *history) resize(group string, count int) {
 func (h *history) promised() (members map[string]bool, up func(string) bool) {
 	members, down := maps.Clone(h.members), map[string]bool{}
 	for _, host := range h.stored.Hosts {
-		if host.EtcdPhase == Removing {
+		if host.EtcdPhase() == lifecycle.EtcdRemoving {
 			delete(members, host.Name)
 		}
 		m := h.machines[host.Name]
-		down[host.Name] = !host.EtcdPhase.RunsEtcd() || m.plan != planOf(host) && (m.runs != host.Runs || m.reboot != host.Reboots)
+		down[host.Name] = !host.EtcdPhase().RunsEtcd() || m.plan != planOf(host) && (m.runs != host.Runs || m.reboot != host.Reboots)
 	}
 	return members, func(name string) bool { return h.answers(name) && !down[name] }
 }
 
 func (h *history) checkedDecision() {
-	had, seats := majority(h.promised()), map[string]State{}
+	had, before := majority(h.promised()), map[string]State{}
 	for _, host := range h.stored.Hosts {
-		seats[host.Name] = host.State
+		before[host.Name] = host.State
 	}
 	outcome := h.decide()
 	if had && !majority(h.promised()) && len(h.voters()) > 1 {
-		h.fail("a step costs etcd its quorum. Before it: %+v", seats)
+		h.fail("a step costs etcd its quorum. Before it: %+v", before)
 	}
 	for _, name := range outcome.Wipe {
 		if h.members[name] {
@@ -134,18 +135,18 @@ func (h *history) checkedDecision() {
 	if moving := h.stored.those((*Host).isMoving); len(moving) > 1 {
 		h.fail("%v change their membership at once", names(moving))
 	}
-	if turns := h.stored.those(func(o *Host) bool { return o.isWorker() && o.Turn != "" && !o.Leaving }); len(turns) > int(h.stored.Policy.MaxUnavailable) {
-		h.fail("%v are out of service at once", names(turns))
+	if updating := h.stored.those(func(o *Host) bool { return o.isWorker() && o.IsUpdating() && !o.IsLeaving() }); len(updating) > int(h.stored.Policy.MaxUnavailable) {
+		h.fail("%v are out of service at once", names(updating))
 	}
 	for _, host := range h.stored.Hosts {
-		was := seats[host.Name]
-		if h.stored.Paused != "" && was.SetUp && (was.EtcdPhase != host.EtcdPhase || was.Turn != host.Turn || was.Runs != host.Runs) {
+		was := before[host.Name]
+		if h.stored.Paused != "" && was.IsSetUp() && (was.EtcdPhase() != host.EtcdPhase() || was.Update() != host.Update() || was.IsLeaving() && was.Phase() != host.Phase() || was.Runs != host.Runs) {
 			h.fail("%s takes a step while the cluster is paused", host.Name)
 		}
-		if was.EtcdPhase == Waiting && host.EtcdPhase == Adding && len(h.voters()) > len(h.staying(api.ControlPlaneGroup)) {
+		if was.EtcdPhase() == lifecycle.EtcdWaiting && host.EtcdPhase() == lifecycle.EtcdAdding && len(h.voters()) > len(h.staying(api.ControlPlaneGroup)) {
 			h.fail("%s joins while etcd has a member too many", host.Name)
 		}
-		if was.EtcdPhase == Voting && host.EtcdPhase == Retiring && host.isSound() && len(h.voters()) <= len(h.staying(api.ControlPlaneGroup)) {
+		if was.EtcdPhase() == lifecycle.EtcdVoting && host.EtcdPhase() == lifecycle.EtcdRetiring && host.isSound() && len(h.voters()) <= len(h.staying(api.ControlPlaneGroup)) {
 			h.fail("%s leaves before its successor has caught up", host.Name)
 		}
 	}
@@ -156,7 +157,7 @@ func (h *history) checkSkew() {
 	var servers, others []string
 	for _, host := range h.stored.Hosts {
 		if m := h.machines[host.Name]; !m.dead && m.plan.given {
-			if others = append(others, m.runs.Node.Version); host.IsControlPlane() && host.EtcdPhase == Voting {
+			if others = append(others, m.runs.Node.Version); host.IsControlPlane() && host.EtcdPhase() == lifecycle.EtcdVoting {
 				servers, others = append(servers, m.runs.API.Version), append(others, m.runs.Controllers.Version)
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 )
 
 const (
@@ -26,17 +27,17 @@ func (s Silence) IsMass() bool { return s.Silent >= 3 && 5*s.Silent > s.Of }
 
 func (c *Cluster) repair() {
 	for _, h := range c.Hosts {
-		if h.Connected && !h.Leaving {
+		if h.Connected && !h.IsLeaving() {
 			h.DeadSince = time.Time{}
 			// The group sheds a host for one that was covered, so that one must serve first.
-			if h.Replace == Died && (!h.Kept || c.isUp(h)) {
-				h.Replace = ""
+			if h.Replacement() == lifecycle.Died && (!h.IsKept() || c.isUp(h)) {
+				c.do(h, lifecycle.Reprieve)
 			}
 		}
 	}
 	for _, group := range slices.Concat(c.Groups, c.keptGroups()) {
 		hosts := c.those(func(h *Host) bool {
-			return h.Group == group.Name && !h.Leaving && !h.Drain && (!h.Kept || h.Replace == "")
+			return h.Group == group.Name && !h.IsLeaving() && !h.Drain && (!h.IsKept() || !h.IsReplaced())
 		})
 		silent := slices.DeleteFunc(slices.Clone(hosts), func(h *Host) bool { return h.Connected })
 		if len(silent) == 0 {
@@ -47,7 +48,7 @@ func (c *Cluster) repair() {
 		for _, h := range silent {
 			if halt != "" {
 				// The delay starts again when the halt is over.
-				h.withdrawRepair()
+				c.withdrawRepair(h)
 				c.noteRepair(api.ReasonRepairHalted, halt)
 			} else {
 				c.repairHost(h, &group.HostGroup)
@@ -56,15 +57,15 @@ func (c *Cluster) repair() {
 	}
 }
 
-func (h *Host) withdrawRepair() {
-	if h.DeadSince = (time.Time{}); h.Replace == Died {
-		h.Replace = ""
+func (c *Cluster) withdrawRepair(h *Host) {
+	if h.DeadSince = (time.Time{}); h.Replacement() == lifecycle.Died {
+		c.do(h, lifecycle.Reprieve)
 	}
 }
 
 func (c *Cluster) haltFor(group string, silence Silence) string {
 	mend := "so the cause may be the network. Have an administrator look into that, and cordon idle hosts that are dead"
-	if silent := c.first(func(h *Host) bool { return !h.Connected && h.Group == group && h.Replace == "" }); silent != nil {
+	if silent := c.first(func(h *Host) bool { return !h.Connected && h.Group == group && !h.IsReplaced() }); silent != nil {
 		mend += ". If " + silent.Name + " is dead, run `muster host replace " + silent.Name + "`"
 	}
 	switch {
@@ -86,19 +87,19 @@ func (c *Cluster) noteRepair(reason, message string) {
 }
 
 func (c *Cluster) repairHost(h *Host, group *api.HostGroup) {
-	steward := c.first(func(h *Host) bool { return h.IsControlPlane() && h.Connected && h.EtcdPhase == Voting })
+	steward := c.first(func(h *Host) bool { return h.IsControlPlane() && h.Connected && h.EtcdPhase() == lifecycle.EtcdVoting })
 	visible := steward != nil && c.Seen && c.Serving && c.Host(c.Steward) != nil && c.Host(c.Steward).Connected
 	mode, after := group.RepairPolicy()
-	if h.Kept && mode == api.RepairReplace {
+	if h.IsKept() && mode == api.RepairReplace {
 		// It has no place for another host to take.
 		mode = api.RepairReboot
 	}
 	switch {
-	case h.Turn == Rebooting && !c.timedOut(h.TurnSince):
+	case h.Update() == lifecycle.Rebooting && !c.timedOut(h.UpdateSince()):
 		return
 	case !h.IsNode():
 	case visible && h.Node.Ready:
-		h.withdrawRepair()
+		c.withdrawRepair(h)
 		return
 	case visible:
 	case steward != nil && (!c.Seen || c.Serving):
@@ -114,7 +115,7 @@ func (c *Cluster) repairHost(h *Host, group *api.HostGroup) {
 	dead := "host " + h.Name + " is dead"
 	byHand := fmt.Sprintf("Bring it back, or run `muster host replace %s`", h.Name)
 	switch {
-	case h.Replace != "":
+	case h.IsReplaced():
 		c.noteRepair(api.ReasonRepairPending, dead+", and waits for a host to take its place")
 	case mode == api.RepairNone:
 		c.noteRepair(api.ReasonRepairHalted, fmt.Sprintf("%s, and its group's repair mode is none. %s", dead, byHand))
@@ -157,7 +158,7 @@ func (c *Cluster) carryOutRepair(h *Host, mode api.RepairMode, byHand string) {
 	if mode == api.RepairReboot {
 		c.out.PowerCycle = append(c.out.PowerCycle, h.Name)
 	} else {
-		h.Replace = Died
+		c.do(h, lifecycle.PronounceDead)
 	}
 	message := fmt.Sprintf("host %s is dead, so Muster will %s it", h.Name, h.remedy(mode))
 	c.warn("Repairing", message)

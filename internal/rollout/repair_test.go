@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 )
 
 func repairing(mode api.RepairMode, controlPlanes, workers int) *world {
@@ -27,7 +28,7 @@ func (w *world) after(d time.Duration) (repaired []string, said string) {
 	repaired = w.decide().PowerCycle
 	w.now = w.now.Add(d)
 	outcome := w.decide()
-	return slices.Concat(repaired, outcome.PowerCycle, names(w.stored.those(func(h *Host) bool { return h.Replace == Died }))), outcome.Repair.Message
+	return slices.Concat(repaired, outcome.PowerCycle, names(w.stored.those(func(h *Host) bool { return h.Replacement() == lifecycle.Died }))), outcome.Repair.Message
 }
 
 func (w *world) expect(t *testing.T, d time.Duration, words string, hosts ...string) {
@@ -55,7 +56,7 @@ func TestASilentHostWhoseNodeIsReadyIsLeftAlone(t *testing.T) {
 	for range 3 {
 		w.report.nodes["h04"] = Node{Exists: true, Ready: true}
 		w.now = w.now.Add(time.Hour)
-		if outcome := w.decide(); outcome.Repair.Reason != "" || w.stored.Host("h04").Replace != "" {
+		if outcome := w.decide(); outcome.Repair.Reason != "" || w.stored.Host("h04").IsReplaced() {
 			t.Fatalf("a host that lost only its link is repaired: %+v", outcome.Repair)
 		}
 	}
@@ -65,7 +66,7 @@ func TestWithoutNodesToSeeSilenceOnlyPermitsAReboot(t *testing.T) {
 	w := repairing(api.RepairReplace, 1, 1)
 	w.kill(w.stored.Host("h01"))
 	w.expect(t, 2*time.Minute, "will reboot it", "h01")
-	if w.stored.Host("h01").Replace != "" {
+	if w.stored.Host("h01").IsReplaced() {
 		t.Error("the only control plane is replaced")
 	}
 	w.expect(t, 30*time.Minute, "was rebooted at")

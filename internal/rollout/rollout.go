@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 )
 
 // Cluster is a snapshot of one cluster. Next changes its Progress and its hosts' States, and nothing else.
@@ -41,9 +42,8 @@ type Cluster struct {
 // Host is one host of a Cluster.
 type Host struct {
 	State
-	Name, Group      string
-	Standby, Leaving bool
-	HasBMC           bool
+	Name, Group string
+	HasBMC      bool
 	// Drain is the operator's wish.
 	Drain bool
 	// Data says what the host holds that no order has given up, and is empty if there is nothing.
@@ -71,20 +71,18 @@ type Node struct {
 // EtcdStatus is what the steward last said of a host's etcd.
 type EtcdStatus struct{ Listed, Learner, Healthy bool }
 
-// Unsettled reports whether a next step may depend on the host's having taken up its present plan.
-func (s State) Unsettled() bool { return s.Joining || s.Turn != "" || s.EtcdPhase != Voting }
-
 // IsControlPlane reports whether the host is an active one of the control plane.
-func (h *Host) IsControlPlane() bool { return !h.Standby && h.Group == api.ControlPlaneGroup }
+func (h *Host) IsControlPlane() bool { return !h.IsStandby() && h.Group == api.ControlPlaneGroup }
 
 // IsNode reports whether the host runs a kubelet.
-func (h *Host) IsNode() bool { return !h.Standby && h.Group != api.GatewaysGroup }
+func (h *Host) IsNode() bool { return !h.IsStandby() && h.Group != api.GatewaysGroup }
 
 func (h *Host) isWorker() bool { return h.IsNode() && !h.IsControlPlane() }
 
 // Outcome is what Next asks of its caller, and has to say.
 type Outcome struct {
-	// Wipe are the hosts that have left. PowerCycle are those to be rebooted through their BMCs, and PowerOff those to be switched off.
+	// Wipe are the hosts whose Node is gone, so that they may be wiped.
+	// PowerCycle are those to be rebooted through their BMCs, and PowerOff those to be switched off.
 	Wipe, PowerCycle, PowerOff []string
 	// Snapshot asks for one to be taken before an upgrade.
 	Snapshot bool
@@ -97,6 +95,8 @@ type Outcome struct {
 	Blocker, Repair Note
 	// Wake, unless zero, is when time alone may change the outcome.
 	Wake time.Time
+	// Fault is set if a step was tried that a host's state does not allow. That is a bug, and nothing of the Cluster may be stored.
+	Fault error
 }
 
 // Note is an event, or the cause of a condition.
@@ -119,12 +119,18 @@ func Next(c *Cluster, now time.Time) Outcome {
 		c.noteSlowDrains()
 		// After a change of membership, what is known of etcd is out of date.
 		if !c.changeMembers() {
-			c.takeTurns()
+			c.updateHosts()
 		}
 	}
 	c.ChooseSteward()
 	c.describe()
 	return c.out
+}
+
+func (c *Cluster) do(h *Host, event lifecycle.Event) {
+	if err := h.Do(event, c.now); err != nil {
+		c.out.Fault = cmp.Or(c.out.Fault, fmt.Errorf("host %s: %w", h.Name, err))
+	}
 }
 
 func (c *Cluster) those(fits func(*Host) bool) []*Host {
@@ -190,7 +196,7 @@ func (c *Cluster) ChooseSteward() {
 	drawbacks := func(h *Host) (n int) {
 		// Each weighs more than all after it.
 		for _, has := range []bool{
-			!h.Connected, h.EtcdPhase != Voting, h.Turn == Rebooting, h.Problem != "" && (h.Name != c.Steward || !c.Seen), h.yields(),
+			!h.Connected, h.EtcdPhase() != lifecycle.EtcdVoting, h.Update() == lifecycle.Rebooting, h.Problem != "" && (h.Name != c.Steward || !c.Seen), h.yields(),
 		} {
 			if n *= 2; has {
 				n++
@@ -214,16 +220,16 @@ func (c *Cluster) describe() {
 	c.out.Busy = names(c.those(func(h *Host) bool {
 		return h.Unsettled() && !h.restsKept() && !c.isSetAside(h) && !slices.Contains(c.out.Wipe, h.Name)
 	}))
-	staying := c.those(func(h *Host) bool { return !h.Leaving })
-	behind := c.those(func(h *Host) bool { return !h.Leaving && !c.isSetAside(h) && (c.isBehind(h) || h.Turn != "") })
+	staying := c.those(func(h *Host) bool { return !h.IsLeaving() })
+	behind := c.those(func(h *Host) bool { return !h.IsLeaving() && !c.isSetAside(h) && (c.isBehind(h) || h.IsUpdating()) })
 	count := fmt.Sprintf(", %d of %d hosts done", len(staying)-len(behind), len(staying))
 	oldest, newest := Versions(c.Hosts)
 	switch target := c.target(); {
-	case c.first(func(h *Host) bool { return h.IsControlPlane() && (h.EtcdPhase != Voting) != h.yields() }) != nil:
+	case c.first(func(h *Host) bool { return h.IsControlPlane() && (h.EtcdPhase() != lifecycle.EtcdVoting) != h.yields() }) != nil:
 		c.out.Doing = "changing etcd's members"
 	case len(behind) > 0 && target != "" && (oldest != target || newest != target):
 		c.out.Doing = "upgrading to " + target + count
-	case slices.ContainsFunc(behind, func(h *Host) bool { return h.Reboots < c.Reboots || h.Turn == Rebooting }):
+	case slices.ContainsFunc(behind, func(h *Host) bool { return h.Reboots < c.Reboots || h.Update() == lifecycle.Rebooting }):
 		c.out.Doing = "rebooting" + count
 	case len(behind) > 0:
 		c.out.Doing = "rolling out a change" + count

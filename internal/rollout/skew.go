@@ -35,7 +35,7 @@ func (c *Cluster) openGates() gates {
 		return gates{}
 	}
 	// A node that is still taking up the last upgrade, or left before it had, may run the minor version before that.
-	if !api.SameMinor(newest, target) && c.first(func(h *Host) bool { return h.IsNode() && (h.KeepsCordoned() && !c.isSetAside(h) || h.Leaving) }) != nil {
+	if !api.SameMinor(newest, target) && c.first(func(h *Host) bool { return h.IsNode() && (h.IsRestarting() && !c.isSetAside(h) || h.IsLeaving()) }) != nil {
 		return gates{}
 	}
 	if oldest == newest && oldest != target && !c.Saved {
@@ -44,7 +44,7 @@ func (c *Cluster) openGates() gates {
 	}
 	g := gates{api: true, controllers: true, node: true}
 	for _, h := range c.those(func(h *Host) bool { return h.IsControlPlane() && !c.isSetAside(h) }) {
-		settled := h.Turn != Changing && h.Turn != Rebooting
+		settled := !h.IsRestarting()
 		g.controllers = g.controllers && settled && h.Runs.API.Version == target
 		g.node = g.node && g.controllers && h.Runs.Controllers.Version == target
 	}
@@ -54,7 +54,7 @@ func (c *Cluster) openGates() gates {
 // allowed returns as much of what a host should run as the skew permits. New settings wait for the new version, which they may need.
 func (c *Cluster) allowed(h *Host, g gates) Setups {
 	wanted, known := c.wantedOf(h)
-	if !known || h.Standby {
+	if !known || h.IsStandby() {
 		return h.Runs
 	}
 	pick := func(runs, wanted Setup, open bool) Setup {
@@ -72,7 +72,7 @@ func (c *Cluster) allowed(h *Host, g gates) Setups {
 
 // wantedOf has a kept host whose group has left the spec follow the cluster's version and restarts, with the settings that it has.
 func (c *Cluster) wantedOf(h *Host) (wanted Setups, known bool) {
-	if wanted, known = c.Wanted[h.Group]; !known && h.Kept && c.Wanted != nil {
+	if wanted, known = c.Wanted[h.Group]; !known && h.IsKept() && c.Wanted != nil {
 		return Setups{Node: Setup{Version: c.target(), Options: h.Runs.Node.Options, Restarts: c.Restarts}}, true
 	}
 	return wanted, known
@@ -80,7 +80,7 @@ func (c *Cluster) wantedOf(h *Host) (wanted Setups, known bool) {
 
 func (c *Cluster) isBehind(h *Host) bool {
 	wanted, known := c.wantedOf(h)
-	return h.Reboots < c.Reboots || !h.Standby && (known && h.Runs != wanted || !h.SetUp)
+	return h.Reboots < c.Reboots || !h.IsStandby() && (known && h.Runs != wanted || !h.IsSetUp())
 }
 
 // adopt gives each new host what another of its group runs: that keeps the skew, and spares it a change that is failing.
@@ -88,7 +88,7 @@ func (c *Cluster) adopt() {
 	models := map[string]*Host{}
 	rank := func(h *Host) int {
 		switch {
-		case h.Turn != "" && !h.Leaving:
+		case h.IsUpdating() && !h.IsLeaving():
 			return 2
 		case h.Runs != c.Wanted[h.Group]:
 			return 1
@@ -96,7 +96,7 @@ func (c *Cluster) adopt() {
 		return 0
 	}
 	var lowest string
-	for _, h := range c.those(func(h *Host) bool { return h.SetUp }) {
+	for _, h := range c.those(func(h *Host) bool { return h.IsSetUp() }) {
 		if model := models[h.Group]; model == nil || rank(h) < rank(model) {
 			models[h.Group] = h
 		}
@@ -105,12 +105,14 @@ func (c *Cluster) adopt() {
 			lowest = version
 		}
 	}
-	for _, h := range c.those(func(h *Host) bool { return !h.SetUp && !h.Standby }) {
+	for _, h := range c.those(func(h *Host) bool { return !h.IsSetUp() && !h.IsStandby() }) {
 		wanted, known := c.Wanted[h.Group]
 		if model := models[h.Group]; model != nil {
-			h.Runs, h.SetUp = model.Runs, true
+			h.Runs = model.Runs
+			h.MarkSetUp()
 		} else if known {
-			if h.Runs, h.SetUp = wanted, true; h.isWorker() && lowest != "" {
+			h.MarkSetUp()
+			if h.Runs = wanted; h.isWorker() && lowest != "" {
 				h.Runs.Node.Version = lowest
 			}
 		}

@@ -1,6 +1,10 @@
 package rollout
 
-import "time"
+import (
+	"time"
+
+	"github.com/muster/muster/internal/lifecycle"
+)
 
 // Progress is what is stored about a cluster's rollout. Its JSON is part of the store's format.
 type Progress struct {
@@ -23,32 +27,20 @@ type Repair struct {
 
 // State is what is stored about one host's part in it. Its JSON is part of the store's format.
 type State struct {
-	// SetUp is set once the host has been given Runs. Until then it gets no plan, unless it is a standby.
-	SetUp bool   `json:"setUp,omitempty"`
-	Runs  Setups `json:"runs,omitzero"`
-	// Joining is set on a host that was added to a running cluster, until it first serves.
-	Joining bool `json:"joining,omitempty"`
-
-	EtcdPhase EtcdPhase `json:"seat,omitempty"`
-	// EtcdData is the Step at which the host got its present etcd data, and SeatSince when its Seat last changed.
-	EtcdData       int       `json:"seated,omitempty"`
-	EtcdPhaseSince time.Time `json:"seatSince,omitzero"`
-
-	Turn Turn `json:"turn,omitempty"`
-	// TurnSince outlives the turn. It goes into the plan's digest, so that no report on an earlier, equal plan passes for one on this.
-	TurnSince time.Time `json:"turnSince,omitzero"`
+	lifecycle.ClaimState
+	// Runs is what the host has been told to run, once it IsSetUp.
+	Runs Setups `json:"runs,omitzero"`
+	// EtcdData is the Step at which the host got its present etcd data.
+	EtcdData int `json:"seated,omitempty"`
 	// Reboots is the last of Progress.Reboots that the host has been told to do, or was too new for.
 	Reboots int `json:"reboots,omitempty"`
-	// Parked Nodes are kept empty at an operator's wish.
-	Parked bool `json:"parked,omitempty"`
-
 	// DeadSince is when repair began to count.
 	DeadSince time.Time `json:"deadSince,omitzero"`
-	// Replace asks for another host in this one's place.
-	Replace Cause `json:"replace,omitempty"`
-	// Kept is set on a node that would leave if it held no data. It gives up its place in etcd, and its pods run on.
-	// If Replace is set too, its successor has been found.
-	Kept bool `json:"kept,omitempty"`
+}
+
+// NewState returns that of a host that has just been claimed. It is a standby, and owes none of the reboots so far.
+func (p *Progress) NewState() State {
+	return State{ClaimState: lifecycle.NewClaim(), Reboots: p.Reboots}
 }
 
 // Setup is all that the programs of one tier read only when they start.
@@ -67,44 +59,3 @@ type Setups struct {
 	Controllers Setup `json:"controllers,omitzero"`
 	Node        Setup `json:"node,omitzero"`
 }
-
-// EtcdPhase is a control-plane host's place in etcd.
-type EtcdPhase string
-
-// The seats. A host joins by way of Waiting, Adding and Learning, and leaves by way of Retiring and Removing.
-const (
-	Voting   EtcdPhase = ""
-	Waiting  EtcdPhase = "Waiting"
-	Adding   EtcdPhase = "Adding"
-	Learning EtcdPhase = "Learning"
-	// Retiring hosts still vote, and have stopped serving the API.
-	Retiring EtcdPhase = "Retiring"
-	Removing EtcdPhase = "Removing"
-	// Abandoning hosts are being taken out again without having been seen to vote.
-	Abandoning EtcdPhase = "Abandoning"
-)
-
-// RunsEtcd reports whether a host with the seat runs its member.
-// One that is being abandoned does, since its promotion may have succeeded unseen.
-func (s EtcdPhase) RunsEtcd() bool { return s != Waiting && s != Adding }
-
-// Turn is how far a host is with taking up a change.
-type Turn string
-
-// The turns. A change that needs no drain begins with Changing.
-const (
-	Draining  Turn = "Draining"
-	Changing  Turn = "Changing"
-	Rebooting Turn = "Rebooting"
-	// Removed is for a leaving Node whose drain has begun.
-	Removed Turn = "Removed"
-)
-
-// Cause is why a host is to be replaced.
-type Cause string
-
-// The causes.
-const (
-	Died  Cause = "Died"
-	Asked Cause = "Asked"
-)

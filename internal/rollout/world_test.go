@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 )
 
 // world is a cluster as it really is. Its agents and its steward act late, and its etcd refuses nothing.
@@ -58,16 +59,30 @@ func newWorld(controlPlanes, workers int) *world {
 
 func (w *world) add(group string, joining bool) *Host {
 	w.named++
-	h := &Host{Name: fmt.Sprintf("h%02d", w.named), Group: group, HasBMC: true, State: State{Joining: joining, Reboots: w.stored.Reboots}}
-	if joining && h.IsControlPlane() {
-		h.EtcdPhase = Waiting
+	h := &Host{Name: fmt.Sprintf("h%02d", w.named), Group: group, HasBMC: true, State: w.stored.NewState()}
+	switch {
+	case !joining:
+		w.do(h, lifecycle.Found)
+	case group == api.ControlPlaneGroup:
+		w.do(h, lifecycle.JoinControlPlane)
+	default:
+		w.do(h, lifecycle.Join)
 	}
 	w.stored.Hosts, w.machines[h.Name] = append(w.stored.Hosts, h), &machine{reboot: h.Reboots}
 	return h
 }
 
+// do stands for what other controllers do to a claim.
+func (w *world) do(h *Host, events ...lifecycle.Event) {
+	for _, event := range events {
+		if err := h.Do(event, w.now); err != nil {
+			panic(fmt.Sprintf("%s: %v\n%s", h.Name, err, w))
+		}
+	}
+}
+
 func (w *world) replace(h *Host) {
-	h.Leaving = true
+	w.do(h, lifecycle.Leave)
 	w.add(h.Group, true)
 }
 
@@ -76,19 +91,21 @@ func (w *world) staying(group string) []*Host {
 }
 
 type plan struct {
-	given  bool
-	runs   Setups
-	seat   EtcdPhase
-	seated int
-	turn   time.Time
+	given bool
+	runs  Setups
+	etcd  lifecycle.EtcdPhase
+	data  int
+	since time.Time
 }
 
-func planOf(h *Host) plan { return plan{h.SetUp, h.Runs, h.EtcdPhase, h.EtcdData, h.TurnSince} }
+func planOf(h *Host) plan {
+	return plan{h.IsSetUp(), h.Runs, h.EtcdPhase(), h.EtcdData, h.UpdateSince()}
+}
 
 func (w *world) orders() string {
 	orders := w.stored.Steward + strconv.Itoa(w.stored.Step)
 	for _, h := range w.stored.Hosts {
-		orders += h.Name + string(h.Turn)
+		orders += h.Name + string(h.Update()) + strconv.FormatBool(h.Phase() == lifecycle.Removing)
 	}
 	return orders
 }
@@ -96,15 +113,15 @@ func (w *world) orders() string {
 // work has a host's agent take one step: it stops what its plan changes, or has it running again.
 func (w *world) work(h *Host) {
 	switch m := w.machines[h.Name]; {
-	case m.dead || !h.SetUp:
+	case m.dead || !h.IsSetUp():
 	case m.plan != planOf(h):
-		m.etcd = m.etcd && h.EtcdPhase.RunsEtcd() && m.runs == h.Runs && m.reboot == h.Reboots
+		m.etcd = m.etcd && h.EtcdPhase().RunsEtcd() && m.runs == h.Runs && m.reboot == h.Reboots
 		m.plan, m.done, m.runs = planOf(h), false, h.Runs
-		if h.Turn == Rebooting {
+		if h.Update() == lifecycle.Rebooting {
 			m.reboot = h.Reboots
 		}
 	default:
-		m.done, m.etcd = true, h.IsControlPlane() && h.EtcdPhase.RunsEtcd()
+		m.done, m.etcd = true, h.IsControlPlane() && h.EtcdPhase().RunsEtcd()
 	}
 }
 
@@ -133,12 +150,12 @@ func (w *world) steward() {
 		for _, h := range w.stored.Hosts {
 			votes, listed := w.members[h.Name]
 			switch {
-			case h.EtcdPhase == Adding || h.EtcdPhase == Learning:
-				w.members[h.Name] = votes || listed && h.EtcdPhase == Learning && w.answers(h.Name)
-			case h.EtcdPhase == Removing || h.EtcdPhase == Abandoning || !votes:
+			case h.EtcdPhase() == lifecycle.EtcdAdding || h.EtcdPhase() == lifecycle.EtcdLearning:
+				w.members[h.Name] = votes || listed && h.EtcdPhase() == lifecycle.EtcdLearning && w.answers(h.Name)
+			case h.EtcdPhase() == lifecycle.EtcdRemoving || h.EtcdPhase() == lifecycle.EtcdAbandoning || !votes:
 				delete(w.members, h.Name)
 			}
-			w.nodes[h.Name] = h.Turn != Removed && (w.nodes[h.Name] || !h.Leaving)
+			w.nodes[h.Name] = h.Phase() != lifecycle.Removing && (w.nodes[h.Name] || !h.IsLeaving())
 		}
 	}
 	r.serving = majority(w.members, w.answers)
@@ -181,6 +198,9 @@ func (w *world) decide() Outcome {
 		h.Node, h.Etcd = w.report.nodes[h.Name], w.report.members[h.Name]
 	}
 	outcome := Next(c, w.now)
+	if outcome.Fault != nil {
+		panic(fmt.Sprintf("%v\n%s", outcome.Fault, w))
+	}
 	if outcome.Snapshot && w.report.serving {
 		w.saved = w.version
 	}
@@ -211,7 +231,7 @@ func (w *world) settle() (outcome Outcome) {
 func (w *world) String() string {
 	text := fmt.Sprintf("wanted %s %q, steward %s, members %v\n", w.version, w.options, w.stored.Steward, w.members)
 	for _, h := range w.stored.Hosts {
-		text += fmt.Sprintf("%s %s dead=%t leaving=%t joining=%t seat=%q turn=%q runs=%v\n", h.Name, h.Group, w.machines[h.Name].dead, h.Leaving, h.Joining, h.EtcdPhase, h.Turn, h.Runs)
+		text += fmt.Sprintf("%s %s dead=%t %s runs=%v\n", h.Name, h.Group, w.machines[h.Name].dead, h.Describe(), h.Runs)
 	}
 	return text
 }

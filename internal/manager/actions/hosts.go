@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
-	"github.com/muster/muster/internal/rollout"
 )
 
 const (
@@ -84,9 +84,7 @@ func (a *Actions) Forget(r *http.Request, _ route.None) (route.None, error) {
 			if err := mayForget(host, allocation, *claim); err != nil {
 				return err
 			}
-			reopened := allocation.Edit()
-			reopened.Generation = 0
-			if err := record.DropClaim(tx, reopened, name); err != nil {
+			if err := record.WriteOff(tx, allocation, name); err != nil {
 				return err
 			}
 		}
@@ -98,11 +96,11 @@ func (a *Actions) Forget(r *http.Request, _ route.None) (route.None, error) {
 
 func mayForget(host *api.Host, allocation *record.Allocation, claim record.Claim) error {
 	switch {
-	case claim.Stage == record.Wiping:
+	case claim.IsWiping():
 		return nil
 	case record.IsConnected(host):
 		return route.Errorf(http.StatusConflict, "host %q is alive and in cluster %s. Run `muster host replace %[1]s` or shrink its group, so that it is wiped", host.Name, allocation.Cluster)
-	case claim.IsControlPlane() && claim.EtcdPhase != rollout.Waiting:
+	case claim.IsControlPlane() && claim.EtcdPhase() != lifecycle.EtcdWaiting:
 		return route.Errorf(http.StatusConflict, "host %q is an etcd member of cluster %s. Run `muster host replace %[1]s` first, and forget it once it is Quarantined", host.Name, allocation.Cluster)
 	}
 	return nil

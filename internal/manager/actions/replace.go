@@ -4,12 +4,12 @@ import (
 	"net/http"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/admission"
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
-	"github.com/muster/muster/internal/rollout"
 	"github.com/muster/muster/internal/text"
 )
 
@@ -29,9 +29,9 @@ func (a *Actions) Replace(r *http.Request, _ route.None) (route.None, error) {
 		switch {
 		case claim == nil:
 			return route.Errorf(http.StatusConflict, "host %q is in no cluster, so it has no place to be taken. An administrator can keep it out of clusters with `muster host cordon %[1]s`", name)
-		case claim.Stage != "" && wanted && !erase:
+		case !claim.IsStaying() && wanted && !erase:
 			return nil
-		case claim.Stage != "" && !wanted:
+		case !claim.IsStaying() && !wanted:
 			return route.Errorf(http.StatusConflict, "host %q is leaving cluster %s already, and that cannot be undone", name, allocation.Cluster)
 		}
 		byTenant := caller.Role != api.RoleAdmin
@@ -40,24 +40,19 @@ func (a *Actions) Replace(r *http.Request, _ route.None) (route.None, error) {
 				return err
 			}
 		}
-		next := allocation.Edit()
-		// An administrator's order stays so when the tenant repeats it.
-		next.ClaimOn(name).TenantAsked = byTenant && wanted && (claim.Replace != rollout.Asked || claim.TenantAsked)
-		if next.ClaimOn(name).EraseVolumes = false; erase {
-			if err := giveUpVolumes(tx, next, next.ClaimOn(name)); err != nil {
-				return err
-			}
+		var err error
+		if wanted {
+			err = record.AskReplacement(tx, allocation, name, byTenant)
+		} else {
+			err = record.CancelReplacement(tx, allocation, name)
 		}
-		// A new round of placement also clears the refusal of a replacement that is taken back.
-		if next.Generation, next.ClaimOn(name).Replace = 0, ""; wanted {
-			next.ClaimOn(name).Replace = rollout.Asked
+		if err == nil && erase {
+			err = giveUpVolumes(tx, name)
 		}
-		if cluster := record.ClusterOf(tx, allocation); cluster != nil {
-			if err := record.OutdateConditions(tx, cluster); err != nil {
-				return err
-			}
+		if cluster := record.ClusterOf(tx, allocation); err == nil && cluster != nil {
+			return record.OutdateConditions(tx, cluster)
 		}
-		return record.Allocations.Put(tx, next)
+		return err
 	})
 }
 
@@ -67,17 +62,17 @@ func mayTenantReplace(view store.View, namespace string, claim record.Claim, wan
 	if err := record.AwaitsFormat(view, record.TenancyFormat); err != nil {
 		return route.Errorf(http.StatusConflict, "a tenant cannot replace host %q yet, so ask an administrator: %v", claim.Host, err)
 	}
-	if !wanted && claim.Replace != "" && (claim.Replace != rollout.Asked || !claim.TenantAsked) {
+	if !wanted && claim.IsReplaced() && (claim.Replacement() != lifecycle.Asked || !claim.TenantAsked) {
 		return route.Errorf(http.StatusForbidden, "this tenant did not ask for host %q to be replaced; ask an administrator to run `muster host replace %[1]s --cancel`", claim.Host)
 	}
 	most := record.LimitsOf(view, namespace).MaxHosts
-	if !wanted || claim.Replace != "" || claim.Stage != "" || most == nil {
+	if !wanted || claim.IsReplaced() || !claim.IsStaying() || most == nil {
 		return nil
 	}
 	var replaced []string
 	for _, allocation := range admission.AllocationsIn(view, namespace) {
 		for _, other := range allocation.Claims {
-			if other.Replace != "" {
+			if other.IsReplaced() {
 				replaced = append(replaced, other.Host)
 			}
 		}

@@ -1,10 +1,12 @@
 package actions
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
@@ -56,28 +58,24 @@ func (a *Actions) rebuildEtcd(r *http.Request, request api.RestoreRequest) error
 		}
 		_ = file.Close()
 	}
-	return a.changeCluster(r, func(tx *store.Tx, cluster *api.Cluster, next *record.Allocation) error {
+	return a.changeCluster(r, func(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation) error {
 		if cluster.Spec.Paused {
 			return route.Errorf(http.StatusConflict, "cluster %q is paused; run `muster resume %[1]s -n %s` first", cluster.Name, cluster.Namespace)
 		}
-		c := next.Rollout()
-		seed, err := seedFor(tx, next, c, request.Member)
+		seed, err := seedFor(tx, allocation, request.Member)
 		if err != nil {
 			return err
 		}
 		from, source := protocol.Restore{Data: seed.EtcdData}, "the data of "+seed.Name
 		if request.Snapshot != "" {
-			if from.Digest, err = adoptSnapshot(tx, cluster, next, request.Snapshot); err != nil {
+			if from.Digest, err = adoptSnapshot(tx, cluster, allocation, request.Snapshot); err != nil {
 				return err
 			}
 			source = "snapshot " + request.Snapshot
-		} else if under := next.Restore; under != nil && under.EtcdData == seed.EtcdData {
+		} else if under := record.OrdersOf(tx, allocation).Restore; under != nil && under.EtcdData == seed.EtcdData {
 			from = under.From
 		}
-		rollout.Restore(c, seed)
-		next.Take(c)
-		next.Restore, next.Snapshot, next.SavedFor = &record.Rebuild{EtcdData: seed.EtcdData, From: from}, nil, ""
-		if err := record.OutdateConditions(tx, cluster); err != nil {
+		if err := cmp.Or(record.RebuildEtcd(tx, allocation, seed.Name, from), record.OutdateConditions(tx, cluster)); err != nil {
 			return err
 		}
 		return record.AddEvent(tx, "Cluster", cluster, record.Event{Warning: true, Reason: "Restoring", Message: "rebuilding etcd on " + seed.Name + " from " + source})
@@ -85,7 +83,7 @@ func (a *Actions) rebuildEtcd(r *http.Request, request api.RestoreRequest) error
 }
 
 // seedFor picks the host that etcd is rebuilt on. member is that of the request.
-func seedFor(view store.View, allocation *record.Allocation, c *rollout.Cluster, member string) (*rollout.Host, error) {
+func seedFor(view store.View, allocation *record.Allocation, member string) (*rollout.Host, error) {
 	index := map[string]uint64{}
 	if seen := record.Observations.Get(view, allocation.Name); seen != nil && seen.Report.Etcd != nil {
 		for _, found := range seen.Report.Etcd.Members {
@@ -96,12 +94,12 @@ func seedFor(view store.View, allocation *record.Allocation, c *rollout.Cluster,
 		}
 	}
 	var seed *rollout.Host
-	for _, h := range c.Hosts {
-		fit := h.IsControlPlane() && h.SetUp && record.IsConnected(record.Hosts.Get(view, h.Name))
+	for _, h := range allocation.Rollout().Hosts {
+		fit := h.IsControlPlane() && h.IsSetUp() && record.IsConnected(record.Hosts.Get(view, h.Name))
 		if member == "" {
-			fit = fit && !h.Leaving
+			fit = fit && !h.IsLeaving()
 		} else {
-			fit = fit && (h.EtcdPhase == rollout.Voting || h.EtcdPhase == rollout.Retiring) && (member == h.Name || member == api.RestoreBestMember)
+			fit = fit && (h.EtcdPhase() == lifecycle.EtcdVoting || h.EtcdPhase() == lifecycle.EtcdRetiring) && (member == h.Name || member == api.RestoreBestMember)
 		}
 		if fit && (seed == nil || index[h.Name] > index[seed.Name]) {
 			seed = h

@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/auth"
@@ -25,7 +24,7 @@ func keyInPath(r *http.Request) (string, error) {
 	return store.Key(namespace, r.PathValue("name")), nil
 }
 
-// changeCluster gives change the running cluster that a route's path names, and a copy of its allocation, which is then stored.
+// changeCluster gives change the running cluster that a route's path names, and its allocation.
 func (a *Actions) changeCluster(r *http.Request, change func(*store.Tx, *api.Cluster, *record.Allocation) error) error {
 	key, err := keyInPath(r)
 	if err != nil {
@@ -43,27 +42,21 @@ func (a *Actions) changeCluster(r *http.Request, change func(*store.Tx, *api.Clu
 		case record.Held(tx, cluster):
 			return route.Errorf(http.StatusConflict, "cluster %q stands still since the site was restored; have an administrator run `muster restore review`", cluster.Name)
 		}
-		next := allocation.Edit()
-		if err := change(tx, cluster, next); err != nil {
-			return err
-		}
-		return record.Allocations.Put(tx, next)
+		return change(tx, cluster, allocation)
 	})
 }
 
 // OrderSnapshot never answers with an order that is open, whose snapshot may lack what the caller has just written.
 func (a *Actions) OrderSnapshot(r *http.Request, _ route.None) (order api.SnapshotOrder, err error) {
-	err = a.changeCluster(r, func(tx *store.Tx, cluster *api.Cluster, next *record.Allocation) error {
+	err = a.changeCluster(r, func(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation) (err error) {
 		if err := cmp.Or(record.SnapshotRoom(tx, cluster.Namespace), record.StoreRoom(tx), record.ShareRoom(tx, cluster.Namespace, 1, 0)); err != nil {
 			return route.Errorf(http.StatusForbidden, "no snapshot of cluster %q is taken: %v", cluster.Name, err)
 		}
-		if next.Restore != nil {
+		if record.OrdersOf(tx, allocation).Restore != nil {
 			return route.Errorf(http.StatusConflict, "cluster %q is being restored; wait until that has finished", cluster.Name)
 		}
-		next.Snapshot = nil
-		next.OrderSnapshot(api.SnapshotRequested, time.Now())
-		order.Name = next.Snapshot.Name
-		return nil
+		order.Name, err = record.RequestSnapshot(tx, allocation)
+		return err
 	})
 	return order, err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/record/recordtest"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -66,7 +67,7 @@ func BenchmarkAssign(b *testing.B) {
 			allocation.Claims[i].PodCIDRs = prefixes(fmt.Sprintf("fd00:0:0:%x::/64", 2*i))
 		}
 		allocation.LastBlocks = []netip.Prefix{netip.MustParsePrefix("fd00:0:0:ffff::/64")}
-		return record.Allocations.Put(tx, allocation)
+		return recordtest.PutAllocation(tx, allocation)
 	}
 	for _, blocks := range []int{1_000, 10_000, 100_000, 1_000_000} {
 		for ; clusters*api.MaxClusterHosts < blocks; clusters++ {

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/check"
-	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -26,8 +26,8 @@ func TestABlockIsKeptUntilItsHostIsWipedAndItsNodeIsGone(t *testing.T) {
 	s, network := newSite(t), pinned("10.0.0.0/23")
 	s.expect("a", network, "stays", "[10.0.0.0/24]")
 	s.expect("a", network, "leaves", "[10.0.1.0/24]")
-	for _, stage := range []record.Stage{record.Draining, record.Wiping} {
-		s.stage("a", "leaves", stage)
+	for _, event := range []lifecycle.Event{lifecycle.Leave, lifecycle.TearDown} {
+		s.do("a", "leaves", event)
 		s.refused(s.join("a", network, node("new")), "0 free blocks of /24", "host leaves keeps its block")
 	}
 	s.observe("a", carrying("leaves", "10.0.1.0/24"))
@@ -50,7 +50,7 @@ func TestStandbysGetNoBlockAndNodesKeepTheirs(t *testing.T) {
 	s := newSite(t)
 	s.expect("a", unpinned, "h2", "[10.244.0.0/24]")
 	standby := node("h1")
-	standby.Standby = true
+	standby.ClaimState = lifecycle.NewClaim()
 	if err := s.join("a", unpinned, standby); err != nil {
 		t.Fatal(err)
 	}

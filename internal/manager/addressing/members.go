@@ -28,7 +28,7 @@ func (r *request) checkMembers() {
 func (r *request) membersWithout(family ipam.Family) []string {
 	var lacking []string
 	for _, claim := range r.draft.Claims {
-		if claim.Stage == "" && !family.Pick(claim.Addresses).IsValid() {
+		if claim.IsStaying() && !family.Pick(claim.Addresses).IsValid() {
 			lacking = append(lacking, claim.Host)
 		}
 	}
@@ -39,7 +39,7 @@ func (r *request) checkNoMemberIn(p purpose, in record.Range) {
 	var inside []string
 	for _, claim := range r.draft.Claims {
 		for _, address := range claim.Addresses {
-			if claim.Stage == "" && in.Prefix.Contains(address.Addr()) {
+			if claim.IsStaying() && in.Prefix.Contains(address.Addr()) {
 				inside = append(inside, fmt.Sprintf("%s (%s)", claim.Host, address.Addr()))
 			}
 		}
@@ -114,7 +114,7 @@ func (r *request) freeBlocks(pods netip.Prefix, bits int) *ipam.Blocks {
 func (r *request) blocksToCome(pods netip.Prefix) string {
 	var leaving, strangers []string
 	for _, claim := range r.draft.Claims {
-		if claim.Stage != "" && len(claim.PodCIDRs) > 0 {
+		if !claim.IsStaying() && len(claim.PodCIDRs) > 0 {
 			leaving = append(leaving, claim.Host)
 		}
 	}

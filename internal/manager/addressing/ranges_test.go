@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
@@ -111,7 +112,7 @@ func TestADeletedClustersRangeWaitsForItsLastWipe(t *testing.T) {
 	s := newSite(t)
 	s.pool("pods", podPool("10.0.0.0/16"))
 	s.expect("old", unpinned, "h1", "[10.0.0.0/16]")
-	s.stage("old", "h1", record.Wiping)
+	s.do("old", "h1", lifecycle.TearDown)
 	s.write(func(tx *store.Tx) error { record.Clusters.Delete(tx, "default/old"); return nil })
 	s.refused(s.join("new", unpinned, node("h2")), `Pool "pods"`, "default/old", "host h1", "muster host forget")
 	s.wiped("old", "h1")

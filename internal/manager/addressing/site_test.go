@@ -7,13 +7,16 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/record/recordtest"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -85,7 +88,7 @@ func (s *site) join(name string, network api.Network, claims ...record.Claim) er
 		if err := Assign(tx, cluster, allocation); err != nil {
 			return err
 		}
-		return errors.Join(record.Clusters.Put(tx, cluster), record.Allocations.Put(tx, allocation))
+		return errors.Join(record.Clusters.Put(tx, cluster), recordtest.PutAllocation(tx, allocation))
 	})
 }
 
@@ -124,17 +127,16 @@ func (s *site) refused(err error, parts ...string) {
 	}
 }
 
-func (s *site) stage(cluster, host string, stage record.Stage) {
+func (s *site) do(cluster, host string, event lifecycle.Event) {
 	s.write(func(tx *store.Tx) error {
 		edited := record.Allocations.Get(tx, cluster).Edit()
-		edited.ClaimOn(host).Stage = stage
-		return record.Allocations.Put(tx, edited)
+		return errors.Join(edited.ClaimOn(host).Do(event, time.Now()), recordtest.PutAllocation(tx, edited))
 	})
 }
 
 // wiped drops a host as a confirmed wipe does.
 func (s *site) wiped(cluster, host string) {
-	s.write(func(tx *store.Tx) error { return record.DropClaim(tx, record.Allocations.Get(tx, cluster), host) })
+	s.write(func(tx *store.Tx) error { return record.ConfirmWipe(tx, record.Allocations.Get(tx, cluster), host) })
 }
 
 // node is a member with these addresses, or by default with one of each family.

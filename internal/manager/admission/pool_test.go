@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/record/recordtest"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -33,7 +34,7 @@ func TestPoolRules(t *testing.T) {
 		_, _ = record.Pools.Put(tx, pods), record.Pools.Put(tx, idle)
 		_ = record.Clusters.Put(tx, &api.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "shop", UID: "shop"}})
 		for name, held := range map[string]string{"shop": "10.1.0.0/16", "gone": "172.16.0.0/16"} {
-			_ = record.Allocations.Put(tx, &record.Allocation{
+			_ = recordtest.PutAllocation(tx, &record.Allocation{
 				ObjectMeta: metav1.ObjectMeta{Name: name}, Cluster: "default/" + name,
 				Pods: []record.Range{{Prefix: netip.MustParsePrefix(held)}}, Claims: []record.Claim{{Host: "host-of-" + name}},
 			})

@@ -29,7 +29,7 @@ func CheckVolumes(view store.View, erase string, before, after *api.Cluster) err
 		return nil
 	}
 	holders := departure.Holders(view, allocation, slices.DeleteFunc(slices.Clone(allocation.Claims), func(c record.Claim) bool {
-		return c.Stage == record.Wiping || covers(erase, c)
+		return c.IsWiping() || covers(erase, c)
 	}))
 	if len(holders) > 0 {
 		return forbidden(clusters, before.Name, "%s: %s", api.ReasonHoldsData,
@@ -54,7 +54,7 @@ func leaving(view store.View, allocation *record.Allocation, erase string, after
 	}
 	foreseen := departure.Names(departure.Foresee(view, after, allocation))
 	return slices.DeleteFunc(slices.Clone(allocation.Claims), func(c record.Claim) bool {
-		if c.Kept && !departure.Contends(view, c) {
+		if c.IsKept() && !departure.Contends(view, c) {
 			return !names(erase, c)
 		}
 		_, goes := slices.BinarySearch(foreseen, c.Host)
@@ -72,26 +72,25 @@ func AdmitVolumes(tx *store.Tx, erase string, before, after *api.Cluster) error 
 	if allocation == nil || erase == "" && !slices.ContainsFunc(allocation.Claims, func(c record.Claim) bool { return c.EraseVolumes }) {
 		return nil
 	}
-	next, gone := allocation.Edit(), departure.Names(leaving(tx, allocation, erase, after))
+	gone := departure.Names(leaving(tx, allocation, erase, after))
 	var givenUp []record.Claim
-	for i := range next.Claims {
-		claim := &next.Claims[i]
+	err := record.ReviseEraseOrders(tx, allocation, func(claim record.Claim) bool {
 		_, goes := slices.BinarySearch(gone, claim.Host)
 		switch {
-		case goes && covers(erase, *claim) && !claim.EraseVolumes:
-			if claim.EraseVolumes = true; record.VolumesOf(tx, allocation, *claim).Any() {
-				givenUp = append(givenUp, *claim)
+		case goes && covers(erase, claim):
+			if !claim.EraseVolumes && record.VolumesOf(tx, allocation, claim).Any() {
+				givenUp = append(givenUp, claim)
 			}
-		case !goes && departure.Contends(tx, *claim) && claim.Replace == "":
-			claim.EraseVolumes = false
+			return true
+		case !goes && departure.Contends(tx, claim) && !claim.IsReplaced():
+			return false
 		}
+		return claim.EraseVolumes
+	})
+	if err != nil || len(givenUp) == 0 {
+		return err
 	}
-	if len(givenUp) > 0 {
-		if err := record.AddEvent(tx, "Cluster", before, departure.GivenUp(tx, allocation, givenUp)); err != nil {
-			return err
-		}
-	}
-	return record.Allocations.Put(tx, next)
+	return record.AddEvent(tx, "Cluster", before, departure.GivenUp(tx, allocation, givenUp))
 }
 
 // VolumeWarnings say, before a change to a Cluster is made, which hosts it sends away and what they hold.
@@ -103,7 +102,7 @@ func VolumeWarnings(view store.View, erase string, before, after *api.Cluster) (
 	var empty, erased, kept []record.Claim
 	for _, claim := range leaving(view, allocation, erase, after) {
 		switch {
-		case claim.Stage == record.Wiping:
+		case claim.IsWiping():
 		case !record.VolumesOf(view, allocation, claim).Any():
 			empty = append(empty, claim)
 		case claim.EraseVolumes || covers(erase, claim) || cmp.Or(after, before).Spec.Wipe.Volumes == api.VolumesErase:

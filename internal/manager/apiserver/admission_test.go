@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/record/recordtest"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -35,7 +36,7 @@ func (s *site) hold() {
 		return errors.Join(
 			record.Hosts.Put(tx, host),
 			record.Identities.Put(tx, &record.Identity{ObjectMeta: metav1.ObjectMeta{Name: "h1"}, Key: "key"}),
-			record.Allocations.Put(tx, &record.Allocation{
+			recordtest.PutAllocation(tx, &record.Allocation{
 				ObjectMeta: metav1.ObjectMeta{Name: "uid"}, Cluster: "team/held", Version: "v1.34.3",
 				Claims: []record.Claim{{Host: "h1", Addresses: []netip.Prefix{netip.MustParsePrefix("10.0.0.1/24")}}},
 			}))
@@ -59,7 +60,7 @@ func TestAHeldHostStays(t *testing.T) {
 	s.refuse("DELETE", hostsPath+"/h1", "", 403, "team/held")
 	s.expect("PATCH", hostsPath+"/h1", `{"metadata": {"finalizers": null}}`, 200)
 
-	s.control(func(tx *store.Tx) error { return record.DropClaim(tx, record.Allocations.Get(tx, "uid"), "h1") })
+	s.control(func(tx *store.Tx) error { return record.ConfirmWipe(tx, record.Allocations.Get(tx, "uid"), "h1") })
 	s.expect("DELETE", hostsPath+"/h1?dryRun=All", "", 200)
 	if record.Identities.Get(s.store.Snapshot(), "h1") == nil {
 		t.Error("a dry run deleted the identity")

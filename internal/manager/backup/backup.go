@@ -145,11 +145,7 @@ func distrustVolumeCounts(tx *store.Tx) error {
 			seen = *old
 		}
 		seen.Report.Volumes = nil
-		next := allocation.Edit()
-		for i, claim := range next.Claims {
-			next.Claims[i].EraseVolumes = claim.EraseVolumes && claim.Stage == record.Wiping
-		}
-		if err := cmp.Or(record.Observations.Put(tx, &seen), record.Allocations.Put(tx, next)); err != nil {
+		if err := cmp.Or(record.Observations.Put(tx, &seen), record.RevokeEraseOrders(tx, allocation)); err != nil {
 			return err
 		}
 	}
@@ -160,7 +156,7 @@ func distrustVolumeCounts(tx *store.Tx) error {
 func markHostsUnverified(tx *store.Tx) error {
 	for _, host := range slices.Collect(record.Hosts.All(tx)) {
 		unverified := &record.UnverifiedHost{ObjectMeta: metav1.ObjectMeta{Name: host.Name}}
-		if allocation, claim := record.HolderOf(tx, host.Name); claim != nil && claim.Stage != record.Wiping {
+		if allocation, claim := record.HolderOf(tx, host.Name); claim != nil && !claim.IsWiping() {
 			unverified.Expected = allocation.Name
 		}
 		if err := record.UnverifiedHosts.Put(tx, unverified); err != nil {

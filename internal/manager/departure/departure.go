@@ -20,7 +20,7 @@ func Groups(cluster *api.Cluster, allocation *record.Allocation) []api.WorkerGro
 	}
 	for i := range groups {
 		for _, claim := range allocation.Claims {
-			if claim.Group == groups[i].Name && (claim.EraseVolumes || claim.IsControlPlane() && !claim.ServesAPI() && !claim.Kept) {
+			if claim.Group == groups[i].Name && (claim.EraseVolumes || claim.IsControlPlane() && !claim.ServesAPI() && !claim.IsKept()) {
 				groups[i].RemoveFirst = append(slices.Clip(groups[i].RemoveFirst), claim.Host)
 			}
 		}
@@ -30,7 +30,7 @@ func Groups(cluster *api.Cluster, allocation *record.Allocation) []api.WorkerGro
 
 // Contends reports whether a member may fill one of the spec's places. A kept host may if it answers and has no successor.
 func Contends(view store.View, claim record.Claim) bool {
-	return claim.Stage == "" && (!claim.Kept || claim.Replace == "" && record.IsConnected(record.Hosts.Get(view, claim.Host)))
+	return claim.IsStaying() && (!claim.IsKept() || !claim.IsReplaced() && record.IsConnected(record.Hosts.Get(view, claim.Host)))
 }
 
 // Contenders returns the members that contend. The allocation may be nil.
@@ -40,7 +40,7 @@ func Contenders(view store.View, allocation *record.Allocation) (held []placemen
 	}
 	for _, claim := range allocation.Claims {
 		if Contends(view, claim) {
-			held = append(held, placement.Assignment{Host: claim.Host, Group: claim.Group, Standby: claim.Standby})
+			held = append(held, placement.Assignment{Host: claim.Host, Group: claim.Group, Standby: claim.IsStandby()})
 		}
 	}
 	return held
@@ -61,6 +61,6 @@ func Foresee(view store.View, cluster *api.Cluster, allocation *record.Allocatio
 	}
 	return slices.DeleteFunc(slices.Clone(allocation.Claims), func(claim record.Claim) bool {
 		standby, stays := staysStandby[claim.Host]
-		return !Contends(view, claim) || stays && (!standby || claim.Standby)
+		return !Contends(view, claim) || stays && (!standby || claim.IsStandby())
 	})
 }

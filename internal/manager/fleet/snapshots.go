@@ -52,7 +52,7 @@ func (f *Fleet) takeSnapshot(r *http.Request, body io.Reader) error {
 	if err != nil {
 		return err
 	}
-	allocation, err := orderedFrom(view, identity.Name, name)
+	allocation, order, err := orderedFrom(view, identity.Name, name)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (f *Fleet) takeSnapshot(r *http.Request, body io.Reader) error {
 	if magic, _ := content.Peek(2); string(magic) != "\x1f\x8b" {
 		return route.Errorf(http.StatusBadRequest, "a snapshot must be compressed with gzip")
 	}
-	cluster, cause := record.ClusterOf(view, allocation), allocation.Snapshot.Cause
+	cluster, cause := record.ClusterOf(view, allocation), order.Cause
 	declared := saved.Gather(view, cluster)
 	head, key, err := declared.Seal()
 	if err != nil {
@@ -102,13 +102,11 @@ func (f *Fleet) noteProgress(ctx context.Context, host, name string) (stop func(
 		_ = wait.PollUntilContextCancel(ctx, progressInterval, false, func(ctx context.Context) (bool, error) {
 			// A note that is lost is made up for by the next.
 			_ = f.Store.Update(ctx, func(tx *store.Tx) error {
-				allocation, err := orderedFrom(tx, host, name)
+				allocation, _, err := orderedFrom(tx, host, name)
 				if err != nil || record.SnapshotProblem(tx, allocation) != "" {
 					return err
 				}
-				next, order := allocation.Edit(), *allocation.Snapshot
-				next.Snapshot, order.Since = &order, order.Now()
-				return record.Allocations.Put(tx, next)
+				return record.ExtendSnapshotOrder(tx, allocation)
 			})
 			return false, nil
 		})
@@ -120,12 +118,13 @@ func (f *Fleet) noteProgress(ctx context.Context, host, name string) (stop func(
 }
 
 // orderedFrom returns the allocation whose steward the host is, if that has been asked for the snapshot.
-func orderedFrom(view store.View, host, name string) (*record.Allocation, error) {
+func orderedFrom(view store.View, host, name string) (*record.Allocation, *record.SnapshotOrder, error) {
 	allocation, _ := record.HolderOf(view, host)
-	if allocation == nil || allocation.Steward != host || allocation.Snapshot == nil || allocation.Snapshot.Name != name || record.ClusterOf(view, allocation) == nil {
-		return nil, route.Errorf(http.StatusForbidden, "host %q has no order for that snapshot", host)
+	order := record.OrdersOf(view, allocation).Snapshot
+	if order == nil || order.Name != name || allocation.Steward != host || record.ClusterOf(view, allocation) == nil {
+		return nil, nil, route.Errorf(http.StatusForbidden, "host %q has no order for that snapshot", host)
 	}
-	return allocation, nil
+	return allocation, order, nil
 }
 
 // recordSnapshot also prunes. Whatever it is cut off from pruning goes with the next snapshot.
@@ -134,15 +133,12 @@ func (f *Fleet) recordSnapshot(ctx context.Context, host string, snapshot *api.S
 	defer cancel()
 	more := false
 	err := f.Store.Update(ctx, func(tx *store.Tx) error {
-		allocation, err := orderedFrom(tx, host, snapshot.Name)
+		allocation, order, err := orderedFrom(tx, host, snapshot.Name)
 		if err != nil {
 			return err
 		}
-		keys, next, cause := record.Authorities.Get(tx, allocation.Name), allocation.Edit(), snapshot.Status.Cause
-		if next.Snapshot = nil; cause == api.SnapshotUpgrade {
-			next.SavedFor = next.Version
-		}
-		snapshot.CreationTimestamp = metav1.NewTime(allocation.Snapshot.Now())
+		keys, cause := record.Authorities.Get(tx, allocation.Name), snapshot.Status.Cause
+		snapshot.CreationTimestamp = metav1.NewTime(order.Now())
 		more = prune(tx, snapshot)
 		return errors.Join(
 			record.Snapshots.Put(tx, snapshot),
@@ -150,7 +146,7 @@ func (f *Fleet) recordSnapshot(ctx context.Context, host string, snapshot *api.S
 				ObjectMeta:        metav1.ObjectMeta{Namespace: snapshot.Namespace, Name: snapshot.Name},
 				ServiceAccountKey: keys.ServiceAccountKey, EncryptionKey: keys.EncryptionKey, OtherEncryptionKeys: keys.OtherEncryptionKeys(), SpecKey: specKey,
 			}),
-			record.Allocations.Put(tx, next),
+			record.CloseSnapshotOrder(tx, allocation),
 			record.AddEvent(tx, "Cluster", record.ClusterOf(tx, allocation), record.Event{Reason: "SnapshotTaken", Message: "took a snapshot of etcd: " + string(cause)}))
 	})
 	for err == nil && more {
@@ -182,7 +178,8 @@ func mayFetch(view store.View, host, digest string) bool {
 		return true
 	}
 	allocation, claim := record.HolderOf(view, host)
-	return claim != nil && allocation.Restore != nil && allocation.Restore.From.Digest == digest && allocation.Restore.EtcdData == claim.EtcdData
+	restore := record.OrdersOf(view, allocation).Restore
+	return restore != nil && restore.From.Digest == digest && restore.EtcdData == claim.EtcdData
 }
 
 // A snapshot changes nothing in a cluster, so its order is no part of a plan's digest: the cluster stays rolled out, and its

@@ -58,7 +58,7 @@ func (j *Routes) Hosts(r *http.Request, _ route.None) ([]protocol.ClusterHost, e
 	}
 	var hosts []protocol.ClusterHost
 	for _, claim := range allocation.Claims {
-		if host := record.Hosts.Get(view, claim.Host); host != nil && claim.Stage != record.Wiping {
+		if host := record.Hosts.Get(view, claim.Host); host != nil && !claim.IsWiping() {
 			hosts = append(hosts, protocol.ClusterHost{
 				Name: claim.Host, Group: claim.Group, Address: claim.Addresses[0].Addr(), State: stateOf(claim, host), Power: host.Status.Power,
 			})
@@ -71,9 +71,9 @@ func stateOf(claim record.Claim, host *api.Host) string {
 	switch {
 	case !meta.IsStatusConditionTrue(host.Status.Conditions, api.HostConnected):
 		return "Disconnected"
-	case claim.Standby:
+	case claim.IsStandby():
 		return "Standby"
-	case claim.Stage != "":
+	case !claim.IsStaying():
 		return "Leaving"
 	}
 	return "Connected"
@@ -120,7 +120,7 @@ func admit(tx *store.Tx, caller string, request protocol.Reboot) error {
 	switch {
 	case !fingerprint.MatchString(request.Key):
 		return route.Errorf(http.StatusBadRequest, "the key must be an SSH key's SHA256 fingerprint")
-	case host == nil || claim == nil || claim.Stage == record.Wiping:
+	case host == nil || claim == nil || claim.IsWiping():
 		return route.Errorf(http.StatusNotFound, "cluster %q has no host %.80q; `host list` shows those that it has", cluster.Name, request.Host)
 	case record.Held(tx, cluster):
 		return route.Errorf(http.StatusConflict, "cluster %q is held after a restore of the site; log in with `ssh -J` and reboot the host from there", cluster.Name)

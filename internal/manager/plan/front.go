@@ -16,9 +16,9 @@ func Candidates(allocation *record.Allocation) []protocol.Candidate {
 	for _, claim := range allocation.Claims {
 		switch {
 		case claim.IsActive() && claim.Group == api.GatewaysGroup:
-			candidates = append(candidates, protocol.Candidate{Name: claim.Host, Yielding: claim.Stage != ""})
+			candidates = append(candidates, protocol.Candidate{Name: claim.Host, Yielding: !claim.IsStaying()})
 		case claim.IsControlPlane() && allocation.CanForward(claim) && (!hasGateways || !allocation.GatewaysOnly):
-			candidates = append(candidates, protocol.Candidate{Name: claim.Host, Yielding: hasGateways || claim.Stage != ""})
+			candidates = append(candidates, protocol.Candidate{Name: claim.Host, Yielding: hasGateways || !claim.IsStaying()})
 		}
 	}
 	return candidates

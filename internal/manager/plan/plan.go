@@ -68,7 +68,7 @@ func ForCluster(view store.View, allocation *record.Allocation) *Cluster {
 func (c *Cluster) Plan(claim record.Claim) protocol.Plan {
 	plan := protocol.Plan{Address: claim.Addresses[0].Addr(), Upgrade: agentUpgradeFor(c.view, claim.Host)}
 	switch {
-	case claim.Stage == record.Wiping:
+	case claim.IsWiping():
 		plan.Wipe = &protocol.Wipe{
 			Claim: claim.UID, Paths: record.WipeOf(c.view, c.allocation, claim).Paths, EraseVolumes: record.MayErase(c.view, c.allocation, claim),
 		}
@@ -80,12 +80,12 @@ func (c *Cluster) Plan(claim record.Claim) protocol.Plan {
 
 func (c *Cluster) node(claim record.Claim) *protocol.Node {
 	node := &protocol.Node{
-		Claim: claim.UID, Cluster: c.allocation.Cluster, ClusterUID: c.allocation.Name, Standby: claim.Standby, Self: peerOf(claim),
+		Claim: claim.UID, Cluster: c.allocation.Cluster, ClusterUID: c.allocation.Name, Standby: claim.IsStandby(), Self: peerOf(claim),
 	}
 	if !c.setUp(node, claim) {
 		return nil
 	}
-	if claim.Standby {
+	if claim.IsStandby() {
 		node.Digest = digestOf(node)
 		return node
 	}
@@ -100,7 +100,7 @@ func (c *Cluster) node(claim record.Claim) *protocol.Node {
 	if claim.IsControlPlane() {
 		node.ControlPlane = &protocol.ControlPlane{
 			EtcdAuthority: c.authorities.Etcd.Certificate, FrontProxyAuthority: c.authorities.FrontProxy.Certificate,
-			ServingNames: c.servingNames(claim), Etcd: c.seatOf(claim),
+			ServingNames: c.servingNames(claim), Etcd: c.membershipOf(claim),
 		}
 		if !c.addKeys(node.ControlPlane, claim) {
 			return nil
@@ -112,7 +112,7 @@ func (c *Cluster) node(claim record.Claim) *protocol.Node {
 	}
 	c.addTrust(node)
 	// The peers are hashed once for the cluster; hashing them for each host would be quadratic.
-	node.Digest = c.peersDigest + claim.TurnSince.UTC().Format(time.RFC3339Nano)
+	node.Digest = c.peersDigest + claim.UpdateSince().UTC().Format(time.RFC3339Nano)
 	node.Digest, node.Peers = digestOf(node), c.peers
 	c.addSnapshotOrder(node)
 	c.addEpoch(node)
@@ -136,7 +136,7 @@ func (c *Cluster) servingNames(claim record.Claim) []string {
 
 func peerOf(claim record.Claim) protocol.Peer {
 	return protocol.Peer{
-		Name: claim.Host, Group: claim.Group, Addresses: claim.Addresses, PodCIDRs: claim.PodCIDRs, Leaving: claim.Stage == record.Draining,
+		Name: claim.Host, Group: claim.Group, Addresses: claim.Addresses, PodCIDRs: claim.PodCIDRs, Leaving: claim.IsLeaving(),
 		NoAPI: claim.IsControlPlane() && !claim.ServesAPI(),
 	}
 }

@@ -4,6 +4,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
@@ -52,10 +53,10 @@ func Wanted(view store.View, cluster *api.Cluster, allocation *record.Allocation
 // setUp gives a node what its member has been told to run, which lags behind the spec during a rollout.
 // It reports whether every record for that is there.
 func (c *Cluster) setUp(node *protocol.Node, claim record.Claim) bool {
-	if claim.Turn == rollout.Rebooting {
+	if claim.Update() == lifecycle.Rebooting {
 		node.Reboot = claim.Reboots
 	}
-	if claim.Standby {
+	if claim.IsStandby() {
 		if node.Release = filesFor(c.release, claim.Architecture, claim.Group == api.ControlPlaneGroup); claim.Group == api.GatewaysGroup {
 			node.Release.Files = nil
 		}
@@ -86,5 +87,5 @@ func (c *Cluster) setUp(node *protocol.Node, claim record.Claim) bool {
 			node.Restarts[tier] = setup.Restarts
 		}
 	}
-	return claim.SetUp
+	return claim.IsSetUp()
 }

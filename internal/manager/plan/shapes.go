@@ -27,7 +27,7 @@ func (c *Cluster) inside() protocol.Inside {
 		if !claim.IsNode() || host == nil {
 			continue
 		}
-		marks := protocol.HostMarks{Claim: claim.UID, Kept: claim.Kept}
+		marks := protocol.HostMarks{Claim: claim.UID, Kept: claim.IsKept()}
 		for _, key := range copied {
 			if value, has := host.Labels[key]; has {
 				put(&marks.Labels, key, value)

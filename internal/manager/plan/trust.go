@@ -36,7 +36,7 @@ func (c *Cluster) addTrust(node *protocol.Node) {
 	}
 }
 
-// addKeys gives an API server the keys of its turn. It reports false for one that would start with only some of them,
+// addKeys gives an API server the keys that its setup names. It reports false for one that would start with only some of them,
 // and so refuse good tokens and fail to read Secrets.
 func (c *Cluster) addKeys(plane *protocol.ControlPlane, claim record.Claim) bool {
 	keys := c.authorities.APIKeys(claim.Runs.API.Keys)
@@ -48,7 +48,8 @@ func (c *Cluster) addKeys(plane *protocol.ControlPlane, claim record.Claim) bool
 		}
 		plane.OtherTokenKeys = append(plane.OtherTokenKeys, key.PublicPEM())
 	}
-	return len(keys.Encryption) == 1 || !claim.Joining || !record.HasOutdatedAgent(c.view, claim)
+	mayBeNew := claim.IsJoining() || claim.IsLeaving() && claim.ServesAPI()
+	return len(keys.Encryption) == 1 || !mayBeNew || !record.HasOutdatedAgent(c.view, claim)
 }
 
 // addEpoch comes after the plan's digest is made, by which a restored site tells that a host runs what it should.

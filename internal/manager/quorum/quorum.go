@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
-	"github.com/muster/muster/internal/rollout"
 	"github.com/muster/muster/internal/text"
 )
 
@@ -35,10 +35,7 @@ func Check(view store.View, outage api.Outage, hosts ...string) error {
 	return nil
 }
 
-// votes includes a member whose removal is under way, since it counts towards the majority until that is done.
-func votes(claim record.Claim) bool {
-	return claim.IsControlPlane() && slices.Contains([]rollout.EtcdPhase{rollout.Voting, rollout.Retiring, rollout.Removing}, claim.EtcdPhase)
-}
+func votes(claim record.Claim) bool { return claim.IsControlPlane() && claim.EtcdPhase().Votes() }
 
 func checkCluster(view store.View, allocation *record.Allocation, outage api.Outage, hosts []string) error {
 	observed := record.Observations.Get(view, allocation.Name)
@@ -135,7 +132,7 @@ func stateOf(view store.View, claim record.Claim, etcd *protocol.EtcdReport) sta
 		s.down = "off"
 	case slices.ContainsFunc(power.Orders, record.PowerOrder.WillCut):
 		s.down = "ordered off"
-	case link != nil && power.CutAgent != "" && link.Instance == power.CutAgent, claim.Turn == rollout.Rebooting:
+	case link != nil && power.CutAgent != "" && link.Instance == power.CutAgent, claim.Update() == lifecycle.Rebooting:
 		s.down = "restarting"
 	case etcd != nil && !slices.ContainsFunc(etcd.Members, func(m protocol.EtcdMember) bool { return m.Host == claim.Host && m.Healthy }):
 		s.down = "not healthy in etcd"

@@ -89,7 +89,5 @@ func setTenantsDrain(tx *store.Tx, name string, drain bool) error {
 	if claim == nil {
 		return nil
 	}
-	next := allocation.Edit()
-	next.ClaimOn(name).Drain = drain
-	return record.Allocations.Put(tx, next)
+	return record.SetDrain(tx, allocation, name, drain)
 }

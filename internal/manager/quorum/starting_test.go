@@ -9,12 +9,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/quorum"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/record/recordtest"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
-	"github.com/muster/muster/internal/rollout"
 )
 
 func TestWhichMembersAreCountedOn(t *testing.T) {
@@ -24,14 +25,21 @@ func TestWhichMembersAreCountedOn(t *testing.T) {
 		etcd   *protocol.EtcdMember
 		power  *record.Power
 	}
+	do := func(h h1, events ...lifecycle.Event) {
+		for _, event := range events {
+			if err := h.member.Do(event, time.Now()); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
 	for words, change := range map[string]func(h1){
 		"":                       func(h h1) { h.power.CutAgent = "earlier" },
 		"h1 is still starting":   func(h h1) { h.power.CutAgent, h.host.Status.Progress.Done = "earlier", false },
 		"still starting":         func(h h1) { h.power.CutAgent, h.power.CutAt = "earlier", time.Now().Add(time.Hour) },
 		"h1 is not healthy":      func(h h1) { h.etcd.Healthy = false },
 		"h1 is ordered off":      func(h h1) { h.power.Orders = []record.PowerOrder{{Action: api.PowerActionOff}} },
-		"h1 is restarting":       func(h h1) { h.member.Turn = rollout.Rebooting },
-		"1 of its 2 etcd member": func(h h1) { h.member.EtcdPhase = rollout.Learning },
+		"h1 is restarting":       func(h h1) { do(h, lifecycle.Reboot) },
+		"1 of its 2 etcd member": func(h h1) { do(h, lifecycle.MemberGone, lifecycle.AddMember, lifecycle.Learn) },
 	} {
 		records, err := store.Open(t.Context(), memkv.New(), store.Options{Kinds: record.Kinds(), Key: make([]byte, store.KeySize)})
 		if err != nil {
@@ -53,7 +61,7 @@ func TestWhichMembersAreCountedOn(t *testing.T) {
 		err = records.Update(t.Context(), func(tx *store.Tx) error {
 			return errors.Join(
 				record.Hosts.Put(tx, hosts[0]), record.Hosts.Put(tx, hosts[1]), record.Hosts.Put(tx, hosts[2]), record.Powers.Put(tx, power),
-				record.Allocations.Put(tx, allocation),
+				recordtest.PutAllocation(tx, allocation),
 				record.Observations.Put(tx, &record.Observation{ObjectMeta: named("uid"), Report: protocol.ClusterReport{Etcd: etcd}}),
 			)
 		})

@@ -3,22 +3,22 @@ package record
 import (
 	"cmp"
 	"net/netip"
-	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/store"
-	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/rollout"
 )
 
 // Allocations are named after their cluster's UID, so a new cluster under an old name inherits nothing.
-var Allocations = declare[Allocation](store.Kind{Name: "allocations", Spans: allocationEntries})
+// Only the functions in transitions.go write them.
+var Allocations = allocations
+
+var allocations = declare[Allocation](store.Kind{Name: "allocations", Spans: allocationEntries})
 
 // Allocation is all that one cluster holds. It outlives the Cluster for as long as a host's wipe is unconfirmed.
 type Allocation struct {
@@ -29,10 +29,6 @@ type Allocation struct {
 	// Tenant is the UID of the last Tenant that the cluster has had, if any, and LeastWipe is that Tenant's. Both outlive it.
 	Tenant    types.UID     `json:"tenant,omitempty"`
 	LeastWipe api.LeastWipe `json:"leastWipe,omitzero"`
-	// Generation is that of the spec that the members were last placed for.
-	Generation int64 `json:"generation"`
-	// Weighed is what Weigh returned then.
-	Weighed string `json:"weighed,omitempty"`
 	// Version is the Release that the cluster runs, or is on its way to.
 	Version string `json:"version"`
 	// Pods and Services have one range for each IP family, in the same order.
@@ -53,33 +49,14 @@ type Allocation struct {
 	rollout.Progress
 	// Reboot is the last spec.rollout.reboot that was counted.
 	Reboot string `json:"reboot,omitempty"`
-	// Snapshot is the one that has been ordered and has not arrived, and Restore the rebuilding of etcd that is under way.
-	Snapshot *SnapshotOrder `json:"snapshot,omitempty"`
-	Restore  *Rebuild       `json:"restore,omitempty"`
-	// SavedFor is the version for whose upgrade a snapshot has been taken.
-	SavedFor string `json:"savedFor,omitempty"`
-	// Recount is when the steward of a deleted cluster was asked for a last look at its volumes.
-	Recount time.Time `json:"recount,omitzero"`
-}
 
-// Rebuild has etcd rebuilt by the member whose data has the number Seated.
-type Rebuild struct {
-	EtcdData int              `json:"seated"`
-	From     protocol.Restore `json:"from"`
-}
-
-// SnapshotOrder asks the steward for a Snapshot.
-type SnapshotOrder struct {
-	Name  string            `json:"name"`
-	Cause api.SnapshotCause `json:"cause"`
-	// Since is when it was ordered, or last seen arriving.
-	Since time.Time `json:"since"`
+	storedAllocation
 }
 
 // HasRestarted reports whether every active member has restarted its programs since Restarts was last raised, and is well again.
 func (a *Allocation) HasRestarted() bool {
 	return !slices.ContainsFunc(a.Claims, func(c Claim) bool {
-		return c.IsActive() && c.Stage == "" && (c.Turn != "" || c.Runs.Node.Restarts != a.Restarts ||
+		return c.IsActive() && c.IsStaying() && (c.IsUpdating() || c.Runs.Node.Restarts != a.Restarts ||
 			c.IsControlPlane() && (c.Runs.API.Restarts != a.Restarts || c.Runs.Controllers.Restarts != a.Restarts))
 	})
 }
@@ -91,28 +68,15 @@ type Range struct {
 	Private bool `json:"private,omitempty"`
 }
 
-// Stage is how far a member is on its way out; empty for one that stays.
-type Stage string
-
-// The stages, in order.
-const (
-	// Draining members wait for the steward to take them out of etcd and remove their Node.
-	Draining Stage = "Draining"
-	// Wiping members have the order to wipe. They are dropped when the agent confirms it.
-	Wiping Stage = "Wiping"
-)
-
-// Claim is one host's claim.
+// Claim is one host's place in a cluster.
 type Claim struct {
-	Host    string `json:"host"`
-	UID     string `json:"claim"`
-	Group   string `json:"group"`
-	Standby bool   `json:"standby,omitempty"`
+	Host  string `json:"host"`
+	UID   string `json:"claim"`
+	Group string `json:"group"`
 	// Addresses are the host's when it was claimed. Certificates and etcd's membership name them.
 	Addresses    []netip.Prefix `json:"addresses"`
 	Architecture string         `json:"architecture"`
 	PodCIDRs     []netip.Prefix `json:"podCIDRs,omitempty"`
-	Stage        Stage          `json:"stage,omitempty"`
 	// EraseVolumes is the order that gives up the host's data. It lapses if the host turns out to stay.
 	EraseVolumes bool `json:"eraseVolumes,omitempty"`
 	// Drain is its tenant's order to empty the Node. Unlike the Host's spec.drain, it ends with the claim.
@@ -126,9 +90,6 @@ type Claim struct {
 // IsNode reports whether the member runs Kubernetes.
 func (c Claim) IsNode() bool { return c.IsActive() && c.Group != api.GatewaysGroup }
 
-// IsActive reports whether the member runs anything: it is a node or a gateway.
-func (c Claim) IsActive() bool { return !c.Standby && c.Stage != Wiping }
-
 // IsControlPlane reports whether the member is a node of the group that runs etcd and the API.
 func (c Claim) IsControlPlane() bool { return c.IsNode() && c.Group == api.ControlPlaneGroup }
 
@@ -141,7 +102,7 @@ func (a *Allocation) ClaimOn(host string) *Claim {
 	return &a.Claims[i]
 }
 
-// Edit returns a copy whose fields and members may be assigned to.
+// Edit returns a copy whose fields and claims may be assigned to.
 func (a *Allocation) Edit() *Allocation {
 	edited := *a
 	edited.Claims = slices.Clone(a.Claims)
@@ -180,29 +141,6 @@ func HolderOf(view store.View, host string) (*Allocation, *Claim) {
 	return nil, nil
 }
 
-// DropClaim frees a host and its blocks. Only a confirmed wipe or an operator's word justifies it.
-// The host remembers whom it served, and an allocation goes with its last member.
-func DropClaim(tx *store.Tx, allocation *Allocation, host string) error {
-	if claim := allocation.ClaimOn(host); claim != nil {
-		if err := rememberService(tx, allocation, *claim); err != nil {
-			return err
-		}
-	}
-	edited := allocation.Edit()
-	edited.Claims = slices.DeleteFunc(edited.Claims, func(c Claim) bool { return c.Host == host })
-	if len(edited.Claims) == 0 || ClusterOf(tx, allocation) == nil || ClusterOf(tx, allocation).DeletionTimestamp != nil {
-		PruneOptions(tx, edited, nil)
-	}
-	if len(edited.Claims) > 0 {
-		return Allocations.Put(tx, edited)
-	}
-	Allocations.Delete(tx, allocation.Name)
-	Authorities.Delete(tx, allocation.Name)
-	Observations.Delete(tx, allocation.Name)
-	Publications.Delete(tx, allocation.Name)
-	return nil
-}
-
 // ChangedClaims returns the hosts whose entries differ between two versions of an allocation, either of which may be nil.
 func ChangedClaims(before, after *Allocation) []string {
 	before, after = cmp.Or(before, &Allocation{}), cmp.Or(after, &Allocation{})
@@ -213,11 +151,17 @@ func ChangedClaims(before, after *Allocation) []string {
 		}
 	}
 	for _, now := range after.Claims {
-		if !reflect.DeepEqual(before.ClaimOn(now.Host), &now) {
+		if old := before.ClaimOn(now.Host); old == nil || !old.equal(&now) {
 			hosts = append(hosts, now.Host)
 		}
 	}
 	return hosts
+}
+
+func (c *Claim) equal(other *Claim) bool {
+	return c.State == other.State && c.UID == other.UID && c.Group == other.Group && c.Architecture == other.Architecture &&
+		c.EraseVolumes == other.EraseVolumes && c.Drain == other.Drain && c.TenantAsked == other.TenantAsked &&
+		slices.Equal(c.Addresses, other.Addresses) && slices.Equal(c.PodCIDRs, other.PodCIDRs)
 }
 
 // Strings returns prefixes as the API shows them.
@@ -231,7 +175,7 @@ func Strings(prefixes []netip.Prefix) []string {
 
 // IsStayingGateway reports whether the member is a gateway that is not on its way out.
 func (c Claim) IsStayingGateway() bool {
-	return c.Group == api.GatewaysGroup && !c.Standby && c.Stage == ""
+	return c.Group == api.GatewaysGroup && !c.IsStandby() && c.IsStaying()
 }
 
 // CanForward reports whether a member could do the front's job: it is on the subnet of the floating address, if there is one.

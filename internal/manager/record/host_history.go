@@ -105,7 +105,7 @@ func rememberService(tx *store.Tx, allocation *Allocation, claim Claim) error {
 		return nil
 	}
 	served := LastServed(tx, claim.Host)
-	if !claim.Standby {
+	if !claim.IsStandby() {
 		namespace, tenant := allocation.Namespace(), string(TenantOf(tx, allocation))
 		// A cluster may have passed from one Tenant of its namespace to the next, by an administrator's act.
 		mixed := served != nil && (served.Mixed || served.Namespace != namespace) && !TrustsWipes(tx)

@@ -99,8 +99,8 @@ func (u *HostUse) add(view store.View, allocation *Allocation) {
 		switch {
 		case IsCovered(view, claim):
 			u.Covered++
-		case claim.Stage == "" && !deleted:
-			if u.Working++; claim.Kept && claim.Replace != "" {
+		case claim.IsStaying() && !deleted:
+			if u.Working++; claim.IsKept() && claim.IsReplaced() {
 				u.Superseded++
 			}
 		case IsConnected(Hosts.Get(view, claim.Host)):
@@ -108,7 +108,7 @@ func (u *HostUse) add(view store.View, allocation *Allocation) {
 		default:
 			u.Stuck++
 		}
-		if claim.Stage != "" && claim.Replace != "" && !deleted {
+		if !claim.IsStaying() && claim.IsReplaced() && !deleted {
 			u.Replaced++
 		}
 	}

@@ -3,6 +3,8 @@
 package record
 
 import (
+	"iter"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/api"
@@ -35,4 +37,18 @@ func declare[T any, P interface {
 	table := store.NewTable[T, P](kind)
 	kinds = append(kinds, table.Kind)
 	return table
+}
+
+// ReadOnly is a table without Put and Delete.
+type ReadOnly[P store.Object] store.Table[P]
+
+// Get returns a record, or nil.
+func (t ReadOnly[P]) Get(view store.View, key string) P { return store.Table[P](t).Get(view, key) }
+
+// All yields every record in key order.
+func (t ReadOnly[P]) All(view store.View) iter.Seq[P] { return store.Table[P](t).All(view) }
+
+// Changed is store.Table's.
+func (t ReadOnly[P]) Changed(change store.Change) (before, after P, ok bool) {
+	return store.Table[P](t).Changed(change)
 }

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/rollout"
@@ -40,10 +41,8 @@ func PruneOptions(tx *store.Tx, allocation *Allocation, wanted map[string]*Optio
 func (a *Allocation) Rollout() *rollout.Cluster {
 	c := &rollout.Cluster{Progress: a.Progress}
 	for _, claim := range a.Claims {
-		if claim.Stage != Wiping {
-			c.Hosts = append(c.Hosts, &rollout.Host{
-				State: claim.State, Name: claim.Host, Group: claim.Group, Standby: claim.Standby, Leaving: claim.Stage == Draining,
-			})
+		if !claim.IsWiping() {
+			c.Hosts = append(c.Hosts, &rollout.Host{State: claim.State, Name: claim.Host, Group: claim.Group})
 		}
 	}
 	return c
@@ -53,10 +52,7 @@ func (a *Allocation) Rollout() *rollout.Cluster {
 func (a *Allocation) Take(c *rollout.Cluster) {
 	a.Progress = c.Progress
 	for _, host := range c.Hosts {
-		claim := a.ClaimOn(host.Name)
-		if claim.State, claim.Stage = host.State, ""; host.Leaving {
-			claim.Stage = Draining
-		}
+		a.ClaimOn(host.Name).State = host.State
 	}
 }
 
@@ -76,10 +72,7 @@ func (a *Allocation) Uses(version string) bool {
 }
 
 // ServesAPI reports whether the member runs an API server.
-func (c Claim) ServesAPI() bool { return c.IsControlPlane() && c.EtcdPhase == rollout.Voting }
-
-// AwaitsReplacement reports whether another host is to take the member's place, and none has yet.
-func (c Claim) AwaitsReplacement() bool { return c.Replace != "" && c.Stage == "" && !c.Kept }
+func (c Claim) ServesAPI() bool { return c.IsControlPlane() && c.EtcdPhase() == lifecycle.EtcdVoting }
 
 // OutdateConditions goes with a change to a cluster that is no change of its spec. Whoever waits for the cluster then does not
 // take its old conditions for the outcome. The change to the allocation brings new ones.

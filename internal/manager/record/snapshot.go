@@ -1,14 +1,11 @@
 package record
 
 import (
-	"fmt"
 	"iter"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/store"
@@ -80,8 +77,8 @@ func SnapshotsOf(view store.View, cluster *api.Cluster, cause api.SnapshotCause)
 func RestorerOf(view store.View, snapshot *api.Snapshot) *api.Cluster {
 	for cluster := range Clusters.Prefix(view, snapshot.Namespace+"/") {
 		allocation, revival := AllocationFor(view, cluster), Revivals.Get(view, string(cluster.UID))
-		if allocation != nil && allocation.Restore != nil && allocation.Restore.From.Digest == snapshot.Status.Digest ||
-			revival != nil && revival.Snapshot == store.KeyOf(snapshot) {
+		restore := OrdersOf(view, allocation).Restore
+		if restore != nil && restore.From.Digest == snapshot.Status.Digest || revival != nil && revival.Snapshot == store.KeyOf(snapshot) {
 			return cluster
 		}
 	}
@@ -102,7 +99,7 @@ func AwaitsLastSnapshot(view store.View, cluster *api.Cluster) bool {
 		return false
 	}
 	allocation := AllocationFor(view, cluster)
-	return allocation != nil && slices.ContainsFunc(allocation.Claims, func(c Claim) bool { return c.Stage != Wiping })
+	return allocation != nil && slices.ContainsFunc(allocation.Claims, func(c Claim) bool { return !c.IsWiping() })
 }
 
 // deletedTogether is how long before its cluster an App may be deleted by the same command.
@@ -125,22 +122,4 @@ func GoesWith(app *api.App, cluster *api.Cluster) bool {
 func DeleteSnapshot(tx *store.Tx, key string) {
 	Snapshots.Delete(tx, key)
 	SnapshotKeys.Delete(tx, key)
-}
-
-// OrderSnapshot must be called on a copy from Edit. An order that is open stands.
-func (a *Allocation) OrderSnapshot(cause api.SnapshotCause, now time.Time) {
-	if a.Snapshot == nil {
-		_, cluster, _ := strings.Cut(a.Cluster, "/")
-		name := fmt.Sprintf("%s-%s-%s", cluster, now.UTC().Format("20060102-150405"), rand.String(4))
-		a.Snapshot = &SnapshotOrder{Name: name, Cause: cause, Since: now}
-	}
-}
-
-// Now is the time, but never one before the order's. The manager that takes a snapshot in may have a slower clock than the one that
-// ordered it, which would find the snapshot too old, order the next at once, and so push out all earlier ones.
-func (o *SnapshotOrder) Now() time.Time {
-	if now := time.Now(); now.After(o.Since) {
-		return now
-	}
-	return o.Since
 }

@@ -56,12 +56,13 @@ func leastWipeOf(view store.View, allocation *Allocation) api.LeastWipe {
 	return allocation.LeastWipe
 }
 
-// NoteTenant copies into an allocation what must outlive its Tenant, and reports whether that changed it. Call it on a copy from Edit.
-func (a *Allocation) NoteTenant(view store.View) bool {
-	tenant, least := TenantOf(view, a), leastWipeOf(view, a)
-	if view.Format() < 2 || tenant == a.Tenant && equality.Semantic.DeepEqual(least, a.LeastWipe) {
-		return false
+// LacksTenantNote reports whether NoteTenant would change an allocation.
+func LacksTenantNote(view store.View, a *Allocation) bool {
+	return view.Format() >= TenancyFormat && (TenantOf(view, a) != a.Tenant || !equality.Semantic.DeepEqual(leastWipeOf(view, a), a.LeastWipe))
+}
+
+func (a *Allocation) noteTenant(view store.View) {
+	if LacksTenantNote(view, a) {
+		a.Tenant, a.LeastWipe = TenantOf(view, a), leastWipeOf(view, a)
 	}
-	a.Tenant, a.LeastWipe = tenant, least
-	return true
 }

@@ -25,12 +25,12 @@ func init() {
 	for _, kind := range []*store.Kind{SnapshotKeys.Kind, BMCSecrets.Kind} {
 		kind.Charge = func(o store.Object) store.Charge { return store.Charge{Account: o.GetNamespace()} }
 	}
-	for _, kind := range []*store.Kind{Authorities.Kind, Observations.Kind, Publications.Kind, Kubeconfigs.Kind, StoredOptions.Kind} {
+	for _, kind := range []*store.Kind{Authorities.Kind, Observations.Kind, Publications.Kind, ClusterOrders.Kind, Kubeconfigs.Kind, StoredOptions.Kind} {
 		kind.Charge = func(o store.Object) store.Charge {
 			return store.Charge{Account: clusterAccount + firstPart(store.KeyOf(o))}
 		}
 	}
-	charge(Allocations, func(a *Allocation) store.Charge {
+	charge(allocations, func(a *Allocation) store.Charge {
 		return store.Charge{Account: firstPart(a.Cluster), Includes: clusterAccount + a.Name}
 	})
 	charge(Snapshots, func(s *api.Snapshot) store.Charge {

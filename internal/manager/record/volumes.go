@@ -40,24 +40,19 @@ func MustStay(view store.View, allocation *Allocation, claim Claim) bool {
 
 // IsCovered reports whether a member is dead and holds data, and another host has joined beside it.
 func IsCovered(view store.View, claim Claim) bool {
-	return claim.Kept && claim.Replace != "" && claim.Stage == "" && !IsConnected(Hosts.Get(view, claim.Host))
+	return claim.IsKept() && claim.IsReplaced() && claim.IsStaying() && !IsConnected(Hosts.Get(view, claim.Host))
 }
 
-// Weigh sums up what decides which hosts a cluster with kept ones should give up. It is empty for any other cluster.
-func Weigh(view store.View, allocation *Allocation) string {
-	if !slices.ContainsFunc(allocation.Claims, func(c Claim) bool { return c.Kept }) {
+// weigh sums up what decides which hosts a cluster with kept ones should give up. It is empty for any other cluster.
+func weigh(view store.View, allocation *Allocation) string {
+	if !slices.ContainsFunc(allocation.Claims, func(c Claim) bool { return c.IsKept() }) {
 		return ""
 	}
 	sum := sha256.New()
 	for _, claim := range allocation.Claims {
-		if host := Hosts.Get(view, claim.Host); host != nil && claim.IsNode() && claim.Stage == "" {
-			fmt.Fprintln(sum, claim.Host, claim.Kept, claim.Replace, host.Status.Volumes.Any(), claim.Kept && IsConnected(host))
+		if host := Hosts.Get(view, claim.Host); host != nil && claim.IsNode() && claim.IsStaying() {
+			fmt.Fprintln(sum, claim.Host, claim.IsKept(), claim.Replacement(), host.Status.Volumes.Any(), claim.IsKept() && IsConnected(host))
 		}
 	}
 	return fmt.Sprintf("%.8x", sum.Sum(nil))
-}
-
-// IsPlaced reports whether an allocation's members were chosen for the present spec, and for where the data is now.
-func IsPlaced(view store.View, allocation *Allocation, cluster *api.Cluster) bool {
-	return allocation.Generation == cluster.Generation && allocation.Weighed == Weigh(view, allocation)
 }

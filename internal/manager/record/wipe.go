@@ -10,7 +10,7 @@ import (
 // WipeOf returns how a member is to be wiped: as its cluster says, and at least as its Tenant does.
 // A standby has run nothing, and a gateway nothing of the tenant's.
 func WipeOf(view store.View, allocation *Allocation, claim Claim) api.Wipe {
-	if claim.Standby || claim.Group == api.GatewaysGroup {
+	if claim.IsStandby() || claim.Group == api.GatewaysGroup {
 		return api.Wipe{}
 	}
 	wipe, least := allocation.Wipe, leastWipeOf(view, allocation)
@@ -28,9 +28,9 @@ func WipeOf(view store.View, allocation *Allocation, claim Claim) api.Wipe {
 	return wipe
 }
 
-// QuarantineIfAsked holds back a member whose wipe is confirmed, if its cluster's policy says so.
+// quarantineIfAsked holds back a member whose wipe is confirmed, if its cluster's policy says so.
 // The mark is on the host's Identity, so it lasts until the host has another key.
-func QuarantineIfAsked(tx *store.Tx, allocation *Allocation, claim Claim) error {
+func quarantineIfAsked(tx *store.Tx, allocation *Allocation, claim Claim) error {
 	identity := Identities.Get(tx, claim.Host)
 	if identity == nil || WipeOf(tx, allocation, claim).Policy != api.WipeQuarantine {
 		return nil

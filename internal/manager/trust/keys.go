@@ -11,7 +11,6 @@ import (
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/pki"
-	"github.com/muster/muster/internal/rollout"
 	"github.com/muster/muster/internal/text"
 )
 
@@ -85,8 +84,8 @@ func (s subject) agentsBehind(view store.View) string {
 // apiServersLeft also waits for a host that is leaving, for as long as it serves.
 func (s subject) apiServersLeft(view store.View, now time.Time) string {
 	if slices.ContainsFunc(s.allocation.Claims, func(c record.Claim) bool {
-		return c.IsControlPlane() && (c.Stage == "" || c.ServesAPI()) &&
-			(c.Runs.API.Keys != s.authorities.Keyring.Revision || c.Turn == rollout.Changing || c.Turn == rollout.Rebooting)
+		return c.IsControlPlane() && (c.IsStaying() || c.ServesAPI()) &&
+			(c.Runs.API.Keys != s.authorities.Keyring.Revision || c.IsRestarting())
 	}) {
 		return s.rolloutBlocker()
 	}
@@ -99,7 +98,7 @@ func (s subject) tokensRenewedAt() time.Time {
 	return s.authorities.Rotation.Restarted.Add(tokenRenewal)
 }
 
-// leavingNodes returns those that took no turn to restart, and whose pods may be held there by a drain that does not end.
+// leavingNodes returns those that the rollout has not restarted, and whose pods may be held there by a drain that does not end.
 func (s subject) leavingNodes(view store.View) (hosts []string) {
 	for _, c := range s.allocation.Claims {
 		if c.IsNode() && c.Runs.Node.Restarts != s.allocation.Restarts && record.IsConnected(record.Hosts.Get(view, c.Host)) {
@@ -111,8 +110,8 @@ func (s subject) leavingNodes(view store.View) (hosts []string) {
 
 func (s subject) oldKeysNeeded(view store.View, now time.Time) string {
 	seen, order := record.Observations.Get(view, s.allocation.Name), plan.RewriteOrder(s.authorities, s.allocation)
-	switch {
-	case s.allocation.Restore != nil:
+	switch open := record.OrdersOf(view, s.allocation); {
+	case open.Restore != nil:
 		return "waiting for the restore of etcd to finish"
 	case seen == nil || seen.Report.Etcd == nil || seen.Report.Etcd.Rewritten != order:
 		if seen != nil && seen.Report.Problem != "" {
@@ -123,9 +122,9 @@ func (s subject) oldKeysNeeded(view store.View, now time.Time) string {
 		return "pods have until " + s.tokensReadAt().UTC().Format(time.RFC3339) + " to read their new tokens"
 	case len(s.leavingNodes(view)) > 0 && now.Before(s.tokensRenewedAt()):
 		return fmt.Sprintf("waiting for %s to leave, or for the tokens of its pods to be renewed by %s", text.List(s.leavingNodes(view)), s.tokensRenewedAt().UTC().Format(time.RFC3339))
-	case s.allocation.Snapshot != nil:
+	case open.Snapshot != nil:
 		// A snapshot is stored with the keys that the cluster has when it arrives.
-		return fmt.Sprintf("waiting for snapshot %s, which may need the old key; the condition %s says if it fails", s.allocation.Snapshot.Name, api.ClusterBackedUp)
+		return fmt.Sprintf("waiting for snapshot %s, which may need the old key; the condition %s says if it fails", open.Snapshot.Name, api.ClusterBackedUp)
 	}
 	return s.hostsBehind(view, now)
 }

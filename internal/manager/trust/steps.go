@@ -99,9 +99,7 @@ func raiseStage(_ *store.Tx, s subject, _ time.Time) error {
 
 // orderRestarts changes the hosts' files in the same commit, so no program restarts before its host has them.
 func orderRestarts(tx *store.Tx, s subject, now time.Time) error {
-	next := s.allocation.Edit()
-	next.Restarts++
-	return cmp.Or(raiseStage(tx, s, now), record.Allocations.Put(tx, next))
+	return cmp.Or(raiseStage(tx, s, now), record.OrderRestarts(tx, s.allocation))
 }
 
 func (s subject) hostsBehind(view store.View, _ time.Time) string {

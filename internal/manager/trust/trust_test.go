@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/record/recordtest"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
@@ -35,7 +36,7 @@ func inRestoredSite(t *testing.T, test func(tx *store.Tx, s func() subject, must
 		must(record.Clusters.Put(tx, cluster))
 		must(record.Authorities.Put(tx, &record.ClusterAuthorities{ObjectMeta: uid}))
 		must(record.Restores.Put(tx, &record.Restore{ObjectMeta: metav1.ObjectMeta{Name: record.SiteName, CreationTimestamp: metav1.Now()}}))
-		must(record.Allocations.Put(tx, &record.Allocation{ObjectMeta: uid, Cluster: "default/shop", Claims: []record.Claim{
+		must(recordtest.PutAllocation(tx, &record.Allocation{ObjectMeta: uid, Cluster: "default/shop", Claims: []record.Claim{
 			{Host: "plane", UID: "p", Group: api.ControlPlaneGroup}, {Host: "worker", UID: "w", Group: "general"},
 		}}))
 		test(tx, func() subject {
@@ -103,7 +104,9 @@ func TestWhatTheOldKeysAreKeptFor(t *testing.T) {
 		s.allocation.ClaimOn("worker").Runs.Node.Restarts--
 		expect(tokenGrace, "worker to leave")
 		expect(tokenRenewal, "")
-		s.allocation.OrderSnapshot(api.SnapshotScheduled, now)
+		_, err := record.RequestSnapshot(tx, s.allocation)
+		must(err)
+		s.allocation = record.Allocations.Get(tx, "uid").Edit()
 		expect(tokenRenewal, "may need the old key")
 		// What was rewritten before etcd was restored counts for nothing.
 		s.allocation.Step++

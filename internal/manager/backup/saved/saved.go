@@ -34,7 +34,7 @@ func Gather(view *store.Snapshot, cluster *api.Cluster) *Cluster {
 	}
 	_, c.Former.Version = allocation.Versions()
 	for _, claim := range allocation.Claims {
-		if claim.Stage == "" && (claim.Group == api.ControlPlaneGroup || claim.Group == api.GatewaysGroup) {
+		if claim.IsStaying() && (claim.Group == api.ControlPlaneGroup || claim.Group == api.GatewaysGroup) {
 			c.Former.Front = append(c.Former.Front, claim.Host)
 		}
 	}

@@ -10,11 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
-	"github.com/muster/muster/internal/placement"
 )
 
 const (
@@ -51,7 +49,7 @@ func (r *Reconciler) Declare() controller.Declaration {
 			}},
 			controller.Consults(record.Identities.Kind, record.HostHistories.Kind, record.SnapshotKeys.Kind, record.SiteSettings.Kind),
 		},
-		Owns: []*store.Kind{record.Allocations.Kind, record.Refusals.Kind, record.Authorities.Kind, record.Clusters.Kind, record.Cursors.Kind, record.Revivals.Kind, record.Publications.Kind, record.Powers.Kind},
+		Owns: []*store.Kind{record.Allocations.Kind, record.ClusterOrders.Kind, record.Refusals.Kind, record.Authorities.Kind, record.Clusters.Kind, record.Cursors.Kind, record.Revivals.Kind, record.Publications.Kind, record.Powers.Kind},
 	}
 }
 
@@ -130,7 +128,7 @@ func (r *Reconciler) serve(ctx context.Context, key string) error {
 	}
 	var p *proposal
 	var needed need
-	for p = range proposals(view, cluster, func() ([]*api.Host, []placement.Likeness) { return r.free.at(view) }) {
+	for p = range proposals(view, cluster, r.free.in(view)) {
 		if p.refusal == nil {
 			if err := r.Store.Update(ctx, p.commit); !p.refusedBy(err) {
 				return err

@@ -1,6 +1,7 @@
 package claim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -24,7 +25,7 @@ func (p *proposal) current(tx *store.Tx) (*api.Cluster, error) {
 
 func (p *proposal) commit(tx *store.Tx) error {
 	cluster, err := p.current(tx)
-	if err != nil {
+	if err = cmp.Or(err, p.fault); err != nil {
 		return err
 	}
 	if record.Releases.Get(tx, p.release.Name) != p.release || !limitsAlike(record.Tenants.Get(tx, cluster.Namespace), p.tenant) {
@@ -42,15 +43,14 @@ func (p *proposal) commit(tx *store.Tx) error {
 	if err := p.checkQuota(tx); err != nil {
 		return err
 	}
-	allocation := p.next.Edit()
-	allocation.NoteTenant(tx)
-	if err := addressing.Assign(tx, cluster, allocation); err != nil {
+	allocation := record.DraftOf(tx, p.next)
+	if err := addressing.Assign(tx, cluster, allocation.Allocation); err != nil {
 		return err
 	}
 	if err := p.revive(tx, allocation); err != nil {
 		return err
 	}
-	if err := record.Allocations.Put(tx, allocation); err != nil {
+	if err := record.Place(tx, allocation); err != nil {
 		return err
 	}
 	record.Refusals.Delete(tx, allocation.Name)

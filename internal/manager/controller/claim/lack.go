@@ -149,7 +149,7 @@ func (n *news) addDeparture(view store.View, before, after *record.Allocation) {
 		if after != nil {
 			is = after.ClaimOn(was.Host)
 		}
-		if after == nil || is == nil || is.Stage != was.Stage || is.Kept != was.Kept {
+		if after == nil || is == nil || is.IsLeaving() != was.IsLeaving() || is.IsWiping() != was.IsWiping() || is.IsKept() != was.IsKept() {
 			n.freed[before.Namespace()] = true
 			if host := record.Hosts.Get(view, was.Host); host != nil {
 				n.hosts[host.Name] = host

@@ -73,7 +73,7 @@ func (q *queueing) refuseAll(after string, needs map[string]*need, want ...strin
 	}
 }
 
-func TestTenantsTakeTurns(t *testing.T) {
+func TestTenantsAreServedInRotation(t *testing.T) {
 	q := newQueueing(t)
 	q.create("a/1", "a/2", "a/3", "b/1", "c/1", "b/2")
 	q.refuseAll("their creation", nil, "a/1", "b/1", "c/1", "a/2", "b/2", "a/3")
@@ -90,7 +90,7 @@ func TestATenantThatHasSpentItsTimeHoldsUpNoOther(t *testing.T) {
 		t.Errorf("a waits for %s", wait)
 	}
 	if key, _ := q.next(time.Now().Add(10 * time.Hour)); key != "a/2" {
-		t.Errorf("in the end it is the turn of %q", key)
+		t.Errorf("in the end %q is next", key)
 	}
 }
 
@@ -133,7 +133,7 @@ func TestAWaitingClusterWakesOnlyForWhatItLacks(t *testing.T) {
 	q.refuseAll("the loss of a host whose address was in the way", needs, "a/range")
 	allocation("a/own", "v")
 	q.refuseAll("room under maxHosts", needs, "a/quota")
-	q.write(func(tx *store.Tx) error { record.Allocations.Delete(tx, "bother"); return nil })
+	q.write(func(tx *store.Tx) error { tx.Delete(record.Allocations.Kind, "bother"); return nil })
 	q.refuseAll("the end of a cluster", needs, "a/range")
 	tenant := &api.Tenant{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
 	q.put(record.Tenants.Kind, tenant)
@@ -143,18 +143,11 @@ func TestAWaitingClusterWakesOnlyForWhatItLacks(t *testing.T) {
 	q.refuseAll("a change to its status", needs)
 }
 
-func TestAClusterWaitsOutAFreezeAndLeavesTheLineWhenDeleted(t *testing.T) {
+func TestAClusterLeavesTheLineWhenDeleted(t *testing.T) {
 	q := newQueueing(t)
 	needs := map[string]*need{"a/shop": {}}
-	freeze := func(frozen bool) {
-		q.put(record.Restores.Kind, &record.Restore{ObjectMeta: metav1.ObjectMeta{Name: record.SiteName}, Frozen: frozen})
-	}
 	q.create("a/shop")
 	q.refuseAll("a creation", needs, "a/shop")
-	freeze(true)
-	q.refuseAll("a freeze", needs)
-	freeze(false)
-	q.refuseAll("its end", needs, "a/shop")
 	q.write(func(tx *store.Tx) error { record.Clusters.Delete(tx, "a/shop"); return nil })
 	q.refuseAll("a deletion", needs)
 	if len(q.tenants) > 0 {

@@ -124,7 +124,7 @@ func planOn(before *store.Tx, wanted *api.Cluster, explain bool) (api.Plan, *sto
 	if err := record.Clusters.Put(tx, cluster); err != nil {
 		return api.Plan{}, nil, err
 	}
-	p := newProposal(tx, cluster, func() ([]*api.Host, []placement.Likeness) { return listFreeHosts(tx) })
+	p := newProposal(tx, cluster, freeIn(tx))
 	var leaving []record.Claim
 	var data []api.PlanData
 	if p.held != nil {

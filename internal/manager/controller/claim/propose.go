@@ -14,12 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/departure"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/placement"
-	"github.com/muster/muster/internal/rollout"
 )
 
 // proposal is a change to one cluster's allocation, or a refusal, with all that it was decided from.
@@ -43,6 +43,8 @@ type proposal struct {
 	next        *record.Allocation
 	authorities *record.ClusterAuthorities
 	refusal     *record.Refusal
+	// fault is a step that a claim's state did not allow.
+	fault error
 }
 
 // proposals yields what to try, in order: a successor for each member that awaits one, and then the spec. There is at least one.
@@ -122,7 +124,7 @@ func (p *proposal) checkUpgrade() {
 	oldest, newest := p.held.Versions()
 	why := api.VersionObjection(oldest, newest, p.release.Name)
 	for _, claim := range p.held.Claims {
-		if claim.Stage == "" && !slices.Contains(p.release.Architectures(), claim.Architecture) {
+		if claim.IsStaying() && !slices.Contains(p.release.Architectures(), claim.Architecture) {
 			why = fmt.Sprintf("that Release has no files for %s, which host %s is. Add the Release with them", claim.Architecture, claim.Host)
 		}
 	}
@@ -133,21 +135,15 @@ func (p *proposal) checkUpgrade() {
 
 // holding asks the allocations, not Host.status, which lags behind them.
 func holding(view store.View, name string) (api.HostPhase, bool) {
-	if record.QuarantinedBy(view, name) != "" {
-		return api.HostQuarantined, true
-	}
+	host := record.Hosts.Get(view, name)
 	allocation, claim := record.HolderOf(view, name)
-	if claim == nil {
-		// The host was freed and described in one transaction, so its status is current.
-		return api.HostQuarantined, record.IsUnverified(view, name) || record.Hosts.Get(view, name).Status.Phase == api.HostQuarantined
+	deleted := false
+	if claim != nil {
+		cluster := record.ClusterOf(view, allocation)
+		deleted = cluster == nil || cluster.DeletionTimestamp != nil
 	}
-	if cluster := record.ClusterOf(view, allocation); claim.Stage == "" && cluster != nil && cluster.DeletionTimestamp == nil {
-		return api.HostClaimed, true
-	}
-	if record.IsConnected(record.Hosts.Get(view, name)) {
-		return api.HostWiping, true
-	}
-	return api.HostQuarantined, true
+	phase := lifecycle.StateOf(host).Outlook(record.FactsOf(view, host, claim), deleted).Phase()
+	return phase, phase != api.HostAvailable && phase != api.HostPending
 }
 
 func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
@@ -158,7 +154,8 @@ func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
 	} else {
 		p.next = p.held.Edit()
 	}
-	p.next.Generation, p.next.Version = p.cluster.Generation, p.release.Name
+	p.next.Version = p.release.Name
+	settled := p.replaced == ""
 
 	wanted := map[string]placement.Assignment{}
 	for _, assignment := range assignments {
@@ -169,20 +166,19 @@ func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
 		assignment, stays := wanted[claim.Host]
 		delete(wanted, claim.Host)
 		switch {
-		case claim.Stage != "", claim.Kept && (!stays || assignment.Standby):
-		case !stays && claim.Standby:
-			claim.Stage = record.Wiping
+		case !claim.IsStaying(), claim.IsKept() && (!stays || assignment.Standby):
+		case !stays && claim.IsStandby():
+			p.do(claim, lifecycle.Release)
 		case !stays:
 			p.sendAway(view, claim)
-		case assignment.Standby && !claim.Standby:
+		case assignment.Standby && !claim.IsStandby():
 			// A node becomes a standby only by way of a wipe, so the place stays open for another round.
-			if p.sendAway(view, claim); !claim.Kept {
-				p.next.Generation = 0
-			}
-		case claim.Standby && !assignment.Standby:
+			p.sendAway(view, claim)
+			settled = settled && claim.IsKept()
+		case claim.IsStandby() && !assignment.Standby:
 			p.activate(claim)
 		case p.replaced == "":
-			retain(claim)
+			p.retain(claim)
 		}
 	}
 	for _, assignment := range wanted {
@@ -195,8 +191,8 @@ func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
 		}
 		p.taken = append(p.taken, host)
 		claim := record.Claim{
-			Host: host.Name, UID: string(uuid.NewUUID()), Group: assignment.Group, Standby: true,
-			Addresses: addresses, Architecture: host.Status.Facts.Architecture, State: rollout.State{Reboots: p.next.Reboots},
+			Host: host.Name, UID: string(uuid.NewUUID()), Group: assignment.Group,
+			Addresses: addresses, Architecture: host.Status.Facts.Architecture, State: p.next.NewState(),
 		}
 		if !assignment.Standby {
 			p.activate(&claim)
@@ -207,33 +203,47 @@ func (p *proposal) assign(view store.View, assignments []placement.Assignment) {
 	if p.next.Steward == "" {
 		p.next.Steward = p.next.Claims[slices.IndexFunc(p.next.Claims, record.Claim.IsControlPlane)].Host
 	}
-	p.next.Weighed = record.Weigh(view, p.next)
+	if p.next.MarkPlaced(view, p.cluster); !settled {
+		p.next.PlaceAgain()
+	}
+}
+
+func (p *proposal) do(claim *record.Claim, event lifecycle.Event) {
+	if err := claim.Do(event, time.Now()); err != nil {
+		p.fault = fmt.Errorf("host %s: %w", claim.Host, err)
+	}
 }
 
 // sendAway has a node or gateway leave, or keeps it if it holds data.
 func (p *proposal) sendAway(view store.View, claim *record.Claim) {
 	if !record.MustStay(view, p.held, *claim) {
-		claim.Stage = record.Draining
+		p.do(claim, lifecycle.Leave)
 	} else if err := record.AwaitsFormat(view, 2); err != nil {
 		p.setRefusal(api.ReasonBlocked, fmt.Sprintf("host %s may hold data, so nothing changes until the site can keep it: %v", claim.Host, err))
 	} else {
-		claim.Kept = true
+		p.do(claim, lifecycle.Keep)
 	}
 }
 
 // retain is for a member that has a place in the spec.
-func retain(claim *record.Claim) {
-	if claim.Kept && claim.IsControlPlane() && !claim.ServesAPI() {
-		claim.Joining = true
+func (p *proposal) retain(claim *record.Claim) {
+	if claim.IsKept() && claim.IsControlPlane() && !claim.ServesAPI() {
+		p.do(claim, lifecycle.Rejoin)
+	} else if claim.IsKept() {
+		p.do(claim, lifecycle.Retain)
 	}
-	claim.Kept, claim.EraseVolumes = false, claim.EraseVolumes && claim.Replace == rollout.Asked
+	claim.EraseVolumes = claim.EraseVolumes && claim.Replacement() == lifecycle.Asked
 }
 
-// activate puts a standby to work. Only the hosts of a new cluster start as members of etcd.
+// activate puts a standby to work.
 func (p *proposal) activate(claim *record.Claim) {
-	claim.Standby, claim.Joining = false, p.held != nil
-	if claim.Joining && claim.IsControlPlane() {
-		claim.EtcdPhase = rollout.Waiting
+	switch {
+	case p.held == nil:
+		p.do(claim, lifecycle.Found)
+	case claim.Group == api.ControlPlaneGroup:
+		p.do(claim, lifecycle.JoinControlPlane)
+	default:
+		p.do(claim, lifecycle.Join)
 	}
 }
 

@@ -17,18 +17,16 @@ func (p *proposal) replace(view store.View, old record.Claim) *proposal {
 	if p.pickRelease(view, ""); p.refusal != nil {
 		return p
 	}
-	placed := slices.DeleteFunc(departure.Contenders(view, p.held), func(a placement.Assignment) bool { return p.held.ClaimOn(a.Host).Kept })
+	placed := slices.DeleteFunc(departure.Contenders(view, p.held), func(a placement.Assignment) bool { return p.held.ClaimOn(a.Host).IsKept() })
 	groups := p.groupsAsHeld(placed)
 	others := slices.DeleteFunc(placed, func(a placement.Assignment) bool { return a.Host == old.Host })
 	// A standby steps in even if the site has no host to refill its place. That is for the next round.
-	if !old.Standby && slices.ContainsFunc(others, func(a placement.Assignment) bool {
+	if !old.IsStandby() && slices.ContainsFunc(others, func(a placement.Assignment) bool {
 		return a.Standby && a.Group == old.Group && record.IsConnected(record.Hosts.Get(view, a.Host))
 	}) {
 		groups[slices.IndexFunc(groups, func(g api.WorkerGroup) bool { return g.Name == old.Group })].Standby--
 	}
-	if p.choose(view, groups, others); p.refusal == nil {
-		p.next.Generation = 0
-	}
+	p.choose(view, groups, others)
 	return p
 }
 
@@ -57,7 +55,7 @@ func (p *proposal) finishReplacement(tx *store.Tx, cluster *api.Cluster) error {
 	if p.replaced == "" {
 		return nil
 	}
-	if p.next.ClaimOn(p.replaced).Kept {
+	if p.next.ClaimOn(p.replaced).IsKept() {
 		return record.AddEvent(tx, "Cluster", cluster, record.Event{Reason: "Replacing", Message: "another host joins beside " + p.replaced + ", which holds data and stays"})
 	}
 	if !record.IsConnected(record.Hosts.Get(tx, p.replaced)) {

@@ -14,7 +14,6 @@ import (
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/placement"
 	"github.com/muster/muster/internal/protocol"
-	"github.com/muster/muster/internal/rollout"
 )
 
 // placeAsBefore places a cluster that is being brought back where it can have its old address: on the subnet of its floating one,
@@ -24,7 +23,7 @@ func (p *proposal) placeAsBefore(view store.View, request placement.Request) pla
 	if len(former.Front) == 0 {
 		return placement.Result{}
 	}
-	free, _ := p.free()
+	free := p.free.hosts()
 	request.Floating = addressing.FormerFloating(view, p.cluster)
 	if !request.Floating.IsValid() && p.cluster.Spec.Network.Endpoint.WantedMode() == api.EndpointFloating {
 		return placement.Result{}
@@ -50,7 +49,7 @@ func (p *proposal) placeAsBefore(view store.View, request placement.Request) pla
 
 // revive has a cluster that is being brought back start from its snapshot, so that it never serves an empty etcd.
 // It changes the allocation and the proposal's authorities, which the caller stores. For any other cluster it does nothing.
-func (p *proposal) revive(tx *store.Tx, allocation *record.Allocation) error {
+func (p *proposal) revive(tx *store.Tx, allocation *record.Draft) error {
 	revival := record.Revivals.Get(tx, allocation.Name)
 	if revival == nil || p.authorities == nil {
 		return nil
@@ -60,11 +59,9 @@ func (p *proposal) revive(tx *store.Tx, allocation *record.Allocation) error {
 		return &addressing.Refusal{Cluster: p.cluster.Name, Faults: []string{"its snapshot is gone. Delete the cluster, and restore it from another"}}
 	}
 	p.authorities.Revive(tx, snapshot, keys)
-	c := allocation.Rollout()
-	seed := c.Host(allocation.Steward)
-	rollout.Restore(c, seed)
-	allocation.Take(c)
-	allocation.Restore = &record.Rebuild{EtcdData: seed.EtcdData, From: protocol.Restore{Digest: snapshot.Status.Digest}}
+	if err := allocation.OrderRestore(allocation.Steward, protocol.Restore{Digest: snapshot.Status.Digest}); err != nil {
+		return err
+	}
 	// The reboot that the spec last asked for is long done.
 	allocation.Reboot = p.cluster.Spec.Rollout.Reboot
 	record.Revivals.Delete(tx, revival.Name)
@@ -73,7 +70,7 @@ func (p *proposal) revive(tx *store.Tx, allocation *record.Allocation) error {
 	if former := revival.Former; len(former.Apps) > 0 {
 		published = record.Publications.Put(tx, &record.Publication{ObjectMeta: metav1.ObjectMeta{Name: allocation.Name}, Apps: former.Apps, Ports: former.Ports})
 	}
-	changes := addressing.Changes(revival.Former, allocation)
+	changes := addressing.Changes(revival.Former, allocation.Allocation)
 	return errors.Join(published, record.AddEvent(tx, "Cluster", p.cluster, record.Event{
 		Warning: len(changes) > 0, Reason: "Restoring",
 		Message: "bringing the cluster back from snapshot " + snapshot.Name + ": " + cmp.Or(strings.Join(changes, "; "), "it has its old address and ranges"),

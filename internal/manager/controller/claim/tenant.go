@@ -53,14 +53,12 @@ func (r *Reconciler) noteInCluster(ctx context.Context, view store.View, key str
 }
 
 func (r *Reconciler) noteInAllocation(ctx context.Context, view store.View, seen *record.Allocation) error {
-	if !seen.Edit().NoteTenant(view) {
+	if !record.LacksTenantNote(view, seen) {
 		return nil
 	}
 	return r.Store.Update(ctx, func(tx *store.Tx) error {
 		if allocation := record.Allocations.Get(tx, seen.Name); allocation != nil {
-			if noted := allocation.Edit(); noted.NoteTenant(tx) {
-				return record.Allocations.Put(tx, noted)
-			}
+			return record.NoteTenant(tx, allocation)
 		}
 		return nil
 	})

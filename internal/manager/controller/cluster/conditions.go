@@ -7,9 +7,11 @@ import (
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/addressing"
 	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/rollout"
 	"github.com/muster/muster/internal/text"
 )
@@ -21,16 +23,16 @@ func (s *survey) ready(quorum verdict, outcome rollout.Outcome) verdict {
 		return verdict{reason: api.ReasonHostSilent, unknown: s.report.Serving, message: fmt.Sprintf(
 			"no control-plane host's agent answers, so the cluster cannot be seen. Check the power and the network of %s", text.List(s.controlPlanes()))}
 	}
-	if quorum.reason == api.ReasonQuorumLost || s.allocation.Restore != nil && s.problemOn(s.allocation.Steward) == "" {
+	if quorum.reason == api.ReasonQuorumLost || s.orders.Restore != nil && s.problemOn(s.allocation.Steward) == "" {
 		return quorum
 	}
-	if outcome.Blocker.Reason == api.ReasonBlocked && !s.allocation.ClaimOn(s.allocation.Steward).SetUp {
+	if outcome.Blocker.Reason == api.ReasonBlocked && !s.allocation.ClaimOn(s.allocation.Steward).IsSetUp() {
 		return verdict{reason: outcome.Blocker.Reason, message: outcome.Blocker.Message}
 	}
 	behind := s.stalledFront()
 	nodes := 0
 	for _, claim := range s.allocation.Claims {
-		if !claim.IsNode() || claim.Stage != "" || claim.Kept {
+		if !claim.IsNode() || !claim.IsStaying() || claim.IsKept() {
 			continue
 		}
 		nodes++
@@ -68,11 +70,10 @@ func (s *survey) rolledOut(ready verdict, outcome rollout.Outcome) verdict {
 	var behind []record.Claim
 	for _, claim := range s.allocation.Claims {
 		host := record.Hosts.Get(s.view, claim.Host)
-		if (claim.Stage == record.Wiping || claim.Kept) && !record.IsConnected(host) {
+		if (claim.IsWiping() || claim.IsKept()) && !record.IsConnected(host) {
 			continue
 		}
-		progress, node := progressOf(host, claim), s.plans.Plan(claim).Node
-		if claim.Stage != "" || node == nil || !progress.Done || progress.Plan != node.Digest || claim.Parked && !s.nodes[claim.Host].Drained {
+		if !claim.IsStaying() || !progressOf(host, claim).Done || !s.followsPlan(claim) || claim.IsParked() && !s.nodes[claim.Host].Drained {
 			behind = append(behind, claim)
 		}
 	}
@@ -92,7 +93,7 @@ func (s *survey) rolledOut(ready verdict, outcome rollout.Outcome) verdict {
 func (s *survey) underWay(ready verdict, outcome rollout.Outcome) verdict {
 	var busy []record.Claim
 	for _, claim := range s.allocation.Claims {
-		if claim.Stage == record.Draining || slices.Contains(outcome.Busy, claim.Host) {
+		if claim.IsLeaving() || slices.Contains(outcome.Busy, claim.Host) {
 			busy = append(busy, claim)
 		}
 	}
@@ -133,7 +134,7 @@ func (s *survey) explain(behind []record.Claim) verdict {
 	for _, claim := range behind {
 		host := record.Hosts.Get(s.view, claim.Host)
 		progress := progressOf(host, claim)
-		if !record.IsConnected(host) && claim.Stage == "" && !claim.Kept && claim.Turn != rollout.Rebooting {
+		if !record.IsConnected(host) && claim.IsStaying() && !claim.IsKept() && claim.Update() != lifecycle.Rebooting {
 			silent = append(silent, claim.Host)
 			continue
 		}
@@ -163,23 +164,25 @@ func (s *survey) explain(behind []record.Claim) verdict {
 	return verdict{reason: api.ReasonProgressing, message: strings.Join(parts, "; ")}
 }
 
-var seatSteps = map[rollout.EtcdPhase]string{
-	rollout.Waiting: "waiting for its turn to join etcd", rollout.Adding: "joining etcd", rollout.Learning: "catching up with etcd",
-	rollout.Retiring: "stopping its API server", rollout.Removing: "leaving etcd", rollout.Abandoning: "leaving etcd",
+var etcdSteps = map[lifecycle.EtcdPhase]string{
+	lifecycle.EtcdWaiting: "waiting to join etcd", lifecycle.EtcdAdding: "joining etcd", lifecycle.EtcdLearning: "catching up with etcd",
+	lifecycle.EtcdRetiring: "stopping its API server", lifecycle.EtcdRemoving: "leaving etcd", lifecycle.EtcdAbandoning: "leaving etcd",
 }
 
 func (s *survey) stepOf(claim record.Claim, progress api.HostProgress) string {
 	node := s.nodes[claim.Host]
 	switch {
-	case claim.Stage == record.Draining && !claim.IsNode():
+	case claim.IsWiping():
+		return protocol.StepWiping
+	case claim.IsLeaving() && !claim.IsNode():
 		return "handing over"
-	case claim.Turn == rollout.Removed, claim.KeepsDrained() && !node.Drained:
+	case claim.Phase() == lifecycle.Removing, claim.KeepsDrained() && !node.Drained:
 		return cmp.Or(node.Why, "draining")
-	case claim.Turn == rollout.Rebooting && !record.IsConnected(record.Hosts.Get(s.view, claim.Host)):
+	case claim.Update() == lifecycle.Rebooting && !record.IsConnected(record.Hosts.Get(s.view, claim.Host)):
 		return "rebooting"
-	case seatSteps[claim.EtcdPhase] != "" && (progress.Done || claim.EtcdPhase != rollout.Waiting):
-		return seatSteps[claim.EtcdPhase]
-	case claim.Stage == record.Draining:
+	case etcdSteps[claim.EtcdPhase()] != "" && (progress.Done || claim.EtcdPhase() != lifecycle.EtcdWaiting):
+		return etcdSteps[claim.EtcdPhase()]
+	case claim.IsLeaving():
 		return "leaving once its successor serves"
 	case !progress.Done:
 		return progress.Step

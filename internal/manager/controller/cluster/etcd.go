@@ -13,7 +13,7 @@ import (
 )
 
 // finishRestore waits until the steward has cleared away the Nodes that only the snapshot had.
-func (s *survey) finishRestore(next *record.Allocation) {
+func (s *survey) finishRestore(next *record.Draft) {
 	if s.reportIsCurrent && s.report.Settled {
 		next.Restore = nil
 	}
@@ -24,7 +24,7 @@ func (s *survey) quorum() verdict {
 	healthy, others := s.observe(s.allocation).Quorum()
 	hadOne := meta.FindStatusCondition(s.cluster.Status.Conditions, api.ClusterQuorum)
 	switch {
-	case s.allocation.Restore != nil:
+	case s.orders.Restore != nil:
 		return verdict{reason: api.ReasonProgressing, message: "restoring etcd on " + s.allocation.Steward}
 	case !record.IsConnected(record.Hosts.Get(s.view, s.allocation.Steward)):
 		return verdict{reason: api.ReasonHostSilent, unknown: true, message: fmt.Sprintf(

@@ -12,43 +12,39 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/ipam"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
-	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
 )
 
-// relieve lets yielding hosts go once those that take over forward under the present plan:
+// handOverFront lets yielding hosts go once those that take over forward under the present plan:
 // control-plane hosts stop forwarding, and gateways that are leaving are wiped.
-func relieve(view store.View, allocation, next *record.Allocation) {
-	hasGateways := slices.ContainsFunc(allocation.Claims, record.Claim.IsStayingGateway)
-	next.GatewaysOnly = allocation.GatewaysOnly && hasGateways
-
-	var yielding []string
-	for _, candidate := range plan.Candidates(allocation) {
-		if candidate.Yielding {
-			yielding = append(yielding, candidate.Name)
-		}
+func (s *survey) handOverFront(next *record.Draft) error {
+	hasGateways, candidates := slices.ContainsFunc(s.allocation.Claims, record.Claim.IsStayingGateway), plan.Candidates(s.allocation)
+	hasTakenOver := func(c protocol.Candidate) bool {
+		claim := *s.allocation.ClaimOn(c.Name)
+		return !c.Yielding && s.isWell(claim) && s.followsPlan(claim)
 	}
-	if len(yielding) == 0 {
-		next.GatewaysOnly = hasGateways
-		return
-	}
-	plans, takenOver := plan.ForCluster(view, allocation), false
-	for _, candidate := range plan.Candidates(allocation) {
-		claim, host := *allocation.ClaimOn(candidate.Name), record.Hosts.Get(view, candidate.Name)
-		if progress, node := progressOf(host, claim), plans.Plan(claim).Node; !candidate.Yielding && node != nil {
-			takenOver = takenOver || (record.IsConnected(host) && progress.Done && progress.Plan == node.Digest)
-		}
-	}
-	if !takenOver {
-		return
+	if slices.ContainsFunc(candidates, func(c protocol.Candidate) bool { return c.Yielding }) && !slices.ContainsFunc(candidates, hasTakenOver) {
+		next.GatewaysOnly = next.GatewaysOnly && hasGateways
+		return nil
 	}
 	next.GatewaysOnly = hasGateways
-	for _, name := range yielding {
-		if claim := next.ClaimOn(name); claim.Group == api.GatewaysGroup {
-			claim.Stage = record.Wiping
+	for _, candidate := range candidates {
+		if claim := next.ClaimOn(candidate.Name); candidate.Yielding && claim.Group == api.GatewaysGroup {
+			if err := orderWipe(s.view, next, claim.Host, lifecycle.HandOver); err != nil {
+				return err
+			}
 		}
 	}
+	return nil
+}
+
+// followsPlan reports whether a host's last word was about its present plan.
+func (s *survey) followsPlan(claim record.Claim) bool {
+	said := progressOf(record.Hosts.Get(s.view, claim.Host), claim).Plan
+	return said != "" && said == s.digestOf(claim)
 }
 
 func (s *survey) isWell(claim record.Claim) bool {

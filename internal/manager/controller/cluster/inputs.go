@@ -16,7 +16,7 @@ func (r *Reconciler) Declare() controller.Declaration {
 			controller.SameKey(record.Clusters.Kind).When(isNews),
 			controller.On(record.Allocations, func(c controller.Change[*record.Allocation]) { c.Add(c.Object.Cluster) }),
 			controller.On(record.Refusals, func(c controller.Change[*record.Refusal]) { c.Add(c.Object.Cluster) }),
-			controller.Keys(clusterOfUID, record.Observations.Kind, record.Publications.Kind, record.Authorities.Kind),
+			controller.Keys(clusterOfUID, record.ClusterOrders.Kind, record.Observations.Kind, record.Publications.Kind, record.Authorities.Kind),
 			controller.On(record.Hosts, func(c controller.Change[*api.Host]) {
 				if claim := c.Object.Status.Claim; claim != nil {
 					c.Add(claim.Cluster)
@@ -29,7 +29,7 @@ func (r *Reconciler) Declare() controller.Declaration {
 			controller.Keys(record.Released, record.Restores.Kind, record.UnverifiedHosts.Kind),
 			controller.Consults(record.Releases.Kind, record.Apps.Kind, record.Kubeconfigs.Kind, record.AgentUpgrades.Kind, record.Sites.Kind, record.Identities.Kind, record.HostHistories.Kind),
 		},
-		Owns:     []*store.Kind{record.Clusters.Kind, record.Allocations.Kind, record.StoredOptions.Kind, record.Authorities.Kind, record.Powers.Kind, record.Refusals.Kind, record.Revivals.Kind},
+		Owns:     []*store.Kind{record.Clusters.Kind, record.Allocations.Kind, record.ClusterOrders.Kind, record.StoredOptions.Kind, record.Authorities.Kind, record.Powers.Kind, record.Refusals.Kind, record.Revivals.Kind},
 		Describe: r.describeHeld, Describes: []*store.Kind{record.Clusters.Kind},
 	}
 }

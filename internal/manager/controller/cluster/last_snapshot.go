@@ -25,7 +25,7 @@ const (
 
 // awaitLastSnapshot comes before a deleted cluster's first wipe. It may change next, which its caller stores.
 // While it returns a verdict with a reason no host is wiped, and it is called again at wake or on any change.
-func awaitLastSnapshot(tx *store.Tx, cluster *api.Cluster, next *record.Allocation, now time.Time) (waiting verdict, wake time.Time, err error) {
+func awaitLastSnapshot(tx *store.Tx, cluster *api.Cluster, next *record.Draft, now time.Time) (waiting verdict, wake time.Time, err error) {
 	taken := record.SnapshotsOf(tx, cluster, api.SnapshotLast)
 	if len(taken) > 0 && next.Snapshot == nil && now.Sub(taken[len(taken)-1].CreationTimestamp.Time) < lastShelfLife {
 		return verdict{}, time.Time{}, nil
@@ -49,7 +49,7 @@ func awaitLastSnapshot(tx *store.Tx, cluster *api.Cluster, next *record.Allocati
 }
 
 // orderLastSnapshot returns what is in the way of one, if anything, and how long to wait for it.
-func (s *survey) orderLastSnapshot(next *record.Allocation, now time.Time) (obstacle string, until time.Time) {
+func (s *survey) orderLastSnapshot(next *record.Draft, now time.Time) (obstacle string, until time.Time) {
 	switch {
 	case s.cluster.Spec.Backup.SkipLast:
 		return "spec.backup.skipLast declines it", now
@@ -62,7 +62,7 @@ func (s *survey) orderLastSnapshot(next *record.Allocation, now time.Time) (obst
 		since = later(since, manager.CreationTimestamp.Time)
 	}
 	steward := next.Steward
-	if claim := next.ClaimOn(steward); claim == nil || !claim.EtcdPhase.RunsEtcd() || !record.IsConnected(record.Hosts.Get(s.view, steward)) {
+	if claim := next.ClaimOn(steward); claim == nil || !claim.EtcdPhase().RunsEtcd() || !record.IsConnected(record.Hosts.Get(s.view, steward)) {
 		return "no agent of an etcd member answers", later(since, s.lastHeard()).Add(silencePatience)
 	}
 	if unverified := record.UnverifiedHosts.Get(s.view, steward); unverified != nil && unverified.Heard && (unverified.Holding == nil || unverified.Holding.Claim != next.ClaimOn(steward).UID) {
@@ -74,7 +74,7 @@ func (s *survey) orderLastSnapshot(next *record.Allocation, now time.Time) (obst
 		next.OrderSnapshot(api.SnapshotLast, now)
 	}
 	since = later(since, next.Snapshot.Since)
-	if problem := cmp.Or(record.SnapshotProblem(s.view, next), s.problemOn(steward)); problem != "" {
+	if problem := cmp.Or(record.SnapshotProblem(s.view, next.Allocation), s.problemOn(steward)); problem != "" {
 		return fmt.Sprintf("the snapshot is in trouble on host %s: %s", steward, problem), since.Add(failurePatience)
 	}
 	return "", since.Add(snapshotGrace)
@@ -85,7 +85,7 @@ func (s *survey) hasRun() bool {
 	quorum := meta.FindStatusCondition(s.cluster.Status.Conditions, api.ClusterQuorum)
 	hasHealthyMember := slices.ContainsFunc(s.etcd().Members, func(m protocol.EtcdMember) bool { return m.Healthy })
 	return s.report.Serving || hasHealthyMember ||
-		record.Observations.Get(s.view, s.allocation.Name) != nil && quorum != nil && (quorum.Reason != api.ReasonProgressing || s.allocation.Restore != nil)
+		record.Observations.Get(s.view, s.allocation.Name) != nil && quorum != nil && (quorum.Reason != api.ReasonProgressing || s.orders.Restore != nil)
 }
 
 // lastHeard returns when the last of the control plane's agents fell silent.

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/record/recordtest"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -43,8 +44,9 @@ func TestHowLongADeletionWaitsForItsLastSnapshot(t *testing.T) {
 			allocation := &record.Allocation{ObjectMeta: named, Cluster: "default/shop", Claims: []record.Claim{
 				{Host: "h1", Group: api.ControlPlaneGroup, Addresses: []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24")}},
 			}}
+			next := &record.Draft{Allocation: allocation}
 			if allocation.Steward = "h1"; c.last == 0 {
-				allocation.OrderSnapshot(api.SnapshotLast, now.Add(-c.progress))
+				next.OrderSnapshot(api.SnapshotLast, now.Add(-c.progress))
 			}
 			connected := metav1.Condition{Type: api.HostConnected, Status: metav1.ConditionTrue}
 			if c.silent > 0 {
@@ -63,13 +65,13 @@ func TestHowLongADeletionWaitsForItsLastSnapshot(t *testing.T) {
 						Status:     api.SnapshotStatus{Cluster: "shop", ClusterUID: "uid", Cause: api.SnapshotLast},
 					})
 				}
-				stored := errors.Join(record.Clusters.Put(tx, cluster), record.Allocations.Put(tx, allocation),
+				stored := errors.Join(record.Clusters.Put(tx, cluster), recordtest.PutAllocation(tx, allocation),
 					record.Members.Put(tx, &api.Member{ObjectMeta: metav1.ObjectMeta{Name: "m1", CreationTimestamp: ago(cmp.Or(c.managerStart, 24*time.Hour))}}),
 					record.Hosts.Put(tx, &api.Host{ObjectMeta: metav1.ObjectMeta{Name: "h1"}, Status: api.HostStatus{Conditions: []metav1.Condition{connected}}}),
 					record.Observations.Put(tx, &record.Observation{ObjectMeta: named, Steward: "h1", Report: protocol.ClusterReport{
 						Serving: true, Etcd: &protocol.EtcdReport{SnapshotProblem: c.problem},
 					}}))
-				waiting, _, err = awaitLastSnapshot(tx, cluster, allocation.Edit(), now)
+				waiting, _, err = awaitLastSnapshot(tx, cluster, next, now)
 				return errors.Join(stored, err)
 			}); err != nil {
 				t.Fatal(err)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -21,11 +22,11 @@ const (
 
 // advance takes the steps that the members' progress allows.
 func (r *Reconciler) advance(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation, now time.Time) (rollout.Outcome, error) {
-	s, next := newSurvey(tx, cluster, allocation), allocation.Edit()
+	s, next := newSurvey(tx, cluster, allocation), record.DraftOf(tx, allocation)
 	if token := cluster.Spec.Rollout.Reboot; token != "" && token != next.Reboot {
 		next.Reboot, next.Reboots = token, next.Reboots+1
 	}
-	c := s.observe(next)
+	c := s.observe(next.Allocation)
 	c.Site = func() rollout.Silence { return r.silence.count(tx, now) }
 	wanted, options, unworkable := plan.Wanted(tx, cluster, allocation)
 	complete, err := storeOptions(tx, options)
@@ -37,6 +38,9 @@ func (r *Reconciler) advance(tx *store.Tx, cluster *api.Cluster, allocation *rec
 	}
 
 	outcome := rollout.Next(c, now)
+	if outcome.Fault != nil {
+		return outcome, outcome.Fault
+	}
 	if unworkable != nil {
 		outcome.Blocker = rollout.Note{Reason: api.ReasonBlocked, Message: unworkable.Error()}
 	}
@@ -45,14 +49,18 @@ func (r *Reconciler) advance(tx *store.Tx, cluster *api.Cluster, allocation *rec
 	}
 	next.Take(c)
 	for _, name := range outcome.Wipe {
-		orderWipe(tx, next, next.ClaimOn(name))
+		if err := orderWipe(tx, next, name, lifecycle.Wipe); err != nil {
+			return outcome, err
+		}
 	}
 	if c.Paused == "" {
-		relieve(tx, allocation, next)
+		if err := s.handOverFront(next); err != nil {
+			return outcome, err
+		}
 	}
 	s.finishRestore(next)
 	s.orderSnapshots(next, &outcome, now)
-	record.PruneOptions(tx, next, options)
+	record.PruneOptions(tx, next.Allocation, options)
 	for action, names := range map[api.PowerAction][]string{api.PowerActionCycle: outcome.PowerCycle, api.PowerActionOff: outcome.PowerOff} {
 		for _, name := range names {
 			if err := record.OrderRepairPower(tx, name, action); err != nil {
@@ -65,13 +73,13 @@ func (r *Reconciler) advance(tx *store.Tx, cluster *api.Cluster, allocation *rec
 			return outcome, err
 		}
 	}
-	return outcome, record.Allocations.Put(tx, next)
+	return outcome, record.Advance(tx, next)
 }
 
 // observe adds what agents and the steward have said to an allocation's rollout.
 func (s *survey) observe(allocation *record.Allocation) *rollout.Cluster {
 	c := allocation.Rollout()
-	c.Groups, c.Policy, c.Saved = s.cluster.Spec.Groups(), s.cluster.Spec.Rollout, allocation.SavedFor == allocation.Version
+	c.Groups, c.Policy, c.Saved = s.cluster.Spec.Groups(), s.cluster.Spec.Rollout, s.orders.SavedFor == allocation.Version
 	c.Seen, c.Serving = s.reportIsCurrent && s.report.Etcd != nil, s.report.Serving
 	if s.cluster.Spec.Paused {
 		c.Paused = s.whyPaused()
@@ -85,7 +93,7 @@ func (s *survey) observe(allocation *record.Allocation) *rollout.Cluster {
 		}
 		s.observeData(h, claim)
 		if h.Unsettled() || progress.Problem != "" {
-			if node := s.plans.Plan(claim).Node; node != nil && progress.Plan == node.Digest {
+			if s.followsPlan(claim) {
 				h.Current, h.Problem = progress.Done, problemOf(claim, progress)
 			} else if progress.Plan == "" {
 				// The agent fails before it gets to any plan.

@@ -21,12 +21,17 @@ const (
 	snapshotGrace = 10 * time.Minute
 	// mostScheduledAtOnce spreads out the snapshots that fall due together, as after the managers were down.
 	mostScheduledAtOnce = 8
-	// turnLength is how long an order that shows no progress counts towards that.
-	turnLength = 30 * time.Second
+	// stallTime is how long an order that shows no progress counts towards that.
+	stallTime = 30 * time.Second
 )
 
 // orderSnapshots orders the one that an upgrade or the schedule needs.
-func (s *survey) orderSnapshots(next *record.Allocation, outcome *rollout.Outcome, now time.Time) {
+func (s *survey) orderSnapshots(next *record.Draft, outcome *rollout.Outcome, now time.Time) {
+	if next.SavedFor != "" {
+		if oldest, newest := next.Versions(); oldest == next.SavedFor && newest == oldest {
+			next.SavedFor = ""
+		}
+	}
 	if outcome.Snapshot {
 		next.OrderSnapshot(api.SnapshotUpgrade, now)
 		outcome.Doing += ", after a snapshot"
@@ -51,7 +56,7 @@ func (s *survey) orderSnapshots(next *record.Allocation, outcome *rollout.Outcom
 		case record.SnapshotRoom(s.view, s.cluster.Namespace) != nil:
 			wake(now.Add(time.Minute))
 		case isSiteBusy(s.view, s.cluster.Namespace, now):
-			wake(now.Add(time.Second + offsetOf(s.cluster.UID, turnLength/2)))
+			wake(now.Add(time.Second + offsetOf(s.cluster.UID, stallTime/2)))
 		default:
 			next.OrderSnapshot(api.SnapshotScheduled, now)
 		}
@@ -86,18 +91,15 @@ func offsetOf(uid types.UID, within time.Duration) time.Duration {
 // isSiteBusy reports whether a scheduled snapshot must wait for others. Those of one namespace never hold up another's
 // by themselves, however slow they are.
 func isSiteBusy(view store.View, namespace string, now time.Time) bool {
-	underWay := map[string]int{}
-	for allocation := range record.Allocations.All(view) {
-		if order := allocation.Snapshot; order != nil && order.Cause == api.SnapshotScheduled && now.Sub(order.Since) < turnLength {
-			owner, _, _ := strings.Cut(allocation.Cluster, "/")
-			underWay[owner]++
+	all, own := 0, 0
+	for cluster, order := range record.OpenSnapshotOrders(view) {
+		if order.Cause == api.SnapshotScheduled && now.Sub(order.Since) < stallTime {
+			if all++; strings.HasPrefix(cluster, namespace+"/") {
+				own++
+			}
 		}
 	}
-	all := 0
-	for _, count := range underWay {
-		all += count
-	}
-	return all >= mostScheduledAtOnce || underWay[namespace] >= mostScheduledAtOnce/2
+	return all >= mostScheduledAtOnce || own >= mostScheduledAtOnce/2
 }
 
 func (s *survey) lastScheduled() *api.Snapshot {
@@ -108,7 +110,7 @@ func (s *survey) lastScheduled() *api.Snapshot {
 }
 
 func (s *survey) describeBackups(now time.Time) {
-	order, last := s.allocation.Snapshot, s.lastScheduled()
+	order, last := s.orders.Snapshot, s.lastScheduled()
 	var v verdict
 	switch problem := s.etcd().SnapshotProblem; {
 	case order != nil && (problem != "" || now.Sub(order.Since) >= snapshotGrace):
@@ -121,7 +123,7 @@ func (s *survey) describeBackups(now time.Time) {
 		v = verdict{reason: api.ReasonProgressing, message: "no snapshots are taken by default yet: " + s.awaitsSchedule().Error()}
 	case s.cluster.Spec.Paused:
 		v = verdict{reason: api.ReasonPaused, message: fmt.Sprintf("no snapshots are taken while the cluster is paused. Run `muster resume %s -n %s`", s.cluster.Name, s.cluster.Namespace)}
-	case s.allocation.Restore != nil:
+	case s.orders.Restore != nil:
 		v = verdict{reason: api.ReasonProgressing, message: "no snapshots are taken until the restore has finished"}
 	case record.SnapshotRoom(s.view, s.cluster.Namespace) != nil:
 		v = verdict{reason: api.ReasonBlocked, message: "no scheduled snapshots are taken: " + record.SnapshotRoom(s.view, s.cluster.Namespace).Error()}

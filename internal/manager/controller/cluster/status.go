@@ -39,24 +39,38 @@ type survey struct {
 	view       store.View
 	cluster    *api.Cluster
 	allocation *record.Allocation
+	orders     record.Orders
 	plans      *plan.Cluster
-	report     protocol.ClusterReport
+	// digests are those of the plans that have been made, by host.
+	digests map[string]string
+	report  protocol.ClusterReport
 	// reportIsCurrent is false while the steward has yet to speak of the present plan.
 	reportIsCurrent bool
 	nodes           map[string]protocol.NodeReport
 }
 
 func newSurvey(view store.View, cluster *api.Cluster, allocation *record.Allocation) *survey {
-	s := &survey{view: view, cluster: cluster, allocation: allocation, plans: plan.ForCluster(view, allocation), nodes: map[string]protocol.NodeReport{}}
+	s := &survey{view: view, cluster: cluster, allocation: allocation, orders: record.OrdersOf(view, allocation), plans: plan.ForCluster(view, allocation), nodes: map[string]protocol.NodeReport{}, digests: map[string]string{}}
 	observation, steward := record.Observations.Get(view, allocation.Name), allocation.ClaimOn(allocation.Steward)
 	if observation != nil && steward != nil {
-		node := s.plans.Plan(*steward).Node
-		s.report, s.reportIsCurrent = observation.Report, node != nil && observation.Steward == steward.Host && observation.Report.Plan == node.Digest
+		s.report, s.reportIsCurrent = observation.Report, observation.Steward == steward.Host && observation.Report.Plan != "" && observation.Report.Plan == s.digestOf(*steward)
 	}
 	for _, node := range s.report.Nodes {
 		s.nodes[node.Name] = node
 	}
 	return s
+}
+
+// digestOf returns the digest of a host's plan, or "" if that gives it nothing to run.
+func (s *survey) digestOf(claim record.Claim) string {
+	digest, made := s.digests[claim.Host]
+	if !made {
+		if node := s.plans.Plan(claim).Node; node != nil {
+			digest = node.Digest
+		}
+		s.digests[claim.Host] = digest
+	}
+	return digest
 }
 
 func describe(view store.View, cluster *api.Cluster, outcome rollout.Outcome, now time.Time) {
@@ -74,7 +88,7 @@ func describe(view store.View, cluster *api.Cluster, outcome rollout.Outcome, no
 	status.PodCIDRs, status.ServiceCIDRs = record.Strings(record.Prefixes(allocation.Pods)), record.Strings(record.Prefixes(allocation.Services))
 	status.Groups, status.Drained = s.groups(), nil
 	for _, claim := range allocation.Claims {
-		if claim.Parked && s.nodes[claim.Host].Drained {
+		if claim.IsParked() && s.nodes[claim.Host].Drained {
 			status.Drained = append(status.Drained, claim.Host)
 		}
 	}
@@ -106,10 +120,10 @@ func (s *survey) groups() []api.GroupStatus {
 		counted := api.GroupStatus{Name: group.Name}
 		for _, claim := range s.allocation.Claims {
 			switch {
-			case claim.Group != group.Name || claim.Stage != "":
-			case claim.Kept:
+			case claim.Group != group.Name || !claim.IsStaying():
+			case claim.IsKept():
 				counted.Kept++
-			case claim.Standby:
+			case claim.IsStandby():
 				counted.Standby++
 			case s.report.Serving && s.nodes[claim.Host].Ready, claim.Group == api.GatewaysGroup && s.isWell(claim):
 				counted.Active, counted.Ready = counted.Active+1, counted.Ready+1

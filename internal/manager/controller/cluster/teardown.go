@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -21,8 +22,8 @@ func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error 
 	var wiping []string
 	var failing *verdict
 	if allocation := record.AllocationFor(tx, cluster); allocation != nil {
-		next := allocation.Edit()
-		if slices.ContainsFunc(next.Claims, func(c record.Claim) bool { return c.Stage != record.Wiping }) {
+		next := record.DraftOf(tx, allocation)
+		if slices.ContainsFunc(next.Claims, func(c record.Claim) bool { return !c.IsWiping() }) {
 			waiting, err := prepareTeardown(tx, cluster, next, queue)
 			if err != nil {
 				return err
@@ -30,13 +31,15 @@ func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error 
 			if waiting.reason != "" {
 				waiting.set(cluster, api.ClusterReady)
 				waiting.set(cluster, api.ClusterRolledOut)
-				return cmp.Or(record.Allocations.Put(tx, next), record.Clusters.Put(tx, cluster))
+				return cmp.Or(record.Advance(tx, next), record.Clusters.Put(tx, cluster))
 			}
 		}
-		next.Steward, next.Wipe = "", cluster.Spec.Wipe
-		for i, claim := range next.Claims {
-			if claim.Stage != record.Wiping {
-				orderWipe(tx, next, &next.Claims[i])
+		next.Steward, next.Wipe, next.Orders = "", cluster.Spec.Wipe, record.Orders{}
+		for _, claim := range next.Claims {
+			if !claim.IsWiping() {
+				if err := orderWipe(tx, next, claim.Host, lifecycle.TearDown); err != nil {
+					return err
+				}
 			}
 			host := record.Hosts.Get(tx, claim.Host)
 			if !record.IsConnected(host) {
@@ -46,12 +49,12 @@ func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error 
 			if p := host.Status.Progress; host.Status.Phase == api.HostWiping && p != nil && p.Problem != "" && failing == nil {
 				failing = &verdict{reason: api.ReasonDeleting, message: fmt.Sprintf(
 					"the wipe of host %s keeps failing: %s. Mend that on the host, or have an administrator write it off with `muster host forget %[1]s`", host.Name, p.Problem)}
-				if record.MustStay(tx, next, claim) {
+				if record.MustStay(tx, next.Allocation, claim) {
 					failing = &verdict{reason: api.ReasonHoldsData, message: fmt.Sprintf("host %s is not wiped: %s", host.Name, p.Problem)}
 				}
 			}
 		}
-		if err := record.Allocations.Put(tx, next); err != nil {
+		if err := record.Advance(tx, next); err != nil {
 			return err
 		}
 	}
@@ -75,9 +78,9 @@ func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error 
 
 // prepareTeardown takes the steps that come before the first wipe, and says what is waited for.
 // Admission has refused the deletion of a cluster that was known to hold data; this is for a volume that it could not know of.
-func prepareTeardown(tx *store.Tx, cluster *api.Cluster, next *record.Allocation, queue controller.Queue) (waiting verdict, err error) {
+func prepareTeardown(tx *store.Tx, cluster *api.Cluster, next *record.Draft, queue controller.Queue) (waiting verdict, err error) {
 	s, now := newSurvey(tx, cluster, record.AllocationFor(tx, cluster)), time.Now()
-	c := s.observe(next)
+	c := s.observe(next.Allocation)
 	c.ChooseSteward()
 	next.Steward = c.Steward
 	if waiting = s.holdsData(slices.DeleteFunc(slices.Clone(next.Claims), func(m record.Claim) bool { return !m.IsNode() })); waiting.reason != "" {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/departure"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -30,12 +31,13 @@ func (s *survey) observeData(h *rollout.Host, claim record.Claim) {
 	h.Uncounted = !s.volumesAreCurrent() || h.Connected && volumes.Directories > 0
 }
 
-// orderWipe is for a member that may leave. Volumes whose claims were deleted while it was silent are given up already.
-func orderWipe(view store.View, allocation *record.Allocation, claim *record.Claim) {
-	if volumes := record.VolumesOf(view, allocation, *claim); volumes.Directories > 0 && !volumes.Any() {
+// orderWipe is for a host that may leave. Volumes whose claims were deleted while it was silent are given up already.
+func orderWipe(view store.View, next *record.Draft, host string, event lifecycle.Event) error {
+	claim := next.ClaimOn(host)
+	if volumes := record.VolumesOf(view, next.Allocation, *claim); volumes.Directories > 0 && !volumes.Any() {
 		claim.EraseVolumes = true
 	}
-	claim.Stage, claim.Kept = record.Wiping, false
+	return claim.Do(event, time.Now())
 }
 
 // holdsData returns a verdict without a reason if none of some members has to stay.
@@ -50,14 +52,14 @@ func (s *survey) holdsData(claims []record.Claim) verdict {
 // keptBack is about the hosts that a change waits for. It waits for no covered one, nor for one of those that is coming back.
 func (s *survey) keptBack() verdict {
 	return s.holdsData(slices.DeleteFunc(slices.Clone(s.allocation.Claims), func(c record.Claim) bool {
-		return !c.Kept || c.Replace == rollout.Died || record.IsCovered(s.view, c)
+		return !c.IsKept() || c.Replacement() == lifecycle.Died || record.IsCovered(s.view, c)
 	}))
 }
 
 // awaitRecount has the steward of a deleted cluster look once more, since a volume may have bound after its last report.
 // It returns when to stop waiting, which is zero if there is nothing to wait for.
-func (s *survey) awaitRecount(next *record.Allocation, now time.Time) (until time.Time) {
-	atStake := slices.ContainsFunc(next.Claims, func(c record.Claim) bool { return c.IsNode() && !record.MayErase(s.view, next, c) })
+func (s *survey) awaitRecount(next *record.Draft, now time.Time) (until time.Time) {
+	atStake := slices.ContainsFunc(next.Claims, func(c record.Claim) bool { return c.IsNode() && !record.MayErase(s.view, next.Allocation, c) })
 	switch {
 	case !atStake || !s.report.Serving || record.IsUnverified(s.view, next.Steward) || !record.IsConnected(record.Hosts.Get(s.view, next.Steward)):
 		return time.Time{}

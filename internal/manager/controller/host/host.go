@@ -38,7 +38,7 @@ func (r *Reconciler) Declare() controller.Declaration {
 			controller.On(record.Allocations, noticeClaims),
 			controller.Consults(record.Clusters.Kind, record.SiteConfigs.Kind),
 		},
-		Owns: []*store.Kind{record.Hosts.Kind, record.Links.Kind, record.Observations.Kind, record.Identities.Kind, record.HostHistories.Kind, record.UnverifiedHosts.Kind, record.Allocations.Kind, record.Authorities.Kind, record.Publications.Kind, record.StoredOptions.Kind},
+		Owns: []*store.Kind{record.Hosts.Kind, record.Links.Kind, record.Observations.Kind, record.Identities.Kind, record.HostHistories.Kind, record.UnverifiedHosts.Kind, record.Allocations.Kind, record.ClusterOrders.Kind, record.Authorities.Kind, record.Publications.Kind, record.StoredOptions.Kind},
 	}
 }
 
@@ -103,11 +103,8 @@ func takeReport(tx *store.Tx, host *api.Host, report *protocol.Report) error {
 	switch {
 	case claim == nil:
 		return nil
-	case claim.Stage == record.Wiping && report.Wiped == claim.UID:
-		if err := record.QuarantineIfAsked(tx, allocation, *claim); err != nil {
-			return err
-		}
-		if err := record.DropClaim(tx, allocation, host.Name); err != nil {
+	case claim.IsWiping() && report.Wiped == claim.UID:
+		if err := record.ConfirmWipe(tx, allocation, host.Name); err != nil {
 			return err
 		}
 		return record.AddEvent(tx, "Host", host, record.Event{Reason: "Wiped", Message: "erased all of cluster " + allocation.Cluster})

@@ -7,20 +7,22 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/fleet"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
 )
 
-const stepUnheard = "waiting for its report"
+const reasonSilent = "Silent"
 
 // describe brings a copy of a Host up to date. Without a report, what the agent said last stands.
 func describe(view store.View, host *api.Host, presence fleet.Presence) {
-	status := &host.Status
+	status, was := &host.Status, lifecycle.StateOf(host)
 	enrolled := record.Identities.Get(view, host.Name) != nil
 	switch {
 	case !enrolled:
@@ -31,7 +33,7 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 		setCondition(host, api.HostConnected, true, "Connected", "")
 		describeMachine(host, presence)
 	case presence.Liveness == fleet.Silent:
-		setCondition(host, api.HostConnected, false, "Silent", "the agent does not answer; check the host's power, its network and the muster-agent service")
+		setCondition(host, api.HostConnected, false, reasonSilent, "the agent does not answer; check the host's power, its network and the muster-agent service")
 	}
 	status.Address = host.Spec.Address
 	if found, err := netip.ParsePrefix(firstOf(status.Addresses)); err == nil && status.Address == "" {
@@ -39,30 +41,54 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 	}
 
 	allocation, claim := record.HolderOf(view, host.Name)
-	wasHeld := status.Claim != nil
 	status.LastServed = record.LastServed(view, host.Name)
 	describeClaim(view, host, allocation, claim)
-	switch {
-	case claim != nil:
-		describeMember(host, allocation, *claim, presence.Report)
+	if claim != nil {
+		describeWork(host, *claim, presence.Report)
 		describeVolumes(view, host, allocation, *claim, presence.Report)
-	case record.QuarantinedBy(view, host.Name) != "":
-		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: "waiting to be enrolled afresh", Problem: fmt.Sprintf(
-			"host %s left cluster %s, whose wipe policy is quarantine. Have an administrator reinstall it, and run `muster host enroll %s`",
-			host.Name, record.QuarantinedBy(view, host.Name), cmp.Or(status.Address, "ADDRESS"))}
-	case !enrolled || (presence.Report == nil && status.Phase == api.HostPending):
-		status.Phase, status.Progress = api.HostPending, nil
-	case presence.Report != nil && presence.Report.Claim != "":
-		// Absence is never an order: the store may be older than the claim.
-		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: "held back", Problem: fmt.Sprintf(
-			"host %s runs a cluster that this site has no record of. If that cluster is not wanted, have an administrator stop the agent and run `muster agent wipe` on the host", host.Name)}
-	case presence.Liveness == fleet.Silent && status.Phase == api.HostAvailable && record.IsUnverified(view, host.Name):
-		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: stepUnheard, Problem: fmt.Sprintf(
-			"host %s has not reported since the site was restored, and may run a newer cluster. Have an administrator run `muster restore review`", host.Name)}
-	case presence.Report != nil || wasHeld, status.Progress != nil && status.Progress.Step == stepUnheard && !record.IsUnverified(view, host.Name):
-		status.Phase, status.Progress = api.HostAvailable, nil
 	}
 	describeNetwork(view, host, presence.Report)
+
+	facts := record.FactsOf(view, host, claim)
+	facts.Silent, facts.Reported = presence.Liveness == fleet.Silent, presence.Report != nil
+	facts.RunsCluster = facts.Reported && presence.Report.Claim != ""
+	state, transition := was.Next(facts)
+	if status.Phase = state.Phase(); transition != "" {
+		status.Progress = progressIn(view, state, host)
+	}
+	if connected := meta.FindStatusCondition(status.Conditions, api.HostConnected); state == lifecycle.HostUnverified && connected.Reason == reasonSilent {
+		connected.Reason = lifecycle.ReasonUnverified
+	}
+}
+
+// progressIn says what a host does in a state, or why it is held back and how that ends.
+func progressIn(view store.View, state lifecycle.HostState, host *api.Host) *api.HostProgress {
+	held := func(step, format string, args ...any) *api.HostProgress {
+		return &api.HostProgress{Step: step, Problem: fmt.Sprintf(format, args...)}
+	}
+	switch status := &host.Status; state {
+	case lifecycle.HostClaimed:
+		return status.Progress
+	case lifecycle.HostWiping:
+		if status.Progress != nil && status.Progress.Step == protocol.StepWiping {
+			return status.Progress
+		}
+		return &api.HostProgress{Step: protocol.StepWiping}
+	case lifecycle.HostUnwiped:
+		return held("waiting to be wiped", "host %s left cluster %s while silent. It is wiped when it returns; "+
+			"if it never will, have an administrator run `muster host forget %[1]s`", host.Name, status.Claim.Cluster)
+	case lifecycle.HostHeldByPolicy:
+		return held("waiting to be enrolled afresh", "host %s left cluster %s, whose wipe policy is quarantine. "+
+			"Have an administrator reinstall it, and run `muster host enroll %s`", host.Name, record.QuarantinedBy(view, host.Name), cmp.Or(status.Address, "ADDRESS"))
+	case lifecycle.HostForeign:
+		return held("held back", "host %s runs a cluster that this site has no record of. "+
+			"If that cluster is not wanted, have an administrator stop the agent and run `muster agent wipe` on the host", host.Name)
+	case lifecycle.HostUnverified:
+		return held("waiting for its report", "host %s has not reported since the site was restored, and may run a newer cluster. "+
+			"Have an administrator run `muster restore review`", host.Name)
+	default:
+		return nil
+	}
 }
 
 func describeMachine(host *api.Host, presence fleet.Presence) {
@@ -97,7 +123,7 @@ func describeClaim(view store.View, host *api.Host, allocation *record.Allocatio
 		host.Status.Progress, host.Status.Certificates = nil, nil
 	}
 	host.Status.Claim = &api.HostClaim{
-		UID: claim.UID, Cluster: allocation.Cluster, Group: claim.Group, Standby: claim.Standby, PodCIDRs: record.Strings(claim.PodCIDRs),
+		UID: claim.UID, Cluster: allocation.Cluster, Group: claim.Group, Standby: claim.IsStandby(), PodCIDRs: record.Strings(claim.PodCIDRs),
 		TenantUID: string(record.TenantOf(view, allocation)), Drain: claim.Drain,
 	}
 	namespace, name, _ := strings.Cut(allocation.Cluster, "/")
@@ -106,7 +132,8 @@ func describeClaim(view store.View, host *api.Host, allocation *record.Allocatio
 	metav1.SetMetaDataLabel(&host.ObjectMeta, api.LabelGroup, claim.Group)
 }
 
-func describeMember(host *api.Host, allocation *record.Allocation, claim record.Claim, report *protocol.Report) {
+// describeWork takes what the agent says of its claim.
+func describeWork(host *api.Host, claim record.Claim, report *protocol.Report) {
 	status := &host.Status
 	if report != nil && report.Progress != nil {
 		status.Progress = report.Progress
@@ -114,21 +141,9 @@ func describeMember(host *api.Host, allocation *record.Allocation, claim record.
 	if report != nil && report.Certificates != nil && report.Claim == claim.UID {
 		status.Certificates = report.Certificates
 	}
-	switch {
-	case claim.Stage != record.Wiping:
-		status.Phase = api.HostClaimed
-		if report != nil && !slices.Contains(report.Addresses, claim.Addresses[0]) {
-			status.Progress = &api.HostProgress{Step: "waiting for its address", Problem: fmt.Sprintf(
-				"the cluster knows the host at %s, which it no longer has. Give it that address back", claim.Addresses[0])}
-		}
-	case record.IsConnected(host):
-		status.Phase = api.HostWiping
-		if status.Progress == nil || status.Progress.Step != protocol.StepWiping {
-			status.Progress = &api.HostProgress{Step: protocol.StepWiping}
-		}
-	default:
-		status.Phase, status.Progress = api.HostQuarantined, &api.HostProgress{Step: "waiting to be wiped", Problem: fmt.Sprintf(
-			"host %s left cluster %s while silent. It is wiped when it returns; if it never will, have an administrator run `muster host forget %s`", host.Name, allocation.Cluster, host.Name)}
+	if report != nil && !claim.IsWiping() && !slices.Contains(report.Addresses, claim.Addresses[0]) {
+		status.Progress = &api.HostProgress{Step: "waiting for its address", Problem: fmt.Sprintf(
+			"the cluster knows the host at %s, which it no longer has. Give it that address back", claim.Addresses[0])}
 	}
 }
 

@@ -4,11 +4,11 @@ import (
 	"reflect"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
-	"github.com/muster/muster/internal/rollout"
 )
 
 // noticeVolumes queues the hosts of whose volumes a steward has said something new.
@@ -40,12 +40,12 @@ func describeVolumes(view store.View, host *api.Host, allocation *record.Allocat
 		status.Volumes.Directories = *report.Directories
 	}
 	switch {
-	case claim.Stage == record.Draining:
+	case claim.IsLeaving():
 		status.Claim.Departure = api.DepartureDraining
-	case !claim.Kept || claim.Stage != "":
-	case claim.Replace == "":
+	case !claim.IsKept():
+	case !claim.IsReplaced():
 		status.Claim.Departure = api.DepartureSurplus
-	case claim.Replace == rollout.Asked && record.IsConnected(host):
+	case claim.Replacement() == lifecycle.Asked && record.IsConnected(host):
 		status.Claim.Departure = api.DepartureReplaced
 	default:
 		status.Claim.Departure = api.DepartureCovered

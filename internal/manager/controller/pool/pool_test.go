@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/record/recordtest"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -54,12 +55,12 @@ func TestStatusFollowsClustersAndHostsAndThenRests(t *testing.T) {
 			return record.Hosts.Put(tx, &api.Host{ObjectMeta: metav1.ObjectMeta{Name: "h1"}, Spec: api.HostSpec{Address: "10.1.0.1"}})
 		}, "[{IPv4 0 1} {IPv6 0 1208925819614629174706176}]", false)
 		after(func(tx *store.Tx) error {
-			return record.Allocations.Put(tx, &record.Allocation{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Pods: []record.Range{
+			return recordtest.PutAllocation(tx, &record.Allocation{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Pods: []record.Range{
 				{Prefix: netip.MustParsePrefix("10.0.0.0/16")}, {Prefix: netip.MustParsePrefix("fd00::/96")},
 			}})
 		}, "[{IPv4 1 0} {IPv6 1 1208925819614629174706175}]", true)
 		after(func(tx *store.Tx) error {
-			record.Allocations.Delete(tx, "a")
+			tx.Delete(record.Allocations.Kind, "a")
 			return nil
 		}, "[{IPv4 0 1} {IPv6 0 1208925819614629174706176}]", false)
 	})

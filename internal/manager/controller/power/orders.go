@@ -71,7 +71,7 @@ func orderForClaim(tx *store.Tx, name string) error {
 // outlivesItsClaim is false for the second half of a cycle, which must not leave the host off.
 func outlivesItsClaim(view store.View, host string, order record.PowerOrder) bool {
 	_, claim := record.HolderOf(view, host)
-	return order.Holder != "" && order.WillCut() && (claim == nil || claim.UID != order.Holder || claim.Stage == record.Wiping)
+	return order.Holder != "" && order.WillCut() && (claim == nil || claim.UID != order.Holder || claim.IsWiping())
 }
 
 // carryOut takes one step of an order, after making sure with the store that it still stands.

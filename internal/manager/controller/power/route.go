@@ -94,7 +94,7 @@ func claimOfTenant(view store.View, tenant *auth.Caller, name string, action api
 		return "", route.Errorf(http.StatusConflict, "a tenant cannot reach the power of host %q yet, so ask an administrator: %v", name, waits)
 	case host == nil || host.Spec.BMC == nil:
 		return "", route.Errorf(http.StatusConflict, "the site does not control the power of host %q; ask an administrator", name)
-	case cycles && claim.Stage == record.Wiping:
+	case cycles && claim.IsWiping():
 		return "", route.Errorf(http.StatusConflict, "host %q has left its cluster; ask an administrator", name)
 	case cycles && (host.Spec.Drain || host.Spec.Unschedulable && host.Status.Power == api.PowerOff):
 		return "", route.Errorf(http.StatusForbidden, "an administrator has taken host %q out of service, and may be at work on it; ask one to run `muster host uncordon %[1]s`", name)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/record/recordtest"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -20,7 +21,7 @@ func TestATenantsOrderDoesNotReachTheNextHolder(t *testing.T) {
 		return addOrder(tx, "h1", "late", "ended", api.PowerRequest{Action: api.PowerActionCycle})
 	})
 	s.update(func(tx *store.Tx) error {
-		return record.Allocations.Put(tx, &record.Allocation{
+		return recordtest.PutAllocation(tx, &record.Allocation{
 			ObjectMeta: metav1.ObjectMeta{Name: "next"}, Cluster: "bank/next", Claims: []record.Claim{{Host: "h1", UID: "next"}},
 		})
 	})

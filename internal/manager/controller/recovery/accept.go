@@ -94,7 +94,7 @@ func (ch *change) adopt(tx *store.Tx) error {
 	if len(ch.found) == 0 {
 		return nil
 	}
-	if err := record.Allocations.Put(tx, ch.next); err != nil {
+	if err := record.AcceptReports(tx, ch.next); err != nil {
 		return err
 	}
 	// The cluster has seen the serials of the lost time, and its steward writes no App under a lower one.

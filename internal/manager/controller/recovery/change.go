@@ -69,7 +69,7 @@ func (ch *change) gather(c *comparison) {
 				ch.peers = append(ch.peers, held.Peers...)
 			}
 		case otherClaim:
-			if claim != nil && claim.Stage != record.Wiping {
+			if claim != nil && !claim.IsWiping() {
 				ch.left = append(ch.left, unverified.Name)
 			}
 			if held != nil && held.ClusterUID == ch.allocation.Name {
@@ -123,7 +123,7 @@ func (ch *change) checkSpec() {
 	const apply = "apply the cluster's latest manifest"
 	running, grown := map[string]int32{}, map[string]bool{}
 	for _, claim := range ch.next.Claims {
-		if claim.Stage == "" && !claim.Standby && !claim.Kept {
+		if claim.IsStaying() && !claim.IsStandby() && !claim.IsKept() {
 			running[claim.Group]++
 			grown[claim.Group] = grown[claim.Group] || slices.Contains(ch.joined, claim.Host)
 		}
@@ -166,7 +166,7 @@ func (ch *change) checkPlans() {
 			continue
 		case held.Authority != wanted.Authority:
 			ch.beyondRepair("its authority is not the store's")
-		case claim.IsControlPlane() && (held.Self.NoAPI != wanted.Self.NoAPI || !sameSeat(held.Etcd, wanted.Etcd)):
+		case claim.IsControlPlane() && (held.Self.NoAPI != wanted.Self.NoAPI || !sameMembership(held.Etcd, wanted.Etcd)):
 			ch.beyondRepair("its control plane is in the middle of a change")
 		}
 		if held.Settings != wanted.Settings {
@@ -175,7 +175,7 @@ func (ch *change) checkPlans() {
 	}
 }
 
-func sameSeat(a, b protocol.EtcdMembership) bool {
+func sameMembership(a, b protocol.EtcdMembership) bool {
 	return a.Off == b.Off && a.Data == b.Data && slices.Equal(a.Members, b.Members)
 }
 

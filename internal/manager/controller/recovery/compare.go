@@ -50,11 +50,11 @@ func (c *comparison) standingOf(unverified *record.UnverifiedHost) standing {
 		return agrees
 	case !unverified.Heard:
 		return unheard
-	case held == nil && (claim == nil || claim.Stage == record.Wiping):
+	case held == nil && (claim == nil || claim.IsWiping()):
 		return agrees
 	case held == nil || claim == nil || held.Claim != claim.UID:
 		return otherClaim
-	case claim.Stage == record.Wiping:
+	case claim.IsWiping():
 		return agrees
 	}
 	// Not all of a spec shows in a plan: wipe.volumes and deletionProtection do not.

@@ -3,9 +3,11 @@ package recovery
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/mod/semver"
 
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/rollout"
@@ -22,12 +24,12 @@ func (ch *change) draft() bool {
 	for _, host := range ch.joined {
 		held := ch.holdings[host]
 		claim := record.Claim{
-			Host: host, UID: held.Claim, Group: held.Self.Group, Standby: true, Addresses: held.Self.Addresses,
-			Architecture: record.Hosts.Get(ch.view, host).Status.Facts.Architecture, State: rollout.State{Reboots: next.Reboots},
+			Host: host, UID: held.Claim, Group: held.Self.Group, Addresses: held.Self.Addresses,
+			Architecture: record.Hosts.Get(ch.view, host).Status.Facts.Architecture, State: next.NewState(),
 		}
 		// Nobody else can vouch for a standby, and it runs nothing. So it is freed, and placement finds another.
 		if held.Standby {
-			claim.Stage = record.Wiping
+			ch.do(&claim, lifecycle.Release)
 		}
 		next.Claims = append(next.Claims, claim)
 	}
@@ -35,13 +37,14 @@ func (ch *change) draft() bool {
 	for i := range next.Claims {
 		claim := &next.Claims[i]
 		if slices.Contains(ch.dismissed, claim.Host) {
-			claim.Stage, claim.State = record.Wiping, rollout.State{}
+			claim.State = rollout.State{}
+			ch.do(claim, lifecycle.TearDown)
 		} else if held := ch.holdings[claim.Host]; held != nil && !held.Standby {
 			ch.takeAfter(next, claim, held)
 		}
 	}
 	if len(ch.left)+len(ch.joined)+len(ch.dismissed) > 0 {
-		next.Generation = 0
+		next.PlaceAgain()
 	}
 
 	first := slices.IndexFunc(next.Claims, record.Claim.IsControlPlane)
@@ -49,7 +52,7 @@ func (ch *change) draft() bool {
 	case first < 0:
 		ch.object("If it was deleted after the backup, delete it again; that wipes no other cluster")
 		return false
-	case next.Restore != nil && len(ch.holdings) > 0:
+	case record.OrdersOf(ch.view, next).Restore != nil && len(ch.holdings) > 0:
 		ch.beyondRepair("its etcd was being rebuilt when the backup was taken")
 	case next.Step <= ch.allocation.Step && !slices.Equal(controlPlaneOf(next), controlPlaneOf(ch.allocation)) && len(ch.silent) == 0:
 		ch.beyondRepair("its control plane has other hosts, and no steward says how it got them")
@@ -61,16 +64,24 @@ func (ch *change) draft() bool {
 	return true
 }
 
+func (ch *change) do(claim *record.Claim, event lifecycle.Event) {
+	if err := claim.Do(event, time.Now()); err != nil {
+		ch.beyondRepair("%s: %v", claim.Host, err)
+	}
+}
+
 // takeAfter has a member run what its host does. A plan that went back on a version or on etcd's data would break the cluster.
 func (ch *change) takeAfter(next *record.Allocation, claim *record.Claim, held *protocol.Holding) {
-	if claim.Standby {
+	if claim.IsStandby() {
 		if !ch.isPeer(claim.Host) && !slices.Contains(ch.joined, claim.Host) {
 			ch.object("No control-plane host that the store knows names %s: restore a later backup, or run `muster agent wipe` there", claim.Host)
 		}
-		claim.Standby, claim.PodCIDRs = false, held.Self.PodCIDRs
+		ch.do(claim, lifecycle.Found)
+		claim.PodCIDRs = held.Self.PodCIDRs
 		for _, model := range ch.allocation.Claims {
-			if model.Group == claim.Group && model.SetUp {
-				claim.Runs, claim.SetUp = model.Runs, true
+			if model.Group == claim.Group && model.IsSetUp() {
+				claim.Runs = model.Runs
+				claim.MarkSetUp()
 			}
 		}
 	}
@@ -83,7 +94,7 @@ func (ch *change) takeAfter(next *record.Allocation, claim *record.Claim, held *
 		return
 	}
 	if !held.Etcd.Off && !held.Self.NoAPI {
-		claim.EtcdPhase = rollout.Voting
+		ch.do(claim, lifecycle.FindVoting)
 	}
 	claim.EtcdData, next.Step = held.Etcd.Data, max(next.Step, held.Step, held.Etcd.Data)
 	if semver.Compare(held.Version, next.Version) > 0 {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/record"
 )
 
@@ -16,7 +17,7 @@ import (
 func (s site) substance(cluster *api.Cluster) (lines []string) {
 	allocation := record.AllocationFor(s.Records(), cluster)
 	for _, c := range allocation.Claims {
-		lines = append(lines, fmt.Sprint(c.Host, c.UID, c.Group, c.Stage, c.PodCIDRs, c.Runs, c.EtcdPhase, c.EtcdData))
+		lines = append(lines, fmt.Sprint(c.Host, c.UID, c.Group, c.IsLeaving(), c.IsWiping(), c.PodCIDRs, c.Runs, c.EtcdPhase(), c.EtcdData))
 	}
 	return append(lines, fmt.Sprint(allocation.Version, allocation.Step))
 }
@@ -53,7 +54,7 @@ func TestAcceptingSendsNoHostBack(t *testing.T) {
 			s.machines["h3"].Start()
 			s.Eventually("the members have new data", func() error {
 				for allocation := range record.Allocations.All(s.Records()) {
-					if allocation.Restore != nil || slices.ContainsFunc(allocation.Claims, func(m record.Claim) bool { return m.EtcdPhase != "" || m.EtcdData == 0 }) {
+					if record.OrdersOf(s.Records(), allocation).Restore != nil || slices.ContainsFunc(allocation.Claims, func(m record.Claim) bool { return m.EtcdPhase() != lifecycle.EtcdVoting || m.EtcdData == 0 }) {
 						return fmt.Errorf("they are %+v", allocation.Claims)
 					}
 				}

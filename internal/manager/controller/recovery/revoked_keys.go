@@ -35,13 +35,13 @@ func AwaitedSeals(view store.View, unverified *record.UnverifiedHost) (hosts []s
 		hosts = append(hosts, unverified.Name)
 	}
 	allocation, claim := record.HolderOf(view, unverified.Name)
-	if claim == nil || claim.Stage == record.Wiping || record.Hosts.Get(view, unverified.Name) == nil {
+	if claim == nil || claim.IsWiping() || record.Hosts.Get(view, unverified.Name) == nil {
 		return hosts
 	}
 	var silent []string
 	witnessed := false
 	for _, other := range allocation.Claims {
-		if !other.IsControlPlane() || other.Host == unverified.Name || other.Stage == record.Wiping || record.Hosts.Get(view, other.Host) == nil || isRevoked(view, other.Host) {
+		if !other.IsControlPlane() || other.Host == unverified.Name || other.IsWiping() || record.Hosts.Get(view, other.Host) == nil || isRevoked(view, other.Host) {
 			continue
 		}
 		switch theirs := record.UnverifiedHosts.Get(view, other.Host); {

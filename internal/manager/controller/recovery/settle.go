@@ -105,5 +105,5 @@ func settle(ctx context.Context, records *store.Store, isSettled func(*compariso
 
 func hasLeft(view store.View, unverified *record.UnverifiedHost) bool {
 	allocation, claim := record.HolderOf(view, unverified.Name)
-	return unverified.Expected != "" && (claim == nil || claim.Stage == record.Wiping || allocation.Name != unverified.Expected)
+	return unverified.Expected != "" && (claim == nil || claim.IsWiping() || allocation.Name != unverified.Expected)
 }

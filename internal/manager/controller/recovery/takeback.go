@@ -221,9 +221,6 @@ func writeCluster(tx *store.Tx, seal *escrow.Contents) error {
 	if old := record.Clusters.Get(tx, allocation.Cluster); old != nil && old.UID == cluster.UID {
 		cluster.Status, cluster.Generation = old.Status, nextGeneration(old, cluster, equality.Semantic.DeepEqual(old.Spec, cluster.Spec))
 	}
-	if allocation.Generation == seal.Cluster.Generation {
-		allocation.Generation = cluster.Generation
-	}
 	allocation.Annotations = map[string]string{takenBack: fmt.Sprint(backup.SeriesOf(tx).Epoch, " ", seal.Revision)}
 	if seal.Publication == nil {
 		record.Publications.Delete(tx, allocation.Name)
@@ -236,7 +233,7 @@ func writeCluster(tx *store.Tx, seal *escrow.Contents) error {
 			return err
 		}
 	}
-	if err := record.Allocations.Put(tx, allocation); err != nil {
+	if err := record.TakeBack(tx, allocation, seal.Cluster, cluster); err != nil {
 		return err
 	}
 	return errors.Join(record.Clusters.Put(tx, cluster), record.AddEvent(tx, "Cluster", cluster, record.Event{
@@ -283,7 +280,7 @@ func allocationFrom(view store.View, seal *escrow.Contents) (*record.Allocation,
 			return !newcomers[claim.Host]
 		case !elsewhere && (unverified == nil || unverified.Holding == nil):
 			return false
-		case unverified != nil && !unverified.Heard && claim.Stage != record.Wiping:
+		case unverified != nil && !unverified.Heard && !claim.IsWiping():
 			object("The store has %s in cluster %s, and it has not reported: bring it back, or accept that cluster first, or run `muster host forget %[1]s`", claim.Host, other.Cluster)
 		case claim.IsControlPlane():
 			object("Its sealed records have %s in its control plane, and that host has gone to another cluster: bring back a control-plane host with later ones", claim.Host)
@@ -291,7 +288,7 @@ func allocationFrom(view store.View, seal *escrow.Contents) (*record.Allocation,
 		return true
 	})
 	if len(next.Claims) < len(seal.Allocation.Claims) {
-		next.Generation = 0
+		next.PlaceAgain()
 	}
 	if len(obstacles) > 0 {
 		return nil, route.Errorf(http.StatusConflict, "cluster %s cannot be taken back yet. %s", next.Cluster, strings.Join(obstacles, ". "))
@@ -307,8 +304,6 @@ func (s *Routes) release(ctx context.Context, uid string, hosts []string) error 
 		if other == nil || other.Name == uid || claim.IsControlPlane() || unverified == nil || unverified.Holding == nil || unverified.Holding.ClusterUID != uid {
 			return nil
 		}
-		reopened := other.Edit()
-		reopened.Generation = 0
-		return record.DropClaim(tx, reopened, host)
+		return record.Surrender(tx, other, host)
 	})
 }

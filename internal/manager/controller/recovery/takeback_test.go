@@ -36,8 +36,8 @@ func (s site) awaitSealed(name string) (plans map[string]string) {
 	s.Eventually("the hosts of "+name+" keep its records", func() error {
 		view := s.Records()
 		allocation := record.AllocationFor(view, record.Clusters.Get(view, "default/"+name))
-		if allocation.Snapshot != nil {
-			return fmt.Errorf("snapshot %s is under way", allocation.Snapshot.Name)
+		if order := record.OrdersOf(s.Records(), allocation).Snapshot; order != nil {
+			return fmt.Errorf("snapshot %s is under way", order.Name)
 		}
 		plans = map[string]string{}
 		for _, claim := range allocation.Claims {

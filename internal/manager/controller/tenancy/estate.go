@@ -67,7 +67,7 @@ func (e estate) hosts() (names []string) {
 func (e estate) hostsWithData() (names []string) {
 	for _, allocation := range admission.AllocationsIn(e.view, e.namespace) {
 		for _, claim := range allocation.Claims {
-			if claim.Stage != record.Wiping && record.MustStay(e.view, allocation, claim) {
+			if !claim.IsWiping() && record.MustStay(e.view, allocation, claim) {
 				names = append(names, claim.Host)
 			}
 		}

@@ -33,7 +33,7 @@ func (o *Offboarder) Declare() controller.Declaration {
 			controller.Keys(offboarded, record.Offboardings.Kind, record.Clusters.Kind, record.Allocations.Kind, record.Kubeconfigs.Kind, record.SiteConfigs.Kind, record.Snapshots.Kind),
 			controller.Consults(record.Authorities.Kind, record.Hosts.Kind, record.Observations.Kind, record.TenantMigrations.Kind),
 		},
-		Owns: []*store.Kind{record.Offboardings.Kind, record.Tenants.Kind, record.Tokens.Kind, record.RetiredGroups.Kind, record.Namespaces.Kind, record.SiteConfigs.Kind, record.Clusters.Kind, record.Allocations.Kind, record.Snapshots.Kind, record.SnapshotKeys.Kind, record.Apps.Kind, record.Secrets.Kind, record.BMCSecrets.Kind},
+		Owns: []*store.Kind{record.Offboardings.Kind, record.Tenants.Kind, record.Tokens.Kind, record.RetiredGroups.Kind, record.Namespaces.Kind, record.SiteConfigs.Kind, record.Clusters.Kind, record.Allocations.Kind, record.ClusterOrders.Kind, record.Snapshots.Kind, record.SnapshotKeys.Kind, record.Apps.Kind, record.Secrets.Kind, record.BMCSecrets.Kind},
 	}
 }
 
@@ -76,7 +76,7 @@ func (o *Offboarder) step(tx *store.Tx, e estate) error {
 	}
 	allocations, clusters := admission.AllocationsIn(tx, e.namespace), in(e, record.Clusters)
 	if i := slices.IndexFunc(allocations, e.keepsVolumes); i >= 0 && order.EraseVolumes {
-		return giveUpVolumes(tx, allocations[i])
+		return record.GiveUpAllVolumes(tx, allocations[i])
 	}
 	if i := slices.IndexFunc(clusters, isSpared); i >= 0 {
 		return condemn(tx, clusters[i])
@@ -107,14 +107,6 @@ func (e estate) keepsVolumes(allocation *record.Allocation) bool {
 		return false
 	}
 	return slices.ContainsFunc(allocation.Claims, func(c record.Claim) bool { return !c.EraseVolumes })
-}
-
-func giveUpVolumes(tx *store.Tx, allocation *record.Allocation) error {
-	next := allocation.Edit()
-	for i := range next.Claims {
-		next.Claims[i].EraseVolumes = true
-	}
-	return record.Allocations.Put(tx, next)
 }
 
 // isSpared is also true for a deleted cluster that would leave a last snapshot, or wait for a finalizer that its tenant can no longer remove.

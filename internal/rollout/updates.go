@@ -5,15 +5,16 @@ import (
 	"slices"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/text"
 )
 
-// takeTurns has the control plane take up a change first, then the workers, then the gateways and standbys.
-func (c *Cluster) takeTurns() {
+// updateHosts has the control plane take up a change first, then the workers, then the gateways and standbys.
+func (c *Cluster) updateHosts() {
 	for _, h := range c.Hosts {
-		if (h.Turn == Changing || h.Turn == Rebooting) && c.isBack(h) {
+		if h.IsRestarting() && c.isBack(h) {
 			c.tell("HostUpdated", h.Name+" is back in service")
-			h.Turn = ""
+			c.do(h, lifecycle.EndUpdate)
 		}
 	}
 	var g gates
@@ -28,21 +29,23 @@ func (c *Cluster) takeTurns() {
 		{(*Host).isWorker, int(c.Policy.MaxUnavailable)},
 		{func(h *Host) bool { return !h.IsNode() }, 1},
 	} {
-		// A control-plane host that is leaving takes its turn like any other for as long as it is in etcd.
-		hosts := c.those(func(h *Host) bool { return class.has(h) && (!h.Leaving || h.votes()) && !c.isSetAside(h) })
+		// A control-plane host that is leaving is updated like any other for as long as it is in etcd.
+		hosts := c.those(func(h *Host) bool {
+			return class.has(h) && (!h.IsLeaving() || h.Phase() == lifecycle.Leaving && h.votes()) && !c.isSetAside(h)
+		})
 		for _, h := range hosts {
-			c.continueTurn(h, g)
+			c.continueUpdate(h, g)
 		}
-		if !slices.ContainsFunc(hosts, func(h *Host) bool { return c.isBehind(h) || h.Turn != "" }) {
+		if !slices.ContainsFunc(hosts, func(h *Host) bool { return c.isBehind(h) || h.IsUpdating() }) {
 			continue
 		}
-		c.beginTurns(hosts, class.most, g)
+		c.beginUpdates(hosts, class.most, g)
 		g.node = false
 		// Later classes only finish what they have begun.
 		for _, h := range c.those(func(h *Host) bool {
-			return !slices.Contains(hosts, h) && h.Turn != "" && !h.IsControlPlane() && !h.Leaving && !c.isSetAside(h)
+			return !slices.Contains(hosts, h) && h.IsUpdating() && !h.IsControlPlane() && !h.IsLeaving() && !c.isSetAside(h)
 		}) {
-			c.continueTurn(h, g)
+			c.continueUpdate(h, g)
 		}
 		return
 	}
@@ -59,22 +62,22 @@ func (c *Cluster) isUp(h *Host) bool {
 }
 
 func (c *Cluster) hasFailed(h *Host) bool {
-	return (h.Turn == Changing || h.Turn == Rebooting) && (h.Problem != "" || c.timedOut(h.TurnSince))
+	return h.IsRestarting() && (h.Problem != "" || c.timedOut(h.UpdateSince()))
 }
 
 func (c *Cluster) hasWork(h *Host, g gates) bool {
 	return h.Reboots < c.Reboots || c.allowed(h, g) != h.Runs
 }
 
-func (c *Cluster) continueTurn(h *Host, g gates) {
-	switch h.Turn {
-	case Draining:
+func (c *Cluster) continueUpdate(h *Host, g gates) {
+	switch h.Update() {
+	case lifecycle.Draining:
 		if !c.hasWork(h, g) {
-			h.Turn = ""
+			c.do(h, lifecycle.EndUpdate)
 		} else if c.Seen && h.Node.Drained && c.mayStop(h) {
 			c.change(h, g)
 		}
-	case Changing, Rebooting:
+	case lifecycle.Changing, lifecycle.Rebooting:
 		// The host is out of service already, so a corrected spec reaches it at once. That goes for another patch release too.
 		if lead := h.Runs.API.Version; c.hasFailed(h) && lead != c.target() && c.Wanted != nil {
 			g.controllers = g.controllers || api.SameMinor(h.Runs.Controllers.Version, c.target()) && !c.out.Snapshot
@@ -82,7 +85,8 @@ func (c *Cluster) continueTurn(h *Host, g gates) {
 		}
 		// Should that mean a restart of its etcd, the agent waits until the others can spare it.
 		if next := c.allowed(h, g); next != h.Runs && (h.Problem != "" || c.mayStop(h)) {
-			h.Runs, h.TurnSince, h.Current, h.Problem = next, c.now, false, ""
+			h.Runs, h.Current, h.Problem = next, false, ""
+			c.do(h, lifecycle.Correct)
 		}
 	default:
 	}
@@ -90,7 +94,7 @@ func (c *Cluster) continueTurn(h *Host, g gates) {
 
 // mayStop asks that every other member is sound. A member that is down already, by the steward's word and its own, cannot make things worse.
 func (c *Cluster) mayStop(h *Host) bool {
-	if !h.IsControlPlane() || h.EtcdPhase == Waiting {
+	if !h.IsControlPlane() || h.EtcdPhase() == lifecycle.EtcdWaiting {
 		return true
 	}
 	if !c.Seen || c.first((*Host).isMoving) != nil {
@@ -100,25 +104,27 @@ func (c *Cluster) mayStop(h *Host) bool {
 }
 
 func (c *Cluster) change(h *Host, g gates) {
-	h.Runs, h.Turn, h.TurnSince, h.Current, h.Problem = c.allowed(h, g), Changing, c.now, false, ""
+	event := lifecycle.Change
 	if h.Reboots < c.Reboots {
-		h.Turn, h.Reboots = Rebooting, c.Reboots
+		event, h.Reboots = lifecycle.Reboot, c.Reboots
 	}
+	h.Runs, h.Current, h.Problem = c.allowed(h, g), false, ""
+	c.do(h, event)
 }
 
-func (c *Cluster) beginTurns(hosts []*Host, most int, g gates) {
+func (c *Cluster) beginUpdates(hosts []*Host, most int, g gates) {
 	if c.mendEtcdSettings(hosts) {
 		return
 	}
-	var turns int
+	var updating int
 	var down []*Host
 	for _, h := range hosts {
 		if c.hasFailed(h) {
 			c.blockOnFailure(h)
 			return
 		}
-		if h.Turn != "" {
-			turns++
+		if h.IsUpdating() {
+			updating++
 		} else if !c.isUp(h) {
 			down = append(down, h)
 		}
@@ -129,20 +135,20 @@ func (c *Cluster) beginTurns(hosts []*Host, most int, g gates) {
 	// Hosts that are down anyway go first: the change may be what mends them, and costs nothing there.
 	for _, h := range slices.Concat(down, hosts) {
 		isDown := slices.Contains(down, h)
-		if turns >= most || !isDown && turns+len(down) >= most {
+		if updating >= most || !isDown && updating+len(down) >= most {
 			break
 		}
-		if h.Turn != "" || !h.Connected || h.Joining && h.Problem == "" || !c.hasWork(h, g) || !c.mayStop(h) {
+		if h.IsUpdating() || !h.Connected || h.IsJoining() && h.Problem == "" || !c.hasWork(h, g) || !c.mayStop(h) {
 			continue
 		}
 		if down = slices.DeleteFunc(slices.Clone(down), func(o *Host) bool { return o == h }); c.needsDrain(h, g) {
-			h.Turn, h.TurnSince = Draining, c.now
+			c.do(h, lifecycle.Drain)
 		} else {
 			c.change(h, g)
 		}
-		turns++
+		updating++
 	}
-	if stuck := slices.DeleteFunc(down, func(h *Host) bool { return h.Joining && h.Connected }); turns == 0 && len(stuck) > 0 && !c.out.Snapshot {
+	if stuck := slices.DeleteFunc(down, func(h *Host) bool { return h.IsJoining() && h.Connected }); updating == 0 && len(stuck) > 0 && !c.out.Snapshot {
 		c.block(api.ReasonBlocked, fmt.Sprintf("the rollout cannot go on while %s is out of service. Bring it back (`muster describe host %s`), or run `muster host replace %[2]s`",
 			text.List(names(stuck)), stuck[0].Name))
 	}
@@ -154,8 +160,9 @@ func (c *Cluster) mendEtcdSettings(hosts []*Host) (acted bool) {
 		return false
 	}
 	for _, h := range hosts {
-		if next := c.allowed(h, gates{}); h.votes() && h.Turn == "" && h.Problem != "" && next.API.Options != h.Runs.API.Options {
-			h.Runs, h.Turn, h.TurnSince, acted = next, Changing, c.now, true
+		if next := c.allowed(h, gates{}); h.votes() && !h.IsUpdating() && h.Problem != "" && next.API.Options != h.Runs.API.Options {
+			h.Runs, acted = next, true
+			c.do(h, lifecycle.Change)
 		}
 	}
 	return acted
@@ -175,6 +182,6 @@ func (c *Cluster) needsDrain(h *Host, g gates) bool {
 		return false
 	}
 	return c.first(func(o *Host) bool {
-		return o != h && o.IsNode() && o.Node.Ready && !o.Parked && !o.Leaving && (o.isWorker() || h.IsControlPlane())
+		return o != h && o.IsNode() && o.Node.Ready && !o.IsParked() && !o.IsLeaving() && (o.isWorker() || h.IsControlPlane())
 	}) != nil
 }
