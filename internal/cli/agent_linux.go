@@ -1,14 +1,19 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/muster/muster/internal/agent"
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/agent/hostos/linux"
+	"github.com/muster/muster/internal/agent/selfupgrade"
+	"github.com/muster/muster/internal/protocol"
 )
 
 func newHostOS(config agent.Config, imageDir string, nodeCIDR netip.Prefix) (hostos.OS, error) {
@@ -19,4 +24,21 @@ func newHostOS(config agent.Config, imageDir string, nodeCIDR netip.Prefix) (hos
 		DataDir: config.DataDir, ImageDir: imageDir, NodeCIDR: nodeCIDR, Log: config.Log,
 		Managers: slices.Concat(config.Servers, agent.Servers(config.DataDir)),
 	})
+}
+
+func runAgent(ctx context.Context, config agent.Config) (err error) {
+	if config.Binary, err = selfupgrade.Open(filepath.Join(config.DataDir, agent.UpgradeDir), config.Log); err != nil {
+		return err
+	}
+	return agent.Run(ctx, config)
+}
+
+func rescueKubeconfig(ctx context.Context, dataDir string, node *protocol.Node, ttl time.Duration) ([]byte, error) {
+	host, err := linux.New(linux.Options{DataDir: dataDir})
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return host.Rescue(ctx, node, ttl)
 }

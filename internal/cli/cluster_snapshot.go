@@ -17,7 +17,6 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/cli/progress"
-	"github.com/muster/muster/internal/durable"
 )
 
 // backUpCluster takes a snapshot, and also writes it to path unless that is empty.
@@ -33,18 +32,12 @@ func backUpCluster(ctx context.Context, env *environment, cluster, path string) 
 	if err != nil {
 		return err
 	}
-	write := func(w io.Writer) error { return readSnapshot(ctx, manager, namespace, name, w) }
-	switch path {
-	case "-":
-		return write(env.Out)
-	case "":
-	default:
-		err = durable.WriteFrom(path, 0o600, write)
+	done := fmt.Sprintf("snapshot.%s/%s taken", api.Group, name)
+	if path == "" {
+		_, err = fmt.Fprintln(env.Out, done)
+		return err
 	}
-	if err == nil {
-		_, err = fmt.Fprintf(env.Out, "snapshot.%s/%s taken\n", api.Group, name)
-	}
-	return err
+	return env.writeOutput(path, done, func(w io.Writer) error { return readSnapshot(ctx, manager, namespace, name, w) })
 }
 
 // takeSnapshot returns the name of a Snapshot that has all that was written before the call.

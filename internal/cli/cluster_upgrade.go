@@ -59,7 +59,7 @@ A later "muster apply" of a file that has the old minor version is refused, so c
 	return cmd
 }
 
-// upgradeTarget takes an empty wish for the newest Release within reach.
+// upgradeTarget checks the wished version, or without one picks the newest Release that the cluster can move to.
 func upgradeTarget(cluster *api.Cluster, releases []api.Release, wish string) (string, error) {
 	oldest, newest := cluster.Status.Version, cluster.Status.Version
 	if cluster.Status.UpgradingTo != "" {

@@ -2,11 +2,13 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -94,4 +96,15 @@ func (e *environment) clientAndNamespace() (*client.Client, string, error) {
 	}
 	namespace, err := e.namespace()
 	return manager, namespace, err
+}
+
+// withManager makes a command's RunE of a function that needs a manager.
+func (e *environment) withManager(run func(ctx context.Context, manager *client.Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		manager, err := e.client()
+		if err != nil {
+			return err
+		}
+		return run(cmd.Context(), manager, args)
+	}
 }

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"fmt"
 	"io"
 	"log"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 
@@ -11,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/muster/muster/internal/cli/screen"
+	"github.com/muster/muster/internal/durable"
 )
 
 // Whatever a command prints may hold a tenant's or a host's words. So the streams of its environment spell out control characters,
@@ -52,4 +55,23 @@ func guardLibraryLogs(stderr io.Writer) {
 	guarded := screen.New(stderr)
 	log.SetOutput(guarded)
 	klog.SetSlogLogger(slog.New(slog.NewTextHandler(guarded, nil)))
+}
+
+func checkOutputFile(path string) error {
+	if info, err := os.Lstat(path); path == "" || path != "-" && err == nil && !info.Mode().IsRegular() {
+		return usagef("--output must name a plain file, or be - for standard output")
+	}
+	return nil
+}
+
+// writeOutput writes to standard output for "-". Otherwise it writes a private file, whole or not at all, and prints done.
+func (e *environment) writeOutput(path, done string, write func(io.Writer) error) error {
+	if path == "-" {
+		return write(e.Out)
+	}
+	if err := durable.WriteFrom(path, 0o600, write); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintln(e.Out, done)
+	return err
 }

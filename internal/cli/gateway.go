@@ -24,7 +24,7 @@ func newFrontDoor(env *environment) *cobra.Command {
 		Example: "  muster gateway --listen :443 --server https://m1.example.com:7443 --server https://m2.example.com:7443",
 		PreRunE: flagsFromVariables,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			config := frontdoor.Config{Log: programLog(env)}
+			config := frontdoor.Config{Log: env.serviceLog()}
 			config.Servers, err = managerAddresses(servers)
 			if _, _, malformed := net.SplitHostPort(listen); malformed != nil {
 				err = errors.Join(err, fmt.Errorf("--listen must be HOST:PORT or :PORT, not %q", listen))

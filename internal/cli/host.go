@@ -32,35 +32,29 @@ func newHost(env *environment) *cobra.Command {
 	)
 }
 
-type hostAction func(ctx context.Context, manager *client.Client, name string) error
+// hostAction takes its arguments in the order of a method of the client.
+type hostAction func(manager *client.Client, ctx context.Context, name string) error
 
 // forEachHost returns a command that acts on every host that it is given, even after one has failed.
 func forEachHost(env *environment, verb, done, short string, act hostAction) *cobra.Command {
 	return &cobra.Command{
 		Use: verb + " NAME...", Short: short, Example: "  muster host " + verb + " h7", Args: cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, names []string) error {
-			manager, err := env.client()
-			if err != nil {
-				return err
-			}
+		RunE: env.withManager(func(ctx context.Context, manager *client.Client, names []string) error {
 			var failures []error
 			for _, name := range names {
-				if err := act(cmd.Context(), manager, name); err != nil {
+				if err := act(manager, ctx, name); err != nil {
 					failures = append(failures, err)
 				} else {
 					fmt.Fprintf(env.Out, "host/%s %s\n", name, done)
 				}
 			}
 			return errors.Join(failures...)
-		},
+		}),
 	}
 }
 
 func newHostForget(env *environment) *cobra.Command {
-	cmd := forEachHost(env, "forget", "forgotten", "Write off hosts that will not return",
-		func(ctx context.Context, manager *client.Client, name string) error {
-			return manager.ForgetHost(ctx, name)
-		})
+	cmd := forEachHost(env, "forget", "forgotten", "Write off hosts that will not return", (*client.Client).ForgetHost)
 	cmd.Long = `Write off hosts that will not return: delete each Host, and free the addresses that it may still be using.
 
 Nothing is wiped. Make sure that the machine is off for good, or it may clash with whoever gets those addresses next.`
@@ -68,10 +62,7 @@ Nothing is wiped. Make sure that the machine is off for good, or it may clash wi
 }
 
 func newHostEraseVolumes(env *environment) *cobra.Command {
-	cmd := forEachHost(env, "erase-volumes", "may leave, and its volumes are erased", "Give up the data on hosts that a change is waiting for",
-		func(ctx context.Context, manager *client.Client, name string) error {
-			return manager.EraseHostVolumes(ctx, name)
-		})
+	cmd := forEachHost(env, "erase-volumes", "may leave, and its volumes are erased", "Give up the data on hosts that a change is waiting for", (*client.Client).EraseHostVolumes)
 	cmd.Long = `Give up the data on hosts that stay in their cluster only because they hold it. Each is then drained and wiped,
 and that cannot be undone. "muster describe host" shows what a host holds. A host that nothing is waiting for is refused.`
 	return cmd
@@ -80,12 +71,8 @@ and that cannot be undone. "muster describe host" shows what a host holds. A hos
 func newHostCheck(env *environment) *cobra.Command {
 	return &cobra.Command{
 		Use: "check NAME", Short: "Have a host's agent look for what would break a node", Example: "  muster host check h7", Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			manager, err := env.client()
-			if err != nil {
-				return err
-			}
-			checks, err := manager.CheckHost(cmd.Context(), args[0])
+		RunE: env.withManager(func(ctx context.Context, manager *client.Client, args []string) error {
+			checks, err := manager.CheckHost(ctx, args[0])
 			if err != nil {
 				return err
 			}
@@ -99,7 +86,7 @@ func newHostCheck(env *environment) *cobra.Command {
 				return fmt.Errorf("host %q gets no new cluster until the failed checks pass", args[0])
 			}
 			return err
-		},
+		}),
 	}
 }
 

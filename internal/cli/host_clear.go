@@ -12,10 +12,7 @@ import (
 
 func newHostClear(env *environment) *cobra.Command {
 	var from string
-	cmd := forEachHost(env, "clear", "cleared", "Let hosts that have served one tenant go to any other",
-		func(ctx context.Context, manager *client.Client, name string) error {
-			return manager.ClearHost(ctx, name)
-		})
+	cmd := forEachHost(env, "clear", "cleared", "Let hosts that have served one tenant go to any other", (*client.Client).ClearHost)
 	cmd.Long = `Give your word that hosts may go to any tenant. Nothing is erased.
 
 A wipe removes what Muster put on a host, but not what its tenant wrote elsewhere. So a host that has served one tenant goes to no other,

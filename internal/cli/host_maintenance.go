@@ -22,13 +22,13 @@ func patchHost(ctx context.Context, manager *client.Client, name, spec string) (
 	return manager.Hosts().Patch(ctx, name, types.MergePatchType, []byte(`{"spec": `+spec+`}`), metav1.PatchOptions{})
 }
 
-func cordon(ctx context.Context, manager *client.Client, name string) error {
+func cordon(manager *client.Client, ctx context.Context, name string) error {
 	_, err := patchHost(ctx, manager, name, `{"unschedulable": true}`)
 	return err
 }
 
 // uncordon ends all that the caller may end. A tenant writes no Host, and has only its own drain.
-func uncordon(ctx context.Context, manager *client.Client, name string) error {
+func uncordon(manager *client.Client, ctx context.Context, name string) error {
 	host, err := patchHost(ctx, manager, name, `{"unschedulable": null, "drain": null}`)
 	if apierrors.IsForbidden(err) || err == nil && host.Status.Claim != nil && host.Status.Claim.Drain {
 		return manager.UndrainHost(ctx, name)
@@ -50,7 +50,7 @@ func holderOf(ctx context.Context, manager *client.Client, name string) (*api.Cl
 func newHostDrain(env *environment) *cobra.Command {
 	timeout := rolloutTimeout
 	var request api.DrainRequest
-	cmd := forEachHost(env, "drain", "drained", "Cordon hosts and empty their Nodes, for planned work", func(ctx context.Context, manager *client.Client, name string) error {
+	cmd := forEachHost(env, "drain", "drained", "Cordon hosts and empty their Nodes, for planned work", func(manager *client.Client, ctx context.Context, name string) error {
 		if err := manager.DrainHost(ctx, name, request); err != nil {
 			return err
 		}

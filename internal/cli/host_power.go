@@ -27,16 +27,12 @@ func newPowerAction(env *environment, action api.PowerAction, short string) *cob
 	cmd := &cobra.Command{
 		Use: string(action) + " HOST...", Short: short, Args: cobra.MinimumNArgs(1),
 		Example: fmt.Sprintf("  muster host power %s h7 h8", action),
-		RunE: func(cmd *cobra.Command, hosts []string) error {
-			manager, err := env.client()
-			if err != nil {
-				return err
-			}
+		RunE: env.withManager(func(ctx context.Context, manager *client.Client, hosts []string) error {
 			for i, host := range hosts {
 				hosts[i] = strings.ToLower(host)
 			}
 			slices.Sort(hosts)
-			if err := checkOutage(cmd.Context(), manager, action.Outage(), request.Force, hosts); err != nil {
+			if err := checkOutage(ctx, manager, action.Outage(), request.Force, hosts); err != nil {
 				return err
 			}
 			var (
@@ -46,7 +42,7 @@ func newPowerAction(env *environment, action api.PowerAction, short string) *cob
 			)
 			for _, host := range slices.Compact(hosts) {
 				calls.Go(func() {
-					result, err := manager.OrderPower(cmd.Context(), host, request)
+					result, err := manager.OrderPower(ctx, host, request)
 					printing.Lock()
 					defer printing.Unlock()
 					if err != nil {
@@ -59,7 +55,7 @@ func newPowerAction(env *environment, action api.PowerAction, short string) *cob
 			}
 			calls.Wait()
 			return status
-		},
+		}),
 	}
 	if action.Outage() != "" {
 		cmd.Flags().BoolVar(&request.Force, "force", false, forceUsage)
@@ -69,7 +65,7 @@ func newPowerAction(env *environment, action api.PowerAction, short string) *cob
 
 const forceUsage = "go ahead even if a cluster loses its quorum"
 
-// checkOutage refuses a command as a whole. The manager judges each host's order again, but would let the first ones through.
+// checkOutage judges all of a command's hosts together. Judged one by one, the first would go down before a later one is refused.
 func checkOutage(ctx context.Context, manager *client.Client, outage api.Outage, force bool, hosts []string) error {
 	if outage == "" || force || len(hosts) < 2 {
 		return nil

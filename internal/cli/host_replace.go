@@ -50,7 +50,7 @@ A tenant may replace the hosts that it holds. That cordons nothing, so tell an a
 				}
 			} else if err = manager.ReplaceHost(order, name); err == nil {
 				// Only an administrator cordons.
-				err = cmp.Or(utilerrors.FilterOut(cordon(ctx, manager, name), apierrors.IsForbidden), warnOfData(ctx, env, manager, cluster, name, eraseVolumes))
+				err = cmp.Or(utilerrors.FilterOut(cordon(manager, ctx, name), apierrors.IsForbidden), warnOfData(ctx, env, manager, cluster, name, eraseVolumes))
 			}
 			if err != nil {
 				return err

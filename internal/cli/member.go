@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"text/tabwriter"
@@ -49,12 +50,8 @@ func newMemberToken(env *environment) *cobra.Command {
 func newMemberList(env *environment) *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List the members of the embedded store, running or not", Example: "  muster member list", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			manager, err := env.client()
-			if err != nil {
-				return err
-			}
-			members, err := manager.StoreMembers(cmd.Context())
+		RunE: env.withManager(func(ctx context.Context, manager *client.Client, _ []string) error {
+			members, err := manager.StoreMembers(ctx)
 			if err != nil {
 				return err
 			}
@@ -64,7 +61,7 @@ func newMemberList(env *environment) *cobra.Command {
 				fmt.Fprintf(table, "%s\t%s\t%t\t%t\n", cmp.Or(member.Name, "<not started>"), member.Address, member.Votes, member.Healthy)
 			}
 			return table.Flush()
-		},
+		}),
 	}
 }
 
@@ -73,12 +70,8 @@ func newMemberRemove(env *environment) *cobra.Command {
 		Use: "remove NAME", Short: "Take a manager out of the embedded store, unless that would cost it its majority", Args: cobra.ExactArgs(1),
 		Long:    "Take a manager out of the embedded store, unless that would cost it its majority. If the manager runs, it exits.\nOne that never started is named by its address.",
 		Example: "  muster member remove m3\n  muster member remove 10.0.0.7:7443",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			manager, err := env.client()
-			if err != nil {
-				return err
-			}
-			left, err := manager.RemoveStoreMember(cmd.Context(), args[0])
+		RunE: env.withManager(func(ctx context.Context, manager *client.Client, args []string) error {
+			left, err := manager.RemoveStoreMember(ctx, args[0])
 			if err != nil {
 				return err
 			}
@@ -87,6 +80,6 @@ func newMemberRemove(env *environment) *cobra.Command {
 			}
 			_, err = fmt.Fprintf(env.Out, "member/%s removed\n", args[0])
 			return err
-		},
+		}),
 	}
 }

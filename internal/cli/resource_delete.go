@@ -84,7 +84,7 @@ func tellWhatHoldsUp(ctx context.Context, env *environment, clusters []*api.Clus
 	}, 2*time.Second)
 }
 
-// erasingDeletions gives the order with each deletion. kubectl's requests have no context that could carry it.
+// erasingDeletions adds the order to erase volumes to each deletion. kubectl's requests have no context that could carry it.
 type erasingDeletions struct{ next http.RoundTripper }
 
 func (e erasingDeletions) RoundTrip(r *http.Request) (*http.Response, error) {

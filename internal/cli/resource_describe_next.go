@@ -11,7 +11,7 @@ import (
 	"github.com/muster/muster/internal/diagnosis"
 )
 
-// describeNext ends a description with how the object stands and what to do, where the eye rests when it has scrolled by.
+// describeNext prints the object's state and the next step. They come last, so that they stay on the screen.
 func describeNext(out io.Writer, object *unstructured.Unstructured) error {
 	switch object.GetKind() {
 	case "Cluster":

@@ -32,7 +32,7 @@ func newFactory(env *environment) cmdutil.Factory {
 	return factory{cmdutil.NewFactory(getter)}
 }
 
-// Validator leaves validation to the manager. kubectl's own would parse the OpenAPI document for each object to learn that it can.
+// Validator leaves validation to the manager. kubectl's own would parse the OpenAPI document for each object, only to do the same.
 func (factory) Validator(string) (validation.Schema, error) { return validation.NullSchema{}, nil }
 
 // managerGetter keeps discovery in memory, where kubectl's would write under ~/.kube.

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -46,5 +45,5 @@ func newVersion(env *environment) *cobra.Command {
 }
 
 func newRotate(env *environment) *cobra.Command {
-	return parent("rotate", "Replace keys", slices.Concat([]*cobra.Command{newRotateCA(env)}, siteRotations(env), keyRotations(env))...)
+	return parent("rotate", "Replace keys", newRotateCA(env), newRotateSiteCA(env), newRotateAdmin(env), newRotateEnvoy(env), newRotateKey(env))
 }

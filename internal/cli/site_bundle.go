@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/muster/muster/internal/bundle"
 	"github.com/muster/muster/internal/cli/progress"
-	"github.com/muster/muster/internal/durable"
 )
 
 // maxLogBytes is the most that one --log may hold.
@@ -35,8 +33,8 @@ like a key, a token or a password in a log. Names and addresses stay. Look throu
   muster support-bundle --namespace shop --host h7 --host h8 --tail 5000
   muster support-bundle --log <(journalctl -u muster-server --since -1h)`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if info, err := os.Lstat(output); output == "" || (output != "-" && err == nil && !info.Mode().IsRegular()) {
-				return usagef("--output must name a plain file, or be - for standard output")
+			if err := checkOutputFile(output); err != nil {
+				return err
 			}
 			if options.Lines < 1 || options.MaxHosts < 0 {
 				return usagef("--tail must be at least 1, and --max-hosts at least 0")
@@ -60,7 +58,7 @@ like a key, a token or a password in a log. Names and addresses stay. Look throu
 			for _, missing := range gathered.Missing {
 				fmt.Fprintln(env.ErrOut, "Left out", progress.Clean(missing))
 			}
-			if err := writeBundle(env, gathered, output); err != nil || unread == nil {
+			if err := env.writeOutput(output, "wrote "+output, gathered.WriteArchive); err != nil || unread == nil {
 				return err
 			}
 			return errors.New("the manager could not be read, so the bundle is incomplete. Add the manager's own log with --log")
@@ -86,19 +84,4 @@ func readLog(path string) (bundle.Log, error) {
 		return bundle.Log{}, fmt.Errorf("%s is over %d MiB. Give only its end", path, maxLogBytes>>20)
 	}
 	return bundle.Log{Name: path, Text: string(content)}, err
-}
-
-func writeBundle(env *environment, gathered *bundle.Bundle, output string) error {
-	if output == "-" {
-		return gathered.WriteArchive(env.Out)
-	}
-	var archive bytes.Buffer
-	if err := gathered.WriteArchive(&archive); err != nil {
-		return err
-	}
-	if err := durable.Write(output, archive.Bytes(), 0o600); err != nil {
-		return err
-	}
-	_, err := fmt.Fprintf(env.Out, "wrote %s\n", output)
-	return err
 }

@@ -1,20 +1,19 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/client"
 )
 
 func newCheck(env *environment) *cobra.Command {
 	return &cobra.Command{
 		Use: "check", Short: "Verify that no host or address has two owners", Example: "  muster check", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			manager, err := env.client()
-			if err != nil {
-				return err
-			}
-			result, err := manager.Check(cmd.Context())
+		RunE: env.withManager(func(ctx context.Context, manager *client.Client, _ []string) error {
+			result, err := manager.Check(ctx)
 			if err != nil {
 				return err
 			}
@@ -27,6 +26,6 @@ func newCheck(env *environment) *cobra.Command {
 			_, err = fmt.Fprintf(env.Out, "ok: nothing has two owners (revision %d, allocations %d, hosts %d, ranges %d)\n",
 				result.Revision, result.Allocations, result.Hosts, result.Ranges)
 			return err
-		},
+		}),
 	}
 }

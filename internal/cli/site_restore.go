@@ -157,7 +157,7 @@ func (r *siteRestore) run(ctx context.Context, remote kv.Remote) (err error) {
 	return err
 }
 
-// willMake reports whether a path is absent.
+// willMake reports whether a path is absent, and if so notes it for removal after a failure.
 func (r *siteRestore) willMake(path string) bool {
 	_, err := os.Lstat(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -166,7 +166,7 @@ func (r *siteRestore) willMake(path string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// furnish gives the data directory what a destination has besides the records, and the key that a manager will look for there.
+// furnish copies a destination's snapshots and release files into the data directory, and puts the encryption key there.
 func (r *siteRestore) furnish(ctx context.Context) error {
 	if r.source.remote == nil {
 		return nil

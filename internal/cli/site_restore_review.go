@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
 )
 
 func newRestoreReview(env *environment) *cobra.Command {
@@ -45,17 +47,13 @@ func newRestoreResume(env *environment) *cobra.Command {
 		Use: "resume", Short: "End the freeze of a restored site", Args: cobra.NoArgs, Example: "  muster restore resume",
 		Long: "Take back the clusters that are newer than the backup, and end the freeze of a restored site.\n" +
 			"Clusters and hosts that have changed since the backup, or have not reported, stay held and keep running.",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			site, err := env.client()
-			if err != nil {
-				return err
-			}
-			review, err := site.ResumeRestore(cmd.Context())
+		RunE: env.withManager(func(ctx context.Context, manager *client.Client, _ []string) error {
+			review, err := manager.ResumeRestore(ctx)
 			if err != nil {
 				return err
 			}
 			return printReview(env.Out, review)
-		},
+		}),
 	}
 }
 
@@ -66,11 +64,7 @@ func newRestoreAccept(env *environment) *cobra.Command {
 			"If they keep none, only its hosts and version are taken, so first apply the latest manifests of the cluster and its Apps.",
 		Example: "  muster restore accept cluster shop",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			site, err := env.client()
-			if err != nil {
-				return err
-			}
-			namespace, err := env.namespace()
+			site, namespace, err := env.clientAndNamespace()
 			if err != nil {
 				return err
 			}
@@ -85,19 +79,15 @@ func newRestoreAccept(env *environment) *cobra.Command {
 		Use: "host NAME...", Short: "Vouch that hosts which have not reported hold only what the store says", Args: cobra.MinimumNArgs(1),
 		Long:    "Vouch that hosts which have not reported hold only what the store says. If one runs a newer cluster, its addresses may be given out again.",
 		Example: "  muster restore accept host h7 h8",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			site, err := env.client()
-			if err != nil {
-				return err
-			}
+		RunE: env.withManager(func(ctx context.Context, manager *client.Client, args []string) error {
 			for _, name := range args {
-				if err := site.AcceptHost(cmd.Context(), name); err != nil {
+				if err := manager.AcceptHost(ctx, name); err != nil {
 					return err
 				}
 				fmt.Fprintf(env.Out, "host/%s accepted\n", name)
 			}
 			return nil
-		},
+		}),
 	}
 	return parent("accept", "Settle a difference that the review shows", cluster, host)
 }

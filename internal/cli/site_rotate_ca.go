@@ -13,10 +13,6 @@ import (
 	"github.com/muster/muster/internal/cli/progress"
 )
 
-func siteRotations(env *environment) []*cobra.Command {
-	return []*cobra.Command{newRotateSiteCA(env), newRotateAdmin(env), newRotateEnvoy(env)}
-}
-
 type siteCAOptions struct {
 	finish, force, status, wait bool
 	timeout                     time.Duration

@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/client"
 )
 
-func keyRotations(env *environment) []*cobra.Command {
+func newRotateKey(env *environment) *cobra.Command {
 	var (
 		request      api.EncryptionKeyRequest
 		wait, status bool
@@ -63,7 +63,7 @@ meanwhile only follows it.`,
 	cmd.Flags().BoolVar(&status, "status", false, "only show the key in use, and what its replacement waits for")
 	cmd.Flags().BoolVar(&wait, "wait", true, "follow the replacement until it is done")
 	cmd.Flags().DurationVar(&timeout, "timeout", 0, "how long to follow it; 0 means no limit")
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 // awaitNewKey returns the last status that it saw, also when it gives up.

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/text"
 )
 
@@ -21,13 +22,9 @@ This cannot be undone. Volumes, snapshots and protected clusters each need their
 
 The managers do the work, so the command may be cut off. Run it again to follow them.`,
 		Example: "  muster offboard shop --dry-run\n  muster offboard shop --erase-snapshots --erase-volumes",
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: env.withManager(func(ctx context.Context, manager *client.Client, args []string) error {
 			namespace := args[0]
-			manager, err := env.client()
-			if err != nil {
-				return err
-			}
-			state, err := manager.Offboard(cmd.Context(), namespace, request)
+			state, err := manager.Offboard(ctx, namespace, request)
 			if err != nil {
 				return err
 			}
@@ -42,7 +39,7 @@ The managers do the work, so the command may be cut off. Run it again to follow 
 				outcome = "would be offboarded (dry run)"
 			case wait:
 				outcome = "offboarded"
-				if err := follow(cmd.Context(), env, timeout, func(ctx context.Context) (string, bool, error) {
+				if err := follow(ctx, env, timeout, func(ctx context.Context) (string, bool, error) {
 					now, err := manager.Offboarding(ctx, namespace)
 					return now.WaitsFor, !now.Running, err
 				}); err != nil {
@@ -54,7 +51,7 @@ The managers do the work, so the command may be cut off. Run it again to follow 
 				fmt.Fprintf(env.ErrOut, "%s.\n", note)
 			}
 			return nil
-		},
+		}),
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&request.EraseVolumes, "erase-volumes", false, "give up the data on the clusters' hosts")

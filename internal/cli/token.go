@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
 )
 
 func newToken(env *environment) *cobra.Command {
@@ -195,21 +197,17 @@ func newTokenRevoke(env *environment) *cobra.Command {
 		Use: "revoke ID...", Short: "End tokens at once, with their open watches", Args: cobra.MinimumNArgs(1),
 		Long:    "End tokens at once, with their open watches. A whole token will do in place of its ID. Hosts that a token enrolled stay enrolled.",
 		Example: "  muster token revoke k3v7qz2d",
-		RunE: func(cmd *cobra.Command, ids []string) error {
-			manager, err := env.client()
-			if err != nil {
-				return err
-			}
+		RunE: env.withManager(func(ctx context.Context, manager *client.Client, ids []string) error {
 			var failures []error
 			for _, id := range ids {
 				id = tokenID(id)
-				if err := manager.RevokeToken(cmd.Context(), id); err != nil {
+				if err := manager.RevokeToken(ctx, id); err != nil {
 					failures = append(failures, err)
 				} else {
 					fmt.Fprintf(env.Out, "token/%s revoked\n", id)
 				}
 			}
 			return errors.Join(failures...)
-		},
+		}),
 	}
 }
