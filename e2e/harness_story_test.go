@@ -2,11 +2,12 @@ package e2e
 
 import (
 	"context"
+	"io"
 	"testing"
 )
 
 // story is a long test whose steps build on each other. Give it to the helpers in place of the test: what they report
-// then goes to the step that is running, while their directories, contexts and cleanups last to the story's end.
+// then goes to the step that is running, while their directories, contexts, output and cleanups last to the story's end.
 // A goroutine that outlives its step must not use it.
 type story struct {
 	testing.TB
@@ -37,3 +38,4 @@ func (s *story) step(title string, run func()) {
 func (s *story) Cleanup(undo func())      { s.whole.Cleanup(undo) }
 func (s *story) TempDir() string          { return s.whole.TempDir() }
 func (s *story) Context() context.Context { return s.whole.Context() }
+func (s *story) Output() io.Writer        { return s.whole.Output() }
