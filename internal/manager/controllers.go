@@ -28,6 +28,9 @@ import (
 // control runs the controllers for one term. Each term has new ones, which look at every record afresh.
 func (p *parts) control(ctx context.Context, term membership.Term) {
 	group := controller.NewGroup(p.records, p.Log, p.controllers(term)...)
+	if p.Observe != nil {
+		p.Observe(Insides{Records: p.records, Controllers: group, Fleet: p.fleet})
+	}
 	group.Run(ctx)
 }
 
@@ -51,7 +54,6 @@ func (p *parts) controllers(term membership.Term) []*controller.Loop {
 	add(term.Clusters(), &cluster.Reconciler{Store: p.records}, &app.Reconciler{Store: p.records})
 	add(controller.Everything{},
 		keeper,
-		fleet.Renewals{Fleet: p.fleet},
 		&files.Reconciler{Store: p.records, Files: p.fileStore},
 		&rekey.Holder{Manager: p.keys},
 		&tenancy.Migrator{Store: p.records, Manager: p.Name, Groups: p.site.GroupsByNamespace(api.RoleTenant), Log: p.Log},

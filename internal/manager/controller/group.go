@@ -84,28 +84,29 @@ func (g *Group) notice(view *store.Snapshot, change store.Change) {
 // gatherer is the Queue that inputs get.
 type gatherer struct{ *Loop }
 
+func (l gatherer) Add(key string) { l.queue.Add(key) }
+
 func (l gatherer) AddAfter(key string, delay time.Duration) {
 	if 0 < delay && delay <= longestGather {
 		l.mu.Lock()
-		if due := time.Now().Add(delay); due.After(l.gathering) {
-			l.gathering = due
-		}
+		l.gathering.Insert(key)
 		l.mu.Unlock()
 	}
 	l.queue.AddAfter(key, delay)
 }
 
-// Busy returns the name of a controller that has yet to deal with all changes up to a revision, or "". What waits for a schedule,
-// or to be tried again after a failure, does not count.
+// Busy returns the name of a controller that has yet to deal with all changes up to a revision, or "". It cuts gathering short.
+// What waits for a schedule, or to be tried again after a failure, does not count.
 func (g *Group) Busy(revision uint64) string {
 	g.noticing.Lock()
 	defer g.noticing.Unlock()
 	for _, l := range g.loops {
 		l.mu.Lock()
-		// The queue moves a key that is due a moment later.
-		gathers := time.Since(l.gathering) < longestGather/20
+		for key := range l.gathering {
+			l.queue.Add(key)
+		}
 		l.mu.Unlock()
-		if g.noticed < revision || gathers || l.open.Load() > 0 {
+		if g.noticed < revision || l.open.Load() > 0 {
 			return l.Name
 		}
 	}
@@ -120,4 +121,12 @@ func (g *Group) Rescan() {
 			g.notice(view, store.Change{Kind: kind, Key: store.KeyOf(object), After: object})
 		}
 	}
+}
+
+// Added returns how often a key has been queued for a reason that is not in the store, such as an agent's report.
+func (g *Group) Added() (total int64) {
+	for _, l := range g.loops {
+		total += l.added.Load()
+	}
+	return total
 }

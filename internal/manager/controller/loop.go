@@ -22,8 +22,8 @@ type Loop struct {
 	reconciler Reconciler
 	share      Share
 	queue      workqueue.TypedRateLimitingInterface[string]
-	// open counts the keys that wait in the queue or are being worked on.
-	open atomic.Int64
+	// open counts the keys that wait in the queue or are being worked on, and added the calls to Add.
+	open, added atomic.Int64
 
 	// records and log are set by Run.
 	records *store.Store
@@ -32,8 +32,8 @@ type Loop struct {
 	mu sync.Mutex
 	// parked are the keys that a restore holds.
 	parked sets.Set[string]
-	// gathering is when the last key that an input has put off is due.
-	gathering time.Time
+	// gathering are the keys that an input has put off for a moment.
+	gathering sets.Set[string]
 	// undeclared are the kinds whose reading has been reported.
 	undeclared sets.Set[*store.Kind]
 }
@@ -41,7 +41,8 @@ type Loop struct {
 // NewLoop returns a loop over a share of the keys. Whatever Reconcile asks of the store with its context is refused
 // unless the key is in the share at that very transaction, so a manager that was paused changes nothing.
 func NewLoop(reconciler Reconciler, share Share) *Loop {
-	l := &Loop{Declaration: reconciler.Declare(), reconciler: reconciler, share: share, parked: sets.New[string](), undeclared: sets.New[*store.Kind]()}
+	l := &Loop{Declaration: reconciler.Declare(), reconciler: reconciler, share: share}
+	l.parked, l.gathering, l.undeclared = sets.New[string](), sets.New[string](), sets.New[*store.Kind]()
 	if l.Held == nil {
 		l.Held = func(view store.View, _ string) bool { return record.Frozen(view) }
 	}
@@ -63,7 +64,10 @@ func (c counted) Push(key string) {
 }
 
 // Add queues a key for a reason that is not in the store.
-func (l *Loop) Add(key string) { l.queue.Add(key) }
+func (l *Loop) Add(key string) {
+	l.added.Add(1)
+	l.queue.Add(key)
+}
 
 func (l *Loop) start(ctx context.Context, workers *sync.WaitGroup) {
 	for range cmp.Or(l.Workers, 1) {
@@ -78,6 +82,9 @@ func (l *Loop) start(ctx context.Context, workers *sync.WaitGroup) {
 }
 
 func (l *Loop) work(ctx context.Context, key string) {
+	l.mu.Lock()
+	l.gathering.Delete(key)
+	l.mu.Unlock()
 	err := l.contain(key, func() error { return l.step(ctx, key) })
 	switch {
 	case err == nil || errors.Is(err, store.ErrFenced):

@@ -1,11 +1,9 @@
 package fleet
 
 import (
-	"context"
 	"net/http"
 	"time"
 
-	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/pki"
@@ -64,19 +62,3 @@ func (f *Fleet) judgeCertificate(s *session) {
 	}
 	s.judgeAt.Store(next.Unix())
 }
-
-// Renewals does nothing.
-type Renewals struct{ *Fleet }
-
-// Declare implements controller.Reconciler.
-func (Renewals) Declare() controller.Declaration {
-	return controller.Declaration{
-		Name: "renewals", Held: controller.Never,
-		Reads: []controller.Input{
-			controller.Wakes(record.SiteName, record.Sites.Kind),
-		},
-	}
-}
-
-// Reconcile implements controller.Reconciler.
-func (f Renewals) Reconcile(context.Context, string, controller.Queue) error { return nil }

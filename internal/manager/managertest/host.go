@@ -32,7 +32,7 @@ func (s *Site) NewMachine(name string) *Machine {
 	m := &Machine{Host: host, site: s, stop: func() {}, Config: agent.Config{
 		Servers: []string{s.Address}, Token: s.Token, Name: name, DataDir: s.T.TempDir(), OS: host, Log: s.log(name),
 	}}
-	s.T.Cleanup(m.StopAgent)
+	s.cleanUp(m.StopAgent)
 	return m
 }
 

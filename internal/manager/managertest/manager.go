@@ -31,6 +31,8 @@ type Manager struct {
 
 	site *Site
 	stop func()
+	// insides is set while the manager runs.
+	insides atomic.Pointer[manager.Insides]
 }
 
 // NewManager returns a manager that has never run. Its data directory has only the site's key.
@@ -43,7 +45,8 @@ func (s *Site) NewManager(name string) *Manager {
 		s.Must(err)
 		s.Must(os.WriteFile(filepath.Join(m.Dir, keyFile), key, 0o600))
 	}
-	s.T.Cleanup(m.Stop)
+	s.managers = append(s.managers, m)
+	s.cleanUp(m.Stop)
 	return m
 }
 
@@ -67,12 +70,14 @@ func (m *Manager) Start() {
 	m.Backend.Heal()
 	config := manager.Config{
 		Name: m.Name, Dir: dir, Backend: m.Backend, Listener: listener, Advertise: m.Address, Heartbeat: heartbeat, Log: s.log(m.Name),
+		Observe: func(in manager.Insides) { m.insides.Store(&in) },
 	}
 	if m.Configure != nil {
 		m.Configure(&config)
 	}
 	m.stop = testenv.Background(func(ctx context.Context) {
 		defer dir.Close()
+		defer m.insides.Store(nil)
 		err := manager.Run(ctx, config)
 		if m.Displaced.Store(errors.Is(err, membership.ErrDisplaced)); err != nil && ctx.Err() == nil && !m.Displaced.Load() {
 			s.T.Errorf("manager %s stopped: %v", config.Name, err)
@@ -81,6 +86,9 @@ func (m *Manager) Start() {
 	s.Eventually(m.Name+" serves", func() error {
 		if m.Client, err = client.FromKubeconfig(dir.Kubeconfig()); err == nil {
 			_, err = m.Check(s.T.Context())
+		}
+		if err == nil && m.insides.Load() == nil {
+			err = errors.New("its controllers have not started")
 		}
 		return err
 	})

@@ -40,7 +40,9 @@ type Site struct {
 	// Address is First's, and Token joins any host.
 	Address, Token string
 
-	hosts int
+	hosts    int
+	managers []*Manager
+	ended    bool
 }
 
 // NewSite starts a manager that has a Release and no hosts.
@@ -107,5 +109,5 @@ func (s *Site) Eventually(what string, check func() error) {
 }
 
 func (s *Site) log(who string) *slog.Logger {
-	return slog.New(slog.NewTextHandler(s.T.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})).With("in", who)
+	return slog.New(slog.NewTextHandler(faultWatch{s.T}, &slog.HandlerOptions{Level: slog.LevelWarn})).With("in", who)
 }

@@ -1,0 +1,107 @@
+package managertest
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/muster/muster/internal/manager"
+	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/fleet"
+	"github.com/muster/muster/internal/manager/store"
+)
+
+// Settle returns once the running managers' controllers have dealt with every change, and each agent has been offered the plan that
+// the records give. It is the barrier before a look at what must not have happened. No manager may be cut off from the store.
+func (s *Site) Settle() {
+	s.T.Helper()
+	s.Eventually("the site is at rest", func() error {
+		revision := s.revision()
+		for name, in := range s.running() {
+			if busy := in.Controllers.Busy(revision); busy != "" {
+				return fmt.Errorf("the controller %s of %s is at work", busy, name)
+			}
+		}
+		if err := s.stalePlans(); err != nil {
+			return err
+		}
+		if now := s.revision(); now != revision {
+			return fmt.Errorf("the store has moved on to revision %d", now)
+		}
+		return nil
+	})
+}
+
+// Rescan has every controller look at every record again, as after a failover, and returns what they write. At rest that is
+// nothing, unless one of them has missed a trigger. If an agent reports meanwhile, the writes may be its doing, and none is returned.
+func (s *Site) Rescan() []store.Change {
+	s.T.Helper()
+	reports := func() (total int64) {
+		for _, in := range s.running() {
+			total += in.Controllers.Added()
+		}
+		return total
+	}
+	heard := reports()
+	s.Settle()
+	before := s.revision()
+	for _, in := range s.running() {
+		in.Controllers.Rescan()
+	}
+	if s.Settle(); reports() != heard {
+		return nil
+	}
+	changes, err := s.First.insides.Load().Records.Snapshot().Since(before)
+	s.Must(err)
+	return changes
+}
+
+func (s *Site) running() map[string]*manager.Insides {
+	running := map[string]*manager.Insides{}
+	for _, m := range s.managers {
+		if in := m.insides.Load(); in != nil {
+			running[m.Name] = in
+		}
+	}
+	return running
+}
+
+func (s *Site) revision() (newest uint64) {
+	for _, in := range s.running() {
+		newest = max(newest, in.Records.Snapshot().Revision())
+	}
+	return newest
+}
+
+func (s *Site) stalePlans() error {
+	for name, in := range s.running() {
+		if stale := in.Fleet.StalePlans(in.Records.Snapshot()); len(stale) > 0 {
+			return fmt.Errorf("on %s: %s", name, strings.Join(stale, "; "))
+		}
+	}
+	return nil
+}
+
+// cleanUp has stop called when the test ends. Before anything stops, every test is held to leaving no plan stale.
+func (s *Site) cleanUp(stop func()) {
+	s.T.Cleanup(func() {
+		defer stop()
+		if !s.ended && !s.T.Failed() {
+			s.ended = true
+			s.Eventually("no plan is stale", s.stalePlans)
+		}
+	})
+}
+
+// faultWatch is a log that fails the test when a manager reports a fault of its own.
+type faultWatch struct{ testing.TB }
+
+func (w faultWatch) Write(line []byte) (int, error) {
+	for _, fault := range []string{controller.Undeclared, controller.Panicked, store.Panicked, fleet.Panicked} {
+		if bytes.Contains(line, []byte(fault)) {
+			w.Fail()
+		}
+	}
+	return w.Output().Write(line)
+}
