@@ -47,7 +47,7 @@ func newLab(t testing.TB) *lab {
 	kubeconfig := filepath.Join(dir, "admin.kubeconfig")
 	l := &lab{shell: newShell(t).with("MUSTER_LAB="+dir, "MUSTER_CONFIG="+kubeconfig, "KUBECONFIG="+kubeconfig), dir: dir}
 	t.Cleanup(func() {
-		if t.Failed() {
+		if testenv.NoFaultsIn(t, filepath.Join(dir, "data")); t.Failed() {
 			l.dump()
 		}
 		l.muster("lab", "down")

@@ -234,6 +234,7 @@ func (s *site) openTrace() {
 	trace := s.logFile("trace")
 	s.judge = checker.New(trace)
 	s.t.Cleanup(func() {
+		testenv.NoFaultsIn(s.t, s.logs)
 		if _ = trace.Close(); s.t.Failed() {
 			s.t.Log("the trace and the logs are in", s.logs)
 		} else {

@@ -87,7 +87,7 @@ func (l *Loop) guard(owned []*store.Kind) func(*store.Tx) error {
 }
 
 // Undeclared is what is logged when a controller goes beyond its Declaration.
-const Undeclared = "a controller used a kind that it has not declared"
+const Undeclared = "a controller used a kind that it has not declared; this is a fault in Muster, so please report it"
 
 func (l *Loop) reportRead(kind *store.Kind) {
 	l.mu.Lock()

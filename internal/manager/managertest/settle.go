@@ -1,14 +1,10 @@
 package managertest
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
-	"testing"
 
 	"github.com/muster/muster/internal/manager"
-	"github.com/muster/muster/internal/manager/controller"
-	"github.com/muster/muster/internal/manager/fleet"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -92,16 +88,4 @@ func (s *Site) cleanUp(stop func()) {
 			s.Eventually("no plan is stale", s.stalePlans)
 		}
 	})
-}
-
-// faultWatch is a log that fails the test when a manager reports a fault of its own.
-type faultWatch struct{ testing.TB }
-
-func (w faultWatch) Write(line []byte) (int, error) {
-	for _, fault := range []string{controller.Undeclared, controller.Panicked, store.Panicked, fleet.Panicked} {
-		if bytes.Contains(line, []byte(fault)) {
-			w.Fail()
-		}
-	}
-	return w.Output().Write(line)
 }

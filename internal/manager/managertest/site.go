@@ -109,5 +109,5 @@ func (s *Site) Eventually(what string, check func() error) {
 }
 
 func (s *Site) log(who string) *slog.Logger {
-	return slog.New(slog.NewTextHandler(faultWatch{s.T}, &slog.HandlerOptions{Level: slog.LevelWarn})).With("in", who)
+	return slog.New(slog.NewTextHandler(testenv.FaultWatch{TB: s.T}, &slog.HandlerOptions{Level: slog.LevelWarn})).With("in", who)
 }
