@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/agent"
-	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/agent/hostos/simulated"
+	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/lab/wire"
 	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/testenv"
@@ -37,10 +37,10 @@ type machine struct {
 	stopAgent func()
 }
 
-func (m *machine) Run(ctx context.Context, node *protocol.Node, manager hostos.Manager, report hostos.Reporter) {
+func (m *machine) Begin(node *protocol.Node) kubeconf.Host {
 	m.site.judge.Took(m.config.Name, m.site.describe(node), m.site.world.Voters(node.ClusterUID))
 	m.cluster.Store(node.ClusterUID)
-	m.Host.Run(ctx, node, manager, report)
+	return m.Host.Begin(node)
 }
 
 func (m *machine) ClusterUID() string {
@@ -67,8 +67,11 @@ func (s *site) describe(node *protocol.Node) checker.Plan {
 	return plan
 }
 
-func (m *machine) Wipe(ctx context.Context, node *protocol.Node) error {
+func (m *machine) BeginWipe(node *protocol.Node) {
 	m.site.judge.Wiping(m.config.Name, node.ClusterUID, node.Claim, m.site.world.Voters(node.ClusterUID))
+}
+
+func (m *machine) Wipe(ctx context.Context, node *protocol.Node) error {
 	if !sleep(ctx, wipeTime) {
 		return ctx.Err()
 	}

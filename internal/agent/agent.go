@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/muster/muster/internal/agent/hostos"
+	"github.com/muster/muster/internal/agent/node"
 	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -29,7 +30,8 @@ type Config struct {
 	OS      hostos.OS
 	// Binary lets managers upgrade the agent. By default it is the OS, if that is one.
 	Binary hostos.Binary
-	// Crowded agents share a process with thousands, which cannot spare each a descriptor to keep DataDir locked.
+	// Crowded agents share a process with thousands, which cannot spare each a descriptor to keep DataDir locked,
+	// nor wait for the disk at each write.
 	Crowded bool
 	// Dial replaces the network, for simulations.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
@@ -43,6 +45,8 @@ type agent struct {
 	status   *status
 	// plans holds the newest plan that the worker has not seen yet.
 	plans chan protocol.Plan
+	// runner follows the plans of the claim that the host holds, if any. Only the worker touches it.
+	runner *node.Runner
 	// stop ends the agent's work.
 	stop context.CancelCauseFunc
 }
@@ -55,6 +59,7 @@ func run(ctx context.Context, config Config, stop context.CancelCauseFunc) error
 	defer lock.Close()
 	if config.Crowded {
 		_ = lock.Close()
+		crowded.Store(true)
 	}
 	id, err := loadIdentity(config)
 	if err != nil {
@@ -105,7 +110,7 @@ func Erase(ctx context.Context, config Config) error {
 	if err := wipeHeld(ctx, config); err != nil {
 		return err
 	}
-	if err := config.OS.Cache(ctx, protocol.Release{}, nil); err != nil {
+	if err := config.OS.KeepFiles(nil); err != nil {
 		return err
 	}
 	// Only what the agent made is removed, in case the directory was badly chosen.

@@ -10,6 +10,9 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/muster/muster/internal/agent/supervisor"
 	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -23,81 +26,32 @@ const (
 	spreadTimeout = 2 * time.Hour
 )
 
-// transfer is the sending or the fetching of the one snapshot that the plan names.
-type transfer struct {
+// snapshots is the sending of the one snapshot that the plan names. It can take far longer than a plan stands.
+type snapshots struct {
 	mu     sync.Mutex
 	wanted string
-	job    *job
-}
-
-// job is work in the background. err may be read once done is closed.
-type job struct {
-	cancel context.CancelFunc
-	done   chan struct{}
-	err    error
-}
-
-// want ends the work on any other snapshot.
-func (t *transfer) want(key string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.wanted != key && t.job != nil {
-		t.job.cancel()
-		<-t.job.done
-		t.job = nil
-	}
-	t.wanted = key
-}
-
-// start returns the job for a key, which does work if it is new. It returns nil for a key that is not wanted.
-func (t *transfer) start(key string, work func(context.Context) error) *job {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if key != t.wanted {
-		return nil
-	}
-	if t.job == nil {
-		ctx, cancel := context.WithCancel(context.Background())
-		j := &job{cancel: cancel, done: make(chan struct{})}
-		go func() {
-			defer close(j.done)
-			defer cancel()
-			j.err = work(ctx)
-		}()
-		t.job = j
-	}
-	return t.job
-}
-
-// forget lets the next start try again.
-func (t *transfer) forget(finished *job) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.job == finished {
-		t.job = nil
-	}
-}
-
-// snapshots is a managerLink's part that implements hostos.Snapshots.
-type snapshots struct {
-	sending, fetching transfer
-
-	mu      sync.Mutex
+	// stop is set once the sending has begun, and waits for its end.
+	stop    func()
 	write   func(context.Context, io.Writer) error
 	problem string
 }
 
-// wantSnapshots ends the transfers that a plan does not ask for. The plan may be nil.
-func (m *managerLink) wantSnapshots(node *protocol.Node) {
-	var name, digest string
+// wantSnapshot ends the sending of any snapshot that a plan does not ask for. The plan may be nil.
+func (m *managerLink) wantSnapshot(node *protocol.Node) {
+	var name string
 	if node != nil && node.Steward != nil {
 		name = node.Steward.Orders.Snapshot
 	}
-	if node != nil && node.ControlPlane != nil && node.ControlPlane.Etcd.Restore != nil {
-		digest = node.ControlPlane.Etcd.Restore.Digest
+	s := &m.snapshots
+	var stop func()
+	s.mu.Lock()
+	if s.wanted != name {
+		stop, s.stop, s.wanted = s.stop, nil, name
 	}
-	m.snapshots.sending.want(name)
-	m.snapshots.fetching.want(digest)
+	s.mu.Unlock()
+	if stop != nil {
+		stop()
+	}
 }
 
 func (s *snapshots) setProblem(problem string) {
@@ -109,22 +63,34 @@ func (s *snapshots) setProblem(problem string) {
 func (m *managerLink) SendSnapshot(name string, write func(context.Context, io.Writer) error) string {
 	s := &m.snapshots
 	s.mu.Lock()
-	s.write = write
-	problem := s.problem
-	s.mu.Unlock()
-	s.sending.start(name, func(ctx context.Context) error { return m.keepSending(ctx, name) })
-	return problem
+	defer s.mu.Unlock()
+	if name != s.wanted {
+		return ""
+	}
+	if s.write = write; s.stop == nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		var sending sync.WaitGroup
+		sending.Go(func() { m.keepSending(ctx, name) })
+		s.stop = func() { cancel(); sending.Wait() }
+	}
+	return s.problem
 }
 
 // keepSending tries until a manager has the snapshot.
-func (m *managerLink) keepSending(ctx context.Context, name string) error {
+func (m *managerLink) keepSending(ctx context.Context, name string) {
 	s := &m.snapshots
 	defer s.setProblem("")
 	lastFine, brokenOff := time.Now(), 0
-	for delay := 250 * time.Millisecond; ; delay = min(2*delay, snapshotPatience) {
+	next := retries(125*time.Millisecond, snapshotPatience/2)
+	// One that keeps breaking off costs etcd and the network dearly each time.
+	delay := wait.DelayFunc(func() time.Duration { return next() * time.Duration(1+brokenOff*brokenOff) })
+	_ = delay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		s.mu.Lock()
-		write := s.write
+		latest := s.write
 		s.mu.Unlock()
+		write := func(ctx context.Context, to io.Writer) error {
+			return supervisor.Logged(m.log, "taking a snapshot", supervisor.Guard(func() error { return latest(ctx, to) }))
+		}
 		var first time.Time
 		flowed := false
 		err := m.try(ctx, func(conn *connection) error {
@@ -140,7 +106,7 @@ func (m *managerLink) keepSending(ctx context.Context, name string) error {
 			})
 		})
 		if err == nil {
-			return nil
+			return true, nil
 		}
 		if ctx.Err() == nil {
 			m.log.Warn("a snapshot failed and will be tried again", "snapshot", name, "error", err)
@@ -151,13 +117,8 @@ func (m *managerLink) keepSending(ctx context.Context, name string) error {
 		if time.Since(lastFine) > snapshotPatience || brokenOff >= mostBrokenOff {
 			s.setProblem(err.Error())
 		}
-		// One that keeps breaking off costs etcd and the network dearly each time.
-		select {
-		case <-time.After(delay * time.Duration(1+brokenOff*brokenOff)):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+		return false, nil
+	})
 }
 
 // upload sends a snapshot as it is written, and calls flowing whenever some of it has gone.
@@ -212,29 +173,3 @@ func upload(ctx context.Context, conn *connection, name string, write func(conte
 type writerFunc func([]byte) (int, error)
 
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
-
-func (m *managerLink) FetchSnapshot(ctx context.Context, digest string, keep func(io.Reader) error) error {
-	fetching := &m.snapshots.fetching
-	j := fetching.start(digest, func(ctx context.Context) error {
-		ctx, stall := blob.WatchStall(ctx)
-		defer stall.Stop()
-		// The manager may first have to copy the file from another.
-		stall.Allow(10 * blob.StallTimeout)
-		content, err := m.Fetch(ctx, digest)
-		if err != nil {
-			return err
-		}
-		defer content.Close()
-		return keep(blob.Verified(stall.Reader(content), digest))
-	})
-	if j == nil {
-		return errors.New("the plan does not name that snapshot")
-	}
-	select {
-	case <-j.done:
-		fetching.forget(j)
-		return j.err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

@@ -9,8 +9,10 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/muster/muster/internal/agent/hostos"
+	"github.com/muster/muster/internal/agent/node"
 	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -55,7 +57,7 @@ func (s *state) wipe(ctx context.Context, host hostos.OS) error {
 	// A full disk must not stop the very thing that frees it, so the mark is not insisted on.
 	_ = s.update(func(s *state) { s.Wiping = true })
 	s.Wiping = true
-	if err := host.Wipe(ctx, s.Node); err != nil {
+	if err := node.Wipe(ctx, host, s.Node); err != nil {
 		return err
 	}
 	if err := removeEscrow(filepath.Dir(s.path)); err != nil {
@@ -79,10 +81,19 @@ func readStamped[T any](path string, into *T) error {
 	return err
 }
 
+// crowded is set in a process that runs a simulated fleet. No host of that outlasts a power cut, so their files need not.
+var crowded atomic.Bool
+
 func writeJSON[T any](path string, value T) error {
 	content, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return durable.Write(path, content, 0o600)
+	if !crowded.Load() {
+		return durable.Write(path, content, 0o600)
+	}
+	if err := os.WriteFile(path+".new", content, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
 }

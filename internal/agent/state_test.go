@@ -8,20 +8,23 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/agent/hostos/simulated"
+	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/protocol"
 )
 
-// recordingOS notes what is done to it, and does nothing.
+// recordingOS notes the plans that are taken up and wiped.
 type recordingOS struct {
 	hostos.OS
 	did []string
 }
 
-func (o *recordingOS) Run(_ context.Context, node *protocol.Node, _ hostos.Manager, _ hostos.Reporter) {
+func (o *recordingOS) Begin(node *protocol.Node) kubeconf.Host {
 	o.did = append(o.did, "run "+node.Claim+node.Digest)
+	return o.OS.Begin(node)
 }
 
 func (o *recordingOS) Wipe(_ context.Context, node *protocol.Node) error {
@@ -31,7 +34,7 @@ func (o *recordingOS) Wipe(_ context.Context, node *protocol.Node) error {
 
 func TestOnlyAWipeThatNamesTheHeldClaimErasesIt(t *testing.T) {
 	node := func(claim, digest string) protocol.Plan {
-		return protocol.Plan{Node: &protocol.Node{Claim: claim, Digest: digest}}
+		return protocol.Plan{Node: &protocol.Node{Claim: claim, Digest: digest, Standby: true}}
 	}
 	wipe := func(claim string) protocol.Plan { return protocol.Plan{Wipe: &protocol.Wipe{Claim: claim}} }
 	dir := t.TempDir()
@@ -56,8 +59,12 @@ func TestOnlyAWipeThatNamesTheHeldClaimErasesIt(t *testing.T) {
 			t.Fatal(err)
 		}
 		host := &recordingOS{OS: simulated.NewWorld().Host("h1", nil)}
-		a := &agent{Config: Config{OS: host, Log: slog.New(slog.DiscardHandler)}, status: newStatus(saved), manager: &managerLink{}}
-		a.follow(t.Context(), saved, step.plan)
+		synctest.Test(t, func(t *testing.T) {
+			a := &agent{Config: Config{OS: host, Log: slog.New(slog.DiscardHandler)}, status: newStatus(saved), manager: &managerLink{}}
+			a.follow(t.Context(), saved, step.plan)
+			synctest.Wait()
+			a.stopRunner()
+		})
 		if did := strings.Join(host.did, ", "); did != step.want {
 			t.Errorf("after %s the host did %q, not %q", step.title, did, step.want)
 		}

@@ -9,17 +9,29 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/protocol"
 )
 
-const inspectEvery = 30 * time.Second
+const (
+	inspectEvery = 30 * time.Second
+	// A change waits for others to go with it: for gatherSteps while the host works towards its plan, and otherwise for gatherNews.
+	gatherSteps, gatherNews = time.Second, 10 * time.Millisecond
+)
 
-// status is the report as it stands. It implements hostos.Reporter.
+// status is the report as it stands. It implements node.Reporter.
 type status struct {
 	mu      sync.Mutex
 	report  protocol.Report
 	changed chan struct{}
+	// due is when changed will be closed, by flush. It is zero while there is nothing to tell.
+	due   time.Time
+	flush *time.Timer
+	// progress is the runner's word, and obstacle a failure that goes before it.
+	progress, obstacle *api.HostProgress
+	isSteward          bool
 	// address is the one that the plan asks for.
 	address netip.Addr
 	// inspecting keeps a slow inspection from overwriting the findings of a later one.
@@ -32,7 +44,7 @@ func newStatus(saved *state) *status {
 	return s
 }
 
-// current returns the report and a channel that is closed when it changes.
+// current returns the report and a channel that is closed soon after it changes.
 func (s *status) current() (protocol.Report, <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -45,10 +57,35 @@ func (s *status) edit(change func(*protocol.Report)) {
 	defer s.mu.Unlock()
 	before := s.report
 	change(&s.report)
-	if !reflect.DeepEqual(before, s.report) {
-		close(s.changed)
-		s.changed = make(chan struct{})
+	s.report.Progress = cmp.Or(s.obstacle, s.progress)
+	if reflect.DeepEqual(&before, &s.report) {
+		return
 	}
+	delay := gatherNews
+	if isMidway(&s.report) && before.Cluster == s.report.Cluster && (isMidway(&before) || before.Holding != s.report.Holding) {
+		delay = gatherSteps
+	}
+	due := time.Now().Add(delay)
+	switch {
+	case s.flush == nil:
+		s.due, s.flush = due, time.AfterFunc(delay, s.tell)
+	case s.due.IsZero() || due.Before(s.due):
+		s.due = due
+		s.flush.Reset(delay)
+	}
+}
+
+// isMidway reports whether a host is working towards its plan, with nothing wrong.
+func isMidway(r *protocol.Report) bool {
+	p := r.Progress
+	return r.Holding != nil && (p == nil || p.Problem == "" && p.Step != protocol.StepWiping && (!p.Done || p.Plan != r.Holding.Plan))
+}
+
+func (s *status) tell() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(s.changed)
+	s.changed, s.due = make(chan struct{}), time.Time{}
 }
 
 // hold reports what the state says that the host holds.
@@ -57,18 +94,22 @@ func (s *status) hold(saved *state) {
 		s.address, r.Claim, r.Wiped, r.WipedFrom = saved.Address, "", saved.Wiped, saved.WipedFrom
 		r.Holding = saved.Node.Holding()
 		if saved.Node == nil {
-			r.Progress, r.Certificates, r.Directories = nil, nil, nil
+			s.progress, r.Certificates, r.Directories = nil, nil, nil
 		} else {
 			r.Claim, r.Cached = saved.Node.Claim, ""
 		}
-		if saved.Node == nil || saved.Node.Steward == nil {
+		if s.isSteward = saved.Node != nil && saved.Node.Steward != nil; !s.isSteward {
 			r.Cluster = nil
 		}
 	})
 }
 
 func (s *status) Progress(progress api.HostProgress) {
-	s.edit(func(r *protocol.Report) { r.Progress = &progress })
+	s.edit(func(*protocol.Report) { s.progress = &progress })
+}
+
+func (s *status) obstruct(obstacle *api.HostProgress) {
+	s.edit(func(*protocol.Report) { s.obstacle = obstacle })
 }
 
 func (s *status) Certificates(standing api.HostCertificates) {
@@ -76,7 +117,11 @@ func (s *status) Certificates(standing api.HostCertificates) {
 }
 
 func (s *status) Cluster(cluster protocol.ClusterReport) {
-	s.edit(func(r *protocol.Report) { r.Cluster = &cluster })
+	s.edit(func(r *protocol.Report) {
+		if s.isSteward {
+			r.Cluster = &cluster
+		}
+	})
 }
 
 func (s *status) Directories(count int32) {
@@ -84,16 +129,10 @@ func (s *status) Directories(count int32) {
 }
 
 func (a *agent) keepInspecting(ctx context.Context) {
-	ticker := time.NewTicker(inspectEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			a.inspect(ctx)
-		}
-	}
+	_ = wait.PollUntilContextCancel(ctx, inspectEvery, false, func(ctx context.Context) (bool, error) {
+		a.inspect(ctx)
+		return false, nil
+	})
 }
 
 // inspect reads the host's facts, addresses and checks into the report, and returns the checks.

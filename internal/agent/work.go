@@ -2,16 +2,21 @@ package agent
 
 import (
 	"context"
-	"sync"
+	"math"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/node"
+	"github.com/muster/muster/internal/agent/supervisor"
 	"github.com/muster/muster/internal/protocol"
 )
 
-// work follows one plan at a time, starting with the one on disk.
+// work takes up one plan after another, starting with the one on disk.
 func (a *agent) work(ctx context.Context, saved *state) {
 	plan := protocol.Plan{Address: saved.Address, Node: saved.Node}
-	defer a.manager.wantSnapshots(nil)
+	defer a.stopRunner()
 	for ctx.Err() == nil {
 		step, cancel := context.WithCancel(ctx)
 		done := make(chan struct{})
@@ -22,6 +27,8 @@ func (a *agent) work(ctx context.Context, saved *state) {
 		for same := true; same && ctx.Err() == nil; {
 			select {
 			case next := <-a.plans:
+				// The stream sees to an upgrade of the agent.
+				next.Upgrade = nil
 				same, plan = next.Summary() == plan.Summary(), next
 			case <-ctx.Done():
 			}
@@ -31,57 +38,52 @@ func (a *agent) work(ctx context.Context, saved *state) {
 	}
 }
 
-// follow carries out a plan as far as it is about the claim that the host holds. Only a Wipe that names that claim
+// follow takes up a plan as far as it is about the claim that the host holds. Only a Wipe that names that claim
 // erases it; whatever else the plan says or leaves out, the host keeps running what it has.
 func (a *agent) follow(ctx context.Context, saved *state, plan protocol.Plan) {
-	if saved.Node != nil && (saved.Wiping || (plan.Wipe != nil && plan.Wipe.Claim == saved.Node.Claim)) {
-		if plan.Wipe != nil && plan.Wipe.Claim == saved.Node.Claim {
-			ordered := *saved.Node
-			ordered.WipePaths, ordered.EraseVolumes = plan.Wipe.Paths, plan.Wipe.EraseVolumes
-			saved.Node = &ordered
-		}
-		a.manager.wantSnapshots(nil)
+	ordered := saved.Node != nil && plan.Wipe != nil && plan.Wipe.Claim == saved.Node.Claim
+	if ordered {
+		saved.Node = new(*saved.Node)
+		saved.Node.WipePaths, saved.Node.EraseVolumes = plan.Wipe.Paths, plan.Wipe.EraseVolumes
+	}
+	if ordered || saved.Node != nil && saved.Wiping {
+		a.stopRunner()
 		a.Log.Info("wiping", "cluster", saved.Node.Cluster)
 		a.status.Progress(api.HostProgress{Step: protocol.StepWiping})
 		if !a.insist(ctx, protocol.StepWiping, func() error { return saved.wipe(ctx, a.OS) }) {
 			return
 		}
 	}
+	// For as long as the plan cannot be saved, as on a full disk, the runner goes on with the last.
 	address := saved.Address
-	if saved.accept(plan) != nil && !a.keepRunningUntilSaved(ctx, saved, plan) {
+	if !a.insist(ctx, "saving its plan", func() error { return saved.accept(plan) }) {
 		return
 	}
 	a.status.hold(saved)
-	a.manager.wantSnapshots(saved.Node)
+	a.manager.wantSnapshot(saved.Node)
 	if saved.Node == nil || address != saved.Address {
 		a.inspect(ctx)
 	}
 
 	switch {
 	case saved.Node != nil:
+		if a.runner == nil {
+			a.runner = node.New(a.OS, a.manager, a.status, a.Log)
+		}
 		a.Log.Info("following a plan", "cluster", saved.Node.Cluster, "plan", saved.Node.Digest)
-		a.OS.Run(ctx, saved.Node, a.manager, a.status)
+		a.runner.Follow(saved.Node)
 	case plan.Cache != nil:
 		a.fetchAhead(ctx, *plan.Cache)
 	}
 }
 
-// keepRunningUntilSaved follows the old plan for as long as the new one cannot be saved, as on a full disk.
-func (a *agent) keepRunningUntilSaved(ctx context.Context, saved *state, plan protocol.Plan) bool {
-	var running sync.WaitGroup
-	defer running.Wait()
-	meanwhile, stop := context.WithCancel(ctx)
-	defer stop()
-	if old := saved.Node; old != nil {
-		running.Go(func() { a.OS.Run(meanwhile, old, a.manager, withoutProgress{a.status}) })
+func (a *agent) stopRunner() {
+	if a.runner != nil {
+		a.runner.Stop()
+		a.runner = nil
 	}
-	return a.insist(ctx, "saving its plan", func() error { return saved.accept(plan) })
+	a.manager.wantSnapshot(nil)
 }
-
-// withoutProgress leaves the failure to save standing in the report.
-type withoutProgress struct{ *status }
-
-func (withoutProgress) Progress(api.HostProgress) {}
 
 func (s *state) accept(plan protocol.Plan) error {
 	next := *s
@@ -107,35 +109,34 @@ func (s *state) accept(plan protocol.Plan) error {
 	return s.update(func(s *state) { *s = next })
 }
 
-// insist repeats a step until it works or ctx ends, and reports each failure.
+// retries spaces out the attempts at a step.
+func retries(first, longest time.Duration) wait.DelayFunc {
+	return wait.Backoff{Duration: first, Factor: 2, Jitter: 1, Steps: math.MaxInt, Cap: longest}.DelayFunc()
+}
+
+// insist repeats a step until it works or ctx ends. The host reports its failure in the place of any other progress.
 func (a *agent) insist(ctx context.Context, step string, attempt func() error) bool {
-	for retry := newBackoff(); ; {
-		err := attempt()
-		if err == nil || ctx.Err() != nil {
-			return err == nil
+	return retries(100*time.Millisecond, 2*time.Second).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		err := supervisor.Logged(a.Log, step, supervisor.Guard(attempt))
+		if err == nil {
+			a.status.obstruct(nil)
+		} else if ctx.Err() == nil {
+			a.Log.Warn("a step failed and will be tried again", "step", step, "error", err)
+			a.status.obstruct(&api.HostProgress{Step: step, Problem: err.Error()})
 		}
-		a.Log.Warn("a step failed and will be tried again", "step", step, "error", err)
-		a.status.Progress(api.HostProgress{Step: step, Problem: err.Error()})
-		if !retry.wait(ctx) {
-			return false
-		}
-	}
+		return err == nil, nil
+	}) == nil
 }
 
 // fetchAhead is only a head start: a claim fetches whatever is missing, and reports its own failures.
 func (a *agent) fetchAhead(ctx context.Context, release protocol.Release) {
-	for retry := newBackoff(); ; {
-		err := a.OS.Cache(ctx, release, a.manager)
+	_ = retries(time.Second, 10*time.Second).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		err := supervisor.Logged(a.Log, "fetching ahead", supervisor.Guard(func() error { return node.Cache(ctx, a.OS, a.manager, release) }))
 		if err == nil {
 			a.status.edit(func(r *protocol.Report) { r.Cached = release.Version })
-			return
-		}
-		if ctx.Err() == nil {
+		} else if ctx.Err() == nil {
 			a.Log.Warn("cannot fetch the newest Release ahead", "release", release.Version, "error", err)
 		}
-		retry.ceiling *= 4
-		if !retry.wait(ctx) {
-			return
-		}
-	}
+		return err == nil, nil
+	})
 }

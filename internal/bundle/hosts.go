@@ -21,7 +21,7 @@ const parallelHosts = 8
 
 // programs are all that an agent may supervise.
 var programs = []string{
-	"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "containerd", "kubelet", "kube-proxy", "balancer", "dns", "gateway", "jump",
+	"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "containerd", "kubelet", "kube-proxy", "balancer", "dns", "netpolicy", "gateway", "jump",
 }
 
 func (b *Bundle) addHosts(ctx context.Context, options Options, progress io.Writer) error {

@@ -16,7 +16,7 @@ import (
 )
 
 func newProgram(env *environment) *cobra.Command {
-	cmd := parent("program", "Run one of the programs that an agent supervises", newBalancerProgram(env), newGatewayProgram(env), newDNSProgram(env))
+	cmd := parent("program", "Run one of the programs that an agent supervises", newBalancerProgram(env), newGatewayProgram(env), newDNSProgram(env), newPolicyProgram(env))
 	cmd.AddCommand(jumpPrograms(env)...)
 	cmd.Hidden = true
 	cmd.Example = "  muster program balancer --config balancer.json"
@@ -73,7 +73,11 @@ func newDNSProgram(env *environment) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				go netpolicy.Run(cmd.Context(), client, node, programLog(env))
+				go netpolicy.Run(cmd.Context(), client, node, func(err error) {
+					if err != nil {
+						programLog(env).Warn("the latest NetworkPolicies are not enforced", "cause", err)
+					}
+				})
 			}
 			return dns.Serve(cmd.Context(), netip.AddrPortFrom(address, dns.Port), kubeconfig, programLog(env))
 		},
@@ -81,6 +85,28 @@ func newDNSProgram(env *environment) *cobra.Command {
 	cmd.Flags().StringVar(&listen, "listen", "", "IP address to answer on, at port 53")
 	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig that may list and watch Services, EndpointSlices and Namespaces")
 	cmd.Flags().StringVar(&node, "policy-node", "", "also enforce NetworkPolicies for the pods of this node, which saves a process")
+	return cmd
+}
+
+func newPolicyProgram(env *environment) *cobra.Command {
+	var node, kubeconfig, socket string
+	cmd := &cobra.Command{
+		Use: "netpolicy --node NAME --kubeconfig FILE --socket PATH", Short: "Enforce NetworkPolicies for a node's pods",
+		Example: "  muster program netpolicy --node h1 --kubeconfig dns.kubeconfig --socket netpolicy.sock", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if node == "" || kubeconfig == "" || socket == "" {
+				return usagef("--node, --kubeconfig and --socket must all be given")
+			}
+			client, err := clusterClient(kubeconfig)
+			if err != nil {
+				return err
+			}
+			return netpolicy.Serve(cmd.Context(), client, node, socket, programLog(env))
+		},
+	}
+	cmd.Flags().StringVar(&node, "node", "", "name of the Node whose pods are protected")
+	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig that may list and watch NetworkPolicies, Pods and Namespaces")
+	cmd.Flags().StringVar(&socket, "socket", "", "Unix socket that says whether the latest policies are enforced")
 	return cmd
 }
 

@@ -63,6 +63,9 @@ func (h Host) Kubeconfig(identity protocol.Identity) string {
 // Conf returns the path of a configuration file.
 func (h Host) Conf(name string) string { return filepath.Join(h.Dir, "conf", name) }
 
+// AgentDir returns the agent's data directory, which Dir is in.
+func (h Host) AgentDir() string { return filepath.Dir(h.Dir) }
+
 func (h Host) pki(name string) string { return filepath.Join(h.Dir, "pki", name) }
 
 // LocalAPI is the address of the node's balancer.

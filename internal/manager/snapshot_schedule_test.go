@@ -23,6 +23,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/durable/blob"
+	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/manager/managertest"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/protocol"
@@ -39,8 +40,18 @@ type standInManager struct {
 	write func(context.Context, io.Writer) error
 }
 
-func (o etcdStandIn) Run(ctx context.Context, node *protocol.Node, manager hostos.Manager, report hostos.Reporter) {
-	o.OS.Run(ctx, node, standInManager{manager, o.write}, report)
+type standInSteward struct {
+	hostos.Steward
+	write func(context.Context, io.Writer) error
+}
+
+func (o etcdStandIn) Steward(config kubeconf.Config) (hostos.Steward, error) {
+	steward, err := o.OS.Steward(config)
+	return standInSteward{steward, o.write}, err
+}
+
+func (s standInSteward) Follow(ctx context.Context, node *protocol.Node, manager hostos.Manager, report func(protocol.ClusterReport)) error {
+	return s.Steward.Follow(ctx, node, standInManager{manager, s.write}, report)
 }
 
 func (m standInManager) SendSnapshot(name string, _ func(context.Context, io.Writer) error) string {
@@ -121,22 +132,24 @@ func TestSnapshotsThatFallDueTogetherTakeTurns(t *testing.T) {
 	})
 }
 
-// slowRestorer is a simulated host that fetches the snapshot which it is to restore, as a real one does.
+// slowRestorer is a simulated host on which the test keeps the snapshot that is to be restored.
 type slowRestorer struct {
 	hostos.OS
-	keep    func(io.Reader) error
-	plans   atomic.Int32
-	fetched bool
+	keep  func(io.Reader) error
+	plans atomic.Int32
 }
 
-func (o *slowRestorer) Run(ctx context.Context, node *protocol.Node, manager hostos.Manager, report hostos.Reporter) {
-	if restore := node.ControlPlane.Etcd.Restore; restore != nil && !o.fetched {
-		o.plans.Add(1)
-		if o.fetched = manager.FetchSnapshot(ctx, restore.Digest, o.keep) == nil; !o.fetched {
-			return
-		}
+func (o *slowRestorer) Begin(node *protocol.Node) kubeconf.Host {
+	o.plans.Add(1)
+	return o.OS.Begin(node)
+}
+
+func (o *slowRestorer) KeepSnapshot(_ string, fetch func() (io.Reader, error)) error {
+	file, err := fetch()
+	if err != nil {
+		return err
 	}
-	o.OS.Run(ctx, node, manager, report)
+	return o.keep(file)
 }
 
 func TestFetchingASnapshotOutlastsChangesOfThePlan(t *testing.T) {

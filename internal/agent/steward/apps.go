@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/muster/muster/internal/agent/supervisor"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -27,10 +28,6 @@ const (
 
 // apps carries out the plan's orders about Apps. It writes in the background, so that no App holds up the steward's other work.
 type apps struct {
-	setUp                                sync.Once
-	deployments, services, secrets, pods cache.SharedIndexInformer
-	changed                              chan struct{}
-
 	mu sync.Mutex
 	// failures are by the App's UID.
 	failures map[string]error
@@ -44,61 +41,39 @@ type appObjects struct {
 	pods       []*corev1.Pod
 }
 
-func (a *apps) informers(client kubernetes.Interface) []cache.SharedIndexInformer {
-	a.setUp.Do(func() {
-		marked := func(options *metav1.ListOptions) { options.LabelSelector = labelAppUID }
-		index := func() cache.Indexers {
-			return cache.Indexers{byApp: func(object any) ([]string, error) {
-				return []string{object.(metav1.Object).GetLabels()[labelAppUID]}, nil
-			}}
-		}
-		a.deployments = appsinformers.NewFilteredDeploymentInformer(client, protocol.AppNamespace, 0, index(), marked)
-		a.services = coreinformers.NewFilteredServiceInformer(client, protocol.AppNamespace, 0, index(), marked)
-		a.secrets = coreinformers.NewFilteredSecretInformer(client, protocol.AppNamespace, 0, index(), marked)
-		a.pods = coreinformers.NewFilteredPodInformer(client, protocol.AppNamespace, 0, index(), marked)
-		a.changed, a.failures = make(chan struct{}, 1), map[string]error{}
-	})
-	return []cache.SharedIndexInformer{a.deployments, a.services, a.secrets, a.pods}
+// appWatch keeps the Apps' objects in memory.
+type appWatch struct {
+	deployments, services, secrets, pods cache.SharedIndexInformer
+	changed                              chan struct{}
 }
 
-// await reports whether the first listings have finished.
-func (a *apps) await(ctx context.Context, client kubernetes.Interface) bool {
-	for _, informer := range a.informers(client) {
-		select {
-		case <-informer.HasSyncedChecker().Done():
-		case <-ctx.Done():
-			return false
-		}
+func newAppWatch(client kubernetes.Interface) *appWatch {
+	marked := func(options *metav1.ListOptions) { options.LabelSelector = labelAppUID }
+	index := func() cache.Indexers {
+		return cache.Indexers{byApp: func(object any) ([]string, error) {
+			return []string{object.(metav1.Object).GetLabels()[labelAppUID]}, nil
+		}}
 	}
-	return true
-}
-
-func (a *apps) watch(ctx context.Context, s *steward) {
-	if len(s.node.Steward.Apps) == 0 {
-		return
-	}
-	signal := func() {
-		s.nodes.signal()
-		a.signal()
-	}
-	var running sync.WaitGroup
-	defer running.Wait()
-	for _, informer := range a.informers(s.client) {
-		// It fails only on an informer that has stopped.
-		_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc: func(any) { signal() }, UpdateFunc: func(_, _ any) { signal() }, DeleteFunc: func(any) { signal() },
-		})
-		running.Go(func() { informer.RunWithContext(ctx) })
-	}
-	if a.await(ctx, s.client) {
-		a.keep(ctx, s)
+	return &appWatch{
+		deployments: appsinformers.NewFilteredDeploymentInformer(client, protocol.AppNamespace, 0, index(), marked),
+		services:    coreinformers.NewFilteredServiceInformer(client, protocol.AppNamespace, 0, index(), marked),
+		secrets:     coreinformers.NewFilteredSecretInformer(client, protocol.AppNamespace, 0, index(), marked),
+		pods:        coreinformers.NewFilteredPodInformer(client, protocol.AppNamespace, 0, index(), marked),
+		changed:     make(chan struct{}, 1),
 	}
 }
 
-// keep writes whatever differs from the plan, until ctx ends.
-func (a *apps) keep(ctx context.Context, s *steward) {
-	var writers errgroup.Group
-	defer func() { _ = writers.Wait() }() // Failures are kept by App.
+func (w *appWatch) informers() []cache.SharedIndexInformer {
+	return []cache.SharedIndexInformer{w.deployments, w.services, w.secrets, w.pods}
+}
+
+// keepApps writes whatever differs from the plan, until ctx ends. It fails only if a writer panics.
+func (s *steward) keepApps(ctx context.Context) error {
+	if len(s.node.Steward.Apps) == 0 || !awaitListed(ctx, s.ofApps().informers()...) {
+		return nil
+	}
+	a, watch := &s.apps, s.ofApps()
+	writers, ctx := errgroup.WithContext(ctx)
 	writers.SetLimit(appWriters)
 	writer := &appWriter{client: s.client, node: s.node}
 	// busy has the UID of each App that is being written, or that rests after that.
@@ -108,32 +83,34 @@ func (a *apps) keep(ctx context.Context, s *steward) {
 			if _, is := busy.Load(app.UID); is {
 				continue
 			}
-			steps := writer.due(app, a.objectsOf(app.UID))
+			steps := writer.due(app, watch.objectsOf(app.UID))
 			if len(steps) == 0 {
 				a.note(s, app.UID, nil)
 				continue
 			}
 			busy.Store(app.UID, true)
 			writers.Go(func() error {
-				err := writer.write(ctx, app, steps)
-				a.note(s, app.UID, err)
-				time.AfterFunc(appRest, func() {
-					busy.Delete(app.UID)
-					a.signal()
+				return supervisor.Guard(func() error {
+					a.note(s, app.UID, writer.write(ctx, app, steps))
+					time.AfterFunc(appRest, func() {
+						busy.Delete(app.UID)
+						watch.signal()
+					})
+					return nil
 				})
-				return nil
 			})
 		}
 		select {
-		case <-a.changed:
+		case <-watch.changed:
 		case <-ctx.Done():
 		}
 	}
+	return writers.Wait()
 }
 
-func (a *apps) signal() {
+func (w *appWatch) signal() {
 	select {
-	case a.changed <- struct{}{}:
+	case w.changed <- struct{}{}:
 	default:
 	}
 }
@@ -141,6 +118,9 @@ func (a *apps) signal() {
 func (a *apps) note(s *steward, uid string, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if a.failures == nil {
+		a.failures = map[string]error{}
+	}
 	if err != nil || a.failures[uid] != nil {
 		a.failures[uid] = err
 		s.nodes.signal()
@@ -154,24 +134,24 @@ func (a *apps) pass(ctx context.Context, s *steward) ([]protocol.AppReport, erro
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if !a.await(ctx, s.client) {
+	if !awaitListed(ctx, s.ofApps().informers()...) {
 		return nil, errors.New("the objects of the cluster's Apps cannot be listed")
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	var reports []protocol.AppReport
 	for _, app := range s.node.Steward.Apps {
-		reports = append(reports, reportApp(s.node, app, a.objectsOf(app.UID), a.failures[app.UID]))
+		reports = append(reports, reportApp(s.node, app, s.ofApps().objectsOf(app.UID), a.failures[app.UID]))
 	}
 	return reports, nil
 }
 
-func (a *apps) objectsOf(uid string) appObjects {
-	objects := appObjects{secrets: indexed[*corev1.Secret](a.secrets, uid), pods: indexed[*corev1.Pod](a.pods, uid)}
-	for _, deployment := range indexed[*appsv1.Deployment](a.deployments, uid) {
+func (w *appWatch) objectsOf(uid string) appObjects {
+	objects := appObjects{secrets: indexed[*corev1.Secret](w.secrets, uid), pods: indexed[*corev1.Pod](w.pods, uid)}
+	for _, deployment := range indexed[*appsv1.Deployment](w.deployments, uid) {
 		objects.deployment = deployment
 	}
-	for _, service := range indexed[*corev1.Service](a.services, uid) {
+	for _, service := range indexed[*corev1.Service](w.services, uid) {
 		objects.service = service
 	}
 	return objects

@@ -27,14 +27,14 @@ func removal(uid string, serial int64) protocol.App {
 	return protocol.App{Name: "web", UID: uid, Serial: serial, Remove: true}
 }
 
-// follow carries out an order once, on fresh caches as under a new plan, and returns the number of steps that were due.
+// follow carries out an order once, on fresh caches, and returns the number of steps that were due.
 func follow(t *testing.T, client *fake.Clientset, app protocol.App) (int, error) {
 	t.Helper()
-	var a apps
-	for _, informer := range a.informers(client) {
+	a := newAppWatch(client)
+	for _, informer := range a.informers() {
 		go informer.RunWithContext(t.Context())
 	}
-	if !a.await(t.Context(), client) {
+	if !awaitListed(t.Context(), a.informers()...) {
 		t.Fatal("the caches did not load")
 	}
 	writer := &appWriter{client: client, node: &protocol.Node{}}

@@ -5,16 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster/muster/internal/gateway/tenant"
 	"github.com/muster/muster/internal/protocol"
@@ -23,27 +20,8 @@ import (
 // balancers gives LoadBalancer Services ports of the cluster's front. A Service's status is the only record of a grant,
 // and the gateways forward what it says.
 type balancers struct {
-	// services is set once all have been listed.
-	services atomic.Pointer[corelisters.ServiceLister]
 	// written are the Services whose status has been written since the watch last showed them, by the version that it showed.
 	written map[string]*corev1.Service
-}
-
-func (b *balancers) watch(ctx context.Context, s *steward) {
-	informer := coreinformers.NewServiceInformer(s.client, metav1.NamespaceAll, 0, cache.Indexers{})
-	// It fails only on an informer that has stopped.
-	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) { s.nodes.signal() }, UpdateFunc: func(_, _ any) { s.nodes.signal() }, DeleteFunc: func(any) { s.nodes.signal() },
-	})
-	go func() {
-		select {
-		case <-informer.HasSyncedChecker().Done():
-			b.services.Store(new(corelisters.NewServiceLister(informer.GetIndexer())))
-			s.nodes.signal()
-		case <-ctx.Done():
-		}
-	}()
-	informer.RunWithContext(ctx)
 }
 
 // pass returns the ports that Services hold.
@@ -51,11 +29,12 @@ func (b *balancers) pass(ctx context.Context, s *steward) (held []protocol.Port,
 	if s.node.Front == nil {
 		return nil, nil
 	}
-	lister := b.services.Load()
-	if lister == nil {
+	listing, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if !awaitListed(listing, s.services) {
 		return nil, errors.New("the cluster's Services cannot be listed")
 	}
-	services, _ := (*lister).List(labels.Everything())
+	services, _ := corelisters.NewServiceLister(s.services.GetIndexer()).List(labels.Everything())
 	services = slices.DeleteFunc(services, func(service *corev1.Service) bool { return !tenant.IsBalanced(service) })
 	written := map[string]*corev1.Service{}
 	for i, service := range services {

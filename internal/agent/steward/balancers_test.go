@@ -6,13 +6,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"context"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/fake"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/protocol"
@@ -63,6 +64,24 @@ func (c *balancedCluster) list() []corev1.Service {
 	return list.Items
 }
 
+// listedInformer has listed what is in its index, and watches nothing.
+type listedInformer struct {
+	cache.SharedIndexInformer
+	index cache.Indexer
+}
+
+func (l listedInformer) GetIndexer() cache.Indexer { return l.index }
+
+func (l listedInformer) HasSyncedChecker() cache.DoneChecker { return l }
+
+func (listedInformer) Name() string { return "listed" }
+
+func (listedInformer) Done() <-chan struct{} {
+	done := make(chan struct{})
+	close(done)
+	return done
+}
+
 // settle returns the ports that are held. It checks that a further pass writes nothing, whether or not the watch has caught up.
 func (c *balancedCluster) settle() (held []protocol.Port) {
 	c.Helper()
@@ -74,7 +93,7 @@ func (c *balancedCluster) settle() (held []protocol.Port) {
 				service.ResourceVersion = fmt.Sprint(c.versions)
 				_ = index.Add(&service)
 			}
-			c.balancers.services.Store(new(corelisters.NewServiceLister(index)))
+			c.watches = &watches{services: listedInformer{index: index}}
 		}
 		c.fake.ClearActions()
 		var err error
@@ -159,7 +178,10 @@ func TestWhatAServiceCannotHave(t *testing.T) {
 
 func TestNothingIsReportedBeforeServicesAreListed(t *testing.T) {
 	c := newBalancedCluster(t)
-	if _, err := c.balancers.pass(t.Context(), c.steward); err == nil {
+	c.watches = &watches{services: coreinformers.NewServiceInformer(c.fake, "", 0, nil)}
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := c.balancers.pass(impatient, c.steward); err == nil {
 		t.Error("an empty cache passes for a cluster without Services")
 	}
 }

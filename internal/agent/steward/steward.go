@@ -9,17 +9,17 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/muster/muster/internal/agent/access"
-	"github.com/muster/muster/internal/agent/volumes"
+	"github.com/muster/muster/internal/agent/supervisor"
+	"github.com/muster/muster/internal/agent/trust"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -31,14 +31,22 @@ const (
 	steadyInterval = 5 * time.Second
 )
 
+// Steward has the watches, which go on from one plan to the next.
+type Steward struct {
+	config *rest.Config
+	client kubernetes.Interface
+	// watches is nil while the API is away: one that fails backs off for up to half a minute, and is stale until then.
+	watches *watches
+}
+
+// steward is the work on one plan.
 type steward struct {
+	*watches
 	node      *protocol.Node
 	config    *rest.Config
 	client    kubernetes.Interface
-	nodes     *nodeWatch
 	apps      apps
 	balancers balancers
-	volumes   *volumes.Provisioner
 
 	// rolesAt is when the roles were last put in place, and usable is set once pods can be made.
 	rolesAt time.Time
@@ -52,59 +60,80 @@ type steward struct {
 	overrides []protocol.Override
 }
 
-// Run works until ctx ends. It fails only if it cannot read the kubeconfig.
-func Run(ctx context.Context, kubeconfig string, node *protocol.Node, report func(protocol.ClusterReport)) error {
-	config, err := access.Load(kubeconfig)
+// New fails only if it cannot read the kubeconfig.
+func New(kubeconfig string) (*Steward, error) {
+	config, err := trust.LoadKubeconfig(kubeconfig)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	config.QPS, config.UserAgent = -1, "muster-steward"
 	config.WarningHandler = rest.NewWarningWriter(io.Discard, rest.WarningWriterOptions{})
 	typed := rest.CopyConfig(config)
 	typed.ContentType = runtime.ContentTypeProtobuf
 	client, err := kubernetes.NewForConfig(typed)
-	if err != nil {
-		return err
-	}
-	s := &steward{node: node, config: config, client: client, nodes: newNodeWatch(client)}
-	s.volumes = volumes.NewProvisioner(client, s.nodes.signal)
+	return &Steward{config: config, client: client}, err
+}
 
-	var running sync.WaitGroup
-	defer running.Wait()
-	// Started only once the API answers: a watch that fails first backs off for seconds.
-	watch := sync.OnceFunc(func() {
-		running.Go(func() { s.nodes.run(ctx) })
-		running.Go(func() { s.apps.watch(ctx, s) })
-		running.Go(func() { s.balancers.watch(ctx, s) })
-		running.Go(func() { s.volumes.Watch(ctx) })
-	})
-	began := time.Now()
-	lastFine, down := began, outage{since: began}
-	for ctx.Err() == nil {
+// Close ends the watches.
+func (s *Steward) Close() {
+	if s.watches != nil {
+		s.watches.stop()
+		s.watches = nil
+	}
+}
+
+// Follow carries out a plan until ctx ends.
+func (s *Steward) Follow(ctx context.Context, node *protocol.Node, report func(protocol.ClusterReport)) error {
+	work := &steward{node: node, config: s.config, client: s.client}
+	for {
+		down := outage{since: time.Now()}
+		if wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+			unready := work.checkReady(ctx)
+			if unready != nil && ctx.Err() == nil {
+				if s.Close(); time.Since(down.since) > patience {
+					report(protocol.ClusterReport{Plan: node.Digest, Volumes: &protocol.VolumesReport{}, Problem: down.explain(node.Self.Name, unready, time.Now())})
+				}
+			}
+			return unready == nil, nil
+		}) != nil {
+			return nil
+		}
+		if s.watches == nil {
+			s.watches = startWatches(s.client)
+		}
+		work.watches = s.watches
+		err := supervisor.Together(ctx, work.keepApps, func(ctx context.Context) error { return work.keepPassing(ctx, report) })
+		if !errors.Is(err, errUnready) {
+			return err
+		}
+	}
+}
+
+var errUnready = errors.New("the API is not ready")
+
+// keepPassing makes a pass whenever the cluster has changed, for as long as its API is ready.
+func (s *steward) keepPassing(ctx context.Context, report func(protocol.ClusterReport)) error {
+	for lastFine := time.Now(); ; {
 		delay := min(100*time.Millisecond+time.Since(lastFine)/20, steadyInterval)
-		if unready := s.checkReady(ctx); unready == nil {
-			down = outage{since: time.Now()}
-			watch()
-			seen, err := s.pass(ctx)
-			if err == nil && seen.Settled {
-				lastFine, delay = time.Now(), steadyInterval
-			} else if err != nil && time.Since(lastFine) > patience {
-				seen.Problem = err.Error()
-			}
-			if seen.Serving && ctx.Err() == nil && (err == nil || seen.Problem != "") {
-				report(seen)
-			}
-		} else if lastFine = time.Now(); time.Since(down.since) > patience && ctx.Err() == nil {
-			delay = time.Second
-			report(protocol.ClusterReport{Plan: node.Digest, Volumes: &protocol.VolumesReport{}, Problem: down.explain(node.Self.Name, unready, time.Now())})
+		seen, err := s.pass(ctx)
+		if err == nil && seen.Settled {
+			lastFine, delay = time.Now(), steadyInterval
+		} else if err != nil && time.Since(lastFine) > patience {
+			seen.Problem = err.Error()
+		}
+		if seen.Serving && ctx.Err() == nil && (err == nil || seen.Problem != "") {
+			report(seen)
 		}
 		select {
 		case <-s.nodes.changed:
 		case <-time.After(delay):
 		case <-ctx.Done():
+			return nil
+		}
+		if s.checkReady(ctx) != nil {
+			return errUnready
 		}
 	}
-	return nil
 }
 
 func (s *steward) checkReady(ctx context.Context) error {

@@ -21,7 +21,7 @@ func leavingNode(t *testing.T, erase ...string) *steward {
 		Spec:       corev1.NodeSpec{Unschedulable: true},
 	})
 	client.PrependWatchReactor("persistentvolumes", clienttesting.DefaultWatchReactor(watch.NewFake(), nil))
-	s := &steward{client: client, nodes: newNodeWatch(client), volumes: volumes.NewProvisioner(client, func() {}), node: &protocol.Node{
+	s := &steward{client: client, watches: &watches{nodes: newNodeWatch(client), volumes: volumes.NewProvisioner(client, func() {})}, node: &protocol.Node{
 		Peers: []protocol.Peer{{Name: "h2", Group: "general", Leaving: true}},
 		Steward: &protocol.Steward{
 			Orders: protocol.Orders{Remove: []string{"h2"}, Erase: erase, DrainTimeout: protocol.NoDrainTimeout},

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/pager"
 
-	"github.com/muster/muster/internal/agent/access"
+	"github.com/muster/muster/internal/agent/trust"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -24,7 +24,7 @@ import (
 // Nothing in Kubernetes renews those, but the controller manager fills in one that is missing.
 // It reports whether the cluster has pods, which may still hold old tokens of their own.
 func RenewTokens(ctx context.Context, kubeconfig string, node *protocol.Node) (hasPods bool, err error) {
-	config, err := access.Load(kubeconfig)
+	config, err := trust.LoadKubeconfig(kubeconfig)
 	if err != nil {
 		return false, err
 	}

@@ -5,6 +5,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
@@ -32,6 +35,8 @@ type Program struct {
 	Env []string
 	// Version names everything that the program reads only when it starts. A running program of another Version is restarted.
 	Version string
+	// SameAs, if set, is the Version that an earlier agent gave to a program which serves as well.
+	SameAs string
 }
 
 // State is how a program stands.
@@ -44,7 +49,7 @@ type State struct {
 	LastExit string
 }
 
-// Supervisor keeps the programs of one directory. Calls about different programs may run at once.
+// Supervisor keeps the programs of one directory. Any of its methods may be called at once.
 type Supervisor struct {
 	binDir, logDir string
 
@@ -52,7 +57,9 @@ type Supervisor struct {
 	slots map[string]*slot
 }
 
+// slot is one program's place. Its lock also covers its process.
 type slot struct {
+	sync.Mutex
 	process *process
 	State
 	notBefore time.Time
@@ -63,19 +70,26 @@ func New(binDir, logDir string) *Supervisor {
 	return &Supervisor{binDir: binDir, logDir: logDir, slots: map[string]*slot{}}
 }
 
-// slot adopts a program the first time that it is asked about.
-func (s *Supervisor) slot(name string) *slot {
+// lock returns a program's slot, locked. It adopts the program the first time that it is asked about.
+func (s *Supervisor) lock(name string) *slot {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.slots[name] == nil {
 		s.slots[name] = &slot{process: find(filepath.Join(s.binDir, name)), State: State{Since: time.Now()}}
 	}
-	return s.slots[name]
+	slot := s.slots[name]
+	s.mu.Unlock()
+	slot.Lock()
+	return slot
 }
 
 // Check returns how a program stands, and starts nothing.
 func (s *Supervisor) Check(name string) State {
-	slot := s.slot(name)
+	slot := s.lock(name)
+	defer slot.Unlock()
+	return slot.check()
+}
+
+func (slot *slot) check() State {
 	if slot.process != nil && time.Since(slot.Since) > stableAfter {
 		slot.Exits = 0
 	}
@@ -94,15 +108,19 @@ func (slot *slot) failed(how string) {
 
 // IsOutdated reports whether a program runs in another Version.
 func (s *Supervisor) IsOutdated(program Program) bool {
-	return s.Check(program.Name).Running && s.slot(program.Name).process.version != program.Version
+	slot := s.lock(program.Name)
+	defer slot.Unlock()
+	return slot.check().Running && slot.process.version != program.Version && slot.process.version != cmp.Or(program.SameAs, program.Version)
 }
 
 // Ensure starts a program that is not running, unless it has just exited, and restarts one of another Version.
+// It starts nothing once ctx has ended, so a Stop that follows the end of ctx has the last word.
 func (s *Supervisor) Ensure(ctx context.Context, program Program) State {
-	slot := s.slot(program.Name)
 	if s.IsOutdated(program) {
 		_ = s.Stop(ctx, program.Name)
 	}
+	slot := s.lock(program.Name)
+	defer slot.Unlock()
 	if slot.process == nil && time.Now().After(slot.notBefore) && ctx.Err() == nil {
 		var err error
 		if slot.process, err = s.start(program); err != nil {
@@ -111,7 +129,7 @@ func (s *Supervisor) Ensure(ctx context.Context, program Program) State {
 		slot.Since = time.Now()
 	}
 	s.rotateLog(program.Name)
-	return s.Check(program.Name)
+	return slot.check()
 }
 
 func (s *Supervisor) start(program Program) (*process, error) {
@@ -147,13 +165,6 @@ func (s *Supervisor) Stop(ctx context.Context, name string) error {
 	return s.Kill(ctx, name)
 }
 
-// Crash kills a program behind the back of whoever keeps it running. Unlike any other call, it may run beside those about the same program.
-func (s *Supervisor) Crash(name string) {
-	if found := find(filepath.Join(s.binDir, name)); found != nil {
-		_ = found.handle.Kill()
-	}
-}
-
 // Kill ends a program at once, and returns when it is gone.
 func (s *Supervisor) Kill(ctx context.Context, name string) error {
 	return s.end(ctx, name, syscall.SIGKILL)
@@ -163,22 +174,39 @@ func (s *Supervisor) end(ctx context.Context, name string, signal syscall.Signal
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	slot := s.slot(name)
-	if slot.process != nil {
-		// Kubernetes' programs take a second SIGTERM as an order to drop their requests.
-		if signal == syscall.SIGTERM && slot.process.ending {
-			signal = 0
-		}
-		if err := slot.process.handle.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
-			return fmt.Errorf("ending %s: %w", name, err)
-		}
-		slot.process.ending = true
-		for deadline := time.Now().Add(stopGrace); slot.process.alive(); time.Sleep(10 * time.Millisecond) {
-			if ctx.Err() != nil || time.Now().After(deadline) {
-				return fmt.Errorf("%s (process %d) does not end", name, slot.process.handle.Pid)
-			}
-		}
+	ending, err := s.signal(name, signal)
+	if err != nil {
+		return fmt.Errorf("ending %s: %w", name, err)
 	}
-	slot.process, slot.State, slot.notBefore = nil, State{}, time.Time{}
+	// The slot is not held meanwhile: a program may take long to stop, and a Kill must not wait for that.
+	err = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, stopGrace, true, func(context.Context) (bool, error) {
+		slot := s.lock(name)
+		defer slot.Unlock()
+		if slot.check(); slot.process == nil {
+			slot.State, slot.notBefore = State{}, time.Time{}
+		}
+		return ending == nil || slot.process != ending, nil
+	})
+	if err != nil && ending != nil {
+		return fmt.Errorf("%s (process %d) does not end", name, ending.handle.Pid)
+	}
 	return nil
+}
+
+// signal returns the process that it has signalled, or nil.
+func (s *Supervisor) signal(name string, signal syscall.Signal) (*process, error) {
+	slot := s.lock(name)
+	defer slot.Unlock()
+	if slot.process == nil {
+		return nil, nil
+	}
+	// Kubernetes' programs take a second SIGTERM as an order to drop their requests.
+	if signal == syscall.SIGTERM && slot.process.ending {
+		signal = 0
+	}
+	if err := slot.process.handle.Signal(signal); err != nil && !errors.Is(err, os.ErrProcessDone) {
+		return nil, err
+	}
+	slot.process.ending = true
+	return slot.process, nil
 }

@@ -1,10 +1,12 @@
 package supervisor
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -46,10 +48,10 @@ func TestProgramIsAdoptedAndRestartedOnlyForAnotherVersion(t *testing.T) {
 	first := fresh()
 	first.Ensure(t.Context(), script(serve, "1"))
 	testenv.Until(t, "it has started, without the agent's environment", func() bool { return logOf(first) == "started\n" })
-	pid := first.slot("server").process.handle.Pid
+	pid := first.slots["server"].process.handle.Pid
 
 	second := fresh()
-	if state := second.Ensure(t.Context(), script(serve, "1")); !state.Running || second.slot("server").process.handle.Pid != pid {
+	if state := second.Ensure(t.Context(), script(serve, "1")); !state.Running || second.slots["server"].process.handle.Pid != pid {
 		t.Fatalf("process %d was not adopted: %+v", pid, state)
 	}
 	second.Ensure(t.Context(), script(serve, "2"))
@@ -68,7 +70,7 @@ func TestProgramThatKeepsExitingIsCountedAndHeldBack(t *testing.T) {
 		state = s.Ensure(t.Context(), script("echo one; echo two; exit 7", "1"))
 		return state.Exits == 3
 	})
-	if state.LastExit != "exit status 7" || time.Until(s.slot("server").notBefore) > maxBackoff {
+	if state.LastExit != "exit status 7" || time.Until(s.slots["server"].notBefore) > maxBackoff {
 		t.Errorf("the state is %+v", state)
 	}
 	if tail, err := s.Tail("server", 3); err != nil || tail != "two\none\ntwo\n" {
@@ -92,5 +94,32 @@ func TestLogIsBoundedAndKeepsItsEnd(t *testing.T) {
 	info, _ := log.Stat()
 	if tail, _ := s.Tail("server", 2); tail != "before\nafter\n" || info.Size() != 6 {
 		t.Errorf("the log has %d bytes and ends with %q", info.Size(), tail)
+	}
+}
+
+func TestOneProgramMayBeKeptAndStoppedAtOnce(t *testing.T) {
+	s := newShell(t)()
+	program := script("while :; do sleep 0.01; done", "1")
+	stopped, stop := context.WithCancel(t.Context())
+	var keepers sync.WaitGroup
+	for range 2 {
+		keepers.Go(func() {
+			for stopped.Err() == nil {
+				s.Ensure(stopped, program)
+			}
+		})
+	}
+	for range 20 {
+		testenv.Until(t, "it runs", func() bool { return s.Check("server").Running })
+		if err := s.Kill(t.Context(), "server"); err != nil {
+			t.Error(err)
+		}
+	}
+	stop()
+	if err := s.Stop(t.Context(), "server"); err != nil {
+		t.Error(err)
+	}
+	if keepers.Wait(); find(filepath.Join(s.binDir, "server")) != nil {
+		t.Error("a process is left that the supervisor has lost track of")
 	}
 }

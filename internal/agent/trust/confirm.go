@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"sync"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -17,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/supervisor"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
@@ -29,12 +29,11 @@ var errSilentAPI = errors.New("its API server does not answer")
 
 // Run reports how the certificates stand, and explains refusals to the API server, until ctx ends.
 // A step or a revocation is reported only once the API server is seen to heed it.
-func (k *Keeper) Run(ctx context.Context, report func(api.HostCertificates)) {
-	var explaining sync.WaitGroup
-	defer explaining.Wait()
-	if !k.node.Trust.Denials().IsZero() {
-		explaining.Go(func() { k.explainRefusals(ctx) })
-	}
+func (k *Keeper) Run(ctx context.Context, report func(api.HostCertificates)) error {
+	return supervisor.Together(ctx, k.explainRefusals, func(ctx context.Context) error { return k.keepConfirming(ctx, report) })
+}
+
+func (k *Keeper) keepConfirming(ctx context.Context, report func(api.HostCertificates)) error {
 	standing, began := api.HostCertificates{RotatesKeys: true}, time.Now()
 	for {
 		standing.Expires, standing.Renews = k.earliest()
@@ -47,7 +46,7 @@ func (k *Keeper) Run(ctx context.Context, report func(api.HostCertificates)) {
 			}
 		}
 		if ctx.Err() != nil {
-			return
+			return nil
 		}
 		report(standing)
 		select {
@@ -135,11 +134,11 @@ func (k *Keeper) confirmRevocations(ctx context.Context) error {
 func (k *Keeper) confirmStage(ctx context.Context) error {
 	for _, identity := range protocol.Identities(k.node.Self.Group) {
 		if k.signerOf(k.filesOf(identity).read()) == nil {
-			return fmt.Errorf("its certificate for %s is not yet from the new authority", identity)
+			return fmt.Errorf("its certificate for %s is not yet from the new CA", identity)
 		}
 	}
 	if !k.node.Self.IsGateway() && k.signerOf(k.greetKubelet(ctx)) == nil {
-		return errors.New("its kubelet does not show its new certificate yet; kubelets take turns to restart")
+		return errors.New("its kubelet does not show its new certificate yet; kubelets restart one at a time")
 	}
 	if !k.servesAPI() {
 		return nil
@@ -154,7 +153,7 @@ func (k *Keeper) confirmStage(ctx context.Context) error {
 	retired := pki.ParseBundle(k.node.Trust.Retired)
 	for _, authority := range retired {
 		if slices.ContainsFunc(admitted, func(subject []byte) bool { return bytes.Equal(subject, authority.RawSubject) }) {
-			return errors.New("its API server still admits the old authority's clients")
+			return errors.New("its API server still admits the old CA's clients")
 		}
 	}
 	if len(retired) == 0 {

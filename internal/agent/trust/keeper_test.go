@@ -132,18 +132,18 @@ func TestKubeletsRestartOneAtATimeAndBeforeExpiry(t *testing.T) {
 	node := &protocol.Node{Peers: []protocol.Peer{{Name: "a"}, {Name: "b"}, {Name: "c"}}, Trust: protocol.Trust{Lifetime: pki.Year}}
 	start := time.Unix(1_800_000_000, 0)
 	shown := &x509.Certificate{NotAfter: start.Add(pki.Year / 3)}
-	whoseTurn := func(now time.Time) (names string) {
+	whoMay := func(now time.Time) (names string) {
 		for _, node.Self = range node.Peers {
-			if isTurn(node, shown, now) {
+			if inWindow(node, node.Peers, shown, now) {
 				names += node.Self.Name
 			}
 		}
 		return names
 	}
-	if got := whoseTurn(start) + " " + whoseTurn(start.Add(maxTurn)) + " " + whoseTurn(start.Add(2*maxTurn)); got != "a b c" {
-		t.Errorf("the turns are %q", got)
+	if got := whoMay(start) + " " + whoMay(start.Add(maxWindow)) + " " + whoMay(start.Add(2*maxWindow)); got != "a b c" {
+		t.Errorf("the order is %q", got)
 	}
-	if got := whoseTurn(shown.NotAfter.Add(-time.Hour)); got != "abc" {
+	if got := whoMay(shown.NotAfter.Add(-time.Hour)); got != "abc" {
 		t.Errorf("an hour before expiry, only %q may restart", got)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -17,7 +19,10 @@ const refusal = `{"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAcces
 
 // explainRefusals is the webhook that the API server calls for revoked kubeconfigs. It only supplies the words:
 // without it their requests fail too. Its certificate keeps any other process on the port from answering yes.
-func (k *Keeper) explainRefusals(ctx context.Context) {
+func (k *Keeper) explainRefusals(ctx context.Context) error {
+	if k.node.Trust.Denials().IsZero() {
+		return nil
+	}
 	files := k.filesOf(protocol.APIServer)
 	server := &http.Server{
 		Addr: kubeconf.Refusals.String(), ReadTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug),
@@ -31,11 +36,6 @@ func (k *Keeper) explainRefusals(ctx context.Context) {
 		}),
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	for ctx.Err() == nil {
-		_ = server.ListenAndServeTLS("", "")
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
-		}
-	}
+	wait.UntilWithContext(ctx, func(context.Context) { _ = server.ListenAndServeTLS("", "") }, time.Second)
+	return nil
 }

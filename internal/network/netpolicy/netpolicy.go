@@ -6,7 +6,6 @@ package netpolicy
 
 import (
 	"context"
-	"log/slog"
 	"sync"
 	"time"
 
@@ -30,19 +29,20 @@ const (
 )
 
 // Run keeps the node's rules as the policies say until ctx ends, and leaves them in place.
-func Run(ctx context.Context, client kubernetes.Interface, node string, log *slog.Logger) {
+// It tells what keeps the latest policies from being enforced, and nil when they are.
+func Run(ctx context.Context, client kubernetes.Interface, node string, tell func(error)) {
 	// An informer would answer each refusal of a new cluster, whose roles are not bound yet, by waiting twice as long.
 	_ = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		_, err := client.NetworkingV1().NetworkPolicies("").List(ctx, metav1.ListOptions{Limit: 1})
 		return err == nil, nil
 	})
-	w := newWatcher(client)
+	w := newWatcher(client, tell)
 	defer w.running.Wait()
 	repair := time.NewTicker(repairInterval)
 	defer repair.Stop()
 
 	var table nft.Table
-	for stale, complaint := true, ""; ; {
+	for stale := true; ; {
 		if stale {
 			now, complete := w.snapshot(ctx)
 			if !complete {
@@ -50,12 +50,7 @@ func Run(ctx context.Context, client kubernetes.Interface, node string, log *slo
 			}
 			table = compile(now, node)
 		}
-		if err := table.Ensure(); err == nil {
-			complaint = ""
-		} else if err.Error() != complaint {
-			complaint = err.Error()
-			log.Error("the latest NetworkPolicies are not enforced", "cause", err)
-		}
+		tell(table.Ensure())
 		time.Sleep(gather)
 		select {
 		case <-w.changed:
@@ -73,13 +68,15 @@ func Run(ctx context.Context, client kubernetes.Interface, node string, log *slo
 type watcher struct {
 	policies, pods, namespaces cache.SharedIndexInformer
 
+	tell    func(error)
 	changed chan struct{}
 	started map[cache.SharedIndexInformer]bool
 	running sync.WaitGroup
 }
 
-func newWatcher(client kubernetes.Interface) *watcher {
+func newWatcher(client kubernetes.Interface, tell func(error)) *watcher {
 	w := &watcher{
+		tell:       tell,
 		policies:   networkinginformers.NewNetworkPolicyInformer(client, "", 0, nil),
 		pods:       coreinformers.NewPodInformer(client, "", 0, nil),
 		namespaces: coreinformers.NewNamespaceInformer(client, 0, nil),
@@ -106,6 +103,7 @@ func (w *watcher) snapshot(ctx context.Context) (s snapshot, complete bool) {
 func (w *watcher) load(ctx context.Context, informer cache.SharedIndexInformer) bool {
 	if !w.started[informer] {
 		w.started[informer] = true
+		w.tell(errNotRead)
 		notify := func(any) {
 			select {
 			case w.changed <- struct{}{}:

@@ -6,7 +6,9 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -183,7 +185,7 @@ func TestRunFollowsTheClusterAndRepairs(t *testing.T) {
 	client := fake.NewClientset(s.pods[0], s.pods[1], s.namespaces[0], policy(t, "podSelector: {matchLabels: {app: db}}, policyTypes: [Ingress]"))
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	running.Go(func() { Run(ctx, client, "n1", slog.New(slog.DiscardHandler)) })
+	running.Go(func() { Run(ctx, client, "n1", func(error) {}) })
 	defer running.Wait()
 	defer stop()
 	await := func(holds func(rules string) bool) {
@@ -208,4 +210,21 @@ func TestRunFollowsTheClusterAndRepairs(t *testing.T) {
 
 	must(t, client.NetworkingV1().NetworkPolicies("shop").Delete(ctx, "policy", metav1.DeleteOptions{}))
 	await(func(rules string) bool { return rules == "" })
+}
+
+func TestRulesThatCannotBeWrittenFailTheProbe(t *testing.T) {
+	testenv.NeedRoot(t)
+	testenv.Need(t, "nft")
+	s, socket, path := world(), filepath.Join(t.TempDir(), "socket"), os.Getenv("PATH")
+	client := fake.NewClientset(s.pods[0], s.pods[1], s.namespaces[0], policy(t, "podSelector: {}, policyTypes: [Ingress]"))
+	sh(t, "nft flush ruleset")
+	t.Setenv("PATH", "")
+	defer testenv.Background(func(ctx context.Context) { _ = Serve(ctx, client, "n1", socket, slog.New(slog.DiscardHandler)) })()
+	testenv.Until(t, "the probe names the cause", func() bool {
+		err := Probe(t.Context(), socket)
+		return err != nil && strings.Contains(err.Error(), "not enforced: writing the nftables table")
+	})
+	t.Setenv("PATH", path)
+	testenv.Until(t, "the probe passes", func() bool { return Probe(t.Context(), socket) == nil })
+	sh(t, "nft flush ruleset")
 }

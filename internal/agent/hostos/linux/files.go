@@ -3,7 +3,6 @@
 package linux
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,87 +12,75 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/muster/muster/internal/agent/hostos"
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/supervisor"
 	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/protocol"
 )
 
-const (
-	// sharedCNIDir is where a tenant's own CNI installs itself.
-	sharedCNIDir = "/opt/cni/bin"
-	stallTimeout = time.Minute
-)
+// sharedCNIDir is where a tenant's own CNI installs itself.
+const sharedCNIDir = "/opt/cni/bin"
 
-var (
-	hostCNIDirs = []string{sharedCNIDir, "/usr/lib/cni", "/usr/libexec/cni"}
-	// ownPrograms are Muster's binary under other names.
-	ownPrograms = []string{"balancer", "dns", "gateway", "jump"}
-)
+var hostCNIDirs = []string{sharedCNIDir, "/usr/lib/cni", "/usr/libexec/cni"}
 
-// Cache implements hostos.OS.
-func (h *Host) Cache(ctx context.Context, release protocol.Release, manager hostos.Manager) error {
+// HasFile implements hostos.OS. It reads a file only the first time.
+func (h *Host) HasFile(digest string) bool {
+	if !h.files.Has(digest) {
+		return false
+	}
+	if _, verified := h.verified.Load(digest); verified {
+		return true
+	}
+	err := h.files.Verify(digest)
+	if err == nil {
+		h.verified.Store(digest, true)
+	} else if path, _ := h.files.Path(digest); errors.Is(err, blob.ErrMismatch) {
+		_ = os.Remove(path)
+	}
+	return err == nil
+}
+
+// PutFile implements hostos.OS.
+func (h *Host) PutFile(digest string, content io.Reader) error {
+	err := h.files.Put(digest, content)
+	if err == nil {
+		h.verified.Store(digest, true)
+	}
+	return err
+}
+
+// KeepFiles implements hostos.OS.
+func (h *Host) KeepFiles(files []api.ReleaseFile) error {
 	wanted := map[string]bool{}
-	for _, file := range release.Files {
+	for _, file := range files {
 		wanted[file.Digest] = true
 	}
-	if err := h.files.Prune(wanted, 0); err != nil {
-		return err
-	}
-	for digest := range h.verified {
-		h.verified[digest] = wanted[digest]
-	}
+	err := h.files.Prune(wanted, 0)
 	if len(wanted) == 0 {
 		_ = os.Remove(string(h.files))
 	}
-	return h.fetch(ctx, release, manager, func() {})
+	return err
 }
 
-// fetch gets the files that are missing or damaged. It calls fetching before each.
-func (h *Host) fetch(ctx context.Context, release protocol.Release, manager hostos.Manager, fetching func()) error {
-	for _, file := range release.Files {
-		if !h.files.Has(file.Digest) || (!h.verified[file.Digest] && h.files.Verify(file.Digest) != nil) {
-			fetching()
-			if err := download(ctx, h.files, file.Digest, manager); err != nil {
-				return fmt.Errorf("fetching %s of Release %s: %w", file.Name, release.Version, err)
-			}
+// Installed implements hostos.OS.
+func (h *Host) Installed() map[string]string {
+	digests := map[string]string{}
+	_ = fs.WalkDir(os.DirFS(h.binDir()), ".", func(name string, _ fs.DirEntry, _ error) error {
+		if dir, file := filepath.Split(h.Executable(name)); filepath.Clean(dir) == string(h.files) && !strings.HasSuffix(name, ".new") {
+			digests[name] = "sha256:" + file
 		}
-		h.verified[file.Digest] = true
-	}
-	return nil
-}
-
-func download(ctx context.Context, into blob.Dir, digest string, manager hostos.Manager) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	stall := time.AfterFunc(stallTimeout, func() { cancel(errors.New("the manager sent nothing for a minute")) })
-	defer stall.Stop()
-	content, err := manager.Fetch(ctx, digest)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	return into.Put(digest, watchedReader{content, stall})
-}
-
-type watchedReader struct {
-	io.Reader
-	stall *time.Timer
-}
-
-func (w watchedReader) Read(p []byte) (int, error) {
-	w.stall.Reset(stallTimeout)
-	return w.Reader.Read(p)
+		return nil
+	})
+	return digests
 }
 
 func (h *Host) cniDir() string { return filepath.Join(h.binDir(), "cni") }
 
-// linkPrograms gives every program a name in the node's directory. What the Release lacks comes from the host.
-func (h *Host) linkPrograms(node *protocol.Node) error {
+// Install implements hostos.OS. What the Release lacks comes from the host.
+func (h *Host) Install(node *protocol.Node, own []string) error {
 	targets := map[string]string{}
-	for _, name := range ownPrograms {
+	for _, name := range own {
 		targets[name] = h.executable
 	}
 	for _, file := range node.Release.Files {
@@ -132,7 +119,7 @@ func (h *Host) linkPrograms(node *protocol.Node) error {
 			return err
 		}
 		// An upgrade would otherwise leave each earlier Release on the disk.
-		if filepath.Dir(old) == string(h.files) && !slices.Contains(ownPrograms, name) && !slices.Contains(slices.Collect(maps.Values(targets)), old) {
+		if filepath.Dir(old) == string(h.files) && !slices.Contains(own, name) && !slices.Contains(slices.Collect(maps.Values(targets)), old) {
 			_ = os.Remove(old)
 		}
 		plugin, isPlugin := strings.CutPrefix(name, "cni/")

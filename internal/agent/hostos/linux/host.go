@@ -4,16 +4,29 @@
 package linux
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net/netip"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"sync"
+	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/agent/hostos/linux/checks"
+	"github.com/muster/muster/internal/agent/pause"
 	"github.com/muster/muster/internal/agent/supervisor"
 	"github.com/muster/muster/internal/durable/blob"
+	"github.com/muster/muster/internal/gateway"
+	"github.com/muster/muster/internal/kubeconf"
+	"github.com/muster/muster/internal/network/dns"
+	"github.com/muster/muster/internal/network/podnet"
+	"github.com/muster/muster/internal/protocol"
 )
 
 // Options configure a Host.
@@ -30,12 +43,13 @@ type Options struct {
 // Host is this machine.
 type Host struct {
 	Options
-	// executable is Muster's own binary, which is also the balancer and the DNS server.
+	// executable is Muster's own binary, which is also some of the programs.
 	executable string
-	programs   *supervisor.Supervisor
-	files      blob.Dir
+	*supervisor.Supervisor
+	files blob.Dir
 	// verified are the digests of the files that this agent has read or written whole since the last wipe.
-	verified map[string]bool
+	verified sync.Map
+	prober   prober
 }
 
 // New returns the host. It touches nothing.
@@ -47,22 +61,74 @@ func New(options Options) (*Host, error) {
 	if options.DataDir, err = filepath.Abs(options.DataDir); err != nil {
 		return nil, err
 	}
-	h := &Host{Options: options, executable: executable, files: blob.Dir(filepath.Join(options.DataDir, "files")), verified: map[string]bool{}}
-	h.programs = supervisor.New(h.binDir(), filepath.Join(h.nodeDir(), "logs"))
+	h := &Host{Options: options, executable: executable, files: blob.Dir(filepath.Join(options.DataDir, "files"))}
+	h.Supervisor = supervisor.New(h.binDir(), filepath.Join(h.Dir(), "logs"))
 	return h, nil
 }
 
-// nodeDir holds all that belongs to a claim, and goes with the wipe.
-func (h *Host) nodeDir() string { return filepath.Join(h.DataDir, "node") }
+// Dir implements hostos.OS.
+func (h *Host) Dir() string { return filepath.Join(h.DataDir, "node") }
 
-func (h *Host) binDir() string { return filepath.Join(h.nodeDir(), "bin") }
+func (h *Host) binDir() string { return filepath.Join(h.Dir(), "bin") }
 
 // Checks implements hostos.OS.
 func (h *Host) Checks(ctx context.Context, claimed bool) []api.HostCheck {
 	return checks.Run(ctx, checks.Options{Claimed: claimed, DataDir: h.DataDir})
 }
 
+// Begin implements hostos.OS.
+func (h *Host) Begin(node *protocol.Node) kubeconf.Host {
+	host := kubeconf.Host{
+		Dir: h.Dir(), Systemd: hasSystemd(), Restricted: !mayLowerOOMScores(), ResolvConf: dns.ResolvConf(), CNIBinDir: h.cniDir(), PauseImage: pause.Image,
+	}
+	if node.Network.OwnCNI {
+		host.CNIBinDir = sharedCNIDir
+	}
+	return host
+}
+
+// IsOutdated implements hostos.OS.
+func (h *Host) IsOutdated(program hostos.Program) bool {
+	return h.Supervisor.IsOutdated(*program.Render())
+}
+
+// Ensure implements hostos.OS.
+func (h *Host) Ensure(ctx context.Context, program hostos.Program) supervisor.State {
+	return h.Supervisor.Ensure(ctx, *program.Render())
+}
+
+// Executable implements hostos.OS.
+func (h *Host) Executable(name string) string {
+	target, _ := os.Readlink(filepath.Join(h.binDir(), name))
+	return target
+}
+
 // Logs implements hostos.OS.
-func (h *Host) Logs(program string, lines int) (string, error) {
-	return h.programs.Tail(program, lines)
+func (h *Host) Logs(program string, lines int) (string, error) { return h.Tail(program, lines) }
+
+// SetUpNetwork implements hostos.OS.
+func (h *Host) SetUpNetwork(node *protocol.Node) error { return podnet.Apply(node) }
+
+// RemoveNetwork implements hostos.OS.
+func (h *Host) RemoveNetwork() error { return podnet.Remove() }
+
+// ProxyRulesMissing implements hostos.OS.
+func (h *Host) ProxyRulesMissing(node *protocol.Node) bool { return podnet.ProxyRulesMissing(node) }
+
+// DropEmptiedProxyChains implements hostos.OS.
+func (h *Host) DropEmptiedProxyChains() error { return podnet.DropEmptiedProxyChains() }
+
+// RemoveGateway implements hostos.OS.
+func (h *Host) RemoveGateway(configPath string) error { return gateway.Remove(configPath) }
+
+// Reboot implements hostos.OS.
+func (h *Host) Reboot(ctx context.Context) error {
+	if output, err := exec.CommandContext(ctx, "systemctl", "reboot").CombinedOutput(); err != nil {
+		return fmt.Errorf("`systemctl reboot` failed: %w: %s. Reboot the host by hand", err, bytes.TrimSpace(output))
+	}
+	select {
+	case <-time.After(5 * time.Minute):
+	case <-ctx.Done():
+	}
+	return errors.New("the host was told to reboot, and is still up. Reboot it by hand")
 }

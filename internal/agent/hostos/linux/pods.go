@@ -15,25 +15,24 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/agent/supervisor"
 	"github.com/muster/muster/internal/kubeconf"
 )
 
-// killPods ends every container and shim, and removes the pods' cgroups. It needs no containerd, which may be what is broken.
-func killPods(ctx context.Context) error {
-	for deadline := time.Now().Add(30 * time.Second); ; sleep(ctx, 20*time.Millisecond) {
-		left := slices.DeleteFunc(supervisor.Processes(), func(p procfs.Proc) bool { return !belongsToPod(p) })
-		if len(left) == 0 {
-			break
-		}
-		if ctx.Err() != nil || time.Now().After(deadline) {
-			name, _ := left[0].Comm()
-			return fmt.Errorf("process %d (%s) of a pod does not end; reboot the host", left[0].PID, name)
-		}
+// KillPods ends every container and shim, and removes the pods' cgroups. It needs no containerd, which may be what is broken.
+func (h *Host) KillPods(ctx context.Context) error {
+	var left []procfs.Proc
+	if wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 30*time.Second, true, func(context.Context) (bool, error) {
+		left = slices.DeleteFunc(supervisor.Processes(), func(p procfs.Proc) bool { return !belongsToPod(p) })
 		for _, process := range left {
 			_ = syscall.Kill(process.PID, syscall.SIGKILL)
 		}
+		return len(left) == 0, nil
+	}) != nil {
+		name, _ := left[0].Comm()
+		return fmt.Errorf("process %d (%s) of a pod does not end; reboot the host", left[0].PID, name)
 	}
 	removeShimSockets()
 	if hasSystemd() {

@@ -10,51 +10,84 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
+	"sync"
+	"time"
 
 	"k8s.io/client-go/transport"
 
+	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/protocol"
 )
 
-// probes ask the node's programs how they are, as the kubelet or, where there is none, as the gateway.
-type probes struct{ client *http.Client }
+// prober asks the node's programs how they are, as the kubelet or, where there is none, as the gateway.
+type prober struct {
+	mu sync.Mutex
+	// client is for the certificate and the CA that madeFor names.
+	client  *http.Client
+	madeFor string
+}
 
-func newProbes(config kubeconf.Config) (*probes, error) {
+func (p *prober) clientFor(config kubeconf.Config) (*http.Client, error) {
 	identity := protocol.Kubelet
 	if config.Node.Self.IsGateway() {
 		identity = protocol.Gateway
 	}
-	security, err := transport.TLSConfigFor(&transport.Config{TLS: transport.TLSConfig{
-		CAFile: config.Authority(), CertFile: config.Certificate(identity), KeyFile: config.Key(identity),
-	}})
-	return &probes{&http.Client{Transport: &http.Transport{TLSClientConfig: security}}}, err
+	authority := readLine(config.Authority())
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if wanted := config.Node.Claim + authority; wanted != p.madeFor {
+		security, err := transport.TLSConfigFor(&transport.Config{TLS: transport.TLSConfig{
+			CAData: []byte(authority), CertFile: config.Certificate(identity), KeyFile: config.Key(identity),
+		}})
+		if err != nil {
+			return nil, err
+		}
+		p.client, p.madeFor = &http.Client{Transport: &http.Transport{TLSClientConfig: security, IdleConnTimeout: 10 * time.Second}}, wanted
+	}
+	return p.client, nil
 }
 
-func (p *probes) close() { p.client.CloseIdleConnections() }
+// Watch implements hostos.OS. A real host has to be polled.
+func (h *Host) Watch(func(bool)) bool { return false }
 
-// get is met by status 200. Its errors stay the same from one try to the next, since they end up in the store.
-func (p *probes) get(address string) check {
-	return func(ctx context.Context) error {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+// Probe implements hostos.OS. Its errors stay the same from one try to the next, since they end up in the Host's status.
+func (h *Host) Probe(ctx context.Context, config kubeconf.Config, probe hostos.Probe) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	if probe.Ask != nil {
+		return probe.Ask(ctx)
+	}
+	if network, address, _ := strings.Cut(probe.URL, "://"); network == "tcp" || network == "unix" {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
 		if err != nil {
 			return err
 		}
-		response, err := p.client.Do(request)
-		if err != nil {
-			return fmt.Errorf("%s does not answer: %w", address, withoutAddresses(err))
-		}
-		defer response.Body.Close()
-		_, _ = io.Copy(io.Discard, response.Body)
-		if response.StatusCode == http.StatusUnauthorized {
-			// The connection may be older than the last renewal.
-			p.close()
-		}
-		if response.StatusCode != http.StatusOK {
-			return fmt.Errorf("%s answers %s", address, response.Status)
-		}
-		return nil
+		return conn.Close()
 	}
+	client, err := h.prober.clientFor(config)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, probe.URL, nil)
+	if err != nil {
+		return err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return fmt.Errorf("%s does not answer: %w", probe.URL, withoutAddresses(err))
+	}
+	defer response.Body.Close()
+	_, _ = io.Copy(io.Discard, response.Body)
+	if response.StatusCode == http.StatusUnauthorized {
+		// The connection may be older than the last renewal.
+		client.CloseIdleConnections()
+	}
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answers %s", probe.URL, response.Status)
+	}
+	return nil
 }
 
 func withoutAddresses(err error) error {
@@ -65,14 +98,4 @@ func withoutAddresses(err error) error {
 		return inner.Err
 	}
 	return err
-}
-
-func listening(network, address string) check {
-	return func(ctx context.Context) error {
-		conn, err := new(net.Dialer).DialContext(ctx, network, address)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	}
 }

@@ -16,54 +16,24 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"github.com/muster/muster/internal/agent/hostos"
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/volumes"
-	"github.com/muster/muster/internal/gateway"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/network/podnet"
 	"github.com/muster/muster/internal/protocol"
 )
 
-// everyProgram is in the order of stopping: first those that would start or rewrite something.
-var everyProgram = []string{
-	"gateway", "jump", "kubelet", "kube-proxy", "containerd", "dns", "kube-scheduler", "kube-controller-manager", "kube-apiserver", "etcd", "balancer",
-}
+// BeginWipe implements hostos.OS. The tenant had root, so the cached files are read again before anyone else runs them.
+func (h *Host) BeginWipe(*protocol.Node) { h.verified.Clear() }
 
 // Wipe implements hostos.OS.
-func (h *Host) Wipe(ctx context.Context, node *protocol.Node) error {
-	// The tenant had root, so the cached files are read again before anyone else runs them.
-	clear(h.verified)
-	if _, err := os.Stat(h.nodeDir()); node.Standby && errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for _, name := range everyProgram {
-		if err := h.programs.Kill(ctx, name); err != nil {
-			return err
-		}
-	}
-	if err := killPods(ctx); err != nil {
-		return err
-	}
-	if err := gateway.Remove(h.gatewayConfig()); err != nil {
-		return err
-	}
-	if err := podnet.Remove(); err != nil {
-		return err
-	}
+func (h *Host) Wipe(_ context.Context, node *protocol.Node) error {
 	if err := h.unlinkPlugins(); err != nil {
 		return err
 	}
-	// No pod is left, so no volume can appear after this.
-	if count, err := volumes.CountDirectories(volumes.Dir); err != nil {
-		return err
-	} else if count > 0 && !node.EraseVolumes {
-		return hostos.HoldsData(node.Self.Name, count)
-	}
 	podNetworks, _ := filepath.Glob("/run/netns/cni-*")
 	results, _ := filepath.Glob("/var/lib/cni/results/*")
-	paths := slices.Concat(podNetworks, results, tenantDirs, []string{
-		kubeconf.KubeletDir, kubeconf.RunDir, "/var/log/pods", "/var/log/containers", podnet.DataDir, h.nodeDir(),
-	})
+	paths := slices.Concat(podNetworks, results, []string{api.FilesDir, api.AuditLogDir, volumes.Dir, kubeconf.RunDir, podnet.DataDir, h.Dir()})
 	if node.Network.OwnCNI {
 		// Its configuration would take the place of the next cluster's.
 		paths = append(paths, kubeconf.CNIConfDir)

@@ -1,14 +1,9 @@
 package simulated
 
 import (
-	"compress/gzip"
-	"context"
-	"errors"
-	"io"
 	"maps"
 	"slices"
 
-	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -18,17 +13,12 @@ type etcd struct {
 	votes map[string]bool
 	// step is that of the newest orders or restore.
 	step int
-	// rewritten is the last order to rewrite Secrets, of which there are none.
-	rewritten protocol.Rewrite
 }
 
-// reach returns the plan that a host runs, or nil if it cannot be reached.
-type reach func(host string) *protocol.Node
+// reach returns a host that can be reached, or nil.
+type reach func(host string) *Host
 
 func (e *etcd) start(node *protocol.Node) {
-	if node.ControlPlane == nil {
-		return
-	}
 	switch membership := node.ControlPlane.Etcd; {
 	case membership.Restore != nil && membership.Data > e.step:
 		e.votes, e.step = map[string]bool{node.Self.Name: true}, membership.Data
@@ -40,39 +30,41 @@ func (e *etcd) start(node *protocol.Node) {
 	}
 }
 
-func (r reach) runsEtcd(host string) bool {
-	node := r(host)
-	return node != nil && node.ControlPlane != nil && !node.ControlPlane.Etcd.Off
+func (r reach) runs(host, program string) bool {
+	h := r(host)
+	return h != nil && h.runs(program)
 }
 
-func (e *etcd) hasQuorum(reached reach) bool {
-	balance := 0
+// margin is by how many the voters that answer outnumber the others.
+func (e *etcd) margin(reached reach) (margin int) {
 	for host, votes := range e.votes {
-		if votes && reached.runsEtcd(host) {
-			balance++
+		if votes && reached.runs(host, "etcd") {
+			margin++
 		} else if votes {
-			balance--
+			margin--
 		}
 	}
-	return balance > 0
+	return margin
 }
+
+func (e *etcd) hasQuorum(reached reach) bool { return e.margin(reached) > 0 }
 
 func (e *etcd) follow(orders protocol.Orders, reached reach) {
 	if orders.Paused || orders.Step < e.step || !e.hasQuorum(reached) {
 		return
 	}
-	e.step, e.rewritten = orders.Step, orders.Rewrite
+	e.step = orders.Step
 	maps.DeleteFunc(e.votes, func(host string, votes bool) bool { return host == orders.Leave || !votes && host != orders.Join })
 	if host := orders.Join; host != "" {
-		e.votes[host] = e.votes[host] || orders.Promote && reached.runsEtcd(host)
+		e.votes[host] = e.votes[host] || orders.Promote && reached.runs(host, "etcd")
 	}
 }
 
 func (e *etcd) report(reached reach) *protocol.EtcdReport {
-	report, led := &protocol.EtcdReport{Rewritten: e.rewritten}, e.hasQuorum(reached)
+	report, led := &protocol.EtcdReport{}, e.hasQuorum(reached)
 	for _, host := range slices.Sorted(maps.Keys(e.votes)) {
-		member := protocol.EtcdMember{Host: host, Learner: !e.votes[host], Healthy: led && reached.runsEtcd(host)}
-		if !led && reached.runsEtcd(host) {
+		member := protocol.EtcdMember{Host: host, Learner: !e.votes[host], Healthy: led && reached.runs(host, "etcd")}
+		if !led && reached.runs(host, "etcd") {
 			member.Index = 1
 		}
 		report.Members = append(report.Members, member)
@@ -80,11 +72,19 @@ func (e *etcd) report(reached reach) *protocol.EtcdReport {
 	return report
 }
 
-// takeSnapshot uploads a file that holds only the snapshot's name.
-func takeSnapshot(_ context.Context, name string, manager hostos.Manager) {
-	manager.SendSnapshot(name, func(_ context.Context, to io.Writer) error {
-		packed := gzip.NewWriter(to)
-		_, err := io.WriteString(packed, name)
-		return errors.Join(err, packed.Close())
-	})
+// Voters returns the hosts that vote in a cluster's etcd, whatever its manager believes.
+func (w *World) Voters(clusterUID string) []string {
+	w.lock()
+	defer w.unlock()
+	return w.cluster(clusterUID).etcd.voters()
+}
+
+func (e *etcd) voters() (voters []string) {
+	for host, votes := range e.votes {
+		if votes {
+			voters = append(voters, host)
+		}
+	}
+	slices.Sort(voters)
+	return voters
 }

@@ -4,17 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"net/netip"
 	"runtime"
 	"slices"
-	"time"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/hostos"
-	"github.com/muster/muster/internal/pki"
+	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -24,59 +24,89 @@ type Host struct {
 	name      string
 	addresses []netip.Prefix
 
-	// files and signed are the host's disk. Only Cache, Run and Wipe touch them.
-	files  map[string]bool
-	signed string
+	// The world's lock covers the rest.
+	// plan is the one that the host began last, and cluster its cluster.
+	plan    *protocol.Node
+	cluster *cluster
+	// fault is why no program starts, if there is a reason.
+	fault    string
+	onPlan   func(*protocol.Node) (problem string)
+	programs map[string]hostos.Program
+	// answers are what its probes say now, and changed is told when they or the programs change.
+	answers answers
+	changed func(worse bool)
 
-	// These are guarded by the world's lock.
-	running     *protocol.Node
 	unreachable bool
 	network     protocol.HostNetwork
-	onPlan      func(*protocol.Node) (problem string)
-	// directories are the local volumes on its disk, by their claims' names.
-	directories       map[string]bool
-	reportDirectories func(count int32)
+	disk
 	upkeep
 }
 
 // PowerOff stops the host's programs. Its agent must have been stopped first.
-func (h *Host) PowerOff() { h.world.setRunning(h, nil) }
+func (h *Host) PowerOff() {
+	h.world.lock()
+	defer h.world.unlock()
+	h.endPrograms()
+	maps.DeleteFunc(h.files, func(path string, _ []byte) bool { return strings.HasPrefix(path, kubeconf.RunDir) })
+}
+
+// Reboot implements hostos.OS.
+func (h *Host) Reboot(context.Context) error {
+	h.PowerOff()
+	return nil
+}
 
 // SetReachable connects the host to the others of its World, or cuts it off.
 func (h *Host) SetReachable(reachable bool) {
-	h.world.mu.Lock()
-	defer h.world.mu.Unlock()
+	h.world.lock()
+	defer h.world.unlock()
 	h.unreachable = !reachable
-	if h.running != nil {
-		h.world.cluster(h.running.ClusterUID).notify()
+	if h.cluster != nil {
+		h.cluster.refresh()
 	}
 }
 
 // OnPlan has look see each plan that the host is about to run. If it names a problem, the host's programs do not start.
 func (h *Host) OnPlan(look func(*protocol.Node) (problem string)) {
-	h.world.mu.Lock()
-	defer h.world.mu.Unlock()
+	h.world.lock()
+	defer h.world.unlock()
 	h.onPlan = look
 }
 
-func (h *Host) fault(node *protocol.Node) string {
-	h.world.mu.Lock()
-	look := h.onPlan
-	h.world.mu.Unlock()
-	if look == nil {
-		return ""
+// Begin implements hostos.OS.
+func (h *Host) Begin(node *protocol.Node) kubeconf.Host {
+	h.world.lock()
+	look, fault := h.onPlan, ""
+	h.world.unlock()
+	if look != nil {
+		fault = look(node)
 	}
-	return look(node)
+	h.world.lock()
+	defer h.world.unlock()
+	if c := h.world.cluster(node.ClusterUID); c != h.cluster {
+		h.leave()
+		h.plan, h.cluster = node, c
+		c.hosts[node.Self.Name], h.answers = h, c.answersOf(h)
+	}
+	h.plan = node
+	if fault != "" {
+		h.endPrograms()
+	} else if h.fault != "" {
+		h.tell(false)
+	}
+	h.fault = fault
+	h.tellCertificates()
+	return kubeconf.Host{Dir: dir}
 }
 
 // Running returns the cluster, as namespace/name, whose programs the host runs, or "".
 func (h *Host) Running() string {
-	h.world.mu.Lock()
-	defer h.world.mu.Unlock()
-	if h.running == nil {
+	h.world.lock()
+	defer h.world.unlock()
+	if len(h.programs) == 0 {
 		return ""
 	}
-	return h.running.Cluster
+	return h.plan.Cluster
 }
 
 // Hardware implements hostos.OS.
@@ -84,10 +114,12 @@ func (h *Host) Hardware() protocol.Hardware {
 	return protocol.Hardware{MACs: []string{"simulated-" + h.name}}
 }
 
+var cpu, memory = resource.MustParse("16"), resource.MustParse("64Gi")
+
 // Facts implements hostos.OS.
 func (h *Host) Facts() api.HostFacts {
 	return api.HostFacts{
-		Architecture: runtime.GOARCH, CPU: resource.MustParse("16"), Memory: resource.MustParse("64Gi"), OS: "simulated", AgentVersion: h.agentVersion(),
+		Architecture: runtime.GOARCH, CPU: cpu, Memory: memory, OS: "simulated", AgentVersion: h.agentVersion(),
 	}
 }
 
@@ -106,112 +138,56 @@ func (h *Host) Addresses(want netip.Addr) ([]netip.Prefix, error) {
 
 // SetNetwork says what the host finds around it.
 func (h *Host) SetNetwork(network protocol.HostNetwork) {
-	h.world.mu.Lock()
-	defer h.world.mu.Unlock()
+	h.world.lock()
+	defer h.world.unlock()
 	h.network = network
 }
 
 // Network implements hostos.OS.
 func (h *Host) Network(context.Context) protocol.HostNetwork {
-	h.world.mu.Lock()
-	defer h.world.mu.Unlock()
+	h.world.lock()
+	defer h.world.unlock()
 	return h.network
 }
 
 // Checks implements hostos.OS.
 func (h *Host) Checks(context.Context, bool) []api.HostCheck { return nil }
 
-// Logs implements hostos.OS.
-func (h *Host) Logs(string, int) (string, error) {
-	return "", errors.New("a simulated host runs no programs")
-}
+// SetUpNetwork implements hostos.OS.
+func (h *Host) SetUpNetwork(*protocol.Node) error { return nil }
 
-// Cache implements hostos.OS.
-func (h *Host) Cache(ctx context.Context, release protocol.Release, manager hostos.Manager) error {
-	for _, file := range release.Files {
-		if h.files[file.Digest] {
-			continue
-		}
-		content, err := manager.Fetch(ctx, file.Digest)
-		if err != nil {
-			return err
-		}
-		_, err = io.Copy(io.Discard, content)
-		if err = errors.Join(err, content.Close()); err != nil {
-			return err
-		}
-		h.files[file.Digest] = true
-	}
-	return nil
-}
+// RemoveNetwork implements hostos.OS.
+func (h *Host) RemoveNetwork() error { return nil }
 
-// Run implements hostos.OS.
-func (h *Host) Run(ctx context.Context, node *protocol.Node, manager hostos.Manager, report hostos.Reporter) {
-	for {
-		err := h.prepare(ctx, node, manager)
-		if err == nil {
-			break
-		}
-		if ctx.Err() != nil {
-			return
-		}
-		report.Progress(api.HostProgress{Step: "fetching files and certificates", Plan: node.Digest, Problem: err.Error()})
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-			return
-		}
-	}
-	if problem := h.fault(node); problem != "" {
-		h.world.setRunning(h, nil)
-		report.Progress(api.HostProgress{Step: "starting its programs", Plan: node.Digest, Problem: problem})
-		return
-	}
-	step := "standing by"
-	if !node.Standby {
-		step = "running"
-		h.world.setRunning(h, node)
-		h.keepVolumes(report.Directories)
-		report.Certificates(h.certificates(node))
-	}
-	report.Progress(api.HostProgress{Step: step, Done: true, Plan: node.Digest})
-	if node.Steward != nil && node.Steward.Orders.Snapshot != "" {
-		go takeSnapshot(ctx, node.Steward.Orders.Snapshot, manager)
-	}
-	for node.Steward != nil && ctx.Err() == nil {
-		seen, changed := h.world.observe(h, node)
-		report.Cluster(seen)
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-}
+// ProxyRulesMissing implements hostos.OS.
+func (h *Host) ProxyRulesMissing(*protocol.Node) bool { return false }
 
-func (h *Host) prepare(ctx context.Context, node *protocol.Node, manager hostos.Manager) error {
-	if err := h.Cache(ctx, node.Release, manager); err != nil || node.Standby || h.signed == node.Claim {
-		return err
-	}
-	request := protocol.CertificateRequest{Claim: node.Claim, PublicKeys: map[protocol.Identity]string{}}
-	for _, identity := range protocol.Identities(node.Self.Group) {
-		request.PublicKeys[identity] = pki.NewKey().PublicPEM()
-	}
-	if _, err := manager.Sign(ctx, request); err != nil {
-		return err
-	}
-	h.signed = node.Claim
-	return nil
-}
+// DropEmptiedProxyChains implements hostos.OS.
+func (h *Host) DropEmptiedProxyChains() error { return nil }
+
+// RemoveGateway implements hostos.OS.
+func (h *Host) RemoveGateway(string) error { return nil }
+
+// ImportImages implements hostos.OS.
+func (h *Host) ImportImages(context.Context) error { return nil }
+
+// BeginWipe implements hostos.OS.
+func (h *Host) BeginWipe(*protocol.Node) {}
 
 // Wipe implements hostos.OS.
-func (h *Host) Wipe(_ context.Context, node *protocol.Node) error {
-	h.world.setRunning(h, nil)
-	h.world.mu.Lock()
-	defer h.world.mu.Unlock()
-	if count := len(h.directories); count > 0 && !node.EraseVolumes {
-		return hostos.HoldsData(h.name, int32(count))
+func (h *Host) Wipe(context.Context, *protocol.Node) error {
+	h.world.lock()
+	defer h.world.unlock()
+	if len(h.programs) > 0 {
+		return errors.New("its programs still run")
 	}
-	clear(h.directories)
-	h.signed = ""
+	h.leave()
+	h.plan, h.cluster, h.disk, h.signed, h.certified = nil, nil, newDisk(h.fetched), "", nil
 	return nil
+}
+
+func (h *Host) leave() {
+	if h.endPrograms(); h.cluster != nil && h.cluster.hosts[h.plan.Self.Name] == h {
+		delete(h.cluster.hosts, h.plan.Self.Name)
+	}
 }

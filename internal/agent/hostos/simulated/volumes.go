@@ -1,9 +1,11 @@
 package simulated
 
 import (
+	"context"
 	"maps"
 	"slices"
 
+	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -17,13 +19,12 @@ type volume struct {
 // AddVolume binds a PersistentVolumeClaim, named as namespace/name, to a new volume on the host. It reports false if the claim exists,
 // or if no pod could start there.
 func (h *Host) AddVolume(name string) bool {
-	h.world.mu.Lock()
-	defer h.world.mu.Unlock()
-	node := h.running
-	if node == nil || node.Self.IsGateway() || h.unreachable {
+	h.world.lock()
+	defer h.world.unlock()
+	if !h.runs("kubelet") || h.unreachable {
 		return false
 	}
-	c := h.world.cluster(node.ClusterUID)
+	c, node := h.cluster, h.plan
 	if c.volumes[name] != nil || c.removed[node.Claim] {
 		return false
 	}
@@ -35,8 +36,8 @@ func (h *Host) AddVolume(name string) bool {
 
 // DeleteVolume deletes a claim of any cluster. Its directory is erased as soon as its host runs.
 func (w *World) DeleteVolume(name string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	w.lock()
+	defer w.unlock()
 	for _, c := range w.clusters {
 		if v := c.volumes[name]; v != nil {
 			v.discarded = true
@@ -48,32 +49,33 @@ func (w *World) DeleteVolume(name string) {
 
 // Volumes returns the claims whose data is on the host's disk.
 func (h *Host) Volumes() []string {
-	h.world.mu.Lock()
-	defer h.world.mu.Unlock()
+	h.world.lock()
+	defer h.world.unlock()
 	return slices.Sorted(maps.Keys(h.directories))
 }
 
-// keepVolumes has the host report its directories to an agent from now on.
-func (h *Host) keepVolumes(report func(count int32)) {
-	h.world.mu.Lock()
-	defer h.world.mu.Unlock()
+// KeepVolumes implements hostos.OS. It returns at once, and the host goes on reporting.
+func (h *Host) KeepVolumes(_ context.Context, _ kubeconf.Config, report func(count int32)) error {
+	h.world.lock()
+	defer h.world.unlock()
 	h.reportDirectories = report
-	h.eraseDiscarded()
+	h.tellDirectories()
+	return nil
 }
 
 func (h *Host) eraseDiscarded() {
-	if h.running == nil {
+	if !h.runs("kubelet") {
 		return
 	}
-	c := h.world.cluster(h.running.ClusterUID)
+	c := h.cluster
 	for name, v := range c.volumes {
-		if v.discarded && v.claim == h.running.Claim {
+		if v.discarded && v.claim == h.plan.Claim {
 			delete(h.directories, name)
 			delete(c.volumes, name)
 			c.notify()
+			h.tellDirectories()
 		}
 	}
-	h.tellDirectories()
 }
 
 func (h *Host) tellDirectories() {

@@ -1,28 +1,32 @@
-// Package simulated is a hostos.OS that starts no programs. Its hosts fetch their files and have their keys signed
-// like real ones, and share a World from which a steward tells which nodes would be Ready.
+// Package simulated is a hostos.OS whose programs are only names in a list. Its hosts fetch their files and have their keys signed
+// like real ones, and share a World that decides what their probes and their stewards find. It tells of every change,
+// so a host at rest costs nothing.
 package simulated
 
 import (
 	"net/netip"
-	"slices"
 	"sync"
 
-	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/agent/hostos"
 )
 
 // World is a set of simulated hosts that can see each other.
 type World struct {
 	mu       sync.Mutex
 	clusters map[string]*cluster
+	// pending is what to call once mu is free.
+	pending []func()
 }
 
-// cluster is the hosts that run one cluster's programs, by name.
+// cluster is what the hosts of one cluster share.
 type cluster struct {
-	running map[string]*Host
-	etcd    etcd
-	// volumes are by their claims' names. removed has the claims of the hosts whose Nodes are deleted.
+	hosts map[string]*Host
+	etcd  etcd
+	// registered are the claims of the hosts whose Nodes have been made, and removed those whose Nodes are deleted.
+	registered, removed map[string]bool
+	// volumes are by their claims' names.
 	volumes map[string]*volume
-	removed map[string]bool
+	// changed is nil while no steward waits.
 	changed chan struct{}
 }
 
@@ -31,65 +35,78 @@ func NewWorld() *World { return &World{clusters: map[string]*cluster{}} }
 
 // Host adds a machine.
 func (w *World) Host(name string, addresses []netip.Prefix) *Host {
-	return &Host{world: w, name: name, addresses: addresses, files: map[string]bool{}, directories: map[string]bool{}}
+	return &Host{world: w, name: name, addresses: addresses, programs: map[string]hostos.Program{}, disk: newDisk(map[string]bool{})}
 }
 
-// cluster must be called with mu held.
+func (w *World) lock() { w.mu.Lock() }
+
+func (w *World) unlock() {
+	pending := w.pending
+	w.pending = nil
+	w.mu.Unlock()
+	for _, call := range pending {
+		call()
+	}
+}
+
+func (w *World) later(call func()) { w.pending = append(w.pending, call) }
+
 func (w *World) cluster(uid string) *cluster {
 	if w.clusters[uid] == nil {
-		w.clusters[uid] = &cluster{running: map[string]*Host{}, volumes: map[string]*volume{}, removed: map[string]bool{}, changed: make(chan struct{})}
+		w.clusters[uid] = &cluster{hosts: map[string]*Host{}, volumes: map[string]*volume{}, registered: map[string]bool{}, removed: map[string]bool{}}
 	}
 	return w.clusters[uid]
 }
 
+// notify wakes the stewards.
 func (c *cluster) notify() {
-	close(c.changed)
-	c.changed = make(chan struct{})
-}
-
-// setRunning says which plan's programs run on a host; nil is none.
-func (w *World) setRunning(h *Host, node *protocol.Node) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if old := h.running; old != nil {
-		delete(w.cluster(old.ClusterUID).running, old.Self.Name)
-		w.cluster(old.ClusterUID).notify()
-	}
-	if h.running = node; node != nil {
-		c := w.cluster(node.ClusterUID)
-		c.running[node.Self.Name] = h
-		c.etcd.start(node)
-		c.notify()
+	if c.changed != nil {
+		close(c.changed)
+		c.changed = nil
 	}
 }
 
-// observe carries out a steward's orders. It returns what the steward would see, and a channel that is closed when that may have changed.
-func (w *World) observe(steward *Host, node *protocol.Node) (protocol.ClusterReport, <-chan struct{}) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	c, orders := w.cluster(node.ClusterUID), node.Steward.Orders
-	reached := func(name string) *protocol.Node {
-		if host := c.running[name]; host == steward || (host != nil && !host.unreachable && !steward.unreachable) {
-			return host.running
+// refresh follows a change to etcd, the API servers or the network.
+func (c *cluster) refresh() {
+	c.notify()
+	c.updateAnswers()
+}
+
+func (c *cluster) updateAnswers() {
+	for _, h := range c.hosts {
+		if now := c.answersOf(h); now != h.answers {
+			h.tell(h.answers&^now&etcdIsHealthy != 0)
+			h.answers = now
+		}
+	}
+}
+
+func (c *cluster) seenFrom(from *Host) reach {
+	return func(name string) *Host {
+		if host := c.hosts[name]; host == from || host != nil && !host.unreachable && !from.unreachable {
+			return host
 		}
 		return nil
 	}
-	c.etcd.follow(orders, reached)
-	report := protocol.ClusterReport{Plan: node.Digest, Etcd: c.etcd.report(reached), Volumes: &protocol.VolumesReport{}}
-	if !c.etcd.hasQuorum(reached) {
-		return report, c.changed
-	}
-	report.Volumes = &protocol.VolumesReport{Current: true, Hosts: c.census(node)}
-	for _, peer := range node.Peers {
-		claim := node.Steward.Inside.Hosts[peer.Name].Claim
-		mayGo := report.Volumes.Hosts[claim].Count == 0 || slices.Contains(orders.Erase, peer.Name)
-		if c.removed[claim] = !orders.Paused && slices.Contains(orders.Remove, peer.Name) && mayGo; !peer.IsGateway() && !c.removed[claim] {
-			report.Nodes = append(report.Nodes, protocol.NodeReport{
-				Name: peer.Name, Ready: reached(peer.Name) != nil, PodCIDRs: peer.PodCIDRs, Drained: !orders.Paused && slices.Contains(orders.Drain, peer.Name),
-			})
+}
+
+func (c *cluster) answersOf(h *Host) (now answers) {
+	reached := c.seenFrom(h)
+	margin := c.etcd.margin(reached)
+	for member := range c.etcd.votes {
+		if margin > 0 && reached.runs(member, "etcd") && reached.runs(member, "kube-apiserver") {
+			now |= apiIsReady
 		}
 	}
-	report.Serving, report.Usable, report.Settled = true, true, true
-	report.Apps = observeApps(node)
-	return report, c.changed
+	votes, isMember := c.etcd.votes[h.plan.Self.Name]
+	if isMember && margin > 0 && h.runs("etcd") {
+		now |= etcdIsHealthy
+	}
+	if !votes || margin <= 0 || margin > 2 || len(c.etcd.voters()) == 1 {
+		now |= etcdMayStop
+	}
+	if c.registered[h.plan.Claim] {
+		now |= hasNode
+	}
+	return now
 }

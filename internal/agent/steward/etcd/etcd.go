@@ -30,7 +30,7 @@ const (
 type Config struct {
 	Node *protocol.Node
 	TLS  *tls.Config
-	// Send is SendSnapshot of hostos.Snapshots.
+	// Send is SendSnapshot of hostos.Manager.
 	Send   func(name string, write func(context.Context, io.Writer) error) (problem string)
 	Report func(protocol.EtcdReport)
 }

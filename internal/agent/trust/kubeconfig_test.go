@@ -1,4 +1,4 @@
-package access
+package trust
 
 import (
 	"crypto/tls"
@@ -44,7 +44,7 @@ users: [{name: x, user: {client-certificate: me.crt, client-key: me.key}}]`} {
 			check(os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 		}
 
-		config, err := Load(filepath.Join(dir, "kubeconfig"))
+		config, err := LoadKubeconfig(filepath.Join(dir, "kubeconfig"))
 		check(err)
 		client, err := rest.HTTPClientFor(config)
 		check(err)

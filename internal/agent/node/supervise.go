@@ -1,0 +1,161 @@
+package node
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/muster/muster/internal/agent/hostos"
+	"github.com/muster/muster/internal/agent/supervisor"
+	"github.com/muster/muster/internal/gateway"
+	"github.com/muster/muster/internal/kubeconf"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// supervise starts a program if need be, restarts it if its command has changed, and asks how it is.
+func supervise(ctx context.Context, t *task) error {
+	p := t.duty.program
+	if t.process.Render == nil {
+		t.process = p.processFor(t.os, t.config)
+	}
+	if !t.wasMet {
+		if err := t.os.Render(func() map[string][]byte { return t.config.WithOptions(p.command(t.config)).Files }); err != nil {
+			return err
+		}
+	}
+	if t.os.IsOutdated(t.process) {
+		if p.beforeRestart != nil {
+			if err := p.beforeRestart(ctx, t); err != nil {
+				return err
+			}
+		}
+		if err := t.os.Stop(ctx, p.name); err != nil {
+			return err
+		}
+	}
+	if p.beforeStart != nil && !t.os.Check(p.name).Running {
+		if err := p.beforeStart(t); err != nil {
+			t.log.Warn("cannot prepare a program's start", "program", p.name, "error", err)
+		}
+	}
+	if t.state = t.os.Ensure(ctx, t.process); !t.state.Running {
+		return errors.New(p.name + " is not running")
+	}
+	probe := p.health(t.config)
+	probe.Of = p.name
+	answer := t.os.Probe(ctx, t.config, probe)
+	if p.mend != nil {
+		return p.mend(ctx, t, answer)
+	}
+	return answer
+}
+
+// processFor gives a program the Version that decides about restarts. That covers its command, the restarts ordered and,
+// for a file of the Release, its digest. Muster's own binary is left out, so that upgrading the agent restarts nothing.
+func (p *program) processFor(os hostos.OS, config kubeconf.Config) hostos.Program {
+	executable := ""
+	if !p.own {
+		executable = os.Executable(p.name)
+	}
+	versionOf := func(command kubeconf.Program) string {
+		encoded, _ := json.Marshal(command)
+		return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(encoded, executable, config.Node.Restarts[protocol.TierOf(p.name)])))
+	}
+	return hostos.Program{Name: p.name, Render: sync.OnceValue(func() *supervisor.Program {
+		command := config.WithOptions(p.command(config))
+		process := &supervisor.Program{Name: p.name, Args: slices.Concat(command.Args, command.FirstArgs), Env: command.Env, Version: versionOf(command)}
+		if p.formerly != nil {
+			process.SameAs = versionOf(config.WithOptions(p.formerly(config)))
+		}
+		return process
+	})}
+}
+
+// halt stops programs in the order given. Each must wait, directly or not, for the caller's duty, which has not been met yet:
+// that is what keeps it from being started again too early.
+func (t *task) halt(ctx context.Context, names ...string) error {
+	t.mu.Lock()
+	for i, other := range t.tasks {
+		if other != nil && !t.ended && slices.Contains(names, other.duty.name) {
+			t.replace(i, true)
+		}
+	}
+	t.mu.Unlock()
+	for _, name := range names {
+		if err := t.os.Stop(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// controlPlane is in the order of stopping, in which the API server finishes its requests while its etcd is still there.
+var controlPlane = []string{"kube-scheduler", "kube-controller-manager", "kube-apiserver", "etcd"}
+
+// prepareEtcdStop goes before a stop from which the member is to return.
+func prepareEtcdStop(ctx context.Context, t *task) error {
+	if !t.os.Check("etcd").Running {
+		return nil
+	}
+	if err := t.os.EtcdMayStop(ctx, t.config); err != nil {
+		return err
+	}
+	return t.halt(ctx, controlPlane[:len(controlPlane)-1]...)
+}
+
+// restartRenewedKubelet restarts a kubelet whose certificate has been renewed. Its pods run on.
+func restartRenewedKubelet(ctx context.Context, t *task, answer error) error {
+	t.mu.Lock()
+	certificates, peers := t.certificates, t.plan.Peers
+	t.mu.Unlock()
+	if !certificates.KubeletMustRestart(ctx, peers) {
+		return answer
+	}
+	t.log.Info("restarting the kubelet for its new certificate")
+	return errors.Join(errors.New("it restarts for its new certificate"), t.os.Stop(ctx, "kubelet"))
+}
+
+// restartFlushedProxy restarts a kube-proxy whose rules someone has flushed, since it would not notice for an hour.
+func restartFlushedProxy(ctx context.Context, t *task, answer error) error {
+	if !t.os.ProxyRulesMissing(t.config.Node) {
+		t.seen = true
+		return answer
+	}
+	if t.seen || time.Since(t.state.Since) > 2*time.Minute {
+		t.seen = false
+		_ = t.os.Kill(ctx, "kube-proxy")
+	}
+	return errors.New("its nftables rules are missing")
+}
+
+// restartHungGateway is needed since there may be no other gateway to take the address.
+func restartHungGateway(ctx context.Context, t *task, answer error) error {
+	switch {
+	case !errors.Is(answer, gateway.ErrNoAnswer):
+		t.since = time.Time{}
+	case t.since.IsZero():
+		t.since = time.Now()
+	case time.Since(t.since) > patience:
+		t.since = time.Time{}
+		_ = t.os.Kill(ctx, "gateway")
+	}
+	return answer
+}
+
+// endAPIWithoutEtcd ends an API server whose etcd has died and stays dead, as on a full disk. Balancers send it no new
+// connections, but its clients would keep theirs, and get no answers. Once is enough, since its successor gets no clients.
+func endAPIWithoutEtcd(ctx context.Context, t *task) error {
+	listens := t.os.Probe(ctx, t.config, hostos.Probe{Of: hostos.OfEtcdPort, URL: "tcp://" + kubeconf.EtcdMetricsAddress}) == nil
+	if listens || t.since.IsZero() {
+		t.since, t.seen = time.Now(), false
+	} else if !t.seen && time.Since(t.since) > tolerance {
+		t.seen = true
+		_ = t.os.Kill(ctx, "kube-apiserver")
+	}
+	return nil
+}
