@@ -98,9 +98,11 @@ type allocation struct {
 }
 
 type member struct {
-	Host, Claim, Group, Stage, Seat, Turn, Replace string
-	Standby, Kept                                  bool
-	PodCIDRs                                       []netip.Prefix
+	Host, Claim, Group, Stage, Replace string
+	Etcd                               string `json:"seat"`
+	Update                             string `json:"turn"`
+	Standby, Kept                      bool
+	PodCIDRs                           []netip.Prefix
 }
 
 // member may be asked of nil.

@@ -18,8 +18,8 @@ func (c *Checker) checkStop(host, cluster string, voters []string) {
 
 // checkStep holds a step against the last thing that the steward said, since no manager can know of a later fault.
 func (c *Checker) checkStep(uid string, a *allocation, was, is member) {
-	isDown := func(m member) bool { return m.Turn == "Changing" || m.Turn == "Rebooting" }
-	removes, restarts := was.Seat != "Removing" && is.Seat == "Removing", !isDown(was) && isDown(is)
+	isDown := func(m member) bool { return m.Update == "Changing" || m.Update == "Rebooting" }
+	removes, restarts := was.Etcd != "Removing" && is.Etcd == "Removing", !isDown(was) && isDown(is)
 	seen := c.records.observations[uid]
 	if !removes && !restarts || seen == nil {
 		return

@@ -27,7 +27,7 @@ func (r *Refusal) Error() string {
 	return fmt.Sprintf("cluster %q cannot get its addresses: %s", r.Cluster, strings.Join(r.Faults, ". Also, ")+".")
 }
 
-// Assign completes the caller's own copy of an allocation, whose members are decided: it fills the ranges and the endpoint
+// Assign completes the caller's own copy of an allocation, whose hosts are decided: it fills the ranges and the endpoint
 // if they are empty, and gives blocks to each node that has none. The caller must put the allocation in the same transaction.
 // On a *Refusal neither the allocation nor the transaction has changed.
 func Assign(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation) error {
@@ -36,7 +36,7 @@ func Assign(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation) e
 		r.chooseRanges()
 	}
 	if len(r.faults) == 0 {
-		r.checkMembers()
+		r.checkHosts()
 		r.giveBlocks()
 	}
 	if len(r.faults) == 0 && r.draft.Mode == "" {

@@ -11,7 +11,7 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// Conflicts describes the tenant's Nodes whose podCIDRs differ from their member's, or overlap what another node has.
+// Conflicts describes the tenant's Nodes whose podCIDRs differ from their host's, or overlap what another node has.
 // A Node without podCIDRs is no conflict: the steward has yet to write them.
 func Conflicts(view store.View, allocation *record.Allocation) []string {
 	var conflicts []string

@@ -101,7 +101,7 @@ func (r *request) families(pools []ipam.Pool, pinnedPods, pinnedServices []netip
 	if families := askedFamilies(pools, slices.Concat(record.Prefixes(r.former.Services), pinnedPods, pinnedServices)); len(families) > 0 {
 		return families
 	}
-	if len(r.membersWithout(ipam.IPv4)) > 0 && len(r.membersWithout(ipam.IPv6)) == 0 {
+	if len(r.hostsWithout(ipam.IPv4)) > 0 && len(r.hostsWithout(ipam.IPv6)) == 0 {
 		return []ipam.Family{ipam.IPv6}
 	}
 	return []ipam.Family{ipam.IPv4}

@@ -46,7 +46,7 @@ func names(erase string, claim record.Claim) bool {
 	return slices.Contains(strings.Split(erase, ","), api.EraseOnly(claim.Host))
 }
 
-// leaving returns the members that a write to a Cluster sends away. A kept host that is silent, or has a successor, stays as it is
+// leaving returns the hosts that a write to a Cluster sends away. A kept host that is silent, or has a successor, stays as it is
 // whatever the spec says, and so counts only if the order names it.
 func leaving(view store.View, allocation *record.Allocation, erase string, after *api.Cluster) []record.Claim {
 	if isDeletion(after) {

@@ -31,9 +31,15 @@ func (c Change[P]) IsNewSpec() bool {
 	return c.Created || c.Deleted || c.Before.GetUID() != c.After.GetUID() || c.Before.GetGeneration() != c.After.GetGeneration()
 }
 
+// Table is a store.Table, or one without its Put and Delete.
+type Table[P store.Object] interface {
+	~struct{ *store.Kind }
+	Changed(store.Change) (before, after P, ok bool)
+}
+
 // On calls notice with each change to a table.
-func On[P store.Object](table store.Table[P], notice func(Change[P])) Input {
-	return Input{Kinds: []*store.Kind{table.Kind}, Notice: func(view *store.Snapshot, change store.Change, queue Queue) {
+func On[P store.Object, T Table[P]](table T, notice func(Change[P])) Input {
+	return Input{Kinds: []*store.Kind{store.Table[P](table).Kind}, Notice: func(view *store.Snapshot, change store.Change, queue Queue) {
 		before, after, _ := table.Changed(change)
 		notice(Change[P]{
 			Queue: queue, View: view, Key: change.Key, Before: before, After: after, Object: change.Object().(P),

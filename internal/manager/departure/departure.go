@@ -28,12 +28,12 @@ func Groups(cluster *api.Cluster, allocation *record.Allocation) []api.WorkerGro
 	return groups
 }
 
-// Contends reports whether a member may fill one of the spec's places. A kept host may if it answers and has no successor.
+// Contends reports whether a host may fill one of the spec's places. A kept host may if it answers and has no successor.
 func Contends(view store.View, claim record.Claim) bool {
 	return claim.IsStaying() && (!claim.IsKept() || !claim.IsReplaced() && record.IsConnected(record.Hosts.Get(view, claim.Host)))
 }
 
-// Contenders returns the members that contend. The allocation may be nil.
+// Contenders returns the hosts that contend. The allocation may be nil.
 func Contenders(view store.View, allocation *record.Allocation) (held []placement.Assignment) {
 	if allocation == nil {
 		return nil

@@ -39,7 +39,7 @@ func (c *Cluster) apps() []protocol.App {
 	return apps
 }
 
-// AppOrders returns an order for each App that the cluster has been given. The Cluster and its authorities must exist.
+// AppOrders returns an order for each App that the cluster has been given. The Cluster and its CAs must exist.
 func (c *Cluster) AppOrders(given []record.GivenApp) []AppOrder {
 	orders := make([]AppOrder, len(given))
 	room := maxAppBytes

@@ -8,8 +8,8 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// Certificate says which authority signs one of a member's identities, and what goes into the certificate.
-// ok is false for an identity that the member has no right to.
+// Certificate says which CA signs one of a host's identities, and what goes into the certificate.
+// ok is false for an identity that the host has no right to.
 func (c *Cluster) Certificate(claim record.Claim, identity protocol.Identity) (authority pki.Pair, profile pki.Profile, ok bool) {
 	if c.cluster == nil || c.authorities == nil || !claim.IsActive() || !slices.Contains(protocol.Identities(claim.Group), identity) {
 		return authority, profile, false

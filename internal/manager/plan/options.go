@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"reflect"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/store"
@@ -21,7 +22,7 @@ var programsOfTier = map[protocol.Tier][]api.Program{
 }
 
 // OptionsOf returns the options that a tier should have on the hosts of a group. Its error is the cluster's blocker.
-// They do not depend on the cluster's members, and hold no Secret that the group's programs have no use for.
+// They do not depend on the cluster's hosts, and hold no Secret that the group's programs have no use for.
 func OptionsOf(view store.View, cluster *api.Cluster, tier protocol.Tier, group string) (protocol.Options, error) {
 	var options protocol.Options
 	if group == api.GatewaysGroup || tier != protocol.TierNode && group != api.ControlPlaneGroup {
@@ -41,7 +42,7 @@ func OptionsOf(view store.View, cluster *api.Cluster, tier protocol.Tier, group 
 	if err == nil && tier != protocol.TierControllers {
 		options.Proxy, err = proxyOf(view, cluster)
 	}
-	if err != nil {
+	if err != nil || reflect.ValueOf(options).IsZero() {
 		return protocol.Options{}, err
 	}
 	if encoded, _ := json.Marshal(options); len(encoded) > maxOptionBytes {

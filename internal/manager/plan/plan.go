@@ -49,7 +49,7 @@ type Cluster struct {
 	front       *protocol.Front
 }
 
-// ForCluster prepares the plans of an allocation's members.
+// ForCluster prepares the plans of an allocation's hosts.
 func ForCluster(view store.View, allocation *record.Allocation) *Cluster {
 	c := &Cluster{
 		view: view, allocation: allocation, cluster: record.ClusterOf(view, allocation),
@@ -60,11 +60,10 @@ func ForCluster(view store.View, allocation *record.Allocation) *Cluster {
 			c.peers = append(c.peers, peerOf(claim))
 		}
 	}
-	c.peersDigest = digestOf(c.peers)
 	return c
 }
 
-// Plan returns a member's plan. If a record that it needs is missing, the plan orders nothing.
+// Plan returns a host's plan. If a record that it needs is missing, the plan orders nothing.
 func (c *Cluster) Plan(claim record.Claim) protocol.Plan {
 	plan := protocol.Plan{Address: claim.Addresses[0].Addr(), Upgrade: agentUpgradeFor(c.view, claim.Host)}
 	switch {
@@ -112,6 +111,9 @@ func (c *Cluster) node(claim record.Claim) *protocol.Node {
 	}
 	c.addTrust(node)
 	// The peers are hashed once for the cluster; hashing them for each host would be quadratic.
+	if c.peersDigest == "" {
+		c.peersDigest = digestOf(c.peers)
+	}
 	node.Digest = c.peersDigest + claim.UpdateSince().UTC().Format(time.RFC3339Nano)
 	node.Digest, node.Peers = digestOf(node), c.peers
 	c.addSnapshotOrder(node)

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"reflect"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
@@ -21,7 +23,6 @@ func tiersOf(setups *rollout.Setups, group string) map[protocol.Tier]*rollout.Se
 // Wanted returns what each group should run, and the Options that this names.
 func Wanted(view store.View, cluster *api.Cluster, allocation *record.Allocation) (map[string]rollout.Setups, map[string]*record.Options, error) {
 	wanted, named := map[string]rollout.Setups{}, map[string]*record.Options{}
-	none := digestOf(protocol.Options{})
 	for _, group := range cluster.Spec.Groups() {
 		var setups rollout.Setups
 		tiers := tiersOf(&setups, group.Name)
@@ -37,7 +38,7 @@ func Wanted(view store.View, cluster *api.Cluster, allocation *record.Allocation
 			if setup.Restarts = allocation.Restarts; group.Name != api.GatewaysGroup {
 				setup.Version = allocation.Version
 			}
-			if digest := digestOf(options); digest != none {
+			if digest := digestOfOptions(options); digest != "" {
 				setup.Options = digest
 				named[digest] = &record.Options{ObjectMeta: metav1.ObjectMeta{Namespace: allocation.Name, Name: digest}, Options: options}
 			}
@@ -50,7 +51,20 @@ func Wanted(view store.View, cluster *api.Cluster, allocation *record.Allocation
 	return wanted, named, nil
 }
 
-// setUp gives a node what its member has been told to run, which lags behind the spec during a rollout.
+var noOptions = digestOf(protocol.Options{})
+
+// digestOfOptions is empty if there are none.
+func digestOfOptions(options protocol.Options) string {
+	if reflect.ValueOf(options).IsZero() {
+		return ""
+	}
+	if digest := digestOf(options); digest != noOptions {
+		return digest
+	}
+	return ""
+}
+
+// setUp gives a node what its host has been told to run, which lags behind the spec during a rollout.
 // It reports whether every record for that is there.
 func (c *Cluster) setUp(node *protocol.Node, claim record.Claim) bool {
 	if claim.Update() == lifecycle.Rebooting {

@@ -11,7 +11,7 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// addTrust adds to a node's present authorities what a rotation and revocations ask for.
+// addTrust adds to a node's present CAs what a rotation and revocations ask for.
 func (c *Cluster) addTrust(node *protocol.Node) {
 	rotation := c.authorities.Rotation
 	node.Trust = protocol.Trust{Lifetime: c.cluster.Spec.Certificates.LifetimeOrDefault(), Stage: rotation.Stage}
@@ -67,7 +67,7 @@ func RewriteOrder(authorities *record.ClusterAuthorities, allocation *record.All
 	return protocol.Rewrite{Stage: authorities.Rotation.Stage, Step: allocation.Step}
 }
 
-// Chain returns what follows each certificate that one of the cluster's authorities signs.
+// Chain returns what follows each certificate that one of the cluster's CAs signs.
 func (c *Cluster) Chain(signer *pki.Authority, now time.Time) string {
 	return c.authorities.Rotation.Chain(signer, now)
 }

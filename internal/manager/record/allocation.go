@@ -16,9 +16,9 @@ import (
 
 // Allocations are named after their cluster's UID, so a new cluster under an old name inherits nothing.
 // Only the functions in transitions.go write them.
-var Allocations = allocations
+var Allocations = ReadOnly[*Allocation](allocations)
 
-var allocations = declare[Allocation](store.Kind{Name: "allocations", Spans: allocationEntries})
+var allocations = declare[Allocation](store.Kind{Name: "allocations", Spans: allocationSpans, Indexes: []*store.Index{allocationsByNamespace}})
 
 // Allocation is all that one cluster holds. It outlives the Cluster for as long as a host's wipe is unconfirmed.
 type Allocation struct {
@@ -53,7 +53,7 @@ type Allocation struct {
 	storedAllocation
 }
 
-// HasRestarted reports whether every active member has restarted its programs since Restarts was last raised, and is well again.
+// HasRestarted reports whether every active host has restarted its programs since Restarts was last raised, and is well again.
 func (a *Allocation) HasRestarted() bool {
 	return !slices.ContainsFunc(a.Claims, func(c Claim) bool {
 		return c.IsActive() && c.IsStaying() && (c.IsUpdating() || c.Runs.Node.Restarts != a.Restarts ||
@@ -87,13 +87,13 @@ type Claim struct {
 	rollout.State
 }
 
-// IsNode reports whether the member runs Kubernetes.
+// IsNode reports whether the host runs Kubernetes.
 func (c Claim) IsNode() bool { return c.IsActive() && c.Group != api.GatewaysGroup }
 
 // IsControlPlane reports whether the member is a node of the group that runs etcd and the API.
 func (c Claim) IsControlPlane() bool { return c.IsNode() && c.Group == api.ControlPlaneGroup }
 
-// ClaimOn returns a host's entry, or nil.
+// ClaimOn returns a host's claim, or nil.
 func (a *Allocation) ClaimOn(host string) *Claim {
 	i, found := slices.BinarySearchFunc(a.Claims, host, func(c Claim, host string) int { return strings.Compare(c.Host, host) })
 	if !found {
@@ -132,7 +132,7 @@ func ClusterOf(view store.View, allocation *Allocation) *api.Cluster {
 	return nil
 }
 
-// HolderOf returns the allocation that holds a host and the host's entry in it, or nils.
+// HolderOf returns the allocation that holds a host and the host's claim in it, or nils.
 func HolderOf(view store.View, host string) (*Allocation, *Claim) {
 	for owner := range view.Owners(hostSpan(host)) {
 		allocation := Allocations.Get(view, owner.Key)
@@ -141,7 +141,7 @@ func HolderOf(view store.View, host string) (*Allocation, *Claim) {
 	return nil, nil
 }
 
-// ChangedClaims returns the hosts whose entries differ between two versions of an allocation, either of which may be nil.
+// ChangedClaims returns the hosts whose claims differ between two versions of an allocation, either of which may be nil.
 func ChangedClaims(before, after *Allocation) []string {
 	before, after = cmp.Or(before, &Allocation{}), cmp.Or(after, &Allocation{})
 	var hosts []string
@@ -173,12 +173,12 @@ func Strings(prefixes []netip.Prefix) []string {
 	return texts
 }
 
-// IsStayingGateway reports whether the member is a gateway that is not on its way out.
+// IsStayingGateway reports whether the host is a gateway that is not on its way out.
 func (c Claim) IsStayingGateway() bool {
 	return c.Group == api.GatewaysGroup && !c.IsStandby() && c.IsStaying()
 }
 
-// CanForward reports whether a member could do the front's job: it is on the subnet of the floating address, if there is one.
+// CanForward reports whether a host could do the front's job: it is on the subnet of the floating address, if there is one.
 func (a *Allocation) CanForward(claim Claim) bool {
 	return !a.Floating.IsValid() || slices.ContainsFunc(claim.Addresses, func(own netip.Prefix) bool { return own.Contains(a.Floating) })
 }

@@ -30,9 +30,6 @@ const (
 	Machine Device = "a host"
 )
 
-// equipmentSpace finds hosts by the equipment that they know of. Like hostAddressSpace it is an index, whose entries cannot clash.
-const equipmentSpace = "equipment"
-
 // EquipmentOf returns what a Host tells of, each address once. A BMC that has only a name is not among it.
 func EquipmentOf(host *api.Host) []Equipment {
 	var all []Equipment
@@ -54,26 +51,24 @@ func EquipmentOf(host *api.Host) []Equipment {
 	return all
 }
 
-func equipmentEntries(host *api.Host) (entries []store.Span) {
+var hostsByEquipment = indexBy(func(host *api.Host) (keys []string) {
 	for _, equipment := range EquipmentOf(host) {
-		key := sortable(equipment.Address) + host.Name
-		entries = append(entries, store.Span{Space: equipmentSpace, First: key, Last: key, What: string(equipment.What)})
+		keys = append(keys, sortable(equipment.Address)+string(equipment.What))
 	}
-	return entries
-}
+	return keys
+})
 
 // EquipmentWithin yields, in address order, the equipment in a range that Hosts tell of. Each address comes once.
 func EquipmentWithin(view store.View, within netipx.IPRange) iter.Seq[Equipment] {
 	return func(yield func(Equipment) bool) {
-		wanted := rangeSpan(equipmentSpace, within)
-		wanted.Last += afterEveryName
+		first, last := sortable(within.From()), sortable(within.To())+afterAll
 		for more := true; more; {
 			more = false
-			for owner := range view.Owners(wanted) {
-				address := fromSortable(owner.First)
-				more = yield(Equipment{Address: address, What: Device(owner.What), Source: "host " + owner.Key})
+			for entry := range view.Lookup(hostsByEquipment, first, last) {
+				address := fromSortable(entry.Indexed)
+				more = yield(Equipment{Address: address, What: Device(entry.Indexed[len(sortable(address)):]), Source: "host " + entry.Key})
 				// Thousands of hosts may name one router, so the next search starts after all of them.
-				wanted.First = sortable(address) + afterEveryName
+				first = sortable(address) + afterAll
 				break
 			}
 		}

@@ -11,21 +11,13 @@ import (
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// hostAddressSpace only finds hosts by address. Each entry ends in its host's name, so none can clash:
-// what one agent reports must never make the store refuse another host.
-const hostAddressSpace = "host-address"
-
-const afterEveryName = "\xff"
-
-func hostAddressEntries(object store.Object) []store.Span {
-	host := object.(*api.Host)
-	var entries []store.Span
+// hostsByAddress is no span, since what one agent reports must never make the store refuse another host.
+var hostsByAddress = indexBy(func(host *api.Host) (keys []string) {
 	for _, address := range AddressesOf(host) {
-		key := sortable(address) + host.Name
-		entries = append(entries, store.Span{Space: hostAddressSpace, First: key, Last: key, What: "its address"})
+		keys = append(keys, sortable(address))
 	}
-	return entries
-}
+	return keys
+})
 
 // AddressesOf returns each address that the operator or the agent has given for a host, once.
 func AddressesOf(host *api.Host) []netip.Addr {
@@ -36,6 +28,9 @@ func AddressesOf(host *api.Host) []netip.Addr {
 		}
 	}
 	for _, text := range []string{host.Spec.Address, host.Status.Address} {
+		if text == "" {
+			continue
+		}
 		if address, err := netip.ParseAddr(text); err == nil {
 			add(address)
 		}
@@ -51,10 +46,8 @@ func AddressesOf(host *api.Host) []netip.Addr {
 // HostsWithin yields, in address order, the hosts' addresses in a range, each with its host's name.
 func HostsWithin(view store.View, within netipx.IPRange) iter.Seq2[netip.Addr, string] {
 	return func(yield func(netip.Addr, string) bool) {
-		wanted := rangeSpan(hostAddressSpace, within)
-		wanted.Last += afterEveryName
-		for owner := range view.Owners(wanted) {
-			if !yield(fromSortable(owner.First), owner.Key) {
+		for entry := range view.Lookup(hostsByAddress, sortable(within.From()), sortable(within.To())) {
+			if !yield(fromSortable(entry.Indexed), entry.Key) {
 				return
 			}
 		}

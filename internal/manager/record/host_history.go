@@ -13,7 +13,7 @@ import (
 
 // HostHistories are named after a host that has been wiped. One outlives its Host, since deleting that, or enrolling the machine again,
 // erases nothing.
-var HostHistories = declare[HostHistory](store.Kind{Name: "hosthistories", Since: 2, Spans: historyEntries})
+var HostHistories = declare[HostHistory](store.Kind{Name: "hosthistories", Since: 2, Indexes: []*store.Index{historiesByMachine, historiesByServed}})
 
 // HostHistory is whom a host has worked for.
 type HostHistory struct {
@@ -38,7 +38,7 @@ func InheritHistory(tx *store.Tx, host string) error {
 	if machine == "" {
 		return nil
 	}
-	for _, former := range slices.Collect(indexed(tx, machineSpace, machine)) {
+	for _, former := range slices.Collect(indexed(tx, historiesByMachine, machine)) {
 		if machineOf(tx, former) == machine {
 			continue
 		}
@@ -74,14 +74,10 @@ func combine(known, more *api.LastServed) *api.LastServed {
 	return cmp.Or(known, more)
 }
 
-func historyEntries(object store.Object) []store.Span {
-	history := object.(*HostHistory)
-	entries := []store.Span{indexEntry(machineSpace, history.Machine, history.Name)}
-	if history.Served != nil {
-		entries = append(entries, indexEntry(servedSpace, history.Served.Namespace, history.Name))
-	}
-	return entries
-}
+var (
+	historiesByMachine = indexBy(func(h *HostHistory) []string { return unlessEmpty(h.Machine) })
+	historiesByServed  = indexBy(func(h *HostHistory) []string { return unlessEmpty(cmp.Or(h.Served, &api.LastServed{}).Namespace) })
+)
 
 // LastServed returns whom a host has served since it was last cleared, or nil.
 func LastServed(view store.View, host string) *api.LastServed {
@@ -99,7 +95,7 @@ func MayServe(view store.View, host, namespace string) bool {
 	return TrustsWipes(view) || LastServed(view, host).Admits(namespace, TenantUID(view, namespace))
 }
 
-// rememberService is for a member that leaves. A standby has run nothing, and so has served nobody.
+// rememberService is for a host that leaves. A standby has run nothing, and so has served nobody.
 func rememberService(tx *store.Tx, allocation *Allocation, claim Claim) error {
 	if tx.Format() < HostHistories.Since {
 		return nil
@@ -117,9 +113,11 @@ func rememberService(tx *store.Tx, allocation *Allocation, claim Claim) error {
 // HearOfWipe takes an agent's word for a wipe that the store has no record of, as after a restore.
 // That word can only keep a host from more tenants. cluster is empty from an agent that is too old to remember it.
 func HearOfWipe(tx *store.Tx, host, claim, cluster string) error {
+	if tx.Format() < HostHistories.Since || claim == "" {
+		return nil
+	}
 	known := HostHistories.Get(tx, host)
-	_, held := HolderOf(tx, host)
-	if tx.Format() < HostHistories.Since || claim == "" || known != nil && known.Claim == claim || held != nil && held.UID == claim {
+	if _, held := HolderOf(tx, host); known != nil && known.Claim == claim || held != nil && held.UID == claim {
 		return nil
 	}
 	namespace, _, _ := strings.Cut(cluster, "/")

@@ -10,17 +10,12 @@ import (
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// bmcSpace finds hosts by their BMC's host. Like hostAddressSpace it is an index, whose entries cannot clash.
-const bmcSpace = "bmc"
-
-func hostEntries(object store.Object) []store.Span {
-	entries := append(hostAddressEntries(object), equipmentEntries(object.(*api.Host))...)
-	if bmc, ok := bmcOf(object.(*api.Host)); ok {
-		key := bmc.Host + " " + bmc.System + " " + object.GetName()
-		entries = append(entries, store.Span{Space: bmcSpace, First: key, Last: key, What: "its BMC"})
+var hostsByBMC = indexBy(func(host *api.Host) []string {
+	if bmc, ok := bmcOf(host); ok {
+		return []string{bmc.Host + " " + bmc.System + " "}
 	}
-	return entries
-}
+	return nil
+})
 
 func bmcOf(host *api.Host) (bmcaddr.Address, bool) {
 	if host.Spec.BMC == nil {
@@ -56,7 +51,7 @@ func OtherHostWithBMC(view store.View, host *api.Host) string {
 		prefixes = []string{bmc.Host + "  ", bmc.Host + " " + bmc.System + " "}
 	}
 	for _, prefix := range prefixes {
-		for entry := range view.Owners(store.Span{Space: bmcSpace, First: prefix, Last: prefix + "\xff"}) {
+		for entry := range view.Lookup(hostsByBMC, prefix, prefix+afterAll) {
 			if other, _ := bmcOf(Hosts.Get(view, entry.Key)); entry.Key != host.Name && bmc.SameMachine(other) {
 				return entry.Key
 			}

@@ -2,51 +2,19 @@ package record
 
 import (
 	"iter"
-	"strings"
 
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// These spaces are indexes. Each entry ends in its record's name, so none can clash.
-const (
-	namespaceSpace  = "allocation-namespace"
-	quarantineSpace = "quarantined-by"
-	servedSpace     = "served"
-	machineSpace    = "machine"
+var (
+	allocationsByNamespace = indexBy(func(a *Allocation) []string { return unlessEmpty(a.Namespace()) })
+	identitiesByQuarantine = indexBy(func(i *Identity) []string { return unlessEmpty(firstPart(i.QuarantinedBy)) })
 )
-
-func indexEntry(space, term, name string) store.Span {
-	key := term + "\x00" + name
-	return store.Span{Space: space, First: key, Last: key, What: "its index entry"}
-}
-
-// indexed yields the keys of the records that have an entry for a term.
-func indexed(view store.View, space, term string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for entry := range view.Owners(store.Span{Space: space, First: term + "\x00", Last: term + "\x01"}) {
-			if !yield(entry.Key) {
-				return
-			}
-		}
-	}
-}
-
-func allocationEntries(object store.Object) []store.Span {
-	return append(allocationSpans(object), indexEntry(namespaceSpace, object.(*Allocation).Namespace(), object.GetName()))
-}
-
-func identityEntries(object store.Object) []store.Span {
-	entries := identityClaims(object)
-	if namespace, _, held := strings.Cut(object.(*Identity).QuarantinedBy, "/"); held {
-		entries = append(entries, indexEntry(quarantineSpace, namespace, object.GetName()))
-	}
-	return entries
-}
 
 // AllocationsIn yields those of a namespace's clusters, deleted ones included.
 func AllocationsIn(view store.View, namespace string) iter.Seq[*Allocation] {
 	return func(yield func(*Allocation) bool) {
-		for name := range indexed(view, namespaceSpace, namespace) {
+		for name := range indexed(view, allocationsByNamespace, namespace) {
 			if !yield(Allocations.Get(view, name)) {
 				return
 			}
@@ -81,7 +49,7 @@ func HostUseOf(view store.View, namespace string) (use HostUse) {
 		}
 	}
 	tenant := TenantUID(view, namespace)
-	for host := range indexed(view, quarantineSpace, namespace) {
+	for host := range indexed(view, identitiesByQuarantine, namespace) {
 		if served := LastServed(view, host); served == nil || served.IsOf(namespace, tenant) {
 			use.Stuck++
 		}
@@ -117,7 +85,7 @@ func (u *HostUse) add(view store.View, allocation *Allocation) {
 // IdleHosts yields, in the order of their names, the hosts that HostUse counts as idle.
 func IdleHosts(view store.View, namespace string) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for host := range indexed(view, servedSpace, namespace) {
+		for host := range indexed(view, historiesByServed, namespace) {
 			if IsIdleFor(view, host, namespace) && !yield(host) {
 				return
 			}

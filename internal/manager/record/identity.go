@@ -11,7 +11,7 @@ import (
 )
 
 // Identities are named after their Host, and go with it.
-var Identities = declare[Identity](store.Kind{Name: "identities", Spans: identityEntries})
+var Identities = declare[Identity](store.Kind{Name: "identities", Spans: identitySpans, Indexes: []*store.Index{identitiesByQuarantine}})
 
 // Identity ties a Host to the one machine that may speak for it.
 type Identity struct {
@@ -25,7 +25,7 @@ type Identity struct {
 
 	// Serial is that of Key. It is zero for a key that was enrolled in format 1.
 	Serial KeySerial `json:"serial,omitzero"`
-	// Issuer is the fingerprint of the authority that signed Key, and empty if Serial is zero.
+	// Issuer is the fingerprint of the CA that signed Key, and empty if Serial is zero.
 	Issuer string `json:"issuer,omitempty"`
 	// Renews is set once the agent is known to renew its certificate.
 	Renews bool `json:"renews,omitempty"`
@@ -91,7 +91,7 @@ func TakeBackRevocation(tx *store.Tx, sealed *Identity) error {
 	return Identities.Put(tx, &later)
 }
 
-func identityClaims(object store.Object) []store.Span {
+func identitySpans(object store.Object) []store.Span {
 	key := object.(*Identity).Key
 	return []store.Span{{Space: "agent-key", First: key, Last: key, What: "the agent's key"}}
 }

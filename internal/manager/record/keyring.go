@@ -84,7 +84,7 @@ func (a *ClusterAuthorities) Adopt(view store.View, allocation *Allocation, keys
 	return nil
 }
 
-// Revive lets the new authorities of a cluster that is brought back read its snapshot's Secrets. Its own keys stay new, since nothing
+// Revive lets the new CAs of a cluster that is brought back read its snapshot's Secrets. Its own keys stay new, since nothing
 // says whether the snapshot's were replaced before it was deleted. Where it could have only one key for Secrets, that is the last it had.
 func (a *ClusterAuthorities) Revive(view store.View, snapshot *api.Snapshot, keys *DataKeys) {
 	if AwaitsFormat(view, KeyringFormat) != nil || mayGetOutdatedAgent(view) {
@@ -108,7 +108,7 @@ func mayGetOutdatedAgent(view store.View) bool {
 	return false
 }
 
-// CertificatesOf ignores what a Host's status says about any other claim than the member's. It returns nil if that leaves nothing.
+// CertificatesOf ignores what a Host's status says about any other claim than the host's. It returns nil if that leaves nothing.
 func CertificatesOf(view store.View, claim Claim) *api.HostCertificates {
 	host := Hosts.Get(view, claim.Host)
 	if host == nil || host.Status.Claim == nil || host.Status.Claim.UID != claim.UID {
@@ -117,13 +117,13 @@ func CertificatesOf(view store.View, claim Claim) *api.HostCertificates {
 	return host.Status.Certificates
 }
 
-// HasOutdatedAgent reports whether a member's agent is known to ignore a Keyring and Cutoffs.
+// HasOutdatedAgent reports whether a host's agent is known to ignore a Keyring and Cutoffs.
 func HasOutdatedAgent(view store.View, claim Claim) bool {
 	standing := CertificatesOf(view, claim)
 	return standing != nil && !standing.RotatesKeys
 }
 
-// OutdatedAgents returns the hosts of the wanted members that have an outdated agent. Nothing waits for a covered one.
+// OutdatedAgents returns the claims' hosts that have an outdated agent. Nothing waits for a covered one.
 func OutdatedAgents(view store.View, allocation *Allocation, wanted func(Claim) bool) (hosts []string) {
 	for _, claim := range allocation.Claims {
 		if wanted(claim) && HasOutdatedAgent(view, claim) && !IsCovered(view, claim) {

@@ -10,7 +10,7 @@ import (
 )
 
 // Publications are named like Allocations, and live as long.
-var Publications = declare[Publication](store.Kind{Name: "publications", Spans: publicationClaims})
+var Publications = declare[Publication](store.Kind{Name: "publications", Spans: publicationSpans})
 
 // Publication is the Apps that one cluster has been given, and the ports of its front that they hold.
 type Publication struct {
@@ -31,7 +31,7 @@ type GivenApp struct {
 	Digest string `json:"digest,omitempty"`
 }
 
-func publicationClaims(object store.Object) []store.Span {
+func publicationSpans(object store.Object) []store.Span {
 	publication := object.(*Publication)
 	var spans []store.Span
 	for _, port := range publication.Ports {

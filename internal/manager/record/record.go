@@ -13,7 +13,7 @@ import (
 
 // The records that the API serves.
 var (
-	Hosts      = declare[api.Host](store.Kind{Name: "hosts", Spans: hostEntries})
+	Hosts      = declare[api.Host](store.Kind{Name: "hosts", Indexes: []*store.Index{hostsByAddress, hostsByEquipment, hostsByBMC}})
 	Clusters   = declare[api.Cluster](store.Kind{Name: "clusters"})
 	Releases   = declare[api.Release](store.Kind{Name: "releases"})
 	Pools      = declare[api.Pool](store.Kind{Name: "pools"})

@@ -12,7 +12,7 @@ import (
 	"github.com/muster/muster/internal/rollout"
 )
 
-// StoredOptions have their allocation's name for a namespace, and their digest for a name. They live while the spec asks for them or a member runs them.
+// StoredOptions have their allocation's name for a namespace, and their digest for a name. They live while the spec asks for them or a host runs them.
 var StoredOptions = declare[Options](store.Kind{Name: "options", Sealed: true})
 
 // Options are a tenant's settings as they were when a host was given them. The spec and its Secrets may have changed since.
@@ -25,7 +25,7 @@ type Options struct {
 // mostPruned keeps a transaction within what every store takes. The next one prunes more.
 const mostPruned = 16
 
-// PruneOptions deletes Options of an allocation that are not wanted, and that none of its members runs.
+// PruneOptions deletes Options of an allocation that are not wanted, and that none of its hosts runs.
 func PruneOptions(tx *store.Tx, allocation *Allocation, wanted map[string]*Options) {
 	unused := slices.DeleteFunc(slices.Collect(StoredOptions.Prefix(tx, allocation.Name+"/")), func(options *Options) bool {
 		return wanted[options.Name] != nil || slices.ContainsFunc(allocation.Claims, func(c Claim) bool {
@@ -39,10 +39,11 @@ func PruneOptions(tx *store.Tx, allocation *Allocation, wanted map[string]*Optio
 
 // Rollout returns what the allocation knows of its rollout. Take stores what has become of it.
 func (a *Allocation) Rollout() *rollout.Cluster {
-	c := &rollout.Cluster{Progress: a.Progress}
-	for _, claim := range a.Claims {
+	c, hosts := &rollout.Cluster{Progress: a.Progress}, make([]rollout.Host, len(a.Claims))
+	for i, claim := range a.Claims {
 		if !claim.IsWiping() {
-			c.Hosts = append(c.Hosts, &rollout.Host{State: claim.State, Name: claim.Host, Group: claim.Group})
+			hosts[i] = rollout.Host{State: claim.State, Name: claim.Host, Group: claim.Group}
+			c.Hosts = append(c.Hosts, &hosts[i])
 		}
 	}
 	return c
@@ -71,7 +72,7 @@ func (a *Allocation) Uses(version string) bool {
 	})
 }
 
-// ServesAPI reports whether the member runs an API server.
+// ServesAPI reports whether the host runs an API server.
 func (c Claim) ServesAPI() bool { return c.IsControlPlane() && c.EtcdPhase() == lifecycle.EtcdVoting }
 
 // OutdateConditions goes with a change to a cluster that is no change of its spec. Whoever waits for the cluster then does not

@@ -9,29 +9,29 @@ import (
 	"github.com/muster/muster/internal/pki"
 )
 
-// RotationStep is how far the replacement of a cluster's authorities has come; empty when none is under way.
+// RotationStep is how far the replacement of a cluster's CAs has come; empty when none is under way.
 type RotationStep string
 
 // The steps, in order.
 const (
-	// Reissuing hosts trust both authorities, and get certificates of the new one. Bridges make those good for running programs too.
+	// Reissuing hosts trust both CAs, and get certificates of the new one. Bridges make those good for running programs too.
 	Reissuing RotationStep = "Reissuing"
 	// Accepting API servers come to accept the new keys for tokens and for Secrets, and Switching ones to use them.
 	Accepting RotationStep = "Accepting"
 	Switching RotationStep = "Switching"
-	// Restarting programs come to trust only the new authority's servers. Clients of the old one are still admitted.
+	// Restarting programs come to trust only the new CA's servers. Clients of the old one are still admitted.
 	// Kubelets and controller managers forget their tokens as they do, and get new ones.
 	Restarting RotationStep = "Restarting"
 	// Rewriting lasts until neither a Secret nor a pod needs the old keys. Dropping API servers then cease to accept them.
 	Rewriting RotationStep = "Rewriting"
 	Dropping  RotationStep = "Dropping"
-	// Lingering lets the old authority's kubeconfigs run out.
+	// Lingering lets the old CA's kubeconfigs run out.
 	Lingering RotationStep = "Lingering"
-	// Retiring hosts cease to admit the old authority's clients.
+	// Retiring hosts cease to admit the old CA's clients.
 	Retiring RotationStep = "Retiring"
 )
 
-// Rotation is what a cluster keeps of its former authorities. Their keys are dropped as a rotation begins.
+// Rotation is what a cluster keeps of its former CAs. Their keys are dropped as a rotation begins.
 type Rotation struct {
 	// Count is how many rotations have begun.
 	Count int64        `json:"count,omitempty"`
@@ -50,19 +50,19 @@ type Rotation struct {
 	FormerCluster    string `json:"formerCluster,omitempty"`
 	FormerEtcd       string `json:"formerEtcd,omitempty"`
 	FormerFrontProxy string `json:"formerFrontProxy,omitempty"`
-	// Bridges holds, by the fingerprint of a present authority, the chain that leads to it from former ones.
+	// Bridges holds, by the fingerprint of a present CA, the chain that leads to it from former ones.
 	Bridges map[string]string `json:"bridges,omitempty"`
 }
 
-// TrustsFormer reports whether servers of the former authorities are still trusted.
+// TrustsFormer reports whether servers of the former CAs are still trusted.
 func (r Rotation) TrustsFormer() bool {
 	return r.Step == Reissuing || r.Step == Accepting || r.Step == Switching
 }
 
-// AdmitsFormer reports whether clients of the former authorities are still admitted.
+// AdmitsFormer reports whether clients of the former CAs are still admitted.
 func (r Rotation) AdmitsFormer() bool { return r.Step != "" && r.Step != Retiring }
 
-// Chain returns what follows each certificate that an authority signs.
+// Chain returns what follows each certificate that a CA signs.
 func (r Rotation) Chain(signer *pki.Authority, now time.Time) (chain string) {
 	for _, bridge := range pki.ParseBundle(r.Bridges[pki.Fingerprint(signer.Certificate)]) {
 		if now.After(bridge.NotAfter) {

@@ -13,7 +13,7 @@ import (
 
 // Snapshots are served by the API, and SnapshotKeys, which are keyed like them and go with them, are not.
 var (
-	Snapshots    = declare[api.Snapshot](store.Kind{Name: "snapshots", Spans: snapshotEntries})
+	Snapshots    = declare[api.Snapshot](store.Kind{Name: "snapshots", Indexes: []*store.Index{snapshotsByFile}})
 	SnapshotKeys = declare[DataKeys](store.Kind{Name: "snapshotkeys", Sealed: true})
 )
 
@@ -30,23 +30,11 @@ type DataKeys struct {
 	SpecKey []byte `json:"specKey,omitempty"`
 }
 
-// snapshotSpace finds Snapshots by their file. It is an index, whose entries cannot clash.
-const snapshotSpace = "snapshot-file"
-
-func snapshotEntries(object store.Object) []store.Span {
-	key := object.(*api.Snapshot).Status.Digest + " " + store.KeyOf(object)
-	return []store.Span{{Space: snapshotSpace, First: key, Last: key, What: "its file"}}
-}
+var snapshotsByFile = indexBy(func(s *api.Snapshot) []string { return []string{s.Status.Digest} })
 
 // SnapshotsWithFile yields the keys of the Snapshots that have a file.
 func SnapshotsWithFile(view store.View, digest string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for owner := range view.Owners(store.Span{Space: snapshotSpace, First: digest + " ", Last: digest + " \xff"}) {
-			if !yield(owner.Key) {
-				return
-			}
-		}
-	}
+	return indexed(view, snapshotsByFile, digest)
 }
 
 // IsSnapshotFile reports whether some Snapshot has the file.

@@ -73,7 +73,7 @@ func OpenSnapshotOrders(view store.View) iter.Seq2[string, *SnapshotOrder] {
 				return
 			}
 		}
-		if view.Format() > clusterOrders.Since {
+		if view.Format() >= clusterOrders.Since {
 			return
 		}
 		for allocation := range allocations.All(view) {
@@ -95,7 +95,7 @@ func (a *Allocation) ForSeal(view store.View) *Allocation {
 // put stores a Draft in the form that the store's format asks for. It encodes only what has changed.
 func put(tx *store.Tx, d *Draft) error {
 	var apart Orders
-	if d.setInlineOrders(d.Orders); tx.Format() > clusterOrders.Since {
+	if d.setInlineOrders(d.Orders); tx.Format() >= clusterOrders.Since {
 		d.setInlineOrders(Orders{})
 		apart = d.Orders
 	}

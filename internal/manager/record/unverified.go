@@ -12,7 +12,7 @@ import (
 )
 
 // UnverifiedHosts are named after their Host. A restore makes one for each, and it goes once the host is known to agree with the store.
-var UnverifiedHosts = declare[UnverifiedHost](store.Kind{Name: "doubts", Spans: unverifiedEntries})
+var UnverifiedHosts = declare[UnverifiedHost](store.Kind{Name: "doubts", Indexes: []*store.Index{unverifiedByCluster}})
 
 // UnverifiedHost is a host that may hold something other than what the store says.
 type UnverifiedHost struct {
@@ -38,22 +38,13 @@ func (d *UnverifiedHost) Clusters() []string {
 	return slices.DeleteFunc(slices.Compact(uids), func(uid string) bool { return uid == "" })
 }
 
-// unverifiedSpace finds UnverifiedHosts by cluster. Like hostAddressSpace it is an index, whose entries cannot clash.
-const unverifiedSpace = "unverified"
-
-func unverifiedEntries(object store.Object) (entries []store.Span) {
-	for _, uid := range object.(*UnverifiedHost).Clusters() {
-		key := uid + "\x00" + object.GetName()
-		entries = append(entries, store.Span{Space: unverifiedSpace, First: key, Last: key, What: "its cluster"})
-	}
-	return entries
-}
+var unverifiedByCluster = indexBy((*UnverifiedHost).Clusters)
 
 // UnverifiedOf yields, in the order of their hosts, the UnverifiedHosts that concern the cluster with this UID.
 func UnverifiedOf(view store.View, uid string) iter.Seq[*UnverifiedHost] {
 	return func(yield func(*UnverifiedHost) bool) {
-		for entry := range view.Owners(store.Span{Space: unverifiedSpace, First: uid + "\x00", Last: uid + "\x01"}) {
-			if !yield(UnverifiedHosts.Get(view, entry.Key)) {
+		for host := range indexed(view, unverifiedByCluster, uid) {
+			if !yield(UnverifiedHosts.Get(view, host)) {
 				return
 			}
 		}
@@ -98,11 +89,13 @@ func ReportedRanges(view store.View) (ranges []netip.Prefix) {
 
 // Hear stores what a host holds, if it is unverified. On a site that was ever restored, so is a host that runs what no allocation gave it.
 func Hear(tx *store.Tx, host string, holding *protocol.Holding) error {
-	heard := &UnverifiedHost{ObjectMeta: metav1.ObjectMeta{Name: host}, Heard: true, Holding: holding}
+	heard := UnverifiedHost{ObjectMeta: metav1.ObjectMeta{Name: host}, Heard: true, Holding: holding}
 	if old := UnverifiedHosts.Get(tx, host); old != nil {
 		heard.Expected, heard.SealRead = old.Expected, old.SealRead
-	} else if holder, _ := HolderOf(tx, host); holding == nil || holder != nil || Restores.Get(tx, SiteName) == nil {
+	} else if holding == nil || Restores.Get(tx, SiteName) == nil {
+		return nil
+	} else if holder, _ := HolderOf(tx, host); holder != nil {
 		return nil
 	}
-	return UnverifiedHosts.Put(tx, heard)
+	return UnverifiedHosts.Put(tx, new(heard))
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// VolumesOf returns the data that a member holds, by the last word of its cluster's steward and of its own agent.
+// VolumesOf returns the data that a host holds, by the last word of its cluster's steward and of its own agent.
 func VolumesOf(view store.View, allocation *Allocation, claim Claim) (volumes api.HostVolumes) {
 	// After a restore a host may say that it holds the claim no more. A wipe names its claim, so it would erase nothing there.
 	if unverified := UnverifiedHosts.Get(view, claim.Host); unverified != nil && unverified.Heard && (unverified.Holding == nil || unverified.Holding.Claim != claim.UID) {
@@ -28,17 +28,17 @@ func VolumesOf(view store.View, allocation *Allocation, claim Claim) (volumes ap
 	return volumes
 }
 
-// MayErase reports whether an order has given up a member's data.
+// MayErase reports whether an order has given up a host's data.
 func MayErase(view store.View, allocation *Allocation, claim Claim) bool {
 	return claim.EraseVolumes || WipeOf(view, allocation, claim).Volumes == api.VolumesErase
 }
 
-// MustStay reports whether a member holds data that no order has given up.
+// MustStay reports whether a host holds data that no order has given up.
 func MustStay(view store.View, allocation *Allocation, claim Claim) bool {
 	return VolumesOf(view, allocation, claim).Any() && !MayErase(view, allocation, claim)
 }
 
-// IsCovered reports whether a member is dead and holds data, and another host has joined beside it.
+// IsCovered reports whether a host is dead and holds data, and another host has joined beside it.
 func IsCovered(view store.View, claim Claim) bool {
 	return claim.IsKept() && claim.IsReplaced() && claim.IsStaying() && !IsConnected(Hosts.Get(view, claim.Host))
 }

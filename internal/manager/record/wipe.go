@@ -7,7 +7,7 @@ import (
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// WipeOf returns how a member is to be wiped: as its cluster says, and at least as its Tenant does.
+// WipeOf returns how a host is to be wiped: as its cluster says, and at least as its Tenant does.
 // A standby has run nothing, and a gateway nothing of the tenant's.
 func WipeOf(view store.View, allocation *Allocation, claim Claim) api.Wipe {
 	if claim.IsStandby() || claim.Group == api.GatewaysGroup {
@@ -28,7 +28,7 @@ func WipeOf(view store.View, allocation *Allocation, claim Claim) api.Wipe {
 	return wipe
 }
 
-// quarantineIfAsked holds back a member whose wipe is confirmed, if its cluster's policy says so.
+// quarantineIfAsked holds back a host whose wipe is confirmed, if its cluster's policy says so.
 // The mark is on the host's Identity, so it lasts until the host has another key.
 func quarantineIfAsked(tx *store.Tx, allocation *Allocation, claim Claim) error {
 	identity := Identities.Get(tx, claim.Host)

@@ -86,7 +86,7 @@ func (s subject) hasLostRevocations(view store.View, standing api.HostCertificat
 	return standing.Revocations > a.RestoredRevocations && standing.Revocations < restored
 }
 
-// TakeBack stores the revocations that a control-plane host says its plan lacks. member and holding may be nil.
+// TakeBack stores the revocations that a control-plane host says its plan lacks. host and holding may be nil.
 func TakeBack(tx *store.Tx, allocation *record.Allocation, claim *record.Claim, holding *protocol.Holding) error {
 	if claim == nil || !claim.IsControlPlane() || holding == nil || holding.Claim != claim.UID || holding.Unlisted == nil || holding.Unlisted.IsZero() {
 		return nil
@@ -127,7 +127,7 @@ func (s subject) credible(view store.View, said protocol.Denials, now time.Time)
 	return taken
 }
 
-// KeepDenials returns a cluster's sealed authorities, with whatever the store has revoked besides, as it may have since its restore.
+// KeepDenials returns a cluster's sealed CAs, with whatever the store has revoked besides, as it may have since its restore.
 func KeepDenials(view store.View, sealed *record.ClusterAuthorities) *record.ClusterAuthorities {
 	merged, stored := *sealed, record.Authorities.Get(view, sealed.Name)
 	if stored == nil {

@@ -17,7 +17,7 @@ import (
 // bridgesKept is how many rotations a pod may sit out without reading its ca.crt again.
 const bridgesKept = 3
 
-// Rotate begins a rotation, or joins the one that is under way. It answers with the fingerprint of the new authority.
+// Rotate begins a rotation, or joins the one that is under way. It answers with the fingerprint of the new CA.
 func (t Routes) Rotate(r *http.Request, request api.RotateRequest) (string, error) {
 	return change(t, r, func(tx *store.Tx, s subject) (string, error) {
 		a := s.authorities
@@ -57,7 +57,7 @@ func (s subject) hold(view store.View) string {
 	return ""
 }
 
-// begin replaces the three authorities. Each signs a bridge to its successor, and its key is then dropped.
+// begin replaces the three CAs. Each signs a bridge to its successor, and its key is then dropped.
 func begin(a *record.ClusterAuthorities, cluster string, now time.Time) error {
 	before := a.Rotation
 	a.Rotation = record.Rotation{

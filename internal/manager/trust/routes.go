@@ -1,5 +1,5 @@
 // Package trust looks after who a tenant cluster trusts: it issues and revokes kubeconfigs, rotates the cluster's
-// authorities, and says how long its certificates last.
+// CAs, and says how long its certificates last.
 package trust
 
 import (
@@ -18,7 +18,7 @@ type Routes struct {
 	Store *store.Store
 }
 
-// subject is a cluster that has hosts. Its authorities are a copy, whose fields may be assigned to.
+// subject is a cluster that has hosts. Its CAs are a copy, whose fields may be assigned to.
 type subject struct {
 	cluster     *api.Cluster
 	allocation  *record.Allocation

@@ -17,7 +17,7 @@ type step struct {
 	name   record.RotationStep
 	reason string
 	title  string
-	// forKeys steps are left out of a rotation that replaces only the authorities.
+	// forKeys steps are left out of a rotation that replaces only the CAs.
 	forKeys bool
 	// enter changes what the step is about, and waitsFor returns "" once it is over.
 	enter    func(*store.Tx, subject, time.Time) error
@@ -140,7 +140,7 @@ func (s subject) rolloutBlocker() string {
 	return "waiting for the rollout"
 }
 
-// lingering returns the old authority's kubeconfigs that still work, the longest-lived last.
+// lingering returns the old CA's kubeconfigs that still work, the longest-lived last.
 func (s subject) lingering(view store.View, now time.Time) []api.Kubeconfig {
 	if s.authorities.Rotation.EndKubeconfigs {
 		return nil

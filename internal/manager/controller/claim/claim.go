@@ -1,5 +1,5 @@
 // Package claim gives clusters their hosts and addresses. A cluster gets all that its spec asks for in one transaction,
-// or nothing changes and a Refusal says why. It owns Refusals, adds members to Allocations, and notes in both who their Tenant is.
+// or nothing changes and a Refusal says why. It owns Refusals, adds hosts to Allocations, and notes in both who their Tenant is.
 package claim
 
 import (
@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// site is the one key: clusters compete for hosts, so they are served one at a time.
+	// site is the one key: clusters compete for hosts, so they are served in order.
 	site = "site"
 	// gather lets a burst of changes to hosts cost waiting clusters one new attempt, not one each.
 	gather = 50 * time.Millisecond
@@ -103,13 +103,15 @@ func (r *Reconciler) Reconcile(ctx context.Context, released string, queue contr
 			}
 			return failures
 		}
-		err := errStale
-		// Trying again at once keeps the cluster's place in line.
-		for attempt := 0; errors.Is(err, errStale) && attempt < 20; attempt++ {
-			err = r.serve(ctx, key)
-		}
-		if err != nil && !errors.Is(err, store.ErrFenced) {
-			failed, failures = append(failed, key), err
+		for _, key := range r.serveTogether(ctx, key) {
+			err := errStale
+			// Trying again at once keeps the cluster's place in line.
+			for attempt := 0; errors.Is(err, errStale) && attempt < 20; attempt++ {
+				err = r.serve(ctx, key)
+			}
+			if err != nil && !errors.Is(err, store.ErrFenced) {
+				failed, failures = append(failed, key), err
+			}
 		}
 	}
 	return ctx.Err()

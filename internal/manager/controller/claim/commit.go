@@ -63,7 +63,7 @@ func (p *proposal) commit(tx *store.Tx) error {
 		}
 		// Validation freezes the network once status.version is set,
 		// so it is set with the claim and not a moment later.
-		pinned := cluster.DeepCopy()
+		pinned := new(*cluster)
 		pinned.Status.Version, pinned.Status.EndpointMode = allocation.Version, allocation.Mode
 		if err := record.Clusters.Put(tx, pinned); err != nil {
 			return err

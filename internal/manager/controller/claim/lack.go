@@ -2,6 +2,7 @@ package claim
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -192,7 +193,10 @@ func (n *news) addHost(before, after *api.Host) bool {
 }
 
 func fitsAlike(a, b *api.Host) bool {
-	left, right := a.Status, b.Status
-	left.Progress, left.CachedRelease = right.Progress, right.CachedRelease
-	return a.Generation == b.Generation && maps.Equal(a.Labels, b.Labels) && equality.Semantic.DeepEqual(left, right)
+	if a == b {
+		return true
+	}
+	left, right := a.Status, &b.Status
+	left.Progress, left.CachedRelease, left.Certificates = right.Progress, right.CachedRelease, right.Certificates
+	return a.Generation == b.Generation && left.Phase == right.Phase && maps.Equal(a.Labels, b.Labels) && reflect.DeepEqual(&left, right)
 }

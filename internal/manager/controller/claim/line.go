@@ -37,11 +37,11 @@ func (b budget) spend(now time.Time, took time.Duration) time.Time {
 	return now.Add(delay)
 }
 
-// line holds the clusters that wait. Tenants take turns, and each one's clusters go in order of age.
+// line holds the clusters that wait. Tenants are served in rotation, and each one's clusters go in order of age.
 // A cluster that was refused sleeps, at no cost, until something that it lacks changes.
 type line struct {
 	tenants map[string]*tenantLine
-	turns   uint64
+	served  uint64
 }
 
 type tenantLine struct {
@@ -50,10 +50,10 @@ type tenantLine struct {
 	unsorted bool
 	// waiting has every cluster of due, without a need, and those that sleep, with one.
 	waiting map[string]*need
-	// lastTurn is when the tenant was last served.
-	lastTurn  uint64
-	budget    budget
-	notBefore time.Time
+	// lastServed is when the tenant was last served.
+	lastServed uint64
+	budget     budget
+	notBefore  time.Time
 }
 
 // waiter is a cluster's place in line.
@@ -124,18 +124,23 @@ func (l *line) wake(view store.View, key string) {
 		}
 		return
 	}
-	if t == nil {
-		if t = (&tenantLine{waiting: map[string]*need{}, budget: newBudget()}); l.tenants == nil {
-			l.tenants = map[string]*tenantLine{}
-		}
-		l.tenants[cluster.Namespace] = t
-	}
+	t = l.of(cluster.Namespace)
 	if need, known := t.waiting[key]; !known || need != nil {
 		t.waiting[key], t.due, t.unsorted = nil, append(t.due, newWaiter(view, cluster)), true
 	}
 }
 
-// next takes the cluster whose turn it is out of line. Without one it returns how long until there is, or 0 for not until there is news.
+func (l *line) of(namespace string) *tenantLine {
+	if l.tenants == nil {
+		l.tenants = map[string]*tenantLine{}
+	}
+	if l.tenants[namespace] == nil {
+		l.tenants[namespace] = &tenantLine{waiting: map[string]*need{}, budget: newBudget()}
+	}
+	return l.tenants[namespace]
+}
+
+// next takes the cluster that is due first out of line. Without one it returns how long until there is, or 0 for not until there is news.
 func (l *line) next(now time.Time) (key string, wait time.Duration) {
 	maps.DeleteFunc(l.tenants, func(_ string, t *tenantLine) bool {
 		return len(t.waiting) == 0 && t.budget.TokensAt(now) >= float64(t.budget.Burst())
@@ -151,7 +156,7 @@ func (l *line) next(now time.Time) (key string, wait time.Duration) {
 		}
 		if left := t.notBefore.Sub(now); left > 0 {
 			wait = min(left, cmp.Or(wait, left))
-		} else if best == nil || cmp.Or(cmp.Compare(t.lastTurn, best.lastTurn), t.due[0].compare(best.due[0])) < 0 {
+		} else if best == nil || cmp.Or(cmp.Compare(t.lastServed, best.lastServed), t.due[0].compare(best.due[0])) < 0 {
 			best = t
 		}
 	}
@@ -160,13 +165,13 @@ func (l *line) next(now time.Time) (key string, wait time.Duration) {
 	}
 	key, best.due = best.due[0].key, best.due[1:]
 	delete(best.waiting, key)
-	l.turns++
-	best.lastTurn = l.turns
+	l.served++
+	best.lastServed = l.served
 	return key, 0
 }
 
-// sleep is for the cluster that next has just returned, after an attempt that was refused and took so long.
+// sleep is for the cluster that next has returned, after an attempt that was refused and took so long.
 func (l *line) sleep(key string, need *need, took time.Duration) {
-	t := l.tenants[namespaceOf(key)]
+	t := l.of(namespaceOf(key))
 	t.waiting[key], t.notBefore = need, t.budget.spend(time.Now(), took)
 }

@@ -47,7 +47,7 @@ func (s *planner) serve(r *http.Request, request api.PlanRequest) ([]api.Plan, e
 	var draft *store.Tx
 	plans := []api.Plan{}
 	for _, cluster := range request.Clusters {
-		done, err := s.awaitTurn(ctx, caller, cluster.Namespace)
+		done, err := s.awaitShare(ctx, caller, cluster.Namespace)
 		if err != nil {
 			return nil, err
 		}
@@ -84,7 +84,7 @@ func checkPlanRequest(caller *auth.Caller, request api.PlanRequest) error {
 	return nil
 }
 
-func (s *planner) awaitTurn(ctx context.Context, caller *auth.Caller, namespace string) (done func(), err error) {
+func (s *planner) awaitShare(ctx context.Context, caller *auth.Caller, namespace string) (done func(), err error) {
 	if caller.Role == api.RoleAdmin {
 		return func() {}, ctx.Err()
 	}

@@ -31,7 +31,7 @@ type proposal struct {
 	// held is the allocation that was read, or nil, and taken are the free hosts as they were read.
 	held  *record.Allocation
 	taken []*api.Host
-	// replaced is the member whose successor this is about, if any.
+	// replaced is the host whose successor this is about, if any.
 	replaced string
 	// explain asks for the reason that each host was not chosen.
 	explain bool
@@ -47,7 +47,7 @@ type proposal struct {
 	fault error
 }
 
-// proposals yields what to try, in order: a successor for each member that awaits one, and then the spec. There is at least one.
+// proposals yields what to try, in order: a successor for each host that awaits one, and then the spec. There is at least one.
 func proposals(view store.View, cluster *api.Cluster, free listFree) iter.Seq[*proposal] {
 	held := record.AllocationFor(view, cluster)
 	return func(yield func(*proposal) bool) {
@@ -225,7 +225,7 @@ func (p *proposal) sendAway(view store.View, claim *record.Claim) {
 	}
 }
 
-// retain is for a member that has a place in the spec.
+// retain is for a host that has a place in the spec.
 func (p *proposal) retain(claim *record.Claim) {
 	if claim.IsKept() && claim.IsControlPlane() && !claim.ServesAPI() {
 		p.do(claim, lifecycle.Rejoin)

@@ -10,7 +10,7 @@ import (
 	"github.com/muster/muster/internal/placement"
 )
 
-// replace finds a successor for a member. It leaves the groups as large as they are, so that a spec which the site
+// replace finds a successor for a host. It leaves the groups as large as they are, so that a spec which the site
 // cannot meet holds up no repair.
 func (p *proposal) replace(view store.View, old record.Claim) *proposal {
 	p.replaced = old.Host

@@ -48,7 +48,7 @@ func (p *proposal) placeAsBefore(view store.View, request placement.Request) pla
 }
 
 // revive has a cluster that is being brought back start from its snapshot, so that it never serves an empty etcd.
-// It changes the allocation and the proposal's authorities, which the caller stores. For any other cluster it does nothing.
+// It changes the allocation and the proposal's CAs, which the caller stores. For any other cluster it does nothing.
 func (p *proposal) revive(tx *store.Tx, allocation *record.Draft) error {
 	revival := record.Revivals.Get(tx, allocation.Name)
 	if revival == nil || p.authorities == nil {

@@ -4,9 +4,9 @@ package cluster
 
 import (
 	"cmp"
-	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -14,7 +14,6 @@ import (
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
-	"github.com/muster/muster/internal/rollout"
 )
 
 // Reconciler is keyed by the Cluster's key.
@@ -24,36 +23,44 @@ type Reconciler struct {
 	silence silenceCounter
 }
 
-func (r *Reconciler) step(ctx context.Context, key string, queue controller.Queue) error {
-	return r.Store.Update(ctx, func(tx *store.Tx) error {
-		old := record.Clusters.Get(tx, key)
-		if old == nil {
-			return nil
-		}
-		cluster := old.DeepCopy()
-		if cluster.DeletionTimestamp != nil {
-			return tearDown(tx, cluster, queue)
-		}
-		var outcome rollout.Outcome
-		now := time.Now()
-		if allocation := record.AllocationFor(tx, cluster); allocation != nil {
-			var err error
-			if outcome, err = r.advance(tx, cluster, allocation, now); err != nil {
-				return err
-			}
+// claimPatience is how long a new cluster's status stays empty. Most have their hosts or a refusal sooner, which saves a write.
+const claimPatience = 2 * time.Second
+
+func (r *Reconciler) step(tx *store.Tx, key string, queue controller.Queue) error {
+	old := record.Clusters.Get(tx, key)
+	if old == nil {
+		return nil
+	}
+	if old.DeletionTimestamp != nil {
+		return tearDown(tx, old.DeepCopy(), queue)
+	}
+	cluster, now := new(*old), time.Now()
+	cluster.Status = *old.Status.DeepCopy()
+	if allocation := record.AllocationFor(tx, cluster); allocation != nil {
+		s := newSurvey(tx, cluster, allocation)
+		outcome, err := r.advance(tx, s, now)
+		if err != nil {
+			return err
 		}
 		if !outcome.Wake.IsZero() {
 			queue.AddAfter(key, outcome.Wake.Sub(now))
 		}
-		describe(tx, cluster, outcome, now)
-		if err := cmp.Or(describeLogins(tx, cluster), tendTrust(tx, old, cluster, queue)); err != nil {
-			return err
+		if len(tx.Changes()) > 0 {
+			s = newSurvey(tx, cluster, record.AllocationFor(tx, cluster))
 		}
-		if err := announce(tx, old, cluster); err != nil {
-			return err
-		}
-		return record.Clusters.Put(tx, cluster)
-	})
+		s.describe(outcome, now)
+	} else if age := now.Sub(old.CreationTimestamp.Time); age.Abs() < claimPatience && len(old.Status.Conditions) == 0 && record.Refusals.Get(tx, string(old.UID)) == nil {
+		queue.AddAfter(key, claimPatience-age)
+		return nil
+	} else {
+		waiting := unplaced(tx, cluster)
+		waiting.set(cluster, api.ClusterReady)
+		waiting.set(cluster, api.ClusterRolledOut)
+	}
+	if err := cmp.Or(describeLogins(tx, cluster), tendTrust(tx, old, cluster, queue)); err != nil || equality.Semantic.DeepEqual(&old.Status, &cluster.Status) {
+		return err
+	}
+	return cmp.Or(announce(tx, old, cluster), record.Clusters.Put(tx, cluster))
 }
 
 func announce(tx *store.Tx, old, cluster *api.Cluster) error {

@@ -126,7 +126,7 @@ func (s *survey) insideProblem() string {
 	return cmp.Or(s.etcd().Problem, s.report.Problem)
 }
 
-// explain names the likeliest cause of members being behind: a silent host, then a failing one, then ordinary work.
+// explain names the likeliest cause of hosts being behind: a silent host, then a failing one, then ordinary work.
 func (s *survey) explain(behind []record.Claim) verdict {
 	var silent, steps []string
 	var failing string
@@ -156,6 +156,10 @@ func (s *survey) explain(behind []record.Claim) verdict {
 	}
 	if failing = cmp.Or(failing, s.insideProblem()); failing != "" {
 		return verdict{reason: api.ReasonHostFailing, message: failing}
+	}
+	if record.Observations.Get(s.view, s.allocation.Name) == nil && !slices.ContainsFunc(behind, func(c record.Claim) bool { return !c.IsStaying() }) {
+		// Naming the hosts that are done would cost a write for each.
+		return verdict{reason: api.ReasonProgressing, message: "starting the control plane on " + text.List(s.controlPlanes())}
 	}
 	var parts []string
 	for _, step := range steps[:min(len(steps), 4)] {

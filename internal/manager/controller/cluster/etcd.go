@@ -21,7 +21,11 @@ func (s *survey) finishRestore(next *record.Draft) {
 
 // quorum counts a cluster whose API answers as having one, whatever a slow probe of its members found.
 func (s *survey) quorum() verdict {
-	healthy, others := s.observe(s.allocation).Quorum()
+	c := s.allocation.Rollout()
+	for _, h := range c.Hosts {
+		h.Etcd = s.memberOn(h.Name)
+	}
+	healthy, others := c.Quorum()
 	hadOne := meta.FindStatusCondition(s.cluster.Status.Conditions, api.ClusterQuorum)
 	switch {
 	case s.orders.Restore != nil:

@@ -30,10 +30,10 @@ func putHeld(tx *store.Tx, cluster *api.Cluster) error {
 	if record.Frozen(tx) {
 		held.message = "the site was restored from a backup, and changes nothing until an administrator has run `muster restore review` and `muster restore resume`"
 	}
-	if record.AllocationFor(tx, cluster) == nil || cluster.DeletionTimestamp != nil {
+	if allocation := record.AllocationFor(tx, cluster); allocation == nil || cluster.DeletionTimestamp != nil {
 		held.set(cluster, api.ClusterReady)
 	} else {
-		describe(tx, cluster, rollout.Outcome{}, time.Now())
+		newSurvey(tx, cluster, allocation).describe(rollout.Outcome{}, time.Now())
 	}
 	held.set(cluster, api.ClusterRolledOut)
 	return record.Clusters.Put(tx, cluster)

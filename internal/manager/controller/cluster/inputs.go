@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"time"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/plan"
@@ -8,10 +10,13 @@ import (
 	"github.com/muster/muster/internal/manager/store"
 )
 
+// gather lets a burst of changes to a cluster's hosts cost one run.
+const gather = 50 * time.Millisecond
+
 // Declare implements controller.Reconciler.
 func (r *Reconciler) Declare() controller.Declaration {
 	return controller.Declaration{
-		Name: "clusters", Workers: 16, Held: controller.WithItsCluster,
+		Name: "clusters", Workers: 32, Held: controller.WithItsCluster,
 		Reads: []controller.Input{
 			controller.SameKey(record.Clusters.Kind).When(isNews),
 			controller.On(record.Allocations, func(c controller.Change[*record.Allocation]) { c.Add(c.Object.Cluster) }),
@@ -19,7 +24,7 @@ func (r *Reconciler) Declare() controller.Declaration {
 			controller.Keys(clusterOfUID, record.ClusterOrders.Kind, record.Observations.Kind, record.Publications.Kind, record.Authorities.Kind),
 			controller.On(record.Hosts, func(c controller.Change[*api.Host]) {
 				if claim := c.Object.Status.Claim; claim != nil {
-					c.Add(claim.Cluster)
+					c.AddAfter(claim.Cluster, gather)
 				}
 			}),
 			controller.On(record.Snapshots, noticeSnapshot),
@@ -38,7 +43,12 @@ func (r *Reconciler) Declare() controller.Declaration {
 func isNews(_ store.View, change store.Change) bool {
 	before, after, _ := record.Clusters.Changed(change)
 	return after != nil && (before == nil || before.UID != after.UID || before.Generation != after.Generation ||
-		after.DeletionTimestamp != nil || change.AfterSize < change.BeforeSize-1<<10)
+		after.DeletionTimestamp != nil || change.AfterSize < change.BeforeSize-1<<10 || isOutdated(after) && !isOutdated(before))
+}
+
+// isOutdated is true after record.OutdateConditions.
+func isOutdated(cluster *api.Cluster) bool {
+	return len(cluster.Status.Conditions) > 0 && cluster.Status.Conditions[0].ObservedGeneration == 0
 }
 
 func clusterOfUID(view store.View, change store.Change) []string {

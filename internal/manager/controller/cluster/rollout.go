@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -20,15 +19,15 @@ const (
 	mostOptions = 1
 )
 
-// advance takes the steps that the members' progress allows.
-func (r *Reconciler) advance(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation, now time.Time) (rollout.Outcome, error) {
-	s, next := newSurvey(tx, cluster, allocation), record.DraftOf(tx, allocation)
+// advance takes the steps that the hosts' progress allows.
+func (r *Reconciler) advance(tx *store.Tx, s *survey, now time.Time) (rollout.Outcome, error) {
+	cluster, next := s.cluster, record.DraftOf(tx, s.allocation)
 	if token := cluster.Spec.Rollout.Reboot; token != "" && token != next.Reboot {
 		next.Reboot, next.Reboots = token, next.Reboots+1
 	}
 	c := s.observe(next.Allocation)
-	c.Site = func() rollout.Silence { return r.silence.count(tx, now) }
-	wanted, options, unworkable := plan.Wanted(tx, cluster, allocation)
+	c.Site = func() rollout.Silence { return r.silence.count(r.Store) }
+	wanted, options, unworkable := plan.Wanted(tx, cluster, s.allocation)
 	complete, err := storeOptions(tx, options)
 	if err != nil {
 		return rollout.Outcome{}, err
@@ -102,12 +101,18 @@ func (s *survey) observe(allocation *record.Allocation) *rollout.Cluster {
 		}
 		node, exists := s.nodes[h.Name]
 		h.Node = rollout.Node{Exists: exists, Ready: node.Ready, Drained: node.Drained, Why: node.Why}
-		if i := slices.IndexFunc(s.etcd().Members, func(m protocol.EtcdMember) bool { return m.Host == h.Name }); i >= 0 {
-			found := s.etcd().Members[i]
-			h.Etcd = rollout.EtcdStatus{Listed: true, Learner: found.Learner, Healthy: found.Healthy}
-		}
+		h.Etcd = s.memberOn(h.Name)
 	}
 	return c
+}
+
+func (s *survey) memberOn(host string) rollout.EtcdStatus {
+	for _, member := range s.etcd().Members {
+		if member.Host == host {
+			return rollout.EtcdStatus{Listed: true, Learner: member.Learner, Healthy: member.Healthy}
+		}
+	}
+	return rollout.EtcdStatus{}
 }
 
 func (s *survey) etcd() protocol.EtcdReport {

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"sync"
-	"time"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
@@ -10,30 +9,39 @@ import (
 	"github.com/muster/muster/internal/rollout"
 )
 
-// silenceShelfLife spares a site whose hosts all fall silent one walk over them for each cluster.
-const silenceShelfLife = 250 * time.Millisecond
-
+// silenceCounter follows the store's changes to Hosts. It reads outside any transaction, which would otherwise depend on every host.
 type silenceCounter struct {
-	mu   sync.Mutex
-	at   time.Time
-	last rollout.Silence
+	mu       sync.Mutex
+	revision uint64
+	total    rollout.Silence
 }
 
-func (c *silenceCounter) count(view store.View, now time.Time) rollout.Silence {
+func (c *silenceCounter) count(records *store.Store) rollout.Silence {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if now.Sub(c.at) < silenceShelfLife {
-		return c.last
-	}
-	c.at, c.last = now, rollout.Silence{}
-	for host := range record.Hosts.All(view) {
-		if record.IsConnected(host) {
-			c.last.Of++
-		} else if isMissed(host) {
-			c.last.Of, c.last.Silent = c.last.Of+1, c.last.Silent+1
+	view := records.Snapshot()
+	if changes, err := view.Since(c.revision); err == nil && c.revision != 0 {
+		for _, change := range changes {
+			before, after, _ := record.Hosts.Changed(change)
+			c.add(before, -1)
+			c.add(after, 1)
+		}
+	} else {
+		c.total = rollout.Silence{}
+		for host := range record.Hosts.All(view) {
+			c.add(host, 1)
 		}
 	}
-	return c.last
+	c.revision = view.Revision()
+	return c.total
+}
+
+func (c *silenceCounter) add(host *api.Host, n int) {
+	if record.IsConnected(host) {
+		c.total.Of += n
+	} else if host != nil && isMissed(host) {
+		c.total.Of, c.total.Silent = c.total.Of+n, c.total.Silent+n
+	}
 }
 
 // isMissed is false for a silent host that has never joined, has been given up, or is meant to be off.

@@ -73,15 +73,8 @@ func (s *survey) digestOf(claim record.Claim) string {
 	return digest
 }
 
-func describe(view store.View, cluster *api.Cluster, outcome rollout.Outcome, now time.Time) {
-	allocation := record.AllocationFor(view, cluster)
-	if allocation == nil {
-		waiting := unplaced(view, cluster)
-		waiting.set(cluster, api.ClusterReady)
-		waiting.set(cluster, api.ClusterRolledOut)
-		return
-	}
-	s, status := newSurvey(view, cluster, allocation), &cluster.Status
+func (s *survey) describe(outcome rollout.Outcome, now time.Time) {
+	cluster, allocation, status := s.cluster, s.allocation, &s.cluster.Status
 	if status.Version, status.UpgradingTo = allocation.Versions(); status.UpgradingTo == status.Version {
 		status.UpgradingTo = ""
 	}
@@ -136,7 +129,7 @@ func (s *survey) groups() []api.GroupStatus {
 	return groups
 }
 
-// progressOf ignores what a Host's status says about any other claim than the member's.
+// progressOf ignores what a Host's status says about any other claim than the host's.
 func progressOf(host *api.Host, claim record.Claim) api.HostProgress {
 	if host == nil || host.Status.Claim == nil || host.Status.Claim.UID != claim.UID || host.Status.Progress == nil {
 		return api.HostProgress{Step: "waiting for its agent"}

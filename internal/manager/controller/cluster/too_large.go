@@ -14,7 +14,7 @@ import (
 
 // Reconcile implements controller.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller.Queue) error {
-	err := r.step(ctx, key, queue)
+	err := r.Store.Decide(ctx, func(tx *store.Tx) error { return r.step(tx, key, queue) })
 	if errors.Is(err, store.ErrTooLarge) {
 		return r.tooLarge(ctx, key, queue, err)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/muster/muster/internal/manager/trust"
 )
 
-// tendTrust comes after describe, whose blocker it quotes. A step that it takes changes the authorities,
+// tendTrust comes after describe, whose blocker it quotes. A step that it takes changes the CAs,
 // and so brings the cluster back for the rest of its status.
 func tendTrust(tx *store.Tx, old, cluster *api.Cluster, queue controller.Queue) error {
 	now := time.Now()

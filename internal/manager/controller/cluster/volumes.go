@@ -40,7 +40,7 @@ func orderWipe(view store.View, next *record.Draft, host string, event lifecycle
 	return claim.Do(event, time.Now())
 }
 
-// holdsData returns a verdict without a reason if none of some members has to stay.
+// holdsData returns a verdict without a reason if none of some hosts has to stay.
 func (s *survey) holdsData(claims []record.Claim) verdict {
 	holders := departure.Holders(s.view, s.allocation, claims)
 	if len(holders) == 0 {

@@ -4,8 +4,12 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"reflect"
+	"slices"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -42,56 +46,74 @@ func (r *Reconciler) Declare() controller.Declaration {
 	}
 }
 
+// noticeClaims leaves out the steps of a rollout, which no Host's status shows.
 func noticeClaims(c controller.Change[*record.Allocation]) {
 	for _, host := range record.ChangedClaims(c.Before, c.After) {
-		c.Add(host)
+		if c.Created || c.Deleted || !looksAlike(c.Before.ClaimOn(host), c.After.ClaimOn(host)) {
+			c.Add(host)
+		}
 	}
-	if c.Deleted {
+	if c.Created || c.Deleted {
 		return
 	}
-	if !c.Created && c.Before.Tenant != c.After.Tenant {
+	if c.Before.Tenant != c.After.Tenant {
 		for _, claim := range c.After.Claims {
 			c.Add(claim.Host)
 		}
 	}
-	if c.After.Steward != "" {
+	// The new steward's report may have come already.
+	if c.After.Steward != c.Before.Steward && c.After.Steward != "" {
 		c.Add(c.After.Steward)
 	}
 }
 
+func looksAlike(a, b *record.Claim) bool {
+	return a != nil && b != nil && a.UID == b.UID && a.Phase() == b.Phase() && a.Replacement() == b.Replacement() && a.Drain == b.Drain &&
+		slices.Equal(a.PodCIDRs, b.PodCIDRs) && slices.Equal(a.Addresses, b.Addresses)
+}
+
 // Reconcile implements controller.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, name string, queue controller.Queue) error {
-	return r.Store.Update(ctx, func(tx *store.Tx) error {
-		old := record.Hosts.Get(tx, name)
-		if old == nil {
-			record.Links.Delete(tx, name)
-			return nil
-		}
-		if err := record.InheritHistory(tx, name); err != nil {
+	transact := r.Store.Decide
+	if _, claim := record.HolderOf(r.Store.Snapshot(), name); claim != nil && claim.IsWiping() {
+		// A cluster's hosts confirm their wipes together, and each changes the allocation that all have read.
+		transact = r.Store.Update
+	}
+	return transact(ctx, func(tx *store.Tx) error { return r.step(tx, name, queue) })
+}
+
+func (r *Reconciler) step(tx *store.Tx, name string, queue controller.Queue) error {
+	old := record.Hosts.Get(tx, name)
+	if old == nil {
+		record.Links.Delete(tx, name)
+		return nil
+	}
+	if err := record.InheritHistory(tx, name); err != nil {
+		return err
+	}
+	presence := r.Presence(name)
+	if presence.Liveness == fleet.Undecided {
+		queue.AddAfter(name, time.Until(presence.DecidedAt))
+	}
+	if presence.Report != nil {
+		if err := record.HearOfWipe(tx, name, presence.Report.Wiped, presence.Report.WipedFrom); err != nil {
 			return err
 		}
-		presence := r.Presence(name)
-		if presence.Liveness == fleet.Undecided {
-			queue.AddAfter(name, time.Until(presence.DecidedAt))
-		}
-		if presence.Report != nil {
-			if err := record.HearOfWipe(tx, name, presence.Report.Wiped, presence.Report.WipedFrom); err != nil {
-				return err
-			}
-			if err := takeReport(tx, old, presence.Report); err != nil {
-				return err
-			}
-			if err := record.Hear(tx, name, presence.Report.Holding); err != nil {
-				return err
-			}
-		}
-		host := old.DeepCopy()
-		describe(tx, host, presence)
-		if err := announce(tx, old, host); err != nil {
+		if err := takeReport(tx, old, presence.Report); err != nil {
 			return err
 		}
-		return record.Hosts.Put(tx, host)
-	})
+		if err := record.Hear(tx, name, presence.Report.Holding); err != nil {
+			return err
+		}
+	}
+	// describe replaces all else that it changes.
+	host := *old
+	host.Labels, host.Status.Conditions = maps.Clone(old.Labels), slices.Clone(old.Status.Conditions)
+	describe(tx, &host, presence)
+	if maps.Equal(old.Labels, host.Labels) && reflect.DeepEqual(&old.Status, &host.Status) {
+		return nil
+	}
+	return cmp.Or(announce(tx, old, &host), record.Hosts.Put(tx, &host))
 }
 
 // takeReport acts on the parts of a report that concern the host's cluster. Each counts only for the claim that it names.

@@ -2,6 +2,7 @@ package host
 
 import (
 	"fmt"
+	"reflect"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,12 +24,15 @@ func observe(tx *store.Tx, allocation *record.Allocation, report protocol.Cluste
 				report.Volumes = &protocol.VolumesReport{Hosts: last.Report.Volumes.Hosts}
 			}
 		}
+		if last.Steward == allocation.Steward && reflect.DeepEqual(&last.Report, &report) {
+			return nil
+		}
 	}
 	fresh := slices.DeleteFunc(slices.Clone(report.Overrides), func(o protocol.Override) bool {
 		return slices.ContainsFunc(told, func(old protocol.Override) bool { return old.Node == o.Node })
 	})
-	if cluster := record.ClusterOf(tx, allocation); cluster != nil {
-		for _, override := range fresh[:min(len(fresh), mostOverrides)] {
+	for _, override := range fresh[:min(len(fresh), mostOverrides)] {
+		if cluster := record.ClusterOf(tx, allocation); cluster != nil {
 			if err := record.AddEvent(tx, "Cluster", cluster, record.Event{Warning: true, Reason: "DrainTimedOut", Message: fmt.Sprintf(
 				"spec.rollout.drainTimeout has ended the drain of %s, although %s", override.Node, override.Why)}); err != nil {
 				return err

@@ -33,7 +33,7 @@ func noticeVolumes(c controller.Change[*record.Observation]) {
 	}
 }
 
-// describeVolumes says what a member holds, and what that keeps it from.
+// describeVolumes says what a host holds, and what that keeps it from.
 func describeVolumes(view store.View, host *api.Host, allocation *record.Allocation, claim record.Claim, report *protocol.Report) {
 	status := &host.Status
 	if status.Volumes = record.VolumesOf(view, allocation, claim); report != nil && report.Claim == claim.UID && report.Directories != nil {

@@ -21,10 +21,10 @@ type change struct {
 	allocation *record.Allocation
 	// holdings are those of the hosts that run the cluster and do not agree with the store.
 	holdings map[string]*protocol.Holding
-	// peers are the hosts that the cluster's control plane names. Only members that the store knows have a say.
+	// peers are the hosts that the cluster's control plane names. Only hosts that the store knows have a say.
 	peers []string
 
-	// Replanned members follow another plan, those that left hold their claims no more, and the control plane no longer names the dismissed.
+	// Replanned hosts follow another plan, those that left hold their claims no more, and the control plane no longer names the dismissed.
 	replanned, left, dismissed []string
 	// joined are hosts that the allocation lacks, and silent ones have not reported.
 	joined, silent []string

@@ -33,7 +33,7 @@ func compare(view store.View) *comparison {
 	return &comparison{view: view, plans: map[string]*plan.Cluster{}}
 }
 
-// wanted returns what the store would have a member hold, or nil if it has no plan for it.
+// wanted returns what the store would have a host hold, or nil if it has no plan for it.
 func (c *comparison) wanted(allocation *record.Allocation, claim record.Claim) *protocol.Holding {
 	if c.plans[allocation.Name] == nil {
 		c.plans[allocation.Name] = plan.ForCluster(c.view, allocation)

@@ -43,7 +43,7 @@ func (s *Routes) takeBack(ctx context.Context, seal *escrow.Contents) error {
 			moved = append(moved, claim.Host)
 		}
 	}
-	// The sweeper removes kubeconfigs whose authorities it does not find.
+	// The sweeper removes kubeconfigs whose CAs it does not find.
 	steps := []func() error{
 		func() error { return s.enrol(ctx, seal) },
 		func() error { return s.writeSurroundings(ctx, seal) },
@@ -241,7 +241,7 @@ func writeCluster(tx *store.Tx, seal *escrow.Contents) error {
 	}))
 }
 
-// holds reports whether an unverified host says that it has a member's claim.
+// holds reports whether an unverified host says that it has a host's claim.
 func holds(view store.View, claim record.Claim) bool {
 	unverified := record.UnverifiedHosts.Get(view, claim.Host)
 	return unverified != nil && unverified.Holding != nil && unverified.Holding.Claim == claim.UID

@@ -11,21 +11,21 @@ import (
 	"github.com/muster/muster/internal/text"
 )
 
-// checkMembers refuses hosts that could not work in the cluster's ranges. Members on their way out do not count.
-func (r *request) checkMembers() {
+// checkHosts refuses hosts that could not work in the cluster's ranges. Those on their way out do not count.
+func (r *request) checkHosts() {
 	for i, pods := range r.draft.Pods {
 		family := ipam.FamilyOf(pods.Prefix.Addr())
-		if lacking := r.membersWithout(family); len(lacking) > 0 {
+		if lacking := r.hostsWithout(family); len(lacking) > 0 {
 			r.refuse("host %s has no %s address, which the pod range %s needs. "+
 				"Select other hosts, make the cluster with %s of the other family only, or have an administrator give the host one",
 				text.List(lacking), family, pods.Prefix, forPods.field)
 		}
-		r.checkNoMemberIn(forPods, pods)
-		r.checkNoMemberIn(forServices, r.draft.Services[i])
+		r.checkNoHostIn(forPods, pods)
+		r.checkNoHostIn(forServices, r.draft.Services[i])
 	}
 }
 
-func (r *request) membersWithout(family ipam.Family) []string {
+func (r *request) hostsWithout(family ipam.Family) []string {
 	var lacking []string
 	for _, claim := range r.draft.Claims {
 		if claim.IsStaying() && !family.Pick(claim.Addresses).IsValid() {
@@ -35,7 +35,7 @@ func (r *request) membersWithout(family ipam.Family) []string {
 	return lacking
 }
 
-func (r *request) checkNoMemberIn(p purpose, in record.Range) {
+func (r *request) checkNoHostIn(p purpose, in record.Range) {
 	var inside []string
 	for _, claim := range r.draft.Claims {
 		for _, address := range claim.Addresses {
@@ -90,7 +90,7 @@ func (r *request) giveBlocks() {
 	}
 }
 
-// freeBlocks occupies all that anything may still be using: the Service range, every member's blocks whatever its stage,
+// freeBlocks occupies all that anything may still be using: the Service range, every host's blocks whatever its stage,
 // and what the tenant's Nodes carry.
 func (r *request) freeBlocks(pods netip.Prefix, bits int) *ipam.Blocks {
 	free := ipam.NewBlocks(bits, netipx.RangeOfPrefix(pods))
