@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
-	"time"
+	"testing/synctest"
 
 	"github.com/muster/muster/internal/protocol"
 )
@@ -56,18 +56,27 @@ func TestUsersAndOtherAgentsGetPastAgentsHandshakes(t *testing.T) {
 	for range cap(line.places) {
 		line.places <- struct{}{}
 	}
-	agent := make(chan error, 1)
-	go func() { agent <- shake(protocol.ServerName, plain) }()
 	if err := shake("manager.example", plain); err != nil {
 		t.Fatalf("a user, while every place is taken: %v", err)
 	}
-	select {
-	case err := <-agent:
-		t.Fatalf("an agent did not wait for a place: %v", err)
-	case <-time.After(100 * time.Millisecond):
-	}
-	<-line.places
-	if err := <-agent; err != nil {
-		t.Fatal(err)
-	}
+}
+
+func TestAnAgentsHandshakeWaitsForAPlace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		line, outcome := newHandshakeLine(nil), make(chan error, 1)
+		for range cap(line.places) {
+			line.places <- struct{}{}
+		}
+		go func() {
+			_, err := line.awaitPlace(&tls.ClientHelloInfo{ServerName: protocol.ServerName, Conn: &linedUp{places: line.places}})
+			outcome <- err
+		}()
+		if synctest.Wait(); len(outcome) > 0 {
+			t.Fatalf("an agent did not wait: %v", <-outcome)
+		}
+		<-line.places
+		if err := <-outcome; err != nil {
+			t.Fatal(err)
+		}
+	})
 }
