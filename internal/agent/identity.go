@@ -30,7 +30,7 @@ type identity struct {
 	Previous *pki.Pair `json:"previous,omitempty"`
 	// NextKey is for joining again, once the managers have turned Key away.
 	NextKey string `json:"nextKey,omitempty"`
-	// FormerPins are the fingerprints of the site's earlier authorities. They are not trusted, and only tell its tokens from another site's.
+	// FormerPins are the fingerprints of the site's earlier CAs. They are not trusted, and only tell its tokens from another site's.
 	FormerPins []string `json:"formerPins,omitempty"`
 }
 
@@ -84,7 +84,7 @@ func loadIdentity(config Config) (*identity, error) {
 
 func (id *identity) save(dir string) error { return writeJSON(filepath.Join(dir, identityFile), id) }
 
-// adopt makes a key and its certificate the host's, and their authority the only one that it trusts.
+// adopt makes a key and its certificate the host's, and their CA the only one that it trusts.
 func (id *identity) adopt(key string, issued protocol.Joined) error {
 	if _, err := tls.X509KeyPair([]byte(issued.Certificate), []byte(key)); err != nil {
 		return fmt.Errorf("the manager's certificate for this host: %w", err)

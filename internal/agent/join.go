@@ -42,14 +42,14 @@ func Join(ctx context.Context, config Config) (string, error) {
 	if err = manager.enrolled(ctx); isUnauthorized(err) {
 		err = renewKey(ctx, config, id)
 	}
-	// A site that was restored from before a rotation has an authority that the host has ceased to trust.
+	// A site that was restored from before a rotation has a CA that the host has ceased to trust.
 	if _, untrusted := errors.AsType[x509.UnknownAuthorityError](err); isRefusal(err) || former && untrusted {
 		return id.Name, join(ctx, config, id)
 	}
 	return id.Name, errors.Join(err, id.save(config.DataDir))
 }
 
-// vouchesFor reports whether a manager that the host trusts names an authority as its site's. The host may have missed a rotation.
+// vouchesFor reports whether a manager that the host trusts names a CA as its site's. The host may have missed a rotation.
 func (m *managerLink) vouchesFor(ctx context.Context, pin string) bool {
 	conn, err := m.connectToAny(ctx, m.servers.inOrder())
 	if err != nil {
@@ -100,7 +100,7 @@ func join(ctx context.Context, config Config, id *identity) error {
 	}
 	var authority atomic.Pointer[x509.Certificate]
 	pinned := &tls.Config{
-		// The usual verification needs the authority, which is known only by its fingerprint so far.
+		// The usual verification needs the CA, which is known only by its fingerprint so far.
 		InsecureSkipVerify: true, ServerName: protocol.ServerName, CurvePreferences: keyExchanges,
 		VerifyConnection: func(connection tls.ConnectionState) error {
 			found, err := verifyPinned(connection.PeerCertificates, token.Authority)

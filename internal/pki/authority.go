@@ -25,12 +25,12 @@ type Pair struct {
 	Key         string `json:"key"`
 }
 
-// NewAuthority makes a self-signed authority.
+// NewAuthority makes a self-signed CA.
 func NewAuthority(name string, now time.Time) Pair {
 	return newAuthority(name, now.Add(-Backdate), now)
 }
 
-// Successor makes an authority to replace this one. It is valid from the same time, so a clock that is ahead locks nobody out.
+// Successor makes a CA to replace this one. It is valid from the same time, so a clock that is ahead locks nobody out.
 func (a *Authority) Successor(name string, now time.Time) Pair {
 	return newAuthority(name, slices.MinFunc([]time.Time{a.Certificate.NotBefore, now.Add(-Backdate)}, time.Time.Compare), now)
 }
@@ -70,7 +70,7 @@ func (p Pair) Authority() (*Authority, error) {
 	return &Authority{Certificate: certificate, key: key}, nil
 }
 
-// Pool returns a pool that trusts this authority alone.
+// Pool returns a pool that trusts this CA alone.
 func (a *Authority) Pool() *x509.CertPool {
 	pool := x509.NewCertPool()
 	pool.AddCert(a.Certificate)

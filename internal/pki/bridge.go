@@ -9,7 +9,7 @@ import (
 )
 
 // Bridge certifies a successor's name and key. A chain that ends in the bridge leads those who trust only this
-// authority to accept what the successor signs. Nothing leads the other way.
+// CA to accept what the successor signs. Nothing leads the other way.
 func (a *Authority) Bridge(successor *x509.Certificate) (string, error) {
 	template := &x509.Certificate{
 		Subject: successor.Subject, SubjectKeyId: successor.SubjectKeyId,

@@ -5,7 +5,7 @@ import (
 	"errors"
 )
 
-// ErrNotPinned means that a chain has no authority with the fingerprint that was asked for.
+// ErrNotPinned means that a chain has no CA with the fingerprint that was asked for.
 var ErrNotPinned = errors.New("the server's certificate is not from the pinned authority")
 
 // VerifyServer verifies the chain that a server sent, which may reach the roots through bridges.
@@ -18,7 +18,7 @@ func VerifyServer(chain []*x509.Certificate, roots *x509.CertPool, name string) 
 	return err
 }
 
-// VerifyPinned is VerifyServer for an authority that is known only by its Fingerprint. It returns the chain's certificate for that key.
+// VerifyPinned is VerifyServer for a CA that is known only by its Fingerprint. It returns the chain's certificate for that key.
 func VerifyPinned(chain []*x509.Certificate, fingerprint, name string) (*x509.Certificate, error) {
 	for _, candidate := range chain {
 		if candidate.IsCA && Fingerprint(candidate) == fingerprint {

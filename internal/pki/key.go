@@ -1,4 +1,4 @@
-// Package pki makes keys, authorities and certificates. All keys are ECDSA P-256, and everything travels as PEM.
+// Package pki makes keys, CAs and certificates. All keys are ECDSA P-256, and everything travels as PEM.
 package pki
 
 import (

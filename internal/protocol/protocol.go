@@ -30,14 +30,14 @@ type Join struct {
 	Name      string   `json:"name"`
 	PublicKey string   `json:"publicKey"`
 	Hardware  Hardware `json:"hardware"`
-	// Renews is set by an agent that can renew its certificate. Any other gets one that lasts as long as the authority.
+	// Renews is set by an agent that can renew its certificate. Any other gets one that lasts as long as the CA.
 	Renews bool `json:"renews,omitempty"`
 	// Rejoins is set by a machine that was enrolled before, and has kept its disk.
 	Rejoins bool `json:"rejoins,omitempty"`
 }
 
 // Renewal asks for a certificate for a new key. It is sent with the host's present key, whose certificate may have expired
-// or be from a former authority. That key keeps working until the new one is first used, so a lost answer does no harm.
+// or be from a former CA. That key keeps working until the new one is first used, so a lost answer does no harm.
 type Renewal struct {
 	PublicKey string   `json:"publicKey"`
 	Hardware  Hardware `json:"hardware"`
@@ -48,7 +48,7 @@ type Joined struct {
 	Certificate string `json:"certificate"`
 	// Authority is the only one that the agent is to trust from now on. Older managers leave it out.
 	Authority string `json:"authority,omitempty"`
-	// FormerPins are the fingerprints of the site's earlier authorities, one of which a restore may bring back.
+	// FormerPins are the fingerprints of the site's earlier CAs, one of which a restore may bring back.
 	FormerPins []string `json:"formerPins,omitempty"`
 }
 

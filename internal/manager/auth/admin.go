@@ -22,14 +22,14 @@ func (s *Site) AdminKubeconfig(server string) ([]byte, error) {
 	return pki.Kubeconfig("muster", server, s.authoritiesAt(view).text, pki.Pair{Certificate: certificate, Key: key.PEM()})
 }
 
-// AdminCertificate signs a key under the authority and in the generation that a view has. One that is for a caller must
+// AdminCertificate signs a key under the CA and in the generation that a view has. One that is for a caller must
 // come from the transaction that checked the caller, or a request that was already under way would outlive a revocation.
 func (s *Site) AdminCertificate(view store.View, key crypto.PublicKey) (string, error) {
 	profile := pki.Profile{Name: "admin", Groups: []string{adminsGroup, generation(view, adminsGroup)}, Client: true, Lifetime: pki.Year}
 	return s.authoritiesAt(view).current.Sign(key, profile, time.Now())
 }
 
-// AwaitStale returns when AdminCertificate would give another authority or generation than this certificate has, or ctx ends.
+// AwaitStale returns when AdminCertificate would give another CA or generation than this certificate has, or ctx ends.
 func (s *Site) AwaitStale(ctx context.Context, admin *x509.Certificate) {
 	for view := s.records.Snapshot(); s.isCurrent(view, admin.AuthorityKeyId) && isOfGeneration(view, admin, adminsGroup); view = s.records.Snapshot() {
 		select {

@@ -23,7 +23,7 @@ const (
 	serialGroup = "muster:serial:%d.%d"
 )
 
-// AgentCertificate signs a host's key. An agent that cannot renew gets a certificate that lasts as long as the authority.
+// AgentCertificate signs a host's key. An agent that cannot renew gets a certificate that lasts as long as the CA.
 func (s *Site) AgentCertificate(view store.View, identity *record.Identity, key crypto.PublicKey) (protocol.Joined, error) {
 	profile := pki.Profile{Name: identity.Name, Groups: []string{agentsGroup}, Client: true, Lifetime: 10 * pki.Year}
 	if identity.Renews {
@@ -82,7 +82,7 @@ func (s *Site) holderOfKey(ctx context.Context, leaf *x509.Certificate) (*record
 		"host %.253q is no longer enrolled with this key; run `muster host enroll ADDRESS`, or `muster agent join` with a new token", host)
 }
 
-// successor returns a host's Identity with a certificate's key, or nil unless that is a later one. The previous authority's
+// successor returns a host's Identity with a certificate's key, or nil unless that is a later one. The previous CA's
 // word does not count: its key may have leaked, and must not gain a host that outlasts the rotation.
 func (s *Site) successor(view store.View, leaf *x509.Certificate) *record.Identity {
 	var serial record.KeySerial

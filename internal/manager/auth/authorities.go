@@ -14,13 +14,13 @@ type authorities struct {
 	current *pki.Authority
 	// text is current's certificate.
 	text string
-	// previous is the authority that current replaced, or nil.
+	// previous is the CA that current replaced, or nil.
 	previous *x509.Certificate
 	// alone has current, and both has previous too.
 	alone, both *x509.CertPool
 	// chain follows a manager's own certificate.
 	chain string
-	// formerPins are the fingerprints of the founding authority and of the last few that were replaced.
+	// formerPins are the fingerprints of the founding CA and of the last few that were replaced.
 	formerPins []string
 }
 
@@ -44,13 +44,13 @@ func parseAuthorities(site *record.Site) (*authorities, error) {
 		a.both.AddCert(a.previous)
 		a.chain += site.Former[len(site.Former)-1].Certificate
 	}
-	// A join token has only a fingerprint, so the chain has every authority's key. A new front door trusts the last certificate.
+	// A join token has only a fingerprint, so the chain has every CA's key. A new front door trusts the last certificate.
 	a.chain += a.text
 	return a, nil
 }
 
 // authoritiesAt parses only after a change. The record is sealed, so it is as some manager wrote it; should it not parse
-// all the same, the last authorities stay.
+// all the same, the last CAs stay.
 func (s *Site) authoritiesAt(view store.View) *authorities {
 	site, known := record.Sites.Get(view, record.SiteName), s.parsed.Load()
 	if known.text == site.Authority.Certificate {
@@ -66,7 +66,7 @@ func (s *Site) authoritiesAt(view store.View) *authorities {
 
 func (s *Site) authorities() *authorities { return s.authoritiesAt(s.records.Snapshot()) }
 
-// roots are the authorities whose certificates are admitted.
+// roots are the CAs whose certificates are admitted.
 func (s *Site) roots(view store.View) *x509.CertPool {
 	if record.SiteRotationOf(view) != nil {
 		return s.authoritiesAt(view).both
@@ -84,7 +84,7 @@ func (s *Site) admits(view store.View, issuer []byte) bool {
 	return s.isCurrent(view, issuer) || record.SiteRotationOf(view) != nil && bytes.Equal(issuer, s.authoritiesAt(view).previous.SubjectKeyId)
 }
 
-// Authority returns the certificate of the site's authority.
+// Authority returns the certificate of the site's CA.
 func (s *Site) Authority(view store.View) *x509.Certificate {
 	return s.authoritiesAt(view).current.Certificate
 }

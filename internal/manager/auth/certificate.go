@@ -69,7 +69,7 @@ func (s *Site) bearerAt(view store.View, leaf *x509.Certificate) (*Caller, error
 }
 
 // confirmCertificate asks the store before a certificate is turned away: another manager may have issued it a moment ago,
-// in a generation or under an authority that this one has yet to hear of.
+// in a generation or under a CA that this one has yet to hear of.
 func (s *Site) confirmCertificate(r *http.Request, caller *Caller) *Caller {
 	leaf := leafOf(r)
 	if caller.refusal == nil || leaf == nil || time.Now().After(leaf.NotAfter) {

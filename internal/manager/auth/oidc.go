@@ -25,7 +25,7 @@ import (
 // OIDC names an OpenID Connect issuer whose ID tokens are accepted. Without an IssuerURL there is none.
 type OIDC struct {
 	IssuerURL, ClientID string
-	// CAFile holds the authorities of the issuer's certificate; by default they are the system's.
+	// CAFile holds the CAs of the issuer's certificate; by default they are the system's.
 	CAFile string
 	// UsernameClaim is sub by default, and GroupsClaim is groups.
 	UsernameClaim, GroupsClaim string

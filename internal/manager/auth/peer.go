@@ -41,7 +41,7 @@ func peerCertificate(signer *pki.Authority) (*tls.Certificate, error) {
 func (s *Site) PeersOnly(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, err := s.require(r, managersGroup); err != nil {
-			// A manager whose connection has outlived the authority of its certificate is to make another.
+			// A manager whose connection has outlived the CA of its certificate is to make another.
 			w.Header().Set("Connection", "close")
 			route.Fail(w, err)
 			return

@@ -23,7 +23,7 @@ const (
 	agentsGroup = "muster:agents"
 )
 
-// Site is the authority that managers, agents and administrators trust each other by.
+// Site is the CA that managers, agents and administrators trust each other by.
 type Site struct {
 	records *store.Store
 	parsed  atomic.Pointer[authorities]
@@ -33,7 +33,7 @@ type Site struct {
 	login *login
 }
 
-// Open loads the site's authority, and makes it on the first start.
+// Open loads the site's CA, and makes it on the first start.
 func Open(ctx context.Context, records *store.Store) (*Site, error) {
 	fresh := pki.NewAuthority("muster", time.Now())
 	err := records.Update(ctx, func(tx *store.Tx) error {

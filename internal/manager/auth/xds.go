@@ -14,7 +14,7 @@ import (
 // xdsGroup may read Envoy's configuration, and has no other right.
 const xdsGroup = "muster:xds"
 
-// XDSCertificate signs an Envoy's key for the caller, and returns the certificate and the site's authority.
+// XDSCertificate signs an Envoy's key for the caller, and returns the certificate and the site's CA.
 func (s *Site) XDSCertificate(r *http.Request, key crypto.PublicKey, ttl time.Duration) (certificate, authority string, err error) {
 	view, err := s.records.Sync(r.Context())
 	if err != nil {
@@ -42,7 +42,7 @@ func (s *Site) XDSOnly(next http.Handler) http.Handler {
 	})
 }
 
-// OldEnvoys returns the addresses of the Envoys that are connected to this manager with a certificate of the previous authority.
+// OldEnvoys returns the addresses of the Envoys that are connected to this manager with a certificate of the previous CA.
 func (s *Site) OldEnvoys(view store.View) (addresses []string) {
 	for stream := range s.envoys.Range {
 		if r := stream.(*http.Request); s.UsesPreviousAuthority(view, r) {

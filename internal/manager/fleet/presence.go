@@ -131,7 +131,7 @@ func (f *Fleet) attach(s *session) {
 
 // detach leaves a host time to come back: its agent may be restarting, or this manager may have been the one that stalled.
 func (f *Fleet) detach(s *session) {
-	s.close()
+	defer s.close()
 	f.streams.Add(-1)
 	f.mu.Lock()
 	if l, view := f.hosts[s.host], f.Store.Snapshot(); l != nil && l.session == s {
