@@ -89,6 +89,6 @@ func (s *Stream[In, Out]) Ping() {
 
 // Close ends the stream without waiting for the other side.
 func (s *Stream[In, Out]) Close() {
-	_ = s.conn.SetWriteDeadline(time.Now())
+	_ = s.conn.NetConn().SetWriteDeadline(time.Now())
 	_ = s.conn.Close()
 }
