@@ -11,8 +11,12 @@ import (
 // class is a set of free hosts that no group can tell apart. The flow runs over classes, so its size
 // follows the variety of a site and not the number of its hosts.
 type class struct {
-	hosts []*api.Host
+	size  int
 	price cost
+	node  *node
+	// hosts are its first, as many as the flow has drawn.
+	drawn int
+	hosts []*api.Host
 }
 
 // offer is the classes that one group may take from one of its domains.
@@ -21,14 +25,16 @@ type offer struct {
 	held    int
 	zone    string
 	classes []*class
+	// few is room for the first classes, since most domains have no more.
+	few [4]*class
 	// cheapest is the lowest price among the classes.
 	cheapest cost
 }
 
-// offersFor sorts the free hosts into classes, and lists for each group what its domains offer.
-func offersFor(groups []*group, site *site, free stock, need int) [][]*offer {
+// offersFor sorts the free hosts into classes, and lists for each group what its domains offer. classOf goes by model.
+func offersFor(groups []*group, site *site, free stock, need int) (offers [][]*offer, classOf []*class) {
 	var spreadKeys []string
-	offers := make([][]*offer, len(groups))
+	offers = make([][]*offer, len(groups))
 	positions := make([]map[string]int, len(groups)) // of each domain in offers
 	held := make([]map[domain]int, len(groups))
 	for i, g := range groups {
@@ -39,11 +45,14 @@ func offersFor(groups []*group, site *site, free stock, need int) [][]*offer {
 	}
 	scarcity := scarcities(free, spreadKeys)
 
-	classes := map[string]*class{}
+	classes := make(map[string]*class, min(len(free.lots), 1024))
+	var newClasses slab[class]
+	var newOffers slab[offer]
 	var signature []byte
 	var takers []*offer
-	// classify takes the first host of a model, and returns nil if no group can have it.
-	classify := func(n int, h *api.Host) *class {
+	// classify returns nil if no group can have a lot.
+	classify := func(l lot, scarcity int32) *class {
+		h := l.first
 		signature, takers = signature[:0], takers[:0]
 		for i, g := range groups {
 			if g.need() == 0 {
@@ -58,7 +67,9 @@ func offersFor(groups []*group, site *site, free stock, need int) [][]*offer {
 			if !seen {
 				position = len(offers[i])
 				positions[i][value] = position
-				offers[i] = append(offers[i], &offer{held: held[i][domain{value, true}], zone: domain{value, true}.zone()})
+				o := newOffers.next()
+				o.classes, o.held, o.zone = o.few[:0], held[i][domain{value, true}], domain{value, true}.zone()
+				offers[i] = append(offers[i], o)
 			}
 			signature = binary.AppendUvarint(signature, uint64(position)+1)
 			takers = append(takers, offers[i][position])
@@ -66,33 +77,29 @@ func offersFor(groups []*group, site *site, free stock, need int) [][]*offer {
 		if len(takers) == 0 {
 			return nil
 		}
-		price := cost{scarce: int64(scarcity[free.modelOf[n]]), lateName: int64(n)}
-		if !connected(h) {
-			price[switchedOff] = 1
+		price := unused.plus(1, unreserved).plus(oneIf(site.ReuseFirst), unusedFirst)
+		if !free.models[l.id].plain {
+			price = price.plus(oneIf(!connected(h)), switchedOff).plus(-oneIf(h.Spec.Tenant != ""), unreserved)
+			if site.hasUsed(h) {
+				price = price.plus(-1, unused).plus(-oneIf(site.ReuseFirst), unusedFirst)
+			}
 		}
-		price[unused], price[unreserved] = oneIf(!site.hasUsed(h)), oneIf(h.Spec.Tenant == "")
-		if site.ReuseFirst {
-			price[unusedFirst] = price[unused]
-		}
-		signature = binary.AppendVarint(signature, 8*price[scarce]+4*price[unused]+2*price[unreserved]+price[switchedOff])
+		signature = binary.AppendVarint(binary.AppendVarint(signature, price.second), int64(scarcity))
 		c := classes[string(signature)]
 		if c == nil {
-			c = &class{price: price}
+			c = newClasses.next()
+			c.price = price.plus(int(scarcity), scarce).plus(l.rank, lateName)
 			classes[string(signature)] = c
 			for _, o := range takers {
 				o.add(c)
 			}
 		}
+		c.size += free.models[l.id].count
 		return c
 	}
-	classOf := make([]*class, 0, len(free.models))
-	for n, h := range free.hosts {
-		if int(free.modelOf[n]) == len(classOf) {
-			classOf = append(classOf, classify(n, h))
-		}
-		if c := classOf[free.modelOf[n]]; c != nil && len(c.hosts) < need {
-			c.hosts = append(c.hosts, h)
-		}
+	classOf = make([]*class, len(free.models))
+	for i, l := range free.lots {
+		classOf[l.id] = classify(l, scarcity[i])
 	}
 	for i := range offers {
 		slices.SortStableFunc(offers[i], func(a, b *offer) int { return strings.Compare(a.zone, b.zone) })
@@ -106,7 +113,7 @@ func offersFor(groups []*group, site *site, free stock, need int) [][]*offer {
 		}
 		offers[i] = listed
 	}
-	return offers
+	return offers, classOf
 }
 
 func (o *offer) add(c *class) {
@@ -114,6 +121,26 @@ func (o *offer) add(c *class) {
 		o.cheapest = c.price
 	}
 	o.classes = append(o.classes, c)
+}
+
+// shortlist keeps only the cheapest classes of an offer that together have a host for each that the whole cluster needs.
+// One of those is always left to stand in for a pick from outside the list.
+func (o *offer) shortlist(need int) []*class {
+	// Classes come in the order of their names, which for the most part is that of their prices.
+	cheapest, hosts := o.classes[:0], 0
+	for _, c := range o.classes {
+		i := len(cheapest)
+		if hosts >= need && cheapest[i-1].price.less(c.price) {
+			continue
+		}
+		for cheapest, hosts = append(cheapest, c), hosts+c.size; i > 0 && c.price.less(cheapest[i-1].price); i-- {
+			cheapest[i], cheapest[i-1] = cheapest[i-1], c
+		}
+		for last := len(cheapest) - 1; hosts-cheapest[last].size >= need; last-- {
+			cheapest, hosts = cheapest[:last], hosts-cheapest[last].size
+		}
+	}
+	return cheapest
 }
 
 // shortlist keeps only the cheapest empty domains of a zone when there is one for each host that the whole cluster
@@ -124,6 +151,6 @@ func shortlist(offers []*offer, need int) []*offer {
 	if len(empty) < need {
 		return offers
 	}
-	slices.SortFunc(empty, func(a, b *offer) int { return slices.Compare(a.cheapest[:], b.cheapest[:]) })
+	slices.SortFunc(empty, func(a, b *offer) int { return a.cheapest.compare(b.cheapest) })
 	return empty[:need]
 }

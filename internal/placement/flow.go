@@ -1,38 +1,41 @@
 package placement
 
-import "container/heap"
+import "cmp"
 
-// cost ranks placements. Any amount of an earlier part outweighs all later ones.
-type cost [costParts]int64
+// cost ranks placements. Any amount of an earlier part outweighs all later ones. Several parts share a word, in which each has
+// room for its sum over a cluster of api.MaxClusterHosts.
+type cost struct{ first, second, third int64 }
 
-const (
-	unusedFirst = iota
-	unevenZones
-	unevenControlPlane
-	unevenWorkers
-	unused
-	unreserved
-	switchedOff
-	scarce
-	lateName
-	costParts
+// One of each part, from the weightiest.
+var (
+	unusedFirst        = cost{first: 1 << 44}
+	unevenZones        = cost{first: 1 << 22}
+	unevenControlPlane = cost{first: 1}
+	unevenWorkers      = cost{second: 1 << 36}
+	unused             = cost{second: 1 << 24}
+	unreserved         = cost{second: 1 << 12}
+	switchedOff        = cost{second: 1}
+	scarce             = cost{third: 1 << 34}
+	lateName           = cost{third: 1}
 )
 
 // plus returns c + times·d.
 func (c cost) plus(times int, d cost) cost {
-	for i := range c {
-		c[i] += int64(times) * d[i]
-	}
-	return c
+	n := int64(times)
+	return cost{c.first + n*d.first, c.second + n*d.second, c.third + n*d.third}
 }
 
+func (c cost) times(n int) cost { return cost{}.plus(n, c) }
+
 func (c cost) less(d cost) bool {
-	for i := range c {
-		if c[i] != d[i] {
-			return c[i] < d[i]
-		}
+	if c.first != d.first {
+		return c.first < d.first
 	}
-	return false
+	return c.second < d.second || c.second == d.second && c.third < d.third
+}
+
+func (c cost) compare(d cost) int {
+	return cmp.Or(cmp.Compare(c.first, d.first), cmp.Compare(c.second, d.second), cmp.Compare(c.third, d.third))
 }
 
 // arc carries up to capacity units. The first costs base, and each further one step more than the last.
@@ -40,35 +43,72 @@ type arc struct {
 	from, to       *node
 	flow, capacity int
 	base, step     cost
+	// nextOut links the arcs that leave from, and nextIn those that arrive at to and have ever carried a unit.
+	nextOut, nextIn *arc
+	used            bool
 }
 
 type node struct {
-	arcs []*arc // leaving and arriving
+	firstOut, lastOut, firstIn *arc
 	// potential keeps every cost that a search sees from being negative.
 	potential cost
+	aimed     bool
 
 	// The rest belongs to the search whose number is reached.
-	reached  int
 	settled  bool
+	reached  int
 	distance cost
 	via      *arc
 }
 
-func connect(from, to *node, capacity int, base, step cost) *arc {
-	a := &arc{from: from, to: to, capacity: capacity, base: base, step: step}
-	from.arcs, to.arcs = append(from.arcs, a), append(to.arcs, a)
-	return a
+// slab hands out zero values, and allocates many at a time.
+type slab[T any] []T
+
+func (s *slab[T]) next() *T {
+	if len(*s) == 0 {
+		*s = make([]T, 64)
+	}
+	value := &(*s)[0]
+	*s = (*s)[1:]
+	return value
 }
 
 // network finds a minimum-cost flow by successive shortest paths.
 type network struct {
-	sink     *node
+	nodes    slab[node]
+	arcs     slab[arc]
+	sink     node
 	searches int
 	frontier frontier
 	settled  []*node
 }
 
-func newNetwork() *network { return &network{sink: &node{}} }
+func (n *network) connect(from, to *node, capacity int, base, step cost) *arc {
+	a := n.arcs.next()
+	a.from, a.to, a.capacity, a.base, a.step = from, to, capacity, base, step
+	if from.lastOut == nil {
+		from.firstOut = a
+	} else {
+		from.lastOut.nextOut = a
+	}
+	from.lastOut = a
+	return a
+}
+
+// aim sets the potential of a node, and of all behind it, to minus its distance from the sink. A search then heads for the sink,
+// where it would otherwise first visit every node. Each source is aimed once the network is whole and before anything is sent.
+func (v *node) aim() {
+	if v.aimed {
+		return
+	}
+	v.aimed = true
+	for a := v.firstOut; a != nil; a = a.nextOut {
+		a.to.aim()
+		if by := a.to.potential.plus(-1, a.base); a == v.firstOut || v.potential.less(by) {
+			v.potential = by
+		}
+	}
+}
 
 // send moves up to units from source to the sink, rerouting earlier ones where that helps, and returns how many arrived.
 func (n *network) send(source *node, units int) (sent int) {
@@ -76,14 +116,16 @@ func (n *network) send(source *node, units int) (sent int) {
 		for _, v := range n.settled {
 			v.potential = v.potential.plus(1, v.distance).plus(-1, n.sink.distance)
 		}
-		for v := n.sink; v != source; {
-			if a := v.via; a.to == v {
-				a.flow++
-				v = a.from
-			} else {
-				a.flow--
-				v = a.to
+		for v := &n.sink; v != source; {
+			a := v.via
+			if a.to != v {
+				a.flow, v = a.flow-1, a.to
+				continue
 			}
+			if !a.used {
+				a.used, a.nextIn, v.firstIn = true, v.firstIn, a
+			}
+			a.flow, v = a.flow+1, a.from
 		}
 	}
 	return sent
@@ -92,24 +134,26 @@ func (n *network) send(source *node, units int) (sent int) {
 // search is Dijkstra's algorithm over what capacity is left, and reports whether it reached the sink.
 func (n *network) search(source *node) bool {
 	n.searches++
-	n.frontier, n.settled = n.frontier[:0], n.settled[:0]
+	n.frontier.clear()
+	n.settled = n.settled[:0]
 	n.reach(source, nil, cost{})
-	for len(n.frontier) > 0 {
-		v := n.frontier.pop()
+	for v := n.frontier.pop(); v != nil; v = n.frontier.pop() {
 		if v.settled {
 			continue
 		}
-		if v == n.sink {
+		if n.sink.reached == n.searches && !v.distance.less(n.sink.distance) {
 			return true
 		}
 		v.settled = true
 		n.settled = append(n.settled, v)
 		here := v.distance.plus(1, v.potential)
-		for _, a := range v.arcs {
-			switch {
-			case a.from == v && a.flow < a.capacity:
+		for a := v.firstOut; a != nil; a = a.nextOut {
+			if a.flow < a.capacity {
 				n.reach(a.to, a, here.plus(1, a.base).plus(a.flow, a.step).plus(-1, a.to.potential))
-			case a.to == v && a.flow > 0:
+			}
+		}
+		for a := v.firstIn; a != nil; a = a.nextIn {
+			if a.flow > 0 {
 				n.reach(a.from, a, here.plus(-1, a.base).plus(1-a.flow, a.step).plus(-1, a.from.potential))
 			}
 		}
@@ -122,30 +166,55 @@ func (n *network) reach(v *node, via *arc, distance cost) {
 		return
 	}
 	v.reached, v.settled, v.distance, v.via = n.searches, false, distance, via
-	n.frontier.push(candidate{v, distance})
+	n.frontier.push(v)
+}
+
+// frontier is a heap of the nodes that a search has reached. Of equally near ones it gives the one that was reached first, so a
+// search leaves earlier groups their hosts unless rerouting gains something. container/heap would take twice the time.
+type frontier struct {
+	heap   []candidate
+	pushed int
 }
 
 type candidate struct {
-	node     *node
 	distance cost
+	order    int
+	node     *node
 }
 
-// frontier is a heap of candidates. Its push and pop avoid the allocation of passing one as an interface.
-type frontier []candidate
-
-func (f *frontier) push(c candidate) {
-	*f = append(*f, c)
-	heap.Fix(f, len(*f)-1)
+func (c *candidate) before(d *candidate) bool {
+	if c.distance == d.distance {
+		return c.order < d.order
+	}
+	return c.distance.less(d.distance)
 }
 
+func (f *frontier) clear() { f.heap, f.pushed = f.heap[:0], 0 }
+
+func (f *frontier) push(v *node) {
+	f.pushed++
+	f.heap = append(f.heap, candidate{v.distance, f.pushed, v})
+	for h, i := f.heap, len(f.heap)-1; i > 0 && h[i].before(&h[(i-1)/2]); i = (i - 1) / 2 {
+		h[i], h[(i-1)/2] = h[(i-1)/2], h[i]
+	}
+}
+
+// pop returns nil if the frontier is empty.
 func (f *frontier) pop() *node {
-	nearest := (*f)[0].node
-	heap.Pop(f)
+	if len(f.heap) == 0 {
+		return nil
+	}
+	h, last := f.heap, len(f.heap)-1
+	nearest := h[0].node
+	h[0], f.heap = h[last], h[:last]
+	for i, child := 0, 1; child < last; i, child = child, 2*child+1 {
+		if child+1 < last && h[child+1].before(&h[child]) {
+			child++
+		}
+		if !h[child].before(&h[i]) {
+			break
+		}
+		h[i], h[child] = h[child], h[i]
+	}
 	return nearest
 }
-
-func (f *frontier) Len() int           { return len(*f) }
-func (f *frontier) Less(i, j int) bool { return (*f)[i].distance.less((*f)[j].distance) }
-func (f *frontier) Swap(i, j int)      { (*f)[i], (*f)[j] = (*f)[j], (*f)[i] }
-func (f *frontier) Push(c any)         { *f = append(*f, c.(candidate)) }
-func (f *frontier) Pop() any           { *f = (*f)[:len(*f)-1]; return nil }

@@ -24,6 +24,8 @@ type member struct {
 	// endangers is true for a silent host of the control plane. Keeping one in place of a live host could cost etcd its quorum.
 	endangers bool
 	domain    domain
+	// beside is the number of active members in its domain, while standbys are promoted.
+	beside int
 }
 
 // domain is a value of a group's spread label. A held host may have lost the label, and is then in none.
@@ -96,7 +98,7 @@ func (c crowding) startsFirst(a, b member) int {
 		trueFirst(!a.silent || a.fresh, !b.silent || b.fresh),
 		trueFirst(!a.fresh, !b.fresh),
 		emptierZoneFirst(c.active, a.domain, b.domain),
-		cmp.Compare(c.active[a.domain], c.active[b.domain]),
+		cmp.Compare(a.beside, b.beside),
 		trueFirst(!a.silent, !b.silent),
 		trueFirst(!a.stray, !b.stray),
 		cmp.Compare(a.name, b.name),
@@ -111,16 +113,26 @@ func (g *group) membership(fresh []*api.Host) []Assignment {
 		m.fresh = true
 		members = append(members, m)
 	}
+	// With room for all to be active, the order in which they start makes no difference.
+	for i := 0; len(members) <= g.active && i < len(members); i++ {
+		members[i].standby = false
+	}
 	crowding := crowdingOf(members)
 	for active := countActive(members); active > g.active; active-- {
 		m := &members[pick(members, false, crowding.leavesFirst)]
 		m.standby = true
 		crowding.active[m.domain]--
 	}
+	for i := range members {
+		members[i].beside = crowding.active[members[i].domain]
+	}
 	for active := countActive(members); active < min(g.active, len(members)); active++ {
 		m := &members[pick(members, true, crowding.startsFirst)]
 		m.standby = false
 		crowding.active[m.domain]++
+		for i := range members {
+			members[i].beside += oneIf(members[i].domain == m.domain)
+		}
 	}
 	slices.SortFunc(members, func(a, b member) int {
 		return cmp.Or(trueFirst(!a.standby, !b.standby), cmp.Compare(a.name, b.name))

@@ -28,8 +28,9 @@ type Request struct {
 	Architectures []string
 	// Hosts is the whole site in name order. Place does not change it.
 	Hosts []*api.Host
-	// Likenesses, if set, has LikenessOf each of Hosts. It changes no result, and makes placing a new cluster faster.
-	Likenesses []Likeness
+	// Free, if set, is where new hosts come from, and Hosts need have only those of Held. That changes no placement, and is much
+	// faster. But it cannot account for every host: a refusal has no Message or AfterWipes, and Explain does nothing.
+	Free *Free
 	// Taken is the authority on whether any cluster holds a host, as status may lag. Nil trusts status.
 	Taken func(host string) (phase api.HostPhase, taken bool)
 	// TenantUID is that of the namespace's Tenant, if it has one.
@@ -87,7 +88,7 @@ func Place(request Request) Result {
 		}
 		result.Assignments = append(result.Assignments, g.membership(fresh)...)
 	}
-	if feasible && !request.Explain {
+	if feasible && !request.Explain || request.Free != nil {
 		return result
 	}
 	audit := newAudit(groups, site, chosen)
@@ -106,7 +107,7 @@ func Place(request Request) Result {
 // Wants returns a test for the hosts that could matter to a request that was refused, whatever their state or subnet.
 // It keeps nothing of the request's Hosts.
 func Wants(request Request) func(*api.Host) bool {
-	request.Hosts, request.Floating = nil, netip.Addr{}
+	request.Hosts, request.Free, request.Floating = nil, nil, netip.Addr{}
 	groups, _ := newGroups(&request, newSite(&request))
 	seen := map[string]bool{}
 	groups = slices.DeleteFunc(groups, func(g *group) bool {

@@ -145,9 +145,9 @@ func TestAfterWipes(t *testing.T) {
 
 func BenchmarkPlace(b *testing.B) {
 	site := fleet(10_000)
-	likenesses := make([]Likeness, len(site))
-	for i, host := range site {
-		likenesses[i] = LikenessOf(host)
+	free := &Free{}
+	for _, host := range site {
+		free.Put(host)
 	}
 	controlPlane := newSpec(api.ControlPlaneGroup, 3, 0, spread("rack", 1))
 	for _, c := range []struct {
@@ -160,11 +160,11 @@ func BenchmarkPlace(b *testing.B) {
 		{"1000 of 10000", groups{controlPlane, newSpec("w", 997, 0, spread("rack", 0))}, true},
 		{"refusal", groups{controlPlane, newSpec("w", 101, 0, selecting("gpu"))}, false},
 	} {
-		for _, known := range [][]Likeness{nil, likenesses} {
-			b.Run(fmt.Sprintf("%s/likenesses=%t", c.name, known != nil), func(b *testing.B) {
+		for _, known := range []*Free{nil, free} {
+			b.Run(fmt.Sprintf("%s/indexed=%t", c.name, known != nil), func(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {
-					if result := Place(Request{Groups: c.groups, Hosts: site, Likenesses: known}); result.Feasible != c.feasible {
+					if result := Place(Request{Groups: c.groups, Hosts: site, Free: known}); result.Feasible != c.feasible {
 						b.Fatal(result.Message)
 					}
 				}

@@ -108,7 +108,7 @@ func (a *audit) worthClearing() (names []string) {
 	}
 	// In a copy of the site the hosts that are free already count as used by this tenant, and so are taken first.
 	request := *a.site.Request
-	request.Hosts, request.Likenesses, request.ReuseFirst = slices.Clone(request.Hosts), nil, true
+	request.Hosts, request.ReuseFirst = slices.Clone(request.Hosts), true
 	for i, h := range request.Hosts {
 		if v := a.site.availability(h, false); v == fits || v == servedAnother {
 			supposed := *h

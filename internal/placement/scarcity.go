@@ -8,72 +8,47 @@ import (
 
 type label struct{ key, value string }
 
-// scarcities scores each model by how much a later request could miss it: the information, in
+// scarcities scores each lot by how much a later request could miss it: the information, in
 // quarter bits, in its labels, architecture and size. A label that every host has adds nothing, and one
 // that is different on every host, such as a serial number, adds the same to all. The ignored keys are
 // those that the request spreads over.
 func scarcities(free stock, ignored []string) []int32 {
-	var (
-		ids      = map[label]int32{}
-		counts   []int
-		traits   = make([]int32, 0, 4*len(free.models))
-		ends     = make([]int, len(free.models))
-		cpus     = make([]int64, len(free.models))
-		memories = make([]int64, len(free.models))
-	)
-	note := func(l label, hosts int) {
-		id, seen := ids[l]
-		if !seen {
-			id = int32(len(counts))
-			ids[l] = id
-			counts = append(counts, 0)
+	weights := make([]int32, len(free.traits))
+	cpus, memories := map[int64]int32{}, map[int64]int32{}
+	for _, l := range free.lots {
+		m := &free.models[l.id]
+		for _, trait := range m.traits {
+			weights[trait] += int32(m.count)
 		}
-		counts[id] += hosts
-		traits = append(traits, id)
+		cpus[m.cpus] += int32(m.count)
+		memories[m.memory] += int32(m.count)
 	}
-	for i, m := range free.models {
-		h := m.example
-		for key, value := range h.Labels {
-			if !slices.Contains(ignored, key) {
-				note(label{key, value}, m.count)
-			}
+	for trait, count := range weights {
+		if weights[trait] = 0; count > 0 && !slices.Contains(ignored, free.traits[trait].key) {
+			weights[trait] = information(int(count), free.total)
 		}
-		note(label{value: h.Status.Facts.Architecture}, m.count)
-		ends[i] = len(traits)
-		// Machines of one model report sizes a few megabytes apart.
-		cpus[i], memories[i] = h.Status.Facts.CPU.Value(), (h.Status.Facts.Memory.Value()+1<<29)>>30
 	}
-
-	weights := make([]int32, len(counts))
-	for id, count := range counts {
-		weights[id] = information(count, len(free.hosts))
-	}
-	cpuWeights, memoryWeights := sizeWeights(free, cpus), sizeWeights(free, memories)
-	scores := make([]int32, len(free.models))
-	start := 0
-	for i, end := range ends {
-		scores[i] = cpuWeights[cpus[i]] + memoryWeights[memories[i]]
-		for _, id := range traits[start:end] {
-			scores[i] += weights[id]
+	weighSizes(cpus, free.total)
+	weighSizes(memories, free.total)
+	scores := make([]int32, len(free.lots))
+	for i, l := range free.lots {
+		m := &free.models[l.id]
+		scores[i] = cpus[m.cpus] + memories[m.memory]
+		for _, trait := range m.traits {
+			scores[i] += weights[trait]
 		}
-		start = end
 	}
 	return scores
 }
 
-// sizeWeights scores each size by how few hosts are at least as large: nobody asks for a small host.
-func sizeWeights(free stock, sizes []int64) map[int64]int32 {
-	weights := map[int64]int32{}
-	for i, size := range sizes {
-		weights[size] += int32(free.models[i].count)
-	}
-	atLeast := len(free.hosts)
-	for _, size := range slices.Sorted(maps.Keys(weights)) {
-		count := int(weights[size])
-		weights[size] = information(atLeast, len(free.hosts))
+// weighSizes replaces the number of hosts of each size by a score for how few are at least as large: nobody asks for a small host.
+func weighSizes(sizes map[int64]int32, total int) {
+	atLeast := total
+	for _, size := range slices.Sorted(maps.Keys(sizes)) {
+		count := int(sizes[size])
+		sizes[size] = information(atLeast, total)
 		atLeast -= count
 	}
-	return weights
 }
 
 func information(count, total int) int32 {

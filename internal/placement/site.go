@@ -57,7 +57,7 @@ func newSite(request *Request) *site {
 
 // find returns nil for a host that the site lacks.
 func (s *site) find(name string) *api.Host {
-	i, found := slices.BinarySearchFunc(s.Hosts, name, func(h *api.Host, name string) int { return strings.Compare(h.Name, name) })
+	i, found := slices.BinarySearchFunc(s.Hosts, name, byName)
 	if !found {
 		return nil
 	}

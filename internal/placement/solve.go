@@ -24,55 +24,64 @@ func solve(groups []*group, site *site, wiped bool) (chosen [][]*api.Host, feasi
 		arc   *arc
 	}
 	var draws []draw
-	net := newNetwork()
+	var net network
 	sources := make([]*node, len(groups))
-	classNodes := map[*class]*node{}
-	for i, offers := range offersFor(groups, site, site.stock(wiped), need) {
+	free := site.stock(wiped)
+	allOffers, classOf := offersFor(groups, site, free, need)
+	for i, offers := range allOffers {
 		g := groups[i]
-		sources[i] = &node{}
+		sources[i] = net.nodes.next()
 		zones, held := map[string]*node{}, crowdingOf(g.kept).all
 		for _, o := range offers {
-			zoneNode, domainNode := sources[i], &node{}
+			zoneNode, domainNode := sources[i], net.nodes.next()
 			if g.spreadsByDefault {
 				if zones[o.zone] == nil {
-					zones[o.zone] = &node{}
-					connect(sources[i], zones[o.zone], need, cost{unevenZones: int64(inZone(held, o.zone))}, cost{unevenZones: 1})
+					zones[o.zone] = net.nodes.next()
+					net.connect(sources[i], zones[o.zone], need, unevenZones.times(inZone(held, o.zone)), unevenZones)
 				}
 				zoneNode = zones[o.zone]
 			}
-			connect(zoneNode, domainNode, g.mostInOneDomain-o.held, g.unevenness(o.held), g.unevenness(1))
-			for _, c := range o.classes {
-				if classNodes[c] == nil {
-					classNodes[c] = &node{}
-					connect(classNodes[c], net.sink, len(c.hosts), c.price, cost{})
+			net.connect(zoneNode, domainNode, g.mostInOneDomain-o.held, g.unevenness().times(o.held), g.unevenness())
+			for _, c := range o.shortlist(need) {
+				if c.node == nil {
+					c.node = net.nodes.next()
+					net.connect(c.node, &net.sink, c.size, c.price, cost{})
 				}
-				draws = append(draws, draw{i, c, connect(domainNode, classNodes[c], need, cost{}, cost{})})
+				draws = append(draws, draw{i, c, net.connect(domainNode, c.node, need, cost{}, cost{})})
 			}
 		}
 	}
+	for _, source := range sources {
+		source.aim()
+	}
 
-	feasible = true
+	sent := 0
 	for i, g := range groups {
-		if net.send(sources[i], g.need()) < g.need() {
-			feasible = false
+		sent += net.send(sources[i], g.need())
+	}
+	for _, d := range draws {
+		d.class.drawn += d.arc.flow
+	}
+	for i, left := 0, sent; left > 0; i++ {
+		if c := classOf[free.modelOf[i]]; c != nil && len(c.hosts) < c.drawn {
+			c.hosts, left = append(c.hosts, free.hosts[i]), left-1
 		}
 	}
 	for _, d := range draws {
 		chosen[d.group] = append(chosen[d.group], d.class.hosts[:d.arc.flow]...)
 		d.class.hosts = d.class.hosts[d.arc.flow:]
 	}
-	return chosen, feasible
+	return chosen, sent == need
 }
 
-// unevenness is the cost of joining n others in a domain. Summed, it is the number of pairs of hosts that
+// unevenness is the cost of each other host in a domain that a host joins. Summed, it is the number of pairs of hosts that
 // share a domain, which is least when the group is as even as it can be.
-func (g *group) unevenness(n int) (c cost) {
+func (g *group) unevenness() cost {
 	switch {
 	case g.spreadKey == "" && !g.spreadsByDefault:
+		return cost{}
 	case g.name == api.ControlPlaneGroup:
-		c[unevenControlPlane] = int64(n)
-	default:
-		c[unevenWorkers] = int64(n)
+		return unevenControlPlane
 	}
-	return c
+	return unevenWorkers
 }

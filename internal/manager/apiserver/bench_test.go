@@ -33,3 +33,22 @@ func BenchmarkCreateHost(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkStart measures what building the API adds to a manager's start.
+func BenchmarkStart(b *testing.B) {
+	b.ReportAllocs()
+	for b.Loop() {
+		newSite(b)
+	}
+}
+
+// BenchmarkApplyCluster makes the two requests of `muster apply` for a new Cluster.
+func BenchmarkApplyCluster(b *testing.B) {
+	b.ReportAllocs()
+	s := newSite(b)
+	for n := 0; b.Loop(); n++ {
+		s.expect("GET", fmt.Sprint(clustersPath, "/c", n), "", 404)
+		s.expect("POST", clustersPath, fmt.Sprintf(`{"apiVersion": "muster.dev/v1", "kind": "Cluster", "metadata": {"name": "c%d"},
+			"spec": {"controlPlane": {"count": 3, "spread": {"key": "rack"}}, "workers": [{"name": "general", "count": 7}]}}`, n), 201)
+	}
+}

@@ -33,13 +33,13 @@ type news struct {
 	Steps map[string]step `json:"steps,omitempty"`
 }
 
-// ServeHTTP serves Path: all of this manager's own steps, and then their changes for as long as the caller stays.
+// ServeHTTP serves Path: all of this manager's own steps, and then, unless the query says "once", their changes for as long as the caller stays.
 func (b *Board) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/jsonl")
 	for position := uint64(0); ; {
 		told, now, changed := b.newsSince(position)
 		if position = now; told.Whole || len(told.Steps) > 0 {
-			if json.NewEncoder(w).Encode(told) != nil || http.NewResponseController(w).Flush() != nil {
+			if json.NewEncoder(w).Encode(told) != nil || http.NewResponseController(w).Flush() != nil || r.URL.Query().Has("once") {
 				return
 			}
 		}

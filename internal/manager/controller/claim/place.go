@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -42,16 +43,7 @@ func (p *proposal) place(view store.View, request placement.Request) placement.R
 	if result := p.placeAsBefore(view, request); result.Feasible {
 		return result
 	}
-	// Only a refusal, a cluster that has hosts already, or one that may be bent to a subnet needs the whole site.
-	if p.held == nil && !p.explain && spec.Network.Endpoint.WantedMode() != api.EndpointFloating {
-		request.Hosts, request.Likenesses = p.free()
-		if result := placement.Place(request); result.Feasible {
-			return result
-		}
-	}
-	request.Hosts, request.Likenesses = slices.Collect(record.Hosts.All(view)), nil
-	request.Taken = func(host string) (api.HostPhase, bool) { return holding(view, host) }
-	free := placement.Place(request)
+	free := p.try(view, request)
 	if p.held != nil || !free.Feasible || spec.Network.Endpoint.WantedMode() != api.EndpointFloating {
 		return free
 	}
@@ -68,11 +60,11 @@ func (p *proposal) place(view store.View, request placement.Request) placement.R
 	}
 	// If no subnet will do, the claim of the free placement is refused, with the reason.
 	best := free
-	for _, subnet := range subnetsOf(request.Hosts) {
+	for _, subnet := range subnetsOf(view) {
 		if request.Floating = addressing.FloatingIn(view, p.cluster, subnet); !request.Floating.IsValid() {
 			continue
 		}
-		if bent := placement.Place(request); bent.Feasible {
+		if bent := p.try(view, request); bent.Feasible {
 			return bent
 		} else if bent.AfterWipes {
 			best = bent
@@ -81,9 +73,29 @@ func (p *proposal) place(view store.View, request placement.Request) placement.R
 	return best
 }
 
-func subnetsOf(hosts []*api.Host) []netip.Prefix {
+// try asks the index of free hosts. Only a refusal or an explanation, which account for every host, need the whole site.
+func (p *proposal) try(view store.View, request placement.Request) placement.Result {
+	if !p.explain {
+		indexed := request
+		indexed.Free = p.free()
+		for _, held := range request.Held {
+			if host := record.Hosts.Get(view, held.Host); host != nil {
+				indexed.Hosts = append(indexed.Hosts, host)
+			}
+		}
+		slices.SortFunc(indexed.Hosts, func(a, b *api.Host) int { return strings.Compare(a.Name, b.Name) })
+		if result := placement.Place(indexed); result.Feasible {
+			return result
+		}
+	}
+	request.Hosts = slices.Collect(record.Hosts.All(view))
+	request.Taken = func(host string) (api.HostPhase, bool) { return holding(view, host) }
+	return placement.Place(request)
+}
+
+func subnetsOf(view store.View) []netip.Prefix {
 	var subnets []netip.Prefix
-	for _, host := range hosts {
+	for host := range record.Hosts.All(view) {
 		for _, address := range addressesOf(host) {
 			subnets = append(subnets, address.Masked())
 		}
