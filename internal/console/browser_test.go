@@ -14,6 +14,7 @@ import (
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/testenv"
 )
@@ -108,10 +109,9 @@ func (b browser) value(expression string) string {
 
 func (b browser) await(expression, what string, met func(string) bool) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); !met(b.value(expression)); time.Sleep(30 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			b.t.Fatalf("want %s from %s, got %q", what, expression, b.value(expression))
-		}
+	holds := func(context.Context) (bool, error) { return met(b.value(expression)), nil }
+	if wait.PollUntilContextTimeout(b.t.Context(), 30*time.Millisecond, patience, true, holds) != nil {
+		b.t.Fatalf("want %s from %s, got %q", what, expression, b.value(expression))
 	}
 }
 

@@ -27,7 +27,7 @@ type group struct {
 	spreadsByDefault     bool
 	mostInOneDomain      int
 	removeFirst          []string
-	kept                 []member
+	kept                 []claim
 }
 
 func newGroups(request *Request, site *site) ([]*group, error) {
@@ -47,7 +47,7 @@ func newGroups(request *Request, site *site) ([]*group, error) {
 		}
 		for _, a := range request.Held {
 			if a.Group == g.name {
-				g.kept = append(g.kept, g.newMember(a.Host, site.find(a.Host), a.Standby))
+				g.kept = append(g.kept, g.newClaim(a.Host, site.find(a.Host), a.Standby))
 			}
 		}
 		g.releaseExcess()
@@ -124,7 +124,7 @@ func (g *group) sharesSubnet(address string) bool {
 	return err == nil && subnet.Contains(g.floating)
 }
 
-// lacksFamily tells a family by the separator in its addresses. A host that has not reported any is given the benefit of the doubt.
+// lacksFamily tells a family by the separator in its addresses. A host that has not reported any is taken to have both.
 func lacksFamily(h *api.Host, separator string) bool {
 	addresses := h.Status.Addresses
 	return len(addresses) > 0 && !slices.ContainsFunc(addresses, func(a string) bool { return strings.Contains(a, separator) })

@@ -1,5 +1,5 @@
-// Package placement decides which hosts a cluster gets. It does no I/O: a snapshot goes in, and a
-// membership or a refusal comes out.
+// Package placement decides which hosts a cluster gets. It does no I/O: a snapshot goes in, and
+// assignments or a refusal come out.
 //
 // All groups are solved together as a minimum-cost flow, so a placement is found whenever one exists.
 // Among those that exist it prefers, in this order: an even control plane, even workers, hosts that the tenant has used,
@@ -31,7 +31,7 @@ type Request struct {
 	// Free, if set, is where new hosts come from, and Hosts need have only those of Held. That changes no placement, and is much
 	// faster. But it cannot account for every host: a refusal has no Message or AfterWipes, and Explain does nothing.
 	Free *Free
-	// Taken is the authority on whether any cluster holds a host, as status may lag. Nil trusts status.
+	// Taken says whether any cluster holds a host, since status may lag. Nil trusts status.
 	Taken func(host string) (phase api.HostPhase, taken bool)
 	// TenantUID is that of the namespace's Tenant, if it has one.
 	TenantUID string
@@ -57,10 +57,10 @@ type Assignment struct {
 	Standby bool
 }
 
-// Result is a membership or a refusal.
+// Result is a placement or a refusal.
 type Result struct {
 	Feasible bool
-	// Assignments is the complete wanted membership by group, active hosts first, then by name. Held
+	// Assignments has every host that the cluster is to have, by group, active hosts first, then by name. Held
 	// hosts that it lacks are to be released. When not Feasible it claims nothing: it is Held after
 	// the releases and promotions that the request implies.
 	Assignments []Assignment
@@ -72,7 +72,7 @@ type Result struct {
 	AfterWipes bool
 }
 
-// Place works out the cluster's membership.
+// Place works out which hosts the cluster is to have.
 func Place(request Request) Result {
 	site := newSite(&request)
 	groups, err := newGroups(&request, site)
@@ -86,7 +86,7 @@ func Place(request Request) Result {
 		if feasible {
 			fresh = chosen[i]
 		}
-		result.Assignments = append(result.Assignments, g.membership(fresh)...)
+		result.Assignments = append(result.Assignments, g.assign(fresh)...)
 	}
 	if feasible && !request.Explain || request.Free != nil {
 		return result

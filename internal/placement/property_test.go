@@ -52,8 +52,8 @@ func drawRequest(t *rapid.T) Request {
 	return request
 }
 
-// members lists each group's hosts.
-type members map[string][]*api.Host
+// byGroup lists each group's hosts.
+type byGroup map[string][]*api.Host
 
 // mayJoin states the rules afresh, without the package's help.
 func mayJoin(request Request, g api.WorkerGroup, others []*api.Host, h *api.Host) bool {
@@ -78,7 +78,7 @@ func neighbours(g api.WorkerGroup, others []*api.Host, h *api.Host) (n int) {
 
 // score is the pairs that share a zone in a control plane without a spread, those that share a domain in the
 // control plane, those among workers, and the hosts that are off. It is nil unless every group is full.
-func score(request Request, placed members) []int {
+func score(request Request, placed byGroup) []int {
 	total := make([]int, 4)
 	for i, g := range request.Groups {
 		if len(placed[g.Name]) != int(g.Count+g.Standby) {
@@ -101,7 +101,7 @@ func score(request Request, placed members) []int {
 	return total
 }
 
-func bestByExhaustiveSearch(request Request, placed members, rest []*api.Host) []int {
+func bestByExhaustiveSearch(request Request, placed byGroup, rest []*api.Host) []int {
 	if len(rest) == 0 {
 		return score(request, placed)
 	}
@@ -157,8 +157,8 @@ func TestAgreesWithExhaustiveSearch(t *testing.T) {
 	t.Logf("%d feasible, %d refused", outcomes[true], outcomes[false])
 }
 
-func splitAndCheckRoles(t *rapid.T, request Request, result Result) (kept, fresh members) {
-	kept, fresh = members{}, members{}
+func splitAndCheckRoles(t *rapid.T, request Request, result Result) (kept, fresh byGroup) {
+	kept, fresh = byGroup{}, byGroup{}
 	held, active := map[string]int{}, map[string]int{}
 	holder, seen := map[string]string{}, map[string]bool{}
 	for _, a := range request.Held {

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/muster/muster/api"
@@ -80,19 +82,11 @@ func (s *site) update(change func()) {
 }
 
 func follow[P metav1.Object, L runtime.Object](ctx context.Context, s *site, m *mirror[P], from source[L], selector string) {
-	for {
-		err := listAndWatch(ctx, s, m, from, selector)
-		if ctx.Err() != nil {
-			return
-		}
-		if !apierrors.IsResourceExpired(err) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		if err := listAndWatch(ctx, s, m, from, selector); ctx.Err() == nil && !apierrors.IsResourceExpired(err) {
 			s.update(func() { m.trouble = err })
 		}
-		select {
-		case <-time.After(retryEvery):
-		case <-ctx.Done():
-		}
-	}
+	}, retryEvery)
 }
 
 func listAndWatch[P metav1.Object, L runtime.Object](ctx context.Context, s *site, m *mirror[P], from source[L], selector string) error {
@@ -135,6 +129,13 @@ func listAndWatch[P metav1.Object, L runtime.Object](ctx context.Context, s *sit
 func (s *site) view() view {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	hostsOf := map[types.NamespacedName][]*api.Host{}
+	for namespace, hosts := range s.hosts {
+		for _, host := range hosts.objects {
+			cluster := types.NamespacedName{Namespace: namespace, Name: host.Labels[api.LabelCluster]}
+			hostsOf[cluster] = append(hostsOf[cluster], host)
+		}
+	}
 	var v view
 	for _, target := range s.targets {
 		if apps := s.apps[target.Namespace]; target.IsApp {
@@ -148,11 +149,7 @@ func (s *site) view() view {
 		if hosts.objects == nil && hosts.trouble == nil {
 			r = rollout{Target: target}
 		}
-		for _, host := range hosts.objects {
-			if host.Labels[api.LabelCluster] == target.Name {
-				r.hosts = append(r.hosts, host)
-			}
-		}
+		r.hosts = hostsOf[types.NamespacedName{Namespace: target.Namespace, Name: target.Name}]
 		slices.SortFunc(r.hosts, func(a, b *api.Host) int {
 			// Shorter first, so that h9 comes before h10.
 			return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), strings.Compare(a.Name, b.Name))

@@ -22,6 +22,8 @@ const (
 	// stuckGrace lets an App outlast a registry's hiccup, or a crash while a neighbour starts.
 	stuckGrace   = 30 * time.Second
 	refreshEvery = 200 * time.Millisecond
+	// With more targets than mostFollowed, changes never pause, and looking after each would keep a processor busy.
+	mostFollowed = 20
 )
 
 // Target is a Cluster or an App as it was applied.
@@ -54,6 +56,10 @@ func Wait(ctx context.Context, manager *client.Client, targets []Target, timeout
 	screen := newDisplay(out)
 	refresh := time.NewTicker(refreshEvery)
 	defer refresh.Stop()
+	changed := site.changed
+	if len(targets) > mostFollowed {
+		changed = nil
+	}
 	unfitSince, heldSince, stuckSince := started, started, started
 	for {
 		now := site.view()
@@ -95,7 +101,7 @@ func Wait(ctx context.Context, manager *client.Client, targets []Target, timeout
 		}
 		screen.show(now)
 		select {
-		case <-site.changed:
+		case <-changed:
 		case <-refresh.C:
 		case <-ctx.Done():
 			return errors.New("interrupted; the manager keeps working on what was applied")

@@ -87,19 +87,19 @@ func findControls(path *field.Path, value reflect.Value, refused func(rune) bool
 			findControls(path.Index(i), value.Index(i), refused, found)
 		}
 	case reflect.Map:
-		for key, member := range value.Seq2() {
+		for key, inner := range value.Seq2() {
 			at := path.Key(text.Line(key.String()))
 			findControls(at, key, text.IsControl, found)
-			findControls(at, member, refused, found)
+			findControls(at, inner, refused, found)
 		}
 	case reflect.Struct:
-		for name, member := range store.JSONFields(value.Type()) {
+		for name, inner := range store.JSONFields(value.Type()) {
 			rule := refusedIn[value.Type()][name]
 			if rule == nil {
 				rule = refused
 			}
 			if path != nil || name != "status" {
-				findControls(path.Child(name), value.FieldByIndex(member.Index), rule, found)
+				findControls(path.Child(name), value.FieldByIndex(inner.Index), rule, found)
 			}
 		}
 	default:

@@ -3,6 +3,7 @@ package storage
 import (
 	"context"
 	"errors"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/storage"
 
@@ -240,12 +242,10 @@ func (w *watcher) send(ctx context.Context, events []event) bool {
 
 // awaitRoom bounds the buffer in bytes. A channel does not say when it is empty, so this looks again, ever less often.
 func (w *watcher) awaitRoom(ctx context.Context, size int) bool {
-	for delay := 50 * time.Microsecond; len(w.events) > 0 && w.buffered+size > watchBytes; delay = min(2*delay, time.Second) {
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-			return false
-		}
+	hasRoom := func(context.Context) (bool, error) { return len(w.events) == 0 || w.buffered+size <= watchBytes, nil }
+	backoff := wait.Backoff{Duration: 50 * time.Microsecond, Factor: 2, Cap: time.Second, Steps: math.MaxInt}
+	if backoff.DelayFunc().Until(ctx, true, true, hasRoom) != nil {
+		return false
 	}
 	if len(w.events) == 0 {
 		w.buffered = 0

@@ -7,8 +7,8 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// member is a host inside a group.
-type member struct {
+// claim is a host's place in a group.
+type claim struct {
 	name    string
 	standby bool
 	// fresh is true for a host that this request claims.
@@ -24,7 +24,7 @@ type member struct {
 	// endangers is true for a silent host of the control plane. Keeping one in place of a live host could cost etcd its quorum.
 	endangers bool
 	domain    domain
-	// beside is the number of active members in its domain, while standbys are promoted.
+	// beside is the number of active claims in its domain, while standbys are promoted.
 	beside int
 }
 
@@ -34,8 +34,8 @@ type domain struct {
 	known bool
 }
 
-func (g *group) newMember(name string, h *api.Host, standby bool) member {
-	m := member{name: name, standby: standby, silent: true, stray: true, unwanted: slices.Contains(g.removeFirst, name), domain: domain{known: g.spreadKey == ""}}
+func (g *group) newClaim(name string, h *api.Host, standby bool) claim {
+	m := claim{name: name, standby: standby, silent: true, stray: true, unwanted: slices.Contains(g.removeFirst, name), domain: domain{known: g.spreadKey == ""}}
 	if h == nil {
 		return m
 	}
@@ -46,12 +46,12 @@ func (g *group) newMember(name string, h *api.Host, standby bool) member {
 	return m
 }
 
-// crowding counts a group's members in each domain.
+// crowding counts a group's claims in each domain.
 type crowding struct{ all, active map[domain]int }
 
-func crowdingOf(members []member) crowding {
+func crowdingOf(claims []claim) crowding {
 	c := crowding{all: map[domain]int{}, active: map[domain]int{}}
-	for _, m := range members {
+	for _, m := range claims {
 		c.all[m.domain]++
 		if !m.standby {
 			c.active[m.domain]++
@@ -70,7 +70,7 @@ func (g *group) releaseExcess() {
 	}
 }
 
-func (c crowding) leavesFirst(a, b member) int {
+func (c crowding) leavesFirst(a, b claim) int {
 	return cmp.Or(
 		trueFirst(a.unwanted, b.unwanted),
 		trueFirst(a.endangers, b.endangers),
@@ -86,14 +86,14 @@ func (c crowding) leavesFirst(a, b member) int {
 }
 
 // roleOf counts those whose spread matters most when m leaves: for an active host, the active ones.
-func (c crowding) roleOf(m member) map[domain]int {
+func (c crowding) roleOf(m claim) map[domain]int {
 	if m.standby {
 		return c.all
 	}
 	return c.active
 }
 
-func (c crowding) startsFirst(a, b member) int {
+func (c crowding) startsFirst(a, b claim) int {
 	return cmp.Or(
 		trueFirst(!a.silent || a.fresh, !b.silent || b.fresh),
 		trueFirst(!a.fresh, !b.fresh),
@@ -105,58 +105,58 @@ func (c crowding) startsFirst(a, b member) int {
 	)
 }
 
-// membership adds the fresh hosts to those kept, and gives each its role.
-func (g *group) membership(fresh []*api.Host) []Assignment {
-	members := slices.Clone(g.kept)
+// assign adds the fresh hosts to those kept, and gives each its role.
+func (g *group) assign(fresh []*api.Host) []Assignment {
+	claims := slices.Clone(g.kept)
 	for _, h := range fresh {
-		m := g.newMember(h.Name, h, true)
+		m := g.newClaim(h.Name, h, true)
 		m.fresh = true
-		members = append(members, m)
+		claims = append(claims, m)
 	}
 	// With room for all to be active, the order in which they start makes no difference.
-	for i := 0; len(members) <= g.active && i < len(members); i++ {
-		members[i].standby = false
+	for i := 0; len(claims) <= g.active && i < len(claims); i++ {
+		claims[i].standby = false
 	}
-	crowding := crowdingOf(members)
-	for active := countActive(members); active > g.active; active-- {
-		m := &members[pick(members, false, crowding.leavesFirst)]
+	crowding := crowdingOf(claims)
+	for active := countActive(claims); active > g.active; active-- {
+		m := &claims[pick(claims, false, crowding.leavesFirst)]
 		m.standby = true
 		crowding.active[m.domain]--
 	}
-	for i := range members {
-		members[i].beside = crowding.active[members[i].domain]
+	for i := range claims {
+		claims[i].beside = crowding.active[claims[i].domain]
 	}
-	for active := countActive(members); active < min(g.active, len(members)); active++ {
-		m := &members[pick(members, true, crowding.startsFirst)]
+	for active := countActive(claims); active < min(g.active, len(claims)); active++ {
+		m := &claims[pick(claims, true, crowding.startsFirst)]
 		m.standby = false
 		crowding.active[m.domain]++
-		for i := range members {
-			members[i].beside += oneIf(members[i].domain == m.domain)
+		for i := range claims {
+			claims[i].beside += oneIf(claims[i].domain == m.domain)
 		}
 	}
-	slices.SortFunc(members, func(a, b member) int {
+	slices.SortFunc(claims, func(a, b claim) int {
 		return cmp.Or(trueFirst(!a.standby, !b.standby), cmp.Compare(a.name, b.name))
 	})
-	assignments := make([]Assignment, len(members))
-	for i, m := range members {
+	assignments := make([]Assignment, len(claims))
+	for i, m := range claims {
 		assignments[i] = Assignment{Host: m.name, Group: g.name, Standby: m.standby}
 	}
 	return assignments
 }
 
-// pick returns the index of the first member of a role in the given order. There must be one.
-func pick(members []member, standby bool, order func(a, b member) int) int {
+// pick returns the index of the first claim of a role in the given order. There must be one.
+func pick(claims []claim, standby bool, order func(a, b claim) int) int {
 	best := -1
-	for i, m := range members {
-		if m.standby == standby && (best < 0 || order(m, members[best]) < 0) {
+	for i, m := range claims {
+		if m.standby == standby && (best < 0 || order(m, claims[best]) < 0) {
 			best = i
 		}
 	}
 	return best
 }
 
-func countActive(members []member) (n int) {
-	for _, m := range members {
+func countActive(claims []claim) (n int) {
+	for _, m := range claims {
 		if !m.standby {
 			n++
 		}
