@@ -16,7 +16,7 @@ type Plan struct {
 	Wipe    *Wipe      `json:"wipe,omitempty"`
 	// Cache is what an idle host fetches ahead of its next claim.
 	Cache *Release `json:"cache,omitempty"`
-	// Upgrade is set while it is the host's turn to replace its agent.
+	// Upgrade is set while the host is to replace its agent.
 	Upgrade *AgentUpgrade `json:"upgrade,omitempty"`
 }
 

@@ -6,6 +6,7 @@
 package selfupgrade
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -17,6 +18,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/hostos"
@@ -158,22 +161,16 @@ func (b *Binary) fetch(ctx context.Context, digest string, manager hostos.Manage
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	for attempt := 1; ; attempt++ {
+	// If the manager is gone, the stream breaks meanwhile and ends ctx, and that is no failure of the upgrade.
+	ended := wait.ExponentialBackoffWithContext(ctx, wait.Backoff{Duration: time.Second, Factor: 2, Steps: fetchAttempts}, func(ctx context.Context) (bool, error) {
 		var content io.ReadCloser
 		if content, err = manager.Fetch(ctx, digest); err == nil {
 			err = b.staged().Put(digest, content)
 			_ = content.Close()
 		}
-		if err == nil || attempt == fetchAttempts {
-			return err
-		}
-		// If the manager is gone, the stream breaks meanwhile and ends ctx, and that is no failure of the upgrade.
-		select {
-		case <-time.After(time.Duration(attempt) * time.Second):
-		case <-ctx.Done():
-			return err
-		}
-	}
+		return err == nil, nil
+	})
+	return cmp.Or(err, ended)
 }
 
 func digestOf(path string) string {

@@ -5,18 +5,26 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
 	"sync/atomic"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/muster/muster/internal/network/nft"
+	"github.com/muster/muster/internal/network/podnet"
 )
 
 const enforced = "enforced"
 
-var errNotRead = errors.New("the cluster's policies, pods or namespaces have not been read yet")
+var (
+	errNotRead = errors.New("the cluster's policies, pods or namespaces have not been read yet")
+	errWiped   = errors.New("the host has been wiped")
+)
 
 // Serve is Run as a program of its own, which tells whoever connects to a socket how it stands.
 func Serve(ctx context.Context, client kubernetes.Interface, node, socket string, log *slog.Logger) error {
@@ -39,6 +47,14 @@ func Serve(ctx context.Context, client kubernetes.Interface, node, socket string
 			_ = conn.Close()
 		}
 	}()
+	// An agent that does not know this program leaves it running when it wipes the host. Its rules must not reach the next cluster.
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	go wait.UntilWithContext(ctx, func(context.Context) {
+		if _, err := os.Stat(filepath.Dir(socket)); errors.Is(err, fs.ErrNotExist) {
+			stop(errWiped)
+		}
+	}, gather)
 	Run(ctx, client, node, func(err error) {
 		if err == nil {
 			standing.Store(new(enforced))
@@ -46,6 +62,9 @@ func Serve(ctx context.Context, client kubernetes.Interface, node, socket string
 			log.Error("the latest NetworkPolicies are not enforced", "cause", err)
 		}
 	})
+	if errors.Is(context.Cause(ctx), errWiped) {
+		return nft.Table{Name: podnet.PolicyTable}.Ensure()
+	}
 	return nil
 }
 

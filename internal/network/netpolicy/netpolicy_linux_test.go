@@ -190,11 +190,7 @@ func TestRunFollowsTheClusterAndRepairs(t *testing.T) {
 	defer stop()
 	await := func(holds func(rules string) bool) {
 		t.Helper()
-		for deadline := time.Now().Add(30 * time.Second); !holds(sh(t, "nft list ruleset")); time.Sleep(50 * time.Millisecond) {
-			if time.Now().After(deadline) {
-				t.Fatalf("the rules stay at:\n%s", sh(t, "nft list ruleset"))
-			}
-		}
+		testenv.Until(t, "the rules follow", func() bool { return holds(sh(t, "nft list ruleset")) })
 	}
 	isolates := func(addresses string) func(string) bool {
 		return func(rules string) bool { return strings.Contains(rules, "ip daddr "+addresses+" drop") }
@@ -226,5 +222,6 @@ func TestRulesThatCannotBeWrittenFailTheProbe(t *testing.T) {
 	})
 	t.Setenv("PATH", path)
 	testenv.Until(t, "the probe passes", func() bool { return Probe(t.Context(), socket) == nil })
-	sh(t, "nft flush ruleset")
+	must(t, os.RemoveAll(filepath.Dir(socket)))
+	testenv.Until(t, "a wipe has taken the rules along", func() bool { return sh(t, "nft list ruleset") == "" })
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/protocol"
 )
@@ -98,8 +99,8 @@ func Run(ctx context.Context, config Config) error {
 	defer s.close()
 	s.orders = config.Node.Steward.Orders
 
-	began := time.Now()
-	for lastFine := began; ctx.Err() == nil; {
+	began, lastFine, delay := time.Now(), time.Now(), steadyInterval
+	_ = wait.DelayFunc(func() time.Duration { return delay }).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		var snapshotProblem string
 		if s.orders.Snapshot != "" {
 			snapshotProblem = s.Send(s.orders.Snapshot, config.writeSnapshot)
@@ -116,18 +117,11 @@ func Run(ctx context.Context, config Config) error {
 		if report.SnapshotProblem = snapshotProblem; ctx.Err() == nil {
 			s.Report(report)
 		}
-		delay := steadyInterval
+		delay = steadyInterval
 		if (acted || err != nil || !found.isWhole()) && time.Since(began) < time.Minute {
 			delay = eagerInterval
 		}
-		sleep(ctx, delay)
-	}
+		return false, nil
+	})
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

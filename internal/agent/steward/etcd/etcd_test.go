@@ -118,7 +118,7 @@ func (b *bench) until(orders protocol.Orders, want, words string) {
 		if describe(found) == want && (err == nil) == (words == "") && strings.Contains(fmt.Sprint(err), words) {
 			return
 		}
-		if sleep(ctx, 50*time.Millisecond); ctx.Err() != nil {
+		if time.Sleep(50 * time.Millisecond); ctx.Err() != nil {
 			b.t.Fatalf("under %+v the members are %q, not %q; the last step: %v", orders, describe(found), want, err)
 		}
 	}
