@@ -227,7 +227,7 @@ func (c *demoCluster) isLockedDown() {
 }
 
 func (c *demoCluster) survivesAgentRestart() {
-	const programs = "pidof etcd kube-apiserver kube-controller-manager kube-scheduler containerd kubelet kube-proxy balancer dns gateway"
+	const programs = "pidof etcd kube-apiserver kube-controller-manager kube-scheduler containerd kubelet kube-proxy balancer dns netpolicy gateway"
 	host := c.planes[0]
 	before := c.on(host, programs)
 	if len(strings.Fields(before)) != 10 {
@@ -235,7 +235,7 @@ func (c *demoCluster) survivesAgentRestart() {
 	}
 	c.on(host, ": >/var/log/muster-agent.service.log; systemctl kill -s KILL muster-agent")
 	eventually(c.t, "the new agent has checked every program", func() error {
-		return c.tryOn(host, `[ "$(grep -ac 'msg=done step="starting' /var/log/muster-agent.service.log)" = 10 ]`).err()
+		return c.tryOn(host, `[ "$(grep -ac 'msg=done step="starting' /var/log/muster-agent.service.log)" = 11 ]`).err()
 	})
 	if after := c.on(host, programs); after != before {
 		c.t.Errorf("the processes were %s and are %s", before, after)

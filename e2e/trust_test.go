@@ -114,7 +114,7 @@ func (c *trustLab) awaitExpiryAfter(then time.Time) {
 
 // programs leaves out the kubelet, which a renewal restarts.
 func (c *trustLab) programs() string {
-	const list = "for name in etcd kube-apiserver kube-controller-manager kube-scheduler containerd kube-proxy balancer dns gateway; do echo $name $(pidof $name); done"
+	const list = "for name in etcd kube-apiserver kube-controller-manager kube-scheduler containerd kube-proxy balancer dns netpolicy gateway; do echo $name $(pidof $name); done"
 	return c.on(c.plane, list) + "\n" + c.on(c.worker, list)
 }
 
