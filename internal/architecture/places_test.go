@@ -21,11 +21,11 @@ var places = []struct{ code, among, only, why string }{
 		"only the environment's Out and ErrOut, and loggers, keep control characters from a terminal",
 	},
 	{
-		`\) Reconcile\(.*controller\.Queue`, `internal/.*\.go`, `internal/manager/(controller/.*|fleet/renew\.go)|.*_test\.go`,
+		`\) Reconcile\(.*controller\.Queue`, `internal/.*\.go`, `internal/manager/controller/.*|.*_test\.go`,
 		"every reconciler of the manager's loop lives under internal/manager/controller",
 	},
 	{
-		`\.Handle(Func)?\(`, `internal/manager/.*\.go`, `internal/manager/(routes\.go|monitoring\.go|route/.*|kv/.*)|.*_test\.go`,
+		`\.Handle(Func)?\(`, `internal/manager/.*\.go`, `internal/manager/(routes\.go|route/.*|kv/.*)|.*_test\.go`,
 		"the manager's routes are all registered in internal/manager/routes.go",
 	},
 	{

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -124,16 +123,22 @@ func TestSiteAtRestWritesNothingEvenAcrossRestarts(t *testing.T) {
 	s.CreateCluster("waiting", 3, 2)
 	s.AwaitReason("shop", api.ReasonReady)
 	s.AwaitReason("waiting", api.ReasonUnschedulable)
+	// An agent answers a check on the stream that carries its reports, so the answer comes after those that it has sent.
 	revision := func() uint64 {
+		for name := range machines {
+			s.Eventually(name+" answers", func() error {
+				_, err := s.CheckHost(t.Context(), name)
+				return err
+			})
+		}
+		s.Settle()
 		result, err := s.Check(t.Context())
 		s.Must(err)
 		return result.Revision
 	}
-	// Stillness is the one thing that can only be seen by waiting.
 	var settled uint64
 	s.Eventually("writes stop", func() error {
 		settled = revision()
-		time.Sleep(time.Second)
 		if now := revision(); now != settled {
 			return fmt.Errorf("the revision went from %d to %d", settled, now)
 		}
@@ -141,13 +146,7 @@ func TestSiteAtRestWritesNothingEvenAcrossRestarts(t *testing.T) {
 	})
 	s.StopManager()
 	s.StartManager()
-	for name := range machines {
-		s.Eventually(name+" is back", func() error {
-			_, err := s.CheckHost(t.Context(), name)
-			return err
-		})
-	}
-	time.Sleep(time.Second)
+	revision()
 	if now := revision(); now != settled+2 {
 		t.Errorf("a restart of the manager wrote %d revisions, where leaving and joining the Members take two", now-settled)
 	}

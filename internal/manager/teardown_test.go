@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -102,8 +101,10 @@ func TestAbsenceIsNeverAnOrder(t *testing.T) {
 	s.Must(err)
 	worker.Start()
 	s.AwaitPhase("h2", api.HostQuarantined)
-	// That nothing happens can only be seen by waiting.
-	time.Sleep(time.Second)
+	// A check goes down the same stream as any plan before it.
+	s.Settle()
+	_, err = s.CheckHost(t.Context(), "h2")
+	s.Must(err)
 	if worker.Running() != "default/shop" {
 		t.Error("the host stopped its programs without an order")
 	}

@@ -31,7 +31,7 @@ type Front struct {
 // Candidate is a peer that forwards, and may hold the floating address.
 type Candidate struct {
 	Name string `json:"name"`
-	// Yielding candidates are being relieved. One holds the address only while no other kind is ready to, and hands it over.
+	// Yielding candidates are being replaced. One holds the address only while no other kind is ready to, and hands it over.
 	Yielding bool `json:"yielding,omitempty"`
 }
 

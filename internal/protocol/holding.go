@@ -24,7 +24,7 @@ type Holding struct {
 	Authority string `json:"authority"`
 	Programs  string `json:"programs"`
 	Settings  string `json:"settings"`
-	// Etcd is a control-plane host's seat, and Step is that of the steward's Orders.
+	// Etcd is a control-plane host's etcd member, and Step is that of the steward's Orders.
 	Etcd EtcdMembership `json:"etcd,omitzero"`
 	Step int            `json:"step,omitempty"`
 	// Peers come only from control-plane hosts, and Apps from the steward.
