@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -16,42 +17,28 @@ import (
 )
 
 func newProgram(env *environment) *cobra.Command {
-	cmd := parent("program", "Run one of the programs that an agent supervises", newBalancerProgram(env), newGatewayProgram(env), newDNSProgram(env), newPolicyProgram(env))
-	cmd.AddCommand(jumpPrograms(env)...)
+	cmd := parent("program", "Run one of the programs that an agent supervises",
+		newFileProgram(env, "balancer", "Forward a node's connections to its cluster's API servers", "the address and the backends", balancer.Run),
+		newFileProgram(env, "gateway", "Hold a cluster's floating address and forward its ports", "the cluster's hosts and ports", gateway.Run),
+		newDNSProgram(env), newPolicyProgram(env), newJumpProgram(env))
 	cmd.Hidden = true
 	cmd.Example = "  muster program balancer --config balancer.json"
 	return cmd
 }
 
-func newBalancerProgram(env *environment) *cobra.Command {
+// newFileProgram returns a program whose only setting is a file.
+func newFileProgram(env *environment, name, short, content string, run func(ctx context.Context, path string, log *slog.Logger) error) *cobra.Command {
 	var config string
 	cmd := &cobra.Command{
-		Use: "balancer --config FILE", Short: "Forward a node's connections to its cluster's API servers",
-		Example: "  muster program balancer --config balancer.json", Args: cobra.NoArgs,
+		Use: name + " --config FILE", Short: short, Example: fmt.Sprintf("  muster program %s --config %[1]s.json", name), Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if config == "" {
-				return usagef("--config must name the balancer's file")
+				return usagef("--config must name the %s's file", name)
 			}
-			return balancer.Run(cmd.Context(), config, programLog(env))
+			return run(cmd.Context(), config, env.serviceLog())
 		},
 	}
-	cmd.Flags().StringVar(&config, "config", "", "JSON file with the address and the backends; changes are followed")
-	return cmd
-}
-
-func newGatewayProgram(env *environment) *cobra.Command {
-	var config string
-	cmd := &cobra.Command{
-		Use: "gateway --config FILE", Short: "Hold a cluster's floating address and forward its ports",
-		Example: "  muster program gateway --config gateway.json", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if config == "" {
-				return usagef("--config must name the gateway's file")
-			}
-			return gateway.Run(cmd.Context(), config, programLog(env))
-		},
-	}
-	cmd.Flags().StringVar(&config, "config", "", "JSON file with the cluster's hosts and ports; changes are followed")
+	cmd.Flags().StringVar(&config, "config", "", "JSON file with "+content+"; changes are followed")
 	return cmd
 }
 
@@ -75,11 +62,11 @@ func newDNSProgram(env *environment) *cobra.Command {
 				}
 				go netpolicy.Run(cmd.Context(), client, node, func(err error) {
 					if err != nil {
-						programLog(env).Warn("the latest NetworkPolicies are not enforced", "cause", err)
+						env.serviceLog().Warn("the latest NetworkPolicies are not enforced", "cause", err)
 					}
 				})
 			}
-			return dns.Serve(cmd.Context(), netip.AddrPortFrom(address, dns.Port), kubeconfig, programLog(env))
+			return dns.Serve(cmd.Context(), netip.AddrPortFrom(address, dns.Port), kubeconfig, env.serviceLog())
 		},
 	}
 	cmd.Flags().StringVar(&listen, "listen", "", "IP address to answer on, at port 53")
@@ -101,7 +88,7 @@ func newPolicyProgram(env *environment) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return netpolicy.Serve(cmd.Context(), client, node, socket, programLog(env))
+			return netpolicy.Serve(cmd.Context(), client, node, socket, env.serviceLog())
 		},
 	}
 	cmd.Flags().StringVar(&node, "node", "", "name of the Node whose pods are protected")
@@ -117,5 +104,3 @@ func clusterClient(kubeconfig string) (*kubernetes.Clientset, error) {
 	}
 	return kubernetes.NewForConfig(config)
 }
-
-func programLog(env *environment) *slog.Logger { return slog.New(slog.NewTextHandler(env.ErrOut, nil)) }

@@ -9,7 +9,7 @@ import (
 	"github.com/muster/muster/internal/gateway/jump"
 )
 
-func jumpPrograms(env *environment) []*cobra.Command {
+func newJumpProgram(env *environment) *cobra.Command {
 	var listen, config, agentDir string
 	cmd := &cobra.Command{
 		Use: "jump --listen ADDR --config FILE --agent-dir DIR", Short: "Serve a cluster's SSH jump host",
@@ -22,12 +22,12 @@ func jumpPrograms(env *environment) []*cobra.Command {
 			if err != nil {
 				return err
 			}
-			log := programLog(env)
+			log := env.serviceLog()
 			return jump.Serve(cmd.Context(), listener, config, agent.JumpManager{DataDir: agentDir, Log: log}, log)
 		},
 	}
 	cmd.Flags().StringVar(&listen, "listen", "", "address to serve on")
 	cmd.Flags().StringVar(&config, "config", "", "JSON file with the keys and the hosts; changes are followed")
 	cmd.Flags().StringVar(&agentDir, "agent-dir", "", "the agent's data directory, whose identity reaches the managers")
-	return []*cobra.Command{cmd}
+	return cmd
 }
