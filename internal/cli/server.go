@@ -47,7 +47,7 @@ func newServer(env *environment) *cobra.Command {
 	flags.StringVar(&o.name, "name", hostname, "this manager's name; it displaces a running manager of the same name")
 	flags.StringVar(&o.replicaPattern, "replica-pattern", membership.DefaultPattern,
 		"a regular expression whose groups pick the replica out of a name; a manager displaces an earlier one of its replica")
-	flags.DurationVar(&o.heartbeat, "heartbeat", 5*time.Second, "how often agents ping; a host is silent after five times this")
+	flags.DurationVar(&o.heartbeat, "heartbeat", 5*time.Second, "how often agents ping (half as often once a manager has 256); a host is silent after five times this")
 	flags.StringSliceVar(&o.siteRanges, "site-ranges", nil, "set the SiteConfig's siteRanges, the clients that ports of scope site admit; left out, they stay as they are")
 	flags.IntVar(&o.format, "max-format", store.Format, "keep the store from moving past this format, so that an older Muster can still run on it")
 	o.store.addFlags(flags)
@@ -87,6 +87,7 @@ func (o *serverOptions) run(cmd *cobra.Command, env *environment) error {
 		return err
 	}
 	defer dir.Close()
+	go tuneCollector(cmd.Context())
 	listener, err := net.Listen("tcp", o.listen)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)

@@ -134,7 +134,8 @@ func (o *storeOptions) embed(ctx context.Context, config *manager.Config, quota 
 	}
 	port := joining.Share(config.Listener, etcdkv.PeerName)
 	settings := etcdkv.Config{Dir: config.Dir.Etcd(), Name: config.Name, Address: config.Advertise, Peers: port.Peers, Quota: quota, Log: config.Log}
-	for attempt := 1; ; attempt++ {
+	retries := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 1.3, Jitter: 5, Steps: 9}
+	for {
 		if len(o.join) > 0 && !etcdkv.HasData(settings.Dir) {
 			welcome, err := o.askToJoin(ctx, config, config.Advertise)
 			if err != nil {
@@ -154,11 +155,11 @@ func (o *storeOptions) embed(ctx context.Context, config *manager.Config, quota 
 			return kv.Await(ctx, member, config.Log)
 		}
 		// An invitation goes stale when another manager joins in the same moment.
-		if settings.Invitation == nil || etcdkv.HasData(settings.Dir) || attempt == 10 {
+		if settings.Invitation == nil || etcdkv.HasData(settings.Dir) || retries.Steps == 0 {
 			return err
 		}
 		config.Log.Warn("cannot join yet; trying again", "error", err)
-		time.Sleep(wait.Jitter(time.Duration(attempt)*100*time.Millisecond, 5))
+		time.Sleep(retries.Step())
 	}
 }
 

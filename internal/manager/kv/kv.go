@@ -42,7 +42,7 @@ type Limits struct {
 	Bytes int
 }
 
-// Backend keeps keys durably. Every read is linearizable.
+// Backend keeps keys durably. Each of these reads is linearizable.
 type Backend interface {
 	Get(ctx context.Context, key string) (Entry, error)
 	// List returns, in key order, all that starts with prefix at one instant.
@@ -66,6 +66,18 @@ type Backend interface {
 	// Space never blocks, and may be some seconds old.
 	Space() Space
 	Close() error
+}
+
+// Forgetter is a Backend that keeps the earlier values of keys for a while.
+type Forgetter interface {
+	// Forget drops them now.
+	Forget(ctx context.Context) error
+}
+
+// Peeker is a Backend whose servers can answer without asking each other.
+type Peeker interface {
+	// Peek is Get from the nearest server's copy. What it returns was committed, and may be outdated.
+	Peek(ctx context.Context, key string) (Entry, error)
 }
 
 // KeysOf returns the entries' keys.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Lease is a held key.
@@ -44,23 +46,16 @@ type lease struct {
 
 func (l *lease) keep(ctx context.Context) {
 	defer close(l.lost)
-	tick := time.NewTicker(l.Every)
-	defer tick.Stop()
-	for confirmed := time.Now(); ; {
-		select {
-		case <-tick.C:
-		case <-ctx.Done():
-			return
-		}
+	confirmed := time.Now()
+	_ = wait.PollUntilContextCancel(ctx, l.Every, false, func(ctx context.Context) (lost bool, _ error) {
 		attempt, cancel := context.WithTimeout(ctx, l.Every)
+		defer cancel()
 		err := l.Renew(attempt)
-		cancel()
 		if err == nil {
 			confirmed = time.Now()
-		} else if errors.Is(err, ErrNotHeld) || time.Since(confirmed) > l.Patience {
-			return
 		}
-	}
+		return errors.Is(err, ErrNotHeld) || time.Since(confirmed) > l.Patience, nil
+	})
 }
 
 func (l *lease) Lost() <-chan struct{} { return l.lost }

@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // ErrDenied is the kind of error for credentials that a store has turned down.
@@ -96,20 +99,17 @@ func (r Remote) String() string {
 
 // Await returns once the store answers. It waits out everything but ErrDenied, and says so.
 func Await(ctx context.Context, backend Backend, log *slog.Logger) error {
-	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 3*time.Second) {
+	pauses := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Cap: 3 * time.Second, Steps: math.MaxInt}
+	return pauses.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		attempt, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
 		_, err := backend.Get(attempt, "site/probe")
-		cancel()
 		if err == nil || errors.Is(err, ErrDenied) {
-			return err
+			return true, err
 		}
 		if ctx.Err() == nil {
 			log.Warn("the store is not up yet; trying again", "error", err)
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+		return false, nil
+	})
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/kv/memkv"
@@ -102,4 +104,25 @@ func TestUsageIsTheSameHoweverTheRecordsCame(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestOnlyABurstKeepsALargeHistory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, text := open(t, memkv.New()), strings.Repeat("x", 1<<20)
+		const records = 20
+		for i := range 2 * records {
+			succeed(t, put(s, notes, note{ObjectMeta: named(fmt.Sprint(i % records)), Text: text, Count: i}))
+		}
+		end := s.Snapshot().Revision()
+		if _, err := s.Snapshot().Since(end - records); err != nil {
+			t.Errorf("during the burst: %v", err)
+		}
+		time.Sleep(time.Minute)
+		if _, err := s.Snapshot().Since(end - records); !errors.Is(err, store.ErrTooOld) {
+			t.Errorf("after the burst, all of it gives %v", err)
+		}
+		if changes, err := s.Snapshot().Since(end - 5); err != nil || len(changes) != 5 || changes[4].Revision != end {
+			t.Errorf("after the burst, its end gives %d changes and %v", len(changes), err)
+		}
+	})
 }

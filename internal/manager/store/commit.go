@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -8,10 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/muster/muster/internal/manager/kv"
 )
-
-const maxWaiting = 512
 
 type request struct {
 	ctx    context.Context
@@ -35,17 +36,31 @@ type batch struct {
 var errBehind = errors.New("another manager has committed")
 
 func (s *Store) commitLoop(ctx context.Context) {
+	period := time.NewTicker(burstPeriod)
+	defer period.Stop()
 	var waiting []*request
-	for ctx.Err() == nil {
+	for revision := uint64(0); ctx.Err() == nil; {
 		if len(waiting) == 0 {
 			select {
 			case r := <-s.requests:
-				waiting = append(waiting, r)
+				waiting = s.pace.gather(ctx, s.requests, append(waiting, r), s.backend.Limits().Ops/2)
+			case version := <-s.moved:
+				s.glance(ctx, version)
+				continue
+			case <-period.C:
+				revision = s.endBurst(revision)
+				continue
 			case <-ctx.Done():
 				return
 			}
 		}
-		waiting = s.gather(waiting)
+		// A swap that is lost costs the backend as much as one that is won.
+		select {
+		case version := <-s.moved:
+			s.glance(ctx, version)
+		default:
+		}
+		waiting = drain(s.requests, waiting)
 		b := s.prepare(waiting)
 		var err error
 		switch {
@@ -55,7 +70,7 @@ func (s *Store) commitLoop(ctx context.Context) {
 			b, err = s.confirm(ctx, b, waiting)
 		case s.tickets.mustQueue():
 			s.tickets.await(ctx)
-			if err = s.catchUp(ctx); err == nil {
+			if err = s.catchUp(ctx, s.peek); err == nil {
 				continue
 			}
 		default:
@@ -71,24 +86,17 @@ func (s *Store) commitLoop(ctx context.Context) {
 			}
 			waiting[i].done <- verdict
 		}
-		waiting = waiting[len(b.verdicts):]
+		waiting = slices.Delete(waiting, 0, len(b.verdicts))
 	}
 }
 
 func (s *Store) changesNothing(b *batch) bool { return len(b.writes) == 0 && b.format == s.head.Format }
 
-func (s *Store) gather(waiting []*request) []*request {
-	for len(waiting) < maxWaiting && len(s.requests) > 0 {
-		waiting = append(waiting, <-s.requests)
-	}
-	return waiting
-}
-
 // confirm settles a batch that writes nothing. Its requests came before the head was read, so the state
 // at that head is new enough for them, however far other managers have moved it since.
 func (s *Store) confirm(ctx context.Context, b *batch, waiting []*request) (*batch, error) {
 	from := s.head.Commit
-	if err := s.catchUp(ctx); err != nil || s.head.Commit == from {
+	if err := s.catchUp(ctx, s.get); err != nil || s.head.Commit == from {
 		return b, err
 	}
 	if b = s.prepare(waiting); !s.changesNothing(b) {
@@ -148,6 +156,7 @@ func (s *Store) commit(ctx context.Context, b *batch) error {
 	txn.Ops = slices.Clip(append(txn.Ops, deletions...))
 
 	attempt, cancel := context.WithTimeout(ctx, backendTimeout)
+	began := time.Now()
 	version, err := s.backend.Commit(attempt, s.tickets.spend(txn))
 	cancel()
 	switch {
@@ -155,10 +164,11 @@ func (s *Store) commit(ctx context.Context, b *batch) error {
 		to.version, s.large = version, large
 		s.commits.Add(1)
 		s.tickets.spent()
+		s.pace.committed(time.Since(began), len(b.verdicts))
 		s.publish(s.Snapshot().successor(b.state, b.changes), to)
 		return nil
 	case errors.Is(err, kv.ErrConflict):
-		s.tickets.lost = true
+		s.tickets.lost++
 		return s.fallBehind(ctx)
 	}
 	if err = s.settle(ctx, entry, txn, err); err == nil {
@@ -168,43 +178,33 @@ func (s *Store) commit(ctx context.Context, b *batch) error {
 }
 
 func (s *Store) fallBehind(ctx context.Context) error {
-	if err := s.catchUp(ctx); err != nil {
-		return err
+	from := s.head.version
+	err := s.catchUp(ctx, s.peek)
+	if err == nil && s.head.version == from {
+		err = s.catchUp(ctx, s.get)
 	}
-	return errBehind
+	return cmp.Or(err, errBehind)
 }
 
 // settle finds out what became of a commit whose reply was lost. The request may still be on its way, so reading proves
-// nothing until the head has moved. Sending it again moves the head one way or the other, and cannot apply it twice.
+// nothing until the head has moved. A second request settles it: only one of the two can swap the head.
 func (s *Store) settle(ctx context.Context, entry logEntry, txn kv.Txn, cause error) error {
-	const attempts = 5
-	for attempt := range attempts {
-		pause(ctx, time.Duration(attempt)*50*time.Millisecond)
+	var winner logEntry
+	unsettled := wait.ExponentialBackoffWithContext(ctx, wait.Backoff{Duration: 50 * time.Millisecond, Factor: 1.6, Steps: 5}, func(ctx context.Context) (bool, error) {
 		again, cancel := context.WithTimeout(ctx, backendTimeout)
-		_, err := s.backend.Commit(again, txn)
-		cancel()
-		if err != nil && !errors.Is(err, kv.ErrConflict) {
-			cause = err
-			continue
+		defer cancel()
+		if _, cause = s.backend.Commit(again, txn); cause == nil || errors.Is(cause, kv.ErrConflict) {
+			winner, cause = s.readLog(ctx, entry.commit)
 		}
-		winner, err := s.readLog(ctx, entry.commit)
-		switch {
-		case err != nil:
-			cause = err
-		case winner.id != entry.id:
-			return s.fallBehind(ctx)
-		default:
-			s.commits.Add(1)
-			return s.catchUp(ctx)
-		}
+		return cause == nil, nil
+	})
+	switch {
+	case unsettled != nil:
+		s.log.Error("the store does not take writes", "error", cause)
+		return fmt.Errorf("the store did not confirm the write, which may or may not have happened: %w", cause)
+	case winner.id != entry.id:
+		return s.fallBehind(ctx)
 	}
-	s.log.Error("the store does not take writes", "error", cause)
-	return fmt.Errorf("the store did not confirm the write, which may or may not have happened: %w", cause)
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
+	s.commits.Add(1)
+	return s.catchUp(ctx, s.get)
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/muster/muster/internal/manager/kv"
 )
 
@@ -27,9 +29,9 @@ func (s *Store) load(ctx context.Context) error {
 	return err
 }
 
-// catchUp reads the head and replays the log up to it.
-func (s *Store) catchUp(ctx context.Context) error {
-	entry, err := s.get(ctx, headKey)
+// catchUp reads the head, with Store.get or Store.peek, and replays the log up to it.
+func (s *Store) catchUp(ctx context.Context, read reader) error {
+	entry, err := read(ctx, headKey)
 	if err != nil || entry.Version == s.head.version {
 		return err
 	}
@@ -40,7 +42,8 @@ func (s *Store) catchUp(ctx context.Context) error {
 	if at.Commit < s.head.Commit {
 		return fmt.Errorf("the store went back from commit %d to %d; if it was restored on purpose, restart this manager", s.head.Commit, at.Commit)
 	}
-	switch err := s.replay(ctx, at); {
+	s.pace.rival = time.Now()
+	switch err := s.contain(func() error { return s.replay(ctx, at) }); {
 	case errors.Is(err, errOverwritten):
 		s.log.Warn("fell behind the store's log; loading all records again")
 	case errors.Is(err, kv.ErrDamaged):
@@ -78,8 +81,18 @@ func (s *Store) replay(ctx context.Context, to head) error {
 	return nil
 }
 
+// readLog can trust an outdated copy that has the entry, since a commit's number is given once.
 func (s *Store) readLog(ctx context.Context, commit uint64) (logEntry, error) {
-	stored, err := s.get(ctx, logKey(commit))
+	if peeker, ok := s.backend.(kv.Peeker); ok {
+		if entry, err := readEntry(ctx, peeker.Peek, commit); err == nil {
+			return entry, nil
+		}
+	}
+	return readEntry(ctx, s.backend.Get, commit)
+}
+
+func readEntry(ctx context.Context, read reader, commit uint64) (logEntry, error) {
+	stored, err := read.inTime(ctx, logKey(commit))
 	if err != nil {
 		return logEntry{}, err
 	}
@@ -93,49 +106,64 @@ func (s *Store) readLog(ctx context.Context, commit uint64) (logEntry, error) {
 	return entry, err
 }
 
-func (s *Store) get(ctx context.Context, key string) (kv.Entry, error) {
+type reader func(ctx context.Context, key string) (kv.Entry, error)
+
+func (read reader) inTime(ctx context.Context, key string) (kv.Entry, error) {
 	ctx, cancel := context.WithTimeout(ctx, backendTimeout)
 	defer cancel()
-	entry, err := s.backend.Get(ctx, key)
+	entry, err := read(ctx, key)
 	if err != nil {
 		return entry, fmt.Errorf("the store does not answer: %w", err)
 	}
 	return entry, nil
 }
 
-// tail brings in other managers' commits.
-func (s *Store) tail(ctx context.Context) {
-	moved := make(chan uint64, 1)
-	s.running.Go(func() {
-		for ctx.Err() == nil {
-			// A broken watch costs only latency, and the next Sync reports a store that is really away.
-			_ = s.backend.Watch(ctx, headKey, func(version uint64) {
-				select {
-				case <-moved:
-				default:
-				}
-				moved <- version
-			})
-			pause(ctx, time.Second)
-		}
-	})
-	confirm := time.NewTicker(confirmEvery)
-	defer confirm.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-confirm.C:
-		case version := <-moved:
-			if version == s.headVersion.Load() {
-				continue
+func (s *Store) get(ctx context.Context, key string) (kv.Entry, error) {
+	return reader(s.backend.Get).inTime(ctx, key)
+}
+
+// peek reads the head as cheaply as the backend allows. It may be outdated, but is never older than this manager's.
+func (s *Store) peek(ctx context.Context, key string) (kv.Entry, error) {
+	peeker, ok := s.backend.(kv.Peeker)
+	if !ok {
+		return s.get(ctx, key)
+	}
+	entry, err := reader(peeker.Peek).inTime(ctx, key)
+	if entry.Version < s.head.version {
+		entry = kv.Entry{Version: s.head.version}
+	}
+	return entry, err
+}
+
+// glance brings in the commits that the watch has told of. Any trouble is for the next confirmation to report.
+func (s *Store) glance(ctx context.Context, version uint64) {
+	if version > s.head.version {
+		_ = s.catchUp(ctx, s.peek)
+	}
+}
+
+// watchHead tells the committing goroutine of each commit. A broken watch costs only latency.
+func (s *Store) watchHead(ctx context.Context) {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		_ = s.backend.Watch(ctx, headKey, func(version uint64) {
+			select {
+			case <-s.moved:
+			default:
 			}
-		}
+			s.moved <- version
+		})
+	}, time.Second)
+}
+
+// keepConfirming makes up for a watch that hangs, and reports a store that cannot be followed.
+func (s *Store) keepConfirming(ctx context.Context) {
+	_ = wait.PollUntilContextCancel(ctx, confirmEvery, false, func(ctx context.Context) (bool, error) {
 		if _, err := s.Sync(ctx); err != nil && ctx.Err() == nil {
 			s.log.Warn("cannot follow the store", "error", err)
 			if (errors.Is(err, kv.ErrDamaged) || errors.Is(err, ErrWrongKey)) && s.onDamage != nil {
 				s.onDamage(err)
 			}
 		}
-	}
+		return false, nil
+	})
 }

@@ -44,7 +44,7 @@ func keepBusy(ctx context.Context, operation func() error) (count int, longest t
 	return count, longest
 }
 
-func TestBusyManagersTakeTurns(t *testing.T) {
+func TestBusyManagersStarveNoneOfThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backend := memkv.New()
 		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
@@ -125,5 +125,61 @@ func TestFenceIsCheckedAtTheHead(t *testing.T) {
 		if view, _ := successor.Sync(t.Context()); !errors.Is(err, store.ErrFenced) || notes.Get(view, "counter").Count != 1 {
 			t.Errorf("a write that was on its way when its owner changed ended with %v", err)
 		}
+	})
+}
+
+// lagging is a backend whose nearest server has stopped applying commits.
+type lagging struct {
+	kv.Backend
+	copied map[string]kv.Entry
+}
+
+func (l lagging) Peek(_ context.Context, key string) (kv.Entry, error) { return l.copied[key], nil }
+
+func TestAnOutdatedCopyMisleadsNobody(t *testing.T) {
+	backend := memkv.New()
+	ahead, outdated := open(t, backend), lagging{backend.Client(), map[string]kv.Entry{}}
+	succeed(t, ahead.Update(t.Context(), increment))
+	entries, err := backend.List(t.Context(), "")
+	succeed(t, err)
+	for _, entry := range entries {
+		outdated.copied[entry.Key] = entry
+	}
+	behind := open(t, outdated)
+	for round := range 5 {
+		succeed(t, ahead.Update(t.Context(), increment))
+		if view, err := behind.Sync(t.Context()); err != nil || notes.Get(view, "counter").Count != 3*round+2 {
+			t.Fatalf("Sync has missed a write: %v", err)
+		}
+		succeed(t, errors.Join(ahead.Update(t.Context(), increment), behind.Decide(t.Context(), increment)))
+	}
+	if count := notes.Get(behind.Snapshot(), "counter").Count; count != 16 {
+		t.Errorf("16 writes have brought the counter to %d", count)
+	}
+}
+
+func TestBusyManagersShareFewCommits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const managers, each = 3, 1000
+		backend := &gated{Backend: memkv.New(), gate: make(chan struct{})}
+		close(backend.gate)
+		var writers sync.WaitGroup
+		for manager := range managers {
+			s := open(t, distant{backend, 0})
+			for n := range each {
+				writers.Go(func() {
+					time.Sleep(time.Duration(n) * time.Millisecond)
+					succeed(t, s.Decide(t.Context(), func(tx *store.Tx) error {
+						return notes.Put(tx, &note{ObjectMeta: named(fmt.Sprint(manager, "-", n))})
+					}))
+				})
+			}
+		}
+		writers.Wait()
+		// That counts lost swaps and tickets too.
+		if requests := backend.commits.Load(); requests > managers*each/15 {
+			t.Errorf("%d writes took %d requests to the backend", managers*each, requests)
+		}
+		time.Sleep(time.Second)
 	})
 }

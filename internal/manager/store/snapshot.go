@@ -4,13 +4,17 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 )
 
 // The history is cut back to half when it has more changes or more bytes than this. Its bytes are those of the records' former
-// versions, and may be as many as all present versions have.
+// versions. During a burst they may be as many as all present versions have, so that watches outlast it.
 const (
 	historyLength = 20_000
 	historyBytes  = 16 << 20
+	// A burst is over once there are fewer than burstChanges in burstPeriod.
+	burstChanges = 200
+	burstPeriod  = 2 * time.Second
 )
 
 // ErrTooOld means that the changes since a revision are no longer in memory.
@@ -60,17 +64,33 @@ func (s *Snapshot) Since(revision uint64) ([]Change, error) {
 }
 
 func (s *Snapshot) successor(next state, changes []Change) *Snapshot {
-	history, former := append(s.history, changes...), s.former
+	later := &Snapshot{state: next, history: append(s.history, changes...), former: s.former, superseded: make(chan struct{})}
 	for _, change := range changes {
-		former += int64(change.BeforeSize)
+		later.former += int64(change.BeforeSize)
 	}
-	if most := max(historyBytes, next.bytes); len(history) > historyLength || former > most {
-		for len(history) > historyLength/2 || former > most/2 {
-			history, former = history[1:], former-int64(history[0].BeforeSize)
-		}
-		history = slices.Clone(history)
+	later.bound(max(historyBytes, next.bytes))
+	return later
+}
+
+func (s *Snapshot) bound(bytes int64) {
+	if len(s.history) <= historyLength && s.former <= bytes {
+		return
 	}
-	return &Snapshot{state: next, history: history, former: former, superseded: make(chan struct{})}
+	for len(s.history) > historyLength/2 || s.former > bytes/2 {
+		s.history, s.former = s.history[1:], s.former-int64(s.history[0].BeforeSize)
+	}
+	s.history = slices.Clone(s.history)
+}
+
+// endBurst drops the history that only a burst may keep, if little has changed since a revision. It returns the present one.
+func (s *Store) endBurst(since uint64) uint64 {
+	now := s.Snapshot()
+	if now.former > historyBytes && now.revision-since < burstChanges {
+		same := now.successor(now.fork(), nil)
+		same.bound(historyBytes)
+		s.publish(same, s.head)
+	}
+	return now.revision
 }
 
 // Follow calls handle with every record as a creation, and then with each change, until ctx ends.

@@ -55,12 +55,15 @@ type Store struct {
 	current  atomic.Pointer[Snapshot]
 	requests chan *request
 	tickets  *tickets
-	// head belongs to the committing goroutine; headVersion is its version for the others.
-	head                       head
-	headVersion                atomic.Uint64
+	// moved has the head's version as the watch last told it.
+	moved chan uint64
+
 	commits, conflicts, panics atomic.Uint64
-	// large belongs to the committing goroutine.
+
+	// These belong to the committing goroutine.
+	head  head
 	large largeEntries
+	pace  pace
 
 	closed  <-chan struct{}
 	cancel  context.CancelFunc
@@ -73,7 +76,7 @@ func Open(ctx context.Context, backend kv.Backend, options Options) (*Store, err
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{backend: backend, codec: codec, log: options.Log, requests: make(chan *request, 1024), tickets: newTickets(backend)}
+	s := &Store{backend: backend, codec: codec, log: options.Log, requests: make(chan *request, 1024), moved: make(chan uint64, 1), tickets: newTickets(backend)}
 	s.firstFormat, s.onDamage = cmp.Or(options.FirstFormat, Format), options.OnDamage
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
@@ -84,7 +87,8 @@ func Open(ctx context.Context, backend kv.Backend, options Options) (*Store, err
 	ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	s.closed = ctx.Done()
 	s.running.Go(func() { s.commitLoop(ctx) })
-	s.running.Go(func() { s.tail(ctx) })
+	s.running.Go(func() { s.watchHead(ctx) })
+	s.running.Go(func() { s.keepConfirming(ctx) })
 	s.running.Go(func() { s.tickets.watch(ctx) })
 	return s, nil
 }
@@ -138,7 +142,6 @@ func (s *Store) submit(r *request) error {
 func (s *Store) publish(next *Snapshot, at head) {
 	next.freeze()
 	s.head, next.backend = at, s.backend
-	s.headVersion.Store(at.version)
 	if old := s.current.Swap(next); old != nil {
 		close(old.superseded)
 	}

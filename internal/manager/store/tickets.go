@@ -8,17 +8,22 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/muster/muster/internal/manager/kv"
 )
 
 const (
+	// ticketPrefix is shared with the managers of earlier versions.
 	ticketPrefix = "turns/"
+	// mostLost is how many swaps in a row a manager loses before it takes a ticket, which is a write of its own.
+	mostLost = 2
 	// longestHold is how long a ticket may stay first in line before its manager is taken for dead.
 	longestHold = 500 * time.Millisecond
 )
 
 // tickets keeps managers from starving each other. The winner of a swap can commit again at once, while the loser must first
-// read what it missed, so a busy winner would win for ever. Instead the loser writes a ticket, and while there are tickets
+// read what it missed, so a busy winner would win for ever. Instead a repeated loser writes a ticket, and while there are tickets
 // managers commit in their order. It is a courtesy: only the swap of the head makes a commit safe.
 type tickets struct {
 	backend kv.Backend
@@ -28,7 +33,7 @@ type tickets struct {
 
 	// These belong to the committing goroutine. ticket has no key while this manager is not in line.
 	ticket kv.Entry
-	lost   bool
+	lost   int
 }
 
 func newTickets(backend kv.Backend) *tickets {
@@ -38,11 +43,10 @@ func newTickets(backend kv.Backend) *tickets {
 }
 
 func (t *tickets) watch(ctx context.Context) {
-	for ctx.Err() == nil {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		_ = t.backend.WatchPrefix(ctx, ticketPrefix, t.see)
 		t.see(nil)
-		pause(ctx, time.Second)
-	}
+	}, time.Second)
 }
 
 func (t *tickets) see(tickets []kv.Entry) {
@@ -59,13 +63,13 @@ func (t *tickets) mustQueue() bool {
 	line := *t.line.Load()
 	// The watch may still show this manager's own last ticket.
 	rivals := len(line) > 0 && line[len(line)-1].Version != t.ticket.Version
-	return t.ticket.Key == "" && (t.lost || rivals)
+	return t.ticket.Key == "" && (t.lost >= mostLost || rivals)
 }
 
 // await takes a ticket and waits until it is the first.
 func (t *tickets) await(ctx context.Context) {
 	key := ticketPrefix + rand.Text()
-	t.ticket, t.lost = kv.Entry{Key: key, Version: t.write(ctx, kv.Op{Key: key, Value: []byte{1}})}, false
+	t.ticket, t.lost = kv.Entry{Key: key, Version: t.write(ctx, kv.Op{Key: key, Value: []byte{1}})}, 0
 	if t.ticket.Version == 0 {
 		return
 	}
@@ -100,7 +104,7 @@ func (t *tickets) spend(txn kv.Txn) kv.Txn {
 }
 
 // spent is called once that commit has succeeded.
-func (t *tickets) spent() { t.ticket.Key, t.lost = "", false }
+func (t *tickets) spent() { t.ticket.Key, t.lost = "", 0 }
 
 // leave gives back a ticket that no commit has spent.
 func (t *tickets) leave(ctx context.Context) {
@@ -108,7 +112,7 @@ func (t *tickets) leave(ctx context.Context) {
 	t.spent()
 }
 
-// discard is best effort: a ticket left behind costs the next in line one longestTurn.
+// discard is best effort: a ticket left behind costs the next in line one longestHold.
 func (t *tickets) discard(ctx context.Context, key string) {
 	if key != "" {
 		ctx, cancel := context.WithTimeout(ctx, longestHold)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // KeepCompacted drops etcd's history once it is older than keep, until the Backend is closed. Left to its defaults,
@@ -15,7 +16,7 @@ import (
 func (b *Backend) KeepCompacted(keep time.Duration, log *slog.Logger) {
 	b.space.log.Store(log)
 	var old int64
-	for tick := time.Tick(keep); ; {
+	wait.Until(func() {
 		ctx, cancel := context.WithTimeout(b.open, time.Minute)
 		now, err := b.read(ctx, b.prefix+"site/probe")
 		if err == nil && old > 0 {
@@ -29,10 +30,5 @@ func (b *Backend) KeepCompacted(keep time.Duration, log *slog.Logger) {
 		if now != nil {
 			old = now.Header.Revision
 		}
-		select {
-		case <-tick:
-		case <-b.open.Done():
-			return
-		}
-	}
+	}, keep, b.open.Done())
 }

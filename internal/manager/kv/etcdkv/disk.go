@@ -20,6 +20,7 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/raft/v3/raftpb"
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/internal/manager/kv"
@@ -37,11 +38,17 @@ func Check(dir string) error {
 	if info, err := os.Stat(databasePath(dir)); !HasData(dir) && (errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0) {
 		return nil
 	}
-	applied, err := readDatabase(dir, func(mvcc.Revision, *mvccpb.KeyValue, bool) {})
-	if err != nil || applied == 0 && !HasData(dir) {
+	var last uint64
+	var log errgroup.Group
+	log.Go(func() (err error) {
+		last, _, err = readLog(dir)
 		return err
+	})
+	applied, unreadable := readDatabase(dir, func(mvcc.Revision, *mvccpb.KeyValue, bool) {})
+	err := log.Wait()
+	if unreadable != nil || applied == 0 && !HasData(dir) {
+		return unreadable
 	}
-	last, _, err := readLog(dir)
 	if err == nil && last < applied {
 		// An entry is on disk in the log before the database has it, so no crash does this.
 		return kv.Damagef("its log in %s is cut short: it ends at entry %d, and the database has had %d", logDir(dir), last, applied)

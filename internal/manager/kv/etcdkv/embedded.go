@@ -20,6 +20,8 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
 	"go.etcd.io/etcd/server/v3/storage/wal"
+	"go.etcd.io/raft/v3/raftpb"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/manager/kv"
 )
@@ -28,6 +30,9 @@ import (
 const maxMembers = 15
 
 const embeddedPrefix = "/muster/"
+
+// A start reads every file of the write-ahead log several times, and etcd's own size for them is 64 MB.
+func init() { wal.SegmentSizeBytes = 16 << 20 }
 
 // DefaultQuota is the most that etcd advises.
 const DefaultQuota = 8 << 30
@@ -89,13 +94,14 @@ func Start(ctx context.Context, config Config) (*Embedded, error) {
 	m.client = v3client.New(server)
 	m.local = newLocal(server, m.stop)
 	m.Backend = &Backend{keys: m.client.KV, leases: adapter.LeaseServerToLeaseClient(v3rpc.NewLeaseServer(server)), link: m.local, prefix: embeddedPrefix}
-	m.space.quota, m.space.mostHistory, m.space.compacting = config.Quota, 8<<20, make(chan struct{}, 1)
+	m.space.quota, m.space.leastHistory, m.space.compacting = config.Quota, 8<<20, make(chan struct{}, 1)
 	m.space.log.Store(config.Log)
 	m.open, m.cancel = context.WithCancel(context.Background())
 	m.running.Go(func() { m.local.followLeader(m.open) })
 	if config.Peers != nil {
 		m.peers.serve(config.Peers, m.peerHandler())
 	}
+	m.running.Go(func() { m.campaignAlone(m.open) })
 	if err := m.awaitReady(ctx); err != nil {
 		m.stop()
 		return nil, err
@@ -145,6 +151,19 @@ func (c Config) forEtcd(peerTLS transport.TLSInfo) *embed.Config {
 	// A start reads every file of the write-ahead log. etcd keeps those that it still needs, whatever this says.
 	config.MaxWalFiles = 1
 	return config
+}
+
+// campaignAlone spares the only voter its election timeout. etcd shortens that, but leaves its random part.
+func (m *Embedded) campaignAlone(ctx context.Context) {
+	server := m.etcd.Server
+	id := uint64(server.MemberID())
+	// Raft ignores the order until the member has applied the changes to the group that its log holds.
+	_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		if server.Lead() != 0 || len(m.otherVoters()) > 0 || m.config.Invitation != nil {
+			return true, nil
+		}
+		return false, server.Process(ctx, &raftpb.Message{Type: raftpb.MsgTimeoutNow.Enum(), From: &id, To: &id})
+	})
 }
 
 func (m *Embedded) awaitReady(ctx context.Context) error {

@@ -45,8 +45,15 @@ type link interface {
 }
 
 // Get implements kv.Backend.
-func (b *Backend) Get(ctx context.Context, key string) (kv.Entry, error) {
-	response, err := b.read(ctx, b.prefix+key)
+func (b *Backend) Get(ctx context.Context, key string) (kv.Entry, error) { return b.get(ctx, key) }
+
+// Peek implements kv.Peeker.
+func (b *Backend) Peek(ctx context.Context, key string) (kv.Entry, error) {
+	return b.get(ctx, key, clientv3.WithSerializable())
+}
+
+func (b *Backend) get(ctx context.Context, key string, options ...clientv3.OpOption) (kv.Entry, error) {
+	response, err := b.read(ctx, b.prefix+key, options...)
 	if err != nil || len(response.Kvs) == 0 {
 		return kv.Entry{Key: key}, err
 	}

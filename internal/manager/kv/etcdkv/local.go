@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -13,6 +14,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3rpc"
 	"go.etcd.io/etcd/server/v3/lease"
 	"go.etcd.io/etcd/server/v3/proxy/grpcproxy/adapter"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/manager/kv"
 )
@@ -26,6 +28,8 @@ type local struct {
 	watches etcdserverpb.WatchClient
 	stop    func()
 	padding padding
+	// written counts the bytes of all transactions.
+	written atomic.Int64
 
 	mu sync.Mutex
 	// term ends when leader does.
@@ -43,13 +47,7 @@ func newLocal(server *etcdserver.EtcdServer, stop func()) *local {
 
 // followLeader looks for itself, because etcd announces a new leader but not the loss of one.
 func (l *local) followLeader(ctx context.Context) {
-	for tick := time.Tick(100 * time.Millisecond); ctx.Err() == nil; {
-		select {
-		case <-tick:
-			l.currentTerm()
-		case <-ctx.Done():
-		}
-	}
+	wait.Until(func() { l.currentTerm() }, 100*time.Millisecond, ctx.Done())
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.endTerm()

@@ -25,6 +25,7 @@ type padding struct {
 }
 
 func (l *local) wrote(bytes int) {
+	l.written.Add(int64(bytes))
 	if entries := bytes / bytesPerEntry; entries > 0 {
 		l.padding.owed.Add(int64(entries))
 		select {

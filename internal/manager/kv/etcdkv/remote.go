@@ -64,7 +64,7 @@ func Dial(to kv.Remote) (*Backend, error) {
 	}
 	r.members = kv.NewRotation(r.connections, memberAtFault)
 	b := &Backend{keys: clientv3.NewKVFromKVClient(etcdserverpb.NewKVClient(r), nil), leases: etcdserverpb.NewLeaseClient(r), link: r, prefix: "/" + to.Prefix + "/"}
-	b.space.quota, b.space.mostHistory, b.space.compacting = to.Quota, 256<<20, make(chan struct{}, 1)
+	b.space.quota, b.space.leastHistory, b.space.compacting = to.Quota, 256<<20, make(chan struct{}, 1)
 	b.open, r.cancel = context.WithCancel(context.Background())
 	go b.watchSpace(5 * time.Second)
 	return b, nil

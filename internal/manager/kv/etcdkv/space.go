@@ -13,6 +13,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"golang.org/x/sync/singleflight"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/manager/kv"
 )
@@ -27,9 +28,9 @@ const (
 
 // space keeps etcd inside its quota.
 type space struct {
-	// quota is the operator's word, or 0. mostHistory is the most bytes between two compactions.
-	quota, mostHistory int64
-	seen               atomic.Pointer[kv.Space]
+	// quota is the operator's word, or 0. leastHistory is the fewest bytes between two compactions, if the quota allows.
+	quota, leastHistory int64
+	seen                atomic.Pointer[kv.Space]
 	// log is set once this manager may compact etcd's history.
 	log atomic.Pointer[slog.Logger]
 
@@ -60,28 +61,25 @@ func isCrowded(space kv.Space) bool { return !space.Assumed && space.InUse > spa
 // watchSpace measures etcd until the Backend is closed, and makes room before that runs out.
 func (b *Backend) watchSpace(every time.Duration) {
 	var reclaimed time.Time
-	for tick := time.Tick(every); ; {
-		select {
-		case <-tick:
-		case <-b.open.Done():
-			return
-		}
-		ctx, cancel := context.WithTimeout(b.open, 5*time.Second)
+	_ = wait.PollUntilContextCancel(b.open, every, false, func(open context.Context) (bool, error) {
+		ctx, cancel := context.WithTimeout(open, 5*time.Second)
+		defer cancel()
 		// An etcd that does not answer is for the store to report.
 		err := b.measure(ctx)
-		cancel()
 		if now := b.Space(); err == nil && (now.Exhausted || isCrowded(now)) && time.Since(reclaimed) > reclaimEvery {
-			b.awaitReclaim(b.open)
+			b.awaitReclaim(open)
 			reclaimed = time.Now()
 		}
-	}
+		return false, nil
+	})
 }
 
 // compactAfter drops history by the bytes written, where a clock would let a burst fill the quota. It keeps what came since the
 // last time, for lists that are under way. Writes wait while an earlier compaction has not caught up with them.
 func (b *Backend) compactAfter(ctx context.Context, bytes int, revision int64) {
 	s := &b.space
-	if s.log.Load() == nil || s.written.Add(int64(bytes)) < min(s.mostHistory, b.Space().Quota/32) {
+	// A compaction reads every key, so a larger store waits for more. History then stays below the size of all else.
+	if now := b.Space(); s.log.Load() == nil || s.written.Add(int64(bytes)) < min(max(s.leastHistory, now.InUse/4), now.Quota/32) {
 		return
 	}
 	select {

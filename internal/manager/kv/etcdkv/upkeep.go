@@ -5,13 +5,17 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/muster/muster/internal/manager/kv"
 )
 
 const (
 	maxVoters = 5
+	// calmBytes is the most that is written between two rounds of chores once a burst is over.
+	calmBytes = 256 << 10
 	// defragmentAbove is the least waste that is worth the pause of copying the live data.
-	defragmentAbove = 64 << 20
+	defragmentAbove = 32 << 20
 )
 
 // keepUp does what an operator of etcd would.
@@ -22,20 +26,16 @@ func (m *Embedded) keepUp(ctx context.Context) {
 	}{
 		{"publish this member's address", m.publishAddress},
 		{"promote a member", m.promote},
+		{"compact the store", m.compactAfterBurst()},
 		{"defragment the store", m.defragment},
 	}
-	for tick := time.Tick(time.Second); ; {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		for _, chore := range chores {
 			if err := chore.do(ctx); err != nil && ctx.Err() == nil {
 				m.config.Log.Warn("cannot "+chore.title+" yet", "error", err)
 			}
 		}
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return
-		}
-	}
+	}, time.Second)
 }
 
 // publishAddress follows a manager that has moved, or whose data is from a time when it had no peers.
@@ -91,6 +91,22 @@ func promotable(servers []surveyed, applied uint64) []surveyed {
 		return ready[:need]
 	}
 	return nil
+}
+
+// compactAfterBurst returns the chore that drops the history of this member's writes once they have calmed down.
+// The database is mapped into memory, and a start reads all of it.
+func (m *Embedded) compactAfterBurst() func(context.Context) error {
+	var seen, compacted int64
+	return func(ctx context.Context) error {
+		before := seen
+		if seen = m.local.written.Load(); seen-before > calmBytes || seen-compacted < max(2*m.space.leastHistory, m.Space().InUse/4) {
+			return nil
+		}
+		compacted = seen
+		ctx, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		return m.dropHistory(ctx)
+	}
 }
 
 // defragment gives back the space that compaction has freed, once that is most of the file. etcd holds the whole file

@@ -28,8 +28,13 @@ func (b *Backend) Watch(ctx context.Context, key string, changed func(uint64)) e
 
 // WatchPrefix implements kv.Backend.
 func (b *Backend) WatchPrefix(ctx context.Context, prefix string, changed func([]kv.Entry)) error {
-	return b.watch(ctx, b.prefix+prefix, clientv3.GetPrefixRangeEnd(b.prefix+prefix), func(ctx context.Context, _ *mvccpb.Event) error {
-		entries, err := b.List(ctx, prefix)
+	return b.watch(ctx, b.prefix+prefix, clientv3.GetPrefixRangeEnd(b.prefix+prefix), func(ctx context.Context, last *mvccpb.Event) error {
+		var options []clientv3.OpOption
+		// The member in this process has applied what it reports, and never goes back, so it need not ask the others.
+		if _, embedded := b.link.(*local); embedded && last != nil {
+			options = append(options, clientv3.WithSerializable())
+		}
+		entries, err := b.list(ctx, prefix, options...)
 		if err == nil {
 			changed(entries)
 		}
