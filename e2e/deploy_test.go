@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/internal/imagearchive"
 	"github.com/muster/muster/internal/manager/kv/kvtest"
+	"github.com/muster/muster/internal/release/imagearchive"
 )
 
 // musterImage runs as the image of `make dist` does.

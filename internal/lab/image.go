@@ -9,7 +9,7 @@ import (
 	"os/exec"
 	"strings"
 
-	"github.com/muster/muster/internal/imagearchive"
+	"github.com/muster/muster/internal/release/imagearchive"
 )
 
 // Image is on every real host: busybox, with its applets on the path.

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/enroll"
-	"github.com/muster/muster/internal/imagearchive"
+	"github.com/muster/muster/internal/release/imagearchive"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"fmt"
 	"runtime"
 
-	"github.com/muster/muster/internal/imagearchive"
+	"github.com/muster/muster/internal/release/imagearchive"
 )
 
 // Image is the image's name. Change the tag whenever the program changes.
