@@ -41,5 +41,5 @@ func TestClustersThatAreServedTogetherGetHostsInTheOrderOfTheLine(t *testing.T) 
 	if !slices.Equal(served, []string{"c0", "c1", "c3", "c5"}) {
 		t.Errorf("these have hosts: %v", served)
 	}
-	s.Audit(7)
+	s.CheckStore(7)
 }

@@ -24,11 +24,11 @@ func TestClusterHoldsNothingUntilAllOfItFits(t *testing.T) {
 	if ready := cluster.Status.Conditions[0]; ready.Type != api.ClusterReady || ready.Status != metav1.ConditionFalse || !strings.Contains(why, "shop") {
 		t.Errorf("the condition is %+v", ready)
 	}
-	s.Audit(0)
+	s.CheckStore(0)
 
 	s.AddHosts(1)
 	cluster, _ = s.AwaitReason("shop", api.ReasonReady)
-	s.Audit(5)
+	s.CheckStore(5)
 	if cluster.Status.Version != managertest.Version || cluster.Spec.Version != "" {
 		t.Errorf("the version is %q in status and %q in spec", cluster.Status.Version, cluster.Spec.Version)
 	}
@@ -37,7 +37,7 @@ func TestClusterHoldsNothingUntilAllOfItFits(t *testing.T) {
 	if cluster, _ = s.AwaitReason("shop", api.ReasonReady); cluster.Status.Version != managertest.Version {
 		t.Errorf("a new Release moved the cluster to %s", cluster.Status.Version)
 	}
-	s.Audit(4)
+	s.CheckStore(4)
 }
 
 func TestWaitingClustersAreServedByAgeAndBlockNoOther(t *testing.T) {
@@ -53,7 +53,7 @@ func TestWaitingClustersAreServedByAgeAndBlockNoOther(t *testing.T) {
 	s.AddHosts(1)
 	s.AwaitReason("z-older", api.ReasonReady)
 	s.AwaitReason("a-younger", api.ReasonUnschedulable)
-	s.Audit(1)
+	s.CheckStore(1)
 }
 
 func TestClustersMadeInOneInstantShareNoHost(t *testing.T) {
@@ -74,7 +74,7 @@ func TestClustersMadeInOneInstantShareNoHost(t *testing.T) {
 			}
 		}
 	}
-	s.Audit(12)
+	s.CheckStore(12)
 }
 
 func TestClusterNeverTakesBackAHostThatHasMovedOn(t *testing.T) {
@@ -112,7 +112,7 @@ func TestLostRepliesAndRestartsClaimNoSecondHost(t *testing.T) {
 	}
 	s.Backend.SetFaults(nil)
 	s.AwaitReason("shop", api.ReasonReady)
-	s.Audit(5)
+	s.CheckStore(5)
 }
 
 func TestSiteAtRestWritesNothingEvenAcrossRestarts(t *testing.T) {

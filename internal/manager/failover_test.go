@@ -35,7 +35,7 @@ func TestClustersAreFinishedByTheManagersThatAreLeft(t *testing.T) {
 	s.AwaitMembers("m3*:3")
 	s.DeleteCluster("b")
 	s.AwaitMembers("m3*:2")
-	s.Audit(4)
+	s.CheckStore(4)
 }
 
 func TestPausedManagerWakesAndUndoesNothing(t *testing.T) {
@@ -61,7 +61,7 @@ func TestPausedManagerWakesAndUndoesNothing(t *testing.T) {
 	if after, _ := s.AwaitReason("new", api.ReasonReady); after.UID != before.UID || record.Clusters.Get(s.Records(), "default/old") != nil {
 		t.Error("the old cluster is back")
 	}
-	s.Audit(2)
+	s.CheckStore(2)
 	wantNoSilence(t, s)
 }
 

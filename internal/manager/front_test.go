@@ -74,7 +74,7 @@ func TestFloatingAddressHasOneOwnerUntilItsHostsAreWiped(t *testing.T) {
 	s.Must(applyCluster(s, "b", "controlPlane: {count: 1}, "+floating))
 	_, why = s.AwaitReason("b", api.ReasonUnschedulable)
 	wantWords(t, why, "no endpoints Pool has a free address", "10.9.1.0/24")
-	s.Audit(1)
+	s.CheckStore(1)
 	holder.Start()
 	if b, _ := s.AwaitReason("b", api.ReasonReady); !slices.Equal(b.Status.Addresses, []string{"10.9.1.200"}) {
 		t.Errorf("the addresses are %v", b.Status.Addresses)
@@ -102,7 +102,7 @@ func TestFloatingAddressAndItsHostsAreChosenTogether(t *testing.T) {
 	s.Must(applyCluster(s, "shop", spread+floating))
 	_, why = s.AwaitReason("shop", api.ReasonUnschedulable)
 	wantWords(t, why, "Keep at least one gateway")
-	s.Audit(5)
+	s.CheckStore(5)
 }
 
 func TestGatewaysComeAndGoAndTheAddressStays(t *testing.T) {
@@ -115,7 +115,7 @@ func TestGatewaysComeAndGoAndTheAddressStays(t *testing.T) {
 		if cluster, _ := s.AwaitReason("shop", api.ReasonReady); cluster.Status.Endpoint != "https://10.9.1.200:6443" {
 			t.Fatalf("with %d gateways the endpoint is %s", count, cluster.Status.Endpoint)
 		}
-		s.Audit(1 + count)
+		s.CheckStore(1 + count)
 	}
 	wantError(t, applyCluster(s, "shop", "controlPlane: {count: 1}, network: {endpoint: {mode: hosts}}"), "endpoint.mode")
 	wantError(t, applyCluster(s, "shop", "controlPlane: {count: 1}, network: {endpoint: {address: 10.9.1.201}}"), "endpoint.address")

@@ -35,7 +35,7 @@ func TestDeletionProtectionMustBeLiftedByItself(t *testing.T) {
 	} {
 		wantWords(t, fmt.Sprint(err), "deletionProtection is set")
 	}
-	s.Audit(2)
+	s.CheckStore(2)
 	s.PatchSpec("shop", `{"deletionProtection": false}`)
 	s.DeleteCluster("shop")
 }

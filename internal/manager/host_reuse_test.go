@@ -111,7 +111,7 @@ func TestAHostGoesToAnotherTenantOnlyOnAnAdministratorsWord(t *testing.T) {
 	t.Log("only the standby, which ran nothing, is free for another")
 	shop.remove("web")
 	bank.awaitRefusal("ledger", "2 not cleared of another tenant: h1 h3", "`muster host clear h1`")
-	s.Audit(0)
+	s.CheckStore(0)
 	s.Must(s.ClearHost(t.Context(), "h1"))
 	bank.awaitHosts("ledger", "h1", "h2")
 
@@ -283,7 +283,7 @@ func TestDeletingATenantDoesNotUnleashItsWaitingClusters(t *testing.T) {
 	s.Must(s.Tenants().Delete(t.Context(), "shop", metav1.DeleteOptions{}))
 	shop.awaitRefusal("web", `Tenant "shop" is gone`)
 	shop.awaitRefusal("db", `Tenant "shop" is gone`)
-	s.Audit(0)
+	s.CheckStore(0)
 	shop.apply("web", nodes(2))
 	shop.awaitHosts("web", "h1", "h2")
 }

@@ -68,7 +68,7 @@ func TestTheControlPlaneGrowsShrinksAndIsReplacedAcrossAManagersRestart(t *testi
 	expectHosts(s, "h1", "h3", "h6")
 	s.AwaitReason("shop", api.ReasonReady)
 	awaitWords(s, api.ClusterQuorum, "every member")
-	s.Audit(3)
+	s.CheckStore(3)
 }
 
 func TestAMemberThatNeverStartsIsTakenOutAgain(t *testing.T) {

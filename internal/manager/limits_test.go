@@ -39,7 +39,7 @@ func TestClustersMadeAtOnceStayWithinMaxHosts(t *testing.T) {
 		}
 		return nil
 	})
-	s.Audit(4)
+	s.CheckStore(4)
 	limitDefault(s, "maxHosts: 8")
 	for i := range 4 {
 		s.AwaitReason(fmt.Sprint("c", i), api.ReasonReady)

@@ -48,7 +48,7 @@ func TestPlanSaysWhatAClaimWould(t *testing.T) {
 	s.Must(err)
 	wantWords(t, fmt.Sprintf("%+v", plans[0]), "Feasible:true", "control-plane Active:[h1]", "general Active:[h2]", "Host:h4")
 	wantWords(t, plans[1].Message, `free in Pool "pods"`)
-	s.Audit(0)
+	s.CheckStore(0)
 	shop.apply("web", nodes(2))
 	shop.awaitHosts("web", "h1", "h2")
 

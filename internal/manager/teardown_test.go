@@ -32,10 +32,10 @@ func TestHostThatIsOffIsQuarantinedAndWipedOnItsReturn(t *testing.T) {
 	if _, why := s.AwaitReason("shop", api.ReasonUnschedulable); !strings.Contains(why, "h2") {
 		t.Errorf("the refusal does not name the quarantined host: %s", why)
 	}
-	s.Audit(1)
+	s.CheckStore(1)
 	machines["h2"].Start()
 	s.AwaitReason("shop", api.ReasonReady)
-	s.Audit(2)
+	s.CheckStore(2)
 }
 
 type stubbornOS struct {
@@ -108,7 +108,7 @@ func TestAbsenceIsNeverAnOrder(t *testing.T) {
 	if worker.Running() != "default/shop" {
 		t.Error("the host stopped its programs without an order")
 	}
-	s.Audit(1)
+	s.CheckStore(1)
 
 	worker.StopAgent()
 	s.Must(agent.Wipe(t.Context(), worker.Config))

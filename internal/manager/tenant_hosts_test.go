@@ -94,7 +94,7 @@ func TestATenantsReplacementsAreBounded(t *testing.T) {
 	}
 	s.AddHosts(1)
 	refusedWith(t, tenant.ReplaceHost(ctx, "h4"), "maxHosts is 2", "h2, h3")
-	s.Audit(4)
+	s.CheckStore(4)
 }
 
 func TestATenantCannotSpoilFreeHostsByReplacingItsOwn(t *testing.T) {

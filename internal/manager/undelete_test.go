@@ -170,7 +170,7 @@ func TestADeletedClusterComesBackWhole(t *testing.T) {
 	if secret, err := s.Secrets("default").Get(t.Context(), "db", metav1.GetOptions{}); err != nil || string(secret.Data["word"]) != shopPassword {
 		t.Errorf("the Secret is %+v: %v", secret, err)
 	}
-	s.Audit(4)
+	s.CheckStore(4)
 
 	t.Log("the request may be repeated, and the old file applied again")
 	if again, notes := bringBack(s, ""); again.Snapshot != result.Snapshot || !strings.Contains(notes, "nothing changes") {
@@ -207,7 +207,7 @@ func TestBringingAClusterBackMayBeCutOffAnywhere(t *testing.T) {
 	if s.Must(err); len(list.Items) != apps || awaitTeller(s, last.Name).UID != last.UID {
 		t.Errorf("%d of %d Apps are back, or not as themselves", len(list.Items), apps)
 	}
-	s.Audit(1)
+	s.CheckStore(1)
 }
 
 func TestAClusterComesBackElsewhereIfItsAddressesAreTaken(t *testing.T) {
@@ -234,7 +234,7 @@ func TestAClusterComesBackElsewhereIfItsAddressesAreTaken(t *testing.T) {
 		t.Errorf("it was %+v\nand is %+v", was, is)
 	}
 	wantWords(t, shopEvents(s, "Restoring"), "its address is now "+after.Status.Addresses[0])
-	s.Audit(2)
+	s.CheckStore(2)
 }
 
 func TestWithoutAFloatingAddressAClusterComesBackOnItsOldHost(t *testing.T) {

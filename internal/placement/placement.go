@@ -91,15 +91,15 @@ func Place(request Request) Result {
 	if feasible && !request.Explain || request.Free != nil {
 		return result
 	}
-	audit := newAudit(groups, site, chosen)
+	judge := newJudge(groups, site, chosen)
 	if request.Explain {
-		result.Rejected = audit.rejections()
+		result.Rejected = judge.rejections()
 	}
 	if !feasible {
 		if site.anyWiping() {
 			_, result.AfterWipes = solve(groups, site, true)
 		}
-		result.Message = audit.refusal(request.Cluster, result.AfterWipes)
+		result.Message = judge.refusal(request.Cluster, result.AfterWipes)
 	}
 	return result
 }

@@ -63,62 +63,62 @@ type tally struct {
 }
 
 // refusal accounts for every host from the view of the first group that is short.
-func (a *audit) refusal(cluster string, afterWipes bool) string {
+func (j *judge) refusal(cluster string, afterWipes bool) string {
 	var short []*group
-	for _, g := range a.groups {
-		if a.missing[g] > 0 {
+	for _, g := range j.groups {
+		if j.missing[g] > 0 {
 			short = append(short, g)
 		}
 	}
 	g := short[0]
-	tallies := a.tally(g)
+	tallies := j.tally(g)
 
 	var text strings.Builder
 	fmt.Fprintf(&text, "cluster %q needs %s", shortName(cluster), hostCount(g.total, g.name+" "))
 	if standby := g.total - g.active; standby > 0 {
 		fmt.Fprintf(&text, " (%d on standby)", standby)
 	}
-	fmt.Fprintf(&text, "; %d of %d fit%s.", tallies[fits].count, len(a.site.Hosts), g.account(tallies))
+	fmt.Fprintf(&text, "; %d of %d fit%s.", tallies[fits].count, len(j.site.Hosts), g.account(tallies))
 	for i, other := range short[1:] {
 		if i == mostOtherGroups {
 			fmt.Fprintf(&text, " So are %d more groups.", len(short)-1-i)
 			break
 		}
-		fmt.Fprintf(&text, " Group %s is short of %s too.", other.name, hostCount(a.missing[other], ""))
+		fmt.Fprintf(&text, " Group %s is short of %s too.", other.name, hostCount(j.missing[other], ""))
 	}
 	if afterWipes {
 		return text.String() + " Wait: it will fit once the wipes under way have finished."
 	}
-	if hosts := a.worthClearing(); len(hosts) > 0 {
+	if hosts := j.worthClearing(); len(hosts) > 0 {
 		for len(strings.Join(hosts, " ")) > clearingBudget {
 			hosts = hosts[:len(hosts)*3/4]
 		}
 		return fmt.Sprintf("%s Another tenant's files may be on the hosts that would do. Have an administrator reinstall them if need be, and run `muster host clear %s`.",
 			&text, strings.Join(hosts, " "))
 	}
-	step := a.nextStep(g, tallies)
+	step := j.nextStep(g, tallies)
 	return text.String() + " " + strings.ToUpper(step[:1]) + step[1:] + "."
 }
 
 // worthClearing returns the fewest hosts whose clearing would make the cluster fit, or none.
-func (a *audit) worthClearing() (names []string) {
-	uncleared := func(h *api.Host) bool { return a.site.availability(h, false) == servedAnother }
-	if !slices.ContainsFunc(a.site.Hosts, uncleared) {
+func (j *judge) worthClearing() (names []string) {
+	uncleared := func(h *api.Host) bool { return j.site.availability(h, false) == servedAnother }
+	if !slices.ContainsFunc(j.site.Hosts, uncleared) {
 		return nil
 	}
 	// In a copy of the site the hosts that are free already count as used by this tenant, and so are taken first.
-	request := *a.site.Request
+	request := *j.site.Request
 	request.Hosts, request.ReuseFirst = slices.Clone(request.Hosts), true
 	for i, h := range request.Hosts {
-		if v := a.site.availability(h, false); v == fits || v == servedAnother {
+		if v := j.site.availability(h, false); v == fits || v == servedAnother {
 			supposed := *h
 			if supposed.Status.LastServed = nil; v == fits {
-				supposed.Status.LastServed = &api.LastServed{Namespace: a.site.namespace}
+				supposed.Status.LastServed = &api.LastServed{Namespace: j.site.namespace}
 			}
 			request.Hosts[i] = &supposed
 		}
 	}
-	chosen, feasible := solve(a.groups, newSite(&request), false)
+	chosen, feasible := solve(j.groups, newSite(&request), false)
 	for _, h := range slices.Concat(chosen...) {
 		if feasible && h.Status.LastServed == nil {
 			names = append(names, h.Name)
@@ -128,10 +128,10 @@ func (a *audit) worthClearing() (names []string) {
 	return names
 }
 
-func (a *audit) tally(g *group) *[verdictCount]tally {
+func (j *judge) tally(g *group) *[verdictCount]tally {
 	var tallies [verdictCount]tally
-	for _, h := range a.site.Hosts {
-		v := a.verdict(g, h)
+	for _, h := range j.site.Hosts {
+		v := j.verdict(g, h)
 		t := &tallies[v]
 		t.count++
 		if !wordings[v].named {
@@ -140,17 +140,17 @@ func (a *audit) tally(g *group) *[verdictCount]tally {
 		if t.size < namesBudget {
 			t.names, t.size = append(t.names, h.Name), t.size+len(h.Name)+1
 		}
-		if t.helpful == "" && a.worthFixing(g, h, v) {
+		if t.helpful == "" && j.worthFixing(g, h, v) {
 			t.helpful = h.Name
 		}
 	}
 	return &tallies
 }
 
-func (a *audit) worthFixing(g *group, h *api.Host, v verdict) bool {
+func (j *judge) worthFixing(g *group, h *api.Host, v verdict) bool {
 	_, match := g.match(h)
 	sizeUnknown := v == notEnrolled && (match == shortOfCPU || match == shortOfMemory)
-	return sizeUnknown || a.wouldHelp(g, h)
+	return sizeUnknown || j.wouldHelp(g, h)
 }
 
 func (g *group) account(tallies *[verdictCount]tally) string {
@@ -175,7 +175,7 @@ func (g *group) account(tallies *[verdictCount]tally) string {
 	return " (" + strings.Join(parts, ", ") + ")"
 }
 
-func (a *audit) nextStep(g *group, tallies *[verdictCount]tally) string {
+func (j *judge) nextStep(g *group, tallies *[verdictCount]tally) string {
 	var steps []string
 	for v, t := range tallies {
 		if t.helpful != "" && wordings[v].remedy != "" {
@@ -195,14 +195,14 @@ func (a *audit) nextStep(g *group, tallies *[verdictCount]tally) string {
 	case tallies[mismatched].count > 0:
 		inSpec = []string{"widen the selector"}
 	}
-	add := "add " + hostCount(a.missing[g], "")
-	if a.missing[g] == 1 {
+	add := "add " + hostCount(j.missing[g], "")
+	if j.missing[g] == 1 {
 		add = "add a host"
 	}
 	if tallies[domainFull].count > 0 {
 		add += " in another " + g.spreadKey
 	}
-	if a.site.TenantUID == "" {
+	if j.site.TenantUID == "" {
 		return either(append(steps, inSpec...), add)
 	}
 	// A tenant can change its spec, and no host.

@@ -79,7 +79,7 @@ func TestRivalManagersGiveNothingTwice(t *testing.T) {
 	managers.Wait()
 	first.restart()
 	if result := check.Store(first.Snapshot()); len(result.Conflicts) > 0 || result.Hosts != 120 || result.Ranges != 20*4+120*2 {
-		t.Errorf("the audit found %+v", result)
+		t.Errorf("the check found %+v", result)
 	}
 }
 
@@ -109,8 +109,8 @@ func TestConflicts(t *testing.T) {
 					t.Errorf("%q lacks %q", got[i], want)
 				}
 			}
-			if audited := check.Store(s.Snapshot()).Conflicts; (len(audited) > 0) != (len(got) > 0) {
-				t.Errorf("the audit disagrees: %q", audited)
+			if checked := check.Store(s.Snapshot()).Conflicts; (len(checked) > 0) != (len(got) > 0) {
+				t.Errorf("the check disagrees: %q", checked)
 			}
 		})
 	}

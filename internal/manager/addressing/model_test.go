@@ -134,7 +134,7 @@ func TestAssignAgreesWithANaiveModel(t *testing.T) {
 					t.Fatalf("the usage is %+v; the model has %d used and %d free", usage, len(blocks), free)
 				}
 				if conflicts := check.Store(view).Conflicts; len(conflicts) > 0 {
-					t.Fatalf("the audit found %q", conflicts)
+					t.Fatalf("the check found %q", conflicts)
 				}
 			},
 		})

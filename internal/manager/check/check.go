@@ -17,21 +17,21 @@ import (
 // Store examines every allocation. Host.status.claim is derived from them and may lag, so it is not evidence.
 // The result's Hosts and Ranges count what is held: claimed hosts, and clusters' ranges together with nodes' blocks.
 func Store(view store.View) api.CheckResult {
-	a := &audit{view: view, holders: map[string]string{}}
-	a.result.Revision, a.result.Conflicts = view.Revision(), []string{}
+	c := &checker{view: view, holders: map[string]string{}}
+	c.result.Revision, c.result.Conflicts = view.Revision(), []string{}
 	for allocation := range record.Allocations.All(view) {
-		a.result.Allocations++
-		a.checkHosts(allocation)
-		a.noteRanges(allocation)
-		a.checkBlocks(allocation)
-		a.checkPorts(allocation)
+		c.result.Allocations++
+		c.checkHosts(allocation)
+		c.noteRanges(allocation)
+		c.checkBlocks(allocation)
+		c.checkPorts(allocation)
 	}
-	a.noteEquipment()
-	a.checkSiteRanges()
-	return a.result
+	c.noteEquipment()
+	c.checkSiteRanges()
+	return c.result
 }
 
-type audit struct {
+type checker struct {
 	view   store.View
 	result api.CheckResult
 	// holders has the cluster of each host seen so far.
@@ -40,44 +40,44 @@ type audit struct {
 	site []holding
 }
 
-func (a *audit) conflict(format string, args ...any) {
-	a.result.Conflicts = append(a.result.Conflicts, fmt.Sprintf(format, args...))
+func (c *checker) conflict(format string, args ...any) {
+	c.result.Conflicts = append(c.result.Conflicts, fmt.Sprintf(format, args...))
 }
 
-func (a *audit) checkHosts(allocation *record.Allocation) {
+func (c *checker) checkHosts(allocation *record.Allocation) {
 	for _, claim := range allocation.Claims {
-		if first, held := a.holders[claim.Host]; held {
-			a.conflict("host %s is held by cluster %s and by cluster %s", claim.Host, first, allocation.Cluster)
+		if first, held := c.holders[claim.Host]; held {
+			c.conflict("host %s is held by cluster %s and by cluster %s", claim.Host, first, allocation.Cluster)
 			continue
 		}
-		a.holders[claim.Host] = allocation.Cluster
-		a.result.Hosts++
+		c.holders[claim.Host] = allocation.Cluster
+		c.result.Hosts++
 	}
 }
 
-func (a *audit) noteRanges(allocation *record.Allocation) {
-	a.result.Ranges += len(allocation.Pods) + len(allocation.Services)
+func (c *checker) noteRanges(allocation *record.Allocation) {
+	c.result.Ranges += len(allocation.Pods) + len(allocation.Services)
 	for _, r := range slices.Concat(allocation.Pods, allocation.Services) {
 		// A cluster's Service range may lie in its own pod range, so the owner is the allocation.
 		if !r.Private {
-			a.site = append(a.site, holding{prefix: r.Prefix, owner: allocation.Name, what: "range", of: "cluster " + allocation.Cluster})
+			c.site = append(c.site, holding{prefix: r.Prefix, owner: allocation.Name, what: "range", of: "cluster " + allocation.Cluster})
 		}
 	}
 	if address := allocation.Floating; address.IsValid() {
-		a.site = append(a.site, holding{prefix: netip.PrefixFrom(address, address.BitLen()), owner: allocation.Name, what: "floating address", of: "cluster " + allocation.Cluster})
+		c.site = append(c.site, holding{prefix: netip.PrefixFrom(address, address.BitLen()), owner: allocation.Name, what: "floating address", of: "cluster " + allocation.Cluster})
 	}
 	for _, claim := range allocation.Claims {
 		for _, address := range claim.Addresses {
 			alone := netip.PrefixFrom(address.Addr(), address.Addr().BitLen())
-			a.site = append(a.site, holding{prefix: alone, owner: "hosts", what: "address", of: "host " + claim.Host})
+			c.site = append(c.site, holding{prefix: alone, owner: "hosts", what: "address", of: "host " + claim.Host})
 		}
 	}
 }
 
 // noteEquipment finds what a cluster took before anybody knew of it, or before that was refused.
-func (a *audit) noteEquipment() {
-	all := record.ManagerAddresses(a.view)
-	for host := range record.Hosts.All(a.view) {
+func (c *checker) noteEquipment() {
+	all := record.ManagerAddresses(c.view)
+	for host := range record.Hosts.All(c.view) {
 		all = append(all, record.EquipmentOf(host)...)
 	}
 	seen := map[netip.Addr]bool{}
@@ -85,19 +85,19 @@ func (a *audit) noteEquipment() {
 		// What a wiped host still has of its last cluster's network is no conflict.
 		if address := equipment.Address; !seen[address] && equipment.What != record.Machine {
 			seen[address] = true
-			a.site = append(a.site, holding{prefix: netip.PrefixFrom(address, address.BitLen()), owner: "hosts", what: "address",
+			c.site = append(c.site, holding{prefix: netip.PrefixFrom(address, address.BitLen()), owner: "hosts", what: "address",
 				of: fmt.Sprintf("%s (known from %s)", equipment.What, equipment.Source)})
 		}
 	}
 }
 
-func (a *audit) checkSiteRanges() {
-	for first, second := range overlaps(a.site) {
-		a.conflict("%s overlaps %s", first, second)
+func (c *checker) checkSiteRanges() {
+	for first, second := range overlaps(c.site) {
+		c.conflict("%s overlaps %s", first, second)
 	}
 }
 
-func (a *audit) checkBlocks(allocation *record.Allocation) {
+func (c *checker) checkBlocks(allocation *record.Allocation) {
 	var held []holding
 	given := map[string][]netip.Prefix{}
 	for _, services := range allocation.Services {
@@ -105,16 +105,16 @@ func (a *audit) checkBlocks(allocation *record.Allocation) {
 	}
 	for _, claim := range allocation.Claims {
 		given[claim.Host] = claim.PodCIDRs
-		a.result.Ranges += len(claim.PodCIDRs)
+		c.result.Ranges += len(claim.PodCIDRs)
 		for _, block := range claim.PodCIDRs {
 			held = append(held, holding{prefix: block, owner: claim.Host, what: "block", of: "host " + claim.Host})
 			if !slices.ContainsFunc(allocation.Pods, func(pods record.Range) bool { return contains(pods.Prefix, block) }) {
-				a.conflict("cluster %s: block %s of host %s is outside the pod ranges %v",
+				c.conflict("cluster %s: block %s of host %s is outside the pod ranges %v",
 					allocation.Cluster, block, claim.Host, record.Prefixes(allocation.Pods))
 			}
 		}
 	}
-	if observation := record.Observations.Get(a.view, allocation.Name); observation != nil {
+	if observation := record.Observations.Get(c.view, allocation.Name); observation != nil {
 		for _, node := range observation.Report.Nodes {
 			for _, block := range node.PodCIDRs {
 				if !block.IsValid() || slices.Contains(given[node.Name], block) {
@@ -122,12 +122,12 @@ func (a *audit) checkBlocks(allocation *record.Allocation) {
 				}
 				held = append(held, holding{prefix: block.Masked(), owner: node.Name, what: "block", of: fmt.Sprintf("Node %q", node.Name)})
 				if len(given[node.Name]) > 0 {
-					a.conflict("cluster %s: Node %q carries %s but was given %v", allocation.Cluster, node.Name, block, given[node.Name])
+					c.conflict("cluster %s: Node %q carries %s but was given %v", allocation.Cluster, node.Name, block, given[node.Name])
 				}
 			}
 		}
 	}
 	for first, second := range overlaps(held) {
-		a.conflict("cluster %s: %s overlaps %s", allocation.Cluster, first, second)
+		c.conflict("cluster %s: %s overlaps %s", allocation.Cluster, first, second)
 	}
 }

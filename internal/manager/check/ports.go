@@ -5,15 +5,15 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-func (a *audit) checkPorts(allocation *record.Allocation) {
-	publication := record.Publications.Get(a.view, allocation.Name)
+func (c *checker) checkPorts(allocation *record.Allocation) {
+	publication := record.Publications.Get(c.view, allocation.Name)
 	if publication == nil {
 		return
 	}
 	holders := map[protocol.Port]string{}
 	for _, port := range publication.Ports {
 		if first, held := holders[port.Port]; held {
-			a.conflict("cluster %s: port %d/%s is held by App %s and by App %s", allocation.Cluster, port.Number, port.Protocol, first, port.Service)
+			c.conflict("cluster %s: port %d/%s is held by App %s and by App %s", allocation.Cluster, port.Number, port.Protocol, first, port.Service)
 		}
 		holders[port.Port] = port.Service
 	}

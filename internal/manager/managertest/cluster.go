@@ -75,8 +75,8 @@ func (s *Site) HostsOf(cluster string) []string {
 	return names
 }
 
-// Audit fails the test unless the store gives nothing two owners and holds just so many hosts.
-func (s *Site) Audit(hosts int) {
+// CheckStore fails the test unless the store gives nothing two owners and holds just so many hosts.
+func (s *Site) CheckStore(hosts int) {
 	s.T.Helper()
 	result, err := s.Check(s.T.Context())
 	s.Must(err)

@@ -116,7 +116,7 @@ func TestPortsAndEndpointsFollowEveryChange(t *testing.T) {
 	s.PatchSpec("shop", `{"gateways": {"ports": [{"from": 1026}]}}`)
 	s.await("next", api.ReasonConflict, "pod:80 cluster:80 site:80 site:80", "pod:22 cluster:22 site:1026 site:1026")
 	s.await("blog", api.ReasonReady)
-	s.Audit(4)
+	s.CheckStore(4)
 }
 
 func TestAMissingSecretHoldsUpOnlyItsApp(t *testing.T) {

@@ -94,7 +94,7 @@ func TestAcceptingSendsNoHostBack(t *testing.T) {
 			if !reflect.DeepEqual(before, after) {
 				t.Errorf("the cluster was\n%q\nand is\n%q", before, after)
 			}
-			s.Audit(len(hosts))
+			s.CheckStore(len(hosts))
 		})
 	}
 }

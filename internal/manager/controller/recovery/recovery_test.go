@@ -37,7 +37,7 @@ func TestNothingMovesUntilTheResume(t *testing.T) {
 	s.wantWords(fmt.Sprint(err), "frozen")
 	s.First.AwaitLink(doomed[0])
 	s.wantRunning("doomed", doomed)
-	s.Audit(2)
+	s.CheckStore(2)
 	if now := s.Records().Revision(); now < revision+1e9 {
 		t.Errorf("the revision went from %d to %d, so old resourceVersions may come round again", revision, now)
 	}
@@ -131,7 +131,7 @@ func TestAChangedClusterGetsNoOldPlan(t *testing.T) {
 			t.Errorf("%s had the claim %s and has %s", name, claims[i], claim)
 		}
 	}
-	s.Audit(4)
+	s.CheckStore(4)
 }
 
 func TestAHostThatMovedBetweenClustersStaysWhereItIs(t *testing.T) {
@@ -159,7 +159,7 @@ func TestAHostThatMovedBetweenClustersStaysWhereItIs(t *testing.T) {
 		s.wantRunning("taker", taker)
 	}
 	s.awaitReview()
-	s.Audit(3)
+	s.CheckStore(3)
 }
 
 func TestDeletingAClusterAgainSparesItsSuccessor(t *testing.T) {

@@ -188,7 +188,7 @@ func TestANewerClusterIsTakenBackWholeOnHostsThatAreNewerToo(t *testing.T) {
 	if record.LimitsOf(s.Records(), "default").MaxHosts == nil {
 		t.Error("the tenant has lost its limit")
 	}
-	s.Audit(24)
+	s.CheckStore(24)
 
 	t.Log("it is managed again")
 	s.PatchSpec("lost", `{"workers": [{"name": "general", "count": 20}]}`)
@@ -312,7 +312,7 @@ func TestAnOldSealTakesNoHostFromItsNextTenant(t *testing.T) {
 	s.resume()
 	s.AwaitReason("taker", api.ReasonReady)
 	s.wantRunning("taker", []string{"h2"})
-	s.Audit(2)
+	s.CheckStore(2)
 }
 
 func TestAHostThatWasWrittenOffCannotEnrolItselfWithItsSeal(t *testing.T) {
@@ -438,7 +438,7 @@ func TestAHostThatReturnsLateDoesNotTakeItsClusterBackInTime(t *testing.T) {
 	if cluster, _ := s.AwaitReason("shop", api.ReasonReady); cluster.Spec.Workers[0].Count != 1 {
 		t.Errorf("the workers are %+v again", cluster.Spec.Workers)
 	}
-	s.Audit(4)
+	s.CheckStore(4)
 }
 
 func TestAClusterThatTheBackupIsWrongAboutIsDeletedOnlyOnceAccepted(t *testing.T) {

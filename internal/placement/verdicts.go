@@ -10,8 +10,8 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// audit gives every host one verdict for each group, in the light of what the solver chose.
-type audit struct {
+// judge gives every host one verdict for each group, in the light of what the solver chose.
+type judge struct {
 	site   *site
 	groups []*group
 	// owner is the group that keeps or chose a host.
@@ -22,54 +22,54 @@ type audit struct {
 	missing map[*group]int
 }
 
-func newAudit(groups []*group, site *site, chosen [][]*api.Host) *audit {
-	a := &audit{site: site, groups: groups, owner: map[string]*group{}, load: map[*group]map[domain]int{}, missing: map[*group]int{}}
+func newJudge(groups []*group, site *site, chosen [][]*api.Host) *judge {
+	j := &judge{site: site, groups: groups, owner: map[string]*group{}, load: map[*group]map[domain]int{}, missing: map[*group]int{}}
 	for i, g := range groups {
-		a.load[g], a.missing[g] = crowdingOf(g.kept).all, g.need()-len(chosen[i])
+		j.load[g], j.missing[g] = crowdingOf(g.kept).all, g.need()-len(chosen[i])
 		for _, m := range g.kept {
-			a.owner[m.name] = g
+			j.owner[m.name] = g
 		}
 		for _, h := range chosen[i] {
 			value, _ := g.match(h)
-			a.owner[h.Name] = g
-			a.load[g][domain{value, true}]++
+			j.owner[h.Name] = g
+			j.load[g][domain{value, true}]++
 		}
 	}
-	return a
+	return j
 }
 
-func (a *audit) verdict(g *group, h *api.Host) verdict {
-	owner := a.owner[h.Name]
+func (j *judge) verdict(g *group, h *api.Host) verdict {
+	owner := j.owner[h.Name]
 	if owner == g {
 		return fits
 	}
-	if v := a.site.availability(h, false); v != fits {
+	if v := j.site.availability(h, false); v != fits {
 		if owner != nil {
 			return otherGroup
 		}
 		return v
 	}
-	if _, v := g.match(h); v != fits || a.missing[g] == 0 {
+	if _, v := g.match(h); v != fits || j.missing[g] == 0 {
 		return v
 	}
-	if !a.wouldHelp(g, h) {
+	if !j.wouldHelp(g, h) {
 		return domainFull
 	}
 	return otherGroup
 }
 
 // wouldHelp reports whether the group could take the host, were it free.
-func (a *audit) wouldHelp(g *group, h *api.Host) bool {
+func (j *judge) wouldHelp(g *group, h *api.Host) bool {
 	value, v := g.match(h)
-	return v == fits && a.load[g][domain{value, true}] < g.mostInOneDomain
+	return v == fits && j.load[g][domain{value, true}] < g.mostInOneDomain
 }
 
-func (a *audit) rejections() []api.Rejection {
+func (j *judge) rejections() []api.Rejection {
 	var rejected []api.Rejection
-	for _, g := range a.groups {
-		for _, h := range a.site.Hosts {
-			if v := a.verdict(g, h); v != fits {
-				rejected = append(rejected, api.Rejection{Host: h.Name, Group: g.name, Reason: a.reason(g, h, v)})
+	for _, g := range j.groups {
+		for _, h := range j.site.Hosts {
+			if v := j.verdict(g, h); v != fits {
+				rejected = append(rejected, api.Rejection{Host: h.Name, Group: g.name, Reason: j.reason(g, h, v)})
 			}
 		}
 	}
@@ -77,12 +77,12 @@ func (a *audit) rejections() []api.Rejection {
 }
 
 // reason is a verdict with the particulars of one host.
-func (a *audit) reason(g *group, h *api.Host, v verdict) string {
+func (j *judge) reason(g *group, h *api.Host, v verdict) string {
 	facts := h.Status.Facts
 	var detail string
 	switch v {
 	case otherGroup:
-		return "needed by group " + a.owner[h.Name].name
+		return "needed by group " + j.owner[h.Name].name
 	case mismatched:
 		detail = g.selector.String()
 	case shortOfCPU:
@@ -92,7 +92,7 @@ func (a *audit) reason(g *group, h *api.Host, v verdict) string {
 	case wrongArchitecture:
 		detail = fmt.Sprintf("is %s, the release has %s", facts.Architecture, strings.Join(g.architectures, " and "))
 	case domainFull:
-		detail = fmt.Sprintf("%s=%s already has %d", g.spreadKey, h.Labels[g.spreadKey], a.load[g][domain{h.Labels[g.spreadKey], true}])
+		detail = fmt.Sprintf("%s=%s already has %d", g.spreadKey, h.Labels[g.spreadKey], j.load[g][domain{h.Labels[g.spreadKey], true}])
 	case reserved:
 		detail = h.Spec.Tenant
 	case servedAnother:
