@@ -45,7 +45,8 @@ func (s *Store) commitLoop(ctx context.Context) {
 			case r := <-s.requests:
 				waiting = s.pace.gather(ctx, s.requests, append(waiting, r), s.backend.Limits().Ops/2)
 			case version := <-s.moved:
-				s.glance(ctx, version)
+				// Any trouble is for the next confirmation to report.
+				_ = s.reach(ctx, version)
 				continue
 			case <-period.C:
 				revision = s.endBurst(revision)
@@ -54,10 +55,10 @@ func (s *Store) commitLoop(ctx context.Context) {
 				return
 			}
 		}
-		// A swap that is lost costs the backend as much as one that is won.
+		// Catching up first spares a swap that would be lost, which costs the backend as much as one that is won.
 		select {
 		case version := <-s.moved:
-			s.glance(ctx, version)
+			_ = s.reach(ctx, version)
 		default:
 		}
 		waiting = drain(s.requests, waiting)
@@ -177,13 +178,9 @@ func (s *Store) commit(ctx context.Context, b *batch) error {
 	return err
 }
 
+// fallBehind follows a lost swap, which proves that the head has a later version.
 func (s *Store) fallBehind(ctx context.Context) error {
-	from := s.head.version
-	err := s.catchUp(ctx, s.peek)
-	if err == nil && s.head.version == from {
-		err = s.catchUp(ctx, s.get)
-	}
-	return cmp.Or(err, errBehind)
+	return cmp.Or(s.reach(ctx, s.head.version+1), errBehind)
 }
 
 // settle finds out what became of a commit whose reply was lost. The request may still be on its way, so reading proves

@@ -167,6 +167,7 @@ func TestOnlyAChangeToWhatWasReadIsAConflict(t *testing.T) {
 	}{
 		"a record":   {func(tx *store.Tx) { cells.Get(tx, "b") }, note{ObjectMeta: named("d")}, note{ObjectMeta: named("b")}},
 		"an absence": {func(tx *store.Tx) { cells.Get(tx, "c") }, note{ObjectMeta: named("b")}, note{ObjectMeta: named("c")}},
+		"a size":     {func(tx *store.Tx) { tx.Size(cells.Kind, "b") }, note{ObjectMeta: named("d")}, note{ObjectMeta: named("b")}},
 		"a prefix":   {func(tx *store.Tx) { firstOf(cells.Prefix(tx, "b"), 9) }, note{ObjectMeta: named("c")}, note{ObjectMeta: named("bb")}},
 		"the first":  {func(tx *store.Tx) { firstOf(cells.All(tx), 1) }, note{ObjectMeta: named("c")}, note{ObjectMeta: named("a")}},
 		"an index": {

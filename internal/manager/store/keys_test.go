@@ -59,3 +59,22 @@ func TestAManagerThatWasPausedNeverSealsWithTheOldKey(t *testing.T) {
 	}
 	openWith(t, backend, with(next))
 }
+
+func TestADecisionIsSealedAgainWhenTheKeyChanges(t *testing.T) {
+	choices := store.NewTable[keyChoice](store.Kind{Name: "choices"})
+	sealed := store.NewTable[note](store.Kind{Name: "sealed", Sealed: true})
+	kinds, next, backend := []*store.Kind{choices.Kind, sealed.Kind}, keyring.New(), memkv.New()
+	s, runs := openWith(t, backend, store.Options{Kinds: kinds, Key: keyring.New()}), 0
+	succeed(t, s.Decide(t.Context(), func(tx *store.Tx) error {
+		err := sealed.Put(tx, &note{ObjectMeta: named("a")})
+		if runs++; runs > 1 {
+			return err
+		}
+		return errors.Join(err, s.AddKeys(next), s.Update(t.Context(), func(tx *store.Tx) error {
+			return choices.Put(tx, &keyChoice{ObjectMeta: named("site"), ID: next.ID()})
+		}))
+	}))
+	if sealed.Get(openWith(t, backend, store.Options{Kinds: kinds, Key: next}).Snapshot(), "a") == nil {
+		t.Error("the record was not written")
+	}
+}

@@ -135,11 +135,15 @@ func (s *Store) peek(ctx context.Context, key string) (kv.Entry, error) {
 	return entry, err
 }
 
-// glance brings in the commits that the watch has told of. Any trouble is for the next confirmation to report.
-func (s *Store) glance(ctx context.Context, version uint64) {
-	if version > s.head.version {
-		_ = s.catchUp(ctx, s.peek)
+// reach catches up with a version that the head is known to have had. The nearest copy may lack it even if its own watch
+// has told of it: etcd notifies its watchers before it shows a write to its readers.
+func (s *Store) reach(ctx context.Context, version uint64) (err error) {
+	for _, read := range []reader{s.peek, s.get} {
+		if err == nil && s.head.version < version {
+			err = s.catchUp(ctx, read)
+		}
 	}
+	return err
 }
 
 // watchHead tells the committing goroutine of each commit. A broken watch costs only latency.

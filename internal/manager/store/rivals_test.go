@@ -158,6 +158,17 @@ func TestAnOutdatedCopyMisleadsNobody(t *testing.T) {
 	}
 }
 
+func TestACommitArrivesAtOnceThoughTheNearestCopyLacksIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		backend := memkv.New()
+		ahead, behind := open(t, backend), open(t, lagging{Backend: backend.Client()})
+		succeed(t, ahead.Update(t.Context(), increment))
+		if synctest.Wait(); notes.Get(behind.Snapshot(), "counter") == nil {
+			t.Error("the manager has heard of the commit, and waits for its next confirmation")
+		}
+	})
+}
+
 func TestBusyManagersShareFewCommits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const managers, each = 3, 1000
