@@ -57,7 +57,7 @@ func (b *Backend) get(ctx context.Context, key string, options ...clientv3.OpOpt
 	if err != nil || len(response.Kvs) == 0 {
 		return kv.Entry{Key: key}, err
 	}
-	return b.entry(response.Kvs[0]), nil
+	return b.appendEntries(nil, response.Kvs)[0], nil
 }
 
 func (b *Backend) read(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
@@ -103,10 +103,7 @@ func (b *Backend) list(ctx context.Context, prefix string, options ...clientv3.O
 		if err != nil {
 			return nil, err
 		}
-		for _, pair := range page.Kvs {
-			entries = append(entries, b.entry(pair))
-		}
-		if !page.More {
+		if entries = b.appendEntries(entries, page.Kvs); !page.More {
 			return entries, nil
 		}
 		if revision == 0 {
@@ -152,6 +149,9 @@ func (b *Backend) Close() error {
 	return nil
 }
 
-func (b *Backend) entry(pair *mvccpb.KeyValue) kv.Entry {
-	return kv.Entry{Key: strings.TrimPrefix(string(pair.Key), b.prefix), Value: pair.Value, Version: uint64(pair.ModRevision)}
+func (b *Backend) appendEntries(entries []kv.Entry, pairs []*mvccpb.KeyValue) []kv.Entry {
+	for _, pair := range pairs {
+		entries = append(entries, kv.Entry{Key: strings.TrimPrefix(string(pair.Key), b.prefix), Value: pair.Value, Version: uint64(pair.ModRevision)})
+	}
+	return entries
 }

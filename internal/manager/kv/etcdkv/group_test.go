@@ -31,17 +31,11 @@ func must[T any](value T, err error) T {
 
 func eventually(t *testing.T, check func(context.Context) error) {
 	t.Helper()
-	for deadline := time.Now().Add(90 * time.Second); ; time.Sleep(50 * time.Millisecond) {
+	testenv.Eventually(t, "etcd has done it", func() error {
 		ctx, cancel := context.WithTimeout(t.Context(), 25*time.Second)
-		err := check(ctx)
-		cancel()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
-	}
+		defer cancel()
+		return check(ctx)
+	})
 }
 
 // start runs a member on a new port, by invitation of another unless that is nil.
@@ -197,7 +191,7 @@ func TestOnlyMembersPassThePeersHandshake(t *testing.T) {
 	forged := must(site.Issue(pki.Profile{Name: "muster-store-peer", Client: true, Serves: []string{PeerName}, Lifetime: time.Hour}, time.Now()))
 	for name, certificates := range map[string][]tls.Certificate{
 		"a member": a.peers.tls.Certificates, "nobody": nil,
-		"another authority's": {must(tls.X509KeyPair([]byte(forged.Certificate), []byte(forged.Key)))},
+		"another CA's": {must(tls.X509KeyPair([]byte(forged.Certificate), []byte(forged.Key)))},
 	} {
 		config := a.peers.tls.Clone()
 		config.Certificates = certificates

@@ -29,17 +29,24 @@ func (b *Backend) Watch(ctx context.Context, key string, changed func(uint64)) e
 // WatchPrefix implements kv.Backend.
 func (b *Backend) WatchPrefix(ctx context.Context, prefix string, changed func([]kv.Entry)) error {
 	return b.watch(ctx, b.prefix+prefix, clientv3.GetPrefixRangeEnd(b.prefix+prefix), func(ctx context.Context, last *mvccpb.Event) error {
-		var options []clientv3.OpOption
-		// The member in this process has applied what it reports, and never goes back, so it need not ask the others.
-		if _, embedded := b.link.(*local); embedded && last != nil {
-			options = append(options, clientv3.WithSerializable())
-		}
-		entries, err := b.list(ctx, prefix, options...)
+		entries, err := b.listAfter(ctx, prefix, last)
 		if err == nil {
 			changed(entries)
 		}
 		return err
 	})
+}
+
+// listAfter returns a listing that includes an event. The member in this process never goes back, so it need not ask the others.
+// But it tells its watchers of a write before it shows that to its readers, so its answer is checked.
+func (b *Backend) listAfter(ctx context.Context, prefix string, event *mvccpb.Event) ([]kv.Entry, error) {
+	if _, embedded := b.link.(*local); embedded && event != nil {
+		own, err := b.read(ctx, b.prefix+prefix, clientv3.WithPrefix(), clientv3.WithSerializable())
+		if err == nil && own.Header.Revision >= event.Kv.ModRevision {
+			return b.appendEntries(nil, own.Kvs), nil
+		}
+	}
+	return b.List(ctx, prefix)
 }
 
 // watch calls moved with nil once the watch stands, and then with the last event of each batch.
