@@ -118,9 +118,11 @@ func (s *Storage) update(ctx context.Context, change func(*store.Tx) error) erro
 	if refusal, ok := errors.AsType[verdict](err); ok {
 		return refusal.error
 	}
-	switch {
+	switch _, panicked := errors.AsType[*store.PanicError](err); {
 	case err == nil:
 		return nil
+	case panicked:
+		return apierrors.NewInternalError(err)
 	case errors.Is(err, store.ErrTooLarge):
 		return apierrors.NewRequestEntityTooLargeError(err.Error())
 	case errors.Is(err, kv.ErrNoSpace):

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -139,5 +140,24 @@ func TestAQuietWatchKeepsUpByBookmarks(t *testing.T) {
 	event := <-watcher.ResultChan()
 	if revision, _ := strconv.Atoi(event.Object.(*example.Pod).ResourceVersion); event.Type != "BOOKMARK" || revision != 1001 {
 		t.Errorf("got %+v", event)
+	}
+}
+
+func TestAPanicInAdmissionIsAnInternalErrorOfThatWriteAlone(t *testing.T) {
+	s := open(t, memkv.New())
+	s.Admit = func(_ context.Context, _ *store.Tx, _, after store.Object) error {
+		if after.GetName() == "bad" {
+			panic("a rule has a bug")
+		}
+		return nil
+	}
+	create := func(name string) error {
+		return s.Create(t.Context(), "/pods/"+name, &example.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}}, nil, 0)
+	}
+	if err := create("bad"); !apierrors.IsInternalError(err) || !strings.Contains(err.Error(), "a rule has a bug") {
+		t.Errorf("the write gave %v", err)
+	}
+	if err := create("good"); err != nil || pods.Get(s.Store.Snapshot(), "bad") != nil {
+		t.Errorf("the next write gave %v", err)
 	}
 }
