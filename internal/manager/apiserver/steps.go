@@ -9,6 +9,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 
 	"github.com/muster/muster/internal/manager/apiserver/storage"
+	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -28,13 +29,22 @@ func withDisplay(display storage.Display) func(*endpoint, *storage.Storage) rest
 
 // ownVersion returns the stored object's resourceVersion if it was current at the given one, and otherwise the given one.
 func (e displayedEndpoint) ownVersion(stored runtime.Object, given string) string {
-	own := stored.(store.Object).GetResourceVersion()
-	since, unstored := strconv.ParseUint(own, 10, 64)
-	read, malformed := strconv.ParseUint(given, 10, 64)
-	if unstored == nil && malformed == nil && since <= read && read <= e.records.Snapshot().Revision() {
+	own, view := stored.(store.Object).GetResourceVersion(), e.records.Snapshot()
+	since := revisionOf(own)
+	// A restore leaps over the revisions that were lost, at which the object may have been different.
+	if restore := record.Restores.Get(view, record.SiteName); restore != nil {
+		since = max(since, revisionOf(restore.ResourceVersion))
+	}
+	if read := revisionOf(given); own != "" && since <= read && read <= view.Revision() {
 		return own
 	}
 	return given
+}
+
+// revisionOf returns 0 for a resourceVersion that is no number.
+func revisionOf(resourceVersion string) uint64 {
+	revision, _ := strconv.ParseUint(resourceVersion, 10, 64)
+	return revision
 }
 
 func (e displayedEndpoint) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, validateCreate rest.ValidateObjectFunc,

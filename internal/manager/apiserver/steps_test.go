@@ -5,6 +5,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
 )
 
 func TestAHostIsWrittenOnConditionOfAnyRevisionAtWhichItWasTheSame(t *testing.T) {
@@ -30,4 +33,18 @@ func TestAHostIsWrittenOnConditionOfAnyRevisionAtWhichItWasTheSame(t *testing.T)
 			t.Error(err)
 		}
 	}
+}
+
+func TestARevisionFromBeforeARestoreMatchesOnlyItself(t *testing.T) {
+	s, ctx := newSite(t), t.Context()
+	host := must(s.Hosts().Create(ctx, numberedHost(1), metav1.CreateOptions{}))
+	lost := host.DeepCopy()
+	lost.ResourceVersion = must(s.Hosts().Create(ctx, numberedHost(2), metav1.CreateOptions{})).ResourceVersion
+	must(0, s.store.Update(ctx, func(tx *store.Tx) error {
+		return record.Restores.Put(tx, &record.Restore{ObjectMeta: metav1.ObjectMeta{Name: record.SiteName}})
+	}))
+	if _, err := s.Hosts().Update(ctx, lost, metav1.UpdateOptions{}); !apierrors.IsConflict(err) {
+		t.Errorf("an update of a Host that was read in the lost time gave %v", err)
+	}
+	must(s.Hosts().Update(ctx, host, metav1.UpdateOptions{}))
 }
