@@ -120,7 +120,7 @@ func byKind(inputs []controller.Input) map[*store.Kind][]controller.Input {
 
 func work[K comparable](f *Fleet, queue workqueue.TypedInterface[K], do func(K)) {
 	for key, closed := queue.Get(); !closed && !f.stopped.Load(); key, closed = queue.Get() {
-		f.contain(func() { do(key) })
+		f.contain(func() bool { do(key); return true })
 		queue.Done(key)
 	}
 }
@@ -128,16 +128,15 @@ func work[K comparable](f *Fleet, queue workqueue.TypedInterface[K], do func(K))
 // Panicked is what is logged for a panic that was contained.
 const Panicked = "serving an agent panicked; this is a fault in Muster, so please report it"
 
-// contain keeps a panic over one host or one cluster from ending the manager, and reports whether there was none.
-func (f *Fleet) contain(do func()) (ok bool) {
+// contain keeps a panic over one host or one cluster from ending the manager. It returns what do does, or false after a panic.
+func (f *Fleet) contain(do func() bool) bool {
 	defer func() {
 		if cause := recover(); cause != nil {
 			f.panics.Add(1)
 			f.Log.Error(Panicked, "cause", cause, "stack", string(debug.Stack()))
 		}
 	}()
-	do()
-	return true
+	return do()
 }
 
 // Panics returns how many panics have been contained.

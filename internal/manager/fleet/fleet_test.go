@@ -45,7 +45,7 @@ func TestAHostIsNotJudgedWhileOthersStillArrive(t *testing.T) {
 	}
 }
 
-// A scrape of the metrics used to start every host's grace period, which was long over when a manager died.
+// If a scrape of the metrics started the grace periods, they would be long over when a manager died.
 func TestAskingAboutAHostDoesNotStartItsGracePeriod(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		records, err := store.Open(t.Context(), memkv.New(), store.Options{Kinds: record.Kinds(), Key: make([]byte, 32)})

@@ -78,18 +78,16 @@ func (s *session) sendable(view store.View, plan protocol.Plan) (_ protocol.Plan
 }
 
 // offer sends a plan, unless the agent has been offered an equal one, or one from a later view.
+// What is sendable can change without a new revision, so that is decided under the lock too.
 func (s *session) offer(view store.View, plan protocol.Plan) {
-	plan, ok := s.sendable(view, plan)
-	if !ok {
-		return
-	}
-	summary := plan.Summary()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if view.Revision() < s.revision {
+	plan, ok := s.sendable(view, plan)
+	if !ok || view.Revision() < s.revision {
 		return
 	}
-	if s.revision = view.Revision(); s.offered != summary {
+	s.revision = view.Revision()
+	if summary := plan.Summary(); s.offered != summary {
 		s.offered = summary
 		s.post(planSlot, protocol.Down{Plan: new(plan)})
 	}

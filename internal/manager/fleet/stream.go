@@ -45,29 +45,27 @@ func (f *Fleet) Stream(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	s := &session{
-		host: identity.Name, key: identity.Key, terms: auth.TermsOf(r), audit: r.Context().Value(auditKey{}).(Audit), closed: make(chan struct{}),
-		stream: protocol.NewStream[protocol.SizedUp, protocol.Down](conn, protocol.MaxUpBytes, protocol.MissedHeartbeats*f.Heartbeat),
-	}
+	s := &session{host: identity.Name, key: identity.Key, terms: auth.TermsOf(r), audit: r.Context().Value(auditKey{}).(Audit), closed: make(chan struct{})}
 	// The TLS connection shares this list and has no more use for it. It would keep 3 KB for as long as the stream lasts.
 	clear(r.TLS.PeerCertificates)
 	// Returning frees the HTTP server's buffers and the stack that the handshake grew.
-	go func() {
-		greeted := false
-		if f.contain(func() { greeted = f.greet(s, identity) }); greeted {
-			f.attach(s)
-			f.serve(s, (*Fleet).welcome)
-		} else {
-			s.close()
-		}
-	}()
+	go f.open(s, conn, identity)
+}
+
+func (f *Fleet) open(s *session, conn *websocket.Conn, identity *record.Identity) {
+	s.stream = protocol.NewStream[protocol.SizedUp, protocol.Down](conn, protocol.MaxUpBytes, protocol.MissedHeartbeats*f.Heartbeat)
+	if f.contain(func() bool { return f.greet(s, identity) }) {
+		f.attach(s)
+		f.serve(s, (*Fleet).welcome)
+	} else {
+		s.close()
+	}
 }
 
 // serve takes one step of a session, and leaves the next to a new goroutine. Decoding and planning grow a stack
 // to eight times what waiting needs, and a manager has thousands that wait.
 func (f *Fleet) serve(s *session, step func(*Fleet, *session) (more bool)) {
-	more := false
-	if f.contain(func() { more = step(f, s) }); more {
+	if f.contain(func() bool { return step(f, s) }) {
 		go f.serve(s, (*Fleet).receive)
 	} else {
 		f.detach(s)
@@ -132,7 +130,7 @@ func (f *Fleet) take(s *session, message *protocol.SizedUp) bool {
 		}
 		// Signing waits for the store, and pings must be answered meanwhile.
 		go func() {
-			if !f.contain(func() { f.signOnStream(s, message.Sign) }) {
+			if !f.contain(func() bool { f.signOnStream(s, message.Sign); return true }) {
 				s.close()
 			}
 		}()
