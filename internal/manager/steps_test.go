@@ -21,12 +21,13 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// stepper plays the agent of a claimed host on a stream to the first manager, and says whatever the test wants.
+// stepper plays the agent of a claimed host on a stream, at first to the first manager, and says whatever the test wants.
 type stepper struct {
-	site   *managertest.Site
-	host   string
-	report protocol.Report
-	conn   *websocket.Conn
+	site    *managertest.Site
+	host    string
+	machine *managertest.Machine
+	report  protocol.Report
+	conn    *websocket.Conn
 }
 
 // newStepper takes the place of the agent of h2, the worker of the cluster shop.
@@ -36,11 +37,20 @@ func newStepper(s *managertest.Site) *stepper {
 	s.AwaitReason("shop", api.ReasonReady)
 	status := s.AwaitPhase("h2", api.HostClaimed).Status
 	machine.StopAgent()
-	conn, response, err := (&websocket.Dialer{TLSClientConfig: credentialsOf(s, machine)}).Dial("wss://"+s.Address+protocol.StreamPath, nil)
+	a := &stepper{site: s, host: "h2", machine: machine, report: protocol.Report{
+		Facts: status.Facts, Addresses: []netip.Prefix{netip.MustParsePrefix(status.Addresses[0])}, Claim: status.Claim.UID,
+	}}
+	a.dial(s.First)
+	return a
+}
+
+func (a *stepper) dial(to *managertest.Manager) {
+	s := a.site
+	conn, response, err := (&websocket.Dialer{TLSClientConfig: credentialsOf(s, a.machine)}).Dial("wss://"+to.Address+protocol.StreamPath, nil)
 	s.Must(err)
 	s.Must(response.Body.Close())
 	s.T.Cleanup(func() { _ = conn.Close() })
-	s.Must(conn.WriteJSON(protocol.Up{Hello: &protocol.Hello{Clock: time.Now(), Version: status.Facts.AgentVersion, Renews: true}}))
+	s.Must(conn.WriteJSON(protocol.Up{Hello: &protocol.Hello{Clock: time.Now(), Version: a.report.Facts.AgentVersion, Renews: true}}))
 	go func() {
 		for conn.WriteControl(websocket.PingMessage, nil, time.Time{}) == nil {
 			time.Sleep(20 * time.Millisecond)
@@ -51,9 +61,7 @@ func newStepper(s *managertest.Site) *stepper {
 			_, _, err = conn.ReadMessage()
 		}
 	}()
-	return &stepper{site: s, host: "h2", conn: conn, report: protocol.Report{
-		Facts: status.Facts, Addresses: []netip.Prefix{netip.MustParsePrefix(status.Addresses[0])}, Claim: status.Claim.UID,
-	}}
+	a.conn = conn
 }
 
 func (a *stepper) say(progress api.HostProgress) {
@@ -185,6 +193,36 @@ func TestStepsAreSeenThroughAnyManagerAndNeverStored(t *testing.T) {
 	shown = nextAt(t, events, "last", shown.ResourceVersion)
 	s.First.Kill()
 	nextAt(t, events, display.Working, shown.ResourceVersion)
+}
+
+func TestStepsAreSeenThroughEachOfThreeManagersAndAfterAFailover(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewSite(t)
+	agent := newStepper(s)
+	second, third := s.AddManager("m2"), s.AddManager("m3")
+	list, err := second.Hosts().List(t.Context(), metav1.ListOptions{})
+	s.Must(err)
+	events := watchHosts(s, second.Client, list.ResourceVersion)
+	expect := func(step string, through ...*managertest.Manager) {
+		t.Helper()
+		agent.say(api.HostProgress{Step: step, Plan: "next"})
+		nextAt(t, events, step, "")
+		for _, m := range through {
+			agent.awaitStep(m.Client, step)
+		}
+	}
+	expect("fetching", s.First, second, third)
+
+	s.First.Kill()
+	agent.dial(third)
+	expect("starting etcd", second, third)
+
+	t.Log("the manager that returns sees it too")
+	s.First.Start()
+	expect("starting the kubelet", s.First, second, third)
+	if got := stepOf(record.Hosts.Get(s.Records(), "h2")); got != display.Working {
+		t.Errorf("the store has the step %q", got)
+	}
 }
 
 func TestStepsAreStoredWhileAnOlderManagerMayShowThem(t *testing.T) {
