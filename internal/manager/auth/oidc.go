@@ -13,6 +13,7 @@ import (
 
 	"gopkg.in/go-jose/go-jose.v2/jwt"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/apis/apiserver"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/apiserver/plugin/pkg/authenticator/token/oidc"
@@ -115,18 +116,14 @@ func (o OIDC) library() (options oidc.Options, faults error) {
 
 // warnUntilReached speaks for the library, which retries by itself and whose log is silenced.
 func (l *login) warnUntilReached(ctx context.Context, log *slog.Logger) {
-	for wait := 5 * time.Second; ; wait = time.Minute {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return
-		}
+	pauses := wait.Backoff{Duration: 5 * time.Second, Factor: 12, Cap: time.Minute, Steps: 1}
+	_ = pauses.DelayFunc().Until(ctx, false, true, func(context.Context) (bool, error) {
 		err := l.issuer.HealthCheck()
-		if err == nil {
-			return
+		if err != nil {
+			log.Warn("the OIDC issuer does not answer, so its logins fail; still trying", "error", err)
 		}
-		log.Warn("the OIDC issuer does not answer, so its logins fail; still trying", "error", err)
-	}
+		return err == nil, nil
+	})
 }
 
 // identify returns whose ID token it is, or else a caller who is refused.

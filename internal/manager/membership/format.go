@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/record"
@@ -38,18 +40,15 @@ type sighting struct {
 // raises the format, once beforeRaising has succeeded, and migrates the records. It returns when ctx ends.
 func (s *Registration) KeepFormat(ctx context.Context, beforeRaising func(ctx context.Context, format int) error) {
 	k := &formatKeeper{Registration: s, beforeRaising: beforeRaising, older: map[string]sighting{}}
-	for {
-		next := 500 * time.Millisecond
+	var next time.Duration
+	_ = wait.DelayFunc(func() time.Duration { return next }).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		next = 500 * time.Millisecond
 		if err := k.step(ctx); err != nil && ctx.Err() == nil && !errors.Is(err, store.ErrFenced) {
 			s.Log.Warn("cannot bring the store to its next format yet", "error", err)
 			next = 10 * time.Second
 		}
-		select {
-		case <-time.After(next):
-		case <-ctx.Done():
-			return
-		}
-	}
+		return false, nil
+	})
 }
 
 func (k *formatKeeper) step(ctx context.Context) error {

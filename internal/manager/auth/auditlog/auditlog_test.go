@@ -6,9 +6,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/muster/muster/internal/manager/auth/auditlog"
+	"github.com/muster/muster/internal/testenv"
 )
 
 func TestAFloodOfStrangersRotatesOnlyTheirOwnFile(t *testing.T) {
@@ -23,15 +23,10 @@ func TestAFloodOfStrangersRotatesOnlyTheirOwnFile(t *testing.T) {
 		log.Write(auditlog.Entry{Path: strings.Repeat("x", 5000), Code: 401})
 	}
 	// Old files are removed in the background.
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+	testenv.Until(t, "only the file and one rotated file are left", func() bool {
 		files, _ := filepath.Glob(filepath.Join(dir, "strangers*"))
-		if len(files) == 2 {
-			break
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("want the file and one rotated file, got %q", files)
-		}
-	}
+		return len(files) == 2
+	})
 	if kept, _ := os.ReadFile(filepath.Join(dir, "audit.log")); !strings.Contains(string(kept), `"ada"`) || log.Lost() > 0 {
 		t.Errorf("lost %d, and audit.log has %q", log.Lost(), kept)
 	}
