@@ -37,7 +37,7 @@ func (d *DataDir) openStore(ctx context.Context, backend kv.Backend, options sto
 	} else if err == nil {
 		err = proveKey(ctx, backend, keys.Newest(), true)
 	}
-	// A key that opens the site's authority is the site's, and the proof is damaged, or is of a key that has been replaced.
+	// A key that opens the site's CA is the site's, and the proof is damaged, or is of a key that has been replaced.
 	unproven := errors.Is(err, store.ErrWrongKey)
 	var records *store.Store
 	if options.Key = keys; err == nil || unproven {

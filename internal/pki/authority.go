@@ -58,11 +58,11 @@ type Authority struct {
 func (p Pair) Authority() (*Authority, error) {
 	certificate, err := ParseCertificate(p.Certificate)
 	if err != nil {
-		return nil, fmt.Errorf("an authority's certificate: %w", err)
+		return nil, fmt.Errorf("a CA's certificate: %w", err)
 	}
 	key, err := ParseKey(p.Key)
 	if err != nil {
-		return nil, fmt.Errorf("the key of authority %s: %w", certificate.Subject.CommonName, err)
+		return nil, fmt.Errorf("the key of CA %s: %w", certificate.Subject.CommonName, err)
 	}
 	if key.Curve != elliptic.P256() || !key.PublicKey.Equal(certificate.PublicKey) {
 		return nil, fmt.Errorf("the key of CA %s is not the P-256 key of its certificate", certificate.Subject.CommonName)

@@ -6,7 +6,7 @@ import (
 )
 
 // ErrNotPinned means that a chain has no CA with the fingerprint that was asked for.
-var ErrNotPinned = errors.New("the server's certificate is not from the pinned authority")
+var ErrNotPinned = errors.New("the server's certificate is not from the pinned CA")
 
 // VerifyServer verifies the chain that a server sent, which may reach the roots through bridges.
 func VerifyServer(chain []*x509.Certificate, roots *x509.CertPool, name string) error {

@@ -9,6 +9,9 @@ import (
 // SnapshotsPath, followed by a Snapshot's name, a slash and the file's digest or Streamed, takes a steward's snapshot.
 const SnapshotsPath = api.ActionPrefix + "/agent/snapshots/"
 
+// Streamed stands in SnapshotsPath for the digest of a snapshot that is sent as etcd writes it.
+const Streamed = "streamed"
+
 // EtcdMembership is a control-plane host's part in its cluster's etcd.
 type EtcdMembership struct {
 	// Off hosts are no members. They run neither etcd nor the rest of the control plane.

@@ -52,7 +52,7 @@ type Node struct {
 	// Peers are all of the cluster's nodes and gateways, this one included, in the order of their names.
 	Peers   []Peer  `json:"peers,omitempty"`
 	Network Network `json:"network,omitzero"`
-	// Authority is the cluster's authority, as PEM. Early in a rotation the old one follows it.
+	// Authority is the cluster's CA, as PEM. Early in a rotation the old one follows it.
 	Authority    string        `json:"authority,omitempty"`
 	Trust        Trust         `json:"trust,omitzero"`
 	ControlPlane *ControlPlane `json:"controlPlane,omitempty"`

@@ -10,7 +10,7 @@ import (
 // every RosterBeat shows that the manager is alive. It is open to anyone, so that a front door holds no credential.
 const ManagersPath = api.ActionPrefix + "/managers"
 
-// FollowsRotations is the query parameter by which a front door says that it still knows the managers after their authority is replaced.
+// FollowsRotations is the query parameter by which a front door says that it still knows the managers after their CA is replaced.
 const FollowsRotations = "followsRotations"
 
 // RosterBeat is the longest that a running manager stays silent on ManagersPath.

@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// Token is a join token: it proves the host to the manager, and pins the manager's authority for the host.
+// Token is a join token: it proves the host to the manager, and pins the manager's CA for the host.
 type Token struct {
 	ID, Secret string
-	// Authority is the SHA-256 of the site authority's public key.
+	// Authority is the SHA-256 of the site CA's public key.
 	Authority string
 }
 

@@ -9,17 +9,17 @@ const RefusalPort = 7446
 const KubeconfigGroupPrefix = "muster:kubeconfig:"
 
 // Trust is how a node's certificates are issued, and whose it admits.
-// In every bundle of authorities in a plan, the first is the one that signs.
+// In every bundle of CAs in a plan, the first is the one that signs.
 type Trust struct {
 	Lifetime time.Duration `json:"lifetime"`
 	// Stage rises with each step of a rotation that changes a bundle. It never falls.
 	Stage int64 `json:"stage,omitempty"`
-	// FormerAuthority is an authority on its way out, whose clients are still admitted.
+	// FormerAuthority is a CA on its way out, whose clients are still admitted.
 	FormerAuthority string `json:"formerAuthority,omitempty"`
 
 	// The rest is only for control-plane hosts.
 
-	// Retired are the authorities that the last rotation replaced, once their clients must be refused.
+	// Retired are the CAs that the last rotation replaced, once their clients must be refused.
 	Retired string `json:"retired,omitempty"`
 	// Revoked are the IDs of kubeconfigs, the latest last. Revocations rises whenever one is added.
 	Revoked     []string `json:"revoked,omitempty"`

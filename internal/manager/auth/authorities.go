@@ -9,7 +9,7 @@ import (
 	"github.com/muster/muster/internal/pki"
 )
 
-// authorities are a record.Site, parsed. They change only when the authority is replaced.
+// authorities are a record.Site, parsed. They change only when the CA is replaced.
 type authorities struct {
 	current *pki.Authority
 	// text is current's certificate.

@@ -157,7 +157,7 @@ func (s *Site) cancelWhenRevoked(ctx context.Context, caller *Caller, cancel con
 	for now := s.records.Snapshot(); !caller.Revoked(now); now = s.records.Snapshot() {
 		select {
 		case <-now.Superseded():
-			// Or each open request would cost every commit a wake-up. Watches and transactions check for themselves.
+			// Without a pause, every commit would wake each open request. Watches and transactions check for themselves.
 			time.Sleep(200 * time.Millisecond)
 		case <-ctx.Done():
 			return

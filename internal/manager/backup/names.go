@@ -19,7 +19,7 @@ const extrasKept = 8
 // Series is the backups of one site in one epoch. A store prunes only its own series,
 // so no restore, rehearsal or newly founded site removes what another left.
 type Series struct {
-	// Site comes from the site's first authority.
+	// Site comes from the site's first CA.
 	Site string
 	// Epoch also tells two restores of one backup apart.
 	Epoch string

@@ -2,7 +2,7 @@
 // The manager that holds the host's stream has the step in memory, other managers fetch it while somebody is looking,
 // and the API lays it over the stored Host.
 //
-// Everything else that agents report is stored, once, when it changes. Something decides by it, or it must outlast the stream:
+// Everything else that agents report is stored when it changes, because a decision rests on it or it must outlast the stream:
 //
 //	HostStatus
 //	  Progress.Step               display, unless it comes with Done or a Problem, or belongs to no plan (a wipe)
@@ -50,7 +50,7 @@ func (b *Board) Take(host string, report *protocol.Report) *protocol.Report {
 	defer b.mu.Unlock()
 	progress := report.Progress
 	if progress == nil || progress.Done || progress.Problem != "" || progress.Plan == "" {
-		// Readers are not told, so they keep the last step until the commit that ends it.
+		// Watchers get no event for this. They keep the last step until the commit that stores the new progress.
 		delete(b.own.steps, host)
 		return report
 	}

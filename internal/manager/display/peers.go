@@ -119,7 +119,7 @@ func (b *Board) follow(member *api.Member) *source {
 	loading, loaded := context.WithTimeout(ctx, firstAnswer)
 	from := &source{steps: map[string]heard{}, loaded: loading.Done(), stop: stop}
 	go wait.UntilWithContext(ctx, func(ctx context.Context) {
-		// However the answer ends, the manager is asked again. Until then, better no step than one that stands still.
+		// However the answer ends, the manager is asked again. Its steps are dropped until then, since they would go stale.
 		defer loaded()
 		defer b.hear(from, news{Whole: true})
 		_ = b.peers.Do(ctx, member, http.MethodGet, Path, nil, func(body io.Reader) error {

@@ -13,7 +13,7 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// What an agent says is a tenant's word. These functions bound it before it can reach the store or a terminal.
+// A tenant may be root on a host, so nothing that an agent says is trusted. These functions bound it before it can reach the store or a terminal.
 
 func boundText(text string) string { return clip(text, 1000) }
 
@@ -113,4 +113,22 @@ func boundVolumes(volumes *protocol.VolumesReport) {
 		}
 		volumes.Hosts[claim] = tied
 	}
+}
+
+var appReasons = []string{
+	api.ReasonReady, api.ReasonUnschedulable, api.ReasonImageMissing, api.ReasonCrashLoop, api.ReasonConflict, api.ReasonRefused,
+}
+
+func boundApps(apps []protocol.AppReport) []protocol.AppReport {
+	apps = first(apps, api.MaxClusterApps)
+	for i := range apps {
+		app := &apps[i]
+		app.UID, app.Digest, app.Message = clip(app.UID, 36), clip(app.Digest, 32), clip(app.Message, protocol.MaxAppMessage)
+		app.Addresses = first(slices.DeleteFunc(app.Addresses, func(a netip.Addr) bool { return !a.IsGlobalUnicast() || a.Zone() != "" }), 2)
+		app.ReadyReplicas = max(app.ReadyReplicas, 0)
+		if !slices.Contains(appReasons, app.Reason) {
+			app.Reason = api.ReasonProgressing
+		}
+	}
+	return apps
 }

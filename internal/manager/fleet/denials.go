@@ -23,7 +23,7 @@ func (g *denialGuard) filter(view store.View, plan protocol.Plan) (protocol.Plan
 	return plan, g.heard.Load()
 }
 
-// judge takes each of the host's reports, and has it say why the host gets no plan.
+// judge checks each of the host's reports. If the host still gets no plan, it puts the reason in the report.
 func (g *denialGuard) judge(f *Fleet, host string, report *protocol.Report) *protocol.Report {
 	if g.safe.Load() {
 		return report

@@ -7,7 +7,7 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// manyStreams is the number from which a manager asks its agents to go easy on it.
+// manyStreams is the number from which a manager asks its agents to ping less often, and to spread out their reconnections.
 const manyStreams = 256
 
 // paceFor changes only when the number of streams doubles or halves.
@@ -23,7 +23,7 @@ func paceFor(streams int64, heartbeat time.Duration) protocol.Pace {
 	}
 }
 
-// heard does all that is due on a stream from time to time. An agent that is not heard loses its stream anyway, so no timer is needed.
+// heard does a stream's periodic work whenever its agent says anything. It needs no timer, since a stream that stays quiet is closed.
 func (f *Fleet) heard(s *session) {
 	if time.Now().Unix() >= s.judgeAt.Load() {
 		f.judgeCertificate(s)

@@ -188,7 +188,7 @@ func isSameMeta(a, b metav1.ObjectMeta) bool {
 
 func ownLabels(labels map[string]string) map[string]string {
 	labels = maps.Clone(labels)
-	for _, key := range []string{api.LabelCluster, api.LabelNamespace, api.LabelGroup} {
+	for _, key := range api.ClaimLabels() {
 		delete(labels, key)
 	}
 	return labels

@@ -24,6 +24,7 @@ func (f *Fleet) takeLink(s *session) error {
 		if err := s.noteRenews(tx); err != nil {
 			return err
 		}
+		// Put would find the same, but only after encoding. When a manager restarts, every agent comes this way.
 		if link := record.Links.Get(tx, s.host); link != nil && link.Manager == f.Name && link.Instance == s.instance {
 			return nil
 		}

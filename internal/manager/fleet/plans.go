@@ -17,7 +17,9 @@ func (f *Fleet) replan(whose subject) {
 	switch view := f.Store.Snapshot(); {
 	case whose.host != "":
 		if s := f.session(whose.host); s != nil {
-			s.replan(view)
+			if plan, ok := s.wholePlan(view); ok {
+				s.offer(view, plan)
+			}
 		}
 	case whose.cluster != "":
 		f.replanCluster(view, record.Allocations.Get(view, whose.cluster))
@@ -39,24 +41,17 @@ func (f *Fleet) replan(whose subject) {
 
 // replanCluster does no work for hosts whose streams other managers hold.
 func (f *Fleet) replanCluster(view store.View, allocation *record.Allocation) {
-	if allocation == nil {
+	if allocation == nil || isWithheld(view, allocation) {
 		return
 	}
 	var plans *plan.Cluster
-	withheld := isWithheld(view, allocation)
 	for _, claim := range allocation.Claims {
-		if s := f.session(claim.Host); s != nil && !withheld && s.isServed(view) {
+		if s := f.session(claim.Host); s != nil && s.isServed(view) {
 			if plans == nil {
 				plans = plan.ForCluster(view, allocation)
 			}
 			s.offer(view, plans.Plan(claim))
 		}
-	}
-}
-
-func (s *session) replan(view store.View) {
-	if plan, ok := s.wholePlan(view); ok {
-		s.offer(view, plan)
 	}
 }
 

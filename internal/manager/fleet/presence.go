@@ -16,7 +16,7 @@ const (
 	longestCrowd = 2 * time.Minute
 )
 
-// link is what is known of one host's agent. Only the records and the agent's own streams change it, never a question.
+// link is what is known of one host's agent. Only the records and the agent's own streams change it; reading it never does.
 type link struct {
 	// session is nil between streams, and silentAt then says when the host stops being waited for.
 	session  *session

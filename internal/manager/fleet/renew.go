@@ -40,7 +40,7 @@ func (f *Fleet) Renew(r *http.Request, renewal protocol.Renewal) (protocol.Joine
 	return f.Site.AgentCertificate(view, &next, public)
 }
 
-// judgeCertificate closes a stream whose certificate has ended, and asks an agent to renew one that is due, so that no host's clock has a say.
+// judgeCertificate closes a stream whose certificate has ended, and asks an agent to renew one that is due. Only the manager's clock counts.
 // It is called when the site's CA changes, and when an agent is heard after the judgeAt that it has set.
 func (f *Fleet) judgeCertificate(s *session) {
 	s.mu.Lock()

@@ -13,12 +13,10 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-type stream = protocol.Stream[protocol.SizedUp, protocol.Down]
-
 // session is one stream from one agent.
 type session struct {
 	host, key, instance string
-	stream              *stream
+	stream              *protocol.Stream[protocol.SizedUp, protocol.Down]
 	// closed is closed when the stream ends, on either side.
 	closed  chan struct{}
 	closing sync.Once
@@ -28,7 +26,7 @@ type session struct {
 	skew atomic.Int64
 	// versionSkew is why this manager cannot direct the agent, if it cannot.
 	versionSkew string
-	// terms are those of the stream's certificate, and renews is the agent's word that it can replace that.
+	// terms are those of the stream's certificate, and renews is set if the agent says that it can renew that.
 	terms  auth.AgentTerms
 	renews bool
 	// judgeAt is when the certificate is to be judged again, in Unix seconds.
@@ -105,7 +103,8 @@ func (s *session) isEnrolled(view store.View) bool {
 	return record.Identities.Get(view, s.host).HasKey(s.key)
 }
 
-// isServed reports whether the agent may be sent what is made from a view. One from before its Welcome may be older than what another manager sent it.
+// isServed reports whether the agent may be sent a plan or a seal made from a view.
+// A view from before its Welcome may be older than what another manager has sent it.
 func (s *session) isServed(view store.View) bool {
 	since := s.since.Load()
 	return since != 0 && view.Revision() >= since && s.isEnrolled(view)

@@ -27,7 +27,7 @@ func fileWith(t *testing.T, content string) string {
 	return path
 }
 
-// certify returns files for a server at host and for its clients, under a new authority.
+// certify returns files for a server at host and for its clients, under a new CA.
 func certify(t *testing.T, host netip.Addr) kv.Access {
 	pair := pki.NewAuthority("store", time.Now())
 	profile := pki.Profile{Name: "nobody", Client: true, Serves: []string{host.String()}, Lifetime: time.Hour}
@@ -100,7 +100,7 @@ func TestTLSAndCredentials(t *testing.T) {
 		testHold(t, k)
 
 		for what, change := range map[string]func(*kv.Access){
-			"another authority":     func(a *kv.Access) { a.AuthorityFile = strange.AuthorityFile },
+			"another CA":            func(a *kv.Access) { a.AuthorityFile = strange.AuthorityFile },
 			"no client certificate": func(a *kv.Access) { a.CertificateFile, a.KeyFile = "", "" },
 			"plain text":            func(a *kv.Access) { *a = kv.Access{CredentialsFile: a.CredentialsFile} },
 		} {

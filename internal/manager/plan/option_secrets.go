@@ -40,7 +40,7 @@ func (u secretUse) read(view store.View, key string) ([]byte, error) {
 	return value, nil
 }
 
-// CAs returns the certificates alone, so that a private key pasted beside them goes nowhere.
+// authorities returns the certificates alone, so that a private key pasted beside them goes nowhere.
 func (u secretUse) authorities(view store.View) (string, error) {
 	rest, err := u.read(view, "ca.crt")
 	if err != nil {

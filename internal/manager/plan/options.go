@@ -46,7 +46,7 @@ func OptionsOf(view store.View, cluster *api.Cluster, tier protocol.Tier, group 
 		return protocol.Options{}, err
 	}
 	if encoded, _ := json.Marshal(options); len(encoded) > maxOptionBytes {
-		return protocol.Options{}, fmt.Errorf("the flags, files and authorities for %s and %s take %d KiB, with files in base64, and the limit is %d. Make them smaller",
+		return protocol.Options{}, fmt.Errorf("the flags, files and CAs for %s and %s take %d KiB, with files in base64, and the limit is %d. Make them smaller",
 			programsOfTier[tier][0], programsOfTier[tier][1], len(encoded)>>10+1, maxOptionBytes>>10)
 	}
 	return options, nil

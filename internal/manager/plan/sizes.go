@@ -62,6 +62,9 @@ type Load struct {
 	bytes, most  int
 }
 
+// Fits reports whether the Load is within its limit. What it was before then need not be measured.
+func (l Load) Fits() bool { return l.bytes <= l.most }
+
 // Exceeds returns an error if the Load is too large, and larger than it was. So one that is too large can be made smaller step by step.
 func (l Load) Exceeds(was Load) error {
 	if l.bytes <= max(l.most, was.bytes) {
@@ -91,7 +94,7 @@ func (s *Scale) Cluster(cluster *api.Cluster) []Load {
 	for _, tier := range protocol.Tiers() {
 		programs := programsOfTier[tier]
 		load := Load{most: maxOptionBytes, remedy: "Make them smaller", what: fmt.Sprintf(
-			"the flags, files and authorities for %s and %s of cluster %q, with files in base64,", programs[0], programs[1], cluster.Name)}
+			"the flags, files and CAs for %s and %s of cluster %q, with files in base64,", programs[0], programs[1], cluster.Name)}
 		for _, program := range programs {
 			load.bytes += s.program(cluster, program)
 		}

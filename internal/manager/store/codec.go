@@ -143,7 +143,7 @@ var quickly = json.JoinOptions(jsonv1.DefaultOptionsV1(),
 
 // decode reads a record's JSON, which another build may have written. The item keeps no part of plain.
 func decode(kind *Kind, key string, plain []byte) (*item, error) {
-	read := &item{kind: kind, key: key, object: kind.New(), digest: digestOf(plain), size: weigh(plain)}
+	read := &item{kind: kind, key: key, object: kind.New(), digest: digestOf(plain), size: SizeOfJSON(plain)}
 	if json.Unmarshal(plain, read.object, quickly) == nil {
 		return read, nil
 	}

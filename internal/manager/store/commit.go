@@ -93,8 +93,8 @@ func (s *Store) commitLoop(ctx context.Context) {
 
 func (s *Store) changesNothing(b *batch) bool { return len(b.writes) == 0 && b.format == s.head.Format }
 
-// confirm settles a batch that writes nothing. Its requests came before the head was read, so the state
-// at that head is new enough for them, however far other managers have moved it since.
+// confirm makes a batch that writes nothing linearizable, so it must read the head with get and never with peek.
+// The requests came before that read, so the state at that head is new enough for them.
 func (s *Store) confirm(ctx context.Context, b *batch, waiting []*request) (*batch, error) {
 	from := s.head.Commit
 	if err := s.catchUp(ctx, s.get); err != nil || s.head.Commit == from {

@@ -20,7 +20,7 @@ type decision struct {
 	readsAll bool
 }
 
-// step is a write if it has an edit. Otherwise it is a read: of one record, or of whatever holds tests.
+// step is a write if it has an edit. Otherwise it is a read: of the record at key, or of something that holds checks again.
 type step struct {
 	edit *edit
 	// kind, if set, is the only one whose records the read depends on.
@@ -34,7 +34,7 @@ func (d *decision) note(next step) { d.steps = append(d.steps, next) }
 
 var decisions = sync.Pool{New: func() any { return new(decision) }}
 
-// Decide is Update for a function that should hold up nobody. change runs in the caller's goroutine, on the newest snapshot.
+// Decide is Update without holding up other writes. change runs in the caller's goroutine, on the newest snapshot.
 // Its writes, or its error, count only if all that it read is the same at the head; otherwise it runs again, and at last as an Update.
 // A record that it has written has no resourceVersion until Decide returns.
 //
@@ -70,7 +70,7 @@ func (s *Store) decide(r *request) (again bool, err error) {
 	_, panicked := errors.AsType[*PanicError](d.verdict)
 	switch again = !d.readsAll; {
 	case !admitted && errors.Is(d.verdict, ErrFenced):
-		// Only the head can tell that.
+		// The snapshot may be outdated, so the fence is asked again at the head.
 		return false, errConflict
 	case panicked || !admitted:
 		return false, d.verdict
@@ -87,7 +87,8 @@ func (s *Store) decide(r *request) (again bool, err error) {
 	return false, nil
 }
 
-// replay takes a decision's steps in a transaction at the head. If each read gives the same there, so would its function.
+// replay repeats a decision's steps in a transaction at the head. If every read gives the same answer there,
+// running the function again would make the same writes.
 func (d *decision) replay(tx *Tx) error {
 	if tx.format != d.base.format {
 		return errConflict

@@ -11,8 +11,8 @@ const (
 	rivalsFor = time.Second
 )
 
-// pace makes a busy store's commits fewer and larger. Each costs every server of the backend a write to disk and several
-// messages, whatever it holds, and each gives rivals a swap to lose. A writer that is alone never waits.
+// pace makes a busy store's commits fewer and larger. A commit of any size costs every server of the backend a write to disk
+// and several messages, and may make another manager lose its swap. A writer that is alone never waits.
 // It belongs to the committing goroutine.
 type pace struct {
 	// took is the duration of the last commit, and shared is set if that served several requests.

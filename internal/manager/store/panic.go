@@ -18,7 +18,7 @@ func (e *PanicError) Error() string {
 // Panics returns how many panics the store has contained since it was opened.
 func (s *Store) Panics() uint64 { return s.panics.Load() }
 
-// contain turns a panic into an error. One record that some code cannot bear would otherwise end each manager that met it.
+// contain turns a panic into an error. Otherwise one record that makes some code panic would end every manager that worked on it.
 func (s *Store) contain(work func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {

@@ -24,7 +24,7 @@ func readValue[T comparable](tx *Tx, of func(*state) T) T {
 // readRange notes a sequence as far as it is consumed. kind is the only one whose records can alter it, or nil.
 func readRange[T comparable](tx *Tx, kind *Kind, of func(*state) iter.Seq[T]) iter.Seq[T] {
 	return func(yield func(T) bool) {
-		// The loop's body may write, and must not move the ground under the loop.
+		// The loop's body may write. Freezing keeps that from changing the tree that the loop walks.
 		tx.freeze()
 		if tx.decision == nil {
 			of(&tx.state)(yield)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -81,7 +82,7 @@ func (s *Store) replay(ctx context.Context, to head) error {
 	return nil
 }
 
-// readLog can trust an outdated copy that has the entry, since a commit's number is given once.
+// readLog asks the nearest copy first. No two commits have one number, so any copy that has the entry has the right one.
 func (s *Store) readLog(ctx context.Context, commit uint64) (logEntry, error) {
 	if peeker, ok := s.backend.(kv.Peeker); ok {
 		if entry, err := readEntry(ctx, peeker.Peek, commit); err == nil {
@@ -93,11 +94,8 @@ func (s *Store) readLog(ctx context.Context, commit uint64) (logEntry, error) {
 
 func readEntry(ctx context.Context, read reader, commit uint64) (logEntry, error) {
 	stored, err := read.inTime(ctx, logKey(commit))
-	if err != nil {
-		return logEntry{}, err
-	}
-	if stored.Version == 0 {
-		return logEntry{}, errOverwritten
+	if err != nil || stored.Version == 0 {
+		return logEntry{}, cmp.Or(err, errOverwritten)
 	}
 	entry, err := parseLogEntry(stored.Value)
 	if err == nil && entry.commit != commit {

@@ -1,8 +1,6 @@
 package store
 
-import (
-	"github.com/muster/muster/internal/manager/kv"
-)
+import "github.com/muster/muster/internal/manager/kv"
 
 // Room says what a store can still take. That of an Image has no limits.
 type Room struct {

@@ -35,7 +35,7 @@ func (e *TakenError) Error() string {
 	return fmt.Sprintf("%s is taken: %s/%s holds %s", e.Wanted.What, e.Owner.Kind.Name, e.Owner.Key, e.Owner.What)
 }
 
-// placed is an Owner with what orders it beside it.
+// placed is an Owner with its sort key, so that a search need not follow the pointer.
 type placed struct {
 	space, last string
 	owner       *Owner

@@ -49,7 +49,7 @@ type item struct {
 	size, packed int
 }
 
-// keyed has its item's key beside it, so that a search loads no item but the one that it finds.
+// keyed is an item with its key, so that a search need not follow the pointer.
 type keyed struct {
 	key  string
 	item *item

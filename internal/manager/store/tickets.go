@@ -87,7 +87,7 @@ func (t *tickets) await(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-patience.C:
-			// It may be the watch that is dead, and then its last word must not hold up every commit.
+			// The watch may have died instead. The line that it last showed must not hold up every commit.
 			t.see(nil)
 			t.discard(ctx, first)
 			return

@@ -5,8 +5,8 @@ import "bytes"
 // valueOverhead is about what a field or an item takes in memory beyond its text.
 const valueOverhead = 48
 
-// weigh returns the size of a record that has this JSON. Its length alone would understate one of many small values tenfold.
-func weigh(plain []byte) int { return len(plain) + valueOverhead*countCommas(plain) }
+// SizeOfJSON returns the size of a record that has this JSON. Its length alone would understate one of many small values tenfold.
+func SizeOfJSON(plain []byte) int { return len(plain) + valueOverhead*countCommas(plain) }
 
 // countCommas passes over strings, which are most of a large record.
 func countCommas(plain []byte) (commas int) {
@@ -30,14 +30,11 @@ func countCommas(plain []byte) (commas int) {
 	return commas
 }
 
-// SizeOfJSON is SizeOf for a record that is not decoded yet.
-func SizeOfJSON(encoded []byte) int { return weigh(encoded) }
-
 // SizeOf returns about how many bytes a record takes in memory. It costs as much as encoding it.
 func SizeOf(object Object) int {
 	// What cannot be encoded cannot be stored either.
 	plain, _ := encodeShared(object)
-	return weigh(plain)
+	return SizeOfJSON(plain)
 }
 
 func (s *state) Size(kind *Kind, key string) int {

@@ -86,7 +86,7 @@ func Gather(view store.View, allocation *record.Allocation) *Records {
 		}
 		sealed := &api.Host{ObjectMeta: steady(host.ObjectMeta), Spec: host.Spec}
 		sealed.Labels = maps.Clone(host.Labels)
-		for _, label := range []string{api.LabelCluster, api.LabelNamespace, api.LabelGroup} {
+		for _, label := range api.ClaimLabels() {
 			delete(sealed.Labels, label)
 		}
 		r.Hosts = append(r.Hosts, Host{Host: sealed, Identity: identity})

@@ -67,7 +67,7 @@ func openBucket(spec api.SiteBackup, login Login) (*bucket, error) {
 	if secure && len(login.Authority) > 0 {
 		b.transport.TLSClientConfig.RootCAs = x509.NewCertPool()
 		if !b.transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(login.Authority) {
-			return nil, errors.New("the authority for S3 holds no certificate in PEM")
+			return nil, errors.New("the CA for S3 holds no certificate in PEM")
 		}
 	}
 	b.client, err = minio.New(endpoint.Host, &minio.Options{
@@ -129,7 +129,7 @@ func (b *bucket) explain(err error) error {
 	case response.StatusCode == http.StatusForbidden:
 		return fmt.Errorf("%s refused: %s; check the credentials, their rights and the region", b.client.EndpointURL(), said)
 	case untrusted:
-		return fmt.Errorf("%s; give the server's authority, as ca.crt beside the credentials or with --s3-ca", said)
+		return fmt.Errorf("%s; give the server's CA, as ca.crt beside the credentials or with --s3-ca", said)
 	}
 	return errors.New(said)
 }

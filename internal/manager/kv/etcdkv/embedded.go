@@ -153,7 +153,7 @@ func (c Config) forEtcd(peerTLS transport.TLSInfo) *embed.Config {
 	return config
 }
 
-// campaignAlone spares the only voter its election timeout. etcd shortens that, but leaves its random part.
+// campaignAlone starts the election at once if this member is the only voter. etcd would first wait for up to ElectionMs.
 func (m *Embedded) campaignAlone(ctx context.Context) {
 	server := m.etcd.Server
 	id := uint64(server.MemberID())

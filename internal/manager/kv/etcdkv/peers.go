@@ -23,7 +23,7 @@ import (
 // PeerName is the server name that members ask each other for, whatever the address.
 const PeerName = "store-peer.muster.invalid"
 
-// peers is the mutual TLS between members. Its authority signs nothing else, so no agent's, tenant's or
+// peers is the mutual TLS between members. Its CA signs nothing else, so no agent's, tenant's or
 // administrator's certificate passes.
 type peers struct {
 	authority pki.Pair
@@ -71,7 +71,7 @@ func openPeers(config Config) (*peers, error) {
 	return p, durable.Write(p.files.CertFile, []byte(own.Certificate+own.Key), 0o600)
 }
 
-// signerAmong returns the authority that has the key, and all that are trusted. There are two while an operator replaces one.
+// signerAmong returns the CA that has the key, and all that are trusted. There are two while an operator replaces one.
 func signerAmong(bundle pki.Pair) (signer *pki.Authority, trusted *x509.CertPool, err error) {
 	key, err := pki.ParseKey(bundle.Key)
 	if err != nil {
@@ -87,7 +87,7 @@ func signerAmong(bundle pki.Pair) (signer *pki.Authority, trusted *x509.CertPool
 	return signer, trusted, err
 }
 
-// loadAuthority takes the invitation's authority, or else the directory's, or else makes one.
+// loadAuthority takes the invitation's CA, or else the directory's, or else makes one.
 func loadAuthority(config Config, certificatePath, keyPath string) (pki.Pair, error) {
 	var pair pki.Pair
 	key, err := os.ReadFile(keyPath)

@@ -28,7 +28,7 @@ const (
 
 // space keeps etcd inside its quota.
 type space struct {
-	// quota is the operator's word, or 0. leastHistory is the fewest bytes between two compactions, if the quota allows.
+	// quota is what the operator has set, or 0. leastHistory is the fewest bytes between two compactions, if the quota allows.
 	quota, leastHistory int64
 	seen                atomic.Pointer[kv.Space]
 	// log is set once this manager may compact etcd's history.

@@ -53,7 +53,7 @@ func Ask(ctx context.Context, servers []string, request Request, log *slog.Logge
 	client := &http.Client{Timeout: 30 * time.Second, Transport: &http.Transport{
 		DisableKeepAlives: true, TLSHandshakeTimeout: 3 * time.Second, DialContext: (&net.Dialer{Timeout: 3 * time.Second}).DialContext,
 		TLSClientConfig: &tls.Config{
-			// The usual verification needs the authority, which is known only by its fingerprint so far.
+			// The usual verification needs the CA, which is known only by its fingerprint so far.
 			InsecureSkipVerify: true,
 			VerifyConnection:   func(state tls.ConnectionState) error { return verifyPinned(state.PeerCertificates, token.Authority) },
 		},

@@ -14,7 +14,7 @@ import (
 const helloPatience = time.Minute
 
 // Port shares a manager's one port between its API and the members of its store, by the server name that a TLS client
-// asks for. It only sorts connections: each side runs its own handshake, under its own authority.
+// asks for. It only sorts connections: each side runs its own handshake, under its own CA.
 type Port struct {
 	API, Peers *Side
 	listener   net.Listener

@@ -74,7 +74,7 @@ func (c *Client) Do(ctx context.Context, to *api.Member, method, path string, bo
 	return read(response.Body)
 }
 
-// send tries once more on a new connection if it is turned away: a kept one may have a certificate of an authority that has been replaced.
+// send tries once more on a new connection if it is turned away: a kept one may have a certificate of a CA that has been replaced.
 func (c *Client) send(ctx context.Context, method, url string, body []byte) (*http.Response, error) {
 	for again := true; ; again = false {
 		request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))

@@ -47,7 +47,7 @@ type Server struct {
 	cutOff     bool
 }
 
-// OldDoors returns the addresses of the listeners that would lose the managers if the site's authority were replaced.
+// OldDoors returns the addresses of the listeners that would lose the managers if the site's CA were replaced.
 func (h *Server) OldDoors() (addresses []string) {
 	for r := range h.old.Range {
 		address, _, _ := net.SplitHostPort(r.(*http.Request).RemoteAddr)
