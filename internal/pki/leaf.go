@@ -10,6 +10,7 @@ import (
 	"crypto/sha256"
 	"crypto/x509"
 	"encoding/asn1"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -53,7 +54,7 @@ type builder = *cryptobyte.Builder
 
 // Sign issues a certificate for a public key. It never outlasts the CA.
 //
-// The bytes are those of x509.CreateCertificate, and a test holds them to that. That function takes four times as long,
+// The bytes are those of x509.CreateCertificate, and a test holds them to that. That function takes over twice as long,
 // mostly to verify the signature that it has just made, and a new cluster of ten hosts needs 73 certificates.
 func (a *Authority) Sign(public crypto.PublicKey, profile Profile, now time.Time) (string, error) {
 	// A first byte from 0x40 to 0x7f makes the number positive, and its encoding the shortest.
@@ -112,13 +113,15 @@ func addTime(b builder, t time.Time) {
 }
 
 func addSubject(b builder, profile Profile) {
-	if profile.Name == "" || !utf8.ValidString(profile.Name+" "+strings.Join(profile.Groups, " ")) {
-		b.SetError(fmt.Errorf("its name is empty, or it or one of the groups %q is not UTF-8", profile.Groups))
-		return
+	if profile.Name == "" && (profile.Client || len(profile.Serves) == 0) {
+		b.SetError(errors.New("only a server's certificate may lack a name"))
+	} else if !utf8.ValidString(profile.Name + " " + strings.Join(profile.Groups, " ")) {
+		b.SetError(fmt.Errorf("its name or one of the groups %q is not UTF-8", profile.Groups))
 	}
 	b.AddASN1(der.SEQUENCE, func(b builder) {
-		addAttributes(b, oidOrganization, profile.Groups)
-		addAttributes(b, oidCommonName, []string{profile.Name})
+		if addAttributes(b, oidOrganization, profile.Groups); profile.Name != "" {
+			addAttributes(b, oidCommonName, []string{profile.Name})
+		}
 	})
 }
 
@@ -193,7 +196,8 @@ func (a *Authority) addExtensions(b builder, profile Profile) {
 		add(oidAuthorityKeyID, false, der.SEQUENCE, func(b builder) { addBytes(b, der.Tag(0).ContextSpecific(), id) })
 	}
 	if serves {
-		add(oidSubjectAltName, false, der.SEQUENCE, func(b builder) { addNames(b, profile.Serves) })
+		// RFC 5280 makes the names critical if the subject is empty.
+		add(oidSubjectAltName, profile.Name == "" && len(profile.Groups) == 0, der.SEQUENCE, func(b builder) { addNames(b, profile.Serves) })
 	}
 }
 

@@ -56,6 +56,9 @@ func TestALeafHasTheBytesThatTheLibraryGivesIt(t *testing.T) {
 			Name: names.Draw(t, "name"), Groups: rapid.SliceOfN(names, 0, 4).Draw(t, "groups"), Client: rapid.Bool().Draw(t, "client"),
 			Serves: rapid.SliceOfN(served, 0, 12).Draw(t, "serves"), Lifetime: time.Duration(rapid.Int64Range(0, int64(20*Year)).Draw(t, "lifetime")),
 		}
+		if !profile.Client && len(profile.Serves) > 0 && rapid.Bool().Draw(t, "nameless") {
+			profile.Name = ""
+		}
 		text, err := ca.Sign(public, profile, now)
 		if err != nil {
 			t.Fatal(err)
@@ -77,7 +80,7 @@ func TestALeafHasTheBytesThatTheLibraryGivesIt(t *testing.T) {
 func TestWhatNoCertificateCanSayIsRefused(t *testing.T) {
 	pair := NewAuthority("the CA", time.Now())
 	ca, key := must(pair.Authority()), NewKey().Public()
-	for _, profile := range []Profile{{}, {Name: "\xff"}, {Name: "a", Groups: []string{"\xff"}}, {Name: "a", Serves: []string{"bücher.example"}}} {
+	for _, profile := range []Profile{{}, {Client: true, Serves: []string{"a"}}, {Name: "\xff"}, {Name: "a", Groups: []string{"\xff"}}, {Name: "a", Serves: []string{"bücher.example"}}} {
 		if _, err := ca.Sign(key, profile, time.Now()); err == nil {
 			t.Errorf("signed %+v", profile)
 		}
