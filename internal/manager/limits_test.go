@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,11 +25,13 @@ func TestClustersMadeAtOnceStayWithinMaxHosts(t *testing.T) {
 	s := managertest.NewSite(t)
 	s.AddHosts(8)
 	limitDefault(s, "maxHosts: 5")
-	var creating sync.WaitGroup
+	// The freeze lets the line fill up, so that the claims share a transaction.
+	s.SetFrozen(true)
 	for i := range 4 {
-		creating.Go(func() { s.CreateCluster(fmt.Sprint("c", i), 1, 1) })
+		s.CreateCluster(fmt.Sprint("c", i), 1, 1)
 	}
-	creating.Wait()
+	s.Settle()
+	s.SetFrozen(false)
 	s.Eventually("two clusters are refused", func() error {
 		list, err := s.Clusters("default").List(t.Context(), metav1.ListOptions{})
 		s.Must(err)

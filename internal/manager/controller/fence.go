@@ -19,21 +19,24 @@ type step struct {
 	key  string
 }
 
-// fence returns the context for work on key that concerns subject. Its transactions are refused once the key has left the share,
-// once a restore holds the subject, and if they write what the controller does not own.
-func (l *Loop) fence(ctx context.Context, key, subject string) (context.Context, error) {
-	if l.holdsBack(l.records.Snapshot(), subject) {
+// fence returns the context for work on key that concerns some subjects. Its transactions are refused once the key has left the share,
+// once a restore holds one of the subjects, and if they write what the controller does not own.
+func (l *Loop) fence(ctx context.Context, key string, subjects ...string) (context.Context, error) {
+	isHeld := func(view store.View) bool {
+		return slices.ContainsFunc(subjects, func(subject string) bool { return l.holdsBack(view, subject) })
+	}
+	if isHeld(l.records.Snapshot()) {
 		return nil, errHeld
 	}
-	ctx = store.WithFence(ctx, func(view store.View) bool { return l.share.Holds(view, key) && !l.holdsBack(view, subject) })
+	ctx = store.WithFence(ctx, func(view store.View) bool { return l.share.Holds(view, key) && !isHeld(view) })
 	return context.WithValue(store.WithGuard(ctx, l.guard(l.Owns)), stepKey{}, step{l, key}), nil
 }
 
-// Regarding is for a Reconcile that serves many subjects under one key. It returns the context for work on one of them, or a
-// store.ErrFenced if Declaration.Held says so. A subject that was held is queued as a key of its own when it is released.
-func Regarding(ctx context.Context, subject string) (context.Context, error) {
+// Regarding is for a Reconcile that serves many subjects under one key. It returns the context for work on some of them, or a
+// store.ErrFenced if Declaration.Held is true for any. A subject that was held is queued as a key of its own when it is released.
+func Regarding(ctx context.Context, subjects ...string) (context.Context, error) {
 	s := ctx.Value(stepKey{}).(step)
-	return s.loop.fence(ctx, s.key, subject)
+	return s.loop.fence(ctx, s.key, subjects...)
 }
 
 // holdsBack parks a key that is held.

@@ -214,9 +214,9 @@ func TestAnUnverifiedHostHoldsOnlyItsCluster(t *testing.T) {
 		r.addCluster("free")
 		r.declaration.Reads = []controller.Input{controller.Wakes("all", record.Clusters.Kind)}
 		r.work = func(ctx context.Context, _ string) error {
-			for cluster := range record.Clusters.All(r.records.Snapshot()) {
-				if ctx, err := controller.Regarding(ctx, cluster.Name); !errors.Is(err, store.ErrFenced) {
-					_ = r.addPool(ctx, cluster.Name)
+			for _, subjects := range [][]string{{"free"}, {"held"}, {"free", "held"}} {
+				if ctx, err := controller.Regarding(ctx, subjects...); !errors.Is(err, store.ErrFenced) {
+					_ = r.addPool(ctx, strings.Join(subjects, "-"))
 				}
 			}
 			return nil
@@ -224,7 +224,7 @@ func TestAnUnverifiedHostHoldsOnlyItsCluster(t *testing.T) {
 	}, func(r *rig) {
 		r.expect("all", "free")
 		r.write(verify)
-		r.expect("held", "free held")
+		r.expect("held", "free free-held held")
 	})
 }
 

@@ -15,7 +15,8 @@ var panics atomic.Uint64
 // Panics returns how many panics controllers have had in this process.
 func Panics() uint64 { return panics.Load() }
 
-// Contain is for a goroutine that a Reconcile starts with its context.
+// Contain turns a panic in a part of a Reconcile into an error: in a goroutine that it starts, or in the work on one of many subjects.
+// ctx is the Reconcile's.
 func Contain(ctx context.Context, work func() error) error {
 	s := ctx.Value(stepKey{}).(step)
 	return s.loop.contain(s.key, work)

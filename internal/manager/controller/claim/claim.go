@@ -107,7 +107,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, released string, queue contr
 			err := errStale
 			// Trying again at once keeps the cluster's place in line.
 			for attempt := 0; errors.Is(err, errStale) && attempt < 20; attempt++ {
-				err = r.serve(ctx, key)
+				err = controller.Contain(ctx, func() error { return r.serve(ctx, key) })
 			}
 			if err != nil && !errors.Is(err, store.ErrFenced) {
 				failed, failures = append(failed, key), err

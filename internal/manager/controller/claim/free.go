@@ -7,23 +7,15 @@ import (
 	"github.com/muster/muster/internal/placement"
 )
 
-// listFree returns the Available hosts that nobody holds.
-type listFree func() *placement.Free
-
-// hosts returns them in the order of their names.
-func (list listFree) hosts() []*api.Host { return list().Hosts() }
-
-// freeIn looks through a view that has no history, such as a draft.
-func freeIn(view store.View) listFree {
-	return func() *placement.Free {
-		free := &placement.Free{}
-		for host := range record.Hosts.All(view) {
-			if isFree(view, host) {
-				free.Put(host)
-			}
+// freeIn returns the Available hosts that nobody holds. It looks at every host.
+func freeIn(view store.View) *placement.Free {
+	free := &placement.Free{}
+	for host := range record.Hosts.All(view) {
+		if isFree(view, host) {
+			free.Put(host)
 		}
-		return free
 	}
+	return free
 }
 
 func isFree(view store.View, host *api.Host) bool {
@@ -43,12 +35,11 @@ type freeHosts struct {
 	leftOut  []string
 }
 
-// in brings the index up to a view, which must be no older than the last, and takes back what was left out.
-// The result follows leaveOut, and lasts until the next call.
-func (f *freeHosts) in(view *store.Snapshot) listFree {
+// in brings the index up to a view, which must be no older than the last, and returns it. Hosts that were left out are judged again.
+func (f *freeHosts) in(view *store.Snapshot) *placement.Free {
 	changes, err := view.Since(f.revision)
 	if err != nil || f.index == nil {
-		f.index, changes = freeIn(view)(), nil
+		f.index, changes = freeIn(view), nil
 	}
 	touched := f.leftOut
 	for _, change := range changes {
@@ -72,10 +63,10 @@ func (f *freeHosts) in(view *store.Snapshot) listFree {
 		}
 	}
 	f.revision, f.leftOut = view.Revision(), nil
-	return func() *placement.Free { return f.index }
+	return f.index
 }
 
-// leaveOut is for hosts that a draft has claimed since the view.
+// leaveOut hides the hosts that a proposal has taken from the next proposals on the same view.
 func (f *freeHosts) leaveOut(hosts ...*api.Host) {
 	for _, host := range hosts {
 		f.leftOut = append(f.leftOut, host.Name)

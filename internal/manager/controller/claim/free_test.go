@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/placement"
 )
 
 func TestTheIndexFollowsTheStoreAndTakesBackWhatADraftLeftOut(t *testing.T) {
@@ -25,10 +26,10 @@ func TestTheIndexFollowsTheStoreAndTakesBackWhatADraftLeftOut(t *testing.T) {
 		}
 		return host
 	}
-	want := func(list listFree, want string) {
+	want := func(list *placement.Free, want string) {
 		t.Helper()
 		var names []string
-		for _, host := range list.hosts() {
+		for _, host := range list.Hosts() {
 			names = append(names, host.Name)
 		}
 		if got := strings.Join(names, " "); got != want {

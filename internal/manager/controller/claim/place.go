@@ -77,7 +77,7 @@ func (p *proposal) place(view store.View, request placement.Request) placement.R
 func (p *proposal) try(view store.View, request placement.Request) placement.Result {
 	if !p.explain {
 		indexed := request
-		indexed.Free = p.free()
+		indexed.Free = p.free
 		for _, held := range request.Held {
 			if host := record.Hosts.Get(view, held.Host); host != nil {
 				indexed.Hosts = append(indexed.Hosts, host)

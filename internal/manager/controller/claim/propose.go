@@ -27,7 +27,7 @@ type proposal struct {
 	cluster *api.Cluster
 	release *api.Release
 	tenant  *api.Tenant
-	free    listFree
+	free    *placement.Free
 	// held is the allocation that was read, or nil, and taken are the free hosts as they were read.
 	held  *record.Allocation
 	taken []*api.Host
@@ -48,7 +48,7 @@ type proposal struct {
 }
 
 // proposals yields what to try, in order: a successor for each host that awaits one, and then the spec. There is at least one.
-func proposals(view store.View, cluster *api.Cluster, free listFree) iter.Seq[*proposal] {
+func proposals(view store.View, cluster *api.Cluster, free *placement.Free) iter.Seq[*proposal] {
 	held := record.AllocationFor(view, cluster)
 	return func(yield func(*proposal) bool) {
 		for _, old := range cmp.Or(held, &record.Allocation{}).Claims {
@@ -63,7 +63,7 @@ func proposals(view store.View, cluster *api.Cluster, free listFree) iter.Seq[*p
 	}
 }
 
-func newProposal(view store.View, cluster *api.Cluster, free listFree) *proposal {
+func newProposal(view store.View, cluster *api.Cluster, free *placement.Free) *proposal {
 	return &proposal{cluster: cluster, held: record.AllocationFor(view, cluster), free: free, tenant: record.Tenants.Get(view, cluster.Namespace)}
 }
 

@@ -23,7 +23,7 @@ func (p *proposal) placeAsBefore(view store.View, request placement.Request) pla
 	if len(former.Front) == 0 {
 		return placement.Result{}
 	}
-	free := p.free.hosts()
+	free := p.free.Hosts()
 	request.Floating = addressing.FormerFloating(view, p.cluster)
 	if !request.Floating.IsValid() && p.cluster.Spec.Network.Endpoint.WantedMode() == api.EndpointFloating {
 		return placement.Result{}

@@ -28,8 +28,8 @@ func (r *Reconciler) serveTogether(ctx context.Context, key string) (left []stri
 		if !isPlainCase(view, cluster) {
 			break
 		}
-		p := newProposal(view, cluster, free).forSpec(view)
-		if p.refusal != nil {
+		p := newProposal(view, cluster, free)
+		if controller.Contain(ctx, func() error { p.forSpec(view); return nil }) != nil || p.refusal != nil {
 			break
 		}
 		r.free.leaveOut(p.taken...)
@@ -40,12 +40,9 @@ func (r *Reconciler) serveTogether(ctx context.Context, key string) (left []stri
 	if len(batch) == 0 {
 		return left
 	}
-	if r.Store.Decide(ctx, func(tx *store.Tx) error {
+	ctx, err := controller.Regarding(ctx, left[:len(batch)]...)
+	if err != nil || r.Store.Decide(ctx, func(tx *store.Tx) error {
 		for _, p := range batch {
-			// The context is not this cluster's, so its fence does not cover a restore that holds only this one.
-			if controller.WithItsCluster(tx, store.KeyOf(p.cluster)) {
-				return errStale
-			}
 			if err := p.commit(tx); err != nil {
 				return err
 			}
