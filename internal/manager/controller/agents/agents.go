@@ -59,7 +59,13 @@ func matters(view store.View, change store.Change) bool {
 
 // Reconcile implements controller.Reconciler.
 func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller.Queue) error {
-	return r.Store.Update(ctx, func(tx *store.Tx) error {
+	// An attempt is forgotten only once its end is stored. A transaction that runs again must find its time still spent.
+	if stored := record.AgentUpgrades.Get(r.Store.Snapshot(), key); stored != nil {
+		maps.DeleteFunc(r.since, func(t attempt, _ time.Time) bool {
+			return t.order != stored.Order || !slices.Contains(stored.Trying, t.host)
+		})
+	}
+	return r.Store.Decide(ctx, func(tx *store.Tx) error {
 		stored := record.AgentUpgrades.Get(tx, key)
 		if !stored.IsActive() {
 			return nil
@@ -78,9 +84,6 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller
 		}
 		// Storing the upgrade brings it back for the rest. One of them may have failed, so no other host goes before that.
 		upgrade.Trying = append(upgrade.Trying, later...)
-		maps.DeleteFunc(r.since, func(t attempt, _ time.Time) bool {
-			return t.order != upgrade.Order || !slices.Contains(upgrade.Trying, t.host)
-		})
 		if upgrade.Stopped != "" {
 			upgrade.Trying = nil
 		} else if len(later) == 0 {

@@ -15,7 +15,7 @@ import (
 	"github.com/muster/muster/internal/manager/store"
 )
 
-func TestHundredsOfTurnsMayEndAtOnce(t *testing.T) {
+func TestHundredsOfAttemptsMayEndAtOnce(t *testing.T) {
 	must := func(err error) {
 		t.Helper()
 		if err != nil {
