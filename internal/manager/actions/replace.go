@@ -5,7 +5,6 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/lifecycle"
-	"github.com/muster/muster/internal/manager/admission"
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
@@ -70,7 +69,7 @@ func mayTenantReplace(view store.View, namespace string, claim record.Claim, wan
 		return nil
 	}
 	var replaced []string
-	for _, allocation := range admission.AllocationsIn(view, namespace) {
+	for _, allocation := range record.AllocationsIn(view, namespace) {
 		for _, other := range allocation.Claims {
 			if other.IsReplaced() {
 				replaced = append(replaced, other.Host)

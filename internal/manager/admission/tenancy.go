@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,7 +34,7 @@ func checkTenancy(view store.View, kind *store.Kind, before, after store.Object)
 		return nil
 	}
 	why := fmt.Sprintf("namespace %q is being offboarded. `muster offboard %[1]s` says what that waits for, and returns when the name is free", namespace)
-	if len(contentsOf(view, namespace)) == 0 && len(AllocationsIn(view, namespace)) == 0 {
+	if len(contentsOf(view, namespace)) == 0 && len(record.AllocationsIn(view, namespace)) == 0 {
 		// That takes only a moment more, and clients try again by themselves.
 		return apierrors.NewTooManyRequests(why, 1)
 	}
@@ -60,11 +59,6 @@ func MayEndTenants(view store.View) error {
 }
 
 var errMigrating = errors.New("the managers are still making the Tenants of the store's migration; try again in a moment")
-
-// AllocationsIn returns the allocations of a namespace's clusters, deleted ones included.
-func AllocationsIn(view store.View, namespace string) []*record.Allocation {
-	return slices.DeleteFunc(slices.Collect(record.Allocations.All(view)), func(a *record.Allocation) bool { return a.Namespace() != namespace })
-}
 
 // Handover says what a new Tenant of this name would be given, or returns "".
 func Handover(view store.View, namespace string) string {

@@ -70,7 +70,7 @@ func Gathers(key string, delay time.Duration, kinds ...*store.Kind) Input {
 	return Input{Kinds: kinds, Notice: func(_ *store.Snapshot, _ store.Change, queue Queue) { queue.AddAfter(key, delay) }}
 }
 
-// Consults is for kinds whose changes make no work, or always come with a change to another input.
+// Consults is for kinds whose changes make no work, always come with a change to another input, or are found by polling.
 func Consults(kinds ...*store.Kind) Input { return Input{Kinds: kinds} }
 
 // When narrows an Input to the changes for which matters returns true.

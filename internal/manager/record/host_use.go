@@ -11,15 +11,12 @@ var (
 	identitiesByQuarantine = indexBy(func(i *Identity) []string { return unlessEmpty(firstPart(i.QuarantinedBy)) })
 )
 
-// AllocationsIn yields those of a namespace's clusters, deleted ones included.
-func AllocationsIn(view store.View, namespace string) iter.Seq[*Allocation] {
-	return func(yield func(*Allocation) bool) {
-		for name := range indexed(view, allocationsByNamespace, namespace) {
-			if !yield(Allocations.Get(view, name)) {
-				return
-			}
-		}
+// AllocationsIn returns those of a namespace's clusters, deleted ones included.
+func AllocationsIn(view store.View, namespace string) (all []*Allocation) {
+	for name := range indexed(view, allocationsByNamespace, namespace) {
+		all = append(all, Allocations.Get(view, name))
 	}
+	return all
 }
 
 // HostUse counts, each once, the hosts that a tenant keeps from the rest of the site.
@@ -43,7 +40,7 @@ func (u HostUse) Counted() int { return u.Working + u.Wiping + u.Stuck + u.Idle 
 
 // HostUseOf leaves out what an earlier Tenant of the namespace has left behind.
 func HostUseOf(view store.View, namespace string) (use HostUse) {
-	for allocation := range AllocationsIn(view, namespace) {
+	for _, allocation := range AllocationsIn(view, namespace) {
 		if !IsLeftOver(view, allocation) {
 			use.add(view, allocation)
 		}
@@ -98,10 +95,4 @@ func IsIdleFor(view store.View, host, namespace string) bool {
 	holder, _ := HolderOf(view, host)
 	return holder == nil && !TrustsWipes(view) && LastServed(view, host).IsOf(namespace, TenantUID(view, namespace)) &&
 		QuarantinedBy(view, host) == "" && Hosts.Get(view, host) != nil
-}
-
-// HostsHeldIn returns how many hosts count towards a namespace's maxHosts, and how many of those are being wiped.
-func HostsHeldIn(view store.View, namespace string) (held, leaving int) {
-	use := HostUseOf(view, namespace)
-	return use.Counted(), use.Wiping
 }

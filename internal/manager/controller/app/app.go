@@ -31,7 +31,7 @@ func (r *Reconciler) Declare() controller.Declaration {
 			controller.Keys(clustersOfApps, record.Apps.Kind, record.Secrets.Kind, record.BMCSecrets.Kind),
 			controller.SameKey(record.Clusters.Kind).When(hasApps),
 			controller.Keys(publisher, record.Allocations.Kind, record.Authorities.Kind, record.Observations.Kind, record.Hosts.Kind),
-			controller.Consults(record.Releases.Kind, record.StoredOptions.Kind, record.SiteConfigs.Kind, record.SiteSettings.Kind, record.AgentUpgrades.Kind),
+			controller.Consults(record.ClusterOrders.Kind, record.Releases.Kind, record.StoredOptions.Kind, record.SiteConfigs.Kind, record.SiteSettings.Kind, record.AgentUpgrades.Kind),
 		},
 		Owns: []*store.Kind{record.Apps.Kind, record.Publications.Kind},
 	}

@@ -63,7 +63,7 @@ func (c *Copier) Declare() controller.Declaration {
 			}),
 			controller.Wakes(StatusKey, record.SiteConfigs.Kind, record.Restores.Kind, record.BackupFailures.Kind),
 			controller.Wakes(StatusKey, record.Members.Kind).When(func(_ store.View, change store.Change) bool { return record.MovesManagers(change) }),
-			controller.Consults(record.Sites.Kind),
+			controller.Consults(record.Sites.Kind, record.SnapshotKeys.Kind),
 		},
 		Owns: []*store.Kind{record.SiteConfigs.Kind},
 		Held: func(view store.View, key string) bool { return key == CopyKey && record.Frozen(view) },

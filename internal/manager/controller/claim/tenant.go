@@ -24,7 +24,7 @@ func (r *Reconciler) noteTenants(ctx context.Context) error {
 		for cluster := range record.Clusters.Prefix(view, key+"/") {
 			r.unnoted = append(r.unnoted, store.KeyOf(cluster))
 		}
-		for allocation := range record.AllocationsIn(view, key) {
+		for _, allocation := range record.AllocationsIn(view, key) {
 			if err := r.noteInAllocation(ctx, view, allocation); err != nil && !errors.Is(err, store.ErrTooLarge) {
 				return err
 			}

@@ -50,6 +50,7 @@ func (r *Reconciler) Declare() controller.Declaration {
 				c.Add(snapshotKey + c.Object.Status.Digest)
 			}),
 			controller.Wakes(surveyKey, record.Sites.Kind),
+			controller.Consults(record.SnapshotKeys.Kind),
 		},
 		Held: func(view store.View, key string) bool { return key == pruneKey && record.Frozen(view) },
 	}

@@ -36,7 +36,7 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 		setCondition(host, api.HostConnected, false, reasonSilent, "the agent does not answer; check the host's power, its network and the muster-agent service")
 	}
 	status.Address = host.Spec.Address
-	if found, err := netip.ParsePrefix(firstOf(status.Addresses)); err == nil && status.Address == "" {
+	if found, err := netip.ParsePrefix(cmp.Or(status.Addresses...)); err == nil && status.Address == "" {
 		status.Address = found.Addr().String()
 	}
 
@@ -153,11 +153,4 @@ func setCondition(host *api.Host, kind string, holds bool, reason, message strin
 		status = metav1.ConditionTrue
 	}
 	record.SetCondition(&host.Status.Conditions, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message})
-}
-
-func firstOf(items []string) string {
-	if len(items) == 0 {
-		return ""
-	}
-	return items[0]
 }

@@ -63,7 +63,7 @@ func (l *line) serve(ctx context.Context, view store.View, host *api.Host) (time
 			l.firstPoll = time.Time{}
 		}
 		l.access, l.client, l.lastCall, l.last, l.failures = access, bmc.New(access.target), time.Time{}, outcome{}, 0
-		l.wasConnected = connected(host)
+		l.wasConnected = record.IsConnected(host)
 	}
 	power := powerOf(view, l.name)
 	if i := slices.IndexFunc(power.Orders, func(o record.PowerOrder) bool { return !o.Finished() }); i >= 0 {
@@ -73,13 +73,13 @@ func (l *line) serve(ctx context.Context, view store.View, host *api.Host) (time
 		if l.claim != claim {
 			l.claim, l.claimSeen = claim, time.Now()
 		}
-		if wait := agentsHeadStart - time.Since(l.claimSeen); wait > 0 && connected(host) && !isAtWork(host) {
+		if wait := agentsHeadStart - time.Since(l.claimSeen); wait > 0 && record.IsConnected(host) && !isAtWork(host) {
 			return wait, nil
 		}
 		return 0, l.store.Update(ctx, func(tx *store.Tx) error { return orderForClaim(tx, l.name) })
 	}
 	if l.untilPoll(host) <= 0 {
-		l.wasConnected = connected(host)
+		l.wasConnected = record.IsConnected(host)
 		l.call(ctx, "", time.Now().Add(readTimeout))
 	}
 	return l.untilPoll(host), l.report(ctx, host)
@@ -90,13 +90,13 @@ func (l *line) untilPoll(host *api.Host) time.Duration {
 	switch {
 	case l.last.refused():
 		interval = pollRefused
-	case l.wasConnected != connected(host):
+	case l.wasConnected != record.IsConnected(host):
 		return 0
 	case l.lastCall.IsZero():
 		return time.Until(l.firstPoll)
 	case l.failures > 0:
 		interval = min(firstRetry<<min(l.failures-1, 10), pollSilent)
-	case connected(host):
+	case record.IsConnected(host):
 		interval = pollConnected
 	}
 	return time.Until(l.lastCall.Add(interval))

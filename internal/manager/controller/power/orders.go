@@ -94,7 +94,7 @@ func (l *line) carryOut(ctx context.Context, host *api.Host, id string) error {
 	case outlivesItsClaim(view, l.name, *order):
 		dropped = "the tenant that gave it no longer holds the host"
 	default:
-		l.wasConnected = connected(host)
+		l.wasConnected = record.IsConnected(host)
 		result = l.call(ctx, firstState[order.Action], order.Deadline)
 	}
 	return l.store.Update(ctx, func(tx *store.Tx) error {
@@ -126,7 +126,7 @@ func finishStep(tx *store.Tx, name string, done record.PowerOrder, result outcom
 	if link := record.Links.Get(tx, name); link != nil && result.state == api.PowerOff && done.WillCut() {
 		power.CutAgent, power.CutAt = link.Instance, time.Now()
 	}
-	failure, needless := order.Failure, done.Claim != "" && connected(host)
+	failure, needless := order.Failure, done.Claim != "" && record.IsConnected(host)
 	if done.Claim != "" {
 		if done.Claim == claimOf(host) && (failure == "" || needless) {
 			power.SettledClaim = done.Claim

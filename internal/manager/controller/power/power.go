@@ -109,13 +109,9 @@ func watched(host *api.Host) (view hostView) {
 	}
 	view.bmc, view.reported = host.Spec.BMC, meta.FindStatusCondition(host.Status.Conditions, api.HostBMCReady) != nil
 	if view.bmc != nil {
-		view.claim, view.connected = claimOf(host), connected(host)
+		view.claim, view.connected = claimOf(host), record.IsConnected(host)
 	}
 	return view
-}
-
-func connected(host *api.Host) bool {
-	return meta.IsStatusConditionTrue(host.Status.Conditions, api.HostConnected)
 }
 
 func claimOf(host *api.Host) string {
@@ -135,7 +131,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, name string, queue controlle
 		// After a restart, the reads of a whole site are spread out.
 		if host := record.Hosts.Get(r.store.Snapshot(), name); host != nil && meta.IsStatusConditionTrue(host.Status.Conditions, api.HostBMCReady) {
 			period := pollSilent
-			if connected(host) {
+			if record.IsConnected(host) {
 				period = pollConnected
 			}
 			l.firstPoll = time.Now().Add(rand.N(period))

@@ -42,6 +42,7 @@ func (h *Holder) Declare() controller.Declaration {
 		Name: "key-file", Held: controller.Never,
 		Reads: []controller.Input{
 			controller.Wakes(record.SiteName, record.Sites.Kind, record.SiteKeys.Kind, record.KeyHolders.Kind),
+			controller.Consults(record.BackupFailures.Kind),
 		},
 		Owns: []*store.Kind{record.KeyHolders.Kind},
 	}

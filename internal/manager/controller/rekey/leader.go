@@ -39,6 +39,7 @@ func (l *Leader) Declare() controller.Declaration {
 		Name: "encryption-key", Held: controller.Never,
 		Reads: []controller.Input{
 			controller.Wakes(record.SiteName, record.SiteKeys.Kind, record.KeyHolders.Kind),
+			controller.Consults(record.Allocations.Kind, record.Hosts.Kind, record.SiteConfigs.Kind, record.BackupFailures.Kind),
 		},
 		// It writes every sealed record again, unchanged.
 		Owns: append(slices.DeleteFunc(slices.Clone(record.Kinds()), func(kind *store.Kind) bool { return !kind.Sealed }), record.SiteKeys.Kind),

@@ -30,7 +30,7 @@ func (a *Assigner) Declare() controller.Declaration {
 	}
 }
 
-// Reconcile implements controller.Reconciler.
+// Reconcile implements controller.Reconciler. It reads every Cluster, so a decision on a snapshot would seldom still hold on a busy site.
 func (a *Assigner) Reconcile(ctx context.Context, _ string, _ controller.Queue) error {
 	return a.Store.Update(ctx, membership.ShareOut)
 }

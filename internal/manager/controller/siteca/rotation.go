@@ -78,6 +78,7 @@ func (*Rotator) Declare() controller.Declaration {
 		Name: "site-ca", Held: controller.Never,
 		Reads: []controller.Input{
 			controller.Wakes(record.SiteName, record.Sites.Kind),
+			controller.Consults(record.Identities.Kind, record.Hosts.Kind, record.SiteConfigs.Kind, record.BackupFailures.Kind),
 		},
 		Owns: []*store.Kind{record.Sites.Kind},
 	}

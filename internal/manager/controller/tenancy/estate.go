@@ -57,7 +57,7 @@ func (e estate) events() []*corev1.Event {
 }
 
 func (e estate) hosts() (names []string) {
-	for _, allocation := range admission.AllocationsIn(e.view, e.namespace) {
+	for _, allocation := range record.AllocationsIn(e.view, e.namespace) {
 		names = append(names, departure.Names(allocation.Claims)...)
 	}
 	return names
@@ -65,7 +65,7 @@ func (e estate) hosts() (names []string) {
 
 // hostsWithData are those that only an order to erase volumes lets go.
 func (e estate) hostsWithData() (names []string) {
-	for _, allocation := range admission.AllocationsIn(e.view, e.namespace) {
+	for _, allocation := range record.AllocationsIn(e.view, e.namespace) {
 		for _, claim := range allocation.Claims {
 			if !claim.IsWiping() && record.MustStay(e.view, allocation, claim) {
 				names = append(names, claim.Host)

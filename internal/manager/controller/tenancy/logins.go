@@ -28,5 +28,5 @@ func (m LoginMigrator) Declare() controller.Declaration {
 
 // Reconcile implements controller.Reconciler.
 func (m LoginMigrator) Reconcile(ctx context.Context, _ string, _ controller.Queue) error {
-	return m.Store.Update(ctx, logins.Migrate)
+	return m.Store.Decide(ctx, logins.Migrate)
 }

@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
-	"github.com/muster/muster/internal/manager/admission"
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/logins"
 	"github.com/muster/muster/internal/manager/record"
@@ -31,7 +30,9 @@ func (o *Offboarder) Declare() controller.Declaration {
 		Name: "offboarding", Workers: 2,
 		Reads: []controller.Input{
 			controller.Keys(offboarded, record.Offboardings.Kind, record.Clusters.Kind, record.Allocations.Kind, record.Kubeconfigs.Kind, record.SiteConfigs.Kind, record.Snapshots.Kind),
-			controller.Consults(record.Authorities.Kind, record.Hosts.Kind, record.Observations.Kind, record.TenantMigrations.Kind),
+			// These say which hosts hold data, for which an offboarding stops.
+			controller.Keys(offboarded, record.Hosts.Kind, record.Observations.Kind),
+			controller.Consults(record.Authorities.Kind, record.TenantMigrations.Kind),
 		},
 		Owns: []*store.Kind{record.Offboardings.Kind, record.Tenants.Kind, record.Tokens.Kind, record.RetiredGroups.Kind, record.Namespaces.Kind, record.SiteConfigs.Kind, record.Clusters.Kind, record.Allocations.Kind, record.ClusterOrders.Kind, record.Snapshots.Kind, record.SnapshotKeys.Kind, record.Apps.Kind, record.Secrets.Kind, record.BMCSecrets.Kind},
 	}
@@ -47,10 +48,9 @@ func offboarded(view store.View, _ store.Change) (namespaces []string) {
 // Reconcile implements controller.Reconciler. It takes one bounded step, and comes back if that changed anything.
 func (o *Offboarder) Reconcile(ctx context.Context, namespace string, queue controller.Queue) error {
 	var changed atomic.Bool
-	err := o.Store.Update(ctx, func(tx *store.Tx) error {
-		before := tx.Revision()
+	err := o.Store.Decide(ctx, func(tx *store.Tx) error {
 		err := o.step(tx, estate{tx, namespace})
-		changed.Store(tx.Revision() != before)
+		changed.Store(len(tx.Changes()) > 0)
 		return err
 	})
 	if err == nil && changed.Load() {
@@ -62,7 +62,7 @@ func (o *Offboarder) Reconcile(ctx context.Context, namespace string, queue cont
 func (o *Offboarder) step(tx *store.Tx, e estate) error {
 	order := record.OffboardingOf(tx, e.namespace)
 	if order == nil {
-		// One that a restore has voided has stayed for the review.
+		// An order that a restore has voided is kept for the review, since this controller is held until the site resumes.
 		record.Offboardings.Delete(tx, e.namespace)
 		return nil
 	}
@@ -74,7 +74,7 @@ func (o *Offboarder) step(tx *store.Tx, e estate) error {
 	if missing, _ := e.missing(*order); len(missing) > 0 || e.obstacle() != "" {
 		return nil
 	}
-	allocations, clusters := admission.AllocationsIn(tx, e.namespace), in(e, record.Clusters)
+	allocations, clusters := record.AllocationsIn(tx, e.namespace), in(e, record.Clusters)
 	if i := slices.IndexFunc(allocations, e.keepsVolumes); i >= 0 && order.EraseVolumes {
 		return record.GiveUpAllVolumes(tx, allocations[i])
 	}
