@@ -58,7 +58,7 @@ func TestRotationsAndRevocationsUnderTheReleasesAgents(whole *testing.T) {
 	t.step("the upgrade brings the revocation back, and lets the rotation finish", func() {
 		s.muster("upgrade", "agents", "--timeout", "4m")
 		s.awaitOutput("revoked", "kubeconfig", "shop", "--list")
-		awaitWords("only its new authorities and keys")
+		awaitWords("only its new CAs and keys")
 		c.k = s.tenant("shop")
 		c.hasDropped(old, "before")
 		s.refused(revoked.tryKubectl("get", "--raw", "/api/v1/nodes"), 1, "this kubeconfig was revoked")

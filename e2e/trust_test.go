@@ -225,6 +225,6 @@ func (c *trustLab) exportsKeys() {
 		c.t.Fatal(err)
 	}
 	c.says(c.with("KUBECONFIG="+tenant).kubectl("auth", "whoami"), "departed")
-	c.says(c.muster("get", "events"), "admin exported the cluster's authorities")
+	c.says(c.muster("get", "events"), "admin exported the cluster's CAs")
 	c.on("m1", `grep -rE '"user":"admin".*/clusters/shop/keys","code":200' /var/lib/muster/server/audit`)
 }

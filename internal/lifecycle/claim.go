@@ -11,7 +11,7 @@ type Event string
 
 // The events of a host's way through its cluster.
 const (
-	// Found puts a standby to work in a new cluster, whose control-plane hosts start as etcd's members. The next two are for a running one.
+	// Found puts a standby to work in a new cluster, whose control-plane hosts start as etcd's members. Join and JoinControlPlane do that in a running cluster.
 	Found            Event = "Found"
 	Join             Event = "Join"
 	JoinControlPlane Event = "JoinControlPlane"

@@ -2,6 +2,9 @@
 //
 // A HostState follows from facts, by the table in this file. While a cluster holds the host, a ClaimState says how far it has come
 // there. That moves only by events, by the table in claim.go. The scripts in testdata tell both as stories.
+//
+// A step outside any cluster, such as discovery, installing or erasing, takes a HostState, a fact, and rows in the first table.
+// Phase decides how the API shows it, and placement takes only hosts that are HostAvailable.
 package lifecycle
 
 import (
@@ -12,7 +15,7 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// HostState is where a host is in its life. A Host's phase shows it, with the last four as one.
+// HostState is where a host is in its life. A Host's phase shows it; the last four states all show as Quarantined.
 type HostState string
 
 // The states of a host.

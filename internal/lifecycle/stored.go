@@ -7,8 +7,8 @@ import (
 
 // stored is a ClaimState as the store has it. Format 1 fixes this JSON, since older managers read and write it too.
 //
-// Each field has the name of a method of ClaimState, which hides it from other packages. A MarshalJSON would hide it as well,
-// but the store could then not keep the fields that a later build adds to a claim.
+// The fields are exported for encoding/json. ClaimState has a method with the name of each, so no other package can assign to them.
+// A MarshalJSON would hide them too, but the store could then not keep the fields that a later build adds to a claim.
 type stored struct {
 	// These four spell the Phase, together with an Update of storedRemoved.
 	Phase     string `json:"stage,omitempty"`

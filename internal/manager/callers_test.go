@@ -60,7 +60,7 @@ func visitWithTLS(s *managertest.Site, config *tls.Config) visitor {
 	return visitor{site: s, url: "https://" + s.Address, http: &http.Client{Transport: transport}, headers: http.Header{}}
 }
 
-// visitInGroup has a certificate from the site's authority.
+// visitInGroup has a certificate from the site's CA.
 func visitInGroup(s *managertest.Site, group string) visitor {
 	encoded, err := os.ReadFile(filepath.Join(s.First.Dir, "encryption.key"))
 	s.Must(err)

@@ -123,7 +123,7 @@ func TestRotationReplacesTheKeysAndEverySnapshotStillRestores(t *testing.T) {
 	s.machines[s.worker].StopAgent()
 	s.machines[s.worker].OnPlan(w.see)
 	s.machines[s.worker].Start()
-	s.awaitCondition(api.ClusterAuthorityRotated, api.ReasonReady, "new authorities and keys")
+	s.awaitCondition(api.ClusterAuthorityRotated, api.ReasonReady, "new CAs and keys")
 	for _, node := range w.planes(s) {
 		plane := node.ControlPlane
 		if acceptsTokensOf(plane, old.ServiceAccountKey) || hasKey(plane.EncryptionKeys(), old.EncryptionKey) || hasKey([][]byte{node.Front.Key, node.Front.OtherKey}, old.ElectionKey) {
@@ -206,7 +206,7 @@ func TestARotationBegunInFormat1FinishesWithoutNewAgents(t *testing.T) {
 	s.machines["h1"].Start()
 	s.awaitCondition(api.ClusterAuthorityRotated, api.ReasonReady, "run `muster rotate ca shop -n default` again")
 	if now := s.authorities(); now.ServiceAccountKey != old.ServiceAccountKey || now.Cluster == old.Cluster {
-		t.Error("only the authorities should be new")
+		t.Error("only the CAs should be new")
 	}
 }
 

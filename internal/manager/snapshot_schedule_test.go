@@ -117,7 +117,7 @@ func TestSnapshotsThatFallDueTogetherTakeTurns(t *testing.T) {
 	for i := range clusters {
 		s.AwaitReason(fmt.Sprint("c", i), api.ReasonReady)
 	}
-	// An order that shows no progress gives up its turn after a while, so only those of the first round count.
+	// An order that shows no progress stops holding up others after a while, so only those of the first round count.
 	orders := openOrders(s)
 	first := slices.MinFunc(orders, func(a, b *record.SnapshotOrder) int { return a.Since.Compare(b.Since) }).Since
 	if orders = slices.DeleteFunc(orders, func(o *record.SnapshotOrder) bool { return o.Since.Sub(first) > 20*time.Second }); len(orders) > atOnce {

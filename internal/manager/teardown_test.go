@@ -86,7 +86,7 @@ func TestAbsenceIsNeverAnOrder(t *testing.T) {
 	s.AwaitReason("shop", api.ReasonReady)
 	worker := machines["h2"]
 	if err := s.ForgetHost(t.Context(), "h2"); err == nil {
-		t.Fatal("a live member was written off")
+		t.Fatal("a live host was written off")
 	}
 	worker.StopAgent()
 	s.AwaitHost("h2", "is silent", func(h *api.Host) bool { return !managertest.IsConnected(h) })

@@ -194,7 +194,7 @@ func TestRotationWaitsForWhatItWouldCutOff(t *testing.T) {
 	options.Roots.AppendCertsFromPEM([]byte(old.Authority))
 	options.Intermediates.AddCert(chain[len(chain)-1])
 	if _, err := chain[0].Verify(options); err != nil {
-		t.Errorf("a server that has yet to hear of the new authority refuses a new kubeconfig: %v", err)
+		t.Errorf("a server that has yet to hear of the new CA refuses a new kubeconfig: %v", err)
 	}
 
 	t.Log("a pause holds the next step")
@@ -224,7 +224,7 @@ func TestRotationWaitsForWhatItWouldCutOff(t *testing.T) {
 	s.awaitCondition(api.ClusterAuthorityRotated, api.ReasonRotationHeld, "step 7 of 8")
 	s.SetFrozen(false)
 	if cluster = s.awaitCondition(api.ClusterAuthorityRotated, api.ReasonReady, ""); cluster.Status.Certificates.Authority != authority {
-		t.Errorf("the status has %+v, not authority %s", cluster.Status.Certificates, authority)
+		t.Errorf("the status has %+v, not CA %s", cluster.Status.Certificates, authority)
 	}
 
 	t.Log("a second rotation, told to, ends bob's kubeconfig")

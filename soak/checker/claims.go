@@ -43,7 +43,7 @@ func (c *Checker) checkOwners() {
 				c.breach(1, "%s and %s both hold %s", other, name, prefix)
 			}
 		}
-		for _, m := range a.Members {
+		for _, m := range a.Claims {
 			if other, taken := hosts[m.Host]; taken {
 				c.breach(1, "%s and %s both hold %s", other, name, m.Host)
 			}
@@ -83,8 +83,8 @@ func (c *Checker) judgeAllocation(by offer, uid string, before, after *allocatio
 	if before == nil {
 		return
 	}
-	for _, was := range before.Members {
-		is, stays := after.member(was.Claim)
+	for _, was := range before.Claims {
+		is, stays := after.find(was.Claim)
 		switch {
 		case !stays:
 			c.seen["hosts released"]++
@@ -108,7 +108,7 @@ func (c *Checker) checkWhole(uid string, a *allocation) {
 	case len(a.Pods) == 0 || len(a.Services) == 0 || a.Mode == "floating" && !a.Floating.IsValid():
 		c.breach(2, "%s was given hosts without its addresses", a.Cluster)
 	}
-	for _, m := range a.Members {
+	for _, m := range a.Claims {
 		if !m.Standby && m.Group != "gateways" && len(m.PodCIDRs) != len(a.Pods) {
 			c.breach(2, "%s was given %s without a block", a.Cluster, m.Host)
 		}

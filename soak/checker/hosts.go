@@ -82,7 +82,7 @@ func (c *Checker) checkInUse(host string, plan Plan) {
 func (c *Checker) Wiping(host, cluster, claim string, voters []string) {
 	c.see(func(at time.Time) {
 		c.note(at, "%s is wiping %s, and the voters are %v", host, claim, voters)
-		if m, _ := c.records.allocations[cluster].member(claim); m.Stage != wiping && !c.released[claim] {
+		if m, _ := c.records.allocations[cluster].find(claim); m.Stage != wiping && !c.released[claim] {
 			c.breach(10, "%s erased its claim without an order", host)
 		}
 		c.checkStop(host, cluster, voters)

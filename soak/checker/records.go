@@ -94,10 +94,11 @@ type allocation struct {
 		Private bool
 	}
 	Floating netip.Addr
-	Members  []member
+	Claims   []heldHost `json:"members"`
 }
 
-type member struct {
+// heldHost is one host's claim in an allocation.
+type heldHost struct {
 	Host, Claim, Group, Stage, Replace string
 	Etcd                               string `json:"seat"`
 	Update                             string `json:"turn"`
@@ -105,19 +106,19 @@ type member struct {
 	PodCIDRs                           []netip.Prefix
 }
 
-// member may be asked of nil.
-func (a *allocation) member(claim string) (member, bool) {
+// find returns the host that has a claim. The allocation may be nil.
+func (a *allocation) find(claim string) (heldHost, bool) {
 	if a != nil {
-		if i := slices.IndexFunc(a.Members, func(m member) bool { return m.Claim == claim }); i >= 0 {
-			return a.Members[i], true
+		if i := slices.IndexFunc(a.Claims, func(m heldHost) bool { return m.Claim == claim }); i >= 0 {
+			return a.Claims[i], true
 		}
 	}
-	return member{}, false
+	return heldHost{}, false
 }
 
 func (a *allocation) sizes() map[string]size {
 	sizes := map[string]size{}
-	for _, m := range a.Members {
+	for _, m := range a.Claims {
 		s := sizes[m.Group]
 		if m.Standby {
 			s.Standby++

@@ -37,9 +37,9 @@ func (c *Checker) Unsettled() (open []string) {
 	add := func(format string, args ...any) { open = append(open, fmt.Sprintf(format, args...)) }
 	for uid, a := range r.allocations {
 		if r.living(uid) == nil {
-			add("the deleted cluster %s still holds %+v", a.Cluster, a.Members)
+			add("the deleted cluster %s still holds %+v", a.Cluster, a.Claims)
 		}
-		for _, m := range a.Members {
+		for _, m := range a.Claims {
 			claims[m.Host] = m.Claim
 		}
 	}
@@ -99,7 +99,7 @@ func (c *Checker) unmet(cluster *cluster) string {
 	case !maps.Equal(a.sizes(), cluster.sizes()):
 		return fmt.Sprintf("has %v and needs %v", a.sizes(), cluster.sizes())
 	}
-	for _, m := range a.Members {
+	for _, m := range a.Claims {
 		for program, version := range c.held[m.Host].Versions {
 			if version != cluster.Spec.Version {
 				return fmt.Sprintf("runs %s %s on %s", program, version, m.Host)

@@ -56,18 +56,18 @@ func (c *Checker) checkMaxHosts(uid string, before, after *allocation) {
 	r := &c.records
 	namespace, _, _ := strings.Cut(after.Cluster, "/")
 	limit, own := cmp.Or(r.tenants[namespace], &tenant{}).Spec.MaxHosts, r.stainOf(namespace)
-	isFresh := func(m member) bool {
-		_, had := before.member(m.Claim)
+	isFresh := func(m heldHost) bool {
+		_, had := before.find(m.Claim)
 		remembered := r.histories[m.Host] != nil && r.histories[m.Host].Served != nil
 		return !had && !remembered
 	}
-	if limit == nil || !slices.ContainsFunc(after.Members, isFresh) {
+	if limit == nil || !slices.ContainsFunc(after.Claims, isFresh) {
 		return
 	}
 	c.seen["claims under a quota"]++
 	staying, all, held := 0, 0, map[string]bool{}
 	count := func(a *allocation, living bool) {
-		for _, m := range a.Members {
+		for _, m := range a.Claims {
 			if held[m.Host] = true; strings.HasPrefix(a.Cluster, namespace+"/") {
 				if all++; living && m.Stage == "" && (!m.Kept || m.Replace == "") {
 					staying++
@@ -82,7 +82,7 @@ func (c *Checker) checkMaxHosts(uid string, before, after *allocation) {
 		}
 	}
 	// A replacement may pass over idle hosts that are of no use, which the checker cannot tell.
-	replaces := before != nil && slices.ContainsFunc(before.Members, func(m member) bool { return m.Replace != "" && m.Stage == "" && !m.Kept })
+	replaces := before != nil && slices.ContainsFunc(before.Claims, func(m heldHost) bool { return m.Replace != "" && m.Stage == "" && !m.Kept })
 	for host, last := range c.stains {
 		if last == own && !held[host] {
 			if all++; !replaces {

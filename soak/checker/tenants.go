@@ -17,8 +17,8 @@ func (c *Checker) checkStop(host, cluster string, voters []string) {
 }
 
 // checkStep holds a step against the last thing that the steward said, since no manager can know of a later fault.
-func (c *Checker) checkStep(uid string, a *allocation, was, is member) {
-	isDown := func(m member) bool { return m.Update == "Changing" || m.Update == "Rebooting" }
+func (c *Checker) checkStep(uid string, a *allocation, was, is heldHost) {
+	isDown := func(m heldHost) bool { return m.Update == "Changing" || m.Update == "Rebooting" }
 	removes, restarts := was.Etcd != "Removing" && is.Etcd == "Removing", !isDown(was) && isDown(is)
 	seen := c.records.observations[uid]
 	if !removes && !restarts || seen == nil {
@@ -32,7 +32,7 @@ func (c *Checker) checkStep(uid string, a *allocation, was, is member) {
 		case m.Host == is.Host:
 			matters = m.Healthy
 		default:
-			if others++; m.Healthy && !slices.ContainsFunc(a.Members, func(o member) bool { return o.Host == m.Host && isDown(o) }) {
+			if others++; m.Healthy && !slices.ContainsFunc(a.Claims, func(o heldHost) bool { return o.Host == m.Host && isDown(o) }) {
 				healthy++
 			}
 		}
@@ -57,7 +57,7 @@ func minor(version string) (number int) {
 func (c *Checker) checkSkew(cluster string, voters []string) {
 	mostBehind := map[string]int{apiServer: 1, "kube-controller-manager": 1, "kube-scheduler": 1, kubelet: 3, "kube-proxy": 3}
 	counts := func(plan Plan) bool {
-		m, is := c.records.allocations[cluster].member(plan.Claim)
+		m, is := c.records.allocations[cluster].find(plan.Claim)
 		return is && m.Stage != wiping
 	}
 	for _, voter := range voters {

@@ -74,8 +74,8 @@ func (c *Checker) judgeObservation(by offer, uid string, _, after *observation) 
 }
 
 func (c *Checker) checkAllocationsWriter(by offer, before, after *allocation) {
-	for _, m := range after.Members {
-		if _, had := before.member(m.Claim); !had {
+	for _, m := range after.Claims {
+		if _, had := before.find(m.Claim); !had {
 			c.checkWriter(by, c.records.leader(), "the claim of "+m.Host)
 		}
 	}

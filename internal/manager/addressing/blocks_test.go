@@ -55,7 +55,7 @@ func TestStandbysGetNoBlockAndNodesKeepTheirs(t *testing.T) {
 		t.Fatal(err)
 	}
 	if claims := s.allocation("a").Claims; fmt.Sprint(claims[0].PodCIDRs, claims[1].PodCIDRs) != "[] [10.244.0.0/24]" {
-		t.Errorf("the members are %+v", claims)
+		t.Errorf("the claims are %+v", claims)
 	}
 	before := s.Snapshot().Revision()
 	if err := s.join("a", unpinned); err != nil || s.Snapshot().Revision() != before {

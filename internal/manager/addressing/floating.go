@@ -68,8 +68,8 @@ func SharedSubnets(hosts [][]netip.Prefix) []netip.Prefix {
 	return shared
 }
 
-// frontMembers are the members that may come to hold the floating address.
-func (r *request) frontMembers() (names []string, addresses [][]netip.Prefix) {
+// frontHosts are the hosts that may come to hold the floating address.
+func (r *request) frontHosts() (names []string, addresses [][]netip.Prefix) {
 	for _, claim := range r.draft.Claims {
 		if claim.IsStaying() && slices.Contains(r.cluster.Spec.FrontGroups(), claim.Group) {
 			names, addresses = append(names, claim.Host), append(addresses, claim.Addresses)
@@ -89,7 +89,7 @@ func (r *request) chooseEndpoint() {
 		r.draft.Mode = api.EndpointHosts
 		return
 	}
-	names, addresses := r.frontMembers()
+	names, addresses := r.frontHosts()
 	shared := SharedSubnets(addresses)
 	// The address must be of a family that the cluster's pods have.
 	for _, pods := range r.draft.Pods {

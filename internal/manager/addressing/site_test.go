@@ -81,7 +81,7 @@ func (s *site) allocation(cluster string) *record.Allocation {
 	return record.Allocations.Get(s.Snapshot(), cluster)
 }
 
-// join adds members to a cluster, which need not exist yet.
+// join adds hosts to a cluster, which need not exist yet.
 func (s *site) join(name string, network api.Network, claims ...record.Claim) error {
 	return s.Update(s.t.Context(), func(tx *store.Tx) error {
 		cluster, allocation := joined(tx, name, network, claims...)
@@ -139,7 +139,7 @@ func (s *site) wiped(cluster, host string) {
 	s.write(func(tx *store.Tx) error { return record.ConfirmWipe(tx, record.Allocations.Get(tx, cluster), host) })
 }
 
-// node is a member with these addresses, or by default with one of each family.
+// node is a claim with these addresses, or by default with one of each family.
 func node(host string, addresses ...string) record.Claim {
 	if len(addresses) == 0 {
 		addresses = []string{"192.0.2.1/24", "2001:db8::1/64"}

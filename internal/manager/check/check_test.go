@@ -42,22 +42,22 @@ func cluster(name, pods, services string, claims ...record.Claim) store.Object {
 	return &record.Allocation{ObjectMeta: metav1.ObjectMeta{Name: name}, Cluster: "default/" + name, Pods: ranges(pods), Services: ranges(services), Claims: claims}
 }
 
-func member(host, block string) record.Claim { return record.Claim{Host: host, PodCIDRs: one(block)} }
+func claimOn(host, block string) record.Claim { return record.Claim{Host: host, PodCIDRs: one(block)} }
 
 func TestCheck(t *testing.T) {
 	const services = "10.96.0.0/16"
-	shop := cluster("shop", "10.1.0.0/16", services, member("h1", "10.1.0.0/24"))
+	shop := cluster("shop", "10.1.0.0/16", services, claimOn("h1", "10.1.0.0/24"))
 	for name, c := range map[string]struct {
 		allocations []store.Object
 		nodes       []protocol.NodeReport
 		want        []string
 	}{
 		"shared defaults": {allocations: []store.Object{
-			cluster("a", "10.244.0.0/16", services, member("h1", "10.244.0.0/24")), cluster("b", "10.244.0.0/16", services, member("h2", "10.244.0.0/24")),
+			cluster("a", "10.244.0.0/16", services, claimOn("h1", "10.244.0.0/24")), cluster("b", "10.244.0.0/16", services, claimOn("h2", "10.244.0.0/24")),
 		}},
-		"Services in their own pod range": {allocations: []store.Object{cluster("a", "10.1.0.0/16", "10.1.0.0/20", member("h1", "10.1.16.0/24"))}},
+		"Services in their own pod range": {allocations: []store.Object{cluster("a", "10.1.0.0/16", "10.1.0.0/20", claimOn("h1", "10.1.16.0/24"))}},
 		"a host twice": {
-			allocations: []store.Object{shop, cluster("b", "10.2.0.0/16", services, member("h1", "10.2.0.0/24"))},
+			allocations: []store.Object{shop, cluster("b", "10.2.0.0/16", services, claimOn("h1", "10.2.0.0/24"))},
 			want:        []string{"host h1 is held by cluster default/shop and by cluster default/b"},
 		},
 		"a range in another, past a third": {
@@ -69,15 +69,15 @@ func TestCheck(t *testing.T) {
 			want:        []string{"range 10.1.0.0/16 of cluster default/shop overlaps address 10.1.9.9/32 of host h2"},
 		},
 		"a block twice": {
-			allocations: []store.Object{cluster("a", "fd00::/56", services, member("h1", "fd00::/64"), member("h2", "fd00::/64"))},
+			allocations: []store.Object{cluster("a", "fd00::/56", services, claimOn("h1", "fd00::/64"), claimOn("h2", "fd00::/64"))},
 			want:        []string{"cluster default/a: block fd00::/64 of host h1 overlaps block fd00::/64 of host h2"},
 		},
 		"a block outside": {
-			allocations: []store.Object{cluster("a", "10.2.0.0/16", services, member("h1", "10.2.0.0/15"))},
+			allocations: []store.Object{cluster("a", "10.2.0.0/16", services, claimOn("h1", "10.2.0.0/15"))},
 			want:        []string{"cluster default/a: block 10.2.0.0/15 of host h1 is outside the pod ranges [10.2.0.0/16]"},
 		},
 		"a block in the Service range": {
-			allocations: []store.Object{cluster("a", "10.1.0.0/16", "10.1.0.0/20", member("h1", "10.1.3.0/24"))},
+			allocations: []store.Object{cluster("a", "10.1.0.0/16", "10.1.0.0/20", claimOn("h1", "10.1.3.0/24"))},
 			want:        []string{"cluster default/a: range 10.1.0.0/20 of its Services overlaps block 10.1.3.0/24 of host h1"},
 		},
 		"Nodes with other blocks": {

@@ -25,12 +25,12 @@ type Declaration struct {
 	Workers int
 	// Reads says, for every kind that the controller reads, which keys a change to it queues.
 	Reads []Input
-	// Owns are the kinds that it writes, whole or in the part that its package names. Any controller may add Events.
+	// Owns are the kinds that it writes. Where it owns only some fields of one, its package's comment says which. Any controller may add Events.
 	Owns []*store.Kind
 	// Held reports whether a restore holds the work on a key; by default, whether the site is frozen. Reconcile is then not called,
 	// and a transaction that it had begun is refused. The key comes back when it is released.
 	Held func(view store.View, key string) bool
-	// Describe, if set, is called in Reconcile's place for a key that is held, to say so in a status. It may write only Describes.
+	// Describe, if set, is called instead of Reconcile for a key that is held, so that a status can say why. It may write only the kinds in Describes.
 	Describe  func(ctx context.Context, key string, queue Queue) error
 	Describes []*store.Kind
 }

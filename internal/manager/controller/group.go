@@ -10,7 +10,7 @@ import (
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// longestGather is the longest delay by which an input only gathers changes. A longer one is a schedule.
+// An input's delay of up to longestGather only gathers changes, and Busy cuts it short. A longer delay is a schedule.
 const longestGather = time.Second
 
 // Group is loops that follow one store together.
@@ -21,7 +21,7 @@ type Group struct {
 
 	// noticing is held while inputs are called.
 	noticing sync.Mutex
-	// noticed is the revision up to which they have been, and released the one at which parked keys were last looked at.
+	// noticed is the last revision that the inputs have seen. released is the revision at which parked keys were last checked.
 	noticed, released uint64
 }
 

@@ -25,7 +25,7 @@ type Loop struct {
 	// open counts the keys that wait in the queue or are being worked on, and added the calls to Add.
 	open, added atomic.Int64
 
-	// records and log are set by Run.
+	// records and log are set by NewGroup.
 	records *store.Store
 	log     *slog.Logger
 

@@ -90,7 +90,7 @@ type Claim struct {
 // IsNode reports whether the host runs Kubernetes.
 func (c Claim) IsNode() bool { return c.IsActive() && c.Group != api.GatewaysGroup }
 
-// IsControlPlane reports whether the member is a node of the group that runs etcd and the API.
+// IsControlPlane reports whether the host is a node of the group that runs etcd and the API.
 func (c Claim) IsControlPlane() bool { return c.IsNode() && c.Group == api.ControlPlaneGroup }
 
 // ClaimOn returns a host's claim, or nil.

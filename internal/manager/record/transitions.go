@@ -11,7 +11,7 @@ import (
 )
 
 // The exported functions of this file are the only ways to write an allocation or its orders. Each has one calling package, which
-// internal/architecture checks. Each takes the allocation as its transaction has it.
+// internal/architecture checks. Pass each the allocation that the same transaction has read.
 
 func edit(tx *store.Tx, allocation *Allocation, change func(*Draft)) error {
 	next := DraftOf(tx, allocation)
@@ -30,7 +30,7 @@ func NoteTenant(tx *store.Tx, allocation *Allocation) error {
 	return edit(tx, allocation, func(d *Draft) { d.noteTenant(tx) })
 }
 
-// Advance stores the steps of a rollout or a deletion. Of next it takes nothing that says which hosts and addresses the cluster holds.
+// Advance stores the steps of a rollout or a deletion. It ignores any change to which hosts and addresses the cluster holds.
 func Advance(tx *store.Tx, next *Draft) error {
 	return edit(tx, allocations.Get(tx, next.Name), func(d *Draft) {
 		d.Progress, d.Reboot, d.GatewaysOnly, d.Wipe, d.Orders = next.Progress, next.Reboot, next.GatewaysOnly, next.Wipe, next.Orders

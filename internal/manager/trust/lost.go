@@ -86,7 +86,7 @@ func (s subject) hasLostRevocations(view store.View, standing api.HostCertificat
 	return standing.Revocations > a.RestoredRevocations && standing.Revocations < restored
 }
 
-// TakeBack stores the revocations that a control-plane host says its plan lacks. host and holding may be nil.
+// TakeBack stores the revocations that a control-plane host says its plan lacks. claim and holding may be nil.
 func TakeBack(tx *store.Tx, allocation *record.Allocation, claim *record.Claim, holding *protocol.Holding) error {
 	if claim == nil || !claim.IsControlPlane() || holding == nil || holding.Claim != claim.UID || holding.Unlisted == nil || holding.Unlisted.IsZero() {
 		return nil

@@ -23,10 +23,10 @@ func (t Routes) Rotate(r *http.Request, request api.RotateRequest) (string, erro
 		a := s.authorities
 		if a.Rotation.Step == "" {
 			if why := cmp.Or(s.hold(tx), s.lostAuthority(tx)); why != "" {
-				return "", route.Errorf(http.StatusConflict, "the authority of cluster %q is not rotated: %s", s.cluster.Name, why)
+				return "", route.Errorf(http.StatusConflict, "the CA of cluster %q is not rotated: %s", s.cluster.Name, why)
 			}
 			if err := cmp.Or(begin(a, s.allocation.Cluster, time.Now()), s.announce(tx, record.Event{
-				Reason: api.ReasonReissuing, Message: auth.CallerOf(r.Context()).Name + " began to replace the cluster's authorities",
+				Reason: api.ReasonReissuing, Message: auth.CallerOf(r.Context()).Name + " began to replace the cluster's CAs",
 			})); err != nil {
 				return "", err
 			}

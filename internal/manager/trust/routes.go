@@ -74,14 +74,14 @@ func (t Routes) ExportKeys(r *http.Request, _ route.None) (api.ClusterKeys, erro
 		a := s.authorities
 		if a.Rotation.Step != "" {
 			return api.ClusterKeys{}, route.Errorf(http.StatusConflict,
-				"the authorities of cluster %q are being replaced; export them once `muster rotate ca %s` has finished", s.cluster.Name, s.argument())
+				"the CAs of cluster %q are being replaced; export them once `muster rotate ca %s` has finished", s.cluster.Name, s.argument())
 		}
 		keys := api.ClusterKeys{
 			Cluster: api.KeyPair(a.Cluster), Etcd: api.KeyPair(a.Etcd), FrontProxy: api.KeyPair(a.FrontProxy),
 			ServiceAccountKey: a.ServiceAccountKey, EncryptionKey: a.EncryptionKey, OtherEncryptionKeys: a.OtherEncryptionKeys(),
 		}
 		return keys, s.announce(tx, record.Event{
-			Warning: true, Reason: "KeysExported", Message: auth.CallerOf(r.Context()).Name + " exported the cluster's authorities and keys",
+			Warning: true, Reason: "KeysExported", Message: auth.CallerOf(r.Context()).Name + " exported the cluster's CAs and keys",
 		})
 	})
 }

@@ -72,7 +72,7 @@ func Describe(view store.View, cluster *api.Cluster, now time.Time) time.Time {
 		reason, message = api.ReasonRenewalOverdue, fmt.Sprintf("the certificates of %s were not renewed in time, and the first ends at %s. "+
 			"A host renews through its agent, by its own clock; see `muster describe host %s`", text.List(overdue), status.Expires.UTC().Format(time.RFC3339), overdue[0])
 	case clock.passed(authority.NotAfter.Add(-pki.Year)):
-		reason, message = api.ReasonAuthorityExpiring, fmt.Sprintf("the cluster's authority ends at %s; run `muster rotate ca %s` before then",
+		reason, message = api.ReasonAuthorityExpiring, fmt.Sprintf("the cluster's CA ends at %s; run `muster rotate ca %s` before then",
 			authority.NotAfter.UTC().Format(time.RFC3339), s.argument())
 	}
 	s.setCondition(api.ClusterCertificatesValid, reason, message)
@@ -90,7 +90,7 @@ func (s subject) lostAuthority(view store.View) string {
 	}
 	for _, claim := range s.allocation.Claims {
 		if claim.IsActive() && certificatesOf(view, claim).Stage > s.authorities.Rotation.Stage {
-			return fmt.Sprintf("host %s has an authority that the store lacks, so it takes no change and renews nothing. "+
+			return fmt.Sprintf("host %s has a CA that the store lacks, so it takes no change and renews nothing. "+
 				"Have an administrator restore a backup from after the last rotation, or move the workloads with `muster export %s`", claim.Host, s.argument())
 		}
 	}

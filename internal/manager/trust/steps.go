@@ -32,8 +32,8 @@ var allSteps = []step{
 	{record.Restarting, api.ReasonRestartingPrograms, "restarting the programs, a host at a time", false, orderRestarts, subject.restartsLeft},
 	{record.Rewriting, api.ReasonRewritingSecrets, "moving Secrets and pods to the new keys", true, orderRewrite, subject.oldKeysNeeded},
 	{record.Dropping, api.ReasonDroppingKeys, "restarting the API servers without the old keys", true, dropKeys, subject.apiServersLeft},
-	{record.Lingering, api.ReasonWaitingForKubeconfigs, "waiting for the old authority's kubeconfigs to end", false, nil, subject.kubeconfigsLeft},
-	{record.Retiring, api.ReasonRetiring, "ceasing to admit the old authority's clients", false, raiseStage, subject.hostsBehind},
+	{record.Lingering, api.ReasonWaitingForKubeconfigs, "waiting for the old CA's kubeconfigs to end", false, nil, subject.kubeconfigsLeft},
+	{record.Retiring, api.ReasonRetiring, "ceasing to admit the old CA's clients", false, raiseStage, subject.hostsBehind},
 }
 
 // steps returns those of the cluster's rotation, and the index of the present one or -1.
@@ -55,9 +55,9 @@ func (s subject) waitsFor(view store.View, steps []step, i int, now time.Time) s
 // outcome describes a rotation that has finished.
 func (s subject) outcome() string {
 	if s.authorities.Rotation.Keys {
-		return "the cluster trusts only its new authorities and keys"
+		return "the cluster trusts only its new CAs and keys"
 	}
-	return "the cluster trusts only its new authorities. It has kept its keys for service accounts and for Secrets: " +
+	return "the cluster trusts only its new CAs. It has kept its keys for service accounts and for Secrets: " +
 		"to replace those, run `muster rotate ca " + s.argument() + "` again once every manager is upgraded"
 }
 

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// site is the one key: clusters compete for hosts, so they are served in order.
+	// site is the key of the whole line: clusters compete for hosts, so they are served in order.
 	site = "site"
 	// gather lets a burst of changes to hosts cost waiting clusters one new attempt, not one each.
 	gather = 50 * time.Millisecond
@@ -34,7 +34,7 @@ type Reconciler struct {
 
 	free freeHosts
 	line line
-	// unnoted are the keys of the clusters, and the namespaces, that may lack a note of their Tenant.
+	// unnoted are the clusters and namespaces that noteTenants has yet to look at.
 	unnoted []string
 }
 
@@ -80,7 +80,7 @@ func (r *Reconciler) catchUp() {
 	r.unnoted = slices.AppendSeq(slices.AppendSeq(r.unnoted, maps.Keys(heard.tenants)), maps.Keys(heard.clusters))
 }
 
-// Reconcile implements controller.Reconciler. Any other key than site is that of a cluster which a restore has held.
+// Reconcile implements controller.Reconciler. A key other than site names a cluster that a restore has just released.
 func (r *Reconciler) Reconcile(ctx context.Context, released string, queue controller.Queue) (failures error) {
 	if released != site {
 		r.line.wake(r.Store.Snapshot(), released)

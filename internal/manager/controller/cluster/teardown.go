@@ -83,7 +83,7 @@ func prepareTeardown(tx *store.Tx, cluster *api.Cluster, next *record.Draft, que
 	c := s.observe(next.Allocation)
 	c.ChooseSteward()
 	next.Steward = c.Steward
-	if waiting = s.holdsData(slices.DeleteFunc(slices.Clone(next.Claims), func(m record.Claim) bool { return !m.IsNode() })); waiting.reason != "" {
+	if waiting = s.holdsData(slices.DeleteFunc(slices.Clone(next.Claims), func(c record.Claim) bool { return !c.IsNode() })); waiting.reason != "" {
 		next.Recount = time.Time{}
 		return waiting, nil
 	}

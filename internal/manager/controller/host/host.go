@@ -106,7 +106,7 @@ func (r *Reconciler) step(tx *store.Tx, name string, queue controller.Queue) err
 			return err
 		}
 	}
-	// describe replaces all else that it changes.
+	// describe edits the labels and conditions in place, and assigns anew whatever else it changes.
 	host := *old
 	host.Labels, host.Status.Conditions = maps.Clone(old.Labels), slices.Clone(old.Status.Conditions)
 	describe(tx, &host, presence)

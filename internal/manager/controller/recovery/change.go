@@ -80,8 +80,8 @@ func (ch *change) gather(c *comparison) {
 	slices.Sort(ch.peers)
 	ch.peers = slices.Compact(ch.peers)
 	// A host that returns late knows nothing of those that have joined since, and must not outvote one that follows the store.
-	vouched := slices.ContainsFunc(ch.allocation.Claims, func(m record.Claim) bool {
-		return m.ServesAPI() && !record.IsUnverified(ch.view, m.Host) && record.IsConnected(record.Hosts.Get(ch.view, m.Host))
+	vouched := slices.ContainsFunc(ch.allocation.Claims, func(c record.Claim) bool {
+		return c.ServesAPI() && !record.IsUnverified(ch.view, c.Host) && record.IsConnected(record.Hosts.Get(ch.view, c.Host))
 	})
 	for _, claim := range ch.allocation.Claims {
 		if len(ch.peers) > 0 && !vouched && claim.IsActive() && !ch.isPeer(claim.Host) && !slices.Contains(ch.left, claim.Host) {
@@ -165,7 +165,7 @@ func (ch *change) checkPlans() {
 			ch.beyondRepair("%s is in the middle of an upgrade, or runs other files than the Release's", host)
 			continue
 		case held.Authority != wanted.Authority:
-			ch.beyondRepair("its authority is not the store's")
+			ch.beyondRepair("its CA is not the store's")
 		case claim.IsControlPlane() && (held.Self.NoAPI != wanted.Self.NoAPI || !sameMembership(held.Etcd, wanted.Etcd)):
 			ch.beyondRepair("its control plane is in the middle of a change")
 		}

@@ -88,7 +88,7 @@ func TestAcceptingSendsNoHostBack(t *testing.T) {
 			s.AwaitReason("shop", api.ReasonReady)
 			after := s.substance(cluster)
 			if record.IsUnverified(s.Records(), "h1") {
-				// The store knows of no order to wipe the host that left, so it is no member at all.
+				// The store knows of no order to wipe the host that left, so it has no claim at all.
 				before, hosts = before[1:], hosts[1:]
 			}
 			if !reflect.DeepEqual(before, after) {

@@ -62,7 +62,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, _ controller.Que
 	return settle(ctx, r.Store, (*comparison).isAgreed)
 }
 
-// settle removes the UnverifiedHosts that are over, and unties the others from clusters that no longer have their hosts.
+// settle removes the UnverifiedHosts of the hosts that are settled. It clears Expected in those whose hosts have left that cluster.
 // It chooses on a snapshot, which is the slow part, and asks again in the transaction.
 func settle(ctx context.Context, records *store.Store, isSettled func(*comparison, *record.UnverifiedHost) bool) error {
 	isOver := func(c *comparison, unverified *record.UnverifiedHost) bool {

@@ -18,6 +18,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/durable/blob"
@@ -320,12 +321,11 @@ func TestEveryManagerMayCrashAfterAnyCommit(t *testing.T) {
 			<-ready
 			_, _ = s.RotateEncryptionKey(watching, api.EncryptionKeyRequest{})
 			// The watch may skip commits, so there may be too few.
-			for watching.Err() == nil {
+			wait.Until(func() {
 				if state := record.SiteKeys.Get(s.Records(), record.SiteName); state != nil && state.Stage == "" {
 					crashed()
 				}
-				time.Sleep(100 * time.Millisecond)
-			}
+			}, 100*time.Millisecond, watching.Done())
 			for _, m := range managers {
 				m.Kill()
 			}
