@@ -190,6 +190,7 @@ func (c *longLived) breakAtRandom(counts map[string]int, recovered func()) {
 			total++
 		}
 		c.t.Log(time.Now().Format(time.TimeOnly), faults[0].cause, faults[1].cause, program, "on", other)
+		// The faults last for some seconds of real time, so that timeouts run out under them.
 		time.Sleep(time.Duration(1+random.IntN(8)) * time.Second)
 		for _, fault := range faults {
 			c.muster(append([]string{"lab"}, fault.cure...)...)

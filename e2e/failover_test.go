@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/testenv"
 )
 
 func TestClusterIsFinishedThoughItsManagerStaysDead(t *testing.T) {
@@ -138,19 +139,18 @@ func listMembers(through *client.Client) ([]api.Member, error) {
 }
 
 // awaitMembers waits until just these managers are Members, and have so many clusters between them. It polls fast enough to be timed.
-func (l *lab) awaitMembers(through *client.Client, clusters int, names ...string) []api.Member {
+func (l *lab) awaitMembers(through *client.Client, clusters int, names ...string) (members []api.Member) {
 	l.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(25 * time.Millisecond) {
-		members, err := listMembers(through)
+	testenv.Within(l.t, patience, 25*time.Millisecond, fmt.Sprintf("%v have %d clusters", names, clusters), func() (err error) {
+		members, err = listMembers(through)
 		var found, assigned []string
 		for _, member := range members {
 			found, assigned = append(found, member.Name), append(assigned, member.Status.Clusters...)
 		}
-		if slices.Equal(found, names) && len(assigned) == clusters {
-			return members
+		if !slices.Equal(found, names) || len(assigned) != clusters {
+			return errors.Join(fmt.Errorf("%v have %v", found, assigned), err)
 		}
-		if time.Now().After(deadline) {
-			l.t.Fatalf("gave up waiting until %v have %d clusters: %v have %v (%v)", names, clusters, found, assigned, err)
-		}
-	}
+		return nil
+	})
+	return members
 }

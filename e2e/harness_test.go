@@ -145,13 +145,5 @@ func (s shell) kubectl(args ...string) string {
 // eventually waits until check returns nil.
 func eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(250 * time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s: %v", what, err)
-		}
-	}
+	testenv.Within(t, patience, 250*time.Millisecond, what, check)
 }

@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 )
@@ -32,14 +33,14 @@ func (c *longLived) underLoad(work func(), calls map[string]func(context.Context
 		l := &load{}
 		loads[name] = l
 		running.Go(func() {
-			for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+			wait.Until(func() {
 				one, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 				l.calls++
 				if err := call(one, l.calls); err != nil {
 					l.failures = append(l.failures, time.Now().Format(time.TimeOnly)+" "+err.Error())
 				}
 				cancel()
-			}
+			}, 100*time.Millisecond, ctx.Done())
 		})
 	}
 	work()

@@ -56,6 +56,7 @@ func TestCertificatesAndAgents(whole *testing.T) {
 	t.step("agents upgrade, and fall back from a binary that does not work", c.upgradesAgents)
 
 	t.step("every program works after its first certificate has expired, and only kubelets were restarted", func() {
+		// Real time must pass, since the programs judge a certificate by their own clocks.
 		time.Sleep(time.Until(first.Expires.Add(10 * time.Second)))
 		c.servesANewApp()
 		if now := c.programs(); now != programs {

@@ -4,11 +4,15 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/muster/muster/internal/testenv"
 )
 
 // patience bounds every wait. It is generous, since nothing here is about speed.
@@ -51,15 +55,13 @@ func (s *site) obeyRules() {
 // await waits until nothing is open.
 func (s *site) await(what string, open func() []string) {
 	s.t.Helper()
-	for deadline := time.Now().Add(s.patience); ; time.Sleep(100 * time.Millisecond) {
+	testenv.Within(s.t, s.patience, 100*time.Millisecond, what, func() error {
 		left := open()
-		if s.obeyRules(); len(left) == 0 {
-			return
+		if s.obeyRules(); len(left) > 0 {
+			return errors.New("\n" + strings.Join(left, "\n"))
 		}
-		if time.Now().After(deadline) {
-			s.t.Fatalf("gave up waiting until %s:\n%s", what, strings.Join(left, "\n"))
-		}
-	}
+		return nil
+	})
 }
 
 // insist repeats a call until it works.
@@ -75,7 +77,8 @@ func (s *site) insist(what string, call func(context.Context) error) {
 	})
 }
 
-// settle waits until the site matches its specs, and has then written nothing for a while.
+// settle waits until the site matches its specs, and has then written nothing for a while. That is real time, and no barrier
+// would do: it is there to catch the writes that timers cause in the managers' processes.
 // It switches on the hosts that a repair has switched off, as an operator would, gives up the data that changes wait for,
 // and clears the hosts that refusals name.
 func (s *site) settle(quiet time.Duration) {
@@ -122,9 +125,10 @@ func (s *site) blackOut() {
 		m.kill(true)
 		m.boot()
 	}
-	for deadline := time.Now().Add(patience); len(s.running()) < len(before) && time.Now().Before(deadline); {
-		time.Sleep(20 * time.Millisecond)
-	}
+	// The judge names the hosts that do not come back in time.
+	_ = wait.PollUntilContextTimeout(s.t.Context(), 20*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+		return len(s.running()) >= len(before), nil
+	})
 	s.judge.Unaided(before, s.running())
 	for _, m := range s.managers {
 		m.Start()

@@ -83,7 +83,7 @@ func (m *managerServer) spawn() {
 			m.site.t.Errorf("%s crashed; see its log", m.Name)
 		}
 		close(tap.ended)
-		time.Sleep(20 * time.Millisecond)
+		time.Sleep(20 * time.Millisecond) // as an init system pauses before a restart
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if m.running == tap {

@@ -5,19 +5,25 @@ import (
 	"errors"
 	"testing"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Eventually waits until check returns nil, and fails the test if that takes far too long.
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(Slowdown * 90 * time.Second); ; time.Sleep(20 * time.Millisecond) {
-		err := check()
-		if err == nil {
-			return
-		}
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s: %v", what, err)
-		}
+	Within(t, Slowdown*90*time.Second, 20*time.Millisecond, what, check)
+}
+
+// Within is Eventually with a patience and a pace of the caller's. It works in cleanups too, after the test's context has ended.
+func Within(t testing.TB, patience, every time.Duration, what string, check func() error) {
+	t.Helper()
+	var last error
+	if wait.PollUntilContextTimeout(context.Background(), every, patience, true, func(context.Context) (bool, error) {
+		last = check()
+		return last == nil, nil
+	}) != nil {
+		t.Fatalf("gave up waiting until %s: %v", what, last)
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/testenv"
@@ -71,13 +70,10 @@ func TestIPMIAgainstOpenIPMISimulator(t *testing.T) {
 	t.Cleanup(func() { _ = simulator.Wait() })
 
 	client := New(target)
-	for deadline := time.Now().Add(20 * time.Second); ; time.Sleep(50 * time.Millisecond) {
-		if _, err := client.State(t.Context()); err == nil {
-			break
-		} else if time.Now().After(deadline) {
-			t.Fatal(err)
-		}
-	}
+	testenv.Eventually(t, "the simulator answers", func() error {
+		_, err := client.State(t.Context())
+		return err
+	})
 	switchOnAndOff(t, client, func() bool {
 		power, _ := os.ReadFile(filepath.Join(dir, "power"))
 		return strings.HasPrefix(string(power), "1")
