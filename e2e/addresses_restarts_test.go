@@ -79,7 +79,8 @@ func (h blockHistory) look(ctx context.Context, l *lab, want int) error {
 	return nil
 }
 
-func TestNodesJoinWhileTheManagerIsKilled(t *testing.T) {
+func TestNodesJoinWhileTheManagerIsKilled(whole *testing.T) {
+	t := newStory(whole)
 	nodes := 120
 	if os.Getenv("MUSTER_SOAK") == "true" {
 		nodes = 800
@@ -95,7 +96,7 @@ func TestNodesJoinWhileTheManagerIsKilled(t *testing.T) {
 	}
 
 	history := blockHistory{}
-	var joining, leaving []func(context.Context) error
+	var joining []func(context.Context) error
 	for size := growth; size <= each; size += growth {
 		for _, name := range names {
 			joining = append(joining, func(ctx context.Context) error {
@@ -106,49 +107,58 @@ func TestNodesJoinWhileTheManagerIsKilled(t *testing.T) {
 		}
 		joining = append(joining, func(ctx context.Context) error { return history.look(ctx, lab, size*len(names)) })
 	}
-	started := time.Now()
-	kills := lab.whileTheManagerIsKilled(joining)
-	for _, name := range names {
-		lab.awaitRollout(name, api.ReasonReady)
-	}
-	t.Logf("%d nodes were Ready after %s and %d kills", nodes, time.Since(started).Round(time.Second), kills)
-	if err := history.look(t.Context(), lab, nodes); err != nil || kills < 2 {
-		t.Fatalf("after %d kills: %v", kills, err)
-	}
 
-	// With no duplicate and no leak, the blocks are exactly the first ones of the first cuts.
-	var want []string
-	for cut := range names {
-		for n := range each {
-			v6 := netip.MustParsePrefix(fmt.Sprintf("fd00:10:0:%x::/64", cut<<8+n))
-			want = append(want, fmt.Sprintf("10.%d.%d.0/24", 128+cut, n), v6.String())
+	t.step("the clusters grow, and no block moves", func() {
+		started := time.Now()
+		kills := lab.whileTheManagerIsKilled(joining)
+		for _, name := range names {
+			lab.awaitRollout(name, api.ReasonReady)
 		}
-	}
-	got := slices.Concat(slices.Collect(maps.Values(history))...)
-	slices.Sort(got)
-	if slices.Sort(want); !slices.Equal(got, want) {
-		t.Errorf("the hosts have the blocks %v, want %v", got, want)
-	}
-	lab.muster("check")
-	lab.awaitPool("IPv4:4,IPv6:4", "IPv4:4,IPv6:4")
+		t.Logf("%d nodes were Ready after %s and %d kills", nodes, time.Since(started).Round(time.Second), kills)
+		if err := history.look(t.Context(), lab, nodes); err != nil || kills < 2 {
+			t.Fatalf("after %d kills: %v", kills, err)
+		}
+	})
 
-	for _, name := range names {
-		leaving = append(leaving, func(ctx context.Context) error {
-			if err := clusters.Delete(ctx, name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-				return err
+	t.step("no block is given twice or lost", func() {
+		// With no duplicate and no leak, the blocks are exactly the first ones of the first cuts.
+		var want []string
+		for cut := range names {
+			for n := range each {
+				v6 := netip.MustParsePrefix(fmt.Sprintf("fd00:10:0:%x::/64", cut<<8+n))
+				want = append(want, fmt.Sprintf("10.%d.%d.0/24", 128+cut, n), v6.String())
 			}
-			return nil
-		})
-	}
-	lab.whileTheManagerIsKilled(append(leaving, func(ctx context.Context) error {
-		result, err := lab.client.Check(ctx)
-		if err == nil && result.Hosts > nodes/2 {
-			err = fmt.Errorf("%d hosts are still held", result.Hosts)
 		}
-		return err
-	}))
-	lab.awaitPool("IPv4:0,IPv6:0", "IPv4:8,IPv6:8")
-	if result, err := lab.client.Check(t.Context()); err != nil || result.Allocations+result.Hosts+result.Ranges > 0 {
-		t.Errorf("something is still held: %+v, %v", result, err)
-	}
+		got := slices.Concat(slices.Collect(maps.Values(history))...)
+		slices.Sort(got)
+		if slices.Sort(want); !slices.Equal(got, want) {
+			t.Errorf("the hosts have the blocks %v, want %v", got, want)
+		}
+		lab.muster("check")
+		lab.awaitPool("IPv4:4,IPv6:4", "IPv4:4,IPv6:4")
+
+	})
+
+	t.step("the clusters are deleted, and give everything back", func() {
+		var leaving []func(context.Context) error
+		for _, name := range names {
+			leaving = append(leaving, func(ctx context.Context) error {
+				if err := clusters.Delete(ctx, name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+					return err
+				}
+				return nil
+			})
+		}
+		lab.whileTheManagerIsKilled(append(leaving, func(ctx context.Context) error {
+			result, err := lab.client.Check(ctx)
+			if err == nil && result.Hosts > nodes/2 {
+				err = fmt.Errorf("%d hosts are still held", result.Hosts)
+			}
+			return err
+		}))
+		lab.awaitPool("IPv4:0,IPv6:0", "IPv4:8,IPv6:8")
+		if result, err := lab.client.Check(t.Context()); err != nil || result.Allocations+result.Hosts+result.Ranges > 0 {
+			t.Errorf("something is still held: %+v, %v", result, err)
+		}
+	})
 }

@@ -27,7 +27,7 @@ type bareManager struct {
 	process      *exec.Cmd
 }
 
-func startBareManager(t *testing.T) *bareManager {
+func startBareManager(t testing.TB) *bareManager {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)

@@ -109,7 +109,8 @@ func (l *lab) whileFull(disk string, work func()) {
 	l.must(l.try("mount", "-o", "remount,"+roomyDisk, disk))
 }
 
-func TestRealClustersLoseNoWriteToFaults(t *testing.T) {
+func TestRealClustersLoseNoWriteToFaults(whole *testing.T) {
+	t := newStory(whole)
 	onlyInSoak(t)
 	l := realLab(t, 4, "--managers", "3", "--heartbeat", "2s")
 	hostsDisk, managersDisk := l.ownDisk("h2"), l.ownDisk("m2")
@@ -132,40 +133,46 @@ func TestRealClustersLoseNoWriteToFaults(t *testing.T) {
 	}
 	counts := map[string]int{"disk full": 2}
 	c.underLoad(func() {
-		t.Log("a manager's disk is full, and its store grows")
-		l.whileFull(managersDisk, func() {
-			padding.Store(100 << 10)
-			awaitMore(t, "the other managers take writes", &site.count, 60)
-			padding.Store(0)
-			own := l.with("MUSTER_CONFIG=" + l.managerKubeconfig("m2"))
-			eventually(t, "m2 has run out of room", func() error {
-				if own.tryMuster("get", "hosts", "--request-timeout", "5s").err() == nil {
-					return fmt.Errorf("it still serves, after %d writes", site.count.Load())
-				}
-				return nil
+		t.step("a manager's disk is full, and its store grows", func() {
+			l.whileFull(managersDisk, func() {
+				padding.Store(100 << 10)
+				awaitMore(t, "the other managers take writes", &site.count, 60)
+				padding.Store(0)
+				own := l.with("MUSTER_CONFIG=" + l.managerKubeconfig("m2"))
+				eventually(t, "m2 has run out of room", func() error {
+					if own.tryMuster("get", "hosts", "--request-timeout", "5s").err() == nil {
+						return fmt.Errorf("it still serves, after %d writes", site.count.Load())
+					}
+					return nil
+				})
+			})
+			l.awaitMembers(l.client, 1, threeManagers...)
+		})
+		t.step("a control-plane host's disk is full, and its plan changes", func() {
+			l.whileFull(hostsDisk, func() {
+				c.muster("host", "replace", "h1")
+				says(t, "no space left", func() result { return c.tryMuster("describe", "host", "h2") })
+				awaitWrites(10)
 			})
 		})
-		l.awaitMembers(l.client, 1, threeManagers...)
-
-		t.Log("a control-plane host's disk is full, and its plan changes")
-		l.whileFull(hostsDisk, func() {
-			c.muster("host", "replace", "h1")
-			says(t, "no space left", func() result { return c.tryMuster("describe", "host", "h2") })
-			awaitWrites(10)
+		t.step("machines and programs fail at random", func() {
+			c.breakAtRandom(counts, func() { awaitWrites(3) })
+			c.rollOut()
 		})
-		c.breakAtRandom(counts, func() { awaitWrites(3) })
-		c.rollOut()
 	}, map[string]func(context.Context, int) error{"tenant": tenant.keep(c.apiWriter()), "site": site.keep(siteWriter)})
 
 	for _, kind := range slices.Sorted(maps.Keys(counts)) {
 		t.Log(kind, counts[kind])
 	}
-	c.hasNodes("h2", "h3", "h4")
-	tenant.check(t, "the cluster", c.k.tryKubectl, "configmaps")
-	for _, manager := range threeManagers {
-		site.check(t, manager, l.with("MUSTER_CONFIG="+l.managerKubeconfig(manager)).tryMuster, "secrets")
-	}
-	c.muster("check")
+
+	t.step("every write that was acknowledged is there", func() {
+		c.hasNodes("h2", "h3", "h4")
+		tenant.check(t, "the cluster", c.k.tryKubectl, "configmaps")
+		for _, manager := range threeManagers {
+			site.check(t, manager, l.with("MUSTER_CONFIG="+l.managerKubeconfig(manager)).tryMuster, "secrets")
+		}
+		c.muster("check")
+	})
 }
 
 // breakAtRandom breaks a host, a manager and a program on another host, all at once, again and again.

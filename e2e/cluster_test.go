@@ -212,7 +212,7 @@ func (c *demoCluster) isLockedDown() {
 
 	pki := nodeDir + "/pki"
 	if code := c.on(plane, fmt.Sprintf("curl -s -o /dev/null -w '%%{http_code}' --cacert %s/ca.crt https://%s:10250/pods", pki, c.host(worker).Status.Address)); code != "401" {
-		c.t.Errorf("a kubelet, verified by the cluster's authority, answers a stranger with %s", code)
+		c.t.Errorf("a kubelet, verified by the cluster's CA, answers a stranger with %s", code)
 	}
 	etcd := fmt.Sprintf("curl -sf --cacert %s/etcd-ca.crt %s", pki, etcdClientDoor("127.0.0.1"))
 	c.on(plane, fmt.Sprintf("%s --cert %s/apiserver-etcd-client.crt --key %[2]s/apiserver-etcd-client.key", etcd, pki))

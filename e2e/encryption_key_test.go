@@ -26,7 +26,8 @@ func (m *storeManager) keys() keyring.Ring {
 
 func TestTheEncryptionKeyIsReplacedOnEveryKindOfStore(t *testing.T) {
 	for name, program := range map[string]string{"embedded": "", "etcd": kvtest.OldEtcd, "consul": kvtest.Consul} {
-		t.Run(name, func(t *testing.T) {
+		t.Run(name, func(whole *testing.T) {
+			t := newStory(whole)
 			m1, m2, m3 := newStoreManager(t, "m1"), newStoreManager(t, "m2"), newStoreManager(t, "m3")
 			forM3 := "muster member remove m3"
 			if program != "" {
@@ -45,36 +46,45 @@ func TestTheEncryptionKeyIsReplacedOnEveryKindOfStore(t *testing.T) {
 			m1.succeed(m1.keys().Write(oldKey))
 			m1.muster("backup", before)
 
-			m3.end(syscall.SIGTERM)
-			m2.muster("rotate", "encryption-key", "--wait=false")
-			eventually(t, "the replacement waits for m3", func() error {
-				if status := m1.tryMuster("rotate", "encryption-key", "--status"); !strings.Contains(status.stdout, forM3) {
-					return errors.New(status.String())
-				}
-				return nil
+			t.step("the replacement waits for a stopped manager", func() {
+				m3.end(syscall.SIGTERM)
+				m2.muster("rotate", "encryption-key", "--wait=false")
+				eventually(t, "the replacement waits for m3", func() error {
+					if status := m1.tryMuster("rotate", "encryption-key", "--status"); !strings.Contains(status.stdout, forM3) {
+						return errors.New(status.String())
+					}
+					return nil
+				})
 			})
-			m3.launch()
-			done := m1.tryMuster("rotate", "encryption-key", "--timeout", "90s")
-			t.Log(done)
-			keys := m1.keys()
-			m1.refused(done, 0, "Renew the copy", keys.ID())
-			if len(keys.IDs()) != 2 || !bytes.Equal(m2.keys(), keys) || !bytes.Equal(m3.keys(), keys) {
-				t.Fatalf("the key files have %v, %v and %v", keys.IDs(), m2.keys().IDs(), m3.keys().IDs())
-			}
-			m2.muster("backup", after)
-			m1.refused(m1.tryMuster("backup", "verify", after, "--encryption-key-file", oldKey), 1, "it needs the encryption key")
-			for _, file := range []string{before, after} {
-				m1.muster("backup", "verify", file, "--encryption-key-file", m3.path("encryption.key"))
-			}
-			if program == "" {
-				m1.wantNoRecordOf(before)
-			}
+			var keys keyring.Ring
+			t.step("every manager gets the new key", func() {
+				m3.launch()
+				done := m1.tryMuster("rotate", "encryption-key", "--timeout", "90s")
+				t.Log(done)
+				keys = m1.keys()
+				m1.refused(done, 0, "Renew the copy", keys.ID())
+				if len(keys.IDs()) != 2 || !bytes.Equal(m2.keys(), keys) || !bytes.Equal(m3.keys(), keys) {
+					t.Fatalf("the key files have %v, %v and %v", keys.IDs(), m2.keys().IDs(), m3.keys().IDs())
+				}
+			})
+			t.step("the old key opens nothing new, and the key file opens both backups", func() {
+				m2.muster("backup", after)
+				m1.refused(m1.tryMuster("backup", "verify", after, "--encryption-key-file", oldKey), 1, "it needs the encryption key")
+				for _, file := range []string{before, after} {
+					m1.muster("backup", "verify", file, "--encryption-key-file", m3.path("encryption.key"))
+				}
+				if program == "" {
+					m1.wantNoRecordOf(before)
+				}
+			})
 
-			m3.end(syscall.SIGKILL)
-			m3.refused(m3.tryMuster(m3.server("--encryption-key-file", oldKey)...), 1, "not the one that this store was written with")
-			m3.succeed(keys.Newest().Write(m3.path("encryption.key")))
-			m3.start()
-			m3.says(m3.muster("get", "secret", "db", "-o", "go-template={{.data.password | base64decode}}"), "hunter2")
+			t.step("a manager starts only with the new key", func() {
+				m3.end(syscall.SIGKILL)
+				m3.refused(m3.tryMuster(m3.server("--encryption-key-file", oldKey)...), 1, "not the one that this store was written with")
+				m3.succeed(keys.Newest().Write(m3.path("encryption.key")))
+				m3.start()
+				m3.says(m3.muster("get", "secret", "db", "-o", "go-template={{.data.password | base64decode}}"), "hunter2")
+			})
 		})
 	}
 }

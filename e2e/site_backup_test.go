@@ -12,27 +12,32 @@ import (
 
 	"github.com/muster/muster/internal/manager/backup"
 	"github.com/muster/muster/internal/manager/backup/offsite/s3test"
-
 	"github.com/muster/muster/internal/manager/kv/kvtest"
 )
 
-func TestABackupMovesASiteThroughEveryKindOfStore(t *testing.T) {
+func TestABackupMovesASiteThroughEveryKindOfStore(whole *testing.T) {
+	t := newStory(whole)
 	m := startBareManager(t)
 	m.feed(hostInRack("h1", "r1")+"---\n{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: hunter2}}\n").muster("apply", "-f", "-")
 	dir := t.TempDir()
 	file, key := filepath.Join(dir, "site.backup"), filepath.Join(m.dir, "encryption.key")
-	m.says(m.muster("restore", "review"), "never been restored")
-	m.muster("backup", file)
-	m.says(m.muster("backup", "verify", file, "--encryption-key-file", key), "hosts 1", "the encryption key", "the key opens it")
 
-	m.refused(m.tryMuster("backup", key), 1, "exists and is no backup")
-	m.refused(m.tryMuster("restore", file, "--data-dir", m.dir), 1, "another manager is running")
-	m.refused(m.tryMuster("restore", file, "--data-dir", dir), 1, "The backup needs the key")
-	whole := m.tryMuster("backup", "-").stdout
-	m.refused(m.feed(whole[:len(whole)-1]).tryMuster("restore", "-", "--data-dir", dir, "--encryption-key-file", key), 1, "cut short")
-	if left, _ := os.ReadDir(dir); len(left) != 1 {
-		t.Errorf("the refused restores left %v", left)
-	}
+	t.step("a backup is taken and verified", func() {
+		m.says(m.muster("restore", "review"), "never been restored")
+		m.muster("backup", file)
+		m.says(m.muster("backup", "verify", file, "--encryption-key-file", key), "hosts 1", "the encryption key", "the key opens it")
+	})
+
+	t.step("a mistaken backup or restore changes nothing", func() {
+		m.refused(m.tryMuster("backup", key), 1, "exists and is no backup")
+		m.refused(m.tryMuster("restore", file, "--data-dir", m.dir), 1, "another manager is running")
+		m.refused(m.tryMuster("restore", file, "--data-dir", dir), 1, "The backup needs the key")
+		whole := m.tryMuster("backup", "-").stdout
+		m.refused(m.feed(whole[:len(whole)-1]).tryMuster("restore", "-", "--data-dir", dir, "--encryption-key-file", key), 1, "cut short")
+		if left, _ := os.ReadDir(dir); len(left) != 1 {
+			t.Errorf("the refused restores left %v", left)
+		}
+	})
 
 	// A restore ends the certificate of the first store, and its manager writes another.
 	first := filepath.Join(dir, "kubeconfig")
@@ -43,18 +48,20 @@ func TestABackupMovesASiteThroughEveryKindOfStore(t *testing.T) {
 		kvtest.New(t, kvtest.Consul, kvtest.Loopback(1)).Start().Remote("site").String(), "",
 	}
 	for i, store := range stores {
-		m.kill()
-		m.dir = t.TempDir()
-		m.shell = base.with("MUSTER_STORE="+store, "MUSTER_CONFIG="+m.kubeconfig())
-		m.muster("restore", file, "--data-dir", m.dir)
-		m.refused(m.tryMuster("restore", file, "--data-dir", m.dir), 1, "a restore overwrites nothing")
-		m.start()
-		m.refused(m.tryMuster("check", "--config", first), 1, "by a restore of the site", "copy admin.kubeconfig")
-		m.says(m.muster("restore", "review"), fmt.Sprint("Epoch ", i+1), "SilentHosts", "The site is frozen")
-		m.muster("restore", "accept", "host", "h1")
-		m.says(m.muster("restore", "resume"), "Every host agrees", "not frozen")
-		m.says(m.muster("get", "secret", "db", "-o", "go-template={{.data.password | base64decode}}"), "hunter2")
-		m.muster("backup", file)
+		t.step("it is restored into "+[]string{"etcd", "Consul", "the embedded store"}[i], func() {
+			m.kill()
+			m.dir = t.TempDir()
+			m.shell = base.with("MUSTER_STORE="+store, "MUSTER_CONFIG="+m.kubeconfig())
+			m.muster("restore", file, "--data-dir", m.dir)
+			m.refused(m.tryMuster("restore", file, "--data-dir", m.dir), 1, "a restore overwrites nothing")
+			m.start()
+			m.refused(m.tryMuster("check", "--config", first), 1, "by a restore of the site", "copy admin.kubeconfig")
+			m.says(m.muster("restore", "review"), fmt.Sprint("Epoch ", i+1), "SilentHosts", "The site is frozen")
+			m.muster("restore", "accept", "host", "h1")
+			m.says(m.muster("restore", "resume"), "Every host agrees", "not frozen")
+			m.says(m.muster("get", "secret", "db", "-o", "go-template={{.data.password | base64decode}}"), "hunter2")
+			m.muster("backup", file)
+		})
 	}
 }
 

@@ -28,7 +28,8 @@ func TestAControlPlaneIsSpreadAndKeepsItsQuorum(t *testing.T) {
 	l.says(l.muster("host", "power", "off", "h4", "h5", "--force"), "h4: Off", "h5: Off")
 }
 
-func TestASlipInAFileChangesNothing(t *testing.T) {
+func TestASlipInAFileChangesNothing(whole *testing.T) {
+	t := newStory(whole)
 	m := startBareManager(t)
 	dir := t.TempDir()
 	write := func(name, content string) string {
@@ -42,39 +43,49 @@ func TestASlipInAFileChangesNothing(t *testing.T) {
 	m.feed(head+workers+"  deletionProtection: true\n  backup: {every: 1h}\n").muster("apply", "-f", "-")
 	write("a.yaml", hostInRack("h1", "r1"))
 
-	twice := head + workers + "  workers: [{name: gpu, count: 1}]\n"
-	for content, words := range map[string][]string{
-		twice:                                    {"line 7", `key "workers"`, "already defined at line 6"},
-		head + "  workers: [{name: general}]\n":  {"spec.workers[0].count", "count: 0"},
-		head + workers + "---\n" + head:          {"also described at"},
-		head + workers + "  backup: {every: 1d}": {"spec.backup.every", "24h"},
-	} {
-		file := write("b.yaml", content)
-		for _, input := range []string{file, dir, filepath.Join(dir, "*.yaml"), "-"} {
-			m.refused(m.feed(content).tryMuster("apply", "-f", input, "--validate=strict"), 1, append(words, "Nothing was applied")...)
+	t.step("an ambiguous file is refused, however it is given", func() {
+		twice := head + workers + "  workers: [{name: gpu, count: 1}]\n"
+		for content, words := range map[string][]string{
+			twice:                                    {"line 7", `key "workers"`, "already defined at line 6"},
+			head + "  workers: [{name: general}]\n":  {"spec.workers[0].count", "count: 0"},
+			head + workers + "---\n" + head:          {"also described at"},
+			head + workers + "  backup: {every: 1d}": {"spec.backup.every", "24h"},
+		} {
+			file := write("b.yaml", content)
+			for _, input := range []string{file, dir, filepath.Join(dir, "*.yaml"), "-"} {
+				m.refused(m.feed(content).tryMuster("apply", "-f", input, "--validate=strict"), 1, append(words, "Nothing was applied")...)
+			}
+			m.refused(m.tryMuster("plan", "-f", file), 1, words[len(words)-1])
 		}
-		m.refused(m.tryMuster("plan", "-f", file), 1, words[len(words)-1])
-	}
-	for _, command := range []string{"delete", "get", "describe"} {
-		m.refused(m.feed(twice).tryMuster(command, "-f", "-"), 1, "standard input", "already defined")
-	}
-	m.refused(m.feed(head+"  deletionProtection: true\n  workers: [{name: general}]\n").tryKubectl("apply", "-f", "-"), 1, "spec.workers[0].count")
-	m.refused(m.feed(head+"  version: 1.34\n").tryKubectl("apply", "-f", "-"), 1, "spec.version", "v1.34.3")
-	older := m.feed(strings.Replace(head, "count: 3", "count: 1", 1) + workers)
-	for range 2 {
-		m.refused(older.tryMuster("apply", "-f", "-"), 1, "spec.deletionProtection", "spec.controlPlane")
-	}
-	if err := same(m.muster("get", "hosts,clusters", "-o", "jsonpath={range .items[*]}{.metadata.name} {.metadata.generation}{end}"), "shop 1"); err != nil {
-		t.Error(err)
-	}
+		for _, command := range []string{"delete", "get", "describe"} {
+			m.refused(m.feed(twice).tryMuster(command, "-f", "-"), 1, "standard input", "already defined")
+		}
+	})
 
-	site := write("site.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: bmc}, stringData: {username: u}}\n---\n"+
-		"{apiVersion: muster.dev/v1, kind: Host, metadata: {name: h2}, spec: {bmc: {address: 'redfish://127.0.0.1:1', credentials: {name: bmc}}}}\n")
-	m.muster("apply", "-f", site)
-	m.says(m.muster("get", "-f", site), "secret/bmc", "host.muster.dev/h2")
-	m.refused(m.tryMuster("delete", "secret", "bmc"), 1, "in use by host/h2")
-	m.says(m.muster("delete", "-f", site), `"h2" deleted`, `"bmc" deleted`)
-	m.refused(m.tryMuster("delete", "-f", site), 1, site, "not found")
+	t.step("the manager refuses slips from kubectl too", func() {
+		m.refused(m.feed(head+"  deletionProtection: true\n  workers: [{name: general}]\n").tryKubectl("apply", "-f", "-"), 1, "spec.workers[0].count")
+		m.refused(m.feed(head+"  version: 1.34\n").tryKubectl("apply", "-f", "-"), 1, "spec.version", "v1.34.3")
+	})
+
+	t.step("an older file is refused, and the cluster is as it was", func() {
+		older := m.feed(strings.Replace(head, "count: 3", "count: 1", 1) + workers)
+		for range 2 {
+			m.refused(older.tryMuster("apply", "-f", "-"), 1, "spec.deletionProtection", "spec.controlPlane")
+		}
+		if err := same(m.muster("get", "hosts,clusters", "-o", "jsonpath={range .items[*]}{.metadata.name} {.metadata.generation}{end}"), "shop 1"); err != nil {
+			t.Error(err)
+		}
+	})
+
+	t.step("a Secret is deleted after its users", func() {
+		site := write("site.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: bmc}, stringData: {username: u}}\n---\n"+
+			"{apiVersion: muster.dev/v1, kind: Host, metadata: {name: h2}, spec: {bmc: {address: 'redfish://127.0.0.1:1', credentials: {name: bmc}}}}\n")
+		m.muster("apply", "-f", site)
+		m.says(m.muster("get", "-f", site), "secret/bmc", "host.muster.dev/h2")
+		m.refused(m.tryMuster("delete", "secret", "bmc"), 1, "in use by host/h2")
+		m.says(m.muster("delete", "-f", site), `"h2" deleted`, `"bmc" deleted`)
+		m.refused(m.tryMuster("delete", "-f", site), 1, site, "not found")
+	})
 }
 
 // TestDeleteAllAimedAtTheManagerSparesClusters is about a kubectl that was given the manager's kubeconfig in place of a cluster's.

@@ -33,7 +33,8 @@ func newTenant(t testing.TB, kubeconfig string, tenant *api.Tenant) (*rest.Confi
 	return config, token
 }
 
-func TestAStoreNearItsQuotaRefusesGrowthAndStillDeletesRevokesAndStarts(t *testing.T) {
+func TestAStoreNearItsQuotaRefusesGrowthAndStillDeletesRevokesAndStarts(whole *testing.T) {
+	t := newStory(whole)
 	m := startBareManager(t)
 	restart := func(quota string) {
 		m.kill()
@@ -55,29 +56,37 @@ func TestAStoreNearItsQuotaRefusesGrowthAndStillDeletesRevokesAndStarts(t *testi
 		}
 		return stored
 	}
-	if stored := store(); stored < 12 || stored == 24 {
-		t.Fatalf("%d Secrets were stored", stored)
-	}
-	m.says(m.kubectl("get", "--raw", "/readyz"), "degraded")
-	m.says(m.kubectl("get", "--raw", "/metrics"), "muster_store_full 1")
-	restart("32Mi")
 
-	// A store that is past its quota already, as one of an earlier Muster may be.
-	restart("1Gi")
-	if stored := store(); stored != 24 {
-		t.Fatalf("with a larger quota %d Secrets are stored", stored)
-	}
-	for i := range 20 {
-		must(must(client.FromKubeconfig(m.kubeconfig())).Secrets("default").Create(t.Context(), randomSecret(fmt.Sprint("s", i), 600_000), metav1.CreateOptions{}))
-	}
-	restart("32Mi")
-	m.says(m.muster("get", "tenants"), "24/2000", "/32Mi")
-	must(0, secrets.Delete(t.Context(), "s0", metav1.DeleteOptions{}))
-	m.muster("token", "revoke", token.ID)
-	m.kubectl("delete", "secrets", "--all", "-n", "shop")
-	m.kubectl("delete", "secrets", "--all", "-n", "default")
-	eventually(t, "the store has room again", func() error {
-		return same(strings.TrimSpace(m.tryKubectl("get", "--raw", "/readyz").stdout), "ok")
+	t.step("near its quota the store refuses growth, says so, and starts", func() {
+		if stored := store(); stored < 12 || stored == 24 {
+			t.Fatalf("%d Secrets were stored", stored)
+		}
+		m.says(m.kubectl("get", "--raw", "/readyz"), "degraded")
+		m.says(m.kubectl("get", "--raw", "/metrics"), "muster_store_full 1")
+		restart("32Mi")
 	})
-	m.kubectl("create", "secret", "generic", "again", "--from-literal", "k=v")
+
+	t.step("past its quota it starts too", func() {
+		// A store that is past its quota already, as one of an earlier Muster may be.
+		restart("1Gi")
+		if stored := store(); stored != 24 {
+			t.Fatalf("with a larger quota %d Secrets are stored", stored)
+		}
+		for i := range 20 {
+			must(must(client.FromKubeconfig(m.kubeconfig())).Secrets("default").Create(t.Context(), randomSecret(fmt.Sprint("s", i), 600_000), metav1.CreateOptions{}))
+		}
+		restart("32Mi")
+		m.says(m.muster("get", "tenants"), "24/2000", "/32Mi")
+	})
+
+	t.step("deleting and revoking work, and make room", func() {
+		must(0, secrets.Delete(t.Context(), "s0", metav1.DeleteOptions{}))
+		m.muster("token", "revoke", token.ID)
+		m.kubectl("delete", "secrets", "--all", "-n", "shop")
+		m.kubectl("delete", "secrets", "--all", "-n", "default")
+		eventually(t, "the store has room again", func() error {
+			return same(strings.TrimSpace(m.tryKubectl("get", "--raw", "/readyz").stdout), "ok")
+		})
+		m.kubectl("create", "secret", "generic", "again", "--from-literal", "k=v")
+	})
 }

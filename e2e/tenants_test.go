@@ -16,7 +16,8 @@ metadata: {name: web}
 spec: {controlPlane: {count: 1}}
 `
 
-func TestATenantWorksWithItsOwnKubeconfig(t *testing.T) {
+func TestATenantWorksWithItsOwnKubeconfig(whole *testing.T) {
+	t := newStory(whole)
 	l := simulatedLab(t, 3)
 	l.apply("{apiVersion: muster.dev/v1, kind: Tenant, metadata: {name: shop}, spec: {maxHosts: 1}}")
 	l.apply(strings.Replace(tenantsCluster, "web", "rival", 1), "--wait")
@@ -33,29 +34,37 @@ func TestATenantWorksWithItsOwnKubeconfig(t *testing.T) {
 		t.Fatalf("want one host, got %q", held)
 	}
 	host := filepath.Base(held[0])
-	seen := shop.muster("describe", "cluster", "web") + shop.muster("describe", "host", host) + shop.muster("get", "hosts,tenants,releases,events", "-o", "yaml") +
-		shop.muster("kubeconfig", "web") + shop.kubectl("describe", "host", host) + shop.kubectl("explain", "cluster")
-	for word, wanted := range map[string]bool{"claimed " + host: true, "maxHosts: 1": true, "client-key-data": true, "cluster: default/rival": false, "redfish": false} {
-		if strings.Contains(seen, word) != wanted {
-			t.Errorf("%q should show: %t, in %s", word, wanted, seen)
-		}
-	}
-	// The refusal is the agent's own, so the call has reached it.
-	shop.refused(shop.tryMuster("host", "logs", host, "etcd"), 1, "simulated host")
-	shop.refused(shop.tryMuster("get", "clusters", "-n", "default"), 1, "only namespace shop")
-	shop.refused(shop.tryMuster("host", "power", "off", host), 1, "administrators")
-	shop.refused(shop.tryKubectl("get", "hosts", "--as", "admin"), 1, "act as another")
-	shop.refused(shop.feed(strings.Replace(tenantsCluster, "web", "second", 1)).tryMuster("apply", "-f", "-", "--wait"), 1, "maxHosts")
 
-	listed := strings.Split(strings.TrimSpace(l.muster("token", "list", "--namespace", "shop")), "\n")
-	if len(listed) != 2 || !strings.Contains(listed[1], "the shop team") {
-		t.Fatalf("want the one token, got %q", listed)
-	}
-	l.muster("token", "revoke", strings.Fields(listed[1])[0])
-	shop.refused(shop.tryMuster("get", "clusters"), 1, "logged in")
-	shop.refused(shop.tryMuster("kubeconfig", "web"), 1, "revoked")
-	l.muster("token", "revoke", strings.TrimSpace(l.muster("token", "create", "--role", "admin")))
-	l.refused(l.tryMuster("token", "create", "--role", "tenant", "--host", "h1", "-o", "yaml"), 2, "--namespace", "--host", "--output")
+	t.step("it sees what is its own, and no more", func() {
+		seen := shop.muster("describe", "cluster", "web") + shop.muster("describe", "host", host) + shop.muster("get", "hosts,tenants,releases,events", "-o", "yaml") +
+			shop.muster("kubeconfig", "web") + shop.kubectl("describe", "host", host) + shop.kubectl("explain", "cluster")
+		for word, wanted := range map[string]bool{"claimed " + host: true, "maxHosts: 1": true, "client-key-data": true, "cluster: default/rival": false, "redfish": false} {
+			if strings.Contains(seen, word) != wanted {
+				t.Errorf("%q should show: %t, in %s", word, wanted, seen)
+			}
+		}
+	})
+
+	t.step("it is refused what is not its own", func() {
+		// The refusal is the agent's own, so the call has reached it.
+		shop.refused(shop.tryMuster("host", "logs", host, "etcd"), 1, "simulated host")
+		shop.refused(shop.tryMuster("get", "clusters", "-n", "default"), 1, "only namespace shop")
+		shop.refused(shop.tryMuster("host", "power", "off", host), 1, "administrators")
+		shop.refused(shop.tryKubectl("get", "hosts", "--as", "admin"), 1, "act as another")
+		shop.refused(shop.feed(strings.Replace(tenantsCluster, "web", "second", 1)).tryMuster("apply", "-f", "-", "--wait"), 1, "maxHosts")
+	})
+
+	t.step("its token is listed and revoked", func() {
+		listed := strings.Split(strings.TrimSpace(l.muster("token", "list", "--namespace", "shop")), "\n")
+		if len(listed) != 2 || !strings.Contains(listed[1], "the shop team") {
+			t.Fatalf("want the one token, got %q", listed)
+		}
+		l.muster("token", "revoke", strings.Fields(listed[1])[0])
+		shop.refused(shop.tryMuster("get", "clusters"), 1, "logged in")
+		shop.refused(shop.tryMuster("kubeconfig", "web"), 1, "revoked")
+		l.muster("token", "revoke", strings.TrimSpace(l.muster("token", "create", "--role", "admin")))
+		l.refused(l.tryMuster("token", "create", "--role", "tenant", "--host", "h1", "-o", "yaml"), 2, "--namespace", "--host", "--output")
+	})
 }
 
 func TestAManagerLogsJSON(t *testing.T) {

@@ -152,7 +152,7 @@ func TestRotateAuthority(whole *testing.T) {
 
 	t.step("nothing of the old CAs opens anything", func() {
 		if c.certificates().Authority == before.Authority {
-			t.Error("the status names the old authority")
+			t.Error("the status names the old CA")
 		}
 		for line := range strings.Lines(c.on(c.plane, keys)) {
 			if strings.Contains(files, line[:64]) {
@@ -181,7 +181,7 @@ func TestRotateAuthority(whole *testing.T) {
 		for namespace, name := range map[string]string{"default": "kube-root-ca.crt", "kube-system": "extension-apiserver-authentication"} {
 			found, err := kubernetes.NewForConfigOrDie(published).CoreV1().ConfigMaps(namespace).Get(t.Context(), name, metav1.GetOptions{})
 			if err != nil || found.Data["ca.crt"]+found.Data["client-ca-file"] != string(published.CAData) || strings.Count(found.Data["requestheader-client-ca-file"], "BEGIN") > 1 {
-				t.Errorf("ConfigMap %s has more than the new authorities: %v %v", name, found.Data, err)
+				t.Errorf("ConfigMap %s has more than the new CAs: %v %v", name, found.Data, err)
 			}
 		}
 	})
