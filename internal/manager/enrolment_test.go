@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/manager/managertest"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
@@ -87,16 +89,31 @@ func TestNameWithCapitalsJoinsAndLeavesUnderOneName(t *testing.T) {
 	s.AwaitPhase("lab7-node-2", api.HostAvailable)
 }
 
+// copyDisk copies the data directory of a running agent. A file that the agent renames or removes meanwhile is left out,
+// where os.CopyFS would fail.
+func copyDisk(s *managertest.Site, from, to *managertest.Machine) {
+	disk := os.DirFS(from.Config.DataDir)
+	s.Must(fs.WalkDir(disk, ".", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type().IsRegular() {
+			var content []byte
+			if content, err = fs.ReadFile(disk, path); err == nil {
+				return durable.Write(filepath.Join(to.Config.DataDir, path), content, 0o700)
+			}
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	}))
+}
+
 func TestDiskCloneIsRefusedWithTheReason(t *testing.T) {
 	t.Parallel()
 	s := managertest.NewSite(t)
 	original := s.AddHosts(1)["h1"]
 	cloneOnto := func(hardware string) *managertest.Machine {
 		clone := s.NewMachine(hardware)
-		// The running agent may rename a file between its listing and its copying.
-		s.Eventually("the disk is copied", func() error {
-			return errors.Join(os.RemoveAll(clone.Config.DataDir), os.CopyFS(clone.Config.DataDir, os.DirFS(original.Config.DataDir)))
-		})
+		copyDisk(s, original, clone)
 		clone.Config.Name = ""
 		return clone
 	}

@@ -158,7 +158,7 @@ func TestCloneIsRefusedByAnotherManager(t *testing.T) {
 	original := startAt(s, "h1", s.First)
 	awaitLearned(s, original, m2)
 	clone := s.NewMachine("h1")
-	s.Must(os.CopyFS(clone.Config.DataDir, os.DirFS(original.Config.DataDir)))
+	copyDisk(s, original, clone)
 	clone.Config.Dial = dialOnly(m2.Address)
 	clone.Start()
 	s.Eventually("the clone is refused", func() error {
