@@ -7,37 +7,58 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
 	"pgregory.net/rapid"
 
 	"github.com/muster/muster/api"
 )
 
+// differences are the ways in which a host can differ from its twin. The index must tell the two apart by each.
+var differences = []func(*api.Host){
+	func(*api.Host) {},
+	func(h *api.Host) { h.Labels["gpu"] = "yes" },
+	func(h *api.Host) { h.Spec.Tenant = "another" },
+	func(h *api.Host) { h.Spec.Tenant = "shop" },
+	func(h *api.Host) { h.Spec.Unschedulable = true },
+	func(h *api.Host) { h.Status.Facts.CPU = resource.MustParse("8500m") },
+	func(h *api.Host) { h.Status.Facts.Memory = resource.MustParse("32769Mi") },
+	func(h *api.Host) { h.Status.Facts.Architecture = "riscv64" },
+	func(h *api.Host) { h.Status.Addresses = []string{"fd00::1/128"} },
+	func(h *api.Host) { h.Status.Addresses = []string{"10.8.0.7/24"} },
+	func(h *api.Host) { h.Status.Addresses = []string{"10.9.0.7/24"} },
+	func(h *api.Host) { h.Status.Addresses = []string{"10.9.0.1/32"} },
+	func(h *api.Host) { h.Status.Addresses = []string{"10.9.0.2/32"} },
+	func(h *api.Host) { h.Status.LastServed = &api.LastServed{Namespace: "another"} },
+	func(h *api.Host) { h.Status.LastServed = &api.LastServed{Namespace: "shop"} },
+	func(h *api.Host) { h.Status.LastServed = &api.LastServed{Namespace: "shop", Mixed: true} },
+	func(h *api.Host) { h.Status.LastServed = &api.LastServed{Namespace: "shop", TenantUID: "earlier"} },
+}
+
+// demands are the ways in which a request can care about those differences.
+var demands = []func(*Request){
+	func(r *Request) { r.TrustWipes = true },
+	func(r *Request) { r.ReuseFirst = true },
+	func(r *Request) { r.NeedsIPv4 = true },
+	func(r *Request) { r.NeedsIPv6 = true },
+	func(r *Request) { r.Architectures = []string{"amd64"} },
+	func(r *Request) { r.Permitted = labels.SelectorFromSet(labels.Set{"zone": "1"}) },
+	func(r *Request) { r.Groups[0].Minimum.CPU = resource.MustParse("8200m") },
+	func(r *Request) { r.Groups[0].Minimum.Memory = resource.MustParse("32769Mi") },
+	func(r *Request) { r.Floating, r.Front = netip.MustParseAddr("10.9.0.1"), []string{r.Groups[0].Name} },
+}
+
 func TestTheIndexChangesNoPlacement(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		request := drawRequest(t)
-		request.NeedsIPv4 = rapid.Bool().Draw(t, "needs IPv4")
-		for i := range rapid.IntRange(0, 9).Draw(t, "twins") {
-			twin := rapid.SampledFrom(request.Hosts).Draw(t, "original").DeepCopy()
-			switch twin.Name = fmt.Sprint("t", i); rapid.IntRange(0, 9).Draw(t, "difference") {
-			case 1:
-				twin.Status.Facts.CPU = resource.MustParse("512")
-			case 2:
-				twin.Status.Facts.Memory = resource.MustParse("8Ti")
-			case 3:
-				twin.Status.Addresses = []string{"fd00::1/64"}
-			case 4:
-				twin.Status.Facts.Architecture = "riscv64"
-			case 5:
-				twin.Status.Addresses = []string{"10.9.0.7/24"}
-			case 6:
-				twin.Status.LastServed = &api.LastServed{Namespace: "another"}
-			case 7:
-				twin.Spec.Tenant = "another"
-			}
-			request.Hosts = append(request.Hosts, twin)
+		request.Cluster, request.TenantUID = "shop/web", "present"
+		for _, demand := range rapid.SliceOfN(rapid.SampledFrom(demands), 0, 2).Draw(t, "demands") {
+			demand(&request)
 		}
-		if rapid.Bool().Draw(t, "floats") {
-			request.Floating, request.Front = netip.MustParseAddr("10.9.0.1"), []string{request.Groups[0].Name}
+		for i := range rapid.IntRange(0, 30).Draw(t, "twins") {
+			twin := rapid.SampledFrom(request.Hosts).Draw(t, "original").DeepCopy()
+			twin.Name = fmt.Sprintf("t%02d", i)
+			rapid.SampledFrom(differences).Draw(t, "difference")(twin)
+			request.Hosts = append(request.Hosts, twin)
 		}
 		want, site := Place(request), request.Hosts
 		request.Hosts, request.Free = nil, &Free{}
