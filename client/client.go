@@ -85,6 +85,16 @@ func (c *Client) Apps(namespace string) *gentype.ClientWithList[*api.App, *api.A
 	return gentype.NewClientWithList("apps", c.rest, c.parameters, namespace, empty[api.App], empty[api.AppList])
 }
 
+// Snapshots returns a namespace's Snapshots, or for lists and watches with "" those of all namespaces.
+func (c *Client) Snapshots(namespace string) *gentype.ClientWithList[*api.Snapshot, *api.SnapshotList] {
+	return gentype.NewClientWithList("snapshots", c.rest, c.parameters, namespace, empty[api.Snapshot], empty[api.SnapshotList])
+}
+
+// SiteConfigs returns the site's defaults for clusters.
+func (c *Client) SiteConfigs() *gentype.ClientWithList[*api.SiteConfig, *api.SiteConfigList] {
+	return gentype.NewClientWithList("siteconfigs", c.rest, c.parameters, "", empty[api.SiteConfig], empty[api.SiteConfigList])
+}
+
 // Tenants returns the site's Tenants.
 func (c *Client) Tenants() *gentype.ClientWithList[*api.Tenant, *api.TenantList] {
 	return gentype.NewClientWithList("tenants", c.rest, c.parameters, "", empty[api.Tenant], empty[api.TenantList])

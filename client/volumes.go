@@ -7,11 +7,6 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// EraseHostVolumes gives up the data of a host that a change is waiting for. The host then leaves its cluster and is wiped.
-func (c *Client) EraseHostVolumes(ctx context.Context, name string) error {
-	return c.action(http.MethodPost, "hosts", name, "erase-volumes").Do(ctx).Error()
-}
-
 type eraseKey struct{}
 
 // ErasingVolumes returns a context in which the deletion of a Cluster, a change to one, or ReplaceHost gives up the data on the hosts

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -14,10 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/rest"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/manager/xds"
 	"github.com/muster/muster/internal/pki"
 )
@@ -63,8 +61,12 @@ func (o *envoyOptions) print(ctx context.Context, env *environment) error {
 	if server, err := url.Parse(config.Host); err == nil && len(o.servers) == 0 {
 		bootstrap.Servers = []string{net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))}
 	}
+	manager, err := client.New(config)
+	if err != nil {
+		return err
+	}
 	key := pki.NewKey()
-	credential, err := xdsCredential(ctx, config, api.CredentialRequest{PublicKey: key.PublicPEM(), TTL: metav1.Duration{Duration: o.ttl}})
+	credential, err := manager.EnvoyCredential(ctx, api.CredentialRequest{PublicKey: key.PublicPEM(), TTL: metav1.Duration{Duration: o.ttl}})
 	if err != nil {
 		return fmt.Errorf("getting Envoy's certificate: %w", err)
 	}
@@ -97,22 +99,4 @@ func (o *envoyOptions) parse(namespace string) (xds.Bootstrap, error) {
 		faults = errors.Join(faults, errors.New("--node must not be empty"))
 	}
 	return xds.Bootstrap{Node: o.node, Selection: selection, Servers: servers}, faults
-}
-
-func xdsCredential(ctx context.Context, config *rest.Config, request api.CredentialRequest) (credential api.Credential, err error) {
-	manager, err := discovery.NewDiscoveryClientForConfig(config)
-	if err != nil {
-		return credential, err
-	}
-	body, err := json.Marshal(request)
-	if err != nil {
-		return credential, err
-	}
-	result := manager.RESTClient().Post().AbsPath(xds.CredentialPath).SetHeader("Content-Type", "application/json").Body(body).Do(ctx)
-	if err := result.Error(); err != nil {
-		return credential, err
-	}
-	answer, _ := result.Raw()
-	err = json.Unmarshal(answer, &credential)
-	return credential, err
 }
