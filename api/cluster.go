@@ -1,6 +1,11 @@
 package api
 
-import "cmp"
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // ControlPlaneGroup is the name of the group that spec.controlPlane describes.
 const ControlPlaneGroup = "control-plane"
@@ -33,4 +38,17 @@ func (n *Network) NodeMask() MaskSize {
 		IPv4: cmp.Or(n.NodeMaskSize.IPv4, DefaultNodeMaskIPv4),
 		IPv6: cmp.Or(n.NodeMaskSize.IPv6, DefaultNodeMaskIPv6),
 	}
+}
+
+// Blocker returns the condition that best says how the cluster stands: Ready unless that is true, and then RolledOut.
+// It is empty before a manager has looked at the cluster.
+func (c *Cluster) Blocker() metav1.Condition {
+	var blocker metav1.Condition
+	for _, conditionType := range []string{ClusterRolledOut, ClusterReady} {
+		found := meta.FindStatusCondition(c.Status.Conditions, conditionType)
+		if found != nil && (blocker.Status != metav1.ConditionFalse || found.Status != metav1.ConditionTrue) {
+			blocker = *found
+		}
+	}
+	return blocker
 }

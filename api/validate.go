@@ -1,8 +1,11 @@
 package api
 
 import (
+	"fmt"
 	"regexp"
+	"slices"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -36,4 +39,30 @@ func validateSecretName(path *field.Path, name string) field.ErrorList {
 		return field.ErrorList{field.Required(path, "name a Secret")}
 	}
 	return invalidFor(path, name, apivalidation.NameIsDNSSubdomain(name, false))
+}
+
+// validateChoice refuses a value that is not among the choices. The empty one stands for a default.
+func validateChoice[T ~string](path *field.Path, value T, choices ...T) field.ErrorList {
+	if value == "" || slices.Contains(choices, value) {
+		return nil
+	}
+	return field.ErrorList{field.NotSupported(path, value, choices)}
+}
+
+// validateKeep checks how many backups or snapshots are kept. Zero stands for a default.
+func validateKeep(path *field.Path, keep, most int32) field.ErrorList {
+	if keep < 0 || keep > most {
+		return field.ErrorList{field.Invalid(path, keep, fmt.Sprintf("must be from 1 to %d", most))}
+	}
+	return nil
+}
+
+func validateAmount(path *field.Path, amount resource.Quantity) field.ErrorList {
+	switch {
+	case !isInRange(amount):
+		return field.ErrorList{field.Invalid(path, field.OmitValueType{}, ErrQuantityRange.Error())}
+	case amount.Sign() < 0:
+		return field.ErrorList{field.Invalid(path, amount.String(), "must not be negative")}
+	}
+	return nil
 }

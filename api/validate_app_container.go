@@ -115,12 +115,7 @@ func (c *Container) validatePorts(path *field.Path, listeners map[Port]string) f
 	for i, port := range c.Ports {
 		at, port := path.Child("ports").Index(i), port.Filled()
 		checkNumber(at.Child("port"), port.Port)
-		if port.Protocol != TCP && port.Protocol != UDP {
-			errs = append(errs, field.NotSupported(at.Child("protocol"), port.Protocol, []Protocol{TCP, UDP}))
-		}
-		if !slices.Contains(scopes, port.Scope) {
-			errs = append(errs, field.NotSupported(at.Child("scope"), port.Scope, scopes))
-		}
+		errs = slices.Concat(errs, validateChoice(at.Child("protocol"), port.Protocol, TCP, UDP), validateChoice(at.Child("scope"), port.Scope, scopes...))
 		port.Scope = ""
 		if first, taken := listeners[port]; taken {
 			errs = append(errs, field.Invalid(at.Child("port"), port.Port, fmt.Sprintf("container %q declares it already; declare it once, with the widest scope", first)))

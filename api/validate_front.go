@@ -21,7 +21,7 @@ const (
 )
 
 func (e *Endpoint) validate(path *field.Path) field.ErrorList {
-	errs := validateOpenScope(path.Child("scope"), e.Scope)
+	errs := validateChoice(path.Child("scope"), e.Scope, ScopeSite, ScopePublic)
 	address, err := netip.ParseAddr(e.Address)
 	switch at := path.Child("address"); e.WantedMode() {
 	case "":
@@ -65,13 +65,6 @@ func isNameOrAddress(text string) bool {
 	return (err == nil && address.Zone() == "") || len(validation.IsDNS1123Subdomain(text)) == 0
 }
 
-func validateOpenScope(path *field.Path, scope Scope) field.ErrorList {
-	if scope == "" || scope == ScopeSite || scope == ScopePublic {
-		return nil
-	}
-	return field.ErrorList{field.NotSupported(path, scope, []Scope{ScopeSite, ScopePublic})}
-}
-
 // validateFront checks the gateways and the jump host under an endpoint mode. While that is undecided, "",
 // ports must do for a floating address and for the hosts' own alike.
 func (s *ClusterSpec) validateFront(path *field.Path, mode EndpointMode) field.ErrorList {
@@ -94,10 +87,7 @@ func (s *ClusterSpec) validateFront(path *field.Path, mode EndpointMode) field.E
 
 func (s *ClusterSpec) validatePortRange(path *field.Path, index int, mode EndpointMode) field.ErrorList {
 	r := s.Gateways.Ports[index].Filled()
-	errs := validateOpenScope(path.Child("scope"), r.Scope)
-	if r.Protocol != TCP && r.Protocol != UDP {
-		errs = append(errs, field.NotSupported(path.Child("protocol"), r.Protocol, []Protocol{TCP, UDP}))
-	}
+	errs := append(validateChoice(path.Child("scope"), r.Scope, ScopeSite, ScopePublic), validateChoice(path.Child("protocol"), r.Protocol, TCP, UDP)...)
 	shown := fmt.Sprintf("%d-%d", r.From, r.To)
 	if r.From < 1 || r.To < r.From || r.To > 65535 {
 		return append(errs, field.Invalid(path, shown, "from and to must be from 1 to 65535, and to not below from"))

@@ -66,13 +66,7 @@ func CheckWipePath(erased string) error {
 }
 
 func (w *Wipe) validate(at *field.Path) field.ErrorList {
-	var errs field.ErrorList
-	if policies := []WipePolicy{WipeReset, WipeQuarantine}; w.Policy != "" && !slices.Contains(policies, w.Policy) {
-		errs = append(errs, field.NotSupported(at.Child("policy"), w.Policy, policies))
-	}
-	if choices := []WipeVolumes{VolumesKeep, VolumesErase}; w.Volumes != "" && !slices.Contains(choices, w.Volumes) {
-		errs = append(errs, field.NotSupported(at.Child("volumes"), w.Volumes, choices))
-	}
+	errs := append(validateChoice(at.Child("policy"), w.Policy, WipeReset, WipeQuarantine), validateChoice(at.Child("volumes"), w.Volumes, VolumesKeep, VolumesErase)...)
 	if len(w.Paths) > maxWipePaths {
 		return append(errs, field.TooMany(at.Child("paths"), len(w.Paths), maxWipePaths))
 	}

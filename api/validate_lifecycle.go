@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	maxRebootLength = 64
-	longestDelay    = 365 * 24 * time.Hour
+	maxRebootLength  = 64
+	maxSnapshotsKept = 100
+	longestDelay     = 365 * 24 * time.Hour
 )
 
 func (s *ClusterSpec) validateLifecycle(spec *field.Path) field.ErrorList {
@@ -20,7 +21,8 @@ func (s *ClusterSpec) validateLifecycle(spec *field.Path) field.ErrorList {
 	errs := slices.Concat(
 		validateDelay(rollout.Child("drainTimeout"), s.Rollout.DrainTimeout, time.Second),
 		validateDelay(rollout.Child("timeout"), s.Rollout.Timeout, time.Second),
-		s.Backup.validate(spec.Child("backup")))
+		validateDelay(spec.Child("backup", "every"), s.Backup.Every, 10*time.Second),
+		validateKeep(spec.Child("backup", "keep"), s.Backup.Keep, maxSnapshotsKept))
 	if s.Rollout.MaxUnavailable < 0 {
 		errs = append(errs, field.Invalid(rollout.Child("maxUnavailable"), s.Rollout.MaxUnavailable, "must be 1 or more; set spec.paused to stop a rollout"))
 	}
@@ -39,10 +41,7 @@ func validateDelay(path *field.Path, delay metav1.Duration, least time.Duration)
 }
 
 func (g *HostGroup) validateRepair(path *field.Path) field.ErrorList {
-	var errs field.ErrorList
-	if modes := []RepairMode{RepairNone, RepairReboot, RepairReplace}; g.Repair.Mode != "" && !slices.Contains(modes, g.Repair.Mode) {
-		errs = append(errs, field.NotSupported(path.Child("repair", "mode"), g.Repair.Mode, modes))
-	}
+	errs := validateChoice(path.Child("repair", "mode"), g.Repair.Mode, RepairNone, RepairReboot, RepairReplace)
 	if g.Repair.After != nil {
 		errs = append(errs, validateDelay(path.Child("repair", "after"), *g.Repair.After, 0)...)
 	}

@@ -105,10 +105,7 @@ func (n *Network) validateNodeMask(path *field.Path, pods []clusterRange, nodes 
 }
 
 func (p Provider) validate(path *field.Path) field.ErrorList {
-	if p == "" || p == ProviderBuiltin || p == ProviderNone {
-		return nil
-	}
-	return field.ErrorList{field.NotSupported(path, p, []Provider{ProviderBuiltin, ProviderNone})}
+	return validateChoice(path, p, ProviderBuiltin, ProviderNone)
 }
 
 // unroutableIn names a kind of address in prefix that no other host can reach, if there is one.

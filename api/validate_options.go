@@ -33,9 +33,7 @@ func (s *ClusterSpec) validateOptions(spec *field.Path) field.ErrorList {
 		errs = append(errs, field.Forbidden(spec.Child("extraArgs", "kubeProxy"), "the cluster runs no kube-proxy, since spec.network.kubeProxy is none; remove these flags"))
 	}
 	errs = append(errs, validatePulling(spec, s.Registries, s.Proxy, validateOwnSecret)...)
-	if providers := []Provider{ProviderBuiltin, ProviderNone}; s.Storage.Local != "" && !slices.Contains(providers, s.Storage.Local) {
-		errs = append(errs, field.NotSupported(spec.Child("storage", "local"), s.Storage.Local, providers))
-	}
+	errs = append(errs, s.Storage.Local.validate(spec.Child("storage", "local"))...)
 	errs = append(errs, s.validateNodeOptions(spec.Child("controlPlane"), &s.ControlPlane.NodeOptions)...)
 	for i := range s.Workers[:min(len(s.Workers), maxWorkerGroups)] {
 		errs = append(errs, s.validateNodeOptions(spec.Child("workers").Index(i), &s.Workers[i].NodeOptions)...)
@@ -60,9 +58,7 @@ func validateFiles(at *field.Path, files []File) field.ErrorList {
 		if file.Key != "" {
 			errs = append(errs, invalidFor(at.Child("key"), file.Key, validation.IsConfigMapKey(file.Key))...)
 		}
-		if !slices.Contains(Programs(), file.Reader()) {
-			errs = append(errs, field.NotSupported(at.Child("program"), file.Program, Programs()))
-		}
+		errs = append(errs, validateChoice(at.Child("program"), file.Program, Programs()...)...)
 	}
 	return errs
 }

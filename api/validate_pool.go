@@ -37,12 +37,9 @@ var unroutable = []struct {
 // Validate returns all that is wrong with the Pool's spec by itself. The manager also checks it against other Pools and what is in use.
 func (p *Pool) Validate() field.ErrorList {
 	spec := field.NewPath("spec")
-	var errs field.ErrorList
-	switch uses := []PoolUse{UsePods, UseServices, UseEndpoints}; {
-	case p.Spec.Use == "":
+	errs := validateChoice(spec.Child("use"), p.Spec.Use, UsePods, UseServices, UseEndpoints)
+	if p.Spec.Use == "" {
 		errs = append(errs, field.Required(spec.Child("use"), "say what the addresses are for: pods, services or endpoints"))
-	case !slices.Contains(uses, p.Spec.Use):
-		errs = append(errs, field.NotSupported(spec.Child("use"), p.Spec.Use, uses))
 	}
 	maskErrs := p.Spec.validateMaskSize(spec.Child("maskSize"))
 	return slices.Concat(errs, maskErrs,

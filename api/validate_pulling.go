@@ -28,18 +28,6 @@ var (
 	noProxyPattern  = regexp.MustCompile(`^(\*?\.)?` + hostAndPort + `$`)
 )
 
-// Validate returns all that is wrong with the SiteConfig by itself. The Secrets that it names need not exist yet.
-func (c *SiteConfig) Validate() field.ErrorList {
-	errs := validateSiteMeta(&c.ObjectMeta, func(name string, _ bool) []string {
-		if name != SiteConfigName {
-			return []string{"a site has one SiteConfig; name it " + SiteConfigName}
-		}
-		return nil
-	})
-	spec := field.NewPath("spec")
-	return slices.Concat(errs, validatePulling(spec, c.Spec.Registries, c.Spec.Proxy, validateSiteSecret), c.Spec.Backup.validate(spec.Child("backup")), c.Spec.validateOwn(spec))
-}
-
 type secretCheck func(at *field.Path, ref *SecretRef) field.ErrorList
 
 func validateOwnSecret(at *field.Path, ref *SecretRef) field.ErrorList {

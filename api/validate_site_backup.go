@@ -1,7 +1,6 @@
 package api
 
 import (
-	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -28,10 +27,7 @@ func (b SiteBackup) Directory() string {
 }
 
 func (b SiteBackup) validate(at *field.Path) field.ErrorList {
-	errs := validateDelay(at.Child("every"), b.Every, 10*time.Second)
-	if b.Keep < 0 || b.Keep > maxBackupsKept {
-		errs = append(errs, field.Invalid(at.Child("keep"), b.Keep, fmt.Sprintf("must be from 1 to %d", maxBackupsKept)))
-	}
+	errs := append(validateDelay(at.Child("every"), b.Every, 10*time.Second), validateKeep(at.Child("keep"), b.Keep, maxBackupsKept)...)
 	isS3 := strings.HasPrefix(b.To, "s3://")
 	switch {
 	case isS3 && b.Credentials == nil:

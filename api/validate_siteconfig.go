@@ -9,12 +9,21 @@ import (
 
 const maxSiteRanges = 1024
 
+// Validate returns all that is wrong with the SiteConfig by itself. The Secrets that it names need not exist yet.
+func (c *SiteConfig) Validate() field.ErrorList {
+	errs := validateSiteMeta(&c.ObjectMeta, func(name string, _ bool) []string {
+		if name != SiteConfigName {
+			return []string{"a site has one SiteConfig; name it " + SiteConfigName}
+		}
+		return nil
+	})
+	spec := field.NewPath("spec")
+	return slices.Concat(errs, validatePulling(spec, c.Spec.Registries, c.Spec.Proxy, validateSiteSecret), c.Spec.Backup.validate(spec.Child("backup")), c.Spec.validateOwn(spec))
+}
+
 // validateOwn checks the settings that are the site's alone.
 func (s *SiteConfigSpec) validateOwn(spec *field.Path) field.ErrorList {
-	var errs field.ErrorList
-	if choices := []HostReuse{HostReuseErase, HostReuseTrust}; s.HostReuse != "" && !slices.Contains(choices, s.HostReuse) {
-		errs = append(errs, field.NotSupported(spec.Child("hostReuse"), s.HostReuse, choices))
-	}
+	errs := validateChoice(spec.Child("hostReuse"), s.HostReuse, HostReuseErase, HostReuseTrust)
 	at := spec.Child("siteRanges")
 	if len(s.SiteRanges) > maxSiteRanges {
 		return append(errs, field.TooMany(at, len(s.SiteRanges), maxSiteRanges))

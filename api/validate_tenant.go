@@ -3,6 +3,7 @@ package api
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -30,6 +31,26 @@ func (t *Tenant) Validate() field.ErrorList {
 		if slices.Contains(t.Spec.Pools[:i], name) {
 			errs = append(errs, field.Duplicate(path, name))
 		}
+	}
+	return errs
+}
+
+func (s *TenantSpec) validateShares(path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	if limit := s.MaxObjects; limit != nil && *limit < 0 {
+		errs = append(errs, field.Invalid(path.Child("maxObjects"), *limit, "must be 0 or more; leave it out for the default"))
+	}
+	errs = append(errs, validateByteLimit(path.Child("maxBytes"), s.MaxBytes)...)
+	return append(errs, validateByteLimit(path.Child("maxSnapshotBytes"), s.MaxSnapshotBytes)...)
+}
+
+func validateByteLimit(path *field.Path, limit *resource.Quantity) field.ErrorList {
+	if limit == nil {
+		return nil
+	}
+	errs := validateAmount(path, *limit)
+	if len(errs) == 0 && limit.MilliValue()%1000 != 0 {
+		errs = append(errs, field.Invalid(path, limit.String(), "must be whole bytes; m stands for thousandths, and Mi for mebibytes"))
 	}
 	return errs
 }
