@@ -22,20 +22,20 @@ import (
 	"github.com/muster/muster/internal/cli/progress"
 )
 
-// deletedClusters are those that a command has deleted. kubectl's code does not say which it did, so they are read off the answers.
-type deletedClusters struct {
-	env      *environment
+// deletions stands between kubectl's delete and the manager. kubectl's requests have no context that could carry the order to
+// erase volumes, and its code does not say which Clusters it has deleted.
+type deletions struct {
+	env          *environment
+	eraseVolumes bool
+
 	mu       sync.Mutex
 	clusters []*api.Cluster
 }
 
-// watchDeletedClusters must come before the command makes a client.
-func watchDeletedClusters(env *environment) *deletedClusters {
-	d, earlier := &deletedClusters{env: env}, env.kube.WrapConfigFn
+// watchDeletions must come before the command makes a client.
+func watchDeletions(env *environment, eraseVolumes bool) *deletions {
+	d := &deletions{env: env, eraseVolumes: eraseVolumes}
 	env.kube.WrapConfigFn = func(config *rest.Config) *rest.Config {
-		if earlier != nil {
-			config = earlier(config)
-		}
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return deletionSpy{next, d} })
 		return config
 	}
@@ -44,10 +44,16 @@ func watchDeletedClusters(env *environment) *deletedClusters {
 
 type deletionSpy struct {
 	next    http.RoundTripper
-	deleted *deletedClusters
+	deleted *deletions
 }
 
 func (s deletionSpy) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method == http.MethodDelete && s.deleted.eraseVolumes {
+		request = request.Clone(request.Context())
+		query := request.URL.Query()
+		query.Set(api.EraseVolumesParameter, api.EraseAllGroups)
+		request.URL.RawQuery = query.Encode()
+	}
 	response, err := s.next.RoundTrip(request)
 	if err != nil || request.Method != http.MethodDelete || path.Base(path.Dir(request.URL.Path)) != "clusters" {
 		return response, err
@@ -66,8 +72,8 @@ func (s deletionSpy) RoundTrip(request *http.Request) (*http.Response, error) {
 	return response, nil
 }
 
-// report says what remains of each, and how to bring it back. The deletion stands whether or not that can be found out.
-func (d *deletedClusters) report(ctx context.Context) {
+// report says what remains of each deleted Cluster, and how to bring it back. The deletion stands whether or not that can be found out.
+func (d *deletions) report(ctx context.Context) {
 	for _, cluster := range d.clusters {
 		var remains string
 		manager, err := d.env.client()

@@ -34,13 +34,13 @@ The managers do the work, so it goes on without this command, and running it aga
 			if err != nil {
 				return err
 			}
-			authority, err := at.manager.RotateAuthority(cmd.Context(), at.namespace, at.name, request)
+			fingerprint, err := at.manager.RotateAuthority(cmd.Context(), at.namespace, at.name, request)
 			if err != nil {
 				return err
 			}
 			outcome := "is getting a new CA"
 			if wait {
-				if outcome, err = awaitRotation(cmd.Context(), env, at, authority, request, timeout); err != nil {
+				if outcome, err = awaitRotation(cmd.Context(), env, at, fingerprint, request, timeout); err != nil {
 					return fmt.Errorf("%w. The condition %s of cluster %q shows the rotation as it goes on", err, api.ClusterAuthorityRotated, at.name)
 				}
 			}
@@ -55,7 +55,7 @@ The managers do the work, so it goes on without this command, and running it aga
 	return cmd
 }
 
-func awaitRotation(ctx context.Context, env *environment, at clusterAt, authority string, request api.RotateRequest, timeout time.Duration) (string, error) {
+func awaitRotation(ctx context.Context, env *environment, at clusterAt, fingerprint string, request api.RotateRequest, timeout time.Duration) (string, error) {
 	var last metav1.Condition
 	err := follow(ctx, env, timeout, func(ctx context.Context) (string, bool, error) {
 		cluster, err := at.manager.Clusters(at.namespace).Get(ctx, at.name, metav1.GetOptions{})
@@ -64,7 +64,7 @@ func awaitRotation(ctx context.Context, env *environment, at clusterAt, authorit
 		}
 		condition := meta.FindStatusCondition(cluster.Status.Conditions, api.ClusterAuthorityRotated)
 		// Until the status has this CA, the condition is about an earlier rotation.
-		if status := cluster.Status.Certificates; condition == nil || last.Reason == "" && (status == nil || status.Authority != authority) {
+		if status := cluster.Status.Certificates; condition == nil || last.Reason == "" && (status == nil || status.Authority != fingerprint) {
 			return "starting", false, nil
 		}
 		last = *condition

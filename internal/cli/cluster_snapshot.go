@@ -47,16 +47,13 @@ func takeSnapshot(ctx context.Context, env *environment, manager *client.Client,
 		return "", err
 	}
 	requested := func(ctx context.Context) (names []string, err error) {
-		list, err := manager.Snapshots(namespace).List(ctx, metav1.ListOptions{FieldSelector: "status.cluster=" + cluster})
-		if err != nil {
-			return nil, err
-		}
-		for _, snapshot := range list.Items {
+		snapshots, err := snapshotsNamed(ctx, manager, namespace, cluster)
+		for _, snapshot := range snapshots {
 			if cause := snapshot.Status.Cause; cause == api.SnapshotRequested || cause == api.SnapshotLast {
 				names = append(names, snapshot.Name)
 			}
 		}
-		return names, nil
+		return names, err
 	}
 	earlier, err := requested(ctx)
 	if err != nil {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -61,10 +62,7 @@ A later "muster apply" of a file that has the old minor version is refused, so c
 
 // upgradeTarget checks the wished version, or without one picks the newest Release that the cluster can move to.
 func upgradeTarget(cluster *api.Cluster, releases []api.Release, wish string) (string, error) {
-	oldest, newest := cluster.Status.Version, cluster.Status.Version
-	if cluster.Status.UpgradingTo != "" {
-		newest = cluster.Status.UpgradingTo
-	}
+	oldest, newest := cluster.Status.Version, cmp.Or(cluster.Status.UpgradingTo, cluster.Status.Version)
 	if why := api.VersionObjection(oldest, newest, wish); wish != "" && why != "" {
 		return "", fmt.Errorf("cluster %q cannot move to %s: %s", cluster.Name, wish, why)
 	}

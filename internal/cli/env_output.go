@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -8,10 +9,12 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"github.com/muster/muster/internal/cli/progress"
 	"github.com/muster/muster/internal/cli/screen"
 	"github.com/muster/muster/internal/durable"
 )
@@ -74,4 +77,31 @@ func (e *environment) writeOutput(path, done string, write func(io.Writer) error
 	}
 	_, err := fmt.Fprintln(e.Out, done)
 	return err
+}
+
+// printRows prints aligned columns. The cells may be an agent's word, so they are cleaned.
+func printRows[T any](out io.Writer, indent string, header []string, items []T, cells func(T) []string) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, indent+strings.Join(header, "\t"))
+	for _, item := range items {
+		row := cells(item)
+		for i := range row {
+			row[i] = progress.Clean(row[i])
+		}
+		fmt.Fprintln(table, indent+strings.Join(row, "\t"))
+	}
+	return table.Flush()
+}
+
+// forEach acts on every name, even after one has failed, and prints kind/name and done for each that succeeds.
+func (e *environment) forEach(kind, done string, names []string, act func(name string) error) error {
+	var failures []error
+	for _, name := range names {
+		if err := act(name); err != nil {
+			failures = append(failures, err)
+		} else {
+			fmt.Fprintf(e.Out, "%s/%s %s\n", kind, name, done)
+		}
+	}
+	return errors.Join(failures...)
 }

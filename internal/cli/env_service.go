@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"strings"
@@ -26,4 +27,28 @@ func flagsFromVariables(cmd *cobra.Command, _ []string) (err error) {
 
 func (e *environment) serviceLog() *slog.Logger {
 	return slog.New(slog.NewTextHandler(e.ErrOut, nil))
+}
+
+// logOptions say how a service logs. The zero value is text, from the level info up.
+type logOptions struct {
+	json  bool
+	level slog.Level
+}
+
+func (o *logOptions) addFlags(flags *pflag.FlagSet) {
+	flags.Func("log-format", "`text` (the default) or json", func(format string) error {
+		if o.json = format == "json"; !o.json && format != "text" {
+			return errors.New("choose text or json")
+		}
+		return nil
+	})
+	flags.TextVar(&o.level, "log-level", slog.LevelInfo, "the lowest `level` that is logged: debug, info, warn or error")
+}
+
+func (o *logOptions) logger(out io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: o.level}
+	if o.json {
+		return slog.New(slog.NewJSONHandler(out, options))
+	}
+	return slog.New(slog.NewTextHandler(out, options))
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -35,20 +34,12 @@ func newHost(env *environment) *cobra.Command {
 // hostAction takes its arguments in the order of a method of the client.
 type hostAction func(manager *client.Client, ctx context.Context, name string) error
 
-// forEachHost returns a command that acts on every host that it is given, even after one has failed.
+// forEachHost returns a command that acts on every host that it is given.
 func forEachHost(env *environment, verb, done, short string, act hostAction) *cobra.Command {
 	return &cobra.Command{
 		Use: verb + " NAME...", Short: short, Example: "  muster host " + verb + " h7", Args: cobra.MinimumNArgs(1),
 		RunE: env.withManager(func(ctx context.Context, manager *client.Client, names []string) error {
-			var failures []error
-			for _, name := range names {
-				if err := act(manager, ctx, name); err != nil {
-					failures = append(failures, err)
-				} else {
-					fmt.Fprintf(env.Out, "host/%s %s\n", name, done)
-				}
-			}
-			return errors.Join(failures...)
+			return env.forEach("host", done, names, func(name string) error { return act(manager, ctx, name) })
 		}),
 	}
 }

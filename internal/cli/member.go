@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -55,12 +54,9 @@ func newMemberList(env *environment) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			table := tabwriter.NewWriter(env.Out, 0, 0, 3, ' ', 0)
-			fmt.Fprintln(table, "NAME\tADDRESS\tVOTES\tHEALTHY")
-			for _, member := range members {
-				fmt.Fprintf(table, "%s\t%s\t%t\t%t\n", cmp.Or(member.Name, "<not started>"), member.Address, member.Votes, member.Healthy)
-			}
-			return table.Flush()
+			return printRows(env.Out, "", []string{"NAME", "ADDRESS", "VOTES", "HEALTHY"}, members, func(m client.StoreMember) []string {
+				return []string{cmp.Or(m.Name, "<not started>"), m.Address, fmt.Sprint(m.Votes), fmt.Sprint(m.Healthy)}
+			})
 		}),
 	}
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
 	kubectldelete "k8s.io/kubectl/pkg/cmd/delete"
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
 
@@ -33,13 +31,7 @@ func newDelete(env *environment) *cobra.Command {
   muster delete cluster shop --erase-volumes --dry-run=server
   muster delete -f examples/cluster.yaml --wait=false`,
 		Run: func(cmd *cobra.Command, args []string) {
-			if eraseVolumes {
-				env.kube.WrapConfigFn = func(config *rest.Config) *rest.Config {
-					config.Wrap(func(next http.RoundTripper) http.RoundTripper { return erasingDeletions{next} })
-					return config
-				}
-			}
-			deleted := watchDeletedClusters(env)
+			deleted := watchDeletions(env, eraseVolumes)
 			factory := newFactory(env)
 			options, err := flags.ToOptions(nil, env.IOStreams)
 			cmdutil.CheckErr(err)
@@ -82,19 +74,6 @@ func tellWhatHoldsUp(ctx context.Context, env *environment, clusters []*api.Clus
 			}
 		}
 	}, 2*time.Second)
-}
-
-// erasingDeletions adds the order to erase volumes to each deletion. kubectl's requests have no context that could carry it.
-type erasingDeletions struct{ next http.RoundTripper }
-
-func (e erasingDeletions) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.Method == http.MethodDelete {
-		r = r.Clone(r.Context())
-		query := r.URL.Query()
-		query.Set(api.EraseVolumesParameter, api.EraseAllGroups)
-		r.URL.RawQuery = query.Encode()
-	}
-	return e.next.RoundTrip(r)
 }
 
 // deletionWaiter is the client that kubectl waits with, once it has sent every deletion.

@@ -9,7 +9,6 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -184,18 +183,4 @@ func section[T any](out io.Writer, title string, header []string, items []T, cel
 	}
 	fmt.Fprintf(out, "%s:\n", title)
 	_ = printRows(out, "  ", header, items, cells) // out is a buffer.
-}
-
-// printRows prints aligned columns. The cells may be an agent's word, so they are cleaned.
-func printRows[T any](out io.Writer, indent string, header []string, items []T, cells func(T) []string) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, indent+strings.Join(header, "\t"))
-	for _, item := range items {
-		row := cells(item)
-		for i := range row {
-			row[i] = progress.Clean(row[i])
-		}
-		fmt.Fprintln(table, indent+strings.Join(row, "\t"))
-	}
-	return table.Flush()
 }

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -28,8 +27,8 @@ import (
 
 // backupSource is a place with many backups: a destination, or a manager's own directory of them.
 type backupSource struct {
-	name, endpoint, region, authorityFile string
-	list                                  bool
+	name, endpoint, region, caFile string
+	list                           bool
 
 	// where is as the user wrote it. remote is nil for a manager's directory.
 	where   string
@@ -42,7 +41,7 @@ func (s *backupSource) addFlags(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.list, "list", false, "list the backups at PLACE, and restore nothing")
 	flags.StringVar(&s.endpoint, "s3-endpoint", "", "the URL of the S3 server (default: Amazon's)")
 	flags.StringVar(&s.region, "s3-region", "", "the bucket's region (default: the server is asked)")
-	flags.StringVar(&s.authorityFile, "s3-ca", "", "a PEM file of the CAs to trust for the S3 server (default: the system's)")
+	flags.StringVar(&s.caFile, "s3-ca", "", "a PEM file of the CAs to trust for the S3 server (default: the system's)")
 }
 
 func isPlace(where string) bool {
@@ -71,8 +70,8 @@ func (s *backupSource) open(ctx context.Context, where string, key []byte) (err 
 		if login, err = offsite.LoginFrom(os.Getenv); err != nil {
 			return usagef("%v in the environment", err)
 		}
-		if s.authorityFile != "" {
-			if login.Authority, err = os.ReadFile(s.authorityFile); err != nil {
+		if s.caFile != "" {
+			if login.Authority, err = os.ReadFile(s.caFile); err != nil {
 				return fmt.Errorf("--s3-ca: %w", err)
 			}
 		}
@@ -90,12 +89,9 @@ func (s *backupSource) open(ctx context.Context, where string, key []byte) (err 
 }
 
 func (s *backupSource) print(to io.Writer) error {
-	table := tabwriter.NewWriter(to, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "TAKEN\tCAUSE\tSITE\tEPOCH\tNAME")
-	for _, entry := range s.entries {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", entry.Taken.Format(time.RFC3339), entry.Cause(), entry.Series.Site, entry.Series.Epoch, entry.Name())
-	}
-	return table.Flush()
+	return printRows(to, "", []string{"TAKEN", "CAUSE", "SITE", "EPOCH", "NAME"}, s.entries, func(e backup.Entry) []string {
+		return []string{e.Taken.Format(time.RFC3339), e.Cause(), e.Series.Site, e.Series.Epoch, e.Name()}
+	})
 }
 
 // choose never falls back on an older backup by itself, nor guesses between sites.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,10 +70,7 @@ func (e *environment) reissue(ctx context.Context, request api.SiteRotationReque
 	if err != nil {
 		return nil, err
 	}
-	name := config.CurrentContext
-	if *e.kube.Context != "" {
-		name = *e.kube.Context
-	}
+	name := cmp.Or(*e.kube.Context, config.CurrentContext)
 	current := config.Contexts[name]
 	if current == nil || config.Clusters[current.Cluster] == nil || config.AuthInfos[current.AuthInfo] == nil {
 		return nil, fmt.Errorf("%s has no whole context %q; choose one with --context", path, name)

@@ -91,17 +91,13 @@ func newRotateEnvoy(env *environment) *cobra.Command {
 		Long: `End every certificate from "muster gateway envoy-bootstrap", and the streams that are open under them.
 An Envoy keeps serving what it last heard. Restart each with a new configuration.`,
 		Example: "  muster rotate envoy",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			site, err := env.client()
-			if err == nil {
-				err = site.RevokeEnvoyCertificates(cmd.Context())
-			}
-			if err != nil {
+		RunE: env.withManager(func(ctx context.Context, manager *client.Client, _ []string) error {
+			if err := manager.RevokeEnvoyCertificates(ctx); err != nil {
 				return err
 			}
 			fmt.Fprintln(env.ErrOut, "Restart each Envoy with a new configuration from `muster gateway envoy-bootstrap`.")
-			_, err = fmt.Fprintln(env.Out, "Envoys' certificates revoked")
+			_, err := fmt.Fprintln(env.Out, "Envoys' certificates revoked")
 			return err
-		},
+		}),
 	}
 }

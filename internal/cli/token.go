@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -148,12 +147,15 @@ func tokenRow(t api.Token) []string {
 	return []string{t.ID, string(t.Role), cmp.Or(t.Namespace, t.Host, "<any>"), state, expires, cmp.Or(t.CreatedBy, "<none>"), t.Description}
 }
 
-// tokenID also takes a whole token, which is KIND.ID.SECRET. The secret must go into no URL and no log.
-func tokenID(given string) string {
-	if parts := strings.Split(given, "."); len(parts) > 2 {
-		return parts[1]
+// tokenIDs also takes whole tokens, which are KIND.ID.SECRET. The secret must go into no URL and no log.
+func tokenIDs(given []string) (ids []string) {
+	for _, id := range given {
+		if parts := strings.Split(id, "."); len(parts) > 2 {
+			id = parts[1]
+		}
+		ids = append(ids, id)
 	}
-	return given
+	return ids
 }
 
 func newTokenConfirm(env *environment) *cobra.Command {
@@ -175,9 +177,7 @@ oidc:NAMESPACE stands for that namespace's OIDC logins.`,
 			if err != nil {
 				return err
 			}
-			for _, id := range ids {
-				request.IDs = append(request.IDs, tokenID(id))
-			}
+			request.IDs = tokenIDs(ids)
 			confirmed, err := manager.ConfirmTokens(cmd.Context(), request)
 			for _, id := range confirmed {
 				fmt.Fprintf(env.Out, "token/%s confirmed\n", id)
@@ -198,16 +198,7 @@ func newTokenRevoke(env *environment) *cobra.Command {
 		Long:    "End tokens at once, with their open watches. A whole token will do in place of its ID. Hosts that a token enrolled stay enrolled.",
 		Example: "  muster token revoke k3v7qz2d",
 		RunE: env.withManager(func(ctx context.Context, manager *client.Client, ids []string) error {
-			var failures []error
-			for _, id := range ids {
-				id = tokenID(id)
-				if err := manager.RevokeToken(ctx, id); err != nil {
-					failures = append(failures, err)
-				} else {
-					fmt.Fprintf(env.Out, "token/%s revoked\n", id)
-				}
-			}
-			return errors.Join(failures...)
+			return env.forEach("token", "revoked", tokenIDs(ids), func(id string) error { return manager.RevokeToken(ctx, id) })
 		}),
 	}
 }
