@@ -3,16 +3,12 @@
 package bundle
 
 import (
-	"archive/tar"
-	"compress/gzip"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -24,6 +20,7 @@ import (
 
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/buildinfo"
+	"github.com/muster/muster/internal/export"
 )
 
 const (
@@ -142,16 +139,9 @@ func (b *Bundle) miss(what string, err error) bool {
 
 // WriteArchive writes a .tar.gz.
 func (b *Bundle) WriteArchive(out io.Writer) error {
-	zipped := gzip.NewWriter(out)
-	archive := tar.NewWriter(zipped)
+	var files []export.File
 	for _, name := range slices.Sorted(maps.Keys(b.files)) {
-		content := b.files[name]
-		if err := archive.WriteHeader(&tar.Header{Name: top + "/" + name, Mode: 0o600, Size: int64(len(content)), ModTime: time.Now().Truncate(time.Second)}); err != nil {
-			return err
-		}
-		if _, err := io.Copy(archive, strings.NewReader(content)); err != nil {
-			return err
-		}
+		files = append(files, export.File{Name: top + "/" + name, Content: []byte(b.files[name])})
 	}
-	return errors.Join(archive.Close(), zipped.Close())
+	return export.WriteFiles(out, files, time.Now().Truncate(time.Second))
 }

@@ -6,7 +6,8 @@ import (
 	"io"
 	"os/exec"
 	"strings"
-	"unicode"
+
+	"github.com/muster/muster/internal/text"
 )
 
 func output(cmd *exec.Cmd) (string, error) {
@@ -27,14 +28,7 @@ func capture(run func(stdout, stderr io.Writer) error) (string, error) {
 }
 
 // printable keeps another machine's output from steering this one's terminal.
-func printable(text string) string {
-	return strings.TrimSpace(strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' {
-			return ' '
-		}
-		return r
-	}, text))
-}
+func printable(output string) string { return text.Escape(strings.TrimSpace(output)) }
 
 type boundedBuffer struct{ text bytes.Buffer }
 

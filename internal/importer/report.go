@@ -4,7 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode"
+
+	"github.com/muster/muster/internal/text"
 )
 
 const mostFaultsListed = 1000
@@ -38,21 +39,21 @@ type report struct {
 
 func (r *report) fault(at place, format string, args ...any) {
 	if r.faultCount++; r.faultCount <= mostFaultsListed {
-		r.faults = append(r.faults, printable(at.String()+": "+fmt.Sprintf(format, args...)))
+		r.faults = append(r.faults, text.Line(at.String()+": "+fmt.Sprintf(format, args...)))
 	}
 }
 
 // warn counts the repeats of a text.
 func (r *report) warn(at place, format string, args ...any) {
-	text := fmt.Sprintf(format, args...)
+	message := fmt.Sprintf(format, args...)
 	if r.byText == nil {
 		r.byText = map[string]*warning{}
 	}
-	if r.byText[text] == nil {
-		r.byText[text] = &warning{text: text, first: at}
-		r.warnings = append(r.warnings, r.byText[text])
+	if r.byText[message] == nil {
+		r.byText[message] = &warning{text: message, first: at}
+		r.warnings = append(r.warnings, r.byText[message])
 	}
-	r.byText[text].count++
+	r.byText[message].count++
 }
 
 func (r *report) warningLines() (lines []string) {
@@ -61,7 +62,7 @@ func (r *report) warningLines() (lines []string) {
 		if w.count > 1 {
 			where += fmt.Sprintf(" and %d more", w.count-1)
 		}
-		lines = append(lines, printable(where+": "+w.text))
+		lines = append(lines, text.Line(where+": "+w.text))
 	}
 	return lines
 }
@@ -73,19 +74,9 @@ func (r *report) err() error {
 	case 1:
 		return errors.New(r.faults[0])
 	}
-	text := fmt.Sprintf("the input has %d faults:\n  %s", r.faultCount, strings.Join(r.faults, "\n  "))
+	message := fmt.Sprintf("the input has %d faults:\n  %s", r.faultCount, strings.Join(r.faults, "\n  "))
 	if unlisted := r.faultCount - len(r.faults); unlisted > 0 {
-		text += fmt.Sprintf("\n  and %d more", unlisted)
+		message += fmt.Sprintf("\n  and %d more", unlisted)
 	}
-	return errors.New(text)
-}
-
-// printable keeps a file's control characters away from the terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, text)
+	return errors.New(message)
 }

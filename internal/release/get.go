@@ -11,18 +11,16 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
+
+	"github.com/muster/muster/internal/durable/blob"
 )
 
 const (
 	attempts   = 3
 	retryDelay = 500 * time.Millisecond
-	stallLimit = time.Minute
 )
 
-var (
-	errNotFound = errors.New("there is no such file")
-	errStalled  = errors.New("nothing arrived for a minute")
-)
+var errNotFound = errors.New("there is no such file")
 
 // get hands the body at a URL to read, and starts over a few times if either fails.
 func get(ctx context.Context, address string, read func(io.Reader) error) error {
@@ -38,9 +36,7 @@ func get(ctx context.Context, address string, read func(io.Reader) error) error 
 }
 
 func getOnce(ctx context.Context, address string, read func(io.Reader) error) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	stall := time.AfterFunc(stallLimit, func() { cancel(errStalled) })
+	ctx, stall := blob.WatchStall(ctx)
 	defer stall.Stop()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
@@ -55,21 +51,10 @@ func getOnce(ctx context.Context, address string, read func(io.Reader) error) er
 	defer response.Body.Close()
 	switch response.StatusCode {
 	case http.StatusOK:
-		return read(watchedReader{response.Body, stall})
+		return read(stall.Reader(response.Body))
 	case http.StatusNotFound:
 		return errNotFound
 	default:
 		return fmt.Errorf("the server answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	}
-}
-
-// watchedReader puts its timer off for as long as data arrives.
-type watchedReader struct {
-	io.Reader
-	stall *time.Timer
-}
-
-func (r watchedReader) Read(buffer []byte) (int, error) {
-	r.stall.Reset(stallLimit)
-	return r.Reader.Read(buffer)
 }

@@ -6,13 +6,12 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strings"
 	"syscall"
-	"unicode"
 
 	"github.com/stmcginnis/gofish/common"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/text"
 )
 
 const checkAddress = "check spec.bmc.address, and that the manager can reach it"
@@ -46,13 +45,7 @@ func refusedCredentials(err error) bool {
 
 func (c *Client) explain(err error) *Error {
 	cause := classify(err)
-	text := strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, cause.Message)
-	return failure(cause.Reason, "the BMC at %s %.600s", c.target.Address, text)
+	return failure(cause.Reason, "the BMC at %s %.600s", c.target.Address, text.Line(cause.Message))
 }
 
 // classify never repeats the body of an answer, in which a BMC may echo the password.
