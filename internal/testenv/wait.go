@@ -18,8 +18,11 @@ func Eventually(t testing.TB, what string, check func() error) {
 // Within is Eventually with a patience and a pace of the caller's. It works in cleanups too, after the test's context has ended.
 func Within(t testing.TB, patience, every time.Duration, what string, check func() error) {
 	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
 	var last error
-	if wait.PollUntilContextTimeout(context.Background(), every, patience, true, func(context.Context) (bool, error) {
+	// The pause begins when a check ends, so a slow check does not keep a processor busy.
+	if (wait.Backoff{Duration: every}).DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
 		last = check()
 		return last == nil, nil
 	}) != nil {
