@@ -42,7 +42,7 @@ func (l *ledger) keep(write func(context.Context, int) error) func(context.Conte
 	}
 }
 
-func (l *ledger) check(t *testing.T, where string, list func(args ...string) result, kind string) {
+func (l *ledger) check(t testing.TB, where string, list func(args ...string) result, kind string) {
 	t.Helper()
 	var stored result
 	eventually(t, where+" answers", func() error {

@@ -149,7 +149,7 @@ func (h *apiHistory) of(register string) (operations []porcupine.Operation) {
 	return operations
 }
 
-func awaitMore(t *testing.T, what string, counter *atomic.Int64, more int64) {
+func awaitMore(t testing.TB, what string, counter *atomic.Int64, more int64) {
 	t.Helper()
 	goal := counter.Load() + more
 	eventually(t, what, func() error {
