@@ -42,9 +42,7 @@ func (l *lab) whileTheManagerIsKilled(steps []func(context.Context) error) (kill
 	for random := rand.New(rand.NewPCG(1, 1)); ; kills++ {
 		select {
 		case err := <-done:
-			if err != nil {
-				l.t.Fatal(err)
-			}
+			l.ok(err)
 			return kills
 		case <-time.After(time.Second/2 + time.Duration(random.Int64N(int64(time.Second)))):
 			l.muster("lab", "kill", "m1")

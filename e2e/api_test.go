@@ -44,9 +44,7 @@ func (m *bareManager) kubeconfig() string { return filepath.Join(m.dir, "admin.k
 
 func (m *bareManager) start() {
 	m.process = m.command(m.t.Context(), musterPath, "server", "--data-dir", m.dir, "--listen", m.address)
-	if err := m.process.Start(); err != nil {
-		m.t.Fatal(err)
-	}
+	m.ok(m.process.Start())
 	eventually(m.t, "the manager answers", func() error { return m.tryMuster("check").err() })
 }
 

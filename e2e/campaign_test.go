@@ -79,14 +79,10 @@ func (l *lab) ownDisk(machine string) string {
 func (l *lab) whileFull(disk string, work func()) {
 	l.t.Helper()
 	var usage syscall.Statfs_t
-	if err := syscall.Statfs(disk, &usage); err != nil {
-		l.t.Fatal(err)
-	}
+	l.ok(syscall.Statfs(disk, &usage))
 	l.must(l.try("mount", "-o", fmt.Sprint("remount,size=", (usage.Blocks-usage.Bfree)*uint64(usage.Bsize)+32<<20), disk))
 	filler, err := os.Create(filepath.Join(disk, "filler"))
-	if err != nil {
-		l.t.Fatal(err)
-	}
+	l.ok(err)
 	zeros := make([]byte, 1<<20)
 	fill := func() (err error) {
 		for i := 0; i < 256 && err == nil; i++ {

@@ -87,10 +87,7 @@ func testDescribe(l *lab) {
 
 func testColour(l *lab) {
 	testenv.Need(l.t, "script")
-	file := filepath.Join(l.t.TempDir(), "shop.yaml")
-	if err := os.WriteFile(file, []byte(clusterOf("shop", "controlPlane: {count: 1}")), 0o600); err != nil {
-		l.t.Fatal(err)
-	}
+	file := l.save(clusterOf("shop", "controlPlane: {count: 1}"))
 	for variable, want := range map[string]string{"NO_COLOR=": "\x1b[32m✓", "NO_COLOR=1": "  ✓ h"} {
 		terminal := l.with("TERM=xterm", "SHELL=/bin/sh", "MUSTER="+musterPath, "FILE="+file, variable)
 		l.says(l.must(terminal.try("script", "-qec", `"$MUSTER" apply -f "$FILE" --wait`, os.DevNull)), want)
@@ -99,25 +96,19 @@ func testColour(l *lab) {
 
 func testConsoleCommand(l *lab) {
 	browser := filepath.Join(l.t.TempDir(), "browser")
-	if err := os.WriteFile(browser, []byte("#!/bin/sh\nprintf %s \"$1\" >\"$0.url\"\n"), 0o700); err != nil {
-		l.t.Fatal(err)
-	}
+	l.ok(os.WriteFile(browser, []byte("#!/bin/sh\nprintf %s \"$1\" >\"$0.url\"\n"), 0o700))
 	console := l.with("BROWSER="+browser).command(l.t.Context(), musterPath, "console")
 	stdout, err := console.StdoutPipe()
 	if err == nil {
 		err = console.Start()
 	}
-	if err != nil {
-		l.t.Fatal(err)
-	}
+	l.ok(err)
 	printed, _ := bufio.NewReader(stdout).ReadString('\n')
 	printed = strings.TrimSpace(printed)
 	eventually(l.t, "a browser is opened", func() error { return l.try("test", "-s", browser+".url").err() })
 	opened := l.must(l.try("cat", browser+".url"))
 	response, err := http.Get(opened)
-	if err != nil {
-		l.t.Fatal(err)
-	}
+	l.ok(err)
 	defer response.Body.Close()
 	page, _ := io.ReadAll(response.Body)
 	l.says(string(page), "<title>Muster</title>")
@@ -149,9 +140,7 @@ func testSupportBundle(l *lab) {
 	lacks("sesame", strings.Split(token, ".")[2], "kind: Secret", "missing:")
 
 	l.apply("{apiVersion: muster.dev/v1, kind: Tenant, metadata: {name: money}}")
-	if err := os.WriteFile(kubeconfig, []byte(l.muster("token", "create", "--role", "tenant", "-n", "money", "-o", "kubeconfig")), 0o600); err != nil {
-		l.t.Fatal(err)
-	}
+	l.ok(os.WriteFile(kubeconfig, []byte(l.muster("token", "create", "--role", "tenant", "-n", "money", "-o", "kubeconfig")), 0o600))
 	for _, limit := range []string{"--config=" + kubeconfig, "--namespace=money"} {
 		l.muster("support-bundle", "-o", bundle, limit)
 		l.says(content(), "name: bank", "cluster: money/bank")

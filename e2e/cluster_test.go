@@ -148,9 +148,7 @@ func (c *demoCluster) streams() {
 	says(c.t, "started left", func() result { return c.k.tryKubectl("logs", "left") })
 	forward := c.k.command(c.t.Context(), filepath.Join(releaseDir, "kubectl"), "port-forward", "--address", "127.0.0.1", "pod/right", ":8080")
 	out, _ := forward.StdoutPipe()
-	if err := forward.Start(); err != nil {
-		c.t.Fatal(err)
-	}
+	c.ok(forward.Start())
 	defer func() { _, _ = forward.Process.Kill(), forward.Wait() }()
 	line, _ := bufio.NewReader(out).ReadString('\n')
 	response, err := (&http.Client{Timeout: time.Minute}).Get("http://" + regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(line))
@@ -176,9 +174,7 @@ func (l *lab) kubectlOn(host, identity, args string) result {
 			dir := filepath.Join(l.dir, "data", "machines", host, "var", "tmp")
 			err = errors.Join(os.MkdirAll(dir, 0o777), os.WriteFile(filepath.Join(dir, "kubectl"), program, 0o755))
 		}
-		if err != nil {
-			l.t.Fatal(err)
-		}
+		l.ok(err)
 	}
 	return l.tryOn(host, fmt.Sprintf("/var/tmp/kubectl --cache-dir /tmp/cache --request-timeout 10s --kubeconfig %s/conf/%s.kubeconfig %s", nodeDir, identity, args))
 }

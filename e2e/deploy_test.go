@@ -56,9 +56,7 @@ func (l *lab) runManifests(store *kvtest.Store, node string) {
 	key := make([]byte, 32)
 	_, _ = rand.Read(key)
 	overlay, kubeconfig := filepath.Join(dir, store.Scheme), filepath.Join(dir, "admin.kubeconfig")
-	if err := os.CopyFS(dir, os.DirFS("../deploy/kubernetes")); err != nil {
-		l.t.Fatal(err)
-	}
+	l.ok(os.CopyFS(dir, os.DirFS("../deploy/kubernetes")))
 	l.must(l.try("sed", "-i", "-e", "s|^MUSTER_STORE=.*|MUSTER_STORE="+store.Remote("muster").String()+"|", "-e", "s|muster.example.com|"+node+"|", overlay+"/settings.env"))
 	home.kubectl("create", "namespace", "muster")
 	home.kubectl("label", "namespace", "muster", "pod-security.kubernetes.io/enforce=restricted")
@@ -74,13 +72,9 @@ func (l *lab) runManifests(store *kvtest.Store, node string) {
 	inMuster("rollout", "status", "--timeout", "2m", "statefulset/muster")
 	inMuster("rollout", "status", "--timeout", "2m", "deployment/muster-front-door")
 	config := inMuster("exec", "muster-0", "--", "muster", "server", "kubeconfig", "--server", "https://"+node+":32443")
-	if err := os.WriteFile(kubeconfig, []byte(config), 0o600); err != nil {
-		l.t.Fatal(err)
-	}
+	l.ok(os.WriteFile(kubeconfig, []byte(config), 0o600))
 	door, err := client.FromKubeconfig(kubeconfig)
-	if err != nil {
-		l.t.Fatal(err)
-	}
+	l.ok(err)
 	site, replicas := l.with("MUSTER_CONFIG="+kubeconfig), []string{"muster-0", "muster-1", "muster-2"}
 	l.awaitMembers(door, 0, replicas...)
 	site.feed(planesOnly("a", 1)+planesOnly("b", 1)+planesOnly("c", 1)).muster("apply", "-f", "-")

@@ -20,7 +20,7 @@ import (
 
 func (m *storeManager) keys() keyring.Ring {
 	keys, err := keyring.Read(m.path("encryption.key"))
-	m.succeed(err)
+	m.ok(err)
 	return keys
 }
 
@@ -43,7 +43,7 @@ func TestTheEncryptionKeyIsReplacedOnEveryKindOfStore(t *testing.T) {
 			m1.feed("{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: hunter2}}").muster("apply", "-f", "-")
 			dir := t.TempDir()
 			oldKey, before, after := filepath.Join(dir, "old.key"), filepath.Join(dir, "before.backup"), filepath.Join(dir, "after.backup")
-			m1.succeed(m1.keys().Write(oldKey))
+			m1.ok(m1.keys().Write(oldKey))
 			m1.muster("backup", before)
 
 			t.step("the replacement waits for a stopped manager", func() {
@@ -81,7 +81,7 @@ func TestTheEncryptionKeyIsReplacedOnEveryKindOfStore(t *testing.T) {
 			t.step("a manager starts only with the new key", func() {
 				m3.end(syscall.SIGKILL)
 				m3.refused(m3.tryMuster(m3.server("--encryption-key-file", oldKey)...), 1, "not the one that this store was written with")
-				m3.succeed(keys.Newest().Write(m3.path("encryption.key")))
+				m3.ok(keys.Newest().Write(m3.path("encryption.key")))
 				m3.start()
 				m3.says(m3.muster("get", "secret", "db", "-o", "go-template={{.data.password | base64decode}}"), "hunter2")
 			})
@@ -92,11 +92,11 @@ func TestTheEncryptionKeyIsReplacedOnEveryKindOfStore(t *testing.T) {
 // wantNoRecordOf fails if the embedded etcd's database, its free pages included, still has a backup's Secret as that was sealed.
 func (m *storeManager) wantNoRecordOf(backupFile string) {
 	file, err := os.ReadFile(backupFile)
-	m.succeed(err)
+	m.ok(err)
 	saved, err := backup.Read(bytes.NewReader(file))
-	m.succeed(err)
+	m.ok(err)
 	database, err := os.ReadFile(m.path(storeDatabase))
-	m.succeed(err)
+	m.ok(err)
 	if sealed := saved.Image.Records["secrets/default/db"]; bytes.Contains(database, sealed[len(sealed)-32:]) {
 		m.t.Errorf("%s still has the Secret under the old key", storeDatabase)
 	}

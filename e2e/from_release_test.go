@@ -65,12 +65,6 @@ func (s *releasedSite) old(as shell, args ...string) string {
 	return as.must(as.try(s.released, args...))
 }
 
-func (s *releasedSite) save(content string) string {
-	path := filepath.Join(s.t.TempDir(), "kubeconfig")
-	s.ok(os.WriteFile(path, []byte(content), 0o600))
-	return path
-}
-
 // through returns a shell that calls one manager, past the front door.
 func (s *releasedSite) through(manager string) shell {
 	path := s.disk(manager, "var/lib/muster/server/admin.kubeconfig")

@@ -65,13 +65,6 @@ func (l *lab) up(hosts int, flags ...string) *lab {
 	return l
 }
 
-func (l *lab) ok(err error) {
-	l.t.Helper()
-	if err != nil {
-		l.t.Fatal(err)
-	}
-}
-
 // disk returns where a path of a machine is on this one.
 func (l *lab) disk(machine, path string) string {
 	return filepath.Join(l.dir, "data", "machines", machine, path)
@@ -96,19 +89,14 @@ func (l *lab) apply(manifest string, flags ...string) string {
 // tenant returns a shell whose kubectl is the administrator of a cluster.
 func (l *lab) tenant(cluster string, flags ...string) shell {
 	l.t.Helper()
-	path := filepath.Join(l.t.TempDir(), "kubeconfig")
-	if err := os.WriteFile(path, []byte(l.muster(append([]string{"kubeconfig", cluster}, flags...)...)), 0o600); err != nil {
-		l.t.Fatal(err)
-	}
+	path := l.save(l.muster(append([]string{"kubeconfig", cluster}, flags...)...))
 	return l.with("KUBECONFIG=" + path)
 }
 
 func (l *lab) host(name string) *api.Host {
 	l.t.Helper()
 	host, err := l.client.Hosts().Get(l.t.Context(), name, metav1.GetOptions{})
-	if err != nil {
-		l.t.Fatal(err)
-	}
+	l.ok(err)
 	return host
 }
 

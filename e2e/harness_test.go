@@ -112,6 +112,21 @@ func (s shell) must(r result) string {
 	return strings.TrimSpace(r.stdout)
 }
 
+func (s shell) ok(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// save writes content to a new private file, and returns its path.
+func (s shell) save(content string) string {
+	s.t.Helper()
+	path := filepath.Join(s.t.TempDir(), "saved")
+	s.ok(os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
 // refused fails the test unless the command ended with this status and said all these words on standard error.
 func (s shell) refused(r result, status int, words ...string) {
 	s.t.Helper()

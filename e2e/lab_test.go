@@ -18,9 +18,7 @@ import (
 // traces returns a check that nothing is left of what the lab has made so far.
 func (l *lab) traces() func() {
 	record, err := labs.Open(l.dir)
-	if err != nil {
-		l.t.Fatal(err)
-	}
+	l.ok(err)
 	var processes []process.Process
 	for _, name := range []string{"daemon", "m1", "h1"} {
 		if found, running := process.Find(filepath.Join(l.dir, "data", "run", name)); running {

@@ -69,16 +69,12 @@ func (n noRetry) RoundTrip(r *http.Request) (*http.Response, error) {
 
 func (l *lab) secretsAt(manager string) corev1client.SecretInterface {
 	config, err := clientcmd.BuildConfigFromFlags("", l.managerKubeconfig(manager))
-	if err != nil {
-		l.t.Fatal(err)
-	}
+	l.ok(err)
 	// With HTTP/1.1 a call that times out takes its connection along, so a manager that is back is found at once.
 	config.NextProtos = []string{"http/1.1"}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return noRetry{next} })
 	through, err := client.New(config)
-	if err != nil {
-		l.t.Fatal(err)
-	}
+	l.ok(err)
 	return through.Secrets("default")
 }
 

@@ -49,9 +49,7 @@ func (c *longLived) underLoad(work func(), calls map[string]func(context.Context
 
 func (c *longLived) apiWriter() func(context.Context, int) error {
 	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(c.muster("kubeconfig", "shop")))
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	c.ok(err)
 	config.QPS = -1
 	configMaps := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps(metav1.NamespaceDefault)
 	return func(ctx context.Context, n int) error {

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,8 +11,7 @@ func TestATeamTendsItsHostsAndIsOffboarded(whole *testing.T) {
 	l := simulatedLab(t, 3)
 	const tenant = "{apiVersion: muster.dev/v1, kind: Tenant, metadata: {name: shop}, spec: {maxHosts: 2}}"
 	as := func(args ...string) shell {
-		path := filepath.Join(t.TempDir(), "config")
-		l.ok(os.WriteFile(path, []byte(l.muster(append([]string{"token", "create", "-o", "kubeconfig"}, args...)...)), 0o600))
+		path := l.save(l.muster(append([]string{"token", "create", "-o", "kubeconfig"}, args...)...))
 		return l.with("MUSTER_CONFIG="+path, "KUBECONFIG="+path)
 	}
 	l.apply(tenant)

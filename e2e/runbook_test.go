@@ -17,9 +17,7 @@ var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 func (c *longLived) runbook(heading string, block int) string {
 	c.t.Helper()
 	page, err := os.ReadFile("../docs/runbooks.md")
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	c.ok(err)
 	_, section, _ := strings.Cut(string(page), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")
 	blocks := shellBlock.FindAllStringSubmatch(section, -1)

@@ -3,8 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"errors"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -23,8 +21,7 @@ func TestASitesCredentialsAreReplacedUnderARunningCluster(whole *testing.T) {
 	const programs = "pidof etcd kube-apiserver kube-controller-manager kube-scheduler kubelet containerd"
 	running := l.on(plane, programs)
 	saveAs := func(content string) shell {
-		path := filepath.Join(t.TempDir(), "kubeconfig")
-		l.ok(os.WriteFile(path, []byte(content), 0o600))
+		path := l.save(content)
 		return l.with("MUSTER_CONFIG=" + path)
 	}
 	copyKubeconfig := func() shell { return saveAs(l.kubectl("config", "view", "--raw")) }

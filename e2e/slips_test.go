@@ -33,9 +33,7 @@ func TestASlipInAFileChangesNothing(whole *testing.T) {
 	m := startBareManager(t)
 	dir := t.TempDir()
 	write := func(name, content string) string {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		m.ok(os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 		return filepath.Join(dir, name)
 	}
 	const head = "apiVersion: muster.dev/v1\nkind: Cluster\nmetadata: {name: shop}\nspec:\n  controlPlane: {count: 3}\n"

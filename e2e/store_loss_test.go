@@ -43,7 +43,7 @@ func (m *storeManager) server(flags ...string) []string {
 func (m *storeManager) launch(flags ...string) {
 	process := m.command(m.t.Context(), musterPath, m.server(flags...)...)
 	process.Stderr = m.t.Output()
-	m.succeed(process.Start())
+	m.ok(process.Start())
 	m.process = process
 	m.t.Cleanup(func() { _ = process.Wait() })
 }
@@ -58,21 +58,14 @@ func (m *storeManager) join(through *storeManager) {
 }
 
 func (m *storeManager) end(signal syscall.Signal) {
-	m.succeed(m.process.Process.Signal(signal))
+	m.ok(m.process.Process.Signal(signal))
 	_ = m.process.Wait()
-}
-
-func (m *storeManager) succeed(err error) {
-	m.t.Helper()
-	if err != nil {
-		m.t.Fatal(err)
-	}
 }
 
 func (m *storeManager) alter(pattern string, change func([]byte) []byte) {
 	paths, _ := filepath.Glob(m.path(pattern))
 	content, err := os.ReadFile(paths[0])
-	m.succeed(errors.Join(err, os.WriteFile(paths[0], change(content), 0o600)))
+	m.ok(errors.Join(err, os.WriteFile(paths[0], change(content), 0o600)))
 }
 
 // follow runs the commands in one line of a refusal's advice, as they stand.
@@ -124,7 +117,7 @@ func TestALoneManagerNamesADamagedStoreAndTheWayBack(whole *testing.T) {
 		m.start()
 		m.says(m.muster("get", "hosts", "--show-labels"), "rack=r1")
 		// A manager without a backup takes one as soon as the site resumes.
-		m.succeed(os.RemoveAll(m.path("backups")))
+		m.ok(os.RemoveAll(m.path("backups")))
 		m.muster("restore", "resume")
 		eventually(t, "the manager has backed the restored site up", func() error {
 			kept, _ := filepath.Glob(m.path("backups/*"))
@@ -143,7 +136,7 @@ func TestALoneManagerNamesADamagedStoreAndTheWayBack(whole *testing.T) {
 			"is cut short": func(database []byte) []byte { return database[:3*4096] },
 		} {
 			m.end(syscall.SIGTERM)
-			m.succeed(os.RemoveAll(m.path("etcd.damaged")))
+			m.ok(os.RemoveAll(m.path("etcd.damaged")))
 			m.alter(storeDatabase, damage)
 			refusal := m.tryMuster(m.server()...)
 			m.refused(refusal, 1, "the store is damaged", says, m.path("backups"))
@@ -182,7 +175,7 @@ func TestAMemberOfThreeIsDamagedAndThenSurvivesTheOthers(whole *testing.T) {
 			m.end(syscall.SIGKILL)
 		}
 		m3.muster("backup", saved, "--data-dir", m3.dir)
-		m3.succeed(os.Rename(m3.path("etcd"), m3.path("etcd.before")))
+		m3.ok(os.Rename(m3.path("etcd"), m3.path("etcd.before")))
 		m3.muster("restore", saved, "--data-dir", m3.dir)
 		m3.start()
 		m3.says(m3.muster("get", "hosts"), "h1", "newest")
@@ -195,7 +188,7 @@ func TestAMemberOfThreeIsDamagedAndThenSurvivesTheOthers(whole *testing.T) {
 func TestAManagerThatHasServedASiteFoundsNoOther(t *testing.T) {
 	m := newStoreManager(t, "m1")
 	// A key of the user's own is no trace of a site.
-	m.succeed(errors.Join(os.MkdirAll(m.dir, 0o700), os.WriteFile(m.path("encryption.key"), []byte(strings.Repeat("A", 43)+"=\n"), 0o600)))
+	m.ok(errors.Join(os.MkdirAll(m.dir, 0o700), os.WriteFile(m.path("encryption.key"), []byte(strings.Repeat("A", 43)+"=\n"), 0o600)))
 	m.start()
 	m.feed(hostInRack("h1", "r1")).muster("apply", "-f", "-")
 	saved := filepath.Join(t.TempDir(), "site.backup")
@@ -203,11 +196,11 @@ func TestAManagerThatHasServedASiteFoundsNoOther(t *testing.T) {
 	m.end(syscall.SIGTERM)
 
 	before := filepath.Join(t.TempDir(), "etcd")
-	m.succeed(os.Rename(m.path("etcd"), before))
+	m.ok(os.Rename(m.path("etcd"), before))
 	m.refused(m.tryMuster("restore", saved+"-mistyped", "--data-dir", m.dir), 1)
 	m.refused(m.tryMuster(m.server()...), 1, "founds no new one", "muster restore")
 	// An earlier Muster left no marker and no backups.
-	m.succeed(errors.Join(os.Remove(m.path("site")), os.RemoveAll(m.path("backups"))))
+	m.ok(errors.Join(os.Remove(m.path("site")), os.RemoveAll(m.path("backups"))))
 	m.refused(m.tryMuster(m.server()...), 1, "founds no new one", "admin.kubeconfig")
 
 	for _, kind := range []string{kvtest.OldEtcd, kvtest.Consul} {
@@ -241,7 +234,7 @@ func TestAManagerHoldsTheFormatUntilItIsToldOtherwise(t *testing.T) {
 	says(" 2 format 2 ")
 	m.end(syscall.SIGTERM)
 
-	m.succeed(os.RemoveAll(m.path("etcd")))
+	m.ok(os.RemoveAll(m.path("etcd")))
 	m.muster("restore", m.path("format-1.backup"), "--data-dir", m.dir)
 	m.start("--max-format", "1")
 	says(" 1 format 1 ")

@@ -20,9 +20,7 @@ func (s shell) serve(dir string, flags ...string) (*exec.Cmd, *bufio.Scanner) {
 	if err == nil {
 		err = server.Start()
 	}
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	s.ok(err)
 	s.t.Cleanup(func() { _ = server.Wait() })
 	return server, bufio.NewScanner(log)
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"errors"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -21,11 +20,8 @@ func TestATenantWorksWithItsOwnKubeconfig(whole *testing.T) {
 	l := simulatedLab(t, 3)
 	l.apply("{apiVersion: muster.dev/v1, kind: Tenant, metadata: {name: shop}, spec: {maxHosts: 1}}")
 	l.apply(strings.Replace(tenantsCluster, "web", "rival", 1), "--wait")
-	path := filepath.Join(t.TempDir(), "shop.kubeconfig")
 	kubeconfig := l.muster("token", "create", "--role", "tenant", "--namespace", "shop", "--description", "the shop team", "-o", "kubeconfig")
-	if err := os.WriteFile(path, []byte(kubeconfig), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	path := l.save(kubeconfig)
 	shop := l.with("MUSTER_CONFIG="+path, "KUBECONFIG="+path)
 
 	shop.feed(tenantsCluster).muster("apply", "-f", "-", "--wait")

@@ -24,9 +24,7 @@ func (c *trustLab) variantOfMuster(change func([]byte) []byte) (path, digest str
 		content, path = change(content), filepath.Join(c.t.TempDir(), "muster")
 		err = os.WriteFile(path, content, 0o700)
 	}
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	c.ok(err)
 	return path, fmt.Sprintf("%x", sha256.Sum256(content))
 }
 
@@ -56,9 +54,7 @@ func (c *trustLab) upgradesAgents() {
 	if err == nil {
 		_, err = c.client.UpgradeAgents(c.t.Context(), api.AgentUpgradeRequest{Binaries: []api.AgentBinary{binary}, Trial: metav1.Duration{Duration: time.Second}})
 	}
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	c.ok(err)
 	eventually(c.t, "the upgrade stops", func() error {
 		if r := c.tryMuster("upgrade", "agents", "--status"); !strings.Contains(r.stderr, "reached no manager in 1s") {
 			return fmt.Errorf("%s", r)

@@ -63,9 +63,7 @@ func keepCalling(ctx context.Context, config *rest.Config, outcome func(error)) 
 // countFailures calls the API with a new kubeconfig until the returned function is called.
 func (c *trustLab) countFailures(who string) (stop func()) {
 	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(c.muster("kubeconfig", "shop")))
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	c.ok(err)
 	ctx, cancel := context.WithCancel(c.t.Context())
 	var calling sync.WaitGroup
 	var outcomes []error
@@ -85,9 +83,7 @@ func (c *trustLab) startCallingPod() {
 	if err == nil {
 		err = os.WriteFile(filepath.Join(c.dir, "data", "machines", c.worker, "var", "tmp", "caller"), self, 0o755)
 	}
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	c.ok(err)
 	c.k.kubectl("create", "rolebinding", "caller", "--clusterrole", "view", "--serviceaccount", "default:default")
 	says(c.t, "yes", func() result {
 		return c.k.tryKubectl("auth", "can-i", "get", "configmaps", "--as", "system:serviceaccount:default:default")

@@ -149,9 +149,7 @@ func (c *trustLab) issuesAndRevokes() (kept, revoked shell) {
 		"Chart.yaml": "{apiVersion: v2, name: note, version: 1.0.0}", "templates/note.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: note}}",
 	} {
 		_ = os.MkdirAll(filepath.Dir(filepath.Join(chart, name)), 0o700)
-		if err := os.WriteFile(filepath.Join(chart, name), []byte(content), 0o600); err != nil {
-			c.t.Fatal(err)
-		}
+		c.ok(os.WriteFile(filepath.Join(chart, name), []byte(content), 0o600))
 	}
 	helm := testenv.Tool(c.t, "/usr/local/lib/muster/tools/helm")
 	c.must(revoked.try(helm, "install", "note", chart))
@@ -187,10 +185,7 @@ func (c *trustLab) needsNoManager(kept, revoked shell) {
 		c.t.Errorf("without the agent, a revoked kubeconfig works: %s", r)
 	}
 	c.refused(c.tryOn(c.worker, "muster agent kubeconfig"), 1, "runs no API server")
-	path := filepath.Join(c.t.TempDir(), "rescue.kubeconfig")
-	if err := os.WriteFile(path, []byte(c.on(c.plane, "muster agent kubeconfig --ttl 1h")), 0o600); err != nil {
-		c.t.Fatal(err)
-	}
+	path := c.save(c.on(c.plane, "muster agent kubeconfig --ttl 1h"))
 	says(c.t, "yes", func() result { return c.with("KUBECONFIG="+path).tryKubectl("auth", "can-i", "*", "*") })
 	c.muster("lab", "start", "m1")
 	eventually(c.t, "the manager is back", func() error { return c.tryMuster("get", "hosts").err() })
@@ -201,9 +196,7 @@ func (c *trustLab) exportsKeys() {
 	dir := c.t.TempDir()
 	archive, tenant := filepath.Join(dir, "shop.tar.gz"), filepath.Join(dir, "tenant.kubeconfig")
 	c.apply("{apiVersion: muster.dev/v1, kind: Tenant, metadata: {name: default}}")
-	if err := os.WriteFile(tenant, []byte(c.muster("token", "create", "--role", "tenant", "--namespace", "default", "-o", "kubeconfig")), 0o600); err != nil {
-		c.t.Fatal(err)
-	}
+	c.ok(os.WriteFile(tenant, []byte(c.muster("token", "create", "--role", "tenant", "--namespace", "default", "-o", "kubeconfig")), 0o600))
 	c.refused(c.tryMuster("--config", tenant, "export", "shop", "--pki", "-o", archive), 1, "only for administrators")
 	c.muster("export", "shop", "--pki", "-o", archive)
 	c.must(c.try("tar", "-C", dir, "-xzf", archive))
@@ -217,14 +210,10 @@ func (c *trustLab) exportsKeys() {
 		}
 	}
 	authority, err := pki.Pair{Certificate: read("ca.crt"), Key: read("ca.key")}.Authority()
-	if err != nil {
-		c.t.Fatal(err)
-	}
+	c.ok(err)
 	own, _ := authority.Issue(pki.Profile{Name: "departed", Client: true, Lifetime: time.Hour}, time.Now())
 	config, _ := pki.Kubeconfig("shop", c.muster("get", "cluster", "shop", "-o", "jsonpath={.status.endpoint}"), read("ca.crt"), own)
-	if err := os.WriteFile(tenant, config, 0o600); err != nil {
-		c.t.Fatal(err)
-	}
+	c.ok(os.WriteFile(tenant, config, 0o600))
 	c.says(c.with("KUBECONFIG="+tenant).kubectl("auth", "whoami"), "departed")
 	c.says(c.muster("get", "events"), "admin exported the cluster's CAs")
 	c.on("m1", `grep -rE '"user":"admin".*/clusters/shop/keys","code":200' /var/lib/muster/server/audit`)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/muster/muster/api"
@@ -73,10 +72,7 @@ func TestNoRoutineWorkErasesAVolume(whole *testing.T) {
 
 	t.step("plan and a dry run tell a tenant what renaming the group would do", func() {
 		c.apply("{apiVersion: muster.dev/v1, kind: Tenant, metadata: {name: default}}")
-		config := filepath.Join(t.TempDir(), "tenant")
-		if err := os.WriteFile(config, []byte(c.muster("token", "create", "--role", "tenant", "-n", "default", "-o", "kubeconfig")), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		config := c.save(c.muster("token", "create", "--role", "tenant", "-n", "default", "-o", "kubeconfig"))
 		tenant = c.with("MUSTER_CONFIG=" + config).feed(manifest("{name: db, count: 1}"))
 		c.says(tenant.muster("plan", "-f", "-"), "It would release h2,h3", "holds the data of default/data-db-0")
 		c.says(tenant.tryMuster("apply", "-f", "-", "--dry-run=server").stderr, "Warning", "default/data-db-0", "default/data-db-1")
