@@ -25,9 +25,9 @@ const (
 type Target struct {
 	Address            bmcaddr.Address
 	Username, Password string
-	// At most one of Fingerprint, Authority (PEM) and Insecure is set. With none, the system's CAs are trusted.
-	Fingerprint, Authority string
-	Insecure               bool
+	// At most one of Fingerprint, CA (PEM) and Insecure is set. With none, the system's CAs are trusted.
+	Fingerprint, CA string
+	Insecure        bool
 }
 
 // driver speaks one protocol, and remembers between logins what the BMC turned out to accept.

@@ -108,7 +108,7 @@ func TestTrust(t *testing.T) {
 	plain := targetAt(t, server.URL)
 	pinned, mispinned, vouched, insecure := plain, plain, plain, plain
 	pinned.Fingerprint, mispinned.Fingerprint, insecure.Insecure = fingerprint, "sha256:00", true
-	vouched.Authority = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	vouched.CA = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
 
 	expectFault(t, plain, api.ReasonBMCUntrusted, fingerprint)
 	expectFault(t, mispinned, api.ReasonBMCUntrusted, fingerprint)

@@ -61,9 +61,9 @@ func (t Target) verify(connection tls.ConnectionState) error {
 	for _, certificate := range connection.PeerCertificates[1:] {
 		options.Intermediates.AddCert(certificate)
 	}
-	if t.Authority != "" {
+	if t.CA != "" {
 		options.Roots = x509.NewCertPool()
-		options.Roots.AppendCertsFromPEM([]byte(t.Authority))
+		options.Roots.AppendCertsFromPEM([]byte(t.CA))
 	}
 	if _, err := leaf.Verify(options); err != nil {
 		return failure(api.ReasonBMCUntrusted, "shows a certificate that is self-signed, expired, for another name or from an unknown CA; to trust it, set spec.bmc.tls.fingerprint to %s", fingerprint)

@@ -60,7 +60,7 @@ func accessFor(view store.View, spec *api.BMC) access {
 		return without(api.ReasonBadCredentials, "the BMC's Secret %s is missing or incomplete; apply it with a username and a password", secretKey(spec.Credentials))
 	}
 	if ref := spec.TLS.CARef; ref != nil {
-		if target.Authority = value(*ref, "ca.crt"); target.Authority == "" {
+		if target.CA = value(*ref, "ca.crt"); target.CA == "" {
 			return without(api.ReasonBMCUntrusted, "the Secret %s is missing or has no ca.crt; apply it, or change spec.bmc.tls", secretKey(*ref))
 		}
 	}
