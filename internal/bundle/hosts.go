@@ -13,16 +13,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/node"
 	"github.com/muster/muster/internal/diagnosis"
 	"github.com/muster/muster/internal/text"
 )
 
 const parallelHosts = 8
-
-// programs are all that an agent may supervise.
-var programs = []string{
-	"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "containerd", "kubelet", "kube-proxy", "balancer", "dns", "netpolicy", "gateway", "jump",
-}
 
 func (b *Bundle) addHosts(ctx context.Context, options Options, progress io.Writer) error {
 	if b.Asked = options.Hosts; len(b.Asked) == 0 {
@@ -80,7 +76,7 @@ func (b *Bundle) addHost(ctx context.Context, host string, lines int) {
 		checks[i].Found = b.redactor.text(checks[i].Found)
 	}
 	b.addYAML("hosts/"+host+"/checks.yaml", checks)
-	for _, program := range programs {
+	for _, program := range node.ProgramNames() {
 		log, err := b.manager.HostLogs(ctx, host, program, lines)
 		if apierrors.IsBadRequest(err) {
 			continue // The program does not run there.

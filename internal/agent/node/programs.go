@@ -126,6 +126,14 @@ var programs = []*program{
 	},
 }
 
+// ProgramNames returns the name of every program that an agent may supervise.
+func ProgramNames() (names []string) {
+	for _, p := range programs {
+		names = append(names, p.name)
+	}
+	return names
+}
+
 var jumpPort = ":" + strconv.Itoa(protocol.JumpPort)
 
 func at(url string) func(kubeconf.Config) hostos.Probe {
