@@ -3,7 +3,6 @@ package placement
 import (
 	"encoding/binary"
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -131,10 +130,7 @@ func likenessOf(h *api.Host) []byte {
 		add(key, h.Labels[key])
 	}
 	for _, address := range h.Status.Addresses {
-		// A subnet of one address has no room for a floating one.
-		if subnet, err := netip.ParsePrefix(address); err == nil && !subnet.IsSingleIP() {
-			likeness = append(subnet.Masked().AppendTo(likeness), ' ')
-		}
+		likeness = append(subnetOf(address).AppendTo(likeness), ' ')
 	}
 	return likeness
 }

@@ -119,9 +119,15 @@ func (g *group) match(h *api.Host) (domain string, v verdict) {
 	return "", noSpreadLabel
 }
 
-func (g *group) sharesSubnet(address string) bool {
+func (g *group) sharesSubnet(address string) bool { return subnetOf(address).Contains(g.floating) }
+
+// subnetOf returns the invalid Prefix for a subnet of one address, which has no room for a floating one.
+func subnetOf(address string) netip.Prefix {
 	subnet, err := netip.ParsePrefix(address)
-	return err == nil && subnet.Contains(g.floating)
+	if err != nil || subnet.IsSingleIP() {
+		return netip.Prefix{}
+	}
+	return subnet.Masked()
 }
 
 // lacksFamily tells a family by the separator in its addresses. A host that has not reported any is taken to have both.
