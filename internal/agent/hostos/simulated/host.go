@@ -37,7 +37,6 @@ type Host struct {
 	changed func(worse bool)
 
 	unreachable bool
-	network     protocol.HostNetwork
 	disk
 	upkeep
 }
@@ -136,19 +135,8 @@ func (h *Host) Addresses(want netip.Addr) ([]netip.Prefix, error) {
 	return addresses, nil
 }
 
-// SetNetwork says what the host finds around it.
-func (h *Host) SetNetwork(network protocol.HostNetwork) {
-	h.world.lock()
-	defer h.world.unlock()
-	h.network = network
-}
-
-// Network implements hostos.OS.
-func (h *Host) Network(context.Context) protocol.HostNetwork {
-	h.world.lock()
-	defer h.world.unlock()
-	return h.network
-}
+// Network implements hostos.OS. A simulated host finds nothing around it.
+func (h *Host) Network(context.Context) protocol.HostNetwork { return protocol.HostNetwork{} }
 
 // Checks implements hostos.OS.
 func (h *Host) Checks(context.Context, bool) []api.HostCheck { return nil }
