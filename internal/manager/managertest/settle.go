@@ -2,9 +2,11 @@ package managertest
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/muster/muster/internal/manager"
+	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -30,7 +32,7 @@ func (s *Site) Settle() {
 }
 
 // Rescan has every controller look at every record again, as after a failover, and returns what they write. At rest that is
-// nothing, unless one of them has missed a trigger. If an agent reports meanwhile, the writes may be its doing, and none is returned.
+// nothing, unless one of them has missed a trigger. Writes that may follow from an agent's report are not returned.
 func (s *Site) Rescan() []store.Change {
 	s.T.Helper()
 	reports := func() (total int64) {
@@ -40,17 +42,25 @@ func (s *Site) Rescan() []store.Change {
 		return total
 	}
 	heard := reports()
-	s.Settle()
-	before := s.revision()
+	var before uint64
+	for before != s.revision() {
+		before = s.revision()
+		s.Settle()
+	}
 	for _, in := range s.running() {
 		in.Controllers.Rescan()
 	}
-	if s.Settle(); reports() != heard {
-		return nil
-	}
+	s.Settle()
 	changes, err := s.First.insides.Load().Records.Snapshot().Since(before)
 	s.Must(err)
-	return changes
+	if len(changes) == 0 || reports() == heard {
+		return changes
+	}
+	// A missed trigger often leads to new plans, and so to reports. But no report begins with a write to one of these kinds.
+	if slices.Contains([]*store.Kind{record.Clusters.Kind, record.StoredOptions.Kind, record.Allocations.Kind, record.Apps.Kind, record.Publications.Kind}, changes[0].Kind) {
+		return changes[:1]
+	}
+	return nil
 }
 
 func (s *Site) running() map[string]*manager.Insides {
