@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster/muster/internal/agent/supervisor"
+	"github.com/muster/muster/internal/kubewatch"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -44,7 +45,7 @@ type appObjects struct {
 // appWatch keeps the Apps' objects in memory.
 type appWatch struct {
 	deployments, services, secrets, pods cache.SharedIndexInformer
-	changed                              chan struct{}
+	changed                              kubewatch.Signal
 }
 
 func newAppWatch(client kubernetes.Interface) *appWatch {
@@ -59,7 +60,7 @@ func newAppWatch(client kubernetes.Interface) *appWatch {
 		services:    coreinformers.NewFilteredServiceInformer(client, protocol.AppNamespace, 0, index(), marked),
 		secrets:     coreinformers.NewFilteredSecretInformer(client, protocol.AppNamespace, 0, index(), marked),
 		pods:        coreinformers.NewFilteredPodInformer(client, protocol.AppNamespace, 0, index(), marked),
-		changed:     make(chan struct{}, 1),
+		changed:     kubewatch.NewSignal(),
 	}
 }
 
@@ -69,7 +70,7 @@ func (w *appWatch) informers() []cache.SharedIndexInformer {
 
 // keepApps writes whatever differs from the plan, until ctx ends. It fails only if a writer panics.
 func (s *steward) keepApps(ctx context.Context) error {
-	if len(s.node.Steward.Apps) == 0 || !awaitListed(ctx, s.ofApps().informers()...) {
+	if len(s.node.Steward.Apps) == 0 || !kubewatch.AwaitListed(ctx, s.ofApps().informers()...) {
 		return nil
 	}
 	a, watch := &s.apps, s.ofApps()
@@ -94,7 +95,7 @@ func (s *steward) keepApps(ctx context.Context) error {
 					a.note(s, app.UID, writer.write(ctx, app, steps))
 					time.AfterFunc(appRest, func() {
 						busy.Delete(app.UID)
-						watch.signal()
+						watch.changed.Raise()
 					})
 					return nil
 				})
@@ -108,13 +109,6 @@ func (s *steward) keepApps(ctx context.Context) error {
 	return writers.Wait()
 }
 
-func (w *appWatch) signal() {
-	select {
-	case w.changed <- struct{}{}:
-	default:
-	}
-}
-
 func (a *apps) note(s *steward, uid string, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -123,7 +117,7 @@ func (a *apps) note(s *steward, uid string, err error) {
 	}
 	if err != nil || a.failures[uid] != nil {
 		a.failures[uid] = err
-		s.nodes.signal()
+		s.changed.Raise()
 	}
 }
 
@@ -134,7 +128,7 @@ func (a *apps) pass(ctx context.Context, s *steward) ([]protocol.AppReport, erro
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if !awaitListed(ctx, s.ofApps().informers()...) {
+	if !kubewatch.AwaitListed(ctx, s.ofApps().informers()...) {
 		return nil, errors.New("the objects of the cluster's Apps cannot be listed")
 	}
 	a.mu.Lock()

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/kubewatch"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -34,7 +35,7 @@ func follow(t *testing.T, client *fake.Clientset, app protocol.App) (int, error)
 	for _, informer := range a.informers() {
 		go informer.RunWithContext(t.Context())
 	}
-	if !awaitListed(t.Context(), a.informers()...) {
+	if !kubewatch.AwaitListed(t.Context(), a.informers()...) {
 		t.Fatal("the caches did not load")
 	}
 	writer := &appWriter{client: client, node: &protocol.Node{}}

@@ -10,10 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	corelisters "k8s.io/client-go/listers/core/v1"
 
 	"github.com/muster/muster/internal/gateway/tenant"
+	"github.com/muster/muster/internal/kubewatch"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -31,11 +30,10 @@ func (b *balancers) pass(ctx context.Context, s *steward) (held []protocol.Port,
 	}
 	listing, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if !awaitListed(listing, s.services) {
+	if !kubewatch.AwaitListed(listing, s.services) {
 		return nil, errors.New("the cluster's Services cannot be listed")
 	}
-	services, _ := corelisters.NewServiceLister(s.services.GetIndexer()).List(labels.Everything())
-	services = slices.DeleteFunc(services, func(service *corev1.Service) bool { return !tenant.IsBalanced(service) })
+	services := slices.DeleteFunc(kubewatch.List[corev1.Service](s.services), func(service *corev1.Service) bool { return !tenant.IsBalanced(service) })
 	written := map[string]*corev1.Service{}
 	for i, service := range services {
 		if newer := b.written[versionOf(service)]; newer != nil {

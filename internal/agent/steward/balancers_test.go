@@ -1,19 +1,19 @@
 package steward
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
 	"testing"
-	"context"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/tools/cache"
-	coreinformers "k8s.io/client-go/informers/core/v1"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/protocol"
@@ -95,6 +95,8 @@ func (c *balancedCluster) settle() (held []protocol.Port) {
 			}
 			c.watches = &watches{services: listedInformer{index: index}}
 		}
+		// Each pass is under a new plan.
+		c.steward = &steward{watches: c.watches, client: c.client, node: c.node}
 		c.fake.ClearActions()
 		var err error
 		if held, err = c.balancers.pass(c.Context(), c.steward); err != nil {

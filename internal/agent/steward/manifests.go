@@ -23,11 +23,15 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// applyManifests applies each manifest once for this plan, in order. Nothing is deleted when a manifest goes.
+// applyManifests applies the manifests in order, from the first that is new or has changed. Nothing is deleted when a manifest goes.
 // Manifests are Secrets and errors go into status, so no error here repeats a value.
 func (s *steward) applyManifests(ctx context.Context) error {
 	manifests := s.node.Steward.Manifests
-	if s.applied == len(manifests) {
+	same := 0
+	for same < min(len(manifests), len(s.applied)) && bytes.Equal(manifests[same].YAML, s.applied[same].YAML) {
+		same++
+	}
+	if s.applied = manifests[:same]; same == len(manifests) {
 		return nil
 	}
 	client, err := dynamic.NewForConfig(s.config)
@@ -35,8 +39,7 @@ func (s *steward) applyManifests(ctx context.Context) error {
 		return err
 	}
 	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(s.client.Discovery()))
-	for ; s.applied < len(manifests); s.applied++ {
-		manifest := manifests[s.applied]
+	for _, manifest := range manifests[same:] {
 		objects, err := parseManifest(manifest.YAML)
 		// An object may need one that comes after it, such as its namespace; the next pass then succeeds.
 		for _, object := range objects {
@@ -47,6 +50,7 @@ func (s *steward) applyManifests(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("manifest %s: %w. Correct the Secret", manifest.Source, err)
 		}
+		s.applied = manifests[:len(s.applied)+1]
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ func (p *nodePass) note(name string, acted bool, err error) {
 // ensureNodes makes a Node for each peer, drains and removes those that the orders name, and clears away those of hosts
 // that have gone. settled is false if there was anything to do.
 func (s *steward) ensureNodes(ctx context.Context) (reports []protocol.NodeReport, settled bool, failure error) {
-	nodes, orders := s.nodes.byName(), s.node.Steward.Orders
+	nodes, orders := s.nodesByName(), s.node.Steward.Orders
 	pass := &nodePass{settled: true}
 	peers := map[string]bool{}
 	// Nodes come back into service before any other is drained.

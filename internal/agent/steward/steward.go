@@ -20,6 +20,7 @@ import (
 
 	"github.com/muster/muster/internal/agent/supervisor"
 	"github.com/muster/muster/internal/agent/trust"
+	"github.com/muster/muster/internal/kubewatch"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -42,17 +43,14 @@ type Steward struct {
 // steward is the work on one plan.
 type steward struct {
 	*watches
-	node      *protocol.Node
-	config    *rest.Config
-	client    kubernetes.Interface
-	apps      apps
-	balancers balancers
+	node   *protocol.Node
+	config *rest.Config
+	client kubernetes.Interface
+	apps   apps
 
 	// rolesAt is when the roles were last put in place, and usable is set once pods can be made.
-	rolesAt time.Time
-	usable  bool
-	// applied counts the manifests that are in place.
-	applied      int
+	rolesAt      time.Time
+	usable       bool
 	fenceDropped bool
 	// firstLease is the version of the controller managers' lease that a drain saw first.
 	firstLease string
@@ -84,13 +82,18 @@ func (s *Steward) Close() {
 
 // Follow carries out a plan until ctx ends.
 func (s *Steward) Follow(ctx context.Context, node *protocol.Node, report func(protocol.ClusterReport)) error {
+	if node.Steward.Orders.Restored {
+		// What it knows may be of the cluster that the restore has replaced.
+		s.Close()
+	}
 	work := &steward{node: node, config: s.config, client: s.client}
 	for {
 		down := outage{since: time.Now()}
 		if wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 			unready := work.checkReady(ctx)
 			if unready != nil && ctx.Err() == nil {
-				if s.Close(); time.Since(down.since) > patience {
+				s.Close()
+				if time.Since(down.since) > patience {
 					report(protocol.ClusterReport{Plan: node.Digest, Volumes: &protocol.VolumesReport{}, Problem: down.explain(node.Self.Name, unready, time.Now())})
 				}
 			}
@@ -125,7 +128,7 @@ func (s *steward) keepPassing(ctx context.Context, report func(protocol.ClusterR
 			report(seen)
 		}
 		select {
-		case <-s.nodes.changed:
+		case <-s.changed:
 		case <-time.After(delay):
 		case <-ctx.Done():
 			return nil
@@ -148,7 +151,7 @@ func (s *steward) pass(ctx context.Context) (protocol.ClusterReport, error) {
 	defer cancel()
 	report := protocol.ClusterReport{Plan: s.node.Digest}
 	rolesErr := errors.Join(s.ensureRoles(ctx), s.dropRestoredFence(ctx))
-	if !s.nodes.await(ctx) {
+	if !kubewatch.AwaitListed(ctx, s.nodes) {
 		return report, errors.New("the cluster's Nodes cannot be listed")
 	}
 	var nodesErr error

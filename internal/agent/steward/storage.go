@@ -14,7 +14,7 @@ func (s *steward) provideVolumes(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	inside := s.node.Steward.Inside
-	cluster := volumes.Cluster{WantsClass: !inside.NoLocalStorage, Nodes: s.nodes.byName(), HostClaims: map[string]bool{}, Closed: s.node.Steward.Orders.Remove}
+	cluster := volumes.Cluster{WantsClass: !inside.NoLocalStorage, Nodes: s.nodesByName(), HostClaims: map[string]bool{}, Closed: s.node.Steward.Orders.Remove}
 	for _, host := range inside.Hosts {
 		cluster.HostClaims[host.Claim] = true
 	}
@@ -33,7 +33,7 @@ func (s *steward) countVolumes(ctx context.Context, live bool) (map[string]proto
 	if err != nil {
 		return nil, fmt.Errorf("counting the volumes: %w", err)
 	}
-	nodes, hosts := s.nodes.byName(), map[string]volumes.Holder{}
+	nodes, hosts := s.nodesByName(), map[string]volumes.Holder{}
 	for _, peer := range s.node.Peers {
 		if marks, isNode := s.node.Steward.Inside.Hosts[peer.Name]; isNode {
 			hosts[peer.Name] = volumes.Holder{Claim: marks.Claim, Node: nodes[peer.Name], Departing: peer.Leaving || marks.Kept}

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
-	"github.com/muster/muster/internal/agent/volumes"
+	"github.com/muster/muster/internal/kubewatch"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -21,16 +21,15 @@ func leavingNode(t *testing.T, erase ...string) *steward {
 		Spec:       corev1.NodeSpec{Unschedulable: true},
 	})
 	client.PrependWatchReactor("persistentvolumes", clienttesting.DefaultWatchReactor(watch.NewFake(), nil))
-	s := &steward{client: client, watches: &watches{nodes: newNodeWatch(client), volumes: volumes.NewProvisioner(client, func() {})}, node: &protocol.Node{
+	s := &steward{client: client, watches: startWatches(client), node: &protocol.Node{
 		Peers: []protocol.Peer{{Name: "h2", Group: "general", Leaving: true}},
 		Steward: &protocol.Steward{
 			Orders: protocol.Orders{Remove: []string{"h2"}, Erase: erase, DrainTimeout: protocol.NoDrainTimeout},
 			Inside: protocol.Inside{Hosts: map[string]protocol.HostMarks{"h2": {Claim: "c2"}}},
 		},
 	}}
-	go s.nodes.run(t.Context())
-	go s.volumes.Watch(t.Context())
-	if _, err := s.volumes.Cached(t.Context()); err != nil || !s.nodes.await(t.Context()) {
+	t.Cleanup(s.stop)
+	if _, err := s.volumes.Cached(t.Context()); err != nil || !kubewatch.AwaitListed(t.Context(), s.nodes) {
 		t.Fatal("the caches do not fill: ", err)
 	}
 	return s

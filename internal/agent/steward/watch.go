@@ -6,92 +6,58 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
-	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster/muster/internal/agent/volumes"
+	"github.com/muster/muster/internal/kubewatch"
+	"github.com/muster/muster/internal/protocol"
 )
 
-// watches keep in memory what the steward looks after.
+// watches are what the steward knows of its cluster, for as long as the API keeps answering.
 type watches struct {
-	nodes    *nodeWatch
-	services cache.SharedIndexInformer
-	volumes  *volumes.Provisioner
+	nodes, services cache.SharedIndexInformer
+	volumes         *volumes.Provisioner
 	// ofApps is started by the first plan that has an App.
 	ofApps func() *appWatch
-	stop   func()
+	// changed asks for a pass.
+	changed kubewatch.Signal
+	stop    func()
+
+	balancers balancers
+	// applied are the manifests that are in place, in order.
+	applied []protocol.Manifest
 }
 
 func startWatches(client kubernetes.Interface) *watches {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	w := &watches{nodes: newNodeWatch(client), services: coreinformers.NewServiceInformer(client, metav1.NamespaceAll, 0, cache.Indexers{})}
-	w.volumes, w.stop = volumes.NewProvisioner(client, w.nodes.signal), func() { cancel(); running.Wait() }
-	onChange(w.services, w.nodes.signal)
-	for _, run := range []func(context.Context){w.nodes.run, w.services.RunWithContext, w.volumes.Watch} {
-		running.Go(func() { run(ctx) })
+	watch := func(informer cache.SharedIndexInformer, changed func()) {
+		kubewatch.OnChange(informer, changed)
+		running.Go(func() { informer.RunWithContext(ctx) })
 	}
+	w := &watches{
+		nodes: coreinformers.NewNodeInformer(client, 0, nil), services: coreinformers.NewServiceInformer(client, metav1.NamespaceAll, 0, nil),
+		changed: kubewatch.NewSignal(), stop: func() { cancel(); running.Wait() },
+	}
+	watch(w.nodes, w.changed.Raise)
+	watch(w.services, w.changed.Raise)
+	w.volumes = volumes.NewProvisioner(client, w.changed.Raise)
+	running.Go(func() { w.volumes.Watch(ctx) })
 	w.ofApps = sync.OnceValue(func() *appWatch {
 		apps := newAppWatch(client)
 		for _, informer := range apps.informers() {
-			onChange(informer, func() { w.nodes.signal(); apps.signal() })
-			running.Go(func() { informer.RunWithContext(ctx) })
+			watch(informer, func() { w.changed.Raise(); apps.changed.Raise() })
 		}
 		return apps
 	})
 	return w
 }
 
-func onChange(informer cache.SharedIndexInformer, changed func()) {
-	// It fails only on an informer that has stopped.
-	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) { changed() }, UpdateFunc: func(_, _ any) { changed() }, DeleteFunc: func(any) { changed() },
-	})
-}
-
-// awaitListed reports whether the informers' first listings have finished. An empty cache is never "there are none".
-func awaitListed(ctx context.Context, informers ...cache.SharedIndexInformer) bool {
-	for _, informer := range informers {
-		select {
-		case <-informer.HasSyncedChecker().Done():
-		case <-ctx.Done():
-			return false
-		}
-	}
-	return true
-}
-
-// nodeWatch keeps the cluster's Nodes in memory.
-type nodeWatch struct {
-	informer cache.SharedIndexInformer
-	// changed holds a token when some Node has changed since it was last taken.
-	changed chan struct{}
-}
-
-func newNodeWatch(client kubernetes.Interface) *nodeWatch {
-	w := &nodeWatch{informer: coreinformers.NewNodeInformer(client, 0, cache.Indexers{}), changed: make(chan struct{}, 1)}
-	onChange(w.informer, w.signal)
-	return w
-}
-
-func (w *nodeWatch) signal() {
-	select {
-	case w.changed <- struct{}{}:
-	default:
-	}
-}
-
-func (w *nodeWatch) run(ctx context.Context) { w.informer.RunWithContext(ctx) }
-
-func (w *nodeWatch) await(ctx context.Context) bool { return awaitListed(ctx, w.informer) }
-
-func (w *nodeWatch) byName() map[string]*corev1.Node {
-	all, _ := corelisters.NewNodeLister(w.informer.GetIndexer()).List(labels.Everything())
-	nodes := make(map[string]*corev1.Node, len(all))
-	for _, node := range all {
+func (w *watches) nodesByName() map[string]*corev1.Node {
+	nodes := map[string]*corev1.Node{}
+	for _, node := range kubewatch.List[corev1.Node](w.nodes) {
 		nodes[node.Name] = node
 	}
 	return nodes

@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/kubewatch"
 )
 
 // ensureClass makes or removes Muster's own class. One that exists is left as the tenant has edited it.
@@ -20,7 +22,7 @@ func (p *Provisioner) ensureClass(ctx context.Context, wanted bool) error {
 			ReclaimPolicy: new(corev1.PersistentVolumeReclaimDelete), VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer),
 		}
 		isDefault := func(other *storagev1.StorageClass) bool { return other.Annotations[annotationDefaultClass] == "true" }
-		if !slices.ContainsFunc(listed[*storagev1.StorageClass](p.classes), isDefault) {
+		if !slices.ContainsFunc(kubewatch.List[storagev1.StorageClass](p.classes), isDefault) {
 			class.Annotations = map[string]string{annotationDefaultClass: "true"}
 		}
 		_, err := client.Create(ctx, class, metav1.CreateOptions{})

@@ -20,6 +20,8 @@ import (
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/muster/muster/internal/kubewatch"
 )
 
 const (
@@ -55,15 +57,10 @@ func (k *Keeper) Run(ctx context.Context) {
 		return
 	}
 	informer := coreinformers.NewFilteredPersistentVolumeInformer(k.Client, 0, nil, func(o *metav1.ListOptions) { o.LabelSelector = own.LabelSelector })
-	changed := make(chan struct{}, 1)
+	changed := kubewatch.NewSignal()
 	// It fails only on an informer that has stopped.
 	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: k.noteDeletion})
-	onChange(informer, func() {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	})
+	kubewatch.OnChange(informer, changed.Raise)
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { informer.RunWithContext(ctx) })
@@ -75,7 +72,7 @@ func (k *Keeper) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		if err := k.pass(ctx, listed[*corev1.PersistentVolume](informer), warnings); err != nil && ctx.Err() == nil {
+		if err := k.pass(ctx, kubewatch.List[corev1.PersistentVolume](informer), warnings); err != nil && ctx.Err() == nil {
 			k.Log.Warn("looking after local volumes failed, and will be tried again", "error", err)
 		}
 		k.count()

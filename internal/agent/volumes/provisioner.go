@@ -20,7 +20,11 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/utils/ptr"
+
+	"github.com/muster/muster/internal/kubewatch"
 )
+
+var errNotListed = errors.New("the cluster's volumes cannot be listed")
 
 // Provisioner is the steward's half: it keeps the class, and makes and removes PersistentVolumes.
 type Provisioner struct {
@@ -49,7 +53,7 @@ func NewProvisioner(client kubernetes.Interface, changed func()) *Provisioner {
 		volumes: coreinformers.NewPersistentVolumeInformer(client, 0, nil),
 	}
 	for _, informer := range p.informers() {
-		onChange(informer, changed)
+		kubewatch.OnChange(informer, changed)
 	}
 	return p
 }
@@ -67,14 +71,12 @@ func (p *Provisioner) Watch(ctx context.Context) {
 	running.Wait()
 }
 
-// Cached returns every PersistentVolume, whoever made it, as last seen. An empty cache is never "there are none".
+// Cached returns every PersistentVolume, whoever made it, as last seen.
 func (p *Provisioner) Cached(ctx context.Context) ([]*corev1.PersistentVolume, error) {
-	select {
-	case <-p.volumes.HasSyncedChecker().Done():
-		return listed[*corev1.PersistentVolume](p.volumes), nil
-	case <-ctx.Done():
-		return nil, errors.New("the cluster's volumes cannot be listed")
+	if !kubewatch.AwaitListed(ctx, p.volumes) {
+		return nil, errNotListed
 	}
+	return kubewatch.List[corev1.PersistentVolume](p.volumes), nil
 }
 
 // Listed is Cached, from the API itself: it has every volume that was bound before the call.
@@ -91,12 +93,8 @@ func (p *Provisioner) Listed(ctx context.Context) (volumes []*corev1.PersistentV
 
 // Pass takes every step that is due. One that fails holds up no other.
 func (p *Provisioner) Pass(ctx context.Context, cluster Cluster) (failure error) {
-	for _, informer := range p.informers() {
-		select {
-		case <-informer.HasSyncedChecker().Done():
-		case <-ctx.Done():
-			return errors.New("the cluster's volumes cannot be listed")
-		}
+	if !kubewatch.AwaitListed(ctx, p.informers()...) {
+		return errNotListed
 	}
 	note := func(what string, err error) {
 		// These mean that the cache is behind, and its next change brings another pass.
@@ -105,7 +103,7 @@ func (p *Provisioner) Pass(ctx context.Context, cluster Cluster) (failure error)
 		}
 	}
 	note("the StorageClass "+className, p.ensureClass(ctx, cluster.WantsClass))
-	for _, claim := range listed[*corev1.PersistentVolumeClaim](p.claims) {
+	for _, claim := range kubewatch.List[corev1.PersistentVolumeClaim](p.claims) {
 		if claim.Annotations[annotationProvisioner] == provisioner && claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil {
 			note("making a volume for claim "+claim.Namespace+"/"+claim.Name, p.provide(ctx, claim, cluster))
 		}
@@ -114,7 +112,7 @@ func (p *Provisioner) Pass(ctx context.Context, cluster Cluster) (failure error)
 	for _, node := range cluster.Nodes {
 		holders[node.Labels[LabelClaim]] = node
 	}
-	for _, volume := range listed[*corev1.PersistentVolume](p.volumes) {
+	for _, volume := range kubewatch.List[corev1.PersistentVolume](p.volumes) {
 		if hostClaim := volume.Labels[LabelClaim]; hostClaim != "" && isOurs(volume) {
 			// The Nodes count too, since a steward with an older plan does not know the newest hosts.
 			lost := holders[hostClaim] == nil && !cluster.HostClaims[hostClaim]

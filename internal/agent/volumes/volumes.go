@@ -16,7 +16,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
 )
 
 const (
@@ -53,21 +52,6 @@ func isDiscarded(volume *corev1.PersistentVolume) bool {
 
 func hasErased(node *corev1.Node, volume string) bool {
 	return slices.Contains(strings.Split(node.Annotations[annotationErased], ","), volume)
-}
-
-func onChange(informer cache.SharedIndexInformer, changed func()) {
-	// It fails only on an informer that has stopped.
-	_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc: func(any) { changed() }, UpdateFunc: func(_, _ any) { changed() }, DeleteFunc: func(any) { changed() },
-	})
-}
-
-func listed[P metav1.Object](informer cache.SharedIndexInformer) []P {
-	var objects []P
-	for _, object := range informer.GetStore().List() {
-		objects = append(objects, object.(P))
-	}
-	return objects
 }
 
 // warnings tells of what lasts as Events, again before the last has expired.

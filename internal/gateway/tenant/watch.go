@@ -15,6 +15,8 @@ import (
 	discoveryinformers "k8s.io/client-go/informers/discovery/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/muster/muster/internal/kubewatch"
 )
 
 // settle is the least time between two states, which bounds the work in a cluster that never rests.
@@ -28,31 +30,19 @@ func Watch(ctx context.Context, client kubernetes.Interface, changed func(*State
 	nodes := coreinformers.NewNodeInformer(client, 0, cache.Indexers{})
 	informers := []cache.SharedIndexInformer{services, endpoints, nodes}
 
-	due := make(chan struct{}, 1)
-	signal := func() {
-		select {
-		case due <- struct{}{}:
-		default:
-		}
-	}
+	due := kubewatch.NewSignal()
 	var running sync.WaitGroup
 	defer running.Wait()
 	for _, informer := range informers {
-		// It fails only on an informer that has stopped.
-		_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc: func(any) { signal() }, UpdateFunc: func(_, _ any) { signal() }, DeleteFunc: func(any) { signal() },
-		})
+		kubewatch.OnChange(informer, due.Raise)
 		running.Go(func() { informer.RunWithContext(ctx) })
 	}
-	for _, informer := range informers {
-		select {
-		case <-informer.HasSyncedChecker().Done():
-		case <-ctx.Done():
-		}
+	if !kubewatch.AwaitListed(ctx, informers...) {
+		return
 	}
 	var last *State
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		state := digest(list[corev1.Service](services), list[discoveryv1.EndpointSlice](endpoints), list[corev1.Node](nodes))
+		state := digest(kubewatch.List[corev1.Service](services), kubewatch.List[discoveryv1.EndpointSlice](endpoints), kubewatch.List[corev1.Node](nodes))
 		if !reflect.DeepEqual(state, last) {
 			last = state
 			changed(state)
@@ -73,11 +63,4 @@ func awaitAccess(ctx context.Context, client kubernetes.Interface) {
 		_, err := client.CoreV1().Services(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{Limit: 1})
 		return err == nil, nil
 	})
-}
-
-func list[T any](informer cache.SharedIndexInformer) (all []*T) {
-	for _, object := range informer.GetStore().List() {
-		all = append(all, object.(*T))
-	}
-	return all
 }

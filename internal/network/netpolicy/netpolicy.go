@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/muster/muster/internal/kubewatch"
 	"github.com/muster/muster/internal/network/nft"
 )
 
@@ -69,7 +70,7 @@ type watcher struct {
 	policies, pods, namespaces cache.SharedIndexInformer
 
 	tell    func(error)
-	changed chan struct{}
+	changed kubewatch.Signal
 	started map[cache.SharedIndexInformer]bool
 	running sync.WaitGroup
 }
@@ -80,7 +81,7 @@ func newWatcher(client kubernetes.Interface, tell func(error)) *watcher {
 		policies:   networkinginformers.NewNetworkPolicyInformer(client, "", 0, nil),
 		pods:       coreinformers.NewPodInformer(client, "", 0, nil),
 		namespaces: coreinformers.NewNamespaceInformer(client, 0, nil),
-		changed:    make(chan struct{}, 1),
+		changed:    kubewatch.NewSignal(),
 		started:    map[cache.SharedIndexInformer]bool{},
 	}
 	_ = w.pods.SetTransform(slim)
@@ -92,11 +93,11 @@ func (w *watcher) snapshot(ctx context.Context) (s snapshot, complete bool) {
 	if !w.load(ctx, w.policies) {
 		return s, false
 	}
-	if s.policies = contents[networkingv1.NetworkPolicy](w.policies); len(s.policies) == 0 {
+	if s.policies = kubewatch.List[networkingv1.NetworkPolicy](w.policies); len(s.policies) == 0 {
 		return s, true
 	}
 	complete = w.load(ctx, w.pods) && w.load(ctx, w.namespaces)
-	s.pods, s.namespaces = contents[corev1.Pod](w.pods), contents[corev1.Namespace](w.namespaces)
+	s.pods, s.namespaces = kubewatch.List[corev1.Pod](w.pods), kubewatch.List[corev1.Namespace](w.namespaces)
 	return s, complete
 }
 
@@ -104,25 +105,10 @@ func (w *watcher) load(ctx context.Context, informer cache.SharedIndexInformer) 
 	if !w.started[informer] {
 		w.started[informer] = true
 		w.tell(errNotRead)
-		notify := func(any) {
-			select {
-			case w.changed <- struct{}{}:
-			default:
-			}
-		}
-		_, _ = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-			AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, object any) { notify(object) },
-		})
+		kubewatch.OnChange(informer, w.changed.Raise)
 		w.running.Go(func() { informer.RunWithContext(ctx) })
 	}
-	return cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
-}
-
-func contents[T any](informer cache.SharedIndexInformer) (objects []*T) {
-	for _, object := range informer.GetStore().List() {
-		objects = append(objects, object.(*T))
-	}
-	return objects
+	return kubewatch.AwaitListed(ctx, informer)
 }
 
 // slim keeps of a pod only what policies can refer to.
