@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"sync"
 
 	"github.com/muster/muster/internal/protocol"
 )
@@ -13,48 +12,45 @@ import (
 type signer struct {
 	stream *stream
 	ended  <-chan struct{}
-	// asking is held from a request until its answer, even if nobody waits for that any more.
-	asking  sync.Mutex
-	answers chan *protocol.Signed
+	// waiting takes the answer to the one request that is out, even if its asker has given up.
+	waiting chan chan *protocol.Signed
 }
 
-// ask returns nil if the stream ends first.
+// ask returns nil if no answer comes in time.
 func (s *signer) ask(ctx context.Context, request protocol.CertificateRequest) *protocol.Signed {
-	s.asking.Lock()
-	defer s.asking.Unlock()
-	if ctx.Err() != nil {
-		return nil
-	}
-	s.stream.Send(protocol.Up{Sign: &request})
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	answer := make(chan *protocol.Signed, 1)
 	select {
-	case answer := <-s.answers:
-		return answer
+	case s.waiting <- answer:
+		s.stream.Send(protocol.Up{Sign: &request})
+	case <-ctx.Done():
 	case <-s.ended:
-		return nil
 	}
+	select {
+	case signed := <-answer:
+		return signed
+	case <-ctx.Done():
+	case <-s.ended:
+	}
+	return nil
 }
 
-func (s *signer) deliver(answer *protocol.Signed) {
+func (s *signer) deliver(signed *protocol.Signed) {
 	select {
-	case s.answers <- answer:
+	case answer := <-s.waiting:
+		answer <- signed
 	default:
 	}
 }
 
-// Sign makes a request of its own only if there is no stream, or the manager is too old to sign on one.
+// Sign makes a request of its own only if there is no stream, or the manager does not sign on it.
 func (m *managerLink) Sign(ctx context.Context, request protocol.CertificateRequest) (protocol.Certificates, error) {
 	if s := m.signer.Load(); s != nil {
-		answered := make(chan *protocol.Signed, 1)
-		go func() { answered <- s.ask(ctx, request) }()
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case answer := <-answered:
-			if answer != nil && answer.Error != "" {
-				return nil, errors.New(answer.Error)
-			} else if answer != nil {
-				return answer.Certificates, nil
-			}
+		if answer := s.ask(ctx, request); answer != nil && answer.Error != "" {
+			return nil, errors.New(answer.Error)
+		} else if answer != nil {
+			return answer.Certificates, nil
 		}
 	}
 	return exchange[protocol.Certificates](ctx, m, http.MethodPost, protocol.CertificatesPath, request)

@@ -98,7 +98,7 @@ func (a *agent) converse(ctx context.Context, c *conversation) error {
 	var upgrade preparation
 	defer upgrade.stop()
 
-	signing := &signer{stream: s, ended: ctx.Done(), answers: make(chan *protocol.Signed, 1)}
+	signing := &signer{stream: s, ended: ctx.Done(), waiting: make(chan chan *protocol.Signed, 1)}
 	defer a.manager.signer.Store(nil)
 	var heartbeat time.Duration
 	var betweenPings atomic.Int64

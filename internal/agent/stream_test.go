@@ -108,7 +108,7 @@ func (m *scriptedManager) accept(onPing func(*websocket.Conn), messages ...proto
 		for up := new(protocol.Up); conn.ReadJSON(up) == nil; up = new(protocol.Up) {
 			if up.Sign != nil && up.Sign.Claim == "unanswered" {
 				_ = conn.Close()
-			} else if up.Sign != nil {
+			} else if up.Sign != nil && up.Sign.Claim != "ignored" {
 				_ = conn.WriteJSON(protocol.Down{Signed: &protocol.Signed{Certificates: protocol.Certificates{protocol.DNS: "on the stream"}}})
 			}
 		}
@@ -160,12 +160,14 @@ func TestCertificatesNeedNoConnectionOfTheirOwnUnlessTheStreamCannotServe(t *tes
 		signs       bool
 		claim, want string
 		dials       int64
-	}{{true, "c", "on the stream", 1}, {true, "unanswered", "by request", 2}, {false, "c", "by request", 2}} {
+	}{{true, "c", "on the stream", 1}, {true, "unanswered", "by request", 2}, {true, "ignored", "by request", 2}, {false, "c", "by request", 2}} {
 		synctest.Test(t, func(t *testing.T) {
 			m := newScriptedManager(t)
 			link := m.connect()
 			m.accept(pong, protocol.Down{Welcome: &protocol.Welcome{Heartbeat: testHeartbeat, Signs: c.signs}})
-			if got, err := link.Sign(t.Context(), protocol.CertificateRequest{Claim: c.claim}); got[protocol.DNS] != c.want || m.dials.Load() != c.dials {
+			ctx, cancel := context.WithTimeout(t.Context(), 2*requestTimeout)
+			defer cancel()
+			if got, err := link.Sign(ctx, protocol.CertificateRequest{Claim: c.claim}); got[protocol.DNS] != c.want || m.dials.Load() != c.dials {
 				t.Errorf("%+v: got %v, %v, after %d connections", c, got, err, m.dials.Load())
 			}
 		})
