@@ -225,7 +225,7 @@ func (r *Runner) keeper() hostos.Certificates {
 }
 
 func renewCertificates(ctx context.Context, t *task) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	t.every = t.keeper().Interval()
 	return t.keeper().Renew(ctx)

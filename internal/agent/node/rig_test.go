@@ -40,6 +40,8 @@ type rig struct {
 	down bool
 	// failing are the probes that fail and the steps that panic.
 	failing map[string]error
+	// reading is how long it takes to check a Release's file.
+	reading time.Duration
 }
 
 // onBoth runs a story on a host that is polled, and on one that tells of changes.
@@ -191,6 +193,11 @@ func (r *rig) SendSnapshot(string, func(context.Context, io.Writer) error) strin
 
 func (r *rig) Watch(changed func(bool)) bool { return !r.polled && r.Host.Watch(changed) }
 
+func (r *rig) HasFile(digest string) bool {
+	time.Sleep(r.reading)
+	return r.Host.HasFile(digest)
+}
+
 func (r *rig) Ensure(ctx context.Context, program hostos.Program) supervisor.State {
 	before := r.Check(program.Name)
 	state := r.Host.Ensure(ctx, program)
@@ -230,7 +237,20 @@ func (r *rig) Steward(config kubeconf.Config) (hostos.Steward, error) {
 
 func (r *rig) Certificates(config kubeconf.Config, manager hostos.Manager) hostos.Certificates {
 	r.note("keep certificates")
-	return r.Host.Certificates(config, manager)
+	return greeter{r.Host.Certificates(config, manager), r}
+}
+
+// greeter gets no answer from a kubelet that fails its probe.
+type greeter struct {
+	hostos.Certificates
+	rig *rig
+}
+
+func (g greeter) KubeletMustRestart(ctx context.Context, _ []protocol.Peer) bool {
+	if g.rig.failure("kubelet") != nil {
+		<-ctx.Done()
+	}
+	return false
 }
 
 func (r *rig) KeepVolumes(ctx context.Context, _ kubeconf.Config, _ func(int32)) error {

@@ -24,7 +24,7 @@ func TestProgramsStartAfterWhatTheyWaitForAndAreAdopted(t *testing.T) {
 		r.wantDone("1")
 
 		r.stopAgent()
-		r.progress = nil
+		r.progress, r.reading = nil, steadyInterval
 		if did := strings.Join(r.follow(planFor("1", "v1")), ","); strings.Contains(did, "start") || len(r.progress) != 1 {
 			r.t.Errorf("a new agent did %s, and said %+v", did, r.progress)
 		}
@@ -141,8 +141,8 @@ func TestAPanicFailsOneDutyLoudly(t *testing.T) {
 			}
 			r.set(func() { clear(r.failing) })
 			r.after(time.Minute)
-			if r.wantDone("2"); !strings.Contains(r.log.String(), "rig_test.go") {
-				r.t.Errorf("the log has no stack: %s", &r.log)
+			if r.wantDone("2"); !strings.Contains(r.log.String(), "rig_test.go") || !strings.Contains(r.log.String(), "this is a fault in Muster") {
+				r.t.Errorf("the log lacks the stack or the alarm: %s", &r.log)
 			}
 		})
 	}
@@ -159,6 +159,18 @@ func TestAFailureOfNetworkPolicyReachesTheReport(t *testing.T) {
 		r.follow(planFor("2", "v1", withWorker))
 		r.wantNeverDone("2")
 		if r.after(patience); r.last().Program != "netpolicy" || r.last().Problem != "nft refuses the rules" {
+			t.Errorf("the host says %+v", r.last())
+		}
+	})
+}
+
+func TestAKubeletThatHangsIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, simulated.NewWorld(), "a")
+		r.polled = true
+		r.follow(planFor("1", "v1"))
+		r.set(func() { r.failing["kubelet"] = errors.New("it does not answer") })
+		if r.after(2 * patience); r.last().Program != "kubelet" || r.last().Problem != "it does not answer" {
 			t.Errorf("the host says %+v", r.last())
 		}
 	})

@@ -113,7 +113,9 @@ func restartRenewedKubelet(ctx context.Context, t *task, answer error) error {
 	t.mu.Lock()
 	certificates, peers := t.certificates, t.plan.Peers
 	t.mu.Unlock()
-	if !certificates.KubeletMustRestart(ctx, peers) {
+	asking, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	if !certificates.KubeletMustRestart(asking, peers) {
 		return answer
 	}
 	t.log.Info("restarting the kubelet for its new certificate")

@@ -14,6 +14,7 @@ import (
 
 const (
 	steadyInterval = 2 * time.Second
+	checkTimeout   = 10 * time.Second
 	// tolerance is how long a running program may fail its check before it counts as unwell.
 	tolerance = 15 * time.Second
 	// patience is how long a patient duty may stay unmet before that is a problem.
@@ -151,8 +152,9 @@ func (t *task) prepare(cancel context.CancelFunc) bool {
 	case t.duty.lasting:
 		// One that fails at every start must not look well in between.
 		t.after(tolerance, func() { t.lastMet = time.Now(); t.settle(true, ""); t.publish() })
-	case !t.known && t.polls:
+	case !t.known && t.polls && t.duty.index != fetchIndex:
 		// A first check may hang, as when the balancer holds it until the API answers. The host then says what it waits for.
+		// Reading the Release's files is slow on a healthy host too, so that duty announces itself once it has to fetch.
 		t.after(steadyInterval, func() { t.known = true; t.publish() })
 	}
 	return true
