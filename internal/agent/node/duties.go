@@ -269,7 +269,7 @@ func rebootOnce(ctx context.Context, t *task) error {
 			return err
 		}
 	}
-	if err := t.halt(ctx, controlPlane...); err != nil {
+	if err := t.halt(ctx, "etcd"); err != nil {
 		return err
 	}
 	return t.os.Reboot(ctx)
@@ -287,7 +287,7 @@ func restoreEtcd(ctx context.Context, t *task) error {
 			return fmt.Errorf("fetching the snapshot: %w", err)
 		}
 	}
-	if err := t.halt(ctx, controlPlane...); err != nil {
+	if err := t.halt(ctx, "etcd"); err != nil {
 		return err
 	}
 	return t.os.RestoreEtcd(t.config)

@@ -76,26 +76,29 @@ func (p *program) processFor(os hostos.OS, config kubeconf.Config) hostos.Progra
 	})}
 }
 
-// halt stops programs in the order given. Each must wait, directly or not, for the caller's duty, which has not been met yet:
-// that is what keeps it from being started again too early.
-func (t *task) halt(ctx context.Context, names ...string) error {
+// halt stops a program and all that wait for it, the last first, so that an API server finishes its requests while its etcd is still there.
+// The program must wait, directly or not, for the caller's duty, which has not been met yet: that keeps it from starting again too early.
+func (t *task) halt(ctx context.Context, name string) error {
+	var halted []int
 	t.mu.Lock()
-	for i, other := range t.tasks {
-		if other != nil && !t.ended && slices.Contains(names, other.duty.name) {
-			t.replace(i, true)
+	for i, d := range t.duties {
+		if d.name == name || slices.ContainsFunc(d.waitsFor, func(other int) bool { return slices.Contains(halted, other) }) {
+			halted = append(halted, i)
+			if t.tasks[i] != nil && !t.ended {
+				t.replace(i, true)
+			}
 		}
 	}
 	t.mu.Unlock()
-	for _, name := range names {
-		if err := t.os.Stop(ctx, name); err != nil {
-			return err
+	for _, i := range slices.Backward(halted) {
+		if p := t.duties[i].program; p != nil {
+			if err := t.os.Stop(ctx, p.name); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
-
-// controlPlane is in the order of stopping, in which the API server finishes its requests while its etcd is still there.
-var controlPlane = []string{"kube-scheduler", "kube-controller-manager", "kube-apiserver", "etcd"}
 
 // prepareEtcdStop goes before a stop from which the member is to return.
 func prepareEtcdStop(ctx context.Context, t *task) error {
@@ -105,7 +108,7 @@ func prepareEtcdStop(ctx context.Context, t *task) error {
 	if err := t.os.EtcdMayStop(ctx, t.config); err != nil {
 		return err
 	}
-	return t.halt(ctx, controlPlane[:len(controlPlane)-1]...)
+	return t.halt(ctx, "kube-apiserver")
 }
 
 // restartRenewedKubelet restarts a kubelet whose certificate has been renewed. Its pods run on.
