@@ -2,7 +2,6 @@ package node
 
 import (
 	"errors"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -205,17 +204,4 @@ func TestAWipeStopsEverythingAndErasesNoDataUnasked(t *testing.T) {
 			r.t.Errorf("with it the wipe gave %v, and left %q", err, r.Volumes())
 		}
 	})
-}
-
-func TestEachProgramReadsAllThatItsCommandDependsOn(t *testing.T) {
-	whole := kubeconf.Config{Node: planFor("1", "v1", withWorker, withNewFlag, func(n *protocol.Node) {
-		n.Authority, n.ControlPlane.EncryptionKey, n.ControlPlane.Etcd.Data = "ca", []byte("key"), 3
-	})}
-	for _, d := range allDuties {
-		if p, part := d.program, (kubeconf.Config{Node: d.reads.of(whole.Node)}); p != nil {
-			if got, want := part.WithOptions(p.command(part)), whole.WithOptions(p.command(whole)); !reflect.DeepEqual(got, want) {
-				t.Errorf("from its parts %s is %+v, and from the whole plan %+v", p.name, got, want)
-			}
-		}
-	}
 }

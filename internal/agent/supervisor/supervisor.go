@@ -33,7 +33,7 @@ type Program struct {
 	Args []string
 	// Env are further NAME=VALUE variables.
 	Env []string
-	// Version names everything that the program reads only when it starts. A running program of another Version is restarted.
+	// Version names everything that the program reads only when it starts. A running program of another Version is outdated.
 	Version string
 	// SameAs, if set, is the Version that an earlier agent gave to a program which serves as well.
 	SameAs string
@@ -113,15 +113,12 @@ func (s *Supervisor) IsOutdated(program Program) bool {
 	return slot.check().Running && slot.process.version != program.Version && slot.process.version != cmp.Or(program.SameAs, program.Version)
 }
 
-// Ensure starts a program that is not running, unless it has just exited, and restarts one of another Version.
+// Ensure starts a program that is not running, unless it has just exited.
 // It starts nothing once ctx has ended, so a Stop that follows the end of ctx has the last word.
 func (s *Supervisor) Ensure(ctx context.Context, program Program) State {
-	if s.IsOutdated(program) {
-		_ = s.Stop(ctx, program.Name)
-	}
 	slot := s.lock(program.Name)
 	defer slot.Unlock()
-	if slot.process == nil && time.Now().After(slot.notBefore) && ctx.Err() == nil {
+	if !slot.check().Running && time.Now().After(slot.notBefore) && ctx.Err() == nil {
 		var err error
 		if slot.process, err = s.start(program); err != nil {
 			slot.failed(err.Error())

@@ -41,7 +41,7 @@ func logOf(s *Supervisor) string {
 	return text
 }
 
-func TestProgramIsAdoptedAndRestartedOnlyForAnotherVersion(t *testing.T) {
+func TestProgramIsAdoptedAndOutdatedOnlyByAnotherVersion(t *testing.T) {
 	t.Setenv("MUSTER_TOKEN", "secret")
 	const serve = `echo "started$MUSTER_TOKEN"; while :; do sleep 0.05; done`
 	fresh := newShell(t)
@@ -53,6 +53,14 @@ func TestProgramIsAdoptedAndRestartedOnlyForAnotherVersion(t *testing.T) {
 	second := fresh()
 	if state := second.Ensure(t.Context(), script(serve, "1")); !state.Running || second.slots["server"].process.handle.Pid != pid {
 		t.Fatalf("process %d was not adopted: %+v", pid, state)
+	}
+	asGood := script(serve, "2")
+	asGood.SameAs = "1"
+	if second.IsOutdated(script(serve, "1")) || second.IsOutdated(asGood) || !second.IsOutdated(script(serve, "2")) {
+		t.Error("the adopted process does not count as Version 1")
+	}
+	if err := second.Stop(t.Context(), "server"); err != nil {
+		t.Fatal(err)
 	}
 	second.Ensure(t.Context(), script(serve, "2"))
 	testenv.Until(t, "it has restarted", func() bool { return logOf(second) == "started\nstarted\n" && !first.Check("server").Running })
