@@ -89,7 +89,7 @@ func (m *managerLink) keepSending(ctx context.Context, name string) {
 		latest := s.write
 		s.mu.Unlock()
 		write := func(ctx context.Context, to io.Writer) error {
-			return supervisor.Logged(m.log, "taking a snapshot", supervisor.Guard(func() error { return latest(ctx, to) }))
+			return supervisor.Contain(m.log, "taking a snapshot", func() error { return latest(ctx, to) })
 		}
 		var first time.Time
 		flowed := false

@@ -117,7 +117,7 @@ func retries(first, longest time.Duration) wait.DelayFunc {
 // insist repeats a step until it works or ctx ends. The host reports its failure in the place of any other progress.
 func (a *agent) insist(ctx context.Context, step string, attempt func() error) bool {
 	return retries(100*time.Millisecond, 2*time.Second).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		err := supervisor.Logged(a.Log, step, supervisor.Guard(attempt))
+		err := supervisor.Contain(a.Log, step, attempt)
 		if err == nil {
 			a.status.obstruct(nil)
 		} else if ctx.Err() == nil {
@@ -131,7 +131,7 @@ func (a *agent) insist(ctx context.Context, step string, attempt func() error) b
 // fetchAhead is only a head start: a claim fetches whatever is missing, and reports its own failures.
 func (a *agent) fetchAhead(ctx context.Context, release protocol.Release) {
 	_ = retries(time.Second, 10*time.Second).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		err := supervisor.Logged(a.Log, "fetching ahead", supervisor.Guard(func() error { return node.Cache(ctx, a.OS, a.manager, release) }))
+		err := supervisor.Contain(a.Log, "fetching ahead", func() error { return node.Cache(ctx, a.OS, a.manager, release) })
 		if err == nil {
 			a.status.edit(func(r *protocol.Report) { r.Cached = release.Version })
 		} else if ctx.Err() == nil {

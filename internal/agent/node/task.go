@@ -118,7 +118,7 @@ func (t *task) attempt() (next *task) {
 	defer cancel()
 	var err error
 	if t.prepare(cancel) {
-		err = supervisor.Logged(t.log, t.duty.step, supervisor.Guard(func() error { return t.duty.do(ctx, t) }))
+		err = supervisor.Contain(t.log, t.duty.step, func() error { return t.duty.do(ctx, t) })
 	}
 
 	t.mu.Lock()

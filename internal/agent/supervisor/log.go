@@ -41,8 +41,8 @@ func (s *Supervisor) rotateLog(name string) {
 	_ = os.Truncate(path, 0)
 }
 
-// Tail returns the last lines of a program's log.
-func (s *Supervisor) Tail(name string, lines int) (string, error) {
+// Logs returns the last lines of a program's log.
+func (s *Supervisor) Logs(name string, lines int) (string, error) {
 	var known []string
 	entries, _ := os.ReadDir(s.logDir)
 	for _, entry := range entries {

@@ -30,8 +30,9 @@ func Guard(work func() error) (err error) {
 	return work()
 }
 
-// Logged returns err. If that is a *Panic, it logs its stack.
-func Logged(log *slog.Logger, step string, err error) error {
+// Contain is Guard, and logs the stack of a *Panic that work causes or returns.
+func Contain(log *slog.Logger, step string, work func() error) error {
+	err := Guard(work)
 	if caught, ok := errors.AsType[*Panic](err); ok {
 		log.Error("a step panicked; this is a fault in Muster", "step", step, "error", err, "stack", string(caught.stack))
 	}

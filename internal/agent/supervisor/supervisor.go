@@ -179,7 +179,7 @@ func (s *Supervisor) end(ctx context.Context, name string, signal syscall.Signal
 	err = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, stopGrace, true, func(context.Context) (bool, error) {
 		slot := s.lock(name)
 		defer slot.Unlock()
-		if slot.check(); slot.process == nil {
+		if !slot.check().Running {
 			slot.State, slot.notBefore = State{}, time.Time{}
 		}
 		return ending == nil || slot.process != ending, nil

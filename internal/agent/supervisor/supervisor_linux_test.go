@@ -37,7 +37,7 @@ func script(text, version string) Program {
 }
 
 func logOf(s *Supervisor) string {
-	text, _ := s.Tail("server", 100)
+	text, _ := s.Logs("server", 100)
 	return text
 }
 
@@ -81,10 +81,10 @@ func TestProgramThatKeepsExitingIsCountedAndHeldBack(t *testing.T) {
 	if state.LastExit != "exit status 7" || time.Until(s.slots["server"].notBefore) > maxBackoff {
 		t.Errorf("the state is %+v", state)
 	}
-	if tail, err := s.Tail("server", 3); err != nil || tail != "two\none\ntwo\n" {
+	if tail, err := s.Logs("server", 3); err != nil || tail != "two\none\ntwo\n" {
 		t.Errorf("the last three lines are %q, %v", tail, err)
 	}
-	if _, err := s.Tail("../server", 3); err == nil || !strings.Contains(err.Error(), "choose from server") {
+	if _, err := s.Logs("../server", 3); err == nil || !strings.Contains(err.Error(), "choose from server") {
 		t.Errorf("a path as a program's name gave %v", err)
 	}
 }
@@ -100,7 +100,7 @@ func TestLogIsBoundedAndKeepsItsEnd(t *testing.T) {
 	s.rotateLog("server")
 	_, _ = log.WriteString("after\n")
 	info, _ := log.Stat()
-	if tail, _ := s.Tail("server", 2); tail != "before\nafter\n" || info.Size() != 6 {
+	if tail, _ := s.Logs("server", 2); tail != "before\nafter\n" || info.Size() != 6 {
 		t.Errorf("the log has %d bytes and ends with %q", info.Size(), tail)
 	}
 }

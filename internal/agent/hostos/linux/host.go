@@ -103,9 +103,6 @@ func (h *Host) Executable(name string) string {
 	return target
 }
 
-// Logs implements hostos.OS.
-func (h *Host) Logs(program string, lines int) (string, error) { return h.Tail(program, lines) }
-
 // SetUpNetwork implements hostos.OS.
 func (h *Host) SetUpNetwork(node *protocol.Node) error { return podnet.Apply(node) }
 
