@@ -23,9 +23,9 @@ type identity struct {
 	Key     string   `json:"key"`
 	// Hardware is that of the machine that made the key.
 	Hardware protocol.Hardware `json:"hardware"`
-	// Certificate and Authority are empty until the host has joined.
+	// Certificate and CA are empty until the host has joined.
 	Certificate string `json:"certificate,omitempty"`
-	Authority   string `json:"authority,omitempty"`
+	CA          string `json:"authority,omitempty"`
 	// Previous is what the last renewal replaced. It is still the host's key to the managers until they have seen the new one.
 	Previous *pki.Pair `json:"previous,omitempty"`
 	// NextKey is for joining again, once the managers have turned Key away.
@@ -90,23 +90,23 @@ func (id *identity) adopt(key string, issued protocol.Joined) error {
 		return fmt.Errorf("the manager's certificate for this host: %w", err)
 	}
 	if _, err := pki.ParseCertificate(issued.Authority); err != nil {
-		return fmt.Errorf("the manager's authority: %w", err)
+		return fmt.Errorf("the manager's CA: %w", err)
 	}
-	if pin := id.pin(); pin != "" && id.Authority != issued.Authority && !slices.Contains(id.FormerPins, pin) {
+	if pin := id.pin(); pin != "" && id.CA != issued.Authority && !slices.Contains(id.FormerPins, pin) {
 		id.FormerPins = append(id.FormerPins, pin)
 	}
 	id.FormerPins = slices.Compact(slices.Sorted(slices.Values(slices.Concat(id.FormerPins, issued.FormerPins))))
-	id.Key, id.Certificate, id.Authority, id.NextKey = key, issued.Certificate, issued.Authority, ""
+	id.Key, id.Certificate, id.CA, id.NextKey = key, issued.Certificate, issued.Authority, ""
 	return nil
 }
 
 // pin is empty until the host has joined.
 func (id *identity) pin() string {
-	authority, err := pki.ParseCertificate(id.Authority)
+	ca, err := pki.ParseCertificate(id.CA)
 	if err != nil {
 		return ""
 	}
-	return pki.Fingerprint(authority)
+	return pki.Fingerprint(ca)
 }
 
 // Servers returns the managers that the agent with this data directory joined, or nothing.

@@ -98,13 +98,13 @@ func join(ctx context.Context, config Config, id *identity) error {
 	if err := id.save(config.DataDir); err != nil {
 		return err
 	}
-	var authority atomic.Pointer[x509.Certificate]
+	var ca atomic.Pointer[x509.Certificate]
 	pinned := &tls.Config{
 		// The usual verification needs the CA, which is known only by its fingerprint so far.
 		InsecureSkipVerify: true, ServerName: protocol.ServerName, CurvePreferences: keyExchanges,
 		VerifyConnection: func(connection tls.ConnectionState) error {
 			found, err := verifyPinned(connection.PeerCertificates, token.Authority)
-			authority.CompareAndSwap(nil, found)
+			ca.CompareAndSwap(nil, found)
 			return err
 		},
 	}
@@ -115,7 +115,7 @@ func join(ctx context.Context, config Config, id *identity) error {
 	if err != nil {
 		return err
 	}
-	joined.Authority = cmp.Or(joined.Authority, pki.CertificatePEM(authority.Load()))
+	joined.Authority = cmp.Or(joined.Authority, pki.CertificatePEM(ca.Load()))
 	if err := id.adopt(offered, joined); err != nil {
 		return err
 	}
@@ -124,12 +124,12 @@ func join(ctx context.Context, config Config, id *identity) error {
 }
 
 func verifyPinned(chain []*x509.Certificate, fingerprint string) (*x509.Certificate, error) {
-	authority, err := pki.VerifyPinned(chain, fingerprint, protocol.ServerName)
+	ca, err := pki.VerifyPinned(chain, fingerprint, protocol.ServerName)
 	if errors.Is(err, pki.ErrNotPinned) {
 		return nil, refusal("the server is not a manager of the site that made the token; check --server")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w; if that is about time, check this host's clock", err)
 	}
-	return authority, nil
+	return ca, nil
 }

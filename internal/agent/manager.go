@@ -88,7 +88,7 @@ func (m *managerLink) use(id *identity) error {
 		return fmt.Errorf("the certificate in %s: %w", identityFile, err)
 	}
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM([]byte(id.Authority))
+	roots.AppendCertsFromPEM([]byte(id.CA))
 	m.credential.Store(&credential{certificate: id.Certificate, security: &tls.Config{
 		Certificates: []tls.Certificate{certificate}, RootCAs: roots, ServerName: protocol.ServerName,
 		ClientSessionCache: tls.NewLRUClientSessionCache(1), CurvePreferences: keyExchanges,

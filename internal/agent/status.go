@@ -17,7 +17,7 @@ import (
 
 const (
 	inspectEvery = 30 * time.Second
-	// A change waits for others to go with it: for gatherSteps while the host works towards its plan, and otherwise for gatherNews.
+	// Changes are gathered into one report: for gatherSteps while the host works towards its plan, and otherwise for gatherNews.
 	gatherSteps, gatherNews = time.Second, 10 * time.Millisecond
 )
 
@@ -26,10 +26,10 @@ type status struct {
 	mu      sync.Mutex
 	report  protocol.Report
 	changed chan struct{}
-	// due is when changed will be closed, by flush. It is zero while there is nothing to tell.
+	// due is when flush will close changed. It is zero while there is nothing to tell.
 	due   time.Time
 	flush *time.Timer
-	// progress is the runner's word, and obstacle a failure that goes before it.
+	// progress is what the runner says. obstacle is a failure of the agent's own, which is reported in its place.
 	progress, obstacle *api.HostProgress
 	isSteward          bool
 	// address is the one that the plan asks for.

@@ -72,7 +72,7 @@ func newScriptedManager(t *testing.T) *scriptedManager {
 		},
 	}
 	m.config.complete()
-	id := &identity{Format: format, Name: "h1", Servers: []string{"https://m"}, Key: host.Key, Certificate: host.Certificate, Authority: pair.Certificate}
+	id := &identity{Format: format, Name: "h1", Servers: []string{"https://m"}, Key: host.Key, Certificate: host.Certificate, CA: pair.Certificate}
 	sure(0, id.save(m.config.DataDir))
 
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -93,7 +93,7 @@ func (s *state) accept(plan protocol.Plan) error {
 		next.Wiped = plan.Wipe.Claim
 	case plan.Node == nil || plan.Node.Claim == s.Wiped:
 	case s.Node != nil && plan.Node.Trust.Stage < s.Node.Trust.Stage:
-		// The store was restored from before a rotation. Going back to its authority would cut every program off.
+		// The store was restored from before a rotation. Going back to its CA would cut every program off.
 	case s.Node == nil:
 		next.Node = plan.Node
 	case s.Node.Claim == plan.Node.Claim && s.Node.Version() != plan.Node.Version():

@@ -35,7 +35,7 @@ func newFrontDoor(env *environment) *cobra.Command {
 			if err != nil {
 				return usageError{err}
 			}
-			if config.Authority, err = readCAFile(caFile); err != nil {
+			if config.CA, err = readCAFile(caFile); err != nil {
 				return err
 			}
 			if config.Listener, err = net.Listen("tcp", listen); err != nil {

@@ -23,8 +23,8 @@ type Config struct {
 	Peers   []protocol.Peer  `json:"peers"`
 	Network protocol.Network `json:"network"`
 	Front   protocol.Front   `json:"front"`
-	// Authority signed the API servers' certificates. It is PEM.
-	Authority string `json:"authority"`
+	// CA signed the API servers' certificates. It is PEM.
+	CA string `json:"authority"`
 	// Kubeconfig may list and watch Services, EndpointSlices and Nodes, and StateFile keeps what it last showed.
 	// These two are read only at the start.
 	Kubeconfig string `json:"kubeconfig"`
@@ -37,7 +37,7 @@ func ConfigFor(node *protocol.Node, kubeconfig, stateFile string) Config {
 	if front.Jump != nil {
 		front.Jump = &protocol.Jump{Port: front.Jump.Port}
 	}
-	return Config{Self: node.Self, Peers: node.Peers, Network: node.Network, Front: front, Authority: node.Authority, Kubeconfig: kubeconfig, StateFile: stateFile}
+	return Config{Self: node.Self, Peers: node.Peers, Network: node.Network, Front: front, CA: node.Authority, Kubeconfig: kubeconfig, StateFile: stateFile}
 }
 
 func (c Config) encode() []byte { return durable.Encode(configFormat, c) }

@@ -32,14 +32,14 @@ func over(conn net.Conn, security *tls.Config) *http.Client {
 
 // apiServers returns the names of the API servers that a number of new connections lead to.
 func (s *site) apiServers(from *machine) (names []string, err error) {
-	authority, _ := s.authority.Authority()
+	ca, _ := s.ca.Authority()
 	for range 20 {
 		conn, err := from.dial("tcp", s.at(apiPort), time.Second)
 		if err != nil {
 			return nil, err
 		}
 		defer conn.Close()
-		response, err := over(conn, &tls.Config{RootCAs: authority.Pool()}).Get("https://" + s.at(apiPort).String())
+		response, err := over(conn, &tls.Config{RootCAs: ca.Pool()}).Get("https://" + s.at(apiPort).String())
 		if err != nil {
 			return nil, err
 		}

@@ -112,7 +112,7 @@ func (g *gateway) reload(ctx context.Context) error {
 		return err
 	}
 	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM([]byte(config.Authority)) {
+	if !roots.AppendCertsFromPEM([]byte(config.CA)) {
 		return fmt.Errorf("%s: authority: it holds no PEM certificate", g.path)
 	}
 	var apiServers []netip.AddrPort

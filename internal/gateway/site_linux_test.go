@@ -77,11 +77,11 @@ type site struct {
 	client, outside *machine
 	machines        int
 
-	authority pki.Pair
-	peers     []protocol.Peer
-	front     protocol.Front
-	cluster   tenant.State
-	gateways  []*host
+	ca       pki.Pair
+	peers    []protocol.Peer
+	front    protocol.Front
+	cluster  tenant.State
+	gateways []*host
 }
 
 const apiPort = 6443
@@ -89,7 +89,7 @@ const apiPort = 6443
 func newSite(t testing.TB, family addressing) *site {
 	testenv.NeedRoot(t)
 	testenv.Need(t, "nft", "ip")
-	s := &site{addressing: family, t: t, router: newMachine(t, "router"), authority: pki.NewAuthority("test", time.Now())}
+	s := &site{addressing: family, t: t, router: newMachine(t, "router"), ca: pki.NewAuthority("test", time.Now())}
 	s.router.Sh(`cd /proc/sys/net; echo 1 >ipv4/ip_forward; echo 1 >ipv6/conf/all/forwarding
 		echo 0 >bridge/bridge-nf-call-iptables; echo 0 >bridge/bridge-nf-call-ip6tables`)
 	for segment := 1; segment <= 2; segment++ {
@@ -158,8 +158,8 @@ func (s *site) controlPlane(name string) *host {
 }
 
 func (s *site) issue(address netip.Addr) pki.Pair {
-	authority, _ := s.authority.Authority()
-	pair, err := authority.Issue(pki.Profile{Name: "test", Client: true, Serves: []string{address.String(), s.front.Address.String()}, Lifetime: time.Hour}, time.Now())
+	ca, _ := s.ca.Authority()
+	pair, err := ca.Issue(pki.Profile{Name: "test", Client: true, Serves: []string{address.String(), s.front.Address.String()}, Lifetime: time.Hour}, time.Now())
 	if err != nil {
 		s.t.Fatal(err)
 	}
@@ -216,7 +216,7 @@ func (h *host) configPath() string { return filepath.Join(h.dir, "gateway.json")
 func (h *host) plan() *protocol.Node {
 	s := h.site
 	return &protocol.Node{
-		Self: h.peer, Peers: s.peers, Front: &s.front, Authority: s.authority.Certificate,
+		Self: h.peer, Peers: s.peers, Front: &s.front, Authority: s.ca.Certificate,
 		Network: protocol.Network{PodCIDRs: []netip.Prefix{s.pods}, APIPort: apiPort},
 	}
 }
@@ -233,7 +233,7 @@ func (h *host) configure() {
 
 func (h *host) run() {
 	h.t.Helper()
-	kubeconfig, _ := pki.Kubeconfig("down", fmt.Sprintf("https://127.0.0.1:%d", protocol.LocalAPIPort), h.site.authority.Certificate, h.site.issue(h.address))
+	kubeconfig, _ := pki.Kubeconfig("down", fmt.Sprintf("https://127.0.0.1:%d", protocol.LocalAPIPort), h.site.ca.Certificate, h.site.issue(h.address))
 	h.Must(func() error { return os.WriteFile(h.config().Kubeconfig, kubeconfig, 0o600) })
 	h.Must(func() error { return h.site.cluster.Save(h.config().StateFile) })
 	cmd := exec.Command("/proc/self/exe")

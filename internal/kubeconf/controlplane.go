@@ -18,9 +18,8 @@ const (
 	etcdMetricsURL     = "http://" + EtcdMetricsAddress
 )
 
-func (c Config) etcdAuthority() string       { return c.pki("etcd-ca.crt") }
-func (c Config) frontProxyAuthority() string { return c.pki("front-proxy-ca.crt") }
-func (c Config) serviceAccountKey() string   { return c.pki("service-account.key") }
+func (c Config) frontProxyCA() string      { return c.pki("front-proxy-ca.crt") }
+func (c Config) serviceAccountKey() string { return c.pki("service-account.key") }
 
 func httpsURL(address netip.Addr, port uint16) string {
 	return "https://" + netip.AddrPortFrom(address, port).String()
@@ -49,7 +48,7 @@ func (c Config) APIServer() Program {
 			"service-cluster-ip-range":                commaList(c.Node.Network.ServiceCIDRs),
 			"tls-cert-file":                           c.Certificate(protocol.APIServer),
 			"tls-private-key-file":                    c.Key(protocol.APIServer),
-			"client-ca-file":                          c.clientAuthority(),
+			"client-ca-file":                          c.clientCA(),
 			"authorization-config":                    c.authorization(),
 			"enable-admission-plugins":                "NodeRestriction",
 			"shutdown-delay-duration":                 "3s",
@@ -59,10 +58,10 @@ func (c Config) APIServer() Program {
 			"profiling":                               "false",
 			"encryption-provider-config":              encryption,
 			"etcd-servers":                            httpsURL(LocalAPI.Addr(), protocol.EtcdClientPort),
-			"etcd-cafile":                             c.etcdAuthority(),
+			"etcd-cafile":                             c.EtcdCA(),
 			"etcd-certfile":                           c.Certificate(protocol.APIServerEtcdClient),
 			"etcd-keyfile":                            c.Key(protocol.APIServerEtcdClient),
-			"kubelet-certificate-authority":           c.Authority(),
+			"kubelet-certificate-authority":           c.CA(),
 			"kubelet-client-certificate":              c.Certificate(protocol.APIServerKubeletClient),
 			"kubelet-client-key":                      c.Key(protocol.APIServerKubeletClient),
 			"kubelet-preferred-address-types":         "InternalIP",
@@ -72,7 +71,7 @@ func (c Config) APIServer() Program {
 			"enable-aggregator-routing":               "true",
 			"proxy-client-cert-file":                  c.Certificate(protocol.FrontProxyClient),
 			"proxy-client-key-file":                   c.Key(protocol.FrontProxyClient),
-			"requestheader-client-ca-file":            c.frontProxyAuthority(),
+			"requestheader-client-ca-file":            c.frontProxyCA(),
 			"requestheader-allowed-names":             protocol.FrontProxyName,
 			"requestheader-username-headers":          "X-Remote-User",
 			"requestheader-group-headers":             "X-Remote-Group",
@@ -82,12 +81,12 @@ func (c Config) APIServer() Program {
 }
 
 // ControllerManager returns the controller manager. It allocates no node blocks, since those are the manager's to give,
-// and signs no certificates, since the authority's key is on no host.
+// and signs no certificates, since the CA's key is on no host.
 func (c Config) ControllerManager() Program {
 	f := c.apiClientFlags(protocol.ControllerManager, protocol.ControllerManagerServing)
 	f["cluster-name"] = strings.ReplaceAll(c.Node.Cluster, "/", "-")
 	f["allocate-node-cidrs"] = "false"
-	f["root-ca-file"] = c.Authority()
+	f["root-ca-file"] = c.CA()
 	f["service-account-private-key-file"] = c.serviceAccountKey()
 	f["use-service-account-credentials"] = "true"
 	f["flex-volume-plugin-dir"] = c.volumePluginDir()
@@ -107,7 +106,7 @@ func (c Config) apiClientFlags(client, serving protocol.Identity) flags {
 		"authentication-kubeconfig":  c.Kubeconfig(client),
 		"authorization-kubeconfig":   c.Kubeconfig(client),
 		"authentication-skip-lookup": "true",
-		"client-ca-file":             c.clientAuthority(),
+		"client-ca-file":             c.clientCA(),
 		"bind-address":               LocalAPI.Addr().String(),
 		"tls-cert-file":              c.Certificate(serving),
 		"tls-private-key-file":       c.Key(serving),

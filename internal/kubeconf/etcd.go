@@ -24,8 +24,8 @@ func (h Host) EtcdData(number int) string {
 	return filepath.Join(h.Dir, "etcd."+strconv.Itoa(number))
 }
 
-// EtcdAuthority returns the path of etcd's authority.
-func (c Config) EtcdAuthority() string { return c.etcdAuthority() }
+// EtcdCA returns the path of etcd's CA.
+func (h Host) EtcdCA() string { return h.pki("etcd-ca.crt") }
 
 // Etcd returns this host's member.
 func (c Config) Etcd() Program {
@@ -54,11 +54,11 @@ func (c Config) Etcd() Program {
 		"client-cert-auth":            "true",
 		"cert-file":                   c.Certificate(protocol.Etcd),
 		"key-file":                    c.Key(protocol.Etcd),
-		"trusted-ca-file":             c.etcdAuthority(),
+		"trusted-ca-file":             c.EtcdCA(),
 		"peer-client-cert-auth":       "true",
 		"peer-cert-file":              c.Certificate(protocol.Etcd),
 		"peer-key-file":               c.Key(protocol.Etcd),
-		"peer-trusted-ca-file":        c.etcdAuthority(),
+		"peer-trusted-ca-file":        c.EtcdCA(),
 		"enable-grpc-gateway":         "false",
 		"snapshot-count":              "10000",
 	}.args()}

@@ -52,8 +52,8 @@ func (h Host) Certificate(identity protocol.Identity) string { return h.pki(stri
 // Key returns the path of an identity's private key.
 func (h Host) Key(identity protocol.Identity) string { return h.pki(string(identity) + ".key") }
 
-// Authority returns the path of the cluster's authority.
-func (h Host) Authority() string { return h.pki("ca.crt") }
+// CA returns the path of the cluster's CA.
+func (h Host) CA() string { return h.pki("ca.crt") }
 
 // Kubeconfig returns the path of the kubeconfig that reaches the API, through the local balancer, as an identity.
 func (h Host) Kubeconfig(identity protocol.Identity) string {
@@ -73,15 +73,15 @@ var LocalAPI = netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), protocol.Loc
 
 // SharedFiles returns the files that belong to no one program.
 func (c Config) SharedFiles() map[string][]byte {
-	files := map[string][]byte{c.Authority(): []byte(c.Node.Authority)}
+	files := map[string][]byte{c.CA(): []byte(c.Node.Authority)}
 	clients := []protocol.Identity{protocol.Kubelet, protocol.KubeProxy, protocol.DNS}
 	if c.Node.Self.IsGateway() {
 		clients = []protocol.Identity{protocol.Gateway}
 	}
 	if plane := c.Node.ControlPlane; plane != nil {
 		clients = append(clients, protocol.Gateway, protocol.ControllerManager, protocol.Scheduler, protocol.StewardClient)
-		files[c.etcdAuthority()] = []byte(plane.EtcdAuthority)
-		files[c.frontProxyAuthority()] = []byte(plane.FrontProxyAuthority)
+		files[c.EtcdCA()] = []byte(plane.EtcdAuthority)
+		files[c.frontProxyCA()] = []byte(plane.FrontProxyAuthority)
 		files[c.serviceAccountKey()] = []byte(plane.ServiceAccountKey)
 	}
 	c.addTrustFiles(files)
@@ -89,7 +89,7 @@ func (c Config) SharedFiles() map[string][]byte {
 		const name = "local"
 		files[c.Kubeconfig(identity)] = encode(clientcmdv1.Config{
 			APIVersion: "v1", Kind: "Config", CurrentContext: name,
-			Clusters:  []clientcmdv1.NamedCluster{{Name: name, Cluster: clientcmdv1.Cluster{Server: "https://" + LocalAPI.String(), CertificateAuthority: c.Authority()}}},
+			Clusters:  []clientcmdv1.NamedCluster{{Name: name, Cluster: clientcmdv1.Cluster{Server: "https://" + LocalAPI.String(), CertificateAuthority: c.CA()}}},
 			AuthInfos: []clientcmdv1.NamedAuthInfo{{Name: name, AuthInfo: clientcmdv1.AuthInfo{ClientCertificate: c.Certificate(identity), ClientKey: c.Key(identity)}}},
 			Contexts:  []clientcmdv1.NamedContext{{Name: name, Context: clientcmdv1.Context{Cluster: name, AuthInfo: name}}},
 		})

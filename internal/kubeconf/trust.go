@@ -22,22 +22,22 @@ var Refusals = netip.AddrPortFrom(LocalAPI.Addr(), protocol.RefusalPort)
 // Renewals returns the path of a file that changes whenever the certificates of the local balancer's clients do.
 func (h Host) Renewals() string { return h.pki("renewals") }
 
-// clientAuthority is apart from Authority because programs follow changes to it while they run,
-// and read the authority of servers only as they start.
-func (h Host) clientAuthority() string { return h.pki("client-ca.crt") }
+// clientCA is apart from CA because programs follow changes to it while they run,
+// and read the CA of servers only as they start.
+func (h Host) clientCA() string { return h.pki("client-ca.crt") }
 
 func (h Host) authorization() string { return h.Conf("authorization.json") }
 
 // addTrustFiles adds the files that say who is admitted. None of them needs a restart.
 func (c Config) addTrustFiles(files map[string][]byte) {
-	files[c.clientAuthority()] = []byte(c.Node.Authority + c.Node.Trust.FormerAuthority)
+	files[c.clientCA()] = []byte(c.Node.Authority + c.Node.Trust.FormerAuthority)
 	if c.Node.ControlPlane == nil {
 		return
 	}
 	const name = "refusals"
 	files[c.Kubeconfig(name)] = encode(clientcmdv1.Config{
 		APIVersion: "v1", Kind: "Config", CurrentContext: name,
-		Clusters: []clientcmdv1.NamedCluster{{Name: name, Cluster: clientcmdv1.Cluster{Server: "https://" + Refusals.String(), CertificateAuthority: c.Authority()}}},
+		Clusters: []clientcmdv1.NamedCluster{{Name: name, Cluster: clientcmdv1.Cluster{Server: "https://" + Refusals.String(), CertificateAuthority: c.CA()}}},
 		Contexts: []clientcmdv1.NamedContext{{Name: name, Context: clientcmdv1.Context{Cluster: name}}},
 	})
 	apiVersion := "v1"

@@ -109,7 +109,7 @@ func (c Config) Kubelet() Program {
 		EvictionHard: map[string]string{"memory.available": "100Mi", "nodefs.available": "1Gi", "imagefs.available": "1Gi", "nodefs.inodesFree": "2%"},
 	}
 	maps.Copy(config.EvictionHard, wanted.EvictionHard)
-	config.Authentication.X509.ClientCAFile = c.clientAuthority()
+	config.Authentication.X509.ClientCAFile = c.clientCA()
 	if c.Systemd {
 		config.CgroupDriver = "systemd"
 	}

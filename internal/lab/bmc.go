@@ -71,11 +71,11 @@ func (l *Lab) readBMCs() (served bmcs, err error) {
 }
 
 func bmcCertificate(address netip.Addr) (tls.Certificate, error) {
-	authority, err := pki.NewAuthority("lab BMCs", time.Now()).Authority()
+	ca, err := pki.NewAuthority("lab BMCs", time.Now()).Authority()
 	if err != nil {
 		return tls.Certificate{}, err
 	}
-	pair, err := authority.Issue(pki.Profile{Name: "lab BMC", Serves: []string{address.String()}, Lifetime: pki.Year}, time.Now())
+	pair, err := ca.Issue(pki.Profile{Name: "lab BMC", Serves: []string{address.String()}, Lifetime: pki.Year}, time.Now())
 	if err != nil {
 		return tls.Certificate{}, err
 	}

@@ -25,7 +25,7 @@ type duty struct {
 	// on picks the hosts that have it; by default all that do not stand by.
 	on    func(*protocol.Node) bool
 	reads parts
-	// after must each have caught up with the plan before this duty begins on a change. What it has begun, it keeps up regardless.
+	// after names the duties that must be met before this one begins, or takes up a change. Once begun, it goes on even if they fail.
 	after []string
 	do    step
 	// every is the time between attempts while the duty is met, and once means never again.
@@ -105,12 +105,12 @@ func otherDuties() []*duty {
 			do: func(ctx context.Context, t *task) error { return t.keeper().Run(ctx, t.report.Certificates) },
 		},
 		{
-			step: "looking after volumes", on: isNode, reads: authority, after: []string{configuring}, lasting: true,
+			step: "looking after volumes", on: isNode, reads: ca, after: []string{configuring}, lasting: true,
 			do: func(ctx context.Context, t *task) error { return t.os.KeepVolumes(ctx, t.config, t.report.Directories) },
 		},
-		{step: "working as the steward", on: isSteward, reads: authority | etcdData, after: []string{configuring}, do: beSteward, lasting: true},
+		{step: "working as the steward", on: isSteward, reads: ca | etcdData, after: []string{configuring}, do: beSteward, lasting: true},
 		{
-			step: "rewriting Secrets", on: mustRewrite, reads: rewrite | self | planePeers | authority | keys | etcdData, after: []string{configuring},
+			step: "rewriting Secrets", on: mustRewrite, reads: rewrite | self | planePeers | ca | keys | etcdData, after: []string{configuring},
 			do: rewriteSecrets, lasting: true,
 		},
 	}
@@ -126,7 +126,7 @@ func init() {
 			ownPrograms = append(ownPrograms, p.name)
 		}
 		if p.follows != nil {
-			d := &duty{step: "configuring " + p.name, on: p.on, reads: self | peers | network | authority | front, after: []string{configuring}, every: time.Minute}
+			d := &duty{step: "configuring " + p.name, on: p.on, reads: self | peers | network | ca | front, after: []string{configuring}, every: time.Minute}
 			d.do = func(_ context.Context, t *task) error {
 				return t.os.Configure(p.file(t.config.Host), p.follows(t.config))
 			}

@@ -18,12 +18,12 @@ const (
 	network
 	release
 	options
-	// authority is whom the cluster's programs trust, and trust is that and all else about certificates.
-	authority
+	// ca is the CA that the cluster's programs trust. trust adds all else about certificates.
+	ca
 	trust
-	// keys are all of ControlPlane but Etcd.
+	// keys are the fields of ControlPlane other than Etcd.
 	keys
-	// etcdData is which data the host's member has, and etcdMembership is all about the member.
+	// etcdData says whether the host's etcd member runs, and from which data. etcdMembership adds how it joins.
 	etcdData
 	etcdMembership
 	front
@@ -33,7 +33,7 @@ const (
 	afterLastPart
 
 	// settings are what the programs' flags and files are made from.
-	settings = self | network | release | options | authority | keys
+	settings = self | network | release | options | ca | keys
 )
 
 // of returns a plan with only these parts, and what never changes under one claim.
@@ -61,7 +61,7 @@ func (p parts) of(whole *protocol.Node) *protocol.Node {
 	if p&options != 0 {
 		n.Options, n.Restarts = whole.Options, whole.Restarts
 	}
-	if p&(authority|trust) != 0 {
+	if p&(ca|trust) != 0 {
 		n.Authority, n.Trust.Stage = whole.Authority, whole.Trust.Stage
 	}
 	if p&trust != 0 {

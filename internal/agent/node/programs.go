@@ -149,7 +149,7 @@ func dnsCommand(c kubeconf.Config) kubeconf.Program {
 }
 
 func balancerConfig(c kubeconf.Config) hostos.Configuration {
-	config := balancer.Config{Listen: kubeconf.LocalAPI.String(), AuthorityFile: c.Authority(), RenewalsFile: c.Renewals()}
+	config := balancer.Config{Listen: kubeconf.LocalAPI.String(), CAFile: c.CA(), RenewalsFile: c.Renewals()}
 	for _, peer := range c.Node.Peers {
 		if !peer.ServesAPI() {
 			continue

@@ -100,8 +100,8 @@ func install(_ context.Context, t *task) error {
 	return t.os.Write(setupPath(t.os), note)
 }
 
-// heldSetup returns what was installed last, or nil. The files' names are the truth: a note that differs from them, after a crash
-// or under an agent that wrote none, could take etcd back to a version that is older than its data. The setup then has no Version.
+// heldSetup returns what was installed last, or nil. After a crash, or under an agent that wrote none, the note may be behind the
+// installed files, and following it could start an etcd that is older than its data. The setup then has only those files, and no Version.
 func heldSetup(os hostos.OS) *setup {
 	installed := os.Installed()
 	if len(installed) == 0 {

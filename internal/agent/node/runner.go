@@ -35,9 +35,9 @@ type Runner struct {
 	polls   bool
 	workers sync.WaitGroup
 
-	// changing is held while one plan replaces another. It covers lacking and held, and is taken before mu.
+	// changing is held while one plan replaces another. It covers lacking and held, and is locked before mu.
 	changing sync.Mutex
-	// lacking is set while some of the newest plan's files are missing, and held is then what the host has instead, if anything.
+	// lacking is set while some of the newest plan's files are missing. held is then the setup that is installed, or nil.
 	lacking bool
 	held    *setup
 
@@ -45,7 +45,7 @@ type Runner struct {
 	mu sync.Mutex
 	// newest is the plan that was ordered, and plan the one in force. They differ until the newest one's files are there.
 	newest, plan *protocol.Node
-	// unchecked is set until it is known whether they are.
+	// unchecked is set until the newest plan's files have been looked for.
 	unchecked bool
 	host      kubeconf.Host
 	// tasks are by their duties' indexes, and nil for a duty that the host does not have.
@@ -119,7 +119,7 @@ func (r *Runner) putInForce() {
 			case t == nil || !has || changed&d.reads != 0:
 				r.replace(i, has)
 			case t.faltering:
-				// What fails now is tolerated under the plan that it has worked for, and not under the next.
+				// A failing check is tolerated only under the plan that it has passed for. The next plan is not done until it passes again.
 				t.met = false
 			}
 		}

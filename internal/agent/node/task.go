@@ -30,7 +30,7 @@ type task struct {
 	// These belong to the attempts. config has only the parts of the plan that the duty reads.
 	config  kubeconf.Config
 	process hostos.Program
-	// state is how the duty's program stood at the last attempt, and wasMet is met as this one began.
+	// state is how the duty's program stood at the last attempt. wasMet is a copy of met from the start of this one.
 	state  supervisor.State
 	wasMet bool
 	every  time.Duration
@@ -112,7 +112,7 @@ func (r *Runner) spawn(due []*task) {
 	}
 }
 
-// attempt returns a task whose attempt has become due, if there is one, which saves starting a goroutine for it.
+// attempt does the duty once. It may return another task that has become due, which saves starting a goroutine for that.
 func (t *task) attempt() (next *task) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -160,7 +160,7 @@ func (t *task) prepare(cancel context.CancelFunc) bool {
 	return true
 }
 
-// announce has the step reported, which one that works at once otherwise is not.
+// announce reports the step while its attempt still runs. Otherwise a step is reported only once it has failed.
 func (t *task) announce() {
 	t.mu.Lock()
 	defer t.mu.Unlock()

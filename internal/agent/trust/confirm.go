@@ -151,8 +151,8 @@ func (k *Keeper) confirmStage(ctx context.Context) error {
 		return errors.New("its API server has not taken up its new certificate")
 	}
 	retired := pki.ParseBundle(k.node.Trust.Retired)
-	for _, authority := range retired {
-		if slices.ContainsFunc(admitted, func(subject []byte) bool { return bytes.Equal(subject, authority.RawSubject) }) {
+	for _, ca := range retired {
+		if slices.ContainsFunc(admitted, func(subject []byte) bool { return bytes.Equal(subject, ca.RawSubject) }) {
 			return errors.New("its API server still admits the old CA's clients")
 		}
 	}
@@ -165,7 +165,7 @@ func (k *Keeper) confirmStage(ctx context.Context) error {
 // servesAPI is false on a host that is yet to join etcd. Its API server will start with the files as they are by then.
 func (k *Keeper) servesAPI() bool { return k.node.ControlPlane != nil && k.node.Self.ServesAPI() }
 
-// greetAPIServer returns the certificate that this host's API server shows, and the subjects of the authorities whose clients it asks for.
+// greetAPIServer returns the certificate that this host's API server shows, and the subjects of the CAs whose clients it asks for.
 func (k *Keeper) greetAPIServer(ctx context.Context) (serving *x509.Certificate, admitted [][]byte, err error) {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(k.node.Authority))

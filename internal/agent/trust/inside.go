@@ -41,7 +41,7 @@ func withClient(config kubeconf.Config, use func(kubernetes.Interface) error) er
 	return use(client)
 }
 
-// unpublish takes authorities out of the ConfigMap by which aggregated API servers admit clients. API servers only ever add
+// unpublish takes CAs out of the ConfigMap by which aggregated API servers admit clients. API servers only ever add
 // to it. One that still trusts them puts them back, and its own host then takes them out again.
 func unpublish(ctx context.Context, client kubernetes.Interface, retired []*x509.Certificate) error {
 	const name = "extension-apiserver-authentication"
@@ -56,9 +56,9 @@ func unpublish(ctx context.Context, client kubernetes.Interface, retired []*x509
 	changed := false
 	for _, key := range []string{"client-ca-file", "requestheader-client-ca-file"} {
 		kept := ""
-		for _, authority := range pki.ParseBundle(published.Data[key]) {
-			if !slices.ContainsFunc(retired, authority.Equal) {
-				kept += pki.CertificatePEM(authority)
+		for _, ca := range pki.ParseBundle(published.Data[key]) {
+			if !slices.ContainsFunc(retired, ca.Equal) {
+				kept += pki.CertificatePEM(ca)
 			}
 		}
 		if kept != published.Data[key] {
@@ -69,7 +69,7 @@ func unpublish(ctx context.Context, client kubernetes.Interface, retired []*x509
 		return nil
 	}
 	if _, err := maps.Update(ctx, published, metav1.UpdateOptions{}); err != nil {
-		return fmt.Errorf("taking the old authorities out of ConfigMap %s: %w", name, err)
+		return fmt.Errorf("taking the old CAs out of ConfigMap %s: %w", name, err)
 	}
 	return nil
 }

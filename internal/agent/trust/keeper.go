@@ -25,7 +25,7 @@ type Keeper struct {
 	config  kubeconf.Config
 	node    *protocol.Node
 	manager hostos.Manager
-	// signers are the authorities that every certificate should be from.
+	// signers are the CAs that every certificate should be from.
 	signers []*x509.Certificate
 	renewed chan struct{}
 	// kubeletShows is the certificate that KubeletMustRestart saw last.
@@ -65,7 +65,7 @@ func (k *Keeper) isOutdated(identity protocol.Identity, certificate *x509.Certif
 	if signer == nil || pki.DueForRenewal(certificate, time.Now()) {
 		return true
 	}
-	// One that ends with its authority cannot be made longer.
+	// One that ends with its CA cannot be made longer.
 	excess := pki.Lifetime(certificate) - k.node.Trust.LifetimeOf(identity)
 	if excess > time.Second || excess < -time.Second && certificate.NotAfter.Before(signer.NotAfter) {
 		return true
@@ -93,7 +93,7 @@ func (k *Keeper) certify(ctx context.Context, wanted func(protocol.Identity, *x5
 			return err
 		}
 		if wanted(identity, certificate) {
-			// A renewal keeps the key, so that no program reads a pair that does not match. A new authority vouches only for new keys.
+			// A renewal keeps the key, so that no program reads a pair that does not match. A new CA vouches only for new keys.
 			if request.PublicKeys[identity], err = files.keyToSign(k.signerOf(certificate) != nil); err != nil {
 				return err
 			}
@@ -114,7 +114,7 @@ func (k *Keeper) sign(ctx context.Context, request protocol.CertificateRequest) 
 	}
 	for identity := range request.PublicKeys {
 		if certificate, _ := pki.ParseCertificate(signed[identity]); k.signerOf(certificate) == nil {
-			return errors.New("the manager signs with another authority than this host's plan has; see the Cluster's condition CertificatesValid")
+			return errors.New("the manager signs with another CA than this host's plan has; see the Cluster's condition CertificatesValid")
 		}
 	}
 	for identity := range request.PublicKeys {

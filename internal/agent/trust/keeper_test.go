@@ -20,16 +20,16 @@ import (
 // signer is a manager, and the plan that it gives one gateway.
 type signer struct {
 	hostos.Manager
-	t         *testing.T
-	dir       string
-	authority pki.Pair
-	lifetime  time.Duration
-	down      bool
-	calls     int
+	t        *testing.T
+	dir      string
+	ca       pki.Pair
+	lifetime time.Duration
+	down     bool
+	calls    int
 }
 
 func newSigner(t *testing.T) *signer {
-	return &signer{t: t, dir: t.TempDir(), authority: pki.NewAuthority("first", time.Now()), lifetime: time.Hour}
+	return &signer{t: t, dir: t.TempDir(), ca: pki.NewAuthority("first", time.Now()), lifetime: time.Hour}
 }
 
 func (s *signer) Sign(_ context.Context, request protocol.CertificateRequest) (protocol.Certificates, error) {
@@ -37,15 +37,15 @@ func (s *signer) Sign(_ context.Context, request protocol.CertificateRequest) (p
 		return nil, errors.New("down")
 	}
 	s.calls++
-	authority, _ := s.authority.Authority()
+	ca, _ := s.ca.Authority()
 	public, _ := pki.ParsePublicKey(request.PublicKeys[protocol.Gateway])
-	signed, err := authority.Sign(public, pki.Profile{Name: "gateway", Client: true, Lifetime: s.lifetime}, time.Now())
+	signed, err := ca.Sign(public, pki.Profile{Name: "gateway", Client: true, Lifetime: s.lifetime}, time.Now())
 	return protocol.Certificates{protocol.Gateway: signed}, err
 }
 
 func (s *signer) keeper() *Keeper {
 	return NewKeeper(kubeconf.Config{Host: kubeconf.Host{Dir: s.dir}, Node: &protocol.Node{
-		Self: protocol.Peer{Group: api.GatewaysGroup}, Authority: s.authority.Certificate, Trust: protocol.Trust{Lifetime: s.lifetime},
+		Self: protocol.Peer{Group: api.GatewaysGroup}, Authority: s.ca.Certificate, Trust: protocol.Trust{Lifetime: s.lifetime},
 	}}, s)
 }
 
@@ -85,12 +85,12 @@ func TestCertificatesAreRenewedWhenDueOrNotAsPlanned(t *testing.T) {
 		s.lifetime = time.Minute
 		s.renew("a shorter lifetime", 1)
 		s.lifetime = 20 * pki.Year
-		if renewed := s.renew("a lifetime that the authority cuts short", 1); pki.Fingerprint(renewed) != pki.Fingerprint(first) {
+		if renewed := s.renew("a lifetime that the CA cuts short", 1); pki.Fingerprint(renewed) != pki.Fingerprint(first) {
 			t.Error("a renewal changed the key")
 		}
-		s.authority = pki.NewAuthority("second", time.Now())
-		if reissued := s.renew("a new authority", 1); pki.Fingerprint(reissued) == pki.Fingerprint(first) {
-			t.Error("the new authority vouches for the old key")
+		s.ca = pki.NewAuthority("second", time.Now())
+		if reissued := s.renew("a new CA", 1); pki.Fingerprint(reissued) == pki.Fingerprint(first) {
+			t.Error("the new CA vouches for the old key")
 		}
 	})
 }
@@ -98,7 +98,7 @@ func TestCertificatesAreRenewedWhenDueOrNotAsPlanned(t *testing.T) {
 func TestAChangeOfKeyMayBeCutOffAnywhere(t *testing.T) {
 	s := newSigner(t)
 	first := s.renew("none yet", 1)
-	s.authority, s.down = pki.NewAuthority("second", time.Now()), true
+	s.ca, s.down = pki.NewAuthority("second", time.Now()), true
 	k := s.keeper()
 	if k.Renew(t.Context()) == nil || k.Obtain(t.Context()) != nil || !s.held().Equal(first) {
 		t.Fatal("without a manager, the old pair must stay and be enough")
@@ -117,12 +117,12 @@ func TestAChangeOfKeyMayBeCutOffAnywhere(t *testing.T) {
 	}
 }
 
-func TestCertificatesOfAnotherAuthorityThanThePlansAreNotTaken(t *testing.T) {
+func TestCertificatesOfAnotherCAThanThePlansAreNotTaken(t *testing.T) {
 	s := newSigner(t)
 	first := s.renew("none yet", 1)
 	s.lifetime = time.Minute
 	k := s.keeper()
-	s.authority = pki.NewAuthority("from an old backup", time.Now())
+	s.ca = pki.NewAuthority("from an old backup", time.Now())
 	if k.Renew(t.Context()) == nil || !s.held().Equal(first) {
 		t.Error("the host took a certificate that its cluster would refuse")
 	}

@@ -26,9 +26,9 @@ func TestTheNextClusterIsTrustedAtOnce(t *testing.T) {
 	var clients []*http.Client
 	for _, cluster := range []string{"first", "second"} {
 		pair := pki.NewAuthority(cluster, time.Now())
-		authority, err := pair.Authority()
+		ca, err := pair.Authority()
 		check(err)
-		issued, err := authority.Issue(pki.Profile{Name: cluster, Client: true, Serves: []string{"127.0.0.1"}, Lifetime: time.Hour}, time.Now())
+		issued, err := ca.Issue(pki.Profile{Name: cluster, Client: true, Serves: []string{"127.0.0.1"}, Lifetime: time.Hour}, time.Now())
 		check(err)
 		certificate, err := tls.X509KeyPair([]byte(issued.Certificate), []byte(issued.Key))
 		check(err)

@@ -87,12 +87,12 @@ func freeAddress(t *testing.T) string {
 func start(t *testing.T, patience timing, servers ...*server) *subject {
 	dir := t.TempDir()
 	s := &subject{t: t, path: filepath.Join(dir, "balancer.json"), roots: x509.NewCertPool(), log: testenv.NewLog(t)}
-	s.Config = Config{Listen: freeAddress(t), Prefer: servers[0].address, AuthorityFile: filepath.Join(dir, "ca.crt")}
+	s.Config = Config{Listen: freeAddress(t), Prefer: servers[0].address, CAFile: filepath.Join(dir, "ca.crt")}
 	for _, backend := range servers {
 		s.Backends = append(s.Backends, backend.address)
 	}
 	s.roots.AddCert(servers[0].Certificate())
-	must(t, os.WriteFile(s.AuthorityFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: servers[0].Certificate().Raw}), 0o644))
+	must(t, os.WriteFile(s.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: servers[0].Certificate().Raw}), 0o644))
 	must(t, s.Config.Write(s.path))
 	ctx, stop := context.WithCancel(t.Context())
 	done := make(chan error)
@@ -243,7 +243,7 @@ func TestChangesToTheFileDropNoConnection(t *testing.T) {
 
 func TestABadFileIsRefusedWithAllItsFaults(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "balancer.json")
-	must(t, Config{Listen: "7445", Backends: []string{"127.0.0.1:1", "h2"}, AuthorityFile: path + ".missing"}.Write(path))
+	must(t, Config{Listen: "7445", Backends: []string{"127.0.0.1:1", "h2"}, CAFile: path + ".missing"}.Write(path))
 	err := Run(t.Context(), path, slog.New(slog.DiscardHandler))
 	for _, want := range []string{path, `listen: "7445"`, `backends[1]: "h2"`, "authorityFile"} {
 		if err == nil || !strings.Contains(err.Error(), want) {

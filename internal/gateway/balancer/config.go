@@ -20,8 +20,8 @@ type Config struct {
 	Backends []string `json:"backends"`
 	// Prefer is the backend on the same host, if any. It gets all new connections while it is ready.
 	Prefer string `json:"prefer,omitempty"`
-	// AuthorityFile holds, as PEM, the CA that signed the backends' certificates.
-	AuthorityFile string `json:"authorityFile"`
+	// CAFile holds, as PEM, the CA that signed the backends' certificates.
+	CAFile string `json:"authorityFile"`
 	// RenewalsFile changes when the clients have new certificates. Their connections are then ended, so that they show them.
 	RenewalsFile string `json:"renewalsFile,omitempty"`
 }
@@ -31,10 +31,10 @@ func (c Config) Write(path string) error {
 	return durable.Write(path, durable.Encode(configFormat, c), 0o644)
 }
 
-// settings are a Config and the content of its AuthorityFile.
+// settings are a Config and the content of its CAFile.
 type settings struct {
 	Config
-	authority string
+	ca string
 }
 
 func load(path string) (settings, error) {
@@ -55,20 +55,20 @@ func load(path string) (settings, error) {
 			faults = append(faults, fmt.Errorf("backends[%d]: %q is not HOST:PORT", i, address))
 		}
 	}
-	authority, err := os.ReadFile(file.AuthorityFile)
+	ca, err := os.ReadFile(file.CAFile)
 	if err != nil {
 		faults = append(faults, fmt.Errorf("authorityFile: %w", err))
 	}
 	if err := errors.Join(faults...); err != nil {
 		return settings{}, fmt.Errorf("%s: %w", path, err)
 	}
-	return settings{file, string(authority)}, nil
+	return settings{file, string(ca)}, nil
 }
 
 func (s settings) roots() (*x509.CertPool, error) {
 	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM([]byte(s.authority)) {
-		return nil, fmt.Errorf("authorityFile: %s holds no PEM certificate", s.AuthorityFile)
+	if !roots.AppendCertsFromPEM([]byte(s.ca)) {
+		return nil, fmt.Errorf("authorityFile: %s holds no PEM certificate", s.CAFile)
 	}
 	return roots, nil
 }

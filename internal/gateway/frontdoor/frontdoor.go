@@ -33,9 +33,9 @@ type Config struct {
 	Listener net.Listener
 	// Servers are ways to some of the managers, as host:port. They get connections only while no registered manager can.
 	Servers []string
-	// Authority signed the managers' certificates. If nil, it is that of the first manager to answer.
-	Authority *x509.CertPool
-	Log       *slog.Logger
+	// CA signed the managers' certificates. If nil, it is that of the first manager to answer.
+	CA  *x509.CertPool
+	Log *slog.Logger
 }
 
 type door struct {
@@ -47,7 +47,7 @@ type door struct {
 
 // Run serves until ctx ends, and closes the listener and every connection.
 func Run(ctx context.Context, config Config) {
-	d := &door{pool: newPool(config.Servers, config.Log), trust: &trust{roots: config.Authority, log: config.Log}, log: config.Log}
+	d := &door{pool: newPool(config.Servers, config.Log), trust: &trust{roots: config.CA, log: config.Log}, log: config.Log}
 	defer d.tasks.Wait()
 	defer config.Listener.Close()
 	d.log.Info("serving", "listen", config.Listener.Addr().String())

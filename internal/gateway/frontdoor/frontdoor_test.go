@@ -33,7 +33,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newAuthority() *pki.Authority { return must(pki.NewAuthority("site", time.Now()).Authority()) }
+func newCA() *pki.Authority { return must(pki.NewAuthority("site", time.Now()).Authority()) }
 
 // manager beats like a real one, and answers everything else with its address.
 type manager struct {
@@ -43,10 +43,10 @@ type manager struct {
 	frozen  atomic.Bool
 }
 
-func startManager(t testing.TB, authority *pki.Authority) *manager {
+func startManager(t testing.TB, ca *pki.Authority) *manager {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	pair := must(authority.Issue(pki.Profile{Serves: []string{protocol.ServerName}, Lifetime: time.Hour}, time.Now()))
-	certificate := must(tls.X509KeyPair([]byte(pair.Certificate+pki.CertificatePEM(authority.Certificate)), []byte(pair.Key)))
+	pair := must(ca.Issue(pki.Profile{Serves: []string{protocol.ServerName}, Lifetime: time.Hour}, time.Now()))
+	certificate := must(tls.X509KeyPair([]byte(pair.Certificate+pki.CertificatePEM(ca.Certificate)), []byte(pair.Key)))
 	m := &manager{address: listener.Addr().String()}
 	m.Server = &http.Server{Handler: m, TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}}, ErrorLog: log.New(io.Discard, "", 0)}
 	m.names(true, m)
@@ -92,13 +92,13 @@ type door struct {
 	log     *testenv.Log
 }
 
-func startDoor(t testing.TB, authority *x509.CertPool, servers ...*manager) door {
+func startDoor(t testing.TB, ca *x509.CertPool, servers ...*manager) door {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	ctx, stop := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	said := testenv.NewLog(t)
 	running.Go(func() {
-		frontdoor.Run(ctx, frontdoor.Config{Listener: listener, Servers: addresses(servers), Authority: authority, Log: said.Logger})
+		frontdoor.Run(ctx, frontdoor.Config{Listener: listener, Servers: addresses(servers), CA: ca, Log: said.Logger})
 	})
 	t.Cleanup(func() { stop(); running.Wait() })
 	return door{t, listener.Addr().String(), said}
@@ -142,7 +142,7 @@ func (d door) leadsTo(managers ...*manager) (kept map[string]net.Conn) {
 
 func TestOneServerLeadsToEveryMemberAsTheyComeAndGo(t *testing.T) {
 	t.Parallel()
-	site := newAuthority()
+	site := newCA()
 	a, b, c := startManager(t, site), startManager(t, site), startManager(t, site)
 	agree(a, b)
 	d := startDoor(t, nil, a)
@@ -161,7 +161,7 @@ func TestOneServerLeadsToEveryMemberAsTheyComeAndGo(t *testing.T) {
 
 func TestAFrozenManagerLosesItsConnectionsAndMayReturn(t *testing.T) {
 	t.Parallel()
-	site := newAuthority()
+	site := newCA()
 	a, b := startManager(t, site), startManager(t, site)
 	agree(a, b)
 	d := startDoor(t, site.Pool(), a)
@@ -175,7 +175,7 @@ func TestAFrozenManagerLosesItsConnectionsAndMayReturn(t *testing.T) {
 
 func TestManagersThatAreAllSlowKeepEverything(t *testing.T) {
 	t.Parallel()
-	site := newAuthority()
+	site := newCA()
 	a, b := startManager(t, site), startManager(t, site)
 	agree(a, b)
 	d := startDoor(t, nil, a)
@@ -197,7 +197,7 @@ func TestManagersThatAreAllSlowKeepEverything(t *testing.T) {
 
 func TestTheLastBackendsStayWhileTheStoreIsAway(t *testing.T) {
 	t.Parallel()
-	site := newAuthority()
+	site := newCA()
 	a, b := startManager(t, site), startManager(t, site)
 	agree(a, b)
 	d := startDoor(t, nil, a)
@@ -215,8 +215,8 @@ func TestTheLastBackendsStayWhileTheStoreIsAway(t *testing.T) {
 
 func TestAnotherSitesManagerGetsNothing(t *testing.T) {
 	t.Parallel()
-	site := newAuthority()
-	a, stranger := startManager(t, site), startManager(t, newAuthority())
+	site := newCA()
+	a, stranger := startManager(t, site), startManager(t, newCA())
 	agree(a, stranger)
 	for _, d := range []door{startDoor(t, nil, a), startDoor(t, site.Pool(), stranger, a)} {
 		d.log.Await(stranger.address + ` cause="it is not a manager of this site`)
@@ -226,7 +226,7 @@ func TestAnotherSitesManagerGetsNothing(t *testing.T) {
 
 // BenchmarkDropFrozenManager times from a manager's freezing until its client's connection is closed.
 func BenchmarkDropFrozenManager(b *testing.B) {
-	site := newAuthority()
+	site := newCA()
 	frozen, other := startManager(b, site), startManager(b, site)
 	agree(frozen, other)
 	d := startDoor(b, nil, frozen)

@@ -38,7 +38,7 @@ func (h *Host) EtcdMayStop(ctx context.Context, config kubeconf.Config) error {
 
 func etcdTLS(config kubeconf.Config) (*tls.Config, error) {
 	return transport.TLSInfo{
-		TrustedCAFile: config.EtcdAuthority(), CertFile: config.Certificate(protocol.APIServerEtcdClient), KeyFile: config.Key(protocol.APIServerEtcdClient),
+		TrustedCAFile: config.EtcdCA(), CertFile: config.Certificate(protocol.APIServerEtcdClient), KeyFile: config.Key(protocol.APIServerEtcdClient),
 	}.ClientConfig()
 }
 

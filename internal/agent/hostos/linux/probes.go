@@ -34,12 +34,12 @@ func (p *prober) clientFor(config kubeconf.Config) (*http.Client, error) {
 	if config.Node.Self.IsGateway() {
 		identity = protocol.Gateway
 	}
-	authority := readLine(config.Authority())
+	ca := readLine(config.CA())
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if wanted := config.Node.Claim + authority; wanted != p.madeFor {
+	if wanted := config.Node.Claim + ca; wanted != p.madeFor {
 		security, err := transport.TLSConfigFor(&transport.Config{TLS: transport.TLSConfig{
-			CAData: []byte(authority), CertFile: config.Certificate(identity), KeyFile: config.Key(identity),
+			CAData: []byte(ca), CertFile: config.Certificate(identity), KeyFile: config.Key(identity),
 		}})
 		if err != nil {
 			return nil, err

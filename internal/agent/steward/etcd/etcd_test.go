@@ -50,14 +50,14 @@ func newBench(t *testing.T) *bench {
 		b.peers = append(b.peers, protocol.Peer{Name: fmt.Sprint("h", n), Group: api.ControlPlaneGroup, Addresses: []netip.Prefix{address}})
 		serves = append(serves, address.Addr().String())
 	}
-	authority := pki.NewAuthority("etcd", time.Now())
-	pair := must(must(authority.Authority()).Issue(pki.Profile{Name: "member", Client: true, Serves: serves, Lifetime: time.Hour}, time.Now()))
+	ca := pki.NewAuthority("etcd", time.Now())
+	pair := must(must(ca.Authority()).Issue(pki.Profile{Name: "member", Client: true, Serves: serves, Lifetime: time.Hour}, time.Now()))
 	write := func(content string) string {
 		path := filepath.Join(t.TempDir(), "pem")
 		must(0, os.WriteFile(path, []byte(content), 0o600))
 		return path
 	}
-	b.files = transport.TLSInfo{TrustedCAFile: write(authority.Certificate), CertFile: write(pair.Certificate), KeyFile: write(pair.Key), ClientCertAuth: true}
+	b.files = transport.TLSInfo{TrustedCAFile: write(ca.Certificate), CertFile: write(pair.Certificate), KeyFile: write(pair.Key), ClientCertAuth: true}
 	b.security = must(b.files.ClientConfig())
 	return b
 }
