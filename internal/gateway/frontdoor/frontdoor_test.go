@@ -45,7 +45,7 @@ type manager struct {
 
 func startManager(t testing.TB, ca *pki.Authority) *manager {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
-	pair := must(ca.Issue(pki.Profile{Serves: []string{protocol.ServerName}, Lifetime: time.Hour}, time.Now()))
+	pair := must(ca.Issue(pki.Profile{Name: "manager", Serves: []string{protocol.ServerName}, Lifetime: time.Hour}, time.Now()))
 	certificate := must(tls.X509KeyPair([]byte(pair.Certificate+pki.CertificatePEM(ca.Certificate)), []byte(pair.Key)))
 	m := &manager{address: listener.Addr().String()}
 	m.Server = &http.Server{Handler: m, TLSConfig: &tls.Config{Certificates: []tls.Certificate{certificate}}, ErrorLog: log.New(io.Discard, "", 0)}
