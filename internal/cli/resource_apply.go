@@ -39,16 +39,17 @@ rolled out this change. One that is stuck or late fails the command with the cau
   muster apply -f site/ --dry-run=server`,
 		Run: func(cmd *cobra.Command, args []string) {
 			var err error
-			options, err = flags.ToOptions(newFactory(env), cmd, "muster", args)
+			clients := newFactory(env)
+			options, err = flags.ToOptions(clients, cmd, "muster", args)
 			cmdutil.CheckErr(err)
 			if options.OpenAPIV3Root != nil {
-				options.OpenAPIV3Root = parsedOnce{Root: options.OpenAPIV3Root, specs: map[schema.GroupVersion]*spec3.OpenAPI{}}
+				options.OpenAPIV3Root = &parsedOnce{Root: options.OpenAPIV3Root, specs: map[schema.GroupVersion]*spec3.OpenAPI{}}
 			}
 			cmdutil.CheckErr(options.Validate())
 			if cmd.Flags().Changed("filename") && !cmd.Flags().Changed("kustomize") {
 				cmdutil.CheckErr(loadForApply(cmd, env, options))
 			}
-			cmdutil.CheckErr(options.Run())
+			cmdutil.CheckErr(applyInSeries(options, clients.heedsOrder.Load))
 		},
 	}
 	flags.AddFlags(cmd)

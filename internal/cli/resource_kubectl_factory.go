@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,12 +16,18 @@ import (
 	"k8s.io/kube-openapi/pkg/spec3"
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
 	"k8s.io/kubectl/pkg/validation"
+
+	"github.com/muster/muster/api"
 )
 
 // factory is what kubectl's commands get their clients from.
-type factory struct{ cmdutil.Factory }
+type factory struct {
+	cmdutil.Factory
+	// heedsOrder is whether the last answer had api.OrderHeader.
+	heedsOrder *atomic.Bool
+}
 
-func newFactory(env *environment) cmdutil.Factory {
+func newFactory(env *environment) factory {
 	getter := &managerGetter{env: env}
 	getter.discover = sync.OnceValues(func() (discovery.CachedDiscoveryInterface, error) {
 		config, err := getter.ToRESTConfig()
@@ -29,7 +37,7 @@ func newFactory(env *environment) cmdutil.Factory {
 		direct, err := discovery.NewDiscoveryClientForConfig(config)
 		return memory.NewMemCacheClient(direct), err
 	})
-	return factory{cmdutil.NewFactory(getter)}
+	return factory{cmdutil.NewFactory(getter), &getter.heedsOrder}
 }
 
 // Validator leaves validation to the manager. kubectl's own would parse the OpenAPI document for each object, only to do the same.
@@ -37,8 +45,9 @@ func (factory) Validator(string) (validation.Schema, error) { return validation.
 
 // managerGetter keeps discovery in memory, where kubectl's would write under ~/.kube.
 type managerGetter struct {
-	env      *environment
-	discover func() (discovery.CachedDiscoveryInterface, error)
+	env        *environment
+	discover   func() (discovery.CachedDiscoveryInterface, error)
+	heedsOrder atomic.Bool
 }
 
 func (g *managerGetter) ToRawKubeConfigLoader() clientcmd.ClientConfig {
@@ -51,8 +60,20 @@ func (g *managerGetter) ToRESTConfig() (*rest.Config, error) {
 		return nil, err
 	}
 	config.QPS = -1
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return orderNoter{next, &g.heedsOrder} })
 	config.WarningHandler = rest.NewWarningWriter(g.env.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
 	return config, nil
+}
+
+type orderNoter struct {
+	http.RoundTripper
+	heeded *atomic.Bool
+}
+
+func (n orderNoter) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := n.RoundTripper.RoundTrip(request)
+	n.heeded.Store(err == nil && response.Header.Get(api.OrderHeader) != "")
+	return response, err
 }
 
 func (g *managerGetter) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
@@ -70,10 +91,13 @@ func (g *managerGetter) ToRESTMapper() (meta.RESTMapper, error) {
 // parsedOnce saves apply from parsing an OpenAPI document again for each object of its input.
 type parsedOnce struct {
 	openapi3.Root
+	mu    sync.Mutex
 	specs map[schema.GroupVersion]*spec3.OpenAPI
 }
 
-func (p parsedOnce) GVSpec(version schema.GroupVersion) (*spec3.OpenAPI, error) {
+func (p *parsedOnce) GVSpec(version schema.GroupVersion) (*spec3.OpenAPI, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if spec := p.specs[version]; spec != nil {
 		return spec, nil
 	}

@@ -63,7 +63,7 @@ func (s *site) addRelease(ctx context.Context) error {
 	if s.Simulate {
 		for _, name := range api.RequiredPrograms() {
 			path := s.data("run", name)
-			if err := os.WriteFile(path, []byte("simulated "+name), 0o644); err != nil {
+			if err := os.WriteFile(path, []byte("simulated"), 0o644); err != nil {
 				return err
 			}
 			file, err := release.Describe(name, path)

@@ -31,6 +31,7 @@ type gate struct {
 	routes  *route.Table
 	site    *auth.Site
 	limits  *auth.Limits
+	order   *route.Order
 	audit   *auditlog.Log
 	metrics *metrics.Metrics
 }
@@ -77,6 +78,12 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := cmp.Or(refuseImpersonation(r), auth.LimitBody(w, admitted, caller)); err != nil {
 		route.Fail(w, err)
 		return
+	}
+	// Any other caller's write may be throttled, and those behind it would then overtake it.
+	if caller.Role == api.RoleAdmin {
+		var pass func()
+		admitted, pass = g.order.Await(w, admitted)
+		defer pass()
 	}
 	g.routes.ServeHTTP(w, admitted)
 	finish(http.StatusOK)

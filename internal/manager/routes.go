@@ -62,7 +62,7 @@ func (p *parts) routes(ctx context.Context) (http.Handler, error) {
 	p.userRoutes(table.Behind(p.site.UsersOnly))
 	p.adminRoutes(table.Behind(p.site.AdminsOnly), table, measured)
 	p.openRoutes(table.Open())
-	return &gate{routes: table, site: p.site, limits: auth.NewLimits(), audit: audit, metrics: measured}, p.serveMetrics(ctx, measured)
+	return &gate{routes: table, site: p.site, limits: auth.NewLimits(), order: route.NewOrder(), audit: audit, metrics: measured}, p.serveMetrics(ctx, measured)
 }
 
 const (

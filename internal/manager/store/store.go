@@ -122,6 +122,13 @@ func (s *Store) Update(ctx context.Context, change func(*Tx) error) error {
 	return s.submit(&request{ctx: ctx, change: change})
 }
 
+type queuedKey struct{}
+
+// WhenQueued has queued called once a transaction under the returned context can no longer be overtaken by a later Update.
+func WhenQueued(ctx context.Context, queued func()) context.Context {
+	return context.WithValue(ctx, queuedKey{}, queued)
+}
+
 func (s *Store) submit(r *request) error {
 	r.done = make(chan error, 1)
 	queue := s.requests
@@ -129,6 +136,9 @@ func (s *Store) submit(r *request) error {
 		select {
 		case queue <- r:
 			queue = nil
+			if queued, ok := r.ctx.Value(queuedKey{}).(func()); ok {
+				queued()
+			}
 		case err := <-r.done:
 			return err
 		case <-r.ctx.Done():

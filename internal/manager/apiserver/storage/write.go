@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 
 	"github.com/muster/muster/internal/manager/auth/meter"
+	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -120,7 +121,7 @@ func (s *Storage) swap(ctx context.Context, name string, before, after store.Obj
 	}
 	var outcome store.Object
 	var revision uint64
-	err := s.update(ctx, func(tx *store.Tx) (err error) {
+	err := s.update(store.WhenQueued(ctx, func() { route.Pass(ctx) }), func(tx *store.Tx) (err error) {
 		if err := cmp.Or(s.mayWrite(ctx, tx, before), s.mayWrite(ctx, tx, after)); err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 )
 
 const (
@@ -23,6 +24,9 @@ const (
 )
 
 var errNoHead = errors.New("the file does not begin with a saved Cluster")
+
+// members are kept because each has most of a megabyte of tables.
+var members = sync.Pool{New: func() any { return gzip.NewWriter(nil) }}
 
 // Seal returns the head of a snapshot's file, and the new key that opens it. Tenants may download the file, and never get the key.
 func (c *Cluster) Seal() (head, key []byte, err error) {
@@ -37,7 +41,8 @@ func (c *Cluster) Seal() (head, key []byte, err error) {
 		return nil, nil, err
 	}
 	var file bytes.Buffer
-	member := gzip.NewWriter(&file)
+	member := members.Get().(*gzip.Writer)
+	defer members.Put(member)
 	parts := slices.Collect(slices.Chunk(sealer.Seal(nil, nil, plain, nil), partBytes))
 	for i, part := range parts {
 		id := morePart

@@ -213,7 +213,7 @@ func encrypt(to io.Writer, content io.Reader, keys keyring.Ring) (int64, error) 
 	if err != nil {
 		return 0, err
 	}
-	size, err := io.CopyBuffer(encrypter, io.LimitReader(content, blob.MaxBytes+1), make([]byte, bufferBytes))
+	size, err := io.Copy(encrypter, io.LimitReader(content, blob.MaxBytes+1))
 	switch {
 	case err != nil:
 		return size, err
