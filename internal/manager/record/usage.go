@@ -126,12 +126,15 @@ func SnapshotRoom(view store.View, namespace string) error { return snapshotRoom
 func RevivalRoom(view store.View, namespace string) error { return snapshotRoom(view, namespace, 2) }
 
 func snapshotRoom(view store.View, namespace string, times int64) error {
-	tenant, used := Tenants.Get(view, namespace), view.Usage(namespace)
-	if tenant == nil || used.FileBytes == 0 || used.FileBytes/times < ShareOf(tenant, used).FileBytes {
+	tenant := Tenants.Get(view, namespace)
+	if tenant == nil || store.Ask(view, func(view store.View) bool {
+		used := view.Usage(namespace)
+		return used.FileBytes == 0 || used.FileBytes/times < ShareOf(tenant, used).FileBytes
+	}) {
 		return nil
 	}
 	return fmt.Errorf("the snapshots of tenant %s have reached its limit of %s. `muster get snapshots -n %[1]s` lists what can be deleted; "+
-		"or have an administrator raise the Tenant's spec.maxSnapshotBytes", namespace, Bytes(ShareOf(tenant, used).FileBytes))
+		"or have an administrator raise the Tenant's spec.maxSnapshotBytes", namespace, Bytes(ShareOf(tenant, view.Usage(namespace)).FileBytes))
 }
 
 // StoreRoom returns why the site's store takes no more of users' data, or nil.
@@ -159,7 +162,8 @@ const eventsPerTenant = 2000
 
 // oldestOfTooMany returns the event that must go before a namespace gets another, or nil.
 func oldestOfTooMany(view store.View, namespace string) (oldest *corev1.Event) {
-	if Tenants.Get(view, namespace) == nil || view.Usage(eventAccount+namespace).Objects < eventsPerTenant {
+	hasRoom := func(view store.View) bool { return view.Usage(eventAccount+namespace).Objects < eventsPerTenant }
+	if Tenants.Get(view, namespace) == nil || store.Ask(view, hasRoom) {
 		return nil
 	}
 	for event := range Events.Prefix(view, namespace+"/") {

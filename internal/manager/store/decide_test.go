@@ -176,7 +176,11 @@ func TestOnlyAChangeToWhatWasReadIsAConflict(t *testing.T) {
 		},
 		"owners": {func(tx *store.Tx) { firstOf(tx.Owners(letters), 9) }, note{ObjectMeta: named("c"), Owns: "n"}, note{ObjectMeta: named("e"), Owns: "k"}},
 		"runs":   {func(tx *store.Tx) { firstOf(tx.Runs(letters), 9) }, note{ObjectMeta: named("c"), Owns: "o"}, note{ObjectMeta: named("e"), Owns: "n"}},
-		"usage":  {func(tx *store.Tx) { tx.Usage("x") }, note{ObjectMeta: named("c"), Text: "y"}, note{ObjectMeta: named("e"), Text: "x"}},
+		"an answer": {
+			func(tx *store.Tx) { store.Ask(tx, func(view store.View) bool { return view.Usage("x").Objects > 1 }) },
+			note{ObjectMeta: named("b"), Text: "x", Count: 1000}, note{ObjectMeta: named("e"), Text: "x"},
+		},
+		"usage": {func(tx *store.Tx) { tx.Usage("x") }, note{ObjectMeta: named("c"), Text: "y"}, note{ObjectMeta: named("e"), Text: "x"}},
 	} {
 		t.Run(title, func(t *testing.T) {
 			for wantRuns, rival := range map[int]note{1: c.harmless, 2: c.harmful} {

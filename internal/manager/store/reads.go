@@ -21,6 +21,15 @@ func readValue[T comparable](tx *Tx, of func(*state) T) T {
 	return seen
 }
 
+// Ask returns a question's answer. In Decide only the answer must be the same at the head, whatever it was worked out from.
+// It is for a question about figures that move with most writes. The question must obey the rules of a transaction's function.
+func Ask[T comparable](view View, question func(View) T) T {
+	if tx, ok := view.(*Tx); ok {
+		return readValue(tx, func(s *state) T { return question(s) })
+	}
+	return question(view)
+}
+
 // readRange notes a sequence as far as it is consumed. kind is the only one whose records can alter it, or nil.
 func readRange[T comparable](tx *Tx, kind *Kind, of func(*state) iter.Seq[T]) iter.Seq[T] {
 	return func(yield func(T) bool) {

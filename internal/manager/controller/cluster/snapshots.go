@@ -55,7 +55,7 @@ func (s *survey) orderSnapshots(next *record.Draft, outcome *rollout.Outcome, no
 		case due.IsZero() && !s.report.Usable:
 		case record.SnapshotRoom(s.view, s.cluster.Namespace) != nil:
 			wake(now.Add(time.Minute))
-		case isSiteBusy(s.view, s.cluster.Namespace, now):
+		case store.Ask(s.view, func(view store.View) bool { return isSiteBusy(view, s.cluster.Namespace, now) }):
 			wake(now.Add(time.Second + offsetOf(s.cluster.UID, stallTime/2)))
 		default:
 			next.OrderSnapshot(api.SnapshotScheduled, now)
