@@ -36,7 +36,7 @@ func (c *collector) next(live, allocated uint64) (percent int, release bool) {
 		return int(min(400, max(100, 100*leastGarbage/max(live, 1)))), false
 	}
 	// That costs a collection, which a burst must have been worth.
-	if release = c.burst > max(live, leastGarbage); release {
+	if release = c.burst > max(live/4, leastGarbage); release {
 		c.burst = 0
 	}
 	return restingPercent, release

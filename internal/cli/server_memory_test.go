@@ -3,7 +3,7 @@ package cli
 import "testing"
 
 func TestMemoryIsGivenBackOnceAfterABurst(t *testing.T) {
-	const live, busy, quiet = 200 << 20, 150 << 20, 1 << 20
+	const live, busy, quiet = 200 << 20, 80 << 20, 1 << 20
 	var c collector
 	for second, step := range []struct {
 		allocated uint64

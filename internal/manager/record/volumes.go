@@ -18,14 +18,23 @@ func VolumesOf(view store.View, allocation *Allocation, claim Claim) (volumes ap
 	if host := Hosts.Get(view, claim.Host); host != nil && host.Status.Claim != nil && host.Status.Claim.UID == claim.UID {
 		volumes.Directories = host.Status.Volumes.Directories
 	}
-	// Without an Observation the cluster has never run.
-	if seen := Observations.Get(view, allocation.Name); seen != nil && claim.IsNode() {
-		if volumes.Unknown = seen.Report.Volumes == nil; !volumes.Unknown {
-			tied := seen.Report.Volumes.Hosts[claim.UID]
+	if claim.IsNode() && store.Ask(view, func(view store.View) bool { return mayHaveVolumes(Observations.Get(view, allocation.Name), claim) }) {
+		seen := Observations.Get(view, allocation.Name).Report.Volumes
+		if volumes.Unknown = seen == nil; !volumes.Unknown {
+			tied := seen.Hosts[claim.UID]
 			volumes.Count, volumes.Names, volumes.Discarded = tied.Count, tied.Names, tied.Discarded
 		}
 	}
 	return volumes
+}
+
+// mayHaveVolumes is false without an Observation, since the cluster has then never run.
+func mayHaveVolumes(seen *Observation, claim Claim) bool {
+	if seen == nil || seen.Report.Volumes == nil {
+		return seen != nil
+	}
+	_, listed := seen.Report.Volumes.Hosts[claim.UID]
+	return listed
 }
 
 // MayErase reports whether an order has given up a host's data.
