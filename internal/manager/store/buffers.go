@@ -2,10 +2,9 @@ package store
 
 import (
 	"bytes"
+	"compress/flate"
 	"io"
 	"sync"
-
-	"github.com/klauspost/compress/flate"
 )
 
 var (
