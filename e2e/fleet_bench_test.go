@@ -30,6 +30,8 @@ import (
 )
 
 const (
+	// settleFor keeps the end of a burst, with its last garbage collection, out of the figures at rest.
+	settleFor     = 10 * time.Second
 	restFor       = 15 * time.Second
 	latencySample = 2000
 	claimSample   = 5
@@ -218,6 +220,8 @@ func (f *fleet) rests() figures {
 		writes = f.metric(revision)
 		return writes == before
 	})
+	time.Sleep(settleFor)
+	writes = f.metric(revision)
 	before := f.cpu()
 	time.Sleep(restFor)
 	measured := figures{"rest-cores": (f.cpu() - before) / restFor.Seconds(), "rest-writes": f.metric(revision) - writes, "get-p99-ms": f.answers()}

@@ -62,6 +62,7 @@ func (s *site) readRelease(ctx context.Context) (err error) {
 func (s *site) addRelease(ctx context.Context) error {
 	if s.Simulate {
 		for _, name := range api.RequiredPrograms() {
+			// All have one content, so that each of thousands of hosts fetches one file.
 			path := s.data("run", name)
 			if err := os.WriteFile(path, []byte("simulated"), 0o644); err != nil {
 				return err
