@@ -42,6 +42,7 @@ func TestTheWayFromTheRelease(whole *testing.T) {
 	t.step("the managers are upgraded one at a time, and the format waits for the last", s.upgradeManagers)
 	t.step("the release's agents keep their volume", s.keepsTheVolume)
 	t.step("the agents are upgraded", s.upgradeAgents)
+	t.step("the agents go back to the release, and forward again", s.rollAgentsBack)
 	t.step("the new agents keep the volume", s.keepsTheVolume)
 	t.step("the release's backup of the site restores", s.restoreBackup)
 	t.step("the release's snapshot restores", s.restoreSnapshot)
@@ -236,6 +237,15 @@ func (s *releasedSite) upgradeAgents() {
 	}
 	s.shop.muster("backup", "--cluster", "demo")
 	s.wantAllOf("records", s.records, s.listRecords())
+	s.wantUndisturbed()
+}
+
+func (s *releasedSite) rollAgentsBack() {
+	s.says(s.muster("upgrade", "agents", "--binary", s.released, "--timeout", "4m"), "Done: 2 of 2")
+	digest := s.must(s.try("sha256sum", s.released))[:64]
+	s.says(s.on(s.worker, runningAgent), digest+"  -\n"+digest)
+	s.wantUndisturbed()
+	s.says(s.muster("upgrade", "agents", "--timeout", "4m"), "Done: 2 of 2")
 	s.wantUndisturbed()
 }
 
