@@ -93,7 +93,7 @@ func start(t *testing.T, patience timing, servers ...*server) *subject {
 	}
 	s.roots.AddCert(servers[0].Certificate())
 	must(t, os.WriteFile(s.CAFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: servers[0].Certificate().Raw}), 0o644))
-	must(t, s.Config.Write(s.path))
+	must(t, s.Write(s.path))
 	ctx, stop := context.WithCancel(t.Context())
 	done := make(chan error)
 	go func() { done <- run(ctx, s.path, patience, s.log.Logger) }()
@@ -235,7 +235,7 @@ func TestChangesToTheFileDropNoConnection(t *testing.T) {
 	s.connect().expect(t, "first")
 
 	s.Listen, s.Backends = freeAddress(t), []string{second.address}
-	must(t, s.Config.Write(s.path))
+	must(t, s.Write(s.path))
 	second.awaitVerdict(t)
 	s.connect().expect(t, "second")
 	old.expect(t, "first")

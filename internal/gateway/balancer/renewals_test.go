@@ -16,7 +16,7 @@ func TestClientsConnectAgainAfterARenewal(t *testing.T) {
 	kept := s.connect().expect(t, "a")
 
 	s.RenewalsFile = filepath.Join(t.TempDir(), "renewals")
-	must(t, s.Config.Write(s.path))
+	must(t, s.Write(s.path))
 	testenv.Until(t, "the balancer acts on a renewal", func() bool {
 		must(t, durable.Write(s.RenewalsFile, []byte(time.Now().String()), 0o600))
 		return kept.ask() != "a"

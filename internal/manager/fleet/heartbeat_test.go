@@ -51,7 +51,10 @@ func dial(f *Fleet, identity *record.Identity) *protocol.Stream[protocol.Down, p
 	}()
 	dialer := websocket.Dialer{NetDialContext: func(context.Context, string, string) (net.Conn, error) { return near, nil }}
 	conn, response, err := dialer.Dial("ws://manager", nil)
-	_ = must(response, err).Body.Close()
+	if err != nil {
+		panic(err)
+	}
+	defer response.Body.Close()
 	return protocol.NewStream[protocol.Down, protocol.Up](conn, protocol.MaxDownBytes, protocol.MissedHeartbeats*f.Heartbeat)
 }
 

@@ -133,7 +133,7 @@ func TestRivalDecisionsGiveWhatRunningThemOneByOneGives(t *testing.T) {
 				}
 			}
 			running.Wait()
-			got, order := history(t, rivals[0])
+			_, order := history(t, rivals[0])
 			alone := openWith(t, memkv.New(), cellOptions)
 			for _, seed := range order {
 				if _, told := acknowledged.LoadAndDelete(seed); !told {
@@ -146,7 +146,7 @@ func TestRivalDecisionsGiveWhatRunningThemOneByOneGives(t *testing.T) {
 			}
 			want, _ := history(t, alone)
 			for _, s := range append(rivals, alone) {
-				if got, _ = history(t, s); !slices.Equal(got, want) {
+				if got, _ := history(t, s); !slices.Equal(got, want) {
 					t.Fatalf("round %d: a manager's history is not that of its transactions run one by one", round)
 				}
 			}
