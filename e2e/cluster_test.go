@@ -226,7 +226,7 @@ func (c *demoCluster) survivesAgentRestart() {
 	const programs = "pidof etcd kube-apiserver kube-controller-manager kube-scheduler containerd kubelet kube-proxy balancer dns netpolicy gateway"
 	host := c.planes[0]
 	before := c.on(host, programs)
-	if len(strings.Fields(before)) != 10 {
+	if len(strings.Fields(before)) != len(strings.Fields(programs))-1 {
 		c.t.Fatalf("%s runs the processes %s", host, before)
 	}
 	c.on(host, ": >/var/log/muster-agent.service.log; systemctl kill -s KILL muster-agent")

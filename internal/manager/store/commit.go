@@ -41,10 +41,15 @@ func (s *Store) commitLoop(ctx context.Context) {
 	var waiting []*request
 	for revision := uint64(0); ctx.Err() == nil; {
 		if len(waiting) == 0 {
+			moved := s.moved
+			if len(s.requests) > 0 {
+				// A busy rival always has a new commit, and must not keep requests waiting.
+				moved = nil
+			}
 			select {
 			case r := <-s.requests:
 				waiting = s.pace.gather(ctx, s.requests, append(waiting, r), s.backend.Limits().Ops/2)
-			case version := <-s.moved:
+			case version := <-moved:
 				// Any trouble is for the next confirmation to report.
 				_ = s.reach(ctx, version)
 				continue

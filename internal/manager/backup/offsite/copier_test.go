@@ -114,13 +114,15 @@ func (s *site) deleteSnapshot(name string) {
 
 func (s *site) series() backup.Series { return backup.SeriesOf(s.Store.Snapshot()) }
 
-// backUp takes a backup so long after the last one, and has it copied.
+// backUp takes a backup so long after the last one, and has it copied unless a loop would hold that.
 func (s *site) backUp(after time.Duration, scheduled bool) backup.Entry {
 	s.clock = s.clock.Add(after)
 	entry := backup.Entry{Taken: s.clock.UTC(), Scheduled: scheduled, Revision: s.Store.Snapshot().Revision(), Series: s.series()}
 	must(0, os.MkdirAll(string(s.Backups), 0o700))
 	must(0, os.WriteFile(s.Backups.Path(entry), must(backup.Take(s.t.Context(), s.backend, key)), 0o600))
-	must(0, s.Reconcile(s.t.Context(), backups.CopyKey, noQueue{}))
+	if !s.Declare().Held(s.Store.Snapshot(), backups.CopyKey) {
+		must(0, s.Reconcile(s.t.Context(), backups.CopyKey, noQueue{}))
+	}
 	return entry
 }
 
