@@ -31,8 +31,10 @@ import (
 
 const (
 	// settleFor keeps the end of a burst, with its last garbage collection, out of the figures at rest.
-	settleFor     = 10 * time.Second
-	restFor       = 15 * time.Second
+	settleFor = 10 * time.Second
+	// restWindow is the time in which every agent pings once. The site backup that follows a burst may fall into any window.
+	restWindow    = 10 * time.Second
+	restWindows   = 5
 	latencySample = 2000
 	claimSample   = 5
 )
@@ -58,6 +60,8 @@ func newFleet(b *testing.B, hosts int) *fleet { return newFleetOf(b, musterPath,
 func newFleetOf(b *testing.B, binary string, hosts, managers int) *fleet {
 	f := &fleet{lab: newLab(b), b: b, binary: binary, hosts: hosts, managers: managers}
 	f.muster("lab", "up", "--simulate", "--hosts", fmt.Sprint(hosts), "--racks", fmt.Sprint(max(3, hosts/40)), "--managers", fmt.Sprint(managers))
+	// The store's commits would otherwise wait for the disk behind the hosts' new directories.
+	syscall.Sync()
 	config := must(clientcmd.BuildConfigFromFlags("", filepath.Join(f.dir, "admin.kubeconfig")))
 	config.QPS = -1
 	f.client, f.raw = must(client.New(config)), kubernetes.NewForConfigOrDie(config).Discovery().RESTClient()
@@ -222,11 +226,19 @@ func (f *fleet) rests() figures {
 	})
 	time.Sleep(settleFor)
 	writes = f.metric(revision)
-	before := f.cpu()
-	time.Sleep(restFor)
-	measured := figures{"rest-cores": (f.cpu() - before) / restFor.Seconds(), "rest-writes": f.metric(revision) - writes, "get-p99-ms": f.answers()}
-	status := must(f.manager().NewStatus())
-	measured["rss-MiB"], measured["anon-MiB"], measured["peak-rss-MiB"] = float64(status.VmRSS)/(1<<20), float64(status.RssAnon)/(1<<20), float64(status.VmHWM)/(1<<20)
+	var cores, resident, anonymous []float64
+	for range restWindows {
+		before := f.cpu()
+		time.Sleep(restWindow)
+		status := must(f.manager().NewStatus())
+		cores = append(cores, (f.cpu()-before)/restWindow.Seconds())
+		resident, anonymous = append(resident, float64(status.VmRSS)/(1<<20)), append(anonymous, float64(status.RssAnon)/(1<<20))
+	}
+	measured := figures{
+		"rest-cores": median(cores), "rest-worst-cores": slices.Max(cores), "rest-writes": f.metric(revision) - writes,
+		"rss-MiB": median(resident), "anon-MiB": median(anonymous), "peak-rss-MiB": float64(must(f.manager().NewStatus()).VmHWM) / (1 << 20),
+	}
+	measured["get-p99-ms"] = f.answers()
 	f.profile("rest", "profile", "seconds", "10")
 	f.profile("heap", "heap")
 	f.profile("goroutine", "goroutine")
