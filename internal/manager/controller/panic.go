@@ -16,10 +16,12 @@ var panics atomic.Uint64
 func Panics() uint64 { return panics.Load() }
 
 // Contain turns a panic in a part of a Reconcile into an error: in a goroutine that it starts, or in the work on one of many subjects.
-// ctx is the Reconcile's.
+// ctx is the Reconcile's. Outside a Loop nothing is contained.
 func Contain(ctx context.Context, work func() error) error {
-	s := ctx.Value(stepKey{}).(step)
-	return s.loop.contain(s.key, work)
+	if s, inLoop := ctx.Value(stepKey{}).(step); inLoop {
+		return s.loop.contain(s.key, work)
+	}
+	return work()
 }
 
 // contain turns a panic into an error. One record that a controller cannot bear would otherwise end each manager that took it on.

@@ -17,6 +17,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -31,6 +32,7 @@ import (
 	"github.com/muster/muster/internal/manager/backup"
 	"github.com/muster/muster/internal/manager/backup/offsite"
 	"github.com/muster/muster/internal/manager/backup/offsite/s3test"
+	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/controller/backups"
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/record"
@@ -114,12 +116,18 @@ func (s *site) deleteSnapshot(name string) {
 
 func (s *site) series() backup.Series { return backup.SeriesOf(s.Store.Snapshot()) }
 
-// backUp takes a backup so long after the last one, and has it copied unless a loop would hold that.
-func (s *site) backUp(after time.Duration, scheduled bool) backup.Entry {
+// take takes a backup so long after the last one.
+func (s *site) take(after time.Duration, scheduled bool) backup.Entry {
 	s.clock = s.clock.Add(after)
 	entry := backup.Entry{Taken: s.clock.UTC(), Scheduled: scheduled, Revision: s.Store.Snapshot().Revision(), Series: s.series()}
 	must(0, os.MkdirAll(string(s.Backups), 0o700))
 	must(0, os.WriteFile(s.Backups.Path(entry), must(backup.Take(s.t.Context(), s.backend, key)), 0o600))
+	return entry
+}
+
+// backUp also has it copied, unless a loop would hold that.
+func (s *site) backUp(after time.Duration, scheduled bool) backup.Entry {
+	entry := s.take(after, scheduled)
 	if !s.Declare().Held(s.Store.Snapshot(), backups.CopyKey) {
 		must(0, s.Reconcile(s.t.Context(), backups.CopyKey, noQueue{}))
 	}
@@ -204,6 +212,28 @@ func inDirectory(t *testing.T) api.SiteBackup {
 
 func TestADirectoryKeepsWhatKeptBackupsName(t *testing.T) {
 	keepsWhatKeptBackupsName(t, inDirectory(t), offsite.Login{})
+}
+
+func TestAPanicInACopyIsReportedAndTheCopyIsMadeLater(t *testing.T) {
+	s := newSite(t, inDirectory(t), offsite.Login{})
+	var mended atomic.Bool
+	s.Obtain = func(context.Context, string) error {
+		if !mended.Load() {
+			panic("a bad file")
+		}
+		return nil
+	}
+	file := s.addSnapshot("one")
+	taken := s.take(0, true)
+	defer testenv.Background(controller.NewGroup(s.Store, s.Log, controller.NewLoop(s.Copier, controller.Everything{})).Run)()
+
+	testenv.Until(t, "the condition tells of the panic", func() bool {
+		c := meta.FindStatusCondition(backup.Status(s.Store.Snapshot()).Conditions, api.SiteCopiedOffSite)
+		return c != nil && c.Reason == api.ReasonCopyFailed && strings.Contains(c.Message, "a bad file")
+	})
+	mended.Store(true)
+	testenv.Until(t, "the copy is made", func() bool { return backup.Status(s.Store.Snapshot()).LastCopy != nil })
+	s.wantThere(s.series(), backup.Entries{taken}, file)
 }
 
 // atEnd is an empty reader that calls itself.

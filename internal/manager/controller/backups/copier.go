@@ -81,7 +81,11 @@ func (c *Copier) Reconcile(ctx context.Context, key string, queue controller.Que
 	}
 	// A filesystem that hangs heeds no context, and must not keep the manager from its next term.
 	ended := make(chan *offsite.Outcome, 1)
-	go func() { ended <- c.Send(ctx, view) }()
+	go func() {
+		if err := controller.Contain(ctx, func() error { ended <- c.Send(ctx, view); return nil }); err != nil {
+			ended <- &offsite.Outcome{To: record.SiteBackup(view).To, Err: err}
+		}
+	}()
 	var result *offsite.Outcome
 	select {
 	case result = <-ended:

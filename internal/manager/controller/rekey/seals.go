@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager/backup/escrow"
+	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
@@ -52,10 +53,13 @@ func (s *sealSurvey) stale(ctx context.Context, view store.View, key keyring.Rin
 	asking.SetLimit(hostsAtOnce)
 	for host, uid := range clusterOf {
 		asking.Go(func() error {
-			sealed, err := escrow.Fetch(ctx, call, host)
-			if err == nil && len(sealed) > 0 {
-				err = escrow.Check(view, key, uid, sealed)
-			}
+			err := controller.Contain(ctx, func() error {
+				sealed, err := escrow.Fetch(ctx, call, host)
+				if err != nil || len(sealed) == 0 {
+					return err
+				}
+				return escrow.Check(view, key, uid, sealed)
+			})
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			if s.renewed[host] = err == nil; err != nil {
