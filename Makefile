@@ -5,8 +5,8 @@ BINARY ?= bin/muster
 LINTER_VERSION := v2.15.0
 LINTER := $(shell go env GOPATH)/bin/golangci-lint-$(LINTER_VERSION)
 
-.PHONY: dist try-packages reference build tools demo test test-e2e test-race test-plain test-waiting lint bench bench-fleet bench-builds
-.PHONY: soak soak-histories soak-plants soak-real replay fuzz
+.PHONY: dist try-packages reference build tools demo test test-e2e test-race test-plain test-waiting lint bench bench-fleet bench-image bench-builds
+.PHONY: demo-metal vm-image metal-image installer-files test-vm soak soak-histories soak-plants soak-real replay fuzz
 
 # bin/muster, static.
 build:
@@ -52,12 +52,36 @@ test-plain:
 test-waiting:
 	@scripts/go-test -timeout 25m -run '$(WAITING)' ./e2e
 
+# QEMU, the Debian that `lab up --vms` boots, and the Image that `lab up --bare` installs.
+vm-image: metal-image
+	@scripts/vm-image
+
+metal-image: build
+	@scripts/metal-image $(BINARY)
+
+# QEMU, and only those files of that Image that boot the installer.
+installer-files: build
+	@scripts/metal-image $(BINARY) --installer-only
+
+# A blank virtual server that is off, installed, made a node, and a pod's answer from it.
+demo-metal: tools build vm-image
+	@scripts/demo-metal
+
+# Muster on Debian, under systemd. Run it after any change to what a host does.
+test-vm: tools vm-image build
+	@DIST=bin/dist scripts/dist '$(VERSION)' amd64 >/dev/null
+	@MUSTER_VM=true scripts/go-test -count 1 -p 1 -timeout 3h -v -run '^TestVM' ./e2e ./internal/installer/linux ./internal/machine/netboot
+
 bench: bench-builds
 	@scripts/go-test -p 1 -timeout 90m -run '^$$' -bench . -benchmem ./...
 
 # Only the fleet's benchmark, beside the last release.
 bench-fleet: bench-builds
 	@scripts/go-test -timeout 90m -run '^$$' -bench '^BenchmarkFleet$$' ./e2e
+
+# Writing an image in a virtual machine, beside curl, zstd and dd.
+bench-image: tools metal-image
+	@MUSTER_VM=true scripts/go-test -timeout 1h -run '^$$' -bench '^BenchmarkWriteImage$$' -benchtime 3x ./internal/installer/linux
 
 bench-builds: tools build
 	@scripts/build-released --bench

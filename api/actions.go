@@ -99,12 +99,16 @@ type CheckResult struct {
 // Severity is how a host check came out.
 type Severity string
 
-// The outcomes of a host check. Only CheckFailed keeps a host out of placements.
+// The outcomes of a host check. CheckUnknown is that of one which could not be run.
 const (
 	CheckPassed  Severity = "ok"
 	CheckWarning Severity = "warning"
 	CheckFailed  Severity = "failed"
+	CheckUnknown Severity = "unknown"
 )
+
+// Blocks reports whether the outcome keeps a host out of placements.
+func (s Severity) Blocks() bool { return s == CheckFailed || s == CheckUnknown }
 
 // HostCheck is one thing that could break a node.
 // +kubebuilder:object:generate=false

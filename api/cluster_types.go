@@ -67,6 +67,8 @@ type HostGroup struct {
 	Minimum Minimum `json:"minimum,omitzero"`
 	// Spread spreads the group, active and standby hosts together, over the values of a label.
 	Spread *Spread `json:"spread,omitempty"`
+	// Image limits the group to hosts that Muster has installed, and has them run this Image. Changing it reinstalls them in turn, and keeps their volumes.
+	Image string `json:"image,omitempty" since:"2"`
 	// Repair says what becomes of a dead host.
 	Repair Repair `json:"repair,omitzero"`
 	// RemoveFirst names the hosts that leave first when the group shrinks.
@@ -110,9 +112,9 @@ const (
 
 // Network holds a cluster's address ranges and its endpoint.
 type Network struct {
-	// PodCIDRs pins the pod ranges, at most one for each IP family. By default they come from a Pool, or are 10.244.0.0/16.
+	// PodCIDRs pins the pod ranges, at most one for each IP family. By default they come from a Pool, or are 10.244.0.0/16 unless the hosts need an address there.
 	PodCIDRs []string `json:"podCIDRs,omitempty"`
-	// ServiceCIDRs pins the Service ranges, at most one for each IP family. By default they come from a Pool, or are 10.96.0.0/16.
+	// ServiceCIDRs pins the Service ranges, at most one for each IP family. By default they come from a Pool, or are 10.96.0.0/16 unless the hosts need an address there.
 	ServiceCIDRs []string `json:"serviceCIDRs,omitempty"`
 	// NodeMaskSize is the prefix length of each node's block; by default 24 and 64.
 	NodeMaskSize MaskSize `json:"nodeMaskSize,omitzero"`
@@ -213,4 +215,6 @@ type GroupStatus struct {
 	Standby int32 `json:"standby,omitempty"`
 	// Kept is the number of further hosts that stay only because they hold data.
 	Kept int32 `json:"kept,omitempty"`
+	// Mismatched is the number of active and standby hosts that no longer meet the group's selector or minimum.
+	Mismatched int32 `json:"mismatched,omitempty"`
 }

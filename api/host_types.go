@@ -38,6 +38,12 @@ type HostSpec struct {
 	Tenant string `json:"tenant,omitempty" since:"2"`
 	// BMC controls the machine's power.
 	BMC *BMC `json:"bmc,omitempty"`
+	// Boot says how the machine boots the installer.
+	Boot HostBoot `json:"boot,omitzero" since:"2"`
+	// OS says what Muster installs on the machine, and on which disk.
+	OS HostOS `json:"os,omitzero" since:"2"`
+	// Network is set up on a machine that Muster installs; by default DHCP.
+	Network HostUplink `json:"network,omitzero" since:"2"`
 }
 
 // BMC says how to reach a machine's management controller.
@@ -73,15 +79,20 @@ type HostPhase string
 
 // The phases of a host.
 const (
+	// HostDiscovered has booted from the network unasked, and waits for `muster host accept`.
+	HostDiscovered HostPhase = "Discovered"
 	// HostPending has no agent yet.
 	HostPending HostPhase = "Pending"
+	// HostErasing is having all its disks erased, and HostInstalling its operating system written.
+	HostErasing    HostPhase = "Erasing"
+	HostInstalling HostPhase = "Installing"
 	// HostAvailable is enrolled and belongs to no cluster. It may be switched off.
 	HostAvailable HostPhase = "Available"
 	// HostClaimed belongs to a cluster.
 	HostClaimed HostPhase = "Claimed"
 	// HostWiping has left its cluster and is erasing it.
 	HostWiping HostPhase = "Wiping"
-	// HostQuarantined has left its cluster but is silent, so its wipe is not confirmed.
+	// HostQuarantined has left its cluster but is silent, so its wipe is not confirmed; or it is held back, as after an erase that failed.
 	HostQuarantined HostPhase = "Quarantined"
 )
 
@@ -118,7 +129,7 @@ const (
 
 // HostStatus is what Muster knows about a machine.
 type HostStatus struct {
-	// Phase is Pending, Available, Claimed, Wiping or Quarantined.
+	// Phase is Discovered, Pending, Erasing, Installing, Available, Claimed, Wiping or Quarantined.
 	Phase HostPhase `json:"phase,omitempty"`
 	// Address is the address in use: spec.address, or else the one that the agent found.
 	Address string `json:"address,omitempty"`
@@ -134,8 +145,12 @@ type HostStatus struct {
 	Progress *HostProgress `json:"progress,omitempty"`
 	// Volumes is the cluster's data that only this host has.
 	Volumes HostVolumes `json:"volumes,omitzero"`
-	// Facts come from the agent.
+	// Facts come from the agent, or from the installer.
 	Facts HostFacts `json:"facts,omitzero"`
+	// OS is what Muster has installed.
+	OS *InstalledOS `json:"os,omitempty"`
+	// LastErase is when and how Muster last erased every disk.
+	LastErase *Erasure `json:"lastErase,omitempty"`
 	// CachedRelease is the Release whose files the idle host already holds.
 	CachedRelease string `json:"cachedRelease,omitempty"`
 	// Certificates is how those of the host's programs stand.
@@ -144,7 +159,7 @@ type HostStatus struct {
 	Upgrade *HostUpgrade `json:"upgrade,omitempty"`
 	// Power is On or Off, as the BMC last reported.
 	Power PowerState `json:"power,omitempty"`
-	// Conditions are Connected, ChecksPassed, ClockInSync and BMCReady.
+	// Conditions are Connected, ChecksPassed, ClockInSync, BMCReady and Installed.
 	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type"`
 }
 
@@ -154,6 +169,8 @@ type HostNetwork struct {
 	Routers []string `json:"routers,omitempty"`
 	// Managers are the addresses at which it knows the managers.
 	Managers []string `json:"managers,omitempty"`
+	// Resolvers are the name servers that it asks.
+	Resolvers []string `json:"resolvers,omitempty"`
 	// OtherAddresses are its own, besides status.addresses.
 	OtherAddresses []string `json:"otherAddresses,omitempty"`
 }
@@ -245,4 +262,19 @@ type HostFacts struct {
 	Kernel string `json:"kernel,omitempty"`
 	// AgentVersion is the version of Muster that the host runs.
 	AgentVersion string `json:"agentVersion,omitempty"`
+	// Lacks are the programs of a container runtime that are not installed, such as runc or cni/bridge.
+	// The host becomes a node only under a Release that has them.
+	Lacks []string `json:"lacks,omitempty"`
+	// Vendor is the machine's maker.
+	Vendor string `json:"vendor,omitempty"`
+	// Model is the maker's name for it.
+	Model string `json:"model,omitempty"`
+	// Serial is its serial number.
+	Serial string `json:"serial,omitempty"`
+	// Disks are its block devices.
+	Disks []Disk `json:"disks,omitempty"`
+	// NICs are its network cards.
+	NICs []NIC `json:"nics,omitempty"`
+	// Accelerators are its GPUs and the like.
+	Accelerators []Accelerator `json:"accelerators,omitempty"`
 }

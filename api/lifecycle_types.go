@@ -35,11 +35,13 @@ const (
 	RepairNone    RepairMode = "none"
 	RepairReboot  RepairMode = "reboot"
 	RepairReplace RepairMode = "replace"
+	// RepairReinstall needs format 2.
+	RepairReinstall RepairMode = "reinstall"
 )
 
 // Repair says what becomes of a group's dead hosts. A host is dead when its agent is silent and its Node is not Ready.
 type Repair struct {
-	// Mode is none, reboot (through the BMC) or replace. By default a group with standbys replaces, and any other reboots.
+	// Mode is none, reboot (through the BMC), reinstall (which keeps the volumes) or replace. By default a group with standbys replaces, and any other reboots.
 	Mode RepairMode `json:"mode,omitempty"`
 	// After is how long a host must have been dead; by default 5m.
 	After *metav1.Duration `json:"after,omitempty"`
@@ -77,7 +79,7 @@ const (
 	ReasonRepairPending = "RepairPending"
 	// ReasonRepairHalted means that Muster will not repair a dead host as things stand.
 	ReasonRepairHalted = "RepairHalted"
-	// ReasonHoldsData means that a host which should leave stays, since it has the only copy of a volume.
+	// ReasonHoldsData means that a host which should leave, or be reinstalled, stays as it is, since that would erase the only copy of a volume.
 	ReasonHoldsData = "HoldsData"
 	// ReasonCovered means that another host has joined beside a dead one that holds data.
 	ReasonCovered = "Covered"

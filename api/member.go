@@ -8,6 +8,8 @@ const (
 	AnnotationVersion = "muster.dev/version"
 	// AnnotationFormat is the newest format of the store that the manager agrees to.
 	AnnotationFormat = "muster.dev/format"
+	// AnnotationBoot is the manager's --boot-listen, if it has one.
+	AnnotationBoot = "muster.dev/boot"
 	// AnnotationStore is the format that the store has and, if the manager could go further, what that waits for.
 	AnnotationStore = "muster.dev/store"
 )

@@ -49,7 +49,7 @@ var ownedFlags = []struct {
 	{[]Program{ProgramControllerManager}, "root-ca-file service-account-private-key-file use-service-account-credentials", "Muster issues the controllers' credentials"},
 	{[]Program{ProgramControllerManager, ProgramScheduler}, "leader-elect authentication-skip-lookup", "each control-plane host runs one, in the way that Muster sets up"},
 	{[]Program{ProgramKubelet, ProgramKubeProxy}, "hostname-override node-ip", "a node has its Host's name and address"},
-	{[]Program{ProgramKubelet, ProgramKubeProxy}, "config config-dir", "Muster writes the configuration; use flags, or a group's kubelet settings"},
+	{[]Program{ProgramKubelet, ProgramKubeProxy}, "config config-dir", "Muster writes the configuration; use flags, or a group's kubelet.config"},
 	{[]Program{ProgramKubelet}, "node-labels register-with-taints register-node", "Muster makes the Nodes; use a group's nodeLabels and taints"},
 	{[]Program{ProgramKubelet}, "max-pods", "use a group's kubelet.maxPods"},
 	{[]Program{ProgramKubelet}, "root-dir container-runtime-endpoint cgroup-driver cgroup-root", "a wipe must find all that the kubelet made"},
@@ -71,6 +71,35 @@ func (p Program) WhyOwned(flag string) string {
 	}
 	return ""
 }
+
+// ownedKubeletFields are the fields of a KubeletConfiguration that a group's kubelet.config may not have, by the reason.
+var ownedKubeletFields = []struct{ fields, why string }{
+	{"apiVersion kind", "Muster writes the file, in version v1beta1"},
+	{"maxPods podPidsLimit systemReserved kubeReserved evictionHard allowedUnsafeSysctls", "it is a field of the group's kubelet, beside config"},
+	{"tlsCertFile tlsPrivateKeyFile rotateCertificates serverTLSBootstrap", "Muster issues and renews each program's certificates"},
+	{"authentication authorization address port enableServer healthzPort healthzBindAddress clusterDomain", "the cluster's other programs rely on Muster's value"},
+	{"registerNode registerWithTaints podCIDR runOnce", "Muster makes the Nodes; use a group's nodeLabels and taints"},
+	{"containerRuntimeEndpoint imageServiceEndpoint cgroupDriver cgroupRoot cgroupsPerQOS podLogsDir", "a wipe must find all that the kubelet made"},
+}
+
+// WhyOwnedByKubeletConfig returns why a tenant may not set a field of a KubeletConfiguration, or "" if it may.
+func WhyOwnedByKubeletConfig(name string) string {
+	for _, owned := range ownedKubeletFields {
+		if slices.Contains(strings.Fields(owned.fields), name) {
+			return owned.why
+		}
+	}
+	return ""
+}
+
+// The handler of pods without a RuntimeClass, and its type.
+const (
+	DefaultRuntimeHandler = "runc"
+	RuncType              = "io.containerd.runc.v2"
+)
+
+// RuntimeType returns the handler's type, or the default.
+func (h RuntimeHandler) RuntimeType() string { return cmp.Or(h.Type, RuncType) }
 
 // IsReservedNodeKey reports whether Muster or Kubernetes sets the labels and taints of a key on Nodes.
 func IsReservedNodeKey(key string) bool {

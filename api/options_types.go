@@ -3,6 +3,7 @@ package api
 import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // ClusterOptions are a tenant's settings for the cluster's programs.
@@ -100,6 +101,24 @@ type NodeOptions struct {
 	Taints []Taint `json:"taints,omitempty"`
 	// Kubelet holds settings of the group's kubelets.
 	Kubelet Kubelet `json:"kubelet,omitzero"`
+	// RuntimeHandlers are further runtimes of the group's containerd, for RuntimeClasses to name.
+	RuntimeHandlers []RuntimeHandler `json:"runtimeHandlers,omitempty" patchStrategy:"merge" patchMergeKey:"name" since:"2"`
+}
+
+// RuntimeHandler is a way to run containers, such as gVisor. Its programs must be on the hosts.
+type RuntimeHandler struct {
+	// Name is a RuntimeClass's handler.
+	Name string `json:"name"`
+	// Type is containerd's runtime type, such as io.containerd.runsc.v1; by default io.containerd.runc.v2.
+	Type string `json:"type,omitempty"`
+	// Shim is the path of the type's shim, if that is not among the host's programs.
+	Shim string `json:"shim,omitempty"`
+	// Options are the shim's, such as BinaryName or ConfigPath. Whole numbers, true and false reach it as such.
+	Options map[string]string `json:"options,omitempty"`
+	// PodAnnotations are patterns of the annotations that the runtime gets from a pod.
+	PodAnnotations []string `json:"podAnnotations,omitempty"`
+	// PrivilegedWithoutHostDevices keeps the host's devices from privileged containers, as a virtual machine needs.
+	PrivilegedWithoutHostDevices bool `json:"privilegedWithoutHostDevices,omitempty"`
 }
 
 // Taint keeps pods that do not tolerate it off a node.
@@ -120,12 +139,14 @@ type Kubelet struct {
 	PodPidsLimit int64 `json:"podPidsLimit,omitempty"`
 	// SystemReserved is cpu, memory, ephemeral-storage and pid that are kept from pods for the operating system.
 	SystemReserved map[string]resource.Quantity `json:"systemReserved,omitempty"`
-	// KubeReserved is the same for the cluster's own programs.
+	// KubeReserved is the same for the cluster's own programs. The cpu and memory that neither has are reserved by the host's size.
 	KubeReserved map[string]resource.Quantity `json:"kubeReserved,omitempty"`
 	// EvictionHard are thresholds by signal, such as memory.available: 500Mi. Other signals keep their defaults.
 	EvictionHard map[string]string `json:"evictionHard,omitempty"`
 	// AllowedUnsafeSysctls are the further kernel settings that pods may ask for, such as net.core.*.
 	AllowedUnsafeSysctls []string `json:"allowedUnsafeSysctls,omitempty"`
-	// ExtraArgs are flags for all else. They take precedence over spec.extraArgs.kubelet.
+	// Config holds any other fields of a KubeletConfiguration. Those that Muster must own are refused.
+	Config *runtime.RawExtension `json:"config,omitempty" since:"2"`
+	// ExtraArgs are flags. They take precedence over config and over spec.extraArgs.kubelet.
 	ExtraArgs map[string]string `json:"extraArgs,omitempty"`
 }

@@ -30,6 +30,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&Host{}, &HostList{},
 		&Cluster{}, &ClusterList{},
 		&Release{}, &ReleaseList{},
+		&Image{}, &ImageList{},
 		&Pool{}, &PoolList{},
 		&App{}, &AppList{},
 		&Tenant{}, &TenantList{},

@@ -16,3 +16,13 @@ func (r *Release) Architectures() []string {
 	slices.Sort(all)
 	return slices.Compact(all)
 }
+
+// ByFile returns the versions by the name of the file that each is read from.
+func (v *ProgramVersions) ByFile() map[string]*string {
+	return map[string]*string{"etcd": &v.Etcd, "containerd": &v.Containerd, "runc": &v.Runc, "cni/bridge": &v.CNI}
+}
+
+// SameFiles reports whether two Releases have exactly the same files for an architecture.
+func (r *Release) SameFiles(other *Release, architecture string) bool {
+	return slices.Equal(r.filesByName(architecture), other.filesByName(architecture))
+}

@@ -42,9 +42,11 @@ type SiteConfigSpec struct {
 	Backup SiteBackup `json:"backup,omitzero" since:"2"`
 	// SiteRanges are the clients that the scope "site" admits; by default the private ranges. A write that omits them leaves them as they are.
 	SiteRanges []string `json:"siteRanges,omitempty" since:"2"`
-	// HostReuse is erase, the default: a host that has served one tenant goes to another only after `muster host clear`.
-	// With trust it does so after any wipe.
+	// HostReuse is erase, the default: a host that Muster installed is erased and reinstalled as it leaves a cluster, and any other
+	// goes to another tenant only after `muster host clear`. With trust, a wipe is enough for both.
 	HostReuse HostReuse `json:"hostReuse,omitempty" since:"2"`
+	// Provisioning holds the settings for installing hosts.
+	Provisioning Provisioning `json:"provisioning,omitzero" since:"2"`
 }
 
 // HostReuse says when a host may go from one tenant to another.

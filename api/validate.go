@@ -13,7 +13,7 @@ import (
 
 var (
 	digestPattern  = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
-	versionPattern = regexp.MustCompile(`^v(0|[1-9]\d{0,3})\.(0|[1-9]\d{0,3})\.(0|[1-9]\d{0,3})$`)
+	versionPattern = regexp.MustCompile(`^v(0|[1-9]\d{0,3})\.(0|[1-9]\d{0,3})\.(0|[1-9]\d{0,3})(-r[1-9]\d{0,3})?$`)
 )
 
 // IsDigest reports whether text is sha256: followed by 64 lower-case hexadecimal digits.

@@ -77,6 +77,7 @@ func validateWorkers(path *field.Path, groups []WorkerGroup) field.ErrorList {
 func (g *HostGroup) validate(path *field.Path) field.ErrorList {
 	errs := apivalidation.ValidateNonnegativeField(int64(g.Standby), path.Child("standby"))
 	errs = append(errs, g.validateRepair(path)...)
+	errs = append(errs, validateImageName(path.Child("image"), g.Image)...)
 	if g.Selector != nil && len(g.Selector.MatchLabels)+len(g.Selector.MatchExpressions) > maxSelectorTerms {
 		errs = append(errs, field.TooMany(path.Child("selector"), len(g.Selector.MatchLabels)+len(g.Selector.MatchExpressions), maxSelectorTerms))
 	} else {

@@ -39,7 +39,7 @@ func (h *Host) ValidateUpdate(old *Host) field.ErrorList {
 	if h.Spec.BMC != nil {
 		errs = append(errs, h.Spec.BMC.validate(spec.Child("bmc"))...)
 	}
-	return errs
+	return append(errs, h.Spec.validateProvisioning(spec)...)
 }
 
 // hostNameProblems admits what can be both a Node's name and the value of its hostname label.

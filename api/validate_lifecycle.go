@@ -41,7 +41,7 @@ func validateDelay(path *field.Path, delay metav1.Duration, least time.Duration)
 }
 
 func (g *HostGroup) validateRepair(path *field.Path) field.ErrorList {
-	errs := validateChoice(path.Child("repair", "mode"), g.Repair.Mode, RepairNone, RepairReboot, RepairReplace)
+	errs := validateChoice(path.Child("repair", "mode"), g.Repair.Mode, RepairNone, RepairReboot, RepairReinstall, RepairReplace)
 	if g.Repair.After != nil {
 		errs = append(errs, validateDelay(path.Child("repair", "after"), *g.Repair.After, 0)...)
 	}

@@ -33,13 +33,14 @@ func refuseNodeOptions(at *field.Path, options *NodeOptions) field.ErrorList {
 	if equality.Semantic.DeepEqual(*options, NodeOptions{}) {
 		return nil
 	}
-	return field.ErrorList{field.Forbidden(at, "gateways are not nodes, so they take no nodeLabels, taints or kubelet; set those on a worker group")}
+	return field.ErrorList{field.Forbidden(at, "gateways are not nodes, so they take no nodeLabels, taints, kubelet or runtimeHandlers; set those on a worker group")}
 }
 
 func (s *ClusterSpec) validateNodeOptions(at *field.Path, options *NodeOptions) field.ErrorList {
 	return slices.Concat(
 		validateNodeLabels(at.Child("nodeLabels"), options.NodeLabels),
 		validateTaints(at.Child("taints"), options.Taints),
+		validateRuntimeHandlers(at.Child("runtimeHandlers"), options.RuntimeHandlers),
 		s.validateKubelet(at.Child("kubelet"), &options.Kubelet))
 }
 
@@ -85,6 +86,7 @@ func (s *ClusterSpec) validateKubelet(at *field.Path, kubelet *Kubelet) field.Er
 		validateReserved(at.Child("systemReserved"), kubelet.SystemReserved),
 		validateReserved(at.Child("kubeReserved"), kubelet.KubeReserved),
 		validateThresholds(at.Child("evictionHard"), kubelet.EvictionHard),
+		s.validateKubeletConfig(at.Child("config"), kubelet.Config),
 		s.validateFlags(at.Child("extraArgs"), ProgramKubelet, kubelet.ExtraArgs))
 
 	onlyIPv6 := len(s.Network.PodCIDRs) == 1 && strings.Contains(s.Network.PodCIDRs[0], ":")

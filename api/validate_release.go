@@ -2,6 +2,7 @@ package api
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,11 +19,12 @@ var releaseFilePattern = regexp.MustCompile(`^(cni/)?[A-Za-z0-9][A-Za-z0-9._-]{0
 // Validate returns all that is wrong with the release by itself.
 func (r *Release) Validate() field.ErrorList {
 	errs := validateSiteMeta(&r.ObjectMeta, func(name string, _ bool) []string {
-		if !versionPattern.MatchString(name) {
-			return []string{"must be the Kubernetes version, such as v1.34.3"}
+		if !versionPattern.MatchString(name) || name != ReleaseName(SplitRelease(name)) {
+			return []string{"must be the Kubernetes version, such as v1.34.3, or from the second revision on like v1.34.3-r2"}
 		}
 		return nil
 	})
+	errs = append(errs, r.Spec.Versions.validate(ProgramVersions{})...)
 	path := field.NewPath("spec", "files")
 	switch count := len(r.Spec.Files); {
 	case count == 0:
@@ -40,6 +42,21 @@ func (r *Release) Validate() field.ErrorList {
 		missing := slices.DeleteFunc(RequiredPrograms(), func(name string) bool { return hasReleaseFile(r.Spec.Files, architecture, name) })
 		if len(missing) > 0 {
 			errs = append(errs, field.Required(path, fmt.Sprintf("architecture %q also needs %s", architecture, strings.Join(missing, ", "))))
+		}
+	}
+	return errs
+}
+
+// validate refuses a version that is malformed, or is not what an earlier one was known to be.
+func (v ProgramVersions) validate(earlier ProgramVersions) (errs field.ErrorList) {
+	is, was := v.ByFile(), earlier.ByFile()
+	for _, file := range slices.Sorted(maps.Keys(is)) {
+		name, _, _ := strings.Cut(file, "/")
+		switch at, version := field.NewPath("spec", "versions", name), *is[file]; {
+		case *was[file] != "" && *was[file] != version:
+			errs = append(errs, field.Forbidden(at, "cannot change, since the files cannot; keep "+*was[file]))
+		case earlier == ProgramVersions{} && version != "" && (!versionPattern.MatchString(version) || KubernetesOf(version) != version):
+			errs = append(errs, field.Invalid(at, version, "must be three numbers after a v, such as v2.3.7"))
 		}
 	}
 	return errs
@@ -66,13 +83,16 @@ func (f ReleaseFile) validate(path *field.Path) field.ErrorList {
 	return errs
 }
 
-// ValidateUpdate is Validate, and refuses every change to the files but adding an architecture.
+// ValidateUpdate is Validate, and refuses every change to the files but adding an architecture. Unknown versions may be filled in.
 func (r *Release) ValidateUpdate(old *Release) field.ErrorList {
 	errs := r.Validate()
+	if old.Spec.Versions != (ProgramVersions{}) {
+		errs = append(errs, r.Spec.Versions.validate(old.Spec.Versions)...)
+	}
 	for _, architecture := range old.Architectures() {
-		if !slices.Equal(r.filesByName(architecture), old.filesByName(architecture)) {
+		if !r.SameFiles(old, architecture) {
 			errs = append(errs, field.Forbidden(field.NewPath("spec", "files"), fmt.Sprintf(
-				"the files for %s cannot change, since hosts may run them; add another architecture, or delete the Release and add it again", architecture)))
+				"the files for %s cannot change, since hosts may run them; `muster release add` makes a new revision of other files", architecture)))
 		}
 	}
 	return errs

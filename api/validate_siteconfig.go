@@ -24,6 +24,7 @@ func (c *SiteConfig) Validate() field.ErrorList {
 // validateOwn checks the settings that are the site's alone.
 func (s *SiteConfigSpec) validateOwn(spec *field.Path) field.ErrorList {
 	errs := validateChoice(spec.Child("hostReuse"), s.HostReuse, HostReuseErase, HostReuseTrust)
+	errs = append(errs, s.Provisioning.validate(spec.Child("provisioning"))...)
 	at := spec.Child("siteRanges")
 	if len(s.SiteRanges) > maxSiteRanges {
 		return append(errs, field.TooMany(at, len(s.SiteRanges), maxSiteRanges))

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -9,9 +10,11 @@ import (
 )
 
 // CompareVersions orders the names of Releases, oldest first.
-func CompareVersions(a, b string) int { return semver.Compare(a, b) }
+func CompareVersions(a, b string) int {
+	return cmp.Or(semver.Compare(KubernetesOf(a), KubernetesOf(b)), cmp.Compare(RevisionOf(a), RevisionOf(b)))
+}
 
-// SameMinor reports whether two Releases differ at most in their patch.
+// SameMinor reports whether two Releases differ at most in their patch and revision.
 func SameMinor(a, b string) bool { return semver.MajorMinor(a) == semver.MajorMinor(b) }
 
 func nextMinor(version string) string {

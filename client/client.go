@@ -65,6 +65,11 @@ func (c *Client) Hosts() *gentype.ClientWithList[*api.Host, *api.HostList] {
 	return gentype.NewClientWithList("hosts", c.rest, c.parameters, "", empty[api.Host], empty[api.HostList])
 }
 
+// Images returns the site's Images.
+func (c *Client) Images() *gentype.ClientWithList[*api.Image, *api.ImageList] {
+	return gentype.NewClientWithList("images", c.rest, c.parameters, "", empty[api.Image], empty[api.ImageList])
+}
+
 // Releases returns the site's Releases.
 func (c *Client) Releases() *gentype.ClientWithList[*api.Release, *api.ReleaseList] {
 	return gentype.NewClientWithList("releases", c.rest, c.parameters, "", empty[api.Release], empty[api.ReleaseList])

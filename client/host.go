@@ -57,6 +57,11 @@ func (c *Client) CancelReplacement(ctx context.Context, name string) error {
 	return c.action(http.MethodDelete, "hosts", name, "replacement").Do(ctx).Error()
 }
 
+// RejoinHost takes a host into its cluster again, in place: at the address that it has now, or else with fresh etcd data.
+func (c *Client) RejoinHost(ctx context.Context, name string, request api.RejoinRequest) (api.RejoinResult, error) {
+	return post[api.RejoinResult](ctx, c.action(http.MethodPost, "hosts", name, "rejoin"), request)
+}
+
 // EraseHostVolumes gives up the data of a host that a change is waiting for. The host then leaves its cluster and is wiped.
 func (c *Client) EraseHostVolumes(ctx context.Context, name string) error {
 	return c.action(http.MethodPost, "hosts", name, "erase-volumes").Do(ctx).Error()
@@ -65,6 +70,27 @@ func (c *Client) EraseHostVolumes(ctx context.Context, name string) error {
 // ClearHost gives an administrator's word that nothing of a host's last tenant is left on it, so that it may go to any.
 func (c *Client) ClearHost(ctx context.Context, name string) error {
 	return c.action(http.MethodPost, "hosts", name, "clear").Do(ctx).Error()
+}
+
+// AcceptDiscovered makes a discovered machine the site's.
+func (c *Client) AcceptDiscovered(ctx context.Context, name string) error {
+	return c.action(http.MethodPost, "hosts", name, "accept").Do(ctx).Error()
+}
+
+// InstallHost orders a host installed, and does not wait. The Host's condition Installed follows the work.
+func (c *Client) InstallHost(ctx context.Context, name string, request api.InstallRequest) error {
+	_, err := post[struct{}](ctx, c.action(http.MethodPost, "hosts", name, "install"), request)
+	return err
+}
+
+// EraseHost orders every local disk of a host erased, and does not wait.
+func (c *Client) EraseHost(ctx context.Context, name string) error {
+	return c.action(http.MethodPost, "hosts", name, "erase").Do(ctx).Error()
+}
+
+// CancelInstall withdraws InstallHost or EraseHost.
+func (c *Client) CancelInstall(ctx context.Context, name string) error {
+	return c.action(http.MethodDelete, "hosts", name, "install").Do(ctx).Error()
 }
 
 // RevokeHost ends the key of a host's agent. The host keeps its place in its cluster, and can be enrolled again.

@@ -134,6 +134,9 @@ func (c *demoCluster) runsApps() {
 	says(c.t, "I am right", c.fetch(c.k, "left", "http://"+c.k.kubectl("get", "pod", "right", "-o", "jsonpath={.status.podIP}")+":8080"))
 	says(c.t, "I am left", c.fetch(c.k, "right", "http://left.default.svc.cluster.local:8080"))
 	says(c.t, "Hello from pod", c.fetch(c.k, "left", "http://hello"))
+	says(c.t, "Address: 10.96.0.10\n", func() result {
+		return c.k.tryKubectl("exec", "left", "--", "sh", "-c", "nslookup -type=a kube-dns.kube-system.svc.cluster.local kube-dns.kube-system && echo done")
+	})
 	says(c.t, "Hello from pod", func() result {
 		return c.tryOn("m1", "curl -sf -m 3 http://"+c.host(c.planes[0]).Status.Address+":30080")
 	})

@@ -62,6 +62,17 @@ func TestSpreadsheetToClusterOverSSH(whole *testing.T) {
 		}
 	})
 
+	t.step("a machine is found by its name in the SSH configuration, through a jump host", func() {
+		config := lab.save(fmt.Sprintf("Host spare\nHostName %s\nProxyJump lab@%s\nHost *\nUser root\nIdentityFile %q\nUserKnownHostsFile %q\n",
+			address(4), address(1), files.Identity, files.KnownHosts))
+		lab.on("h4", fmt.Sprintf("nft 'table ip gate { chain in { type filter hook input priority 0; tcp dport 22 ip saddr != %s reject; }; }'", address(1)))
+		lab.refused(enroll("root@"+address(4)), 1, "refused")
+		if printed := lab.muster("host", "enroll", "-F", config, "spare"); !strings.Contains(printed, "lab7-spare unchanged") {
+			t.Errorf("want the spare, unchanged:\n%s", printed)
+		}
+		lab.on("h4", "nft delete table ip gate")
+	})
+
 	t.step("they form a cluster across the racks", func() {
 		lab.apply(`{apiVersion: muster.dev/v1, kind: Cluster, metadata: {name: shop}, spec: {controlPlane: {count: 3, spread: {key: rack, max: 1}}}}`, "--wait")
 		tenant := lab.tenant("shop")

@@ -55,11 +55,13 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newFleet(b *testing.B, hosts int) *fleet { return newFleetOf(b, musterPath, hosts, 1) }
+func newFleet(b *testing.B, hosts int, flags ...string) *fleet {
+	return newFleetOf(b, musterPath, hosts, 1, flags...)
+}
 
-func newFleetOf(b *testing.B, binary string, hosts, managers int) *fleet {
+func newFleetOf(b *testing.B, binary string, hosts, managers int, flags ...string) *fleet {
 	f := &fleet{lab: newLab(b), b: b, binary: binary, hosts: hosts, managers: managers}
-	f.muster("lab", "up", "--simulate", "--hosts", fmt.Sprint(hosts), "--racks", fmt.Sprint(max(3, hosts/40)), "--managers", fmt.Sprint(managers))
+	f.muster(append([]string{"lab", "up", "--simulate", "--hosts", fmt.Sprint(hosts), "--racks", fmt.Sprint(max(3, hosts/40)), "--managers", fmt.Sprint(managers)}, flags...)...)
 	// The store's commits would otherwise wait for the disk behind the hosts' new directories.
 	syscall.Sync()
 	config := must(clientcmd.BuildConfigFromFlags("", filepath.Join(f.dir, "admin.kubeconfig")))

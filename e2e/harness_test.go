@@ -20,7 +20,7 @@ import (
 )
 
 // patience bounds every command and every wait. It is generous, since no test is about speed.
-const patience = 5 * time.Minute
+var patience = 5 * time.Minute
 
 var (
 	musterPath string
@@ -38,6 +38,9 @@ func TestMain(m *testing.M) {
 		_ = os.Setenv("MUSTER_BIN", path)
 	}
 	musterPath = os.Getenv("MUSTER_BIN")
+	if inVMs() {
+		patience *= 4
+	}
 	testenv.Main(m)
 }
 

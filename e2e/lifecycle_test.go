@@ -176,6 +176,14 @@ func TestYearsOfACluster(whole *testing.T) {
 		c.k.kubectl("wait", "--for", "condition=Ready", "pod/after", "--timeout", "2m")
 		c.muster("check")
 	})
+
+	t.step("the only control-plane host gets a new address, and keeps its data", func() {
+		address := c.readdress("h4")
+		c.runbook("Give a host a new address", 0)
+		c.k = c.tenant("shop")
+		c.remembers("early late")
+		c.nodeIsAt("h4", address)
+	})
 }
 
 func TestAClusterWithNoSurvivingMemberIsRestored(t *testing.T) {

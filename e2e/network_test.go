@@ -5,6 +5,8 @@ import (
 	"net"
 	"strings"
 	"testing"
+
+	"github.com/muster/muster/api"
 )
 
 // The lab's odd hosts are in one rack, and its even ones in the other.
@@ -52,6 +54,8 @@ func TestNetwork(whole *testing.T) {
 			l.kubectl("label", "host", host, fmt.Sprintf("part=%s-%d", name, i))
 		}
 	}
+	l.on("h3", usedBefore)
+	shared := l.on("h3", sharedState)
 	l.apply(networkClusters, "--wait")
 	shop, blog, six := l.tenant("shop"), l.tenant("blog"), l.tenant("six")
 	shop.createEventually(webPodOn("h1", "front", 8000) + webPodOn("h2", "back", 0) + webPodOn("h2", "side", 0))
@@ -107,6 +111,13 @@ func TestNetwork(whole *testing.T) {
 		expectPolicyHolds()
 	})
 
+	t.step("a wipe puts back the kernel's settings, and an earlier cluster's network", func() {
+		l.on("h3", "grep -q 10 /proc/sys/kernel/panic")
+		l.muster("delete", "cluster", "blog")
+		l.awaitPhase("h3", api.HostAvailable)
+		l.sharesAgain("h3", shared)
+	})
+
 	t.step("flushed rules and routes come back with the manager down", func() {
 		l.muster("lab", "kill", "m1")
 		for _, host := range networkTenants["shop"] {
@@ -116,6 +127,7 @@ func TestNetwork(whole *testing.T) {
 		expectPolicyHolds()
 		l.vantage("h3").fetches(h1+":8000", "front")
 		l.vantage("h3").findsShut(h1, "2379", "10250")
+		says(t, "removed the nftables tables", func() result { return l.tryOn("h1", "cat /var/log/muster-agent.service.log") })
 	})
 }
 

@@ -27,6 +27,7 @@ func TestTenantOptions(whole *testing.T) {
 		l.kubectl("-n", secret[0], "create", "secret", "generic", secret[1], "--from-literal", "ca.crt="+c.outside.authority.Certificate,
 			"--from-literal", "username="+outsideUser, "--from-literal", "password="+outsidePassword)
 	}
+	l.on("h1", `mkdir -p /etc/cdi; echo '{"cdiVersion": "0.6.0", "kind": "example.com/own", "devices": []}' >/etc/cdi/own.json`)
 	l.apply(mergedExamples(t), "--wait", "--timeout", "4m")
 	c.k, c.plane, c.worker = l.tenant("demo"), l.hostsOf("demo", api.ControlPlaneGroup)[0], l.hostsOf("demo", "web")[0]
 	// These take a while, and may as well do so together.
@@ -38,6 +39,8 @@ func TestTenantOptions(whole *testing.T) {
 	t.step("only what is outside goes through the proxy", c.usesTheProxy)
 	t.step("a volume outlives its pod, and goes with its claim", c.keepsVolumes)
 	t.step("labels and taints follow the spec", c.marksNodes)
+	t.step("handlers, drop-in files, user namespaces and a CSI driver's mounts work", c.extendsContainerd)
+	t.step("preloaded images come back", c.regainsImages)
 	t.step("a changed file restarts only its program, and a dropped one is removed", c.rollsFiles)
 	t.step("the site's login leaves the hosts of a Tenant that it does not name", c.losesTheSitesLogin)
 	t.step("the cluster is protected, and its wipe erases what is listed and no more", c.isGuarded)
@@ -157,11 +160,13 @@ func (c *optionsCluster) marksNodes() {
 	c.expect("the Node", c.must(marks()), "tier=web rack="+c.host(c.worker).Labels["rack"]+" mine= taints=dedicated.")
 	c.expect("its pods", c.k.kubectl("get", "node", c.worker, "-o", "jsonpath={.status.capacity.pods}"), "200")
 	settings := c.k.kubectl("get", "--raw", "/api/v1/nodes/"+c.worker+"/proxy/configz")
-	for _, want := range []string{`"systemReserved":{"cpu":"100m","memory":"256Mi"}`, `"memory.available":"200Mi"`, `"nodefs.available":"1Gi"`, `"imageGCHighThresholdPercent":99`} {
+	for _, want := range []string{`"systemReserved":{"cpu":"100m","memory":"256Mi"}`, `"memory.available":"200Mi"`, `"nodefs.available":"1Gi"`, `"imageGCHighThresholdPercent":99`, `"containerLogMaxSize":"50Mi"`} {
 		if !strings.Contains(settings, want) {
 			c.t.Errorf("the kubelet lacks %s in %s", want, settings)
 		}
 	}
+
+	c.says(c.k.kubectl("get", "--raw", "/api/v1/nodes/"+c.plane+"/proxy/configz"), `"kubeReserved":{"cpu":"`)
 
 	c.k.kubectl("label", "node", c.worker, "mine=yes")
 	c.k.kubectl("taint", "node", c.worker, "mine:PreferNoSchedule")
@@ -221,6 +226,7 @@ func (c *optionsCluster) isGuarded() {
 	const left = "ls -d /var/lib/rook /srv/*/* /srv/scratch /home/lab/kept /etc/muster/files /var/log/kubernetes /var/lib/muster/volumes 2>/dev/null || true"
 	c.expect("left on the control plane", c.on(c.plane, left), "/srv/other/kept")
 	c.expect("left on the worker", c.on(c.worker, left), "/home/lab/kept")
+	c.expect("left of the runtime", c.on(c.plane, runtimeLeftovers)+c.on(c.worker, runtimeLeftovers), "/etc/cdi/own.json")
 	c.awaitPhase(c.plane, api.HostQuarantined)
 	c.awaitPhase(c.worker, api.HostQuarantined)
 }

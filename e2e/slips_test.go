@@ -28,6 +28,23 @@ func TestAControlPlaneIsSpreadAndKeepsItsQuorum(t *testing.T) {
 	l.says(l.muster("host", "power", "off", "h4", "h5", "--force"), "h4: Off", "h5: Off")
 }
 
+func TestASelectorThatNoHostMatchesIsNotRolledOut(t *testing.T) {
+	l := simulatedLab(t, 3)
+	shop := func(selector string) string {
+		return clusterOf("shop", "controlPlane: {count: 1}, workers: [{name: general, count: 1, selector: {matchLabels: {"+selector+"}}}]")
+	}
+	l.apply(shop(""), "--wait")
+	l.refused(l.feed(shop("size: big")).tryMuster("apply", "-f", "-", "--wait"), 1, "h2 is outside the selector: size=big", "muster host replace h2")
+	l.says(l.muster("get", "clusters"), "True", "HostsMismatched")
+	l.says(l.muster("describe", "cluster", "shop"), "HostsMatch", "muster get hosts --show-labels")
+	l.says(l.muster("get", "hosts", "--show-labels", "-l", "muster.dev/namespace=default,muster.dev/cluster=shop"), "muster.dev/group=general")
+
+	l.kubectl("label", "host", "h3", "size=big")
+	l.muster("host", "replace", "h2")
+	l.muster("wait", "cluster/shop", "--for", "condition=RolledOut", "--timeout", "2m")
+	l.says(l.muster("get", "hosts", "-l", "muster.dev/group=general", "-o", "name"), "h3")
+}
+
 func TestASlipInAFileChangesNothing(whole *testing.T) {
 	t := newStory(whole)
 	m := startBareManager(t)

@@ -39,6 +39,7 @@ func TestCertificatesAndAgents(whole *testing.T) {
 	t.step("kubeconfigs name their holder, and revoking one beats its role bindings", func() {
 		alice, revoked = c.issuesAndRevokes()
 	})
+	t.step("an approved request gets a certificate that can be revoked, unless it is for a reserved name", c.signsRequests)
 	t.step("an administrator, and no tenant, exports the keys", c.exportsKeys)
 
 	t.step("the certificates renew by themselves", func() {

@@ -8,11 +8,13 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/netip"
 	"net/rpc"
 	"os"
 	"strings"
 	"time"
 
+	"github.com/muster/muster/internal/machine/netboot"
 	"github.com/muster/muster/internal/manager"
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/kv/consulkv"
@@ -34,6 +36,9 @@ type managerSettings struct {
 	Scheme, Prefix string
 	Servers        []string
 	Join, Token    string
+	// Boot is where it answers boots, if it does, with Program as the installer's.
+	Boot    netip.AddrPort
+	Program string
 }
 
 // Fate is what becomes of a commit. With Late set it is reported lost, and arrives after that long.
@@ -53,6 +58,9 @@ func runManager(encoded string) error {
 		os.Exit(1) // the test is gone
 	}()
 	config := manager.Config{Name: settings.Name, Advertise: settings.Address, Heartbeat: heartbeat, Log: slog.Default()}
+	if settings.Boot.IsValid() {
+		config.Boot = manager.BootOptions{Listen: settings.Boot, DHCP: netboot.DHCPOff, Program: settings.Program, Timeout: bootTimeout}
+	}
 	var err error
 	if config.Dir, err = manager.OpenDataDir(settings.Dir); err != nil {
 		return err

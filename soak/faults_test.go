@@ -157,8 +157,11 @@ func faultLanes(store string, hosts int) []lane {
 	for first := range hostLanes {
 		lanes = append(lanes, hostLane(first, hostLanes, hosts))
 	}
-	if store != "embedded" {
+	if stores[store] != "" {
 		lanes = append(lanes, memberLane)
+	}
+	if store == bareSite {
+		lanes = append(lanes, installLane(hosts))
 	}
 	return lanes
 }

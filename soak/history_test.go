@@ -61,7 +61,11 @@ func TestHistories(t *testing.T) {
 	t.Parallel()
 	// The stores mostly wait, so they run side by side however few processors there are.
 	var campaigns sync.WaitGroup
-	for store := range stores {
+	sites := slices.Collect(maps.Keys(stores))
+	if isSoak() {
+		sites = append(sites, bareSite)
+	}
+	for _, store := range sites {
 		campaigns.Go(func() {
 			t.Run(store, func(t *testing.T) {
 				var sum results
@@ -75,9 +79,9 @@ func TestHistories(t *testing.T) {
 	campaigns.Wait()
 }
 
-func tenantLanes() (lanes []lane) {
+func tenantLanes(patching bool) (lanes []lane) {
 	for _, tenant := range tenants {
-		lanes = append(lanes, tenantLane(tenant))
+		lanes = append(lanes, tenantLane(tenant, patching))
 	}
 	return lanes
 }
@@ -104,12 +108,17 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 		for i, draw := range faultLanes(store, hosts) {
 			lanes.Go(func() { s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(i))), mayStrike, &struck) })
 		}
-		for i, draw := range tenantLanes() {
+		for i, draw := range tenantLanes(s.isBare) {
 			lanes.Go(func() {
 				s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(100+i))), func() bool { return true }, &granted)
 			})
 		}
-		for i, draw := range []lane{clearingLane, guestLane()} {
+		administrators := []lane{clearingLane, guestLane()}
+		if s.isBare {
+			// Erasing is all that clears a bare host.
+			administrators[0] = retryingLane
+		}
+		for i, draw := range administrators {
 			lanes.Go(func() {
 				s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(200+i))), func() bool { return true }, &administered)
 			})
@@ -150,7 +159,7 @@ func (s *site) walk(ctx context.Context, draw lane, random *rand.Rand, may func(
 
 func TestASeedAlwaysGivesTheSameSteps(t *testing.T) {
 	script := func(seed uint64) (lines []string) {
-		for i, draw := range append(faultLanes("etcd", 36), tenantLanes()...) {
+		for i, draw := range append(faultLanes("etcd", 36), tenantLanes(true)...) {
 			random := rand.New(rand.NewPCG(seed, uint64(i)))
 			for range 100 {
 				next := draw(random)

@@ -87,7 +87,12 @@ func (s *site) settle(quiet time.Duration) {
 	commits, since := s.judge.Commits(), time.Now()
 	s.await("the site converges and its writes stop (rule 5)", func() []string {
 		for _, m := range s.machines {
-			m.boot()
+			if !m.isBetweenBoots() {
+				m.boot()
+			}
+		}
+		if s.isBare {
+			s.retryInstalls()
 		}
 		s.giveUpAllData()
 		s.clearAsAdvised()
@@ -152,6 +157,9 @@ func (s *site) clear(quiet time.Duration) {
 					return []string{err.Error()}
 				}
 			}
+		}
+		if s.isBare {
+			s.retryInstalls()
 		}
 		return append(s.judge.Leaks(), s.running()...)
 	})

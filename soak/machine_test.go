@@ -27,6 +27,8 @@ type machine struct {
 	*simulated.Host
 	site   *site
 	config agent.Config
+	// bare is nil for a machine that came with its system.
+	bare *bare
 
 	mu    sync.Mutex
 	on    bool
@@ -91,10 +93,16 @@ func (m *machine) Wipe(ctx context.Context, node *protocol.Node) error {
 func (m *machine) boot() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.on {
+	if !m.on || m.bare != nil && !m.bare.IsOn() {
 		m.cable.Reset()
 		m.on, m.cable = true, wire.NewCable()
 		m.SetReachable(true)
+	}
+	if m.bare != nil {
+		m.bare.plugged.Store(m.cable)
+		m.bare.killed.Store(false)
+		_ = m.bare.PowerOn()
+		return
 	}
 	if m.stopAgent != nil {
 		return
@@ -119,6 +127,9 @@ func (m *machine) kill(power bool) {
 		m.stopAgent()
 		m.stopAgent = nil
 	}
+	if m.bare != nil {
+		m.bare.kill(power)
+	}
 	if power {
 		m.on = false
 		m.PowerOff()
@@ -139,7 +150,7 @@ type powerSwitch struct{ machine *machine }
 func (p powerSwitch) IsOn() bool {
 	p.machine.mu.Lock()
 	defer p.machine.mu.Unlock()
-	return p.machine.on
+	return p.machine.on && (p.machine.bare == nil || p.machine.bare.IsOn())
 }
 
 func (p powerSwitch) PowerOn() error {

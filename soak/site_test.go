@@ -26,6 +26,7 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/agent"
 	"github.com/muster/muster/internal/agent/hostos/simulated"
+	"github.com/muster/muster/internal/installer/baresim"
 	"github.com/muster/muster/internal/lab/wire"
 	"github.com/muster/muster/internal/machine/bmcsim"
 	"github.com/muster/muster/internal/manager/kv/kvtest"
@@ -36,7 +37,7 @@ import (
 const (
 	heartbeat = 400 * time.Millisecond
 	// A site has the Releases v1.30.0 to v1.35.0.
-	firstMinor, lastMinor = 30, 35
+	firstMinor, lastMinor = 31, 36
 )
 
 // stores has each store's program.
@@ -57,6 +58,7 @@ type site struct {
 	// versions has the Release of each file, by its digest.
 	versions map[string]string
 	volumes  volumes
+	isBare   bool
 
 	// fates is read by whichever manager commits next.
 	fates      chan Fate
@@ -67,7 +69,7 @@ type site struct {
 func newSite(t *testing.T, store string, managers, hosts int) *site {
 	s := &site{
 		t: t, patience: patience, network: newNetwork(t, 2*managers), world: simulated.NewWorld(), versions: map[string]string{},
-		fates: make(chan Fate), written: make(chan struct{}, 1), volumes: volumes{erasing: map[string]bool{}},
+		fates: make(chan Fate), written: make(chan struct{}, 1), volumes: volumes{erasing: map[string]bool{}}, isBare: store == bareSite,
 	}
 	s.openTrace()
 	var settings managerSettings
@@ -85,14 +87,24 @@ func newSite(t *testing.T, store string, managers, hosts int) *site {
 	}
 	for i, p := range s.network.places[:managers] {
 		settings.Name, settings.Address, settings.Dir = fmt.Sprint("m", i+1), p.address.String()+":7443", t.TempDir()
+		if s.isBare {
+			settings.Boot, settings.Program = netip.AddrPortFrom(p.address, bootPort), filepath.Join(t.TempDir(), "muster")
+			if err := baresim.WriteProgram(settings.Program); err != nil {
+				t.Fatal(err)
+			}
+		}
 		s.managers = append(s.managers, &managerServer{managerSettings: settings, site: s, place: p})
 		t.Cleanup(s.managers[i].Kill)
 	}
 	t.Cleanup(testenv.Background(s.followLog))
-	s.startManagers(store == "embedded")
+	s.startManagers(stores[store] == "")
 	s.stock()
 	s.addTenants()
-	s.addHosts(hosts)
+	if s.isBare {
+		s.addBareHosts(hosts)
+	} else {
+		s.addHosts(hosts)
+	}
 	return s
 }
 
@@ -190,7 +202,7 @@ func (s *site) addHosts(count int) {
 		s.t.Cleanup(func() { m.kill(false) })
 		m.boot()
 		if number%2 == 0 {
-			s.addBMC(m)
+			s.addBMC(m, bmcsim.Config{})
 		}
 	}
 	s.await("the hosts are Available", func() []string {
@@ -201,8 +213,9 @@ func (s *site) addHosts(count int) {
 	})
 }
 
-func (s *site) addBMC(m *machine) {
-	bmc := bmcsim.New(bmcsim.Config{Name: m.config.Name, Username: "soak", Password: "soak", Power: powerSwitch{m}})
+func (s *site) addBMC(m *machine, config bmcsim.Config) {
+	config.Name, config.Username, config.Password, config.Power = m.config.Name, "soak", "soak", powerSwitch{m}
+	bmc := bmcsim.New(config)
 	server := httptest.NewUnstartedServer(bmc)
 	server.Config.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelDebug)
 	server.StartTLS()

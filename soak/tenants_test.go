@@ -53,6 +53,8 @@ func apply[T object, L runtime.Object](v visit, resource *gentype.ClientWithList
 type shape struct {
 	controlPlanes, standby, workers, workerStandby, gateways int
 	minor, reboots                                           int
+	// image is every group's, and mode is how they repair.
+	image, mode string
 	// patient clusters wait for their hosts as long as by default, and the others for seconds.
 	patient bool
 }
@@ -62,10 +64,17 @@ func (v visit) applyCluster(name string, s shape) error {
 	if s.patient {
 		repair, timeout = "5m", "10m"
 	}
+	var image string
+	if s.image != "" {
+		image = ", image: " + s.image
+	}
+	if s.mode != "" {
+		repair += ", mode: " + s.mode
+	}
 	return apply(v, v.Clusters(v.tenant), "Cluster", "clusters", name, fmt.Sprintf(
-		`version: %s, controlPlane: {count: %d, standby: %d, repair: {after: %s}}, workers: [{name: general, count: %d, standby: %d, repair: {after: %s}}],
-		gateways: {count: %d}, rollout: {timeout: %s, reboot: "%.*d"}`,
-		release(s.minor), s.controlPlanes, s.standby, repair, s.workers, s.workerStandby, repair, s.gateways, timeout, min(s.reboots, 1), s.reboots))
+		`version: %s, controlPlane: {count: %d, standby: %d, repair: {after: %s}%s}, workers: [{name: general, count: %d, standby: %d, repair: {after: %s}%s}],
+		gateways: {count: %d%s}, rollout: {timeout: %s, reboot: "%.*d"}`,
+		release(s.minor), s.controlPlanes, s.standby, repair, image, s.workers, s.workerStandby, repair, image, s.gateways, image, timeout, min(s.reboots, 1), s.reboots))
 }
 
 func (v visit) applyApp(name string, replicas, port int) error {
@@ -93,7 +102,7 @@ func (v visit) replace(choice int) error {
 }
 
 // tenantLane goes by what the tenant has asked for so far, whether or not it was granted.
-func tenantLane(tenant string) lane {
+func tenantLane(tenant string, patching bool) lane {
 	var wanted shape
 	return func(random *rand.Rand) step {
 		resize := func() {
@@ -107,8 +116,13 @@ func tenantLane(tenant string) lane {
 				"cluster deleted", "host replaced", "app applied", "app applied", "app applied", "app deleted",
 				"volume bound", "volume bound", "volume bound", "volume bound", "volumes deleted", "host's volumes erased")
 		}
+		if patching && wanted != (shape{}) && random.IntN(4) == 0 {
+			kind = "image changed"
+		}
 		var call func(visit) error
 		switch kind {
+		case "image changed":
+			wanted.image, wanted.mode = pick(random, images...), pick(random, "", "reinstall")
 		case "cluster created":
 			wanted.minor = firstMinor
 			resize()

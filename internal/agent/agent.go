@@ -114,7 +114,7 @@ func Erase(ctx context.Context, config Config) error {
 		return err
 	}
 	// Only what the agent made is removed, in case the directory was badly chosen.
-	for _, name := range []string{UpgradeDir, stateFile, escrowFile, managersFile, identityFile, identityLock} {
+	for _, name := range []string{UpgradeDir, stateFile, escrowFile, managersFile, IdentityFile, identityLock} {
 		if err := os.RemoveAll(filepath.Join(config.DataDir, name)); err != nil {
 			return err
 		}

@@ -13,7 +13,8 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-const identityFile = "identity.json"
+// IdentityFile is in the data directory of every host that has joined.
+const IdentityFile = "identity.json"
 
 // identity is who the host is to its managers.
 type identity struct {
@@ -38,7 +39,7 @@ type identity struct {
 // before that machine's etcd member or kubelet can start a second time.
 func loadIdentity(config Config) (*identity, error) {
 	id := &identity{Format: format}
-	if err := readStamped(filepath.Join(config.DataDir, identityFile), id); err != nil {
+	if err := readStamped(filepath.Join(config.DataDir, IdentityFile), id); err != nil {
 		return nil, err
 	}
 	hardware := config.OS.Hardware()
@@ -82,7 +83,7 @@ func loadIdentity(config Config) (*identity, error) {
 	return id, nil
 }
 
-func (id *identity) save(dir string) error { return writeJSON(filepath.Join(dir, identityFile), id) }
+func (id *identity) save(dir string) error { return writeJSON(filepath.Join(dir, IdentityFile), id) }
 
 // adopt makes a key and its certificate the host's, and their CA the only one that it trusts.
 func (id *identity) adopt(key string, issued protocol.Joined) error {
@@ -112,6 +113,6 @@ func (id *identity) pin() string {
 // Servers returns the managers that the agent with this data directory joined, or nothing.
 func Servers(dataDir string) []string {
 	var id identity
-	_ = readStamped(filepath.Join(dataDir, identityFile), &id)
+	_ = readStamped(filepath.Join(dataDir, IdentityFile), &id)
 	return id.Servers
 }

@@ -49,6 +49,25 @@ func Join(ctx context.Context, config Config) (string, error) {
 	return id.Name, errors.Join(err, id.save(config.DataDir))
 }
 
+// JoinOnceUp enrols a new host. It waits for managers that are down, for as long as ctx lasts.
+func JoinOnceUp(ctx context.Context, config Config) error {
+	config.complete()
+	lock, err := lockIdentity(ctx, config.DataDir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	id, err := loadIdentity(config)
+	if err != nil || id.Certificate != "" {
+		return err
+	}
+	if err := joinPatiently(ctx, config, id); err != nil || id.Certificate == "" {
+		return cmp.Or(err, context.Cause(ctx))
+	}
+	// An attempt may have failed only to save.
+	return id.save(config.DataDir)
+}
+
 // vouchesFor reports whether a manager that the host trusts names a CA as its site's. The host may have missed a rotation.
 func (m *managerLink) vouchesFor(ctx context.Context, pin string) bool {
 	conn, err := m.connectToAny(ctx, m.servers.inOrder())
@@ -92,7 +111,7 @@ func join(ctx context.Context, config Config, id *identity) error {
 	}
 	key, err := pki.ParseKey(offered)
 	if err != nil {
-		return refusal(fmt.Sprintf("the key in %s: %v", identityFile, err))
+		return refusal(fmt.Sprintf("the key in %s: %v", IdentityFile, err))
 	}
 	// The key is on disk before the token is spent on it, so that a join whose answer is lost can be repeated.
 	if err := id.save(config.DataDir); err != nil {

@@ -20,7 +20,7 @@ type JumpManager struct {
 // link reads the agent's files for each request, so that it follows the managers' addresses as the agent does.
 func (j JumpManager) link() (*managerLink, error) {
 	var id identity
-	if err := readStamped(filepath.Join(j.DataDir, identityFile), &id); err != nil {
+	if err := readStamped(filepath.Join(j.DataDir, IdentityFile), &id); err != nil {
 		return nil, err
 	}
 	return newManagerLink(Config{DataDir: j.DataDir, Log: j.Log, Dial: (&net.Dialer{Timeout: dialTimeout}).DialContext}, &id)

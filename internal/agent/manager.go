@@ -85,7 +85,7 @@ func newManagerLink(config Config, id *identity) (*managerLink, error) {
 func (m *managerLink) use(id *identity) error {
 	certificate, err := tls.X509KeyPair([]byte(id.Certificate), []byte(id.Key))
 	if err != nil {
-		return fmt.Errorf("the certificate in %s: %w", identityFile, err)
+		return fmt.Errorf("the certificate in %s: %w", IdentityFile, err)
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(id.CA))

@@ -80,5 +80,5 @@ func (a *agent) refresh(ctx context.Context) error {
 // reload reports whether the credential on disk was another than the one in use.
 func (a *agent) reload() bool {
 	var id identity
-	return readStamped(filepath.Join(a.DataDir, identityFile), &id) == nil && id.Certificate != a.manager.credential.Load().certificate && a.manager.use(&id) == nil
+	return readStamped(filepath.Join(a.DataDir, IdentityFile), &id) == nil && id.Certificate != a.manager.credential.Load().certificate && a.manager.use(&id) == nil
 }

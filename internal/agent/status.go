@@ -94,7 +94,7 @@ func (s *status) hold(saved *state) {
 		s.address, r.Claim, r.Wiped, r.WipedFrom = saved.Address, "", saved.Wiped, saved.WipedFrom
 		r.Holding = saved.Node.Holding()
 		if saved.Node == nil {
-			s.progress, r.Certificates, r.Directories = nil, nil, nil
+			s.progress, r.Certificates, r.Directories, r.EtcdDisk = nil, nil, nil, nil
 		} else {
 			r.Claim, r.Cached = saved.Node.Claim, ""
 		}
@@ -128,6 +128,10 @@ func (s *status) Directories(count int32) {
 	s.edit(func(r *protocol.Report) { r.Directories = &count })
 }
 
+func (s *status) EtcdDisk(short *protocol.EtcdDisk) {
+	s.edit(func(r *protocol.Report) { r.EtcdDisk = short })
+}
+
 func (a *agent) keepInspecting(ctx context.Context) {
 	_ = wait.PollUntilContextCancel(ctx, inspectEvery, false, func(ctx context.Context) (bool, error) {
 		a.inspect(ctx)
@@ -146,20 +150,26 @@ func (a *agent) inspect(ctx context.Context) []api.HostCheck {
 	checks := a.OS.Checks(ctx, claim != "")
 	addresses, err := a.OS.Addresses(want)
 	if err != nil {
-		checks = append(checks, api.HostCheck{
-			Name: "address", Severity: api.CheckFailed, Found: err.Error(), Fix: "correct the Host's spec.address, or the agent's --node-cidr",
-		})
+		fix := "correct the Host's spec.address, or the agent's --node-cidr"
+		if held, _ := a.status.current(); held.Holding != nil {
+			fix = "give the host that address back, or run `muster host rejoin " + held.Holding.Self.Name + "`"
+		}
+		checks = append(checks, api.HostCheck{Name: "address", Severity: api.CheckFailed, Found: err.Error(), Fix: fix})
 	}
-	facts := a.OS.Facts()
+	facts, installed := a.OS.Facts(), a.OS.InstallOrder()
 	var network *protocol.HostNetwork
 	if claim == "" {
 		network = new(a.OS.Network(ctx))
 	}
 	a.status.edit(func(r *protocol.Report) {
-		r.Facts, r.Addresses = facts, addresses
-		if r.Claim == claim {
+		r.Facts, r.Addresses, r.Installed = facts, addresses, installed
+		// Checks that were cut off, as by the next plan, have found nothing.
+		if r.Claim == claim && ctx.Err() == nil {
 			r.Network = cmp.Or(network, r.Network)
-			r.Failed = slices.DeleteFunc(slices.Clone(checks), func(c api.HostCheck) bool { return c.Severity != api.CheckFailed })
+			// A check that could not be run keeps a free host out. Of a node, which may just be busy, it says nothing.
+			r.Failed = slices.DeleteFunc(slices.Clone(checks), func(c api.HostCheck) bool {
+				return !c.Severity.Blocks() || claim != "" && c.Severity == api.CheckUnknown
+			})
 		}
 	})
 	return checks

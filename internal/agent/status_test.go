@@ -1,11 +1,14 @@
 package agent
 
 import (
+	"context"
+	"net/netip"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/hostos/simulated"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -40,4 +43,35 @@ func TestABurstOfStepsIsOneReportAndNewsIsPrompt(t *testing.T) {
 			}
 		}
 	})
+}
+
+// interruptible is a host whose checks cannot be run once their context has ended.
+type interruptible struct{ *simulated.Host }
+
+func (interruptible) Checks(ctx context.Context, _ bool) []api.HostCheck {
+	if ctx.Err() != nil {
+		return []api.HostCheck{{Name: "netfilter", Severity: api.CheckUnknown}}
+	}
+	return nil
+}
+
+func TestAnInspectionThatIsCutOffFailsNoHost(t *testing.T) {
+	host := simulated.NewWorld().Host("h1", []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24")})
+	a := &agent{Config: Config{OS: interruptible{host}}, status: newStatus(&state{})}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	a.inspect(ctx)
+	if report, _ := a.status.current(); len(report.Failed) > 0 || len(report.Addresses) == 0 {
+		t.Errorf("it reports the failures %v and the addresses %v", report.Failed, report.Addresses)
+	}
+}
+
+func TestAHostReportsTheOrderThatInstalledIt(t *testing.T) {
+	host := simulated.NewWorld().Host("h1", []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24")})
+	host.SetInstallOrder("order-1")
+	a := &agent{Config: Config{OS: host}, status: newStatus(&state{})}
+	a.inspect(t.Context())
+	if report, _ := a.status.current(); report.Installed != "order-1" {
+		t.Errorf("it reports the order %q", report.Installed)
+	}
 }

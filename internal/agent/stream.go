@@ -215,6 +215,11 @@ func (a *agent) answer(ctx context.Context, call *protocol.Call) *protocol.Reply
 	switch {
 	case call.Checks:
 		reply.Checks = a.inspect(ctx)
+	case call.Addresses != nil:
+		var err error
+		if reply.Addresses, err = presentAddresses(a.OS, *call.Addresses); err != nil {
+			reply.Error = err.Error()
+		}
 	case call.Escrow != nil:
 		reply.Escrow = a.escrowPage(call.Escrow.Offset)
 	case call.Logs != nil:

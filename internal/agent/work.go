@@ -59,6 +59,9 @@ func (a *agent) follow(ctx context.Context, saved *state, plan protocol.Plan) {
 	if !a.insist(ctx, "saving its plan", func() error { return saved.accept(plan) }) {
 		return
 	}
+	if a.runner != nil && address != saved.Address {
+		a.inspectAt(ctx, saved.Address)
+	}
 	a.status.hold(saved)
 	a.manager.wantSnapshot(saved.Node)
 	if saved.Node == nil || address != saved.Address {

@@ -15,6 +15,7 @@ var places = []struct{ code, among, only, why string }{
 			`cli/progress/display`,    // draws, and cleans each line itself
 			`cli/env_output`,          // only asks whether there is a terminal
 			`agent/selfupgrade/trial`, // hands them to another muster
+			`lab/qemu/bare_run`,       // hands them, which are a log file, to QEMU
 			`testenv/seal_linux`,
 			`.*_test`,
 		}, "|") + `)\.go`,

@@ -15,7 +15,7 @@ var transitionOwners = map[string]string{
 	"Advance":     "controller/cluster",
 	"ConfirmWipe": "controller/host",
 	"WriteOff":    "actions", "AskReplacement": "actions", "CancelReplacement": "actions", "GiveUpVolumes": "actions",
-	"RequestSnapshot": "actions", "RebuildEtcd": "actions",
+	"RequestSnapshot": "actions", "RebuildEtcd": "actions", "AskFreshEtcd": "actions", "ChangeAddresses": "actions", "GiveUpRootData": "actions",
 	"ExtendSnapshotOrder": "fleet", "CloseSnapshotOrder": "fleet",
 	"SetDrain":          "quorum",
 	"ReviseEraseOrders": "admission",

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/agent/hostos/linux"
 	"github.com/muster/muster/internal/agent/selfupgrade"
+	"github.com/muster/muster/internal/agent/supervisor"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -21,12 +22,14 @@ func newHostOS(config agent.Config, imageDir string, nodeCIDR netip.Prefix) (hos
 		return nil, errors.New("the agent runs containers and sets up networks, so it needs root; run it with sudo")
 	}
 	return linux.New(linux.Options{
-		DataDir: config.DataDir, ImageDir: imageDir, NodeCIDR: nodeCIDR, Log: config.Log,
+		DataDir: config.DataDir, ImageDir: imageDir, NodeCIDR: nodeCIDR, Log: config.Log, Services: true,
 		Managers: slices.Concat(config.Servers, agent.Servers(config.DataDir)),
 	})
 }
 
 func runAgent(ctx context.Context, config agent.Config) (err error) {
+	// Not every agent is started by a unit that says so.
+	supervisor.Protect(os.Getpid())
 	if config.Binary, err = selfupgrade.Open(filepath.Join(config.DataDir, agent.UpgradeDir), config.Log); err != nil {
 		return err
 	}

@@ -75,7 +75,7 @@ func takeSnapshot(ctx context.Context, env *environment, manager *client.Client,
 			return "", err
 		}
 		for _, kind := range []string{api.ClusterQuorum, api.ClusterBackedUp} {
-			if c := meta.FindStatusCondition(now.Status.Conditions, kind); c != nil && slices.Contains([]string{api.ReasonQuorumLost, api.ReasonHostSilent, api.ReasonSnapshotOverdue}, c.Reason) {
+			if c := meta.FindStatusCondition(now.Status.Conditions, kind); c != nil && slices.Contains([]string{api.ReasonQuorumLost, api.ReasonDiskFull, api.ReasonAddressChanged, api.ReasonHostSilent, api.ReasonSnapshotOverdue}, c.Reason) {
 				return "", fmt.Errorf("cluster %q cannot take a snapshot now, and keeps trying: %s", cluster, c.Message)
 			}
 		}

@@ -17,6 +17,9 @@ func newHost(env *environment) *cobra.Command {
 	release.Aliases = []string{"undrain"}
 	return parent("host", "Look after machines",
 		newHostEnroll(env),
+		newHostAccept(env),
+		newHostInstall(env),
+		newHostErase(env),
 		newHostCheck(env),
 		newHostLogs(env),
 		newHostPower(env),
@@ -27,6 +30,7 @@ func newHost(env *environment) *cobra.Command {
 		release,
 		newHostDrain(env),
 		newHostReplace(env),
+		newHostRejoin(env),
 		newHostEraseVolumes(env),
 	)
 }
@@ -53,9 +57,11 @@ Nothing is wiped. Make sure that the machine is off for good, or it may clash wi
 }
 
 func newHostEraseVolumes(env *environment) *cobra.Command {
-	cmd := forEachHost(env, "erase-volumes", "may leave, and its volumes are erased", "Give up the data on hosts that a change is waiting for", (*client.Client).EraseHostVolumes)
+	cmd := forEachHost(env, "erase-volumes", "goes on, and the data that held it up is erased", "Give up the data on hosts that a change is waiting for", (*client.Client).EraseHostVolumes)
 	cmd.Long = `Give up the data on hosts that stay in their cluster only because they hold it. Each is then drained and wiped,
-and that cannot be undone. "muster describe host" shows what a host holds. A host that nothing is waiting for is refused.`
+and that cannot be undone. "muster describe host" shows what a host holds. A host that nothing is waiting for is refused.
+
+A host that is to stay, and whose reinstall waits with the reason HoldsData, gives up only what is on its root file system.`
 	return cmd
 }
 
@@ -73,7 +79,7 @@ func newHostCheck(env *environment) *cobra.Command {
 				}
 				return []string{check.Name, string(check.Severity), check.Found}
 			})
-			if err == nil && slices.ContainsFunc(checks, func(check api.HostCheck) bool { return check.Severity == api.CheckFailed }) {
+			if err == nil && slices.ContainsFunc(checks, func(check api.HostCheck) bool { return check.Severity.Blocks() }) {
 				return fmt.Errorf("host %q gets no new cluster until the failed checks pass", args[0])
 			}
 			return err

@@ -16,7 +16,7 @@ func newHostClear(env *environment) *cobra.Command {
 	cmd.Long = `Give your word that hosts may go to any tenant. Nothing is erased.
 
 A wipe removes what Muster put on a host, but not what its tenant wrote elsewhere. So a host that has served one tenant goes to no other,
-and counts towards that one's maxHosts, until it is cleared. Reinstall it first, unless the tenants trust each other.`
+and counts towards that one's maxHosts, until it is cleared. Unless the tenants trust each other, use "muster host install --erase" instead.`
 	cmd.Example = "  muster host clear h7 h8\n  # every idle host that last served this namespace\n  muster host clear --from shop"
 	cmd.Flags().StringVar(&from, "from", "", "clear the idle hosts that last served this namespace")
 	clearNamed := cmd.RunE

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
-	"os"
-	"os/user"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,9 +14,7 @@ import (
 
 type enrollOptions struct {
 	enroll.Enrolment
-	identities, binaries []string
-	knownHosts           string
-	acceptNew            bool
+	binaries []string
 }
 
 func newHostEnroll(env *environment) *cobra.Command {
@@ -27,8 +22,9 @@ func newHostEnroll(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "enroll [USER@]HOST[:PORT]...", Short: "Install the agent on machines over SSH", Args: cobra.MinimumNArgs(1),
 		Long: "Copy muster to each machine, install it as a systemd service, and join with a one-time token. Running it again is harmless.\n" +
-			"HOST is an address, a DNS name, or the name of a Host that has an address. A machine whose address a Host has\n" +
-			"takes that Host's name, and any other its own hostname in lower case.",
+			"HOST is an address, a DNS name, a name in ~/.ssh/config, or the name of a Host that has an address. A machine whose\n" +
+			"address a Host has takes that Host's name, and any other its own hostname in lower case.\n" +
+			"Users, ports, keys, certificates and jump hosts are those of ~/.ssh/config.",
 		Example: "  muster host enroll root@10.0.0.11 root@10.0.0.12\n  muster host enroll admin@node{1..40} --sudo",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			targets, err := o.parse(args)
@@ -47,9 +43,10 @@ func newHostEnroll(env *environment) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&o.Sudo, "sudo", false, "become root with sudo, which must not ask for a password")
-	flags.StringArrayVarP(&o.identities, "identity", "i", nil, "a private SSH key (default: the SSH agent's keys, then those in ~/.ssh)")
-	flags.StringVar(&o.knownHosts, "known-hosts", "", "the file of trusted host keys (default ~/.ssh/known_hosts)")
-	flags.BoolVar(&o.acceptNew, "accept-new-host-keys", false, "trust and record the key of a machine not seen before; a changed key is still refused")
+	flags.StringArrayVarP(&o.SSH.Identities, "identity", "i", nil, "a private SSH key (default: the SSH agent's keys, then the configured ones)")
+	flags.StringVarP(&o.SSH.ConfigFile, "ssh-config", "F", "", "the SSH configuration to follow (default ~/.ssh/config)")
+	flags.StringVar(&o.SSH.KnownHosts, "known-hosts", "", "the file of trusted host keys (default: the configured ones, or ~/.ssh/known_hosts)")
+	flags.BoolVar(&o.SSH.AcceptNew, "accept-new-host-keys", false, "trust and record the key of a machine not seen before; a changed key is still refused")
 	flags.StringSliceVar(&o.Servers, "server", nil, "a manager's URL as the machines reach it (default: the kubeconfig's)")
 	flags.StringVar(&o.NodeCIDR, "node-cidr", "", "use the machine's address in this network (default: the one that routes to the manager)")
 	flags.StringArrayVar(&o.binaries, "binary", nil, "a muster to install in place of this one; give one for each architecture")
@@ -59,13 +56,9 @@ func newHostEnroll(env *environment) *cobra.Command {
 }
 
 func (o *enrollOptions) parse(args []string) (targets []enroll.Target, err error) {
-	login := "root"
-	if current, err := user.Current(); err == nil {
-		login = current.Username
-	}
 	faults := []error{checkNodeCIDR(o.NodeCIDR)}
 	for _, arg := range args {
-		target, err := enroll.ParseTarget(arg, login)
+		target, err := enroll.ParseTarget(arg)
 		targets, faults = append(targets, target), append(faults, err)
 	}
 	if o.Parallel < 1 {
@@ -82,18 +75,13 @@ func (o *enrollOptions) load(env *environment) error {
 	if err != nil {
 		return err
 	}
-	var faults [5]error
+	var faults [4]error
 	if len(o.Servers) == 0 {
 		o.Servers, faults[0] = []string{config.Host}, refuseLoopback(config.Host)
 	}
-	if o.knownHosts == "" {
-		home, _ := os.UserHomeDir()
-		o.knownHosts = filepath.Join(home, ".ssh", "known_hosts")
-	}
 	o.Manager, faults[1] = env.client()
-	o.Identities, faults[2] = enroll.LoadIdentities(o.identities)
-	o.KnownHosts, faults[3] = enroll.LoadKnownHosts(o.knownHosts, o.acceptNew)
-	o.Binaries, faults[4] = enroll.LoadBinaries(o.binaries)
+	faults[2] = o.SSH.Check()
+	o.Binaries, faults[3] = enroll.LoadBinaries(o.binaries)
 	return errors.Join(faults[:]...)
 }
 

@@ -16,11 +16,13 @@ func newImport(env *environment) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "import FILE...",
-		Short: "Print Muster resources for a spreadsheet, BareMetalHosts or SIPClusters",
-		Long: `Print Muster resources for CSV files, Metal3 BareMetalHosts with their Secrets, and Airship SIPClusters.
+		Short: "Print Muster resources for a spreadsheet, NetBox's devices, BareMetalHosts, Hardware or SIPClusters",
+		Long: `Print Muster resources for CSV files, .xlsx workbooks, NetBox's export of devices, Metal3 BareMetalHosts,
+Tinkerbell Hardware with its Rufio Machines, the Secrets of both, and Airship SIPClusters.
 
-A table has the columns name, address, bmc, username and password; only name is needed, and any other
-column becomes a label. The output holds the BMC passwords. Nothing is dialled, and - is standard input.`,
+A table has the columns name, address, bmc, username and password, and for installing mac, prefix, gateway,
+nameservers, vlan, bond, disk serial and image. Only name is needed, and any other column becomes a label.
+The output holds the BMC passwords. Nothing is dialled or installed, and - is standard input.`,
 		Example: "  muster import hosts.csv | muster apply -f -\n  muster import --network oam-ipv4 hosts.yaml secrets.yaml sipcluster.yaml",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, paths []string) error {
@@ -40,7 +42,9 @@ column becomes a label. The output holds the BMC passwords. Nothing is dialled, 
 			return inventory.WriteYAML(env.Out)
 		},
 	}
-	cmd.Flags().StringVar(&options.Network, "network", "", "the network id or interface that gives a BareMetalHost its address (default: the SIPCluster's nodeInterfaceId)")
+	cmd.Flags().StringVar(&options.Network, "network", "", "the network id or interface that gives a BareMetalHost or Hardware its address (default: the SIPCluster's nodeInterfaceId)")
+	cmd.Flags().StringArrayVar(&options.Roles, "role", nil, "import only a table's rows with this role; may be repeated (default for NetBox: roles that sound like servers)")
+	cmd.Flags().StringArrayVar(&options.Sheets, "sheet", nil, "read only this sheet of a workbook; may be repeated (default: each that has a table of hosts)")
 	cmd.Flags().StringVarP(&output, "output", "o", "yaml", "yaml, or json for a List")
 	return cmd
 }

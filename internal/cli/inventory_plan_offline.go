@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/importer"
@@ -36,7 +37,7 @@ func planOffline(env *environment, paths []string, options importer.Options, clu
 	assumed := 0
 	for _, host := range inventory.Hosts {
 		status := &host.Status
-		status.Claim = nil
+		status.Claim, host.Labels = nil, labels.Merge(host.Labels, status.Facts.Labels())
 		status.Phase, status.Address = api.HostAvailable, cmp.Or(host.Spec.Address, "found by the agent")
 		status.Conditions = []metav1.Condition{{Type: api.HostConnected, Status: metav1.ConditionTrue}}
 		lacksCPU, lacksMemory := status.Facts.CPU.IsZero() && !most.CPU.IsZero(), status.Facts.Memory.IsZero() && !most.Memory.IsZero()

@@ -19,6 +19,8 @@ func newLabInternal(env *environment) *cobra.Command {
 	cmd := parent("internal", "The parts that a lab is made of",
 		part("daemon", "Hold the network and serve the BMCs", func(cmd *cobra.Command, _ []string) error { return lab.Daemon(cmd.Context(), newSimulator()) }),
 		part("boot", "Boot a machine", func(*cobra.Command, []string) error { return guest.Boot() }),
+		part("become", "Turn into a virtual machine's QEMU", func(*cobra.Command, []string) error { return lab.Become() }),
+		part("bare", "Be a bare host that is on", func(*cobra.Command, []string) error { return lab.RunBare() }),
 		part("init", "Be a machine's process 1", func(*cobra.Command, []string) error { return guest.Init() }),
 		part("systemctl", "Stand in for systemctl on a machine", func(_ *cobra.Command, args []string) error {
 			err := guest.Systemctl(args, env.Out)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster/muster/internal/agent"
 	"github.com/muster/muster/internal/agent/hostos/simulated"
+	"github.com/muster/muster/internal/installer/baresim"
 	"github.com/muster/muster/internal/lab"
 )
 
@@ -19,6 +20,11 @@ func newSimulator() lab.Simulator {
 type simulatedLabHost struct {
 	*simulated.Host
 	name string
+}
+
+func (h simulatedLabHost) Bare(config baresim.Config) *baresim.Machine {
+	config.Host = h.Host
+	return baresim.New(config)
 }
 
 func (h simulatedLabHost) RunAgent(ctx context.Context, settings lab.AgentSettings) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/internal/enroll"
 	"github.com/muster/muster/internal/lab"
+	"github.com/muster/muster/internal/lab/qemu"
 	"github.com/muster/muster/internal/release"
 )
 
@@ -17,7 +18,7 @@ func newLabUp(env *environment, dir *string) *cobra.Command {
 	var options lab.Options
 	cmd := &cobra.Command{
 		Use: "up", Short: "Start managers and hosts, and wait until the hosts are Available", Args: cobra.NoArgs,
-		Example: "  sudo muster lab up --hosts 5 --racks 3\n  muster lab up --dir /tmp/fleet --hosts 1000 --racks 20 --simulate",
+		Example: "  sudo muster lab up --hosts 5 --racks 3\n  sudo muster lab up --hosts 3 --vms 1\n  sudo muster lab up --hosts 1 --bare 1\n  muster lab up --dir /tmp/fleet --hosts 1000 --racks 20 --simulate",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := options.Validate(); err != nil {
 				return usageError{err}
@@ -36,7 +37,13 @@ func newLabUp(env *environment, dir *string) *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.IntVar(&options.Hosts, "hosts", 5, "the number of hosts")
+	flags.IntVar(&options.Hosts, "hosts", 5, "the number of hosts that are made of namespaces")
+	flags.IntVar(&options.VMs, "vms", 0, "the number of further hosts that are virtual machines, and run Debian")
+	flags.StringVar(&options.VMImage, "vm-image", cmp.Or(os.Getenv("MUSTER_VM_IMAGE"), qemu.DefaultImage), "the directory that make vm-image has filled; also $MUSTER_VM_IMAGE")
+	flags.IntVar(&options.Bare, "bare", 0, "the number of further hosts that are virtual machines with blank disks, and are off")
+	flags.StringVar(&options.BareImage, "bare-image", cmp.Or(os.Getenv("MUSTER_METAL_IMAGE"), lab.DefaultBareImage), "the directory with the Image for bare hosts, which make vm-image has filled; also $MUSTER_METAL_IMAGE")
+	flags.StringSliceVar(&options.BIOS, "bios", nil, "the bare `hosts` that have a BIOS, and not UEFI with Secure Boot")
+	flags.StringVar((*string)(&options.DHCP), "dhcp", "", "with --bare, the managers' --dhcp (default: lease)")
 	flags.IntVar(&options.Racks, "racks", 3, "the number of racks, over which the hosts are spread evenly")
 	flags.IntVar(&options.Managers, "managers", 1, "the number of managers")
 	flags.StringVar(&options.Store, "store", lab.Embedded, "where the managers keep their records: embedded, etcd or consul")

@@ -18,28 +18,28 @@ var (
 	tenantsCommands = []string{
 		"apply", "backup", "completion", "console", "delete", "describe", "export", "get", "kubeconfig", "pause", "plan", "reboot", "restart", "restore",
 		"resume", "rotate ca", "scale", "support-bundle", "upgrade", "version", "wait",
-		"host check", "host drain", "host undrain", "host erase-volumes", "host logs", "host power cycle", "host replace",
+		"host check", "host drain", "host uncordon", "host erase-volumes", "host logs", "host power cycle", "host rejoin", "host replace",
 	}
 	// namespacedCommands always name an object in a namespace.
 	namespacedCommands = []string{"export", "kubeconfig", "pause", "reboot", "restart", "restore accept cluster", "resume", "rotate ca", "scale", "upgrade"}
 	namespacedTypes    = []string{"cluster", "app", "snapshot", "secret", "event"}
 	// tenantsTypes are the others that a tenant may read.
-	tenantsTypes = []string{"host", "release", "siteconfig", "tenant", "namespace"}
+	tenantsTypes = []string{"host", "release", "image", "siteconfig", "tenant", "namespace"}
 
 	// administratorsOnly matches the files whose messages no tenant or viewer gets: they come from a machine's own commands,
 	// or in answer to a request that only an administrator, an agent or a manager may make.
-	administratorsOnly = regexp.MustCompile(`^(api/validate_release\.go|internal/(` + strings.Join([]string{
-		`(lab|enroll|release)/.*`, `agent/(identity|join)\.go`, `protocol/token\.go`,
-		`cli/(agent|host_(clear|enroll|revoke)|lab|member|release|server|site_(backup_disk|restore|rotate)|tenant_offboard|token)(_\w+)?\.go`,
+	administratorsOnly = regexp.MustCompile(`^(api/validate_(release|image)\.go|internal/(` + strings.Join([]string{
+		`(lab|enroll|release|osimage)/.*`, `agent/(identity|join)\.go`, `protocol/token\.go`, `machine/netboot/.*`,
+		`cli/(agent|host_(clear|enroll|install|revoke)|image|lab|member|release|server|site_(backup_disk|restore|rotate)|tenant_offboard|token)(_\w+)?\.go`,
 		`manager/(founding|key|site_ca|site_key)\.go`, `manager/(controller/(agents|files|recovery|rekey|siteca)|filestore|kv|membership/joining|xds)/.*`,
 		`manager/auth/(agent|certificate|manager_token|token)\.go`,
-		`manager/(admission/(host|namespace|tenancy)|controller/tenancy/estate|apiserver/releases|backup/file|controller/host/clear|fleet/(join|renew|stream|supply)|store/image)\.go`,
+		`manager/(actions/install|admission/(cards|host|image|namespace|tenancy)|controller/tenancy/estate|apiserver/(releases|images)|backup/file|controller/host/clear|fleet/(join|renew|stream|supply)|store/image)\.go`,
 	}, "|") + `))$`)
 
 	// fitted are the functions in other files that give an administrator's commands only to an administrator.
 	fitted = []string{
 		"internal/diagnosis/host.go OfHost", "internal/manager/auth/access_token.go noToken",
-		"internal/manager/auth/confirm.go Confirm", "internal/manager/auth/confirm.go confirmLogins",
+		"internal/manager/auth/confirm.go Confirm", "internal/manager/auth/confirm.go confirmLogins", "internal/manager/record/install_events.go Again",
 	}
 
 	// A command is in backticks, or is all of its string. The one that ends a pipeline counts.

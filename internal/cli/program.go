@@ -23,7 +23,7 @@ func newProgram(env *environment) *cobra.Command {
 	cmd := parent("program", "Run one of the programs that an agent supervises",
 		newFileProgram(env, "balancer", "Forward a node's connections to its cluster's API servers", "the address and the backends", balancer.Run),
 		newFileProgram(env, "gateway", "Hold a cluster's floating address and forward its ports", "the cluster's hosts and ports", gateway.Run),
-		newDNSProgram(env), newPolicyProgram(env), newJumpProgram(env))
+		newDNSProgram(env), newRelayProgram(), newPolicyProgram(env), newJumpProgram(env))
 	cmd.Hidden = true
 	cmd.Example = "  muster program balancer --config balancer.json"
 	return cmd
@@ -75,6 +75,23 @@ func newDNSProgram(env *environment) *cobra.Command {
 	cmd.Flags().StringVar(&listen, "listen", "", "IP address to answer on, at port 53")
 	cmd.Flags().StringVar(&kubeconfig, "kubeconfig", "", "kubeconfig that may list and watch Services, EndpointSlices and Namespaces")
 	cmd.Flags().StringVar(&node, "policy-node", "", "also enforce NetworkPolicies for the pods of this node, which saves a process")
+	return cmd
+}
+
+func newRelayProgram() *cobra.Command {
+	var to string
+	cmd := &cobra.Command{
+		Use: "dns-relay --to ADDR", Short: "Pass a kube-dns pod's queries on to its node's resolver",
+		Example: "  muster program dns-relay --to 169.254.20.10", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			address, err := netip.ParseAddr(to)
+			if err != nil {
+				return usagef("--to must be an IP address without a port, not %q", to)
+			}
+			return dns.Relay(cmd.Context(), ":53", netip.AddrPortFrom(address, dns.Port))
+		},
+	}
+	cmd.Flags().StringVar(&to, "to", "", "IP address of the resolver, which answers at port 53")
 	return cmd
 }
 

@@ -12,9 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/release"
 )
@@ -32,6 +31,8 @@ func newReleaseAdd(env *environment) *cobra.Command {
 	o := releaseOptions{Download: release.Download{Progress: env.ErrOut}}
 	cmd := &cobra.Command{
 		Use: "add [VERSION]", Short: "Add a Kubernetes version, from its makers or from a directory", Args: cobra.MaximumNArgs(1),
+		Long: `Add a Kubernetes version, from its makers or from a directory. Other files for a version that the site has become its next
+revision, such as v1.34.3-r2. New clusters get the newest revision; a running one stays on its own until "muster upgrade".`,
 		Example: "  muster release add v1.34.3\n  muster release add --from /media/usb/v1.34.3",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 && o.dir == "" {
@@ -48,11 +49,11 @@ func newReleaseAdd(env *environment) *cobra.Command {
 			if o.dir == "" {
 				add = o.addFromMakers
 			}
-			created, err := add(cmd.Context(), manager)
+			added, err := add(cmd.Context(), manager)
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(env.Out, "release.muster.dev/%s %s\n", o.Version, orUnchanged(created, "created"))
+			_, err = fmt.Fprintf(env.Out, "release.muster.dev/%s %s\n", added.Name, added.Outcome)
 			return err
 		},
 	}
@@ -102,38 +103,55 @@ func (o *releaseOptions) parse(args []string) error {
 	return nil
 }
 
-func (o *releaseOptions) addFromMakers(ctx context.Context, manager *client.Client) (created bool, err error) {
-	existing, err := manager.Releases().Get(ctx, o.Version, metav1.GetOptions{})
-	if err == nil {
-		fmt.Fprintf(o.Progress, "Release %s exists, for %s. To fetch it afresh, delete it first.\n", o.Version, strings.Join(existing.Architectures(), " and "))
+// isDownloaded reports whether a Release has all that a download would bring, and the manager all of its files.
+func (o *releaseOptions) isDownloaded(ctx context.Context, manager *client.Client, existing *api.Release) bool {
+	return existing.Spec.Versions == release.Pinned &&
+		!slices.ContainsFunc(o.Architectures, func(wanted string) bool { return !slices.Contains(existing.Architectures(), wanted) }) &&
+		!slices.ContainsFunc(existing.Spec.Files, func(file api.ReleaseFile) bool {
+			held, err := manager.HasFile(ctx, file.Digest)
+			return err != nil || !held
+		})
+}
+
+func (o *releaseOptions) addFromMakers(ctx context.Context, manager *client.Client) (added release.Added, err error) {
+	revisions, err := release.Revisions(ctx, manager, o.Version)
+	if err != nil {
+		return added, err
 	}
-	if !apierrors.IsNotFound(err) {
-		return false, err
+	for _, existing := range revisions {
+		if o.isDownloaded(ctx, manager, &existing) {
+			return release.Added{Name: existing.Name, Outcome: "unchanged"}, nil
+		}
 	}
 	if o.dir, err = os.MkdirTemp("", "muster-release-"); err != nil {
-		return false, err
+		return added, err
 	}
 	defer os.RemoveAll(o.dir)
 	if err := o.To(ctx, o.dir); err != nil {
-		return false, err
+		return added, err
 	}
 	files, err := release.Scan(o.dir)
 	if err != nil {
-		return false, err
+		return added, err
+	}
+	for i, file := range files {
+		if pinned := release.Pinned.ByFile()[file.Name]; pinned != nil {
+			files[i].Version = *pinned
+		}
 	}
 	return release.Add(ctx, manager, o.Version, files, o.Progress)
 }
 
-func (o *releaseOptions) addFromDir(ctx context.Context, manager *client.Client) (created bool, err error) {
+func (o *releaseOptions) addFromDir(ctx context.Context, manager *client.Client) (added release.Added, err error) {
 	if o.dir, err = filepath.Abs(o.dir); err != nil {
-		return false, err
+		return added, err
 	}
 	files, err := release.Scan(o.dir)
 	if err != nil {
-		return false, err
+		return added, err
 	}
 	if o.Version, err = release.Version(ctx, files, o.Version); err != nil {
-		return false, err
+		return added, err
 	}
 	return release.Add(ctx, manager, o.Version, files, o.Progress)
 }

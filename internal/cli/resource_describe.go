@@ -73,6 +73,9 @@ func (d describer) Describe(namespace, name string, settings describe.DescriberS
 	if err := describeFields(&out, object.DeepCopy()); err != nil {
 		return "", err
 	}
+	if err := describeHardware(&out, object); err != nil {
+		return "", err
+	}
 	if object.GetKind() == "Cluster" {
 		hosts, err := d.manager.Hosts().List(d.ctx, metav1.ListOptions{
 			LabelSelector: labels.FormatLabels(labels.Set{api.LabelNamespace: namespace, api.LabelCluster: name}),
@@ -146,6 +149,9 @@ func describeFields(out io.Writer, object *unstructured.Unstructured) error {
 	}
 	unstructured.RemoveNestedField(object.Object, "status", "conditions")
 	unstructured.RemoveNestedField(object.Object, "status", "endpoints")
+	for _, list := range hardwareLists {
+		unstructured.RemoveNestedField(object.Object, "status", "facts", list)
+	}
 
 	fmt.Fprintf(out, "Name:       %s\n", object.GetName())
 	if object.GetNamespace() != "" {

@@ -21,6 +21,7 @@ type serverOptions struct {
 	names, siteRanges                []string
 	store                            storeOptions
 	access                           accessOptions
+	boot                             bootOptions
 	log                              logOptions
 	heartbeat                        time.Duration
 	format                           int
@@ -52,6 +53,7 @@ func newServer(env *environment) *cobra.Command {
 	flags.IntVar(&o.format, "max-format", store.Format, "keep the store from moving past this format, so that an older Muster can still run on it")
 	o.store.addFlags(flags)
 	o.access.addFlags(flags)
+	o.boot.addFlags(flags)
 	o.log.addFlags(flags)
 	cmd.AddCommand(newServerKubeconfig(env))
 	return cmd
@@ -73,6 +75,10 @@ func (o *serverOptions) run(cmd *cobra.Command, env *environment) error {
 	pattern, err := membership.ParsePattern(o.replicaPattern)
 	if err != nil {
 		return usagef("--replica-pattern %v", err)
+	}
+	boot, err := o.boot.parse()
+	if err != nil {
+		return err
 	}
 	var siteRanges []netip.Prefix
 	for _, text := range o.siteRanges {
@@ -107,7 +113,7 @@ func (o *serverOptions) run(cmd *cobra.Command, env *environment) error {
 	}
 	config := manager.Config{
 		Name: o.name, ReplicaPattern: pattern, Dir: dir, Listener: listener, Advertise: o.advertise, Names: names, Heartbeat: o.heartbeat,
-		Log: o.log.logger(env.ErrOut).With("manager", o.name), SiteRanges: siteRanges, Access: o.access.Options, Format: o.format,
+		Log: o.log.logger(env.ErrOut).With("manager", o.name), SiteRanges: siteRanges, Access: o.access.Options, Format: o.format, Boot: boot,
 	}
 	if err = o.store.open(cmd.Context(), &config); err == nil {
 		err = manager.Run(cmd.Context(), config)

@@ -161,6 +161,9 @@ func describeBackup(b *backup.Backup) string {
 	if len(b.Releases) > 0 {
 		needs += "\n        the files of Release " + strings.Join(b.Releases, ", ")
 	}
+	if images := b.Names(record.Images.Kind); len(images) > 0 {
+		needs += "\n        the files of Image " + strings.Join(images, ", ")
+	}
 	return fmt.Sprintf("Taken:  %s, by Muster %s\nHolds:  records %d, hosts %d, clusters %d\nNeeds:  %s\n", b.Taken.Format(time.RFC3339), b.Muster,
 		len(b.Image.Records), len(b.Names(record.Hosts.Kind)), len(b.Names(record.Clusters.Kind)), needs)
 }

@@ -40,7 +40,7 @@ func newRestore(env *environment) *cobra.Command {
 		Long: "Write a backup into an empty store of any kind. Stop every manager first, run this with the flags or variables of \"muster server\",\n" +
 			"and then start a manager. The site is frozen until \"muster restore resume\".\n\n" +
 			"PLACE is the SiteConfig's spec.backup.to, or a manager's directory of backups; the newest backup there is taken. From the former,\n" +
-			"snapshots, Releases' files and the encryption key also go into --data-dir, so a blank machine needs nothing else.\n" +
+			"snapshots, Releases' and Images' files and the encryption key also go into --data-dir, so a blank machine needs nothing else.\n" +
 			"For S3, set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.\n\n" +
 			"With --cluster, bring back a deleted cluster from its newest snapshot, with its spec, Apps and Secrets. If the cluster exists, give up\n" +
 			"its etcd and rebuild it from --snapshot or --from-member. Whatever else was written is lost.",

@@ -118,6 +118,7 @@ func viewHost(host *api.Host) hostView {
 	}
 	view.Facts = known(
 		about("Phase", phase), about("Address", view.Address), about("Pod block", blocks...), about("Power", string(status.Power)),
+		about("Machine", machine.Vendor, machine.Model), about("Serial", machine.Serial),
 		about("Size", size), about("System", machine.OS, machine.Kernel), about("Agent", machine.AgentVersion),
 	)
 	return view

@@ -53,7 +53,7 @@ func OfCondition(c metav1.Condition) Level {
 	case api.ReasonProgressing, api.ReasonWaitingForHosts, api.ReasonWaitingForCluster, api.ReasonDeleting,
 		api.ReasonRepairPending, api.ReasonReissuing, api.ReasonRestartingPrograms, api.ReasonRetiring:
 		return Busy
-	case api.ReasonPaused:
+	case api.ReasonPaused, api.ReasonHostsMismatched:
 		return Warning
 	}
 	switch c.Type {
@@ -78,6 +78,8 @@ func OfCluster(cluster *api.Cluster) Diagnosis {
 	switch {
 	case d.Level == Fine:
 		d.Next = "muster kubeconfig " + cluster.Name + " -n " + cluster.Namespace
+	case d.State == api.ReasonHostsMismatched:
+		d.Next = fmt.Sprintf("muster get hosts --show-labels -l %s=%s,%s=%s", api.LabelNamespace, cluster.Namespace, api.LabelCluster, cluster.Name)
 	case d.State != api.ReasonUnschedulable && d.State != api.ReasonWaitingForHosts:
 		d.Next = fmt.Sprintf("muster get hosts -o wide -l %s=%s,%s=%s", api.LabelNamespace, cluster.Namespace, api.LabelCluster, cluster.Name)
 	}

@@ -33,6 +33,7 @@ func OfHost(host *api.Host) Diagnosis {
 	progress := ptr.Deref(status.Progress, api.HostProgress{})
 	connected := ptr.Deref(meta.FindStatusCondition(status.Conditions, api.HostConnected), metav1.Condition{})
 	checks := ptr.Deref(meta.FindStatusCondition(status.Conditions, api.HostChecksPassed), metav1.Condition{})
+	installed := ptr.Deref(meta.FindStatusCondition(status.Conditions, api.HostInstalled), metav1.Condition{})
 	silent, trouble := connected.Status == metav1.ConditionFalse, firstTrouble(status.Conditions)
 	departure := ptr.Deref(status.Claim, api.HostClaim{}).Departure
 	check, power := "muster host check "+host.Name, ""
@@ -45,7 +46,11 @@ func OfHost(host *api.Host) Diagnosis {
 		return Diagnosis{Warning, Quarantined, progress.Problem, ""}
 	case status.Phase == api.HostQuarantined:
 		return Diagnosis{Warning, Quarantined, progress.Problem, power}
-	case status.Phase == api.HostPending:
+	case installed.Reason == api.ReasonInstallFailed:
+		return Diagnosis{Blocked, Failing, installed.Message, ""}
+	case installed.Status == metav1.ConditionFalse:
+		return Diagnosis{Busy, Working, installed.Message, ""}
+	case status.Phase == api.HostPending || status.Phase == api.HostDiscovered:
 		return Diagnosis{Fine, Pending, connected.Message, ""}
 	case silent && status.Claim == nil && status.Power == api.PowerOff:
 		return Diagnosis{Fine, Off, "", ""}

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/crypto/ssh"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,13 +28,12 @@ const tokenLifetime = 10 * time.Minute
 type Enrolment struct {
 	Manager *client.Client
 	// Servers are the managers' URLs as the machines reach them.
-	Servers    []string
-	NodeCIDR   string
-	Sudo       bool
-	Identities []ssh.Signer
-	KnownHosts *KnownHosts
-	Binaries   Binaries
-	Parallel   int
+	Servers  []string
+	NodeCIDR string
+	Sudo     bool
+	SSH      SSH
+	Binaries Binaries
+	Parallel int
 	// Timeout is for each machine, from when work on it begins.
 	Timeout time.Duration
 	// Step and Done hear of each machine's progress and success, one call at a time.
@@ -53,20 +51,26 @@ func (e *Enrolment) Run(ctx context.Context, targets []Target) error {
 	if err != nil {
 		return err
 	}
+	run, end := context.WithCancel(ctx)
+	defer end()
 	e.names = map[string]string{}
 	failures := make([]error, len(targets))
 	var running errgroup.Group
 	running.SetLimit(e.Parallel)
 	seen := map[string]bool{}
 	for i, target := range targets {
-		if target = target.meet(hosts.Items); seen[target.address()] {
+		l, name, err := e.SSH.find(run, target, hosts.Items)
+		if err != nil {
+			failures[i] = fmt.Errorf("%s: %w", target.Text, err)
+		}
+		if err != nil || seen[l.route()] {
 			continue
 		}
-		seen[target.address()] = true
+		seen[l.route()] = true
 		running.Go(func() error {
-			ctx, cancel := context.WithTimeoutCause(ctx, e.Timeout, fmt.Errorf("--timeout %s ran out", e.Timeout))
+			ctx, cancel := context.WithTimeoutCause(run, e.Timeout, fmt.Errorf("--timeout %s ran out", e.Timeout))
 			defer cancel()
-			if err := e.enrol(ctx, target); err != nil {
+			if err := e.enrol(run, ctx, target, l, name); err != nil {
 				if ctx.Err() != nil {
 					err = fmt.Errorf("%w: %w", context.Cause(ctx), err)
 				}
@@ -80,12 +84,14 @@ func (e *Enrolment) Run(ctx context.Context, targets []Target) error {
 	return errors.Join(failures...)
 }
 
-func (e *Enrolment) enrol(ctx context.Context, target Target) error {
+// enrol gives the machine a name, unless that is empty. ctx is for this machine, and run for all.
+func (e *Enrolment) enrol(run, ctx context.Context, target Target, l login, name string) error {
 	e.step(target, "logging in")
-	machine, err := e.login(ctx, target)
+	session, err := e.SSH.connect(run, ctx, l, nil)
 	if err != nil {
 		return err
 	}
+	machine := remote{session, e.Sudo}
 	defer machine.Close()
 	found, err := machine.inspect()
 	if err != nil {
@@ -95,7 +101,7 @@ func (e *Enrolment) enrol(ctx context.Context, target Target) error {
 	if err != nil {
 		return err
 	}
-	name := cmp.Or(target.Name, strings.ToLower(found.hostname))
+	name = cmp.Or(name, strings.ToLower(found.hostname))
 	if err := e.takeName(name, target); err != nil {
 		return err
 	}

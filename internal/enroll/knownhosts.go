@@ -1,54 +1,126 @@
 package enroll
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 )
 
-// KnownHosts checks machines' keys against a file in OpenSSH's format.
-type KnownHosts struct {
-	path      string
-	acceptNew bool
-	check     ssh.HostKeyCallback
-	appending sync.Mutex
+// hostKeyFiles keeps one login from reading a line that another has half written.
+var hostKeyFiles sync.Mutex
+
+// knownHost is what files in OpenSSH's format say of one machine.
+type knownHost struct {
+	// address is the one that it is on file under, and path the file that takes a new key.
+	address, path   string
+	acceptNew, hash bool
+	check           ssh.HostKeyCallback
+	// keys are its own, as against those of authorities.
+	keys []knownhosts.KnownKey
 }
 
-// LoadKnownHosts reads the file, which need not exist. With acceptNew, a machine that it lacks is added to it.
-func LoadKnownHosts(path string, acceptNew bool) (*KnownHosts, error) {
-	check, err := knownhosts.New(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		check, err = knownhosts.New()
+func (s *SSH) knownHosts(l login) (*knownHost, error) {
+	files := []string{s.KnownHosts}
+	if s.KnownHosts == "" {
+		files = l.paths(strings.Fields(cmp.Or(l.get("userknownhostsfile"), os.DevNull) + " " + l.get("globalknownhostsfile")))
 	}
-	return &KnownHosts{path: path, acceptNew: acceptNew, check: check}, err
+	k := &knownHost{
+		address: l.address(), path: files[0], hash: l.get("hashknownhosts") == "yes",
+		acceptNew: s.AcceptNew || slices.Contains([]string{"accept-new", "false"}, l.get("stricthostkeychecking")),
+	}
+	if alias := l.get("hostkeyalias"); alias != "" {
+		k.address = net.JoinHostPort(alias, "22")
+	}
+	hostKeyFiles.Lock()
+	defer hostKeyFiles.Unlock()
+	var err error
+	if k.check, err = knownhosts.New(slices.DeleteFunc(files, func(path string) bool { return !exists(path) })...); err != nil {
+		return nil, err
+	}
+	k.keys, _ = k.onFile(k.address)
+	return k, nil
 }
 
-func (k *KnownHosts) verify(address string, remote net.Addr, key ssh.PublicKey) error {
-	err := k.check(address, remote, key)
-	unknown, ok := errors.AsType[*knownhosts.KeyError](err)
+func (k *knownHost) onFile(address string) (keys, authorities []knownhosts.KnownKey) {
+	nobody, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
+	unknown, ok := errors.AsType[*knownhosts.KeyError](k.check(address, &net.TCPAddr{}, nobody))
+	if !ok {
+		return nil, nil
+	}
+	for _, known := range unknown.Want {
+		// The library does not say which kind of line a key is from.
+		content, _ := os.ReadFile(known.Filename)
+		if lines := strings.Split(string(content), "\n"); known.Line <= len(lines) && strings.HasPrefix(strings.TrimSpace(lines[known.Line-1]), "@cert-authority") {
+			authorities = append(authorities, known)
+		} else {
+			keys = append(keys, known)
+		}
+	}
+	return keys, authorities
+}
+
+// addresses are those to look under. As in ssh, what is known without a port counts for a port that has no key of its own.
+func (k *knownHost) addresses() []string {
+	if host, port, _ := net.SplitHostPort(k.address); port != "22" && len(k.keys) == 0 {
+		return []string{k.address, net.JoinHostPort(host, "22")}
+	}
+	return []string{k.address}
+}
+
+// verify takes a certificate that no authority on file vouches for as the plain key in it.
+func (k *knownHost) verify(key ssh.PublicKey) error {
+	shown, involved := []ssh.PublicKey{key}, []ssh.PublicKey{key}
+	certificate, isCertificate := key.(*ssh.Certificate)
+	if isCertificate {
+		key = certificate.Key
+		shown, involved = append(shown, key), []ssh.PublicKey{key, certificate.SignatureKey}
+	}
+	for _, each := range involved {
+		if revoked, ok := errors.AsType[*knownhosts.RevokedError](k.check(k.address, &net.TCPAddr{}, each)); ok {
+			return fmt.Errorf("its host key, or the key that signed it, is revoked in %s, line %d", revoked.Revoked.Filename, revoked.Revoked.Line)
+		}
+	}
+	var flaw string
+	for _, address := range k.addresses() {
+		for _, each := range shown {
+			err := k.check(address, &net.TCPAddr{}, each)
+			if err == nil {
+				return nil
+			}
+			_, certified := each.(*ssh.Certificate)
+			if _, authorities := k.onFile(address); certified && len(authorities) > 0 {
+				flaw = fmt.Sprintf("its host certificate is not valid (%s), and ", printable(strings.TrimPrefix(err.Error(), "ssh: ")))
+			}
+		}
+	}
 	switch {
-	case !ok:
-		return err
-	case len(unknown.Want) > 0:
-		return fmt.Errorf("its host key %s is not the one in %s, line %d. If the machine was reinstalled, remove that line",
-			ssh.FingerprintSHA256(key), k.path, unknown.Want[0].Line)
+	case len(k.keys) > 0:
+		return fmt.Errorf("%sits host key %s is not the one in %s, line %d. If the machine was reinstalled, remove that line",
+			flaw, ssh.FingerprintSHA256(key), k.keys[0].Filename, k.keys[0].Line)
 	case !k.acceptNew:
-		return fmt.Errorf("its host key %s is not in %s. Log in once with ssh, or add --accept-new-host-keys", ssh.FingerprintSHA256(key), k.path)
+		return fmt.Errorf("%sits host key %s is not in %s. Log in once with ssh, or add --accept-new-host-keys", flaw, ssh.FingerprintSHA256(key), k.path)
 	}
-	return k.add(knownhosts.Line([]string{address}, key))
+	return k.add(key)
 }
 
-func (k *KnownHosts) add(line string) error {
-	k.appending.Lock()
-	defer k.appending.Unlock()
+func (k *knownHost) add(key ssh.PublicKey) error {
+	name := knownhosts.Normalize(k.address)
+	if k.hash {
+		name = knownhosts.HashHostname(name)
+	}
+	line := name + " " + string(ssh.MarshalAuthorizedKey(key))
+	hostKeyFiles.Lock()
+	defer hostKeyFiles.Unlock()
 	if old, _ := os.ReadFile(k.path); len(old) > 0 && old[len(old)-1] != '\n' {
 		line = "\n" + line
 	}
@@ -59,22 +131,33 @@ func (k *KnownHosts) add(line string) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(file, line)
+	_, err = file.WriteString(line)
 	return errors.Join(err, file.Close())
 }
 
-// algorithms puts the kinds of key on file for a machine first. It has several, and offering another would
-// look like a changed key.
-func (k *KnownHosts) algorithms(address string, remote net.Addr) (algorithms []string) {
-	nobody, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
-	if known, ok := errors.AsType[*knownhosts.KeyError](k.check(address, remote, nobody)); ok {
-		for _, want := range known.Want {
-			if kind := want.Key.Type(); kind == ssh.KeyAlgoRSA {
-				algorithms = append(algorithms, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
+// algorithms puts first what can be checked: certificates if an authority is on file, then the kinds of key that are.
+// A machine has several keys, and another would look like a changed one.
+func (k *knownHost) algorithms() []string {
+	var certificates, known, plain []string
+	for _, algorithm := range ssh.SupportedAlgorithms().HostKeys {
+		if strings.Contains(algorithm, "-cert-") {
+			certificates = append(certificates, algorithm)
+		} else {
+			plain = append(plain, algorithm)
+		}
+	}
+	for _, address := range k.addresses() {
+		keys, authorities := k.onFile(address)
+		if len(authorities) > 0 {
+			known = slices.Concat(certificates, known)
+		}
+		for _, each := range keys {
+			if kind := each.Key.Type(); kind == ssh.KeyAlgoRSA {
+				known = append(known, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
 			} else {
-				algorithms = append(algorithms, kind)
+				known = append(known, kind)
 			}
 		}
 	}
-	return append(algorithms, ssh.SupportedAlgorithms().HostKeys...)
+	return slices.Concat(known, plain, certificates)
 }

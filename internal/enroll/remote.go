@@ -2,53 +2,19 @@ package enroll
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"fmt"
 	"io"
-	"net"
 	"path"
 	"strings"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 )
-
-const loginTimeout = 30 * time.Second
 
 // remote is a machine that has been logged in to.
 type remote struct {
 	*ssh.Client
 	sudo bool
 }
-
-// login connects. The connection ends with ctx.
-func (e *Enrolment) login(ctx context.Context, target Target) (remote, error) {
-	conn, err := (&net.Dialer{Timeout: loginTimeout}).DialContext(ctx, "tcp", target.address())
-	if err != nil {
-		return remote{}, fmt.Errorf("%w. Check that it is on and runs an SSH server", err)
-	}
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(loginTimeout))
-	session, channels, requests, err := ssh.NewClientConn(conn, target.address(), &ssh.ClientConfig{
-		User: target.User, Auth: []ssh.AuthMethod{ssh.PublicKeys(e.Identities...)},
-		HostKeyAlgorithms: e.KnownHosts.algorithms(target.address(), conn.RemoteAddr()),
-		HostKeyCallback: func(address string, from net.Addr, key ssh.PublicKey) error {
-			if err := e.KnownHosts.verify(address, from, key); err != nil {
-				return untrusted{err}
-			}
-			return nil
-		},
-	})
-	if refusal, ok := errors.AsType[untrusted](err); ok {
-		return remote{}, refusal.error
-	} else if err != nil {
-		return remote{}, fmt.Errorf("logging in as %s: %w. Check the user, and name a key that it accepts with --identity", target.User, err)
-	}
-	return remote{ssh.NewClient(session, channels, requests), e.Sudo}, conn.SetDeadline(time.Time{})
-}
-
-type untrusted struct{ error }
 
 // run runs a one-line script, and returns its last line: a login script may print others before it.
 func (r remote) run(script string, stdin []byte) (string, error) {

@@ -31,9 +31,12 @@ EnvironmentFile=` + SettingsPath + `
 ExecStart=` + BinaryPath + ` agent
 Restart=always
 RestartSec=1
-# etcd, containerd and Kubernetes outlive the agent, which adopts them when it is back.
+# etcd, containerd and Kubernetes are services of their own: see systemctl status 'muster@*'.
+# Any that were started as the agent's children must outlive it too.
 KillMode=process
 OOMPolicy=continue
+# Below any pod's.
+OOMScoreAdjust=-999
 Delegate=yes
 LimitNOFILE=1048576
 TasksMax=infinity

@@ -41,6 +41,12 @@ func isGenerated(o object) bool {
 		if strings.HasPrefix(name, "muster:") {
 			return true
 		}
+	case "Service", "DaemonSet.apps":
+		// An edited kube-dns is the tenant's.
+		edited := slices.ContainsFunc(managers, func(m metav1.ManagedFieldsEntry) bool { return m.Manager != "muster" })
+		if o.GetNamespace() == metav1.NamespaceSystem && o.GetLabels()["app.kubernetes.io/managed-by"] == "muster" && (name == "muster-dns" || name == "kube-dns" && !edited) {
+			return true
+		}
 	case "StorageClass.storage.k8s.io":
 		return name == "local" && textAt(o, "provisioner") == "muster.dev/local"
 	case "ServiceCIDR.networking.k8s.io":

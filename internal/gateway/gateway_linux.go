@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/gateway/floating"
 	"github.com/muster/muster/internal/gateway/forward"
 	"github.com/muster/muster/internal/gateway/tenant"
+	"github.com/muster/muster/internal/network/nft"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -60,6 +61,7 @@ func Run(ctx context.Context, path string, log *slog.Logger) error {
 		return err
 	}
 	raisePriority()
+	flushed := nft.Removed(ctx, forward.TableName)
 	var asked *question
 	for complaint := ""; ; {
 		checked := g.apiServers.Changed()
@@ -80,6 +82,7 @@ func Run(ctx context.Context, path string, log *slog.Logger) error {
 			asked = &q
 		case g.cluster = <-states:
 		case <-checked:
+		case <-flushed:
 		case <-time.After(passEvery):
 		case <-ctx.Done():
 			return g.standDown()

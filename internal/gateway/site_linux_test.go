@@ -227,7 +227,7 @@ func (h *host) config() Config {
 
 func (h *host) configure() {
 	h.t.Helper()
-	h.Must(func() error { return podnet.Apply(h.plan()) })
+	h.Must(func() error { return podnet.Apply(h.plan(), "") })
 	h.Must(func() error { return h.config().Write(h.configPath()) })
 }
 

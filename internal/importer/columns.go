@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,6 +20,18 @@ const (
 	usernameColumn
 	passwordColumn
 	fingerprintColumn
+	macColumn
+	prefixColumn
+	gatewayColumn
+	nameserversColumn
+	vlanColumn
+	bondColumn
+	bondModeColumn
+	diskColumn
+	diskSerialColumn
+	diskWWNColumn
+	imageColumn
+	labelsColumn
 	roleCount
 )
 
@@ -26,12 +39,24 @@ const bmcWord = `(bmc|ipmi|redfish|idrac|ilo|oob)`
 
 // headings match a heading in lower case without punctuation. Where two columns have one role, the earlier pattern wins.
 var headings = [roleCount][]*regexp.Regexp{
-	nameColumn:        whole(`name`, `(host|server|node|machine)name`, `host|fqdn`, `server|node|machine`),
-	addressColumn:     whole(`address`, `(host|node|server)?(ip|ipv4)(addr|address)?|addr|(host|node)address`, `ipv6(address)?`),
+	nameColumn:        whole(`name`, `(host|server|node|machine|device)name`, `host|fqdn`, `server|node|machine`),
+	addressColumn:     whole(`address`, `(host|node|server|primary)?(ip|ipv4)(addr|address)?|addr|(host|node)address`, `ipv6(address)?`),
 	bmcColumn:         whole(`bmc`, bmcWord+`(ip|host|url|uri)?(addr|address)?`),
 	usernameColumn:    whole(bmcWord+`(user|username|login)`, `username`, `user|login`),
 	passwordColumn:    whole(bmcWord+`(password|passwd|pass|pwd|pw)`, `password`, `passwd|pass|pwd|pw`),
 	fingerprintColumn: whole(bmcWord + `?(tls)?fingerprint`),
+	macColumn:         whole(`(boot|pxe)mac(addr|address)?`, `(host|nic)?mac(addr|address)?`),
+	prefixColumn:      whole(`prefix(len|length)?|(net|subnet)?mask`, `cidr|subnet`),
+	gatewayColumn:     whole(`(default)?(gateway|gw)`),
+	nameserversColumn: whole(`nameservers?|dns(servers?)?`),
+	vlanColumn:        whole(`vlan(id|tag)?`),
+	bondColumn:        whole(`bond(macs|members|ports)?`),
+	bondModeColumn:    whole(`bond(ing)?mode`),
+	diskColumn:        whole(`(os|root|boot|system|install)?disk`),
+	diskSerialColumn:  whole(`(os|root|boot|system|install)?diskserial(number|no)?`),
+	diskWWNColumn:     whole(`(os|root|boot|system|install)?diskwwn`),
+	imageColumn:       whole(`(os)?image`),
+	labelsColumn:      whole(`labels`),
 }
 
 func whole(patterns ...string) (compiled []*regexp.Regexp) {
@@ -67,6 +92,9 @@ func findRoles(cells []string) (indexes [roleCount]int) {
 	return indexes
 }
 
+// namesOnly is the highest score of a header that has no known column but the name.
+const namesOnly = 3
+
 // headerScore is zero for a row that cannot be the header.
 func headerScore(cells []string) (score int) {
 	indexes := findRoles(cells)
@@ -89,10 +117,15 @@ type columns struct {
 	roles [roleCount]int
 	// labels has the label key of each column that becomes one.
 	labels []string
+	// fields name the roles' columns in warnings.
+	fields [roleCount]string
 }
 
 func (r *reader) readHeader(at place, cells []string) columns {
 	c := columns{roles: findRoles(cells), labels: make([]string, len(cells))}
+	for role, i := range c.roles {
+		c.fields[role] = fmt.Sprintf("the column %.80q", cellAt(cells, i))
+	}
 	seen := map[string]int{}
 	for i, heading := range cells {
 		if heading == "" {
@@ -107,7 +140,7 @@ func (r *reader) readHeader(at place, cells []string) columns {
 		}
 		seen[key] = i
 		switch {
-		case slices.Contains(c.roles[:], i):
+		case slices.Contains(c.roles[:], i) && i != c.roles[diskColumn]:
 		case secretHeading.MatchString(bare(heading)):
 			r.warn(at, "the column %.80q is dropped: it may hold secrets, and labels are not secret", heading)
 		case len(validation.IsQualifiedName(key)) > 0:

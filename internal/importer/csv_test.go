@@ -105,5 +105,5 @@ func TestColumnsBecomeLabelsButSecretsDoNot(t *testing.T) {
 	if got := inventory.Hosts[0].Labels; !maps.Equal(got, map[string]string{"data-center": "Zurich-2", "example.com/tier": "Gold"}) {
 		t.Error(got)
 	}
-	expectOnce(t, strings.Join(inventory.Warnings, "\n"), `"Root Password" is dropped`, `"data-center" is respelt`, `"notes" is dropped`)
+	expectOnce(t, strings.Join(inventory.Warnings, "\n"), `"Root Password" is dropped`, `"Data Center" is respelt`, `"notes" is dropped`)
 }

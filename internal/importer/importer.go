@@ -1,8 +1,9 @@
-// Package importer turns spreadsheets, Metal3 BareMetalHosts and Airship SIPClusters into Muster's
-// resources. It works on bytes alone, and dials nothing.
+// Package importer turns spreadsheets, NetBox's devices, Metal3 BareMetalHosts, Tinkerbell Hardware and Airship
+// SIPClusters into Muster's resources. It works on bytes alone, and dials nothing.
 package importer
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -27,8 +28,12 @@ type File struct {
 
 // Options adjust an import.
 type Options struct {
-	// Network is the OpenStack network id or the interface name that gives a BareMetalHost its address.
+	// Network is the OpenStack network id or the interface name that gives a BareMetalHost or Hardware its address.
 	Network string
+	// Roles, if any, are the values of a table's role column whose rows are hosts.
+	Roles []string
+	// Sheets, if any, are the only ones that are read of a workbook.
+	Sheets []string
 }
 
 // Inventory is what the files describe, in their order.
@@ -52,22 +57,28 @@ type reader struct {
 	clusterPlaces map[string]place
 	// sipNetworks are the nodeInterfaceIds that SIPClusters name.
 	sipNetworks []string
-	// BareMetalHosts wait until every file is read, since they refer to Secrets.
-	bareMetalHosts []node
-	secrets        map[api.SecretRef]*secret
+	// waiting reads BareMetalHosts and Hardware once every file is read, since they refer to other objects.
+	waiting       []func()
+	rufioMachines []*rufioMachine
+	rufioByName   map[string][]*rufioMachine
+	// passedOver says what tables had instead of hosts.
+	passedOver []string
+	secrets    map[api.SecretRef]*secret
 }
 
 // Read imports the files together. Its error lists every fault, and then there is no inventory.
 func Read(files []File, options Options) (*Inventory, error) {
-	r := &reader{options: options, secrets: map[api.SecretRef]*secret{}, clusterPlaces: map[string]place{}}
+	r := &reader{options: options, secrets: map[api.SecretRef]*secret{}, clusterPlaces: map[string]place{}, rufioByName: map[string][]*rufioMachine{}}
 	for _, file := range files {
 		if err := r.readFile(file); err != nil {
 			r.fault(place{file: file.Name}, "%v", err)
 		}
 	}
-	for _, document := range r.bareMetalHosts {
-		r.readBareMetalHost(document)
+	for _, read := range r.waiting {
+		read()
 	}
+	r.dropUnusedMachines()
+	r.dropRepeats()
 	r.findDuplicates()
 	inventory := &Inventory{Clusters: r.clusters}
 	for _, m := range r.machines {
@@ -84,10 +95,13 @@ func Read(files []File, options Options) (*Inventory, error) {
 		return nil, err
 	}
 	if len(inventory.Hosts)+len(inventory.Clusters) == 0 {
-		if len(r.secrets) > 0 {
-			return nil, errors.New("the input has Secrets but no host that uses them; name the file of BareMetalHosts in the same command")
+		if len(r.passedOver) > 0 {
+			return nil, errors.New("the input has no server: " + r.passedOver[0])
 		}
-		return nil, errors.New("the input has no BareMetalHost, SIPCluster, Host, Cluster or row of a table")
+		if len(r.secrets) > 0 {
+			return nil, errors.New("the input has Secrets but no host that uses them; name the file of BareMetalHosts or Hardware in the same command")
+		}
+		return nil, errors.New("the input has no BareMetalHost, Hardware, SIPCluster, Host, Cluster or row of a table")
 	}
 	inventory.Warnings = r.warningLines()
 	return inventory, nil
@@ -111,6 +125,9 @@ func (r *reader) readFile(file File) error {
 	}
 	if len(content) > MaxFileSize {
 		return fmt.Errorf("the file is larger than %d MiB; split it", MaxFileSize>>20)
+	}
+	if bytes.HasPrefix(content, []byte("PK\x03\x04")) {
+		return r.readWorkbook(file.Name, content)
 	}
 	text, err := decodeText(content)
 	if err != nil {

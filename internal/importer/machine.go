@@ -19,6 +19,8 @@ type machine struct {
 	host   *api.Host
 	bmc    bmcaddr.Address
 	secret *corev1.Secret
+	// observed is the address, if only inspection gave it. bootMAC is where the boot MAC came from.
+	observed, bootMAC value
 }
 
 func typeMeta(kind string) metav1.TypeMeta {
@@ -50,6 +52,8 @@ func parseAddress(text string) (netip.Addr, bool) {
 func (r *reader) setAddress(m *machine, at place, text string) {
 	if address, ok := parseAddress(text); ok {
 		m.host.Spec.Address = address.String()
+	} else if number.MatchString(text) {
+		r.fault(at, "host %.80q: address %.80q is not a host's IP address%s", m.host.Name, text, retype)
 	} else if text != "" {
 		r.fault(at, "host %.80q: address %.80q is not a host's IP address; write it like 10.0.0.7, or leave it for the agent to find", m.host.Name, text)
 	}

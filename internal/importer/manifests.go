@@ -53,7 +53,7 @@ func (r *reader) readObject(item node) {
 	case kind == "" && (object.get("networks").present() || object.get("interfaces").present()):
 		r.fault(object.at(), "this is network data, which names no host; put it in a Secret under the key networkData, and name that in a BareMetalHost's spec.networkData")
 	case kind == "":
-		r.fault(object.at(), "the document has no kind; give BareMetalHosts, Secrets, SIPClusters, Hosts or Clusters")
+		r.fault(object.at(), "the document has no kind; give BareMetalHosts, Hardware, Secrets, SIPClusters, Hosts or Clusters")
 	case strings.HasSuffix(kind, "List"):
 		for _, inner := range object.get("items").items() {
 			r.readObject(inner)
@@ -61,7 +61,11 @@ func (r *reader) readObject(item node) {
 	case kind == "Secret":
 		r.readSecret(object)
 	case kind == "BareMetalHost":
-		r.bareMetalHosts = append(r.bareMetalHosts, object)
+		r.waiting = append(r.waiting, func() { r.readBareMetalHost(object) })
+	case kind == "Hardware":
+		r.waiting = append(r.waiting, func() { r.readHardware(object) })
+	case kind == "Machine" && strings.HasPrefix(version, "bmc.tinkerbell.org/"):
+		r.readRufioMachine(object)
 	case kind == "SIPCluster":
 		r.readSIPCluster(object)
 	case kind == "Host" && version == api.GroupVersion.String():

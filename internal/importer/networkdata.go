@@ -10,112 +10,120 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// network is one address of a BareMetalHost, under an OpenStack network's id or an interface's name.
+// network is one address of a BareMetalHost, under an OpenStack network's id or an interface's name. One that uses DHCP has none.
 type network struct {
-	id, address  string
+	id           string
+	address      value
 	defaultRoute bool
-	at           place
-}
-
-type networkData struct {
-	Networks []struct {
-		ID      string
-		Address string `yaml:"ip_address"`
-		Routes  []struct{ Network string }
-	}
-	Interfaces []struct {
-		Name       string
-		IPv4, IPv6 struct{ Address []struct{ IP string } }
-	}
-	Routes struct {
-		Config []struct {
-			Destination string
-			Interface   string `yaml:"next-hop-interface"`
-		}
-	}
+	// uplink is nil for an address that inspection found. It is called only for the network that is chosen.
+	uplink func() uplink
 }
 
 func isDefaultRoute(destination string) bool {
 	return slices.Contains([]string{"0.0.0.0", "0.0.0.0/0", "::", "::/0"}, destination)
 }
 
-func (d *networkData) networks(at place) (all []network) {
-	for _, n := range d.Networks {
-		routed := slices.ContainsFunc(n.Routes, func(route struct{ Network string }) bool { return isDefaultRoute(route.Network) })
-		all = append(all, network{n.ID, trim(n.Address), routed, at})
+// readNetworkData returns an absent node if the host has none that can be read.
+func (r *reader) readNetworkData(spec node, namespace string) node {
+	name := spec.get("networkData").get("name")
+	if other := spec.get("preprovisioningNetworkDataName"); other.text() != "" && name.text() == "" {
+		name = other
 	}
-	for _, i := range d.Interfaces {
-		routed := false
-		for _, route := range d.Routes.Config {
-			routed = routed || route.Interface == i.Name && isDefaultRoute(route.Destination)
-		}
-		for _, a := range slices.Concat(i.IPv4.Address, i.IPv6.Address) {
-			all = append(all, network{i.Name, trim(a.IP), routed, at})
-		}
+	none := r.rootNode("", &yaml.Node{Tag: "!!null"})
+	ref := api.SecretRef{Name: name.text(), Namespace: cmp.Or(spec.get("networkData").get("namespace").text(), namespace)}
+	if ref.Name == "" {
+		return none
 	}
-	return slices.DeleteFunc(all, func(n network) bool { return n.address == "" })
+	var root yaml.Node
+	switch s := r.useSecret(ref); {
+	case s == nil:
+		r.warn(name.at(), "the input lacks the Secret that %s names; name its file too, or the agent will find the address", name.value().field)
+	case s.text("networkData")+s.text("value") == "":
+		r.warn(s.at, "%s is dropped: its Secret needs the key networkData or value", name.value().field)
+	case yaml.Unmarshal([]byte(cmp.Or(string(s.data["networkData"]), string(s.data["value"]))), &root) != nil,
+		len(root.Content) == 0, root.Content[0].Kind != yaml.MappingNode, checkStructure(&root) != nil:
+		r.warn(s.at, "%s is dropped: its Secret holds network data in neither OpenStack's nor nmstate's form", name.value().field)
+	default:
+		data := r.rootNode(s.at.file, root.Content[0]).optional()
+		data.doc.kind, data.doc.line = "network data", s.at.line
+		return data
+	}
+	return none
 }
 
-// networksOf reads the host's network data, or failing that the interfaces that inspection found.
-func (r *reader) networksOf(spec, hardware node, namespace string) (all []network) {
-	ref := api.SecretRef{
-		Name:      cmp.Or(spec.get("networkData").get("name").text(), spec.get("preprovisioningNetworkDataName").text()),
-		Namespace: cmp.Or(spec.get("networkData").get("namespace").text(), namespace),
+// setNetwork takes the host's network data, and failing an address there, one that inspection found.
+func (r *reader) setNetwork(m *machine, data, nics node) {
+	var observed []network
+	macs := map[string]string{}
+	for _, nic := range nics.items() {
+		macs[nic.get("name").text()] = nic.get("mac").text()
+		observed = append(observed, network{id: nic.get("name").text(), address: nic.get("ip").value()})
 	}
-	if ref.Name != "" {
-		var data networkData
-		switch s := r.useSecret(ref); {
-		case s == nil:
-			r.warn(spec.at(), "the input lacks a host's Secret of network data; name its file too, or the agent will find the address")
-		case s.text("networkData")+s.text("value") == "":
-			r.fault(s.at, "Secret %.80q needs the key networkData or value", ref.Name)
-		case yaml.Unmarshal([]byte(cmp.Or(string(s.data["networkData"]), string(s.data["value"]))), &data) != nil:
-			r.fault(s.at, "Secret %.80q holds network data in neither OpenStack's nor nmstate's form", ref.Name)
-		default:
-			all = data.networks(s.at)
-		}
+	wanted := r.sipNetworks
+	if r.options.Network != "" {
+		wanted = []string{r.options.Network}
 	}
-	if len(all) > 0 {
-		return all
-	}
-	for _, nic := range hardware.get("nics").items() {
-		if address := nic.get("ip").text(); address != "" {
-			all = append(all, network{id: nic.get("name").text(), address: address, at: nic.at()})
-		}
-	}
-	return all
-}
-
-func (r *reader) chooseAddress(m *machine, networks []network) {
-	if len(networks) == 0 {
+	declared := append(openStackNetworks(data, macs), nmstateNetworks(data, macs)...)
+	static := r.addressed(declared)
+	dynamic := slices.DeleteFunc(declared, func(n network) bool { return n.address.text != "" })
+	if named := among(dynamic, wanted); len(named) > 0 && len(among(static, wanted)) == 0 {
+		r.setUplink(m, named[0].uplink())
 		return
+	}
+	if len(static) == 0 {
+		static = r.addressed(observed)
+	}
+	chosen, found := r.chooseNetwork(m, static, wanted)
+	if found {
+		r.setAddress(m, chosen.address.at, chosen.address.text)
+	}
+	if chosen.uplink != nil {
+		r.setUplink(m, chosen.uplink())
+	} else if m.observed = chosen.address; len(dynamic) > 0 {
+		r.setUplink(m, dynamic[0].uplink())
+	}
+}
+
+func (r *reader) addressed(networks []network) (valid []network) {
+	for _, n := range networks {
+		if _, ok := parseAddress(n.address.text); ok {
+			valid = append(valid, n)
+		} else if n.address.text != "" {
+			r.reject(n.address, "is not a host's IP address")
+		}
+	}
+	return valid
+}
+
+func among(networks []network, ids []string) []network {
+	return slices.DeleteFunc(slices.Clone(networks), func(n network) bool { return !slices.Contains(ids, n.id) })
+}
+
+func (r *reader) chooseNetwork(m *machine, networks []network, wanted []string) (chosen network, found bool) {
+	if len(networks) == 0 {
+		return chosen, false
 	}
 	var ids []string
 	for _, n := range networks {
 		ids = append(ids, n.id)
 	}
 	ids = slices.Compact(ids)
-	wanted := r.sipNetworks
-	if r.options.Network != "" {
-		wanted = []string{r.options.Network}
-	}
-	named := slices.DeleteFunc(slices.Clone(networks), func(n network) bool { return !slices.Contains(wanted, n.id) })
-	if len(named) > 0 {
+	if named := among(networks, wanted); len(named) > 0 {
 		networks = named
 	} else if len(wanted) > 0 {
 		r.fault(m.at, "host %.80q has no address on the network %.80q; pick one of %.300s with --network", m.host.Name, wanted[0], strings.Join(ids, ", "))
-		return
+		return chosen, false
 	}
-	chosen := slices.MinFunc(networks, func(a, b network) int { return a.rank() - b.rank() })
+	chosen = slices.MinFunc(networks, func(a, b network) int { return a.rank() - b.rank() })
 	if slices.ContainsFunc(networks, func(n network) bool { return n.id != chosen.id }) {
 		r.warn(m.at, "the address is taken from the network %.80q; --network picks another of %.300s", chosen.id, strings.Join(ids, ", "))
 	}
-	r.setAddress(m, chosen.at, chosen.address)
+	return chosen, true
 }
 
 // rank puts IPv4 first, and then networks with a default route.
 func (n network) rank() (rank int) {
-	if strings.Contains(n.address, ":") {
+	if strings.Contains(n.address.text, ":") {
 		rank += 2
 	}
 	if !n.defaultRoute {

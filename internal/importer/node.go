@@ -1,11 +1,13 @@
 package importer
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/utils/ptr"
 )
 
 // node is a value in a manifest. It remembers which values were read, so that the rest can be warned
@@ -15,20 +17,34 @@ type node struct {
 	path string
 	line int
 	doc  *document
+	// lenient makes warnings of the faults at and below the node.
+	lenient bool
 }
 
 type document struct {
 	report     *report
 	file, kind string
 	read       map[*yaml.Node]bool
+	// line is set for a document inside another, and stands for all its own lines.
+	line int
 }
 
-func (n node) at() place     { return place{n.doc.file, n.line} }
+func (n node) at() place     { return place{n.doc.file, cmp.Or(n.doc.line, n.line)} }
 func (n node) present() bool { return n.yaml != nil }
 
 func (n node) is(kind yaml.Kind) bool { return n.present() && n.yaml.Kind == kind }
 
+// optional marks what an import can do without, or what was merely observed.
+func (n node) optional() node {
+	n.lenient = true
+	return n
+}
+
 func (n node) fault(format string, args ...any) {
+	if n.lenient {
+		n.doc.report.warn(n.at(), "%s %s is dropped: it "+format, append([]any{n.doc.kind, n.path}, args...)...)
+		return
+	}
 	n.doc.report.fault(n.at(), "%s %s "+format, append([]any{n.doc.kind, n.path}, args...)...)
 }
 
@@ -39,7 +55,7 @@ func (n node) child(path string, value *yaml.Node, line int) node {
 	if value != nil && value.Tag == "!!null" {
 		value = nil
 	}
-	return node{yaml: value, path: path, line: line, doc: n.doc}
+	return node{yaml: value, path: path, line: line, doc: n.doc, lenient: n.lenient}
 }
 
 type entry struct {
@@ -121,22 +137,38 @@ func (n node) text() string {
 	return trim(n.yaml.Value)
 }
 
+func (n node) value() value { return value{n.at(), n.doc.kind + " " + n.path, n.text()} }
+
+func (n node) values() (all []value) {
+	for _, item := range n.items() {
+		all = append(all, item.value())
+	}
+	return all
+}
+
 func (n node) number() int32 {
 	text := n.text()
 	number, err := strconv.ParseUint(text, 10, 31)
 	if text != "" && err != nil {
 		n.fault("is %.40q, and must be a whole number, 0 or more", text)
+		return 0
 	}
 	return int32(number)
 }
 
-func (n node) flag() bool {
-	text := strings.ToLower(n.text())
-	set := slices.Contains([]string{"true", "yes", "on"}, text)
-	if !set && !slices.Contains([]string{"false", "no", "off", ""}, text) {
+func (n node) flag() bool { return ptr.Deref(n.optionalFlag(), false) }
+
+func (n node) optionalFlag() *bool {
+	switch text := strings.ToLower(n.text()); text {
+	case "true", "yes", "on":
+		return new(true)
+	case "false", "no", "off":
+		return new(false)
+	case "":
+	default:
 		n.fault("is %.40q, and must be true or false", text)
 	}
-	return set
+	return nil
 }
 
 // drop warns that a value is not carried over.

@@ -70,10 +70,23 @@ func splitRows(text string, separator rune, lazyQuotes bool, most int) (rows []r
 		for i := range cells {
 			cells[i] = trim(cells[i])
 		}
-		if slices.ContainsFunc(cells, func(cell string) bool { return strings.Trim(cell, "-:=") != "" }) {
+		if !isBlank(cells) {
 			line, _ := parser.FieldPos(0)
 			rows = append(rows, row{line, cells})
 		}
 	}
 	return rows, nil
+}
+
+// isBlank is true of a row that only rules off others, too.
+func isBlank(cells []string) bool {
+	return !slices.ContainsFunc(cells, func(cell string) bool { return strings.Trim(cell, "-:=") != "" })
+}
+
+// cellAt is empty for a column that the row or the table lacks.
+func cellAt(cells []string, i int) string {
+	if i < 0 || i >= len(cells) {
+		return ""
+	}
+	return formula.ReplaceAllString(cells[i], "$1")
 }

@@ -17,12 +17,12 @@ var lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n", "\u
 
 // decodeText returns UTF-8 with Unix line ends and no byte order marks.
 func decodeText(content []byte) (string, error) {
-	if bytes.HasPrefix(content, []byte("PK\x03\x04")) || bytes.HasPrefix(content, []byte("\xd0\xcf\x11\xe0")) {
-		return "", errors.New("this is a workbook or an archive; save the sheet as CSV")
+	if bytes.HasPrefix(content, []byte("\xd0\xcf\x11\xe0")) {
+		return "", errors.New("this is an .xls workbook, or one with a password; save it as .xlsx without one, or save the sheet as CSV")
 	}
 	decoded, err := encodingOf(content).NewDecoder().Bytes(content)
 	if err != nil || bytes.IndexByte(decoded, 0) >= 0 {
-		return "", errors.New("this is not text; give CSV, YAML or JSON")
+		return "", errors.New("this is not text; give CSV, .xlsx, YAML or JSON")
 	}
 	return strings.TrimRight(lineEnds.Replace(string(decoded)), "\x1a"), nil
 }

@@ -10,7 +10,7 @@ import (
 
 // Where the control plane's programs say whether they are well.
 const (
-	EtcdHealthURL              = etcdMetricsURL + "/health"
+	EtcdHealthURL              = etcdMetricsURL + "/health?exclude=NOSPACE" // A full etcd still serves reads and deletions.
 	ControllerManagerHealthURL = "https://127.0.0.1:10257/healthz"
 	SchedulerHealthURL         = "https://127.0.0.1:10259/healthz"
 

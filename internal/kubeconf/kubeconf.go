@@ -38,6 +38,7 @@ type Host struct {
 	ResolvConf string
 	CNIBinDir  string
 	PauseImage string
+	Defaults   Defaults
 }
 
 // Config is one node's configuration.

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/protocol"
@@ -30,9 +31,18 @@ const (
 
 func (c Config) volumePluginDir() string { return filepath.Join(c.Dir, "volume-plugins") }
 
+// ContainerdRoot returns the directory of containerd's images and records.
+func (h Host) ContainerdRoot() string { return filepath.Join(h.Dir, "containerd") }
+
+// KubeletConfig returns the path of the kubelet's configuration.
+func (h Host) KubeletConfig() string { return h.Conf("kubelet.json") }
+
 // Containerd returns the container runtime. Version 2 of its configuration is read by containerd 1.6 and 2 alike.
 func (c Config) Containerd() Program {
-	path := c.Conf("containerd.toml")
+	path, cdi := c.Conf("containerd.toml"), ""
+	if c.Defaults.Settings {
+		cdi = "enable_cdi = true\n"
+	}
 	files := map[string][]byte{path: fmt.Appendf(nil, `version = 2
 root = %q
 state = %q
@@ -46,20 +56,20 @@ path = %q
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = %q
 restrict_oom_score_adj = %t
-
+%s
 [plugins."io.containerd.grpc.v1.cri".cni]
 bin_dir = %q
 conf_dir = %q
-
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
-runtime_type = "io.containerd.runc.v2"
-
-[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
-Root = %q
-SystemdCgroup = %t
-`, filepath.Join(c.Dir, "containerd"), ContainerdState, ContainerdSocket, filepath.Join(c.Dir, "containerd-opt"),
-		c.PauseImage, c.Restricted, c.CNIBinDir, CNIConfDir, RunDir+"/runc", c.Systemd)}
+`, c.ContainerdRoot(), ContainerdState, ContainerdSocket, filepath.Join(c.Dir, "containerd-opt"),
+		c.PauseImage, c.Restricted, cdi, c.CNIBinDir, CNIConfDir)}
+	for _, handler := range append([]api.RuntimeHandler{{Name: api.DefaultRuntimeHandler}}, c.Node.Options[protocol.TierNode].RuntimeHandlers...) {
+		files[path] = append(files[path], c.runtimeSection(handler)...)
+	}
 	c.addRegistries(files, path)
+	if own := path; c.Defaults.Settings {
+		path = c.Conf("containerd-imports.toml")
+		files[path] = withDropIns(own)
+	}
 	return Program{Name: "containerd", Args: flags{"config": path}.args(), Files: files}
 }
 
@@ -87,6 +97,8 @@ type kubeletConfig struct {
 	SystemReserved           map[string]resource.Quantity `json:"systemReserved,omitempty"`
 	KubeReserved             map[string]resource.Quantity `json:"kubeReserved,omitempty"`
 	AllowedUnsafeSysctls     []string                     `json:"allowedUnsafeSysctls,omitempty"`
+	ShutdownGracePeriod      metav1.Duration              `json:"shutdownGracePeriod,omitzero"`
+	ShutdownGraceCritical    metav1.Duration              `json:"shutdownGracePeriodCriticalPods,omitzero"`
 	// These are all false, against the kubelet's defaults. The steward makes the Node, so that it has its blocks
 	// and taints from its first moment.
 	RegisterNode           bool `json:"registerNode"`
@@ -102,9 +114,9 @@ func (c Config) Kubelet() Program {
 		APIVersion: "kubelet.config.k8s.io/v1beta1", Kind: "KubeletConfiguration",
 		TLSCertFile: c.Certificate(protocol.KubeletServing), TLSPrivateKeyFile: c.Key(protocol.KubeletServing),
 		ContainerRuntimeEndpoint: "unix://" + ContainerdSocket, CgroupDriver: "cgroupfs",
-		ClusterDomain: "cluster.local", ClusterDNS: []string{c.Node.Network.DNSAddress().String()}, ResolvConf: c.ResolvConf,
+		ClusterDomain: "cluster.local", ClusterDNS: c.clusterDNS(), ResolvConf: c.ResolvConf,
 		VolumePluginDir: c.volumePluginDir(), MaxPods: c.maxPods(int(wanted.MaxPods)), OOMScoreAdj: c.oomScore(),
-		PodPidsLimit: wanted.PodPidsLimit, SystemReserved: wanted.SystemReserved, KubeReserved: wanted.KubeReserved, AllowedUnsafeSysctls: wanted.AllowedUnsafeSysctls,
+		PodPidsLimit: wanted.PodPidsLimit, SystemReserved: wanted.SystemReserved, KubeReserved: c.kubeReserved(wanted), AllowedUnsafeSysctls: wanted.AllowedUnsafeSysctls,
 		// The defaults of 10 and 15 per cent would evict with hundreds of gigabytes free on a large disk.
 		EvictionHard: map[string]string{"memory.available": "100Mi", "nodefs.available": "1Gi", "imagefs.available": "1Gi", "nodefs.inodesFree": "2%"},
 	}
@@ -113,8 +125,9 @@ func (c Config) Kubelet() Program {
 	if c.Systemd {
 		config.CgroupDriver = "systemd"
 	}
-	path := c.Conf("kubelet.json")
-	return Program{Name: "kubelet", Files: map[string][]byte{path: encode(config)}, Args: flags{
+	config.ShutdownGracePeriod.Duration, config.ShutdownGraceCritical.Duration = c.shutdownPeriods()
+	path := c.KubeletConfig()
+	return Program{Name: "kubelet", Files: map[string][]byte{path: withTenantSettings(config, wanted)}, Args: flags{
 		"config":            path,
 		"kubeconfig":        c.Kubeconfig(protocol.Kubelet),
 		"hostname-override": c.Node.Self.Name,

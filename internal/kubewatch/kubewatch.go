@@ -48,3 +48,10 @@ func List[T any](informer cache.SharedIndexInformer) (objects []*T) {
 	}
 	return objects
 }
+
+// Get returns the object of a key, which is namespace/name or a name, or nil. It must not be changed.
+func Get[T any](informer cache.SharedIndexInformer, key string) *T {
+	object, _, _ := informer.GetIndexer().GetByKey(key)
+	found, _ := object.(*T)
+	return found
+}

@@ -14,7 +14,12 @@ import (
 )
 
 // patience is how long a lab may make no progress before it gives up.
-const patience = 2 * time.Minute
+func (l *Lab) patience() time.Duration {
+	if l.VMs > 0 && !l.Simulate {
+		return 15 * time.Minute
+	}
+	return 2 * time.Minute
+}
 
 // blocker is what a wait is still for: how many things, and why the first of them.
 type blocker struct {
@@ -36,7 +41,7 @@ func (s *site) await(ctx context.Context, check func(context.Context) *blocker) 
 		if blocked = check(ctx); blocked != nil && (least == 0 || blocked.count < least) {
 			least, since = blocked.count, time.Now()
 		}
-		return blocked == nil || time.Since(since) > patience, nil
+		return blocked == nil || time.Since(since) > s.patience(), nil
 	})
 	if blocked != nil {
 		return fmt.Errorf("gave up waiting for %s: %w%s", blocked.machine, blocked.cause, s.lastWords(blocked.machine))
@@ -55,7 +60,7 @@ func (s *site) silentSSH(context.Context) *blocker {
 	for number := 1; number <= s.Hosts; number++ {
 		conn, err := net.DialTimeout("tcp", net.JoinHostPort(s.Host(number).IPv4.Addr().String(), "22"), 2*time.Second)
 		if err != nil {
-			return &blocker{s.Hosts - number + 1, hostName(number), err}
+			return &blocker{s.Hosts - number + 1, s.hostName(number), err}
 		}
 		_ = conn.Close()
 	}
@@ -65,9 +70,12 @@ func (s *site) silentSSH(context.Context) *blocker {
 func (s *site) unreadyHosts(ctx context.Context) (blocked *blocker) {
 	hosts, err := s.manager.Hosts().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return &blocker{s.Hosts, firstManager, err}
+		return &blocker{s.AllHosts(), firstManager, err}
 	}
 	for _, host := range hosts.Items {
+		if s.isBare(host.Name) {
+			continue
+		}
 		status := host.Status
 		connected := meta.IsStatusConditionTrue(status.Conditions, api.HostConnected)
 		if status.Phase == api.HostAvailable && connected && status.CachedRelease == s.version {
@@ -75,7 +83,7 @@ func (s *site) unreadyHosts(ctx context.Context) (blocked *blocker) {
 		}
 		if blocked == nil {
 			// Hosts that have yet to join count too, or each that joins would look like a step back.
-			blocked = &blocker{s.Hosts - len(hosts.Items), host.Name, fmt.Errorf("it is %s (connected: %t, release held: %q)", status.Phase, connected, status.CachedRelease)}
+			blocked = &blocker{s.AllHosts() - len(hosts.Items), host.Name, fmt.Errorf("it is %s (connected: %t, release held: %q)", status.Phase, connected, status.CachedRelease)}
 		}
 		blocked.count++
 	}

@@ -19,7 +19,7 @@ import (
 const (
 	bmcUser     = "admin"
 	bmcBasePort = 8000
-	// maxBMCs spares a simulated fleet's file descriptors: hosts past it have no BMC.
+	// maxBMCs spares a simulated fleet's file descriptors: of the hosts past it, only bare ones have a BMC.
 	maxBMCs = 1000
 )
 
@@ -42,8 +42,11 @@ func (l *Lab) serveBMCs(machines machines) error {
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}}
 	served := bmcs{Password: rand.Text(), Fingerprint: fmt.Sprintf("sha256:%x", sha256.Sum256(certificate.Certificate[0])), Addresses: map[string]string{}}
-	for number := 1; number <= min(l.Hosts, maxBMCs); number++ {
-		name, port := hostName(number), uint16(bmcBasePort+number)
+	for number := 1; number <= l.AllHosts(); number++ {
+		if number > maxBMCs && number <= l.enrolled() {
+			continue
+		}
+		name, port := l.hostName(number), uint16(bmcBasePort+number)
 		if l.Simulate {
 			port = 0
 		}
@@ -52,7 +55,16 @@ func (l *Lab) serveBMCs(machines machines) error {
 			return fmt.Errorf("serving the BMC of %s: %w", name, err)
 		}
 		served.Addresses[name] = "redfish://" + listener.Addr().String() + bmcsim.SystemPath
-		bmc := bmcsim.New(bmcsim.Config{Name: name, Username: bmcUser, Password: served.Password, Power: power{machines, name}})
+		emulated := bmcsim.Config{Name: name, Username: bmcUser, Password: served.Password, Power: power{machines, name}}
+		if fleet, simulated := machines.(*fleet); simulated && l.isBare(name) {
+			// An ISO for each of a fleet's hosts would be most of its work.
+			bare := fleet.byName[name].bare
+			emulated.Firmware, emulated.MACs, emulated.Quirks.NoMedia = bare, []string{bare.MAC()}, true
+		} else if l.isBare(name) {
+			bare := l.bare(name)
+			emulated.Firmware, emulated.MACs, emulated.Legacy = bare, []string{bare.Card.MAC.String()}, bare.BIOS
+		}
+		bmc := bmcsim.New(emulated)
 		go func() { _ = (&http.Server{Handler: bmc, ReadHeaderTimeout: time.Minute}).Serve(listener) }()
 	}
 	content, err := json.Marshal(served)

@@ -66,6 +66,9 @@ func Daemon(ctx context.Context, simulator Simulator) error {
 	}
 	if !lab.Simulate {
 		go lab.serveReboots(ctx, machines)
+		for _, name := range numbered("b", lab.Bare) {
+			go lab.supplyBare(ctx, name)
+		}
 	}
 	go lab.followKubeconfig()
 	go lab.profileOnSignal()
@@ -84,7 +87,7 @@ func Daemon(ctx context.Context, simulator Simulator) error {
 func (l *Lab) serveReboots(ctx context.Context, machines machines) {
 	for range time.Tick(500 * time.Millisecond) {
 		for number := 1; number <= l.Hosts; number++ {
-			if name := hostName(number); l.disk(name).TakeRebootWish() {
+			if name := l.hostName(number); l.disk(name).TakeRebootWish() {
 				if err := errors.Join(machines.do(ctx, Kill, name), machines.do(ctx, Start, name)); err != nil {
 					log.Printf("rebooting %s: %v", name, err)
 				}

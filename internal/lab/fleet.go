@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/muster/muster/internal/installer/baresim"
 	"github.com/muster/muster/internal/lab/process"
 	"github.com/muster/muster/internal/lab/wire"
 )
@@ -26,6 +27,8 @@ type SimulatedHost interface {
 	PowerOff()
 	// SetReachable decides whether the other hosts' programs reach this one's.
 	SetReachable(bool)
+	// Bare returns a machine with no system, which runs this host once Muster has installed it.
+	Bare(baresim.Config) *baresim.Machine
 }
 
 // AgentSettings are what a simulated host's agent runs with.
@@ -50,7 +53,9 @@ type fleetMachine struct {
 	// cable carries the machine's connections; each boot of a host has its own.
 	cable *wire.Cable
 	// host is nil for a server, which has a process.
-	host    SimulatedHost
+	host SimulatedHost
+	// bare is set too for a host that Muster installs.
+	bare    *fleetBare
 	process process.Process
 	stop    func()
 }
@@ -61,8 +66,12 @@ func newFleet(lab *Lab, simulator Simulator) *fleet {
 		f.byName[name] = &fleetMachine{cable: wire.NewCable()}
 		f.cables[lab.address(name).String()] = f.byName[name].cable
 	}
-	for number := 1; number <= lab.Hosts; number++ {
-		f.byName[hostName(number)] = &fleetMachine{host: simulator(hostName(number), lab.Host(number).Addresses())}
+	for number := 1; number <= lab.AllHosts(); number++ {
+		name := lab.hostName(number)
+		m := &fleetMachine{host: simulator(name, lab.Host(number).Addresses())}
+		if f.byName[name] = m; lab.isBare(name) {
+			m.bare = f.newBare(name, m.host)
+		}
 	}
 	return f
 }
@@ -76,7 +85,7 @@ func (f *fleet) state(name string) (State, error) {
 }
 
 func (f *fleet) noticeExit(m *fleetMachine) {
-	if m.host == nil && !m.process.Running() {
+	if m.host == nil && !m.process.Running() || m.bare != nil && !m.bare.IsOn() {
 		m.State = State{}
 	}
 }
@@ -146,7 +155,9 @@ func (f *fleet) powerOn(name string, m *fleetMachine) (err error) {
 	if m.cable != nil {
 		m.cable.Reset()
 	}
-	m.cable = wire.NewCable()
+	if m.cable = wire.NewCable(); m.bare != nil {
+		return m.bare.powerOn(m)
+	}
 	settings := AgentSettings{
 		Servers: f.urls(f.managers()), Token: string(token), DataDir: string(f.disk(name)),
 		Dial: f.dialer(m.cable), Log: slog.With("host", name),

@@ -1,5 +1,5 @@
-// Package lab runs a whole site on one Linux machine: managers, and hosts with BMCs. The hosts are made of
-// namespaces and run the real agent and real Kubernetes, or else are simulated.
+// Package lab runs a whole site on one Linux machine: managers, and hosts with BMCs. The hosts are namespaces or
+// virtual machines, and run the real agent and real Kubernetes, or else are simulated.
 //
 // A lab's directory records all that the lab has made, before it is made, so Down works after any crash.
 package lab
@@ -101,20 +101,48 @@ func (l *Lab) save() error {
 	return durable.Write(filepath.Join(l.Dir, recordName), content, 0o644)
 }
 
-func hostName(number int) string { return fmt.Sprint("h", number) }
+func (l *Lab) hostName(number int) string {
+	if number > l.enrolled() {
+		return fmt.Sprint("b", number-l.enrolled())
+	}
+	if number > l.Hosts {
+		return fmt.Sprint("v", number-l.Hosts)
+	}
+	return fmt.Sprint("h", number)
+}
 
-func (l *Lab) machines() []string { return append(l.servers(), numbered("h", l.Hosts)...) }
+// hostRanges names the hosts up to a number in a few words.
+func (l *Lab) hostRanges(upTo int) string {
+	var ranges []string
+	for _, ends := range [][2]int{{1, l.Hosts}, {l.Hosts + 1, l.enrolled()}, {l.enrolled() + 1, upTo}} {
+		if first, last := ends[0], ends[1]; first == last {
+			ranges = append(ranges, l.hostName(first))
+		} else if first < last {
+			ranges = append(ranges, l.hostName(first)+" to "+l.hostName(last))
+		}
+	}
+	return strings.Join(ranges, " and ")
+}
+
+func (l *Lab) machines() []string {
+	return slices.Concat(l.servers(), numbered("h", l.Hosts), numbered("v", l.VMs), numbered("b", l.Bare))
+}
 
 // number returns a host's number, or 0 for a server.
 func (l *Lab) number(name string) (int, error) {
-	number, _ := strconv.Atoi(strings.TrimPrefix(name, "h"))
-	if number >= 1 && number <= l.Hosts && name == hostName(number) {
+	number, _ := strconv.Atoi(strings.TrimLeft(name, "hvb"))
+	if strings.HasPrefix(name, "v") {
+		number += l.Hosts
+	} else if strings.HasPrefix(name, "b") {
+		number += l.enrolled()
+	}
+	if number >= 1 && number <= l.AllHosts() && name == l.hostName(number) {
 		return number, nil
 	}
 	if slices.Contains(l.servers(), name) {
 		return 0, nil
 	}
-	return 0, fmt.Errorf("the lab has no machine %q; it has %s and h1 to h%d", name, strings.Join(l.servers(), ", "), l.Hosts)
+	return 0, fmt.Errorf("the lab has no machine %q; it has %s and %s", name, strings.Join(l.servers(), ", "), l.hostRanges(l.AllHosts()))
 }
 
 // lock waits for an exclusive lock on an existing file or directory.

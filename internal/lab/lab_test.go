@@ -20,6 +20,20 @@ func TestOnlyALabsOwnRecordIsTrusted(t *testing.T) {
 	}
 }
 
+func TestBareHostsFollowTheOthers(t *testing.T) {
+	lab := &Lab{Options: hosts(2)}
+	lab.VMs, lab.Bare = 1, 2
+	for name, want := range map[string]int{"h2": 2, "v1": 3, "b1": 4, "b2": 5, "b0": 0, "b3": 0, "v2": 0, "h4": 0} {
+		if number, err := lab.number(name); number != want || (err == nil) != (want > 0) || lab.isBare(name) != (want > 3) || lab.isVM(name) != (want == 3) {
+			t.Errorf("%s is number %d, want %d: %v", name, number, want, err)
+		}
+	}
+	lab.BIOS = []string{"b2", "v1"}
+	if err := lab.Validate(); err == nil || !strings.Contains(err.Error(), `--bios names "v1"`) || strings.Contains(err.Error(), `"b2"`) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestALabTakesOverNoFileOfTheUsers(t *testing.T) {
 	lab := &Lab{Format: format, Options: hosts(1), Dir: t.TempDir()}
 	lab.Simulate = true

@@ -11,12 +11,14 @@ import (
 	"strconv"
 	"syscall"
 
+	"golang.org/x/term"
+
 	"github.com/muster/muster/internal/lab/fabric"
 	"github.com/muster/muster/internal/lab/guest"
 	"github.com/muster/muster/internal/lab/process"
 )
 
-// namespaces are real machines. All their state is the kernel's, so any process can work them.
+// namespaces are real machines, VMs among them. All their state is the kernel's, so any process can work them.
 type namespaces struct{ *Lab }
 
 func (l *Lab) disk(name string) guest.Disk { return guest.Disk(l.data("machines", name)) }
@@ -61,13 +63,19 @@ func (n namespaces) do(ctx context.Context, action Action, name string) error {
 // powerOff cuts the link first: the kernel closes a dead process's connections, and peers must not hear that.
 func (n namespaces) powerOff(ctx context.Context, name string) error {
 	network := n.network()
-	return errors.Join(network.Cut(name), n.Cgroup.Child(name).Destroy(ctx), network.Unplug(name))
+	return errors.Join(network.Cut(name), n.Cgroup.Child(name).Destroy(ctx), network.Unplug(name), network.Unplug(fabric.ServiceLink(name)))
 }
 
 func (n namespaces) powerOn(ctx context.Context, name string) error {
 	// A machine whose init died by itself has left its cgroup and its link.
 	if err := n.powerOff(ctx, name); err != nil {
 		return err
+	}
+	if n.isVM(name) {
+		return n.powerOnVM(name)
+	}
+	if n.isBare(name) {
+		return n.powerOnBare(name)
 	}
 	group := n.Cgroup.Child(name)
 	orders := guest.Orders{Disk: n.disk(name), Hierarchies: slices.Sorted(maps.Keys(group))}
@@ -99,9 +107,15 @@ func (l *Lab) Exec(name string, command []string) error {
 	if err != nil {
 		return err
 	}
-	if err := group.Leaf().Add(os.Getpid()); err != nil {
+	args := append([]string{"nsenter", "--target", strconv.Itoa(first.PID), "--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--"}, command...)
+	if l.isVM(name) || l.isBare(name) {
+		args = l.sshTo(name, term.IsTerminal(syscall.Stdin) && term.IsTerminal(syscall.Stdout), command...)
+	} else {
+		group = group.Leaf()
+	}
+	// The command ends with the machine.
+	if err := group.Add(os.Getpid()); err != nil {
 		return err
 	}
-	args := append([]string{"nsenter", "--target", strconv.Itoa(first.PID), "--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--"}, command...)
 	return syscall.Exec(nsenter, args, []string{"PATH=" + process.Path, "HOME=/root", "TERM=" + os.Getenv("TERM")})
 }

@@ -16,6 +16,7 @@ const (
 	managerUnit = "muster-server.service"
 	secretsPath = "/etc/muster/server.env"
 	imageName   = "busybox.tar"
+	imagePath   = "/etc/muster/images/" + imageName
 )
 
 func (l *Lab) provisionServer(name string) error {
@@ -50,7 +51,7 @@ func (l *Lab) provisionHost(name string, install func(guest.Disk) error) error {
 	if err := disk.Format(name, l.binary(), l.resolvConf()); err != nil {
 		return err
 	}
-	return errors.Join(disk.Link(l.data(imageName), "/etc/muster/images/"+imageName), install(disk))
+	return errors.Join(disk.Link(l.data(imageName), imagePath), install(disk))
 }
 
 // installAgent leaves the disk as enrolment would, except that the agent has yet to join.
@@ -67,21 +68,28 @@ func service(command string, settings ...string) string {
 	return fmt.Sprintf("[Service]\nExecStart=%s\nRestart=always\n%s\n", command, strings.Join(settings, "\n"))
 }
 
-// resolvConf names those of this machine's resolvers that a host can reach.
 func (l *Lab) resolvConf() (conf string) {
+	for _, server := range l.resolvers() {
+		conf += fmt.Sprintln("nameserver", server)
+	}
+	return conf
+}
+
+// resolvers are those of this machine's that a host can reach.
+func (l *Lab) resolvers() (servers []string) {
 	for _, path := range []string{"/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"} {
-		if conf != "" || !l.NAT {
+		if servers != nil || !l.NAT {
 			break
 		}
 		content, _ := os.ReadFile(path)
 		for line := range strings.Lines(string(content)) {
 			server, err := netip.ParseAddr(strings.TrimSpace(strings.TrimPrefix(line, "nameserver")))
 			if err == nil && server.Is4() && !server.IsLoopback() {
-				conf += fmt.Sprintln("nameserver", server)
+				servers = append(servers, server.String())
 			}
 		}
 	}
-	return conf
+	return servers
 }
 
 // Logs returns the files that tell what a machine has done: its own log, and those of its services.

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/muster/muster/internal/lab/fabric"
+	"github.com/muster/muster/internal/machine/netboot"
 )
 
 // A lab's servers are its machines that are not hosts: the managers, their front door if there are several,
@@ -98,6 +100,13 @@ func (l *Lab) server(name string) server {
 	}}
 	if l.Managers > 1 {
 		s.args = append(s.args, "--tls-san", l.address(doorName).Addr().String())
+	}
+	if l.Bare > 0 {
+		dhcp := cmp.Or(l.DHCP, netboot.DHCPLease)
+		if l.Simulate {
+			dhcp = netboot.DHCPOff
+		}
+		s.args = append(s.args, "--boot-listen", netip.AddrPortFrom(l.address(name).Addr(), bootPort).String(), "--dhcp", string(dhcp))
 	}
 	if l.Heartbeat > 0 {
 		s.args = append(s.args, "--heartbeat", l.Heartbeat.String())

@@ -2,7 +2,6 @@ package lab
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/lab/guest"
+	"github.com/muster/muster/internal/lab/qemu"
 	"github.com/muster/muster/internal/release"
 )
 
@@ -29,20 +29,37 @@ type site struct {
 	files    []release.File
 	manager  *client.Client
 	bmcs     bmcs
+	// token lets hosts join.
+	token string
 }
 
 func (s *site) populate(ctx context.Context) error {
-	steps := []struct {
+	type step struct {
 		title string
 		do    func(context.Context) error
-	}{
+	}
+	steps := []step{
 		{"Starting " + strings.Join(s.servers(), ", "), s.startManagers},
 		{"Adding Release " + s.version, s.addRelease},
 		{"Describing the site", s.describe},
-		{"Booting hosts h1 to " + hostName(s.Hosts), s.bootHosts},
-		{"Waiting for the hosts", s.awaitHosts},
+		{"Making the hosts", s.provisionHosts},
 	}
-	for _, step := range steps {
+	if s.Bare > 0 && s.Simulate {
+		steps = append(steps, step{"Adding Images " + bareImage + " and " + nextImage + " for the bare hosts", s.addSimulatedImages})
+	} else if s.Bare > 0 {
+		steps = append(steps, step{"Adding Image " + bareImage + " for the bare hosts", s.addBareImage})
+	}
+	if s.enrolled() > 0 {
+		steps = append(steps, step{"Booting hosts " + s.hostRanges(s.enrolled()), s.bootHosts})
+	}
+	if s.VMs > 0 && !s.Simulate {
+		title := "Setting up the virtual machines"
+		if !qemu.HasKVM() {
+			title += ", which takes minutes without KVM"
+		}
+		steps = append(steps, step{title, s.setUpVMs})
+	}
+	for _, step := range append(steps, step{"Waiting for the hosts", s.awaitHosts}) {
 		fmt.Fprintln(s.progress, step.title)
 		if err := step.do(ctx); err != nil {
 			return err
@@ -99,7 +116,12 @@ func (s *site) describe(ctx context.Context) (err error) {
 }
 
 func (s *site) host(number int) *api.Host {
-	host := &api.Host{ObjectMeta: metav1.ObjectMeta{Name: hostName(number), Labels: map[string]string{"rack": s.rackName(number)}}}
+	host := &api.Host{ObjectMeta: metav1.ObjectMeta{Name: s.hostName(number), Labels: map[string]string{"rack": s.rackName(number)}}}
+	if s.isVM(host.Name) {
+		host.Labels["lab"] = "vm"
+	} else if s.isBare(host.Name) {
+		s.describeBare(host)
+	}
 	if address := s.bmcs.Addresses[host.Name]; address != "" {
 		host.Spec.BMC = &api.BMC{
 			Address:     address,
@@ -113,35 +135,49 @@ func (s *site) host(number int) *api.Host {
 func (l *Lab) rackName(host int) string { return fmt.Sprint("r", l.Rack(host)) }
 
 func (s *site) bootHosts(ctx context.Context) error {
-	if err := s.provisionHosts(ctx); err != nil {
-		return err
-	}
-	return s.eachHost(ctx, 2*runtime.NumCPU(), func(ctx context.Context, number int) error { return s.Do(ctx, Start, hostName(number)) })
+	return s.eachHost(ctx, 2*runtime.NumCPU(), func(ctx context.Context, number int) error {
+		if number > s.enrolled() {
+			return nil
+		}
+		return s.Do(ctx, Start, s.hostName(number))
+	})
 }
 
 func (s *site) provisionHosts(ctx context.Context) error {
-	if s.SSH {
-		return errors.Join(writeImage(s.data(imageName)), s.provisionSSH(s.bmcs))
+	if !s.Simulate {
+		if err := writeImage(s.data(imageName)); err != nil {
+			return err
+		}
+	}
+	if !s.Simulate && (s.SSH || s.VMs+s.Bare > 0) {
+		if err := s.provisionSSH(s.bmcs); err != nil || s.SSH {
+			return err
+		}
 	}
 	token, err := s.manager.CreateToken(ctx, api.TokenRequest{})
 	if err != nil {
 		return fmt.Errorf("making a join token: %w", err)
 	}
-	if s.Simulate {
-		return os.WriteFile(s.data("run", "token"), []byte(token.Token), 0o600)
+	if s.token = token.Token; s.Simulate {
+		return os.WriteFile(s.data("run", "token"), []byte(s.token), 0o600)
 	}
-	if err := writeImage(s.data(imageName)); err != nil {
-		return err
+	for _, name := range numbered("b", s.Bare) {
+		if err := s.bare(name).Make(); err != nil {
+			return fmt.Errorf("making the disks of %s: %w", name, err)
+		}
 	}
-	return s.eachHost(ctx, 1, func(_ context.Context, number int) error {
-		return s.provisionHost(hostName(number), func(disk guest.Disk) error { return s.installAgent(disk, token.Token) })
-	})
+	for _, name := range numbered("h", s.Hosts) {
+		if err := s.provisionHost(name, func(disk guest.Disk) error { return s.installAgent(disk, s.token) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *site) eachHost(ctx context.Context, parallel int, do func(ctx context.Context, number int) error) error {
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(parallel)
-	for number := 1; number <= s.Hosts && running.Err() == nil; number++ {
+	for number := 1; number <= s.AllHosts() && running.Err() == nil; number++ {
 		group.Go(func() error { return do(running, number) })
 	}
 	if err := group.Wait(); err != nil {

@@ -30,7 +30,7 @@ func (l *Lab) SSHFiles() SSHFiles {
 	return SSHFiles{Identity: l.data("id_ed25519"), KnownHosts: l.data("known_hosts"), Inventory: l.data("hosts.csv")}
 }
 
-// provisionSSH makes hosts that let root in, and the user lab, who may use sudo.
+// provisionSSH makes the hosts that let root in: the VMs, and under Options.SSH the others, where the user lab may use sudo too.
 func (l *Lab) provisionSSH(bmcs bmcs) error {
 	identity, authorized, err := newSSHKey()
 	if err != nil {
@@ -38,24 +38,22 @@ func (l *Lab) provisionSSH(bmcs bmcs) error {
 	}
 	var knownHosts, inventory bytes.Buffer
 	rows := [][]string{{"name", "address", "bmc", "username", "password", "fingerprint", "rack"}}
-	for number := 1; number <= l.Hosts; number++ {
-		name, port := hostName(number), l.Host(number)
+	for number := 1; number <= l.AllHosts(); number++ {
+		name, port := l.hostName(number), l.Host(number)
+		if !l.SSH && !l.isVM(name) {
+			continue
+		}
 		hostKey, public, err := newSSHKey()
 		if err != nil {
 			return err
 		}
 		fmt.Fprintln(&knownHosts, knownhosts.Line([]string{port.IPv4.Addr().String(), port.IPv6.Addr().String()}, public))
 		rows = append(rows, []string{name, port.IPv4.Addr().String(), bmcs.Addresses[name], bmcUser, bmcs.Password, bmcs.Fingerprint, l.rackName(number)})
-		err = l.provisionHost(name, func(disk guest.Disk) error {
-			return errors.Join(
-				disk.Write("/etc/ssh/sshd_config", sshdConfig, 0o644),
-				disk.Write("/etc/ssh/ssh_host_ed25519_key", string(hostKey), 0o600),
-				disk.Write("/etc/ssh/authorized_keys", string(ssh.MarshalAuthorizedKey(authorized)), 0o644),
-				disk.Write("/etc/sudoers", "lab ALL=(ALL) NOPASSWD: ALL\n", 0o440),
-				disk.Write("/etc/pam.d/other", "auth required pam_deny.so\naccount required pam_permit.so\nsession required pam_permit.so\n", 0o644),
-				disk.Install(sshUnit, service(sshd+" -D -e", "RuntimeDirectory=sshd")),
-			)
-		})
+		if l.isVM(name) {
+			err = l.provisionVM(name, hostKey)
+		} else {
+			err = l.provisionHost(name, func(disk guest.Disk) error { return installSSH(disk, hostKey, authorized) })
+		}
 		if err != nil {
 			return err
 		}
@@ -63,7 +61,19 @@ func (l *Lab) provisionSSH(bmcs bmcs) error {
 	files := l.SSHFiles()
 	return errors.Join(
 		csv.NewWriter(&inventory).WriteAll(rows),
-		writeForUser(files.Identity, identity), writeForUser(files.KnownHosts, knownHosts.Bytes()), writeForUser(files.Inventory, inventory.Bytes()),
+		writeForUser(files.Identity, identity), writeForUser(files.Identity+".pub", ssh.MarshalAuthorizedKey(authorized)),
+		writeForUser(files.KnownHosts, knownHosts.Bytes()), writeForUser(files.Inventory, inventory.Bytes()),
+	)
+}
+
+func installSSH(disk guest.Disk, hostKey []byte, authorized ssh.PublicKey) error {
+	return errors.Join(
+		disk.Write("/etc/ssh/sshd_config", sshdConfig, 0o644),
+		disk.Write("/etc/ssh/ssh_host_ed25519_key", string(hostKey), 0o600),
+		disk.Write("/etc/ssh/authorized_keys", string(ssh.MarshalAuthorizedKey(authorized)), 0o644),
+		disk.Write("/etc/sudoers", "lab ALL=(ALL) NOPASSWD: ALL\n", 0o440),
+		disk.Write("/etc/pam.d/other", "auth required pam_deny.so\naccount required pam_permit.so\nsession required pam_permit.so\n", 0o644),
+		disk.Install(sshUnit, service(sshd+" -D -e", "RuntimeDirectory=sshd")),
 	)
 }
 

@@ -17,7 +17,7 @@ import (
 	"github.com/muster/muster/internal/release"
 )
 
-// Up makes a lab in dir, and returns once its hosts are Available and hold the Release. If it fails, it leaves nothing.
+// Up makes a lab in dir, and returns once its hosts, the bare ones aside, are Available and hold the Release. If it fails, it leaves nothing.
 func Up(ctx context.Context, dir string, options Options, progress io.Writer) (*Lab, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {

@@ -38,6 +38,9 @@ const (
 	Retire       Event = "Retire"
 	Reinstate    Event = "Reinstate"
 	RemoveMember Event = "RemoveMember"
+	// AskFreshEtcd lets a member that stays Retire, so that it joins anew. KeepEtcdData takes that back.
+	AskFreshEtcd Event = "AskFreshEtcd"
+	KeepEtcdData Event = "KeepEtcdData"
 	// MemberGone is etcd's word that it no longer lists the host.
 	MemberGone Event = "MemberGone"
 	// DiscardEtcd is for every control-plane host when etcd is rebuilt, and SeedEtcd then for the one that it is rebuilt on.
@@ -52,9 +55,13 @@ const (
 	Drain  Event = "Drain"
 	Change Event = "Change"
 	Reboot Event = "Reboot"
+	// Reinstall may take the place of any other update, since repair does not wait for a dead host's to end.
+	Reinstall Event = "Reinstall"
 	// Correct gives a host that is restarting something else to run, and its full time again.
 	Correct   Event = "Correct"
 	EndUpdate Event = "EndUpdate"
+	// ChangeAddress restarts a host's programs outside the rollout's order. The host is awaited like any that restarts.
+	ChangeAddress Event = "ChangeAddress"
 
 	AskReplacement    Event = "AskReplacement"
 	CancelReplacement Event = "CancelReplacement"
@@ -86,23 +93,34 @@ var transitions = map[Event][]transition{
 		{phase: active, etcd: from(EtcdAdding).to(EtcdWaiting), clock: startEtcdClock},
 		{phase: active, etcd: from(EtcdLearning).to(EtcdAbandoning), clock: startEtcdClock},
 	},
-	Retire:       {{phase: from(Kept, Leaving, Removing), etcd: from(EtcdVoting).to(EtcdRetiring), clock: startEtcdClock}},
+	AskFreshEtcd: {{phase: from(Joining, Working), etcd: from(EtcdVoting), fresh: to(true)}},
+	KeepEtcdData: {{etcd: from(EtcdVoting), fresh: from(true).to(false)}},
+	Retire: {
+		{phase: from(Kept, Leaving, Removing), etcd: from(EtcdVoting).to(EtcdRetiring), clock: startEtcdClock},
+		{phase: from(Joining, Working), etcd: from(EtcdVoting).to(EtcdRetiring), fresh: from(true), clock: startEtcdClock},
+	},
 	Reinstate:    {{phase: active, etcd: from(EtcdRetiring, EtcdRemoving).to(EtcdVoting), clock: startEtcdClock}},
 	RemoveMember: {{phase: active, etcd: from(EtcdRetiring).to(EtcdRemoving), clock: startEtcdClock}},
 	// Only a host that failed to join must wait before it tries again.
 	MemberGone: {
 		{phase: active, etcd: from(EtcdAbandoning).to(EtcdWaiting), clock: startEtcdClock},
-		{phase: active, etcd: from(EtcdVoting, EtcdRetiring, EtcdRemoving).to(EtcdWaiting), clock: clearEtcdClock},
+		{phase: active, etcd: from(EtcdVoting, EtcdRetiring, EtcdRemoving).to(EtcdWaiting), fresh: to(false), clock: clearEtcdClock},
 	},
-	DiscardEtcd: {{phase: active, etcd: to(EtcdWaiting), clock: clearEtcdClock}},
+	DiscardEtcd: {{phase: active, etcd: to(EtcdWaiting), fresh: to(false), clock: clearEtcdClock}},
 	SeedEtcd:    {{phase: from(Working).to(Joining), etcd: from(EtcdWaiting).to(EtcdVoting)}, {phase: active, etcd: from(EtcdWaiting).to(EtcdVoting)}},
 	FindVoting:  {{phase: active, etcd: to(EtcdVoting)}},
 
 	Drain:     {{phase: from(Joining, Working, Kept, Leaving), update: from(Steady).to(Draining), clock: startUpdateClock}},
 	Change:    {{phase: updatable, update: from(Steady, Draining).to(Changing), clock: startUpdateClock}},
 	Reboot:    {{phase: updatable, update: from(Steady, Draining).to(Rebooting), clock: startUpdateClock}},
-	Correct:   {{update: from(Changing, Rebooting), clock: startUpdateClock}},
-	EndUpdate: {{update: from(Draining, Changing, Rebooting).to(Steady)}},
+	Reinstall: {{phase: updatable, update: to(Reinstalling), clock: startUpdateClock}},
+	Correct:   {{update: from(Changing, Rebooting, Reinstalling), clock: startUpdateClock}},
+	EndUpdate: {{update: from(Draining, Changing, Rebooting, Reinstalling).to(Steady)}},
+	ChangeAddress: {
+		{phase: updatable, update: from(Steady, Draining).to(Changing), clock: startUpdateClock},
+		{phase: updatable, clock: startUpdateClock},
+		{phase: from(Removing)},
+	},
 
 	AskReplacement:    {{replacement: to(Asked)}},
 	CancelReplacement: {{phase: from(Standby, Joining, Working, Kept), replacement: to(NotReplaced)}},
@@ -120,6 +138,7 @@ type transition struct {
 	etcd        move[EtcdPhase]
 	update      move[Update]
 	replacement move[Replacement]
+	fresh       move[bool]
 	clock       func(*stored, time.Time)
 }
 
@@ -147,11 +166,12 @@ func (m move[S]) make(set func(S)) {
 // Do takes the transition for an event. If the state has none, it returns an error and changes nothing.
 func (s *ClaimState) Do(event Event, now time.Time) error {
 	for _, t := range transitions[event] {
-		if t.phase.fits(s.Phase()) && t.etcd.fits(s.EtcdPhase()) && t.update.fits(s.Update()) && t.replacement.fits(s.Replacement()) {
+		if t.phase.fits(s.Phase()) && t.etcd.fits(s.EtcdPhase()) && t.update.fits(s.Update()) && t.replacement.fits(s.Replacement()) && t.fresh.fits(s.NeedsFreshEtcd()) {
 			t.phase.make(s.setPhase)
 			t.etcd.make(s.setEtcdPhase)
 			t.update.make(s.setUpdate)
 			t.replacement.make(s.setReplacement)
+			t.fresh.make(s.setNeedsFreshEtcd)
 			if t.clock != nil {
 				t.clock(&s.stored, now)
 			}
@@ -172,6 +192,9 @@ func (s ClaimState) Describe() string {
 	text := string(s.Phase())
 	if s.EtcdPhase() != EtcdVoting {
 		text += ", etcd " + string(s.EtcdPhase())
+	}
+	if s.NeedsFreshEtcd() {
+		text += ", needs fresh etcd data"
 	}
 	if s.IsUpdating() {
 		text += ", " + string(s.Update())

@@ -2,9 +2,7 @@
 //
 // A HostState follows from facts, by the table in this file. While a cluster holds the host, a ClaimState says how far it has come
 // there. That moves only by events, by the table in claim.go. The scripts in testdata tell both as stories.
-//
-// A step outside any cluster, such as discovery, installing or erasing, takes a HostState, a fact, and rows in the first table.
-// Phase decides how the API shows it, and placement takes only hosts that are HostAvailable.
+// Placement takes only hosts that are HostAvailable.
 package lifecycle
 
 import (
@@ -15,15 +13,20 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// HostState is where a host is in its life. A Host's phase shows it; the last four states all show as Quarantined.
+// HostState is where a host is in its life. A Host's phase shows it; the last five states all show as Quarantined.
 type HostState string
 
 // The states of a host.
 const (
-	HostPending   HostState = "Pending"
-	HostAvailable HostState = "Available"
-	HostClaimed   HostState = "Claimed"
-	HostWiping    HostState = "Wiping"
+	HostDiscovered HostState = "Discovered"
+	HostPending    HostState = "Pending"
+	HostErasing    HostState = "Erasing"
+	HostInstalling HostState = "Installing"
+	HostAvailable  HostState = "Available"
+	HostClaimed    HostState = "Claimed"
+	HostWiping     HostState = "Wiping"
+	// HostUnsafe has a disk that could not be erased, or two machines have claimed to be it.
+	HostUnsafe HostState = "Unsafe"
 	// HostUnwiped has the order to wipe, and is silent.
 	HostUnwiped HostState = "Unwiped"
 	// HostHeldByPolicy has left a cluster whose wipe policy is quarantine.
@@ -37,7 +40,7 @@ const (
 // Phase returns the state as the API shows it.
 func (s HostState) Phase() api.HostPhase {
 	switch s {
-	case HostUnwiped, HostHeldByPolicy, HostForeign, HostUnverified:
+	case HostUnsafe, HostUnwiped, HostHeldByPolicy, HostForeign, HostUnverified:
 		return api.HostQuarantined
 	default:
 		return api.HostPhase(s)
@@ -47,7 +50,7 @@ func (s HostState) Phase() api.HostPhase {
 // ReasonUnverified is the reason of the Connected condition of a host that is HostUnverified.
 const ReasonUnverified = "Unverified"
 
-// StateOf reads the state back from a Host's status. HostHeldByPolicy reads as HostForeign: the same transitions lead out of both.
+// StateOf reads the state back from a Host's status. HostHeldByPolicy and HostUnsafe read as HostForeign: the same transitions lead out of all three.
 func StateOf(host *api.Host) HostState {
 	switch status := &host.Status; {
 	case status.Phase == "":
@@ -66,6 +69,8 @@ func StateOf(host *api.Host) HostState {
 // Facts are all that a host's state depends on, besides the one before.
 type Facts struct {
 	Enrolled bool
+	// Installing is true while the host has an order to be erased or installed, even one that has failed. Erasing and Unsafe come only with it.
+	Discovered, Installing, Erasing, Unsafe bool
 	// Claim is the phase of the host's claim, and empty if no cluster holds it.
 	Claim Phase
 	// HeldByPolicy lasts until the host is enrolled again, and Unverified from a restore until the host is known to agree with the store.
@@ -86,12 +91,17 @@ var hostTransitions = []struct {
 	{"Wipe", nil, func(f Facts) bool { return f.Claim.isWiping() && f.Connected }, HostWiping},
 	{"MissWipe", nil, func(f Facts) bool { return f.Claim.isWiping() }, HostUnwiped},
 	{"Claim", nil, func(f Facts) bool { return f.Claim != "" }, HostClaimed},
+	{"HoldUnsafe", nil, func(f Facts) bool { return f.Unsafe }, HostUnsafe},
+	{"Erase", nil, func(f Facts) bool { return f.Erasing }, HostErasing},
+	{"Install", nil, func(f Facts) bool { return f.Installing }, HostInstalling},
+	{"Discover", nil, func(f Facts) bool { return f.Discovered }, HostDiscovered},
 	{"HoldByPolicy", nil, func(f Facts) bool { return f.HeldByPolicy }, HostHeldByPolicy},
 	{"AwaitAgent", nil, func(f Facts) bool { return !f.Enrolled }, HostPending},
 	// Absence is never an order: the store may be older than the claim, so the host is held back and not wiped.
 	{"FindForeign", nil, func(f Facts) bool { return f.RunsCluster }, HostForeign},
 	{"MissReport", []HostState{HostAvailable}, func(f Facts) bool { return f.Silent && f.Unverified }, HostUnverified},
 	{"Release", []HostState{HostClaimed, HostWiping, HostUnwiped}, func(Facts) bool { return true }, HostAvailable},
+	{"EndInstall", []HostState{HostErasing, HostInstalling}, func(Facts) bool { return true }, HostAvailable},
 	{"Enrol", []HostState{HostPending}, func(f Facts) bool { return f.Reported }, HostAvailable},
 	{"FindIdle", nil, func(f Facts) bool { return f.Reported }, HostAvailable},
 	{"Vouch", []HostState{HostUnverified}, func(f Facts) bool { return !f.Unverified }, HostAvailable},

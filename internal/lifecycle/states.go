@@ -61,12 +61,14 @@ func (p EtcdPhase) Votes() bool { return p == EtcdVoting || p == EtcdRetiring ||
 // Update is how far a host is with taking up a change.
 type Update string
 
-// An update that needs no drain begins with Changing or Rebooting.
+// An update that needs no drain begins with Changing, Rebooting or Reinstalling.
 const (
 	Steady    Update = "Steady"
 	Draining  Update = "Draining"
 	Changing  Update = "Changing"
 	Rebooting Update = "Rebooting"
+	// Reinstalling is from format 2 on.
+	Reinstalling Update = "Reinstalling"
 )
 
 // Replacement is why another host is wanted in this one's place.
@@ -95,7 +97,10 @@ func (s ClaimState) IsActive() bool { return !s.IsStandby() && !s.IsWiping() }
 func (s ClaimState) IsUpdating() bool { return s.Update() != Steady }
 
 // IsRestarting reports whether an update may have the host's programs down. Its Node gets no pods meanwhile.
-func (s ClaimState) IsRestarting() bool { return s.Update() == Changing || s.Update() == Rebooting }
+func (s ClaimState) IsRestarting() bool { return s.Update() == Changing || s.IsBooting() }
+
+// IsBooting reports whether an update takes the whole host down, so that its agent is expected to be silent.
+func (s ClaimState) IsBooting() bool { return s.Update() == Rebooting || s.Update() == Reinstalling }
 
 // KeepsDrained reports whether the host's Node is to be emptied, and to stay.
 func (s ClaimState) KeepsDrained() bool { return s.IsParked() || s.Update() == Draining }
@@ -108,5 +113,5 @@ func (s ClaimState) AwaitsReplacement() bool { return s.IsReplaced() && s.IsStay
 
 // Unsettled reports whether a next step may depend on the host's having taken up its present plan.
 func (s ClaimState) Unsettled() bool {
-	return s.IsJoining() || s.Phase() == Removing || s.IsUpdating() || s.EtcdPhase() != EtcdVoting
+	return s.IsJoining() || s.Phase() == Removing || s.IsUpdating() || s.EtcdPhase() != EtcdVoting || s.NeedsFreshEtcd()
 }

@@ -23,6 +23,9 @@ type stored struct {
 	Replacement Replacement `json:"replace,omitempty"`
 	IsSetUp     bool        `json:"setUp,omitempty"`
 	IsParked    bool        `json:"parked,omitempty"`
+
+	// From format 2 on.
+	NeedsFreshEtcd bool `json:"freshEtcd,omitempty"`
 }
 
 const (
@@ -111,6 +114,11 @@ func (s ClaimState) UpdateSince() time.Time { return s.stored.UpdateSince }
 func (s ClaimState) Replacement() Replacement { return s.stored.Replacement }
 
 func (s *stored) setReplacement(cause Replacement) { s.Replacement = cause }
+
+// NeedsFreshEtcd reports whether the host's member is to leave etcd, and to join again without its data.
+func (s ClaimState) NeedsFreshEtcd() bool { return s.stored.NeedsFreshEtcd }
+
+func (s *stored) setNeedsFreshEtcd(needs bool) { s.NeedsFreshEtcd = needs }
 
 // IsSetUp reports whether the host has been given something to run. Until then it gets no plan, unless it is a standby.
 func (s ClaimState) IsSetUp() bool { return s.stored.IsSetUp }

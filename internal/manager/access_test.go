@@ -111,6 +111,8 @@ func routeRows(claim string) []accessRow {
 		{route: "POST /muster/v1/hosts/{name}/replacement", may: byAdmins},
 		{route: "DELETE /muster/v1/hosts/{name}/replacement", may: byAdmins},
 		{route: "DELETE /muster/v1/hosts/{name}/replacement", request: "DELETE /muster/v1/hosts/h1/replacement", may: byAdmins | byOwner},
+		{route: "POST /muster/v1/hosts/{name}/rejoin", body: `{}`, may: byAdmins},
+		{route: "POST /muster/v1/hosts/{name}/rejoin", request: "POST /muster/v1/hosts/h1/rejoin", body: `{}`, may: byAdmins | byOwner},
 		// No host is free to take its place.
 		{route: "POST /muster/v1/hosts/{name}/replacement", request: "POST /muster/v1/hosts/h1/replacement", may: byAdmins | byOwner},
 		{route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/snapshot", request: "POST /muster/v1/namespaces/shop/clusters/none/snapshot", may: byAdmins | byOwner},
@@ -131,6 +133,8 @@ func routeRows(claim string) []accessRow {
 		{route: "GET /muster/v1/agent/files/{digest}", may: byAgent},
 		{route: "POST /muster/v1/agent/certificates", body: `{"claim": "` + claim + `"}`, may: byAgent},
 		{route: "POST /muster/v1/agent/certificates", body: `{"claim": "another"}`, may: byNobody},
+		{route: "POST /muster/v1/agent/certificate-requests", body: `{"claim": "` + claim + `"}`, may: byAgent},
+		{route: "POST /muster/v1/agent/certificate-requests", body: `{"claim": "another"}`, may: byNobody},
 
 		// The bad body keeps these from acting.
 		{route: "POST /muster/v1/site/ca/rotate", body: "[", may: byAdmins},
@@ -142,6 +146,13 @@ func routeRows(claim string) []accessRow {
 		{route: "POST /muster/v1/peer/next-key", may: byManager},
 		{route: "GET /muster/v1/site/ca", may: byAdmins},
 		{route: "POST /muster/v1/hosts/{name}/revoke", may: byAdmins},
+		{route: "POST /muster/v1/hosts/{name}/accept", may: byAdmins},
+		{route: "POST /muster/v1/hosts/{name}/install", may: byAdmins},
+		{route: "DELETE /muster/v1/hosts/{name}/install", may: byAdmins},
+		{route: "POST /muster/v1/hosts/{name}/erase", request: "POST /muster/v1/hosts/h1/erase", may: byAdmins},
+		// Anyone may report, and gets no order by it.
+		{route: "POST /installer/v1/report", may: byAnyone},
+		{route: "GET /installer/v1/disk", may: byNobody},
 		{route: "POST /muster/v1/agent/renew", may: byAgent},
 		{route: "POST /muster/v1/peer/old-envoys", may: byManager},
 
@@ -179,6 +190,7 @@ var resourceRights = map[string]struct{ read, write who }{
 	"events":      {byShop, byAdmins},
 	"hosts":       {byReaders, byAdmins},
 	"releases":    {byReaders, byAdmins},
+	"images":      {byReaders, byAdmins},
 	"siteconfigs": {byReaders, byAdmins},
 	"tenants":     {byReaders, byAdmins},
 	"namespaces":  {byReaders, byAdmins},

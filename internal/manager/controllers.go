@@ -2,6 +2,7 @@ package manager
 
 import (
 	"context"
+	"time"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/backup/offsite"
@@ -14,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/manager/controller/expiry"
 	"github.com/muster/muster/internal/manager/controller/files"
 	"github.com/muster/muster/internal/manager/controller/host"
+	"github.com/muster/muster/internal/manager/controller/install"
 	"github.com/muster/muster/internal/manager/controller/pool"
 	"github.com/muster/muster/internal/manager/controller/power"
 	"github.com/muster/muster/internal/manager/controller/recovery"
@@ -65,6 +67,7 @@ func (p *parts) controllers(term membership.Term) []*controller.Loop {
 		&claim.Reconciler{Store: p.records},
 		&pool.Reconciler{Store: p.records},
 		power.New(p.records),
+		&install.Reconciler{Store: p.records, BootTimeout: p.Boot.Timeout, Began: time.Now()},
 		&agents.Reconciler{Store: p.records},
 		&recovery.Reconciler{Store: p.records, Call: p.fleet.Call},
 		&site.Assigner{Store: p.records},

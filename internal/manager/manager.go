@@ -22,6 +22,7 @@ import (
 	"github.com/muster/muster/internal/manager/display"
 	"github.com/muster/muster/internal/manager/filestore"
 	"github.com/muster/muster/internal/manager/fleet"
+	"github.com/muster/muster/internal/manager/installers"
 	"github.com/muster/muster/internal/manager/kv"
 	"github.com/muster/muster/internal/manager/membership"
 	"github.com/muster/muster/internal/manager/membership/peer"
@@ -54,6 +55,7 @@ type Config struct {
 	// SiteRanges, if set, are written to the SiteConfig: the clients that the scope "site" admits.
 	SiteRanges []netip.Prefix
 	Access     auth.Options
+	Boot       BootOptions
 	Log        *slog.Logger
 	// Observe, if set, is called at the start of each term.
 	Observe func(Insides)
@@ -66,6 +68,7 @@ type parts struct {
 	site       *auth.Site
 	steps      *display.Board
 	fleet      *fleet.Fleet
+	installers *installers.Server
 	files      blob.Dir
 	fileStore  *filestore.Store
 	keys       *rekey.Manager
@@ -81,6 +84,7 @@ func Run(ctx context.Context, config Config) error {
 	defer config.Listener.Close()
 	config.Version = cmp.Or(config.Version, buildinfo.Version())
 	config.Format = cmp.Or(config.Format, store.Format)
+	config.Boot.Timeout = cmp.Or(config.Boot.Timeout, DefaultBootTimeout)
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	began := time.Now()
@@ -113,6 +117,7 @@ func Run(ctx context.Context, config Config) error {
 		Name: p.Name, Store: records, Backend: p.Backend, KeepsHistory: p.KeepsHistory, File: &rekey.File{Path: p.Dir.KeyFile, Own: p.Dir.ownsKeyFile()},
 		Backups: p.Dir.backups(), Peers: peers, Call: p.fleet.Call, Log: p.Log,
 	}
+	p.installers = installers.New(records, p.site, p.fileStore, p.Boot.Timeout)
 	p.doors = roster.Handler(records)
 	p.rotator = &siteca.Rotator{Store: records, Site: p.site, Peers: peers, Backups: p.Dir.backups()}
 	handler, err := p.routes(ctx)
@@ -132,6 +137,21 @@ func Run(ctx context.Context, config Config) error {
 
 // work joins the Members only now that requests can be served, since front doors and agents follow them.
 func (p *parts) work(ctx context.Context, handler http.Handler) error {
+	boots, err := p.listenForBoots()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	var displaced, bootFailure error
+	defer running.Wait()
+	defer cancel()
+	if boots != nil {
+		running.Go(func() {
+			defer cancel()
+			bootFailure = boots.Serve(ctx)
+		})
+	}
 	watches := newWatches()
 	cutOff := func(is bool) {
 		if p.fleet.SetCutOff(is); is {
@@ -140,14 +160,11 @@ func (p *parts) work(ctx context.Context, handler http.Handler) error {
 	}
 	registration, err := membership.Join(ctx, membership.Config{
 		Store: p.records, Backend: p.Backend, Name: p.Name, Address: p.Advertise, Pattern: p.ReplicaPattern, CutOff: cutOff, Log: p.Log,
-		Version: p.Version, Format: max(p.Format, p.records.Snapshot().Format()),
+		Boot: p.Boot.address(), Version: p.Version, Format: max(p.Format, p.records.Snapshot().Format()),
 	})
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	var running sync.WaitGroup
-	var displaced error
 	running.Go(func() {
 		defer cancel()
 		displaced = registration.Keep(ctx)
@@ -160,7 +177,7 @@ func (p *parts) work(ctx context.Context, handler http.Handler) error {
 	err = p.serve(ctx, watches.track(handler))
 	cancel()
 	running.Wait()
-	return errors.Join(displaced, err)
+	return errors.Join(displaced, bootFailure, err)
 }
 
 func (p *parts) serve(ctx context.Context, handler http.Handler) error {

@@ -31,7 +31,7 @@ func TestPlanSaysWhatAClaimWould(t *testing.T) {
 		"may hold 3":               nodes(4),
 		"outside the Tenant's":     "controlPlane: {count: 1, selector: {matchLabels: {rack: r2}}}",
 		"cannot get its addresses": "controlPlane: {count: 1}, network: {serviceCIDRs: [10.9.0.0/16]}",
-		"a Release v1.99.0":        "controlPlane: {count: 1}, version: v1.99.0",
+		"a Release v1.36.9":        "controlPlane: {count: 1}, version: v1.36.9",
 	} {
 		plans, err := s.Plan(t.Context(), shop.wish("web", spec))
 		s.Must(err)
@@ -43,8 +43,13 @@ func TestPlanSaysWhatAClaimWould(t *testing.T) {
 		shop.remove("web")
 	}
 
+	t.Log("no Release is advised that could not be added")
+	plans, err := s.Plan(t.Context(), shop.wish("web", "controlPlane: {count: 1}, version: v1.99.0"))
+	s.Must(err)
+	wantWords(t, plans[0].Message, "has settings for Kubernetes")
+
 	t.Log("each cluster is planned on what the earlier ones leave, and nothing is claimed")
-	plans, err := s.Plan(t.Context(), shop.wish("web", nodes(2)), shop.wish("db", nodes(1)))
+	plans, err = s.Plan(t.Context(), shop.wish("web", nodes(2)), shop.wish("db", nodes(1)))
 	s.Must(err)
 	wantWords(t, fmt.Sprintf("%+v", plans[0]), "Feasible:true", "control-plane Active:[h1]", "general Active:[h2]", "Host:h4")
 	wantWords(t, plans[1].Message, `free in Pool "pods"`)

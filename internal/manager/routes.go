@@ -94,6 +94,7 @@ func (p *parts) userRoutes(users route.Mux) {
 	users.Handle("DELETE "+hostPath+"/drain", route.JSON(outages.Undrain))
 	users.Handle("POST "+hostPath+"/replacement", route.JSON(act.Replace))
 	users.Handle("DELETE "+hostPath+"/replacement", route.JSON(act.Replace))
+	users.Handle("POST "+hostPath+"/rejoin", route.JSON(act.Rejoin))
 	users.Handle("POST "+hostPath+"/erase-volumes", route.JSON(act.EraseVolumes))
 
 	users.Handle("POST "+clusterPath+"/snapshot", route.JSON(act.OrderSnapshot))
@@ -113,6 +114,10 @@ func (p *parts) adminRoutes(admins route.Mux, table *route.Table, measured http.
 	admins.Handle("POST "+clusterPath+"/keys", route.JSON(trust.Routes{Store: p.records}.ExportKeys))
 
 	admins.Handle("POST "+hostPath+"/forget", route.JSON(act.Forget))
+	admins.Handle("POST "+hostPath+"/accept", route.JSON(act.Accept))
+	admins.Handle("POST "+hostPath+"/install", route.JSON(act.Install))
+	admins.Handle("DELETE "+hostPath+"/install", route.JSON(act.CancelInstall))
+	admins.Handle("POST "+hostPath+"/erase", route.JSON(act.Erase))
 	admins.Handle("POST "+hostPath+"/clear", host.ClearHandler(p.records))
 	admins.Handle("POST "+hostPath+"/revoke", route.JSON(ca.RevokeHost))
 	admins.Handle(at("POST", "/agents/upgrade"), route.JSON(upgrade.Start))
@@ -151,7 +156,7 @@ func (p *parts) adminRoutes(admins route.Mux, table *route.Table, measured http.
 	admins.Handle("GET /debug/pprof/goroutine", pprof.Handler("goroutine"))
 }
 
-// openRoutes are for agents, jump hosts, front doors, Envoys and other managers. Each does its own authentication, if it needs any.
+// openRoutes are for agents, installers, jump hosts, front doors, Envoys and other managers. Each does its own authentication, if it needs any.
 func (p *parts) openRoutes(open route.Mux) {
 	p.probeRoutes(open)
 	open.Handle("GET "+protocol.ManagersPath, p.doors)
@@ -160,10 +165,13 @@ func (p *parts) openRoutes(open route.Mux) {
 	open.Handle("POST "+protocol.RenewPath, route.JSON(p.fleet.Renew))
 	open.Handle("GET "+protocol.EnrolledPath, route.JSON(p.fleet.Enrolled))
 	open.Handle("POST "+protocol.CertificatesPath, route.JSON(p.fleet.Certificates))
+	open.Handle("POST "+protocol.RequestsPath, route.JSON(p.fleet.RequestSigner()))
 	open.HandleFunc("GET "+protocol.StreamPath, p.fleet.Stream)
 	open.HandleFunc("GET "+protocol.FilesPath+"{digest}", p.fleet.File)
 	open.HandleFunc("PUT "+protocol.SnapshotsPath+"{name}/{digest}", p.fleet.PutSnapshot)
 	open.HandleFunc("POST "+protocol.EscrowPath, p.recovery().Present)
+	open.Handle("POST "+protocol.InstallerPath, route.JSON(p.installers.Report))
+	open.HandleFunc("GET "+protocol.InstallerDiskPath, p.installers.Disk)
 
 	jump := &jumphost.Routes{Store: p.records, Site: p.site, Log: p.Log}
 	open.Handle("GET "+protocol.JumpHostsPath, route.JSON(jump.Hosts))

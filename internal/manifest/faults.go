@@ -23,6 +23,11 @@ func Faults(model any, encoded []byte) field.ErrorList { return FaultsAt(model, 
 // FaultsAt is Faults for the value that a JSON patch puts at a pointer, such as /spec/workers/0.
 func FaultsAt(model any, pointer string, encoded []byte) field.ErrorList {
 	t, path := locate(model, pointer)
+	_, isSecret := model.(*corev1.Secret)
+	return faultsOf(t, path, encoded, isSecret)
+}
+
+func faultsOf(t reflect.Type, path *field.Path, encoded []byte, hideValues bool) field.ErrorList {
 	if fault := costly(t, path, encoded); fault != nil {
 		if path == nil && fault.Field == path.String() {
 			fault.Field = ""
@@ -34,8 +39,7 @@ func FaultsAt(model any, pointer string, encoded []byte) field.ErrorList {
 	if decoder.UseNumber(); decoder.Decode(&value) != nil {
 		return nil
 	}
-	_, isSecret := model.(*corev1.Secret)
-	w := walk{hideValues: isSecret}
+	w := walk{hideValues: hideValues}
 	w.visit(t, path, value)
 	return w.faults
 }

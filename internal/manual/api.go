@@ -21,7 +21,7 @@ import (
 // foreign says how the types that Muster takes from Kubernetes are written.
 var foreign = map[string]string{
 	"Condition": "condition", "LabelSelector": "label selector",
-	"Quantity": "quantity", "Duration": "duration", "Time": "time", "IntOrString": "integer or string",
+	"Quantity": "quantity", "Duration": "duration", "Time": "time", "IntOrString": "integer or string", "RawExtension": "mapping",
 }
 
 var apiPackage = reflect.TypeFor[api.Host]().PkgPath()

@@ -13,6 +13,8 @@ import (
 type class struct {
 	size  int
 	price cost
+	// image is what its hosts have installed, if a group that they fit asks for that.
+	image string
 	node  *node
 	// hosts are its first, as many as the flow has drawn.
 	drawn int
@@ -22,8 +24,10 @@ type class struct {
 // offer is the classes that one group may take from one of its domains.
 type offer struct {
 	// held is the number of the group's kept hosts in the domain.
-	held    int
-	zone    string
+	held int
+	zone string
+	// image is the group's.
+	image   string
 	classes []*class
 	// few is room for the first classes, since most domains have no more.
 	few [4]*class
@@ -54,6 +58,7 @@ func offersFor(groups []*group, site *site, free stock, need int) (offers [][]*o
 	classify := func(l lot, scarcity int32) *class {
 		h := l.first
 		signature, takers = signature[:0], takers[:0]
+		var image string
 		for i, g := range groups {
 			if g.need() == 0 {
 				continue
@@ -69,10 +74,13 @@ func offersFor(groups []*group, site *site, free stock, need int) (offers [][]*o
 				positions[i][value] = position
 				o := newOffers.next()
 				o.classes, o.held, o.zone = o.few[:0], held[i][domain{value, true}], domain{value, true}.zone()
-				offers[i] = append(offers[i], o)
+				o.image, offers[i] = g.image, append(offers[i], o)
 			}
 			signature = binary.AppendUvarint(signature, uint64(position)+1)
 			takers = append(takers, offers[i][position])
+			if g.image != "" && g.image == imageOf(h) {
+				image = g.image
+			}
 		}
 		if len(takers) == 0 {
 			return nil
@@ -84,11 +92,11 @@ func offersFor(groups []*group, site *site, free stock, need int) (offers [][]*o
 				price = price.plus(-1, unused).plus(-oneIf(site.ReuseFirst), unusedFirst)
 			}
 		}
-		signature = binary.AppendVarint(binary.AppendVarint(signature, price.second), int64(scarcity))
+		signature = append(binary.AppendVarint(binary.AppendVarint(signature, price.second), int64(scarcity)), image...)
 		c := classes[string(signature)]
 		if c == nil {
 			c = newClasses.next()
-			c.price = price.plus(int(scarcity), scarce).plus(l.rank, lateName)
+			c.price, c.image = price.plus(int(scarcity), scarce).plus(l.rank, lateName), image
 			classes[string(signature)] = c
 			for _, o := range takers {
 				o.add(c)
@@ -116,9 +124,19 @@ func offersFor(groups []*group, site *site, free stock, need int) (offers [][]*o
 	return offers, classOf
 }
 
+// surcharge is what a class costs this group and not every other: a boot, if its hosts must be reinstalled.
+func (o *offer) surcharge(c *class) cost {
+	if o.image == "" || o.image == c.image {
+		return cost{}
+	}
+	return otherImage
+}
+
+func (o *offer) priceOf(c *class) cost { return c.price.plus(1, o.surcharge(c)) }
+
 func (o *offer) add(c *class) {
-	if len(o.classes) == 0 || c.price.less(o.cheapest) {
-		o.cheapest = c.price
+	if price := o.priceOf(c); len(o.classes) == 0 || price.less(o.cheapest) {
+		o.cheapest = price
 	}
 	o.classes = append(o.classes, c)
 }
@@ -129,11 +147,11 @@ func (o *offer) shortlist(need int) []*class {
 	// Classes come in the order of their names, which for the most part is that of their prices.
 	cheapest, hosts := o.classes[:0], 0
 	for _, c := range o.classes {
-		i := len(cheapest)
-		if hosts >= need && cheapest[i-1].price.less(c.price) {
+		i, price := len(cheapest), o.priceOf(c)
+		if hosts >= need && o.priceOf(cheapest[i-1]).less(price) {
 			continue
 		}
-		for cheapest, hosts = append(cheapest, c), hosts+c.size; i > 0 && c.price.less(cheapest[i-1].price); i-- {
+		for cheapest, hosts = append(cheapest, c), hosts+c.size; i > 0 && price.less(o.priceOf(cheapest[i-1])); i-- {
 			cheapest[i], cheapest[i-1] = cheapest[i-1], c
 		}
 		for last := len(cheapest) - 1; hosts-cheapest[last].size >= need; last-- {

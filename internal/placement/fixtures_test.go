@@ -50,6 +50,10 @@ func host(line string) *api.Host {
 			h.Spec.BMC, h.Status.Power = &api.BMC{}, api.PowerOff
 			set(api.HostConnected, metav1.ConditionFalse, "")
 			set(api.HostBMCReady, metav1.ConditionTrue, "")
+		case strings.HasPrefix(word, "os:"):
+			h.Spec.BMC, h.Status.OS = &api.BMC{}, &api.InstalledOS{Image: word[len("os:"):]}
+		case word == "noBMC":
+			h.Spec.BMC = nil
 		case word == "arm64":
 			h.Status.Facts.Architecture = word
 		case strings.HasSuffix(word, "Gi"):
@@ -83,6 +87,8 @@ func newSpec(name string, count, standby int, options ...option) api.WorkerGroup
 func spread(key string, most int) option {
 	return func(g *api.HostGroup) { g.Spread = &api.Spread{Key: key, Max: int32(most)} }
 }
+
+func running(image string) option { return func(g *api.HostGroup) { g.Image = image } }
 
 func selecting(selector string) option {
 	parsed, err := metav1.ParseToLabelSelector(selector)

@@ -11,9 +11,10 @@ var (
 	unusedFirst        = cost{first: 1 << 44}
 	unevenZones        = cost{first: 1 << 22}
 	unevenControlPlane = cost{first: 1}
-	unevenWorkers      = cost{second: 1 << 36}
-	unused             = cost{second: 1 << 24}
-	unreserved         = cost{second: 1 << 12}
+	unevenWorkers      = cost{second: 1 << 40}
+	unused             = cost{second: 1 << 30}
+	unreserved         = cost{second: 1 << 20}
+	otherImage         = cost{second: 1 << 10}
 	switchedOff        = cost{second: 1}
 	scarce             = cost{third: 1 << 34}
 	lateName           = cost{third: 1}

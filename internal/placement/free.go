@@ -3,6 +3,7 @@ package placement
 import (
 	"encoding/binary"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -34,7 +35,8 @@ type model struct {
 	// Machines of one make report sizes a few megabytes apart, so memory is in GiB.
 	cpus, memory int64
 	// plain hosts are connected, and free for any tenant. Most are, and knowing it spares a request a look at the Host.
-	plain bool
+	plain   bool
+	subnets []netip.Prefix
 }
 
 // Hosts returns the hosts in the order of their names. The result lasts until the next change.
@@ -61,6 +63,10 @@ func (f *Free) Put(h *api.Host) {
 			f.byLikeness = map[string]int32{}
 		}
 		f.byLikeness[string(likeness)] = id
+		for _, address := range h.Status.Addresses {
+			own, _ := netip.ParsePrefix(address)
+			f.models[id].subnets = append(f.models[id].subnets, own.Masked())
+		}
 		f.models[id].plain = stateOf(h) == fits && connected(h) && h.Spec.Tenant == "" && h.Status.LastServed == nil
 	}
 	f.models[id].count++
@@ -70,6 +76,15 @@ func (f *Free) Put(h *api.Host) {
 	} else {
 		f.hosts, f.modelOf = slices.Insert(f.hosts, i, h), slices.Insert(f.modelOf, i, id)
 	}
+}
+
+// splitBy reports whether ranges may hold some of a model's hosts and not others.
+func (f *Free) splitBy(ranges []netip.Prefix) bool {
+	return len(ranges) > 0 && slices.ContainsFunc(f.models, func(m model) bool {
+		return m.count > 0 && slices.ContainsFunc(m.subnets, func(subnet netip.Prefix) bool {
+			return subnet.IsSingleIP() || slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return subnet.Bits() < r.Bits() && subnet.Overlaps(r) })
+		})
+	})
 }
 
 // Remove takes a host out, if it is there.
@@ -109,14 +124,15 @@ func (f *Free) addModel(h *api.Host) int32 {
 
 func stateOf(h *api.Host) verdict { return (&site{Request: &Request{}}).state(h, false) }
 
-// likenessOf encodes all that site.availability, group.match and a price read of a free host, but for its name.
+// likenessOf encodes all that site.availability, group.match and a price read of a free host, but for its name
+// and its place in its subnet.
 func likenessOf(h *api.Host) []byte {
 	facts, served := &h.Status.Facts, ptr.Deref(h.Status.LastServed, api.LastServed{})
 	likeness := make([]byte, 0, 256)
 	likeness = binary.AppendVarint(binary.AppendVarint(likeness, facts.CPU.MilliValue()), facts.Memory.Value())
 	for _, number := range []int{
-		int(stateOf(h)), len(h.Labels),
-		oneIf(connected(h)), oneIf(lacksFamily(h, ".")), oneIf(lacksFamily(h, ":")), oneIf(h.Status.LastServed != nil), oneIf(served.Mixed),
+		int(stateOf(h)), len(h.Labels), len(facts.Lacks),
+		oneIf(connected(h)), oneIf(lacksFamily(h, ".")), oneIf(lacksFamily(h, ":")), oneIf(h.Status.LastServed != nil), oneIf(served.Mixed), oneIf(h.Spec.BMC != nil),
 	} {
 		likeness = binary.AppendVarint(likeness, int64(number))
 	}
@@ -125,12 +141,17 @@ func likenessOf(h *api.Host) []byte {
 			likeness = append(binary.AppendUvarint(likeness, uint64(len(text))), text...)
 		}
 	}
-	add(facts.Architecture, h.Spec.Tenant, served.Namespace, served.TenantUID)
+	add(facts.Architecture, h.Spec.Tenant, served.Namespace, served.TenantUID, imageOf(h))
+	add(facts.Lacks...)
 	for _, key := range slices.Sorted(maps.Keys(h.Labels)) {
 		add(key, h.Labels[key])
 	}
 	for _, address := range h.Status.Addresses {
 		likeness = append(subnetOf(address).AppendTo(likeness), ' ')
+	}
+	for _, needs := range [][]string{h.Status.Network.Routers, h.Status.Network.Managers, h.Status.Network.Resolvers} {
+		add(needs...)
+		add("")
 	}
 	return likeness
 }

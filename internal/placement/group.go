@@ -20,9 +20,12 @@ type group struct {
 	permitted            labels.Selector // likewise
 	floating             netip.Addr      // if valid, a host's subnet must have it
 	needsIPv4, needsIPv6 bool
+	ranges               []netip.Prefix
 	milliCPU             int64
 	memory               int64
 	architectures        []string
+	image, imageIsFor    string // the Image's name and its architecture
+	hostPrograms         map[string][]string
 	spreadKey            string // empty without a spread
 	spreadsByDefault     bool
 	mostInOneDomain      int
@@ -42,6 +45,10 @@ func newGroups(request *Request, site *site) ([]*group, error) {
 			return nil, fmt.Errorf("has two groups named %q. Rename one", g.name)
 		}
 		g.permitted, g.needsIPv4, g.needsIPv6 = request.Permitted, request.NeedsIPv4, request.NeedsIPv6
+		if g.name != api.GatewaysGroup {
+			g.hostPrograms = request.HostPrograms
+		}
+		g.ranges, g.imageIsFor = request.Ranges, request.ImageArchitectures[g.image]
 		if slices.Contains(request.Front, g.name) {
 			g.floating = request.Floating
 		}
@@ -72,6 +79,7 @@ func newGroup(spec *api.WorkerGroup, architectures []string) (*group, error) {
 		milliCPU:      cpu.MilliValue(),
 		memory:        memory.Value(),
 		architectures: architectures,
+		image:         spec.Image,
 		removeFirst:   spec.RemoveFirst,
 	}
 	g.mostInOneDomain = g.total
@@ -106,17 +114,53 @@ func (g *group) match(h *api.Host) (domain string, v verdict) {
 		return "", mismatched
 	case g.architectures != nil && facts.Architecture != "" && !slices.Contains(g.architectures, facts.Architecture):
 		return "", wrongArchitecture
+	case len(g.missingPrograms(facts)) > 0:
+		return "", noRuntime
 	case g.needsIPv4 && lacksFamily(h, "."), g.needsIPv6 && lacksFamily(h, ":"):
 		return "", wrongFamily
+	case g.cutsOff(h) != "":
+		return "", cutOff
 	case g.milliCPU > 0 && facts.CPU.MilliValue() < g.milliCPU:
 		return "", shortOfCPU
 	case g.memory > 0 && facts.Memory.Value() < g.memory:
 		return "", shortOfMemory
+	case g.imageIsFor != "" && facts.Architecture != "" && facts.Architecture != g.imageIsFor:
+		return "", unfitForImage
+	case g.image != "" && h.Status.OS == nil:
+		return "", notInstalled
+	case g.image != "" && h.Spec.BMC == nil:
+		return "", noBMC
 	}
 	if d := g.domainOf(h); d.known {
 		return d.value, fits
 	}
 	return "", noSpreadLabel
+}
+
+// imageOf returns the Image that Muster has installed on a host, or "".
+func imageOf(h *api.Host) string {
+	if h.Status.OS == nil {
+		return ""
+	}
+	return h.Status.OS.Image
+}
+
+// missingPrograms returns what neither the host nor the Release has.
+func (g *group) missingPrograms(facts *api.HostFacts) (missing []string) {
+	for _, name := range facts.Lacks {
+		if slices.Contains(g.hostPrograms[facts.Architecture], name) {
+			missing = append(missing, name)
+		}
+	}
+	return missing
+}
+
+// cutsOff says what a host would lose to the cluster's ranges, or returns "".
+func (g *group) cutsOff(h *api.Host) string {
+	if what, address, in := h.Status.CutOffBy(g.ranges); what != "" {
+		return fmt.Sprintf("%s %s is in %s", what, address, in)
+	}
+	return ""
 }
 
 func (g *group) sharesSubnet(address string) bool { return subnetOf(address).Contains(g.floating) }

@@ -3,7 +3,7 @@
 //
 // All groups are solved together as a minimum-cost flow, so a placement is found whenever one exists.
 // Among those that exist it prefers, in this order: an even control plane, even workers, hosts that the tenant has used,
-// hosts that are reserved for it, hosts that are switched on, common hosts over scarce ones, and earlier names. A control plane that names no spread is
+// hosts that are reserved for it, hosts that have their group's image, hosts that are switched on, common hosts over scarce ones, and earlier names. A control plane that names no spread is
 // spread over zones, and then over racks.
 package placement
 
@@ -26,10 +26,15 @@ type Request struct {
 	Held []Assignment
 	// Architectures are those of the Release; nil means any.
 	Architectures []string
+	// HostPrograms are those that a node must have installed because the Release lacks them, by architecture.
+	HostPrograms map[string][]string
+	// ImageArchitectures has that of each Image that a group names.
+	ImageArchitectures map[string]string
 	// Hosts is the whole site in name order. Place does not change it.
 	Hosts []*api.Host
 	// Free, if set, is where new hosts come from, and Hosts need have only those of Held. That changes no placement, and is much
 	// faster. But it cannot account for every host: a refusal has no Message or AfterWipes, and Explain does nothing.
+	// It refuses whenever one of Ranges is a part of a free host's subnet, or such a host has no subnet.
 	Free *Free
 	// Taken says whether any cluster holds a host, since status may lag. Nil trusts status.
 	Taken func(host string) (phase api.HostPhase, taken bool)
@@ -46,6 +51,8 @@ type Request struct {
 	// Floating, if valid, limits the groups named in Front to hosts whose subnet has that address.
 	Floating netip.Addr
 	Front    []string
+	// Ranges are the cluster's for pods and Services, as far as they are settled. A host that they would cut off does not fit.
+	Ranges []netip.Prefix
 	// Explain fills in Result.Rejected, which costs a string for each host and group.
 	Explain bool
 }
@@ -68,12 +75,15 @@ type Result struct {
 	Rejected []api.Rejection
 	// Message is the refusal. It counts every host once and ends with a next step.
 	Message string
-	// AfterWipes is true when the request will be feasible once the hosts now Wiping are Available.
+	// AfterWipes is true when the request will be feasible once the hosts now being wiped or installed are Available.
 	AfterWipes bool
 }
 
 // Place works out which hosts the cluster is to have.
 func Place(request Request) Result {
+	if request.Free != nil && request.Free.splitBy(request.Ranges) {
+		return Result{Assignments: request.Held}
+	}
 	site := newSite(&request)
 	groups, err := newGroups(&request, site)
 	if err != nil {
@@ -104,14 +114,30 @@ func Place(request Request) Result {
 	return result
 }
 
+// Mismatch says which of its group's own demands a host does not meet, or returns "".
+func Mismatch(spec *api.WorkerGroup) func(*api.Host) string {
+	g, err := newGroup(spec, nil)
+	return func(h *api.Host) string {
+		if err != nil || h == nil {
+			return ""
+		}
+		switch _, v := g.match(h); v {
+		case mismatched, shortOfCPU, shortOfMemory:
+			return new(judge).reason(g, h, v)
+		default:
+			return ""
+		}
+	}
+}
+
 // Wants returns a test for the hosts that could matter to a request that was refused, whatever their state or subnet.
 // It keeps nothing of the request's Hosts.
 func Wants(request Request) func(*api.Host) bool {
-	request.Hosts, request.Free, request.Floating = nil, nil, netip.Addr{}
+	request.Hosts, request.Free, request.Floating, request.Ranges = nil, nil, netip.Addr{}, nil
 	groups, _ := newGroups(&request, newSite(&request))
 	seen := map[string]bool{}
 	groups = slices.DeleteFunc(groups, func(g *group) bool {
-		demands := fmt.Sprint(g.selector, g.milliCPU, g.memory, g.spreadKey)
+		demands := fmt.Sprint(g.selector, g.milliCPU, g.memory, g.spreadKey, " ", g.image)
 		needless := g.need() == 0 || seen[demands]
 		seen[demands], g.kept = seen[demands] || !needless, nil
 		return needless

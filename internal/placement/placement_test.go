@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/muster/muster/api"
 )
 
@@ -139,6 +141,17 @@ func TestAfterWipes(t *testing.T) {
 		result := Place(Request{Groups: groups{newSpec("a", 2, 0, atLeast("1", "2Gi"))}, Hosts: hosts("h1", line)})
 		if result.Feasible || result.AfterWipes != want {
 			t.Errorf("%s: %+v", line, result)
+		}
+	}
+}
+
+func TestAHostThatIsBeingErasedIsWaitedFor(t *testing.T) {
+	for reason, want := range map[string]bool{api.ReasonProgressing: true, api.ReasonInstallFailed: false} {
+		site := hosts("h1", "h2")
+		site[1].Status.Phase, site[1].Status.LastServed = api.HostErasing, &api.LastServed{Namespace: "another"}
+		site[1].Status.Conditions = []metav1.Condition{{Type: api.HostInstalled, Status: metav1.ConditionFalse, Reason: reason}}
+		if result := Place(Request{Groups: groups{newSpec("a", 2, 0)}, Hosts: site}); result.Feasible || result.AfterWipes != want {
+			t.Errorf("%s: %+v", reason, result)
 		}
 	}
 }

@@ -32,6 +32,7 @@ func drawRequest(t *rapid.T) Request {
 		if key := rapid.SampledFrom([]string{"rack", "rack", "zone", ""}).Draw(t, "spread"); key != "" {
 			options = append(options, spread(key, rapid.IntRange(0, 2).Draw(t, "max")))
 		}
+		options = append(options, running(rapid.SampledFrom([]string{"", "", "p", "q"}).Draw(t, "image")))
 		request.Groups = append(request.Groups, newSpec(name, rapid.IntRange(1, 2).Draw(t, "count"), rapid.IntRange(0, 1).Draw(t, "standby"), options...))
 	}
 	for i := range 9 - rapid.IntRange(0, 5).Draw(t, "fewer hosts") {
@@ -40,6 +41,7 @@ func drawRequest(t *rapid.T) Request {
 			{"rack=1", "rack=2", "rack=3", "rack=4", "rack=5", ""},
 			{"zone=1", "zone=2"},
 			{"flavor=x", "flavor=y"},
+			{"os:p", "os:q", "os:p", "os:q", "os:r", ""},
 			{"", "", "off", "", "", "off", "cordoned", "Claimed"},
 		} {
 			line += " " + rapid.SampledFrom(words).Draw(t, "word")
@@ -61,7 +63,7 @@ func mayJoin(request Request, g api.WorkerGroup, others []*api.Host, h *api.Host
 	if held || h.Status.Phase != api.HostAvailable || h.Spec.Unschedulable || len(others) >= int(g.Count+g.Standby) {
 		return false
 	}
-	if g.Selector != nil && g.Selector.MatchLabels["flavor"] != h.Labels["flavor"] {
+	if g.Selector != nil && g.Selector.MatchLabels["flavor"] != h.Labels["flavor"] || g.Image != "" && h.Status.OS == nil {
 		return false
 	}
 	return g.Spread == nil || h.Labels[g.Spread.Key] != "" && (g.Spread.Max == 0 || neighbours(g, others, h) < int(g.Spread.Max))
@@ -77,9 +79,9 @@ func neighbours(g api.WorkerGroup, others []*api.Host, h *api.Host) (n int) {
 }
 
 // score is the pairs that share a zone in a control plane without a spread, those that share a domain in the
-// control plane, those among workers, and the hosts that are off. It is nil unless every group is full.
+// control plane, those among workers, the hosts that need another image, and those that are off. It is nil unless every group is full.
 func score(request Request, placed byGroup) []int {
-	total := make([]int, 4)
+	total := make([]int, 5)
 	for i, g := range request.Groups {
 		if len(placed[g.Name]) != int(g.Count+g.Standby) {
 			return nil
@@ -93,8 +95,11 @@ func score(request Request, placed byGroup) []int {
 					}
 				}
 			}
-			if h.Status.Power == api.PowerOff {
+			if g.Image != "" && h.Status.OS != nil && h.Status.OS.Image != g.Image {
 				total[3]++
+			}
+			if h.Status.Power == api.PowerOff {
+				total[4]++
 			}
 		}
 	}

@@ -32,10 +32,16 @@ var wordings = [verdictCount]struct {
 	shortOfCPU:        {phrase: "short of CPU"},
 	shortOfMemory:     {phrase: "short of memory"},
 	wrongArchitecture: {phrase: "of an architecture that the release lacks"},
+	notInstalled:      {phrase: "not installed by Muster, as the group's image needs", named: true, remedy: "have an administrator run `muster host install %s`"},
+	noBMC:             {phrase: "without the BMC that the group's image needs", named: true, remedy: "set spec.bmc on %s"},
+	unfitForImage:     {phrase: "of another architecture than the group's image"},
+	noRuntime:         {phrase: "without a runtime that the release lacks too", named: true, remedy: "install containerd, runc and the CNI plugins on %s"},
 	wrongFamily:       {phrase: "without an IP family that the cluster needs", named: true},
+	cutOff:            {phrase: "needing an address in the cluster's ranges", named: true},
 	domainFull:        {phrase: "over the spread limit"},
 	noSpreadLabel:     {phrase: "without the label", named: true},
 	wiping:            {phrase: "being wiped", named: true},
+	installing:        {phrase: "being erased or installed", named: true},
 	quarantined:       {phrase: "quarantined", named: true, remedy: "bring %s back to be wiped or enrolled afresh"},
 	deleting:          {phrase: "being deleted", named: true},
 	cordoned:          {phrase: "cordoned", named: true, remedy: "uncordon %s"},
@@ -87,7 +93,7 @@ func (j *judge) refusal(cluster string, afterWipes bool) string {
 		fmt.Fprintf(&text, " Group %s is short of %s too.", other.name, hostCount(j.missing[other], ""))
 	}
 	if afterWipes {
-		return text.String() + " Wait: it will fit once the wipes under way have finished."
+		return text.String() + " Wait: it will fit once the wipes and installs under way have finished."
 	}
 	if hosts := j.worthClearing(); len(hosts) > 0 {
 		for len(strings.Join(hosts, " ")) > clearingBudget {
@@ -150,7 +156,7 @@ func (j *judge) tally(g *group) *[verdictCount]tally {
 func (j *judge) worthFixing(g *group, h *api.Host, v verdict) bool {
 	_, match := g.match(h)
 	sizeUnknown := v == notEnrolled && (match == shortOfCPU || match == shortOfMemory)
-	return sizeUnknown || j.wouldHelp(g, h)
+	return sizeUnknown || v == noRuntime || v == notInstalled || v == noBMC || j.wouldHelp(g, h)
 }
 
 func (g *group) account(tallies *[verdictCount]tally) string {

@@ -40,7 +40,7 @@ func TestRefusals(t *testing.T) {
 			hosts("h1", "h2", "h3 arm64", "h4 deleting"),
 			"needs 3 b hosts; 1 of 4 fit (1 needed by another group, 1 of an architecture that the release lacks, 1 being deleted: h4). Add 2 hosts.",
 		},
-		{groups{newSpec("a", 1, 0)}, hosts("h1 Wiping"), "needs 1 a host; 0 of 1 fit (1 being wiped: h1). Wait: it will fit once the wipes under way have finished."},
+		{groups{newSpec("a", 1, 0)}, hosts("h1 Wiping"), "needs 1 a host; 0 of 1 fit (1 being wiped: h1). Wait: it will fit once the wipes and installs under way have finished."},
 		{groups{newSpec("a", 1, 0)}, nil, "needs 1 a host; 0 of 0 fit. Add a host."},
 		{groups{newSpec("a", 1<<31-1, 1)}, nil, "asks for 2147483648 hosts, and a cluster holds at most 1000. Lower its counts."},
 		{groups{newSpec("a", -1, 0)}, nil, `has a negative count in group "a". Use 0 or more.`},

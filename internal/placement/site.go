@@ -24,10 +24,16 @@ const (
 	shortOfCPU
 	shortOfMemory
 	wrongArchitecture
+	notInstalled
+	noBMC
+	unfitForImage
+	noRuntime
 	wrongFamily
+	cutOff
 	domainFull
 	noSpreadLabel
 	wiping
+	installing
 	quarantined
 	deleting
 	cordoned
@@ -73,7 +79,7 @@ func (s *site) phase(h *api.Host) api.HostPhase {
 	}
 	phase, taken := s.Taken(h.Name)
 	switch {
-	case taken && (phase == api.HostWiping || phase == api.HostQuarantined):
+	case taken && slices.Contains([]api.HostPhase{api.HostWiping, api.HostQuarantined, api.HostErasing, api.HostInstalling, api.HostDiscovered}, phase):
 		return phase
 	case taken:
 		return api.HostClaimed
@@ -84,14 +90,29 @@ func (s *site) phase(h *api.Host) api.HostPhase {
 }
 
 func (s *site) anyWiping() bool {
-	return slices.ContainsFunc(s.Hosts, func(h *api.Host) bool { return s.phase(h) == api.HostWiping })
+	return slices.ContainsFunc(s.Hosts, func(h *api.Host) bool { return s.phase(h) == api.HostWiping || s.isBeingInstalled(h) })
 }
 
-// availability returns fits for a host that is free for this tenant. With wiped, a host that is Wiping is judged as if it had finished.
+// isBeingInstalled is false once the order has failed.
+func (s *site) isBeingInstalled(h *api.Host) bool {
+	return h.Status.Claim == nil && condition(h, api.HostInstalled).Reason == api.ReasonProgressing
+}
+
+// willBeErased reports whether a host goes to any tenant once the work on it is done.
+func (s *site) willBeErased(h *api.Host) bool {
+	if claim := h.Status.Claim; claim != nil {
+		return h.Status.OS != nil && !claim.Standby
+	}
+	return h.Status.Phase == api.HostErasing
+}
+
+// availability returns fits for a host that is free for this tenant. With wiped, a host that is being wiped or installed is judged as if it had finished.
 func (s *site) availability(h *api.Host, wiped bool) verdict {
 	switch v := s.state(h, wiped); {
 	case v != claimed && h.Spec.Tenant != "" && h.Spec.Tenant != s.namespace:
 		return reserved
+	case v == fits && wiped && s.willBeErased(h):
+		return fits
 	case v == fits && !s.TrustWipes && (!h.Status.LastServed.Admits(s.namespace, s.TenantUID) || s.worksForAnother(h)):
 		return servedAnother
 	default:
@@ -123,6 +144,11 @@ func (s *site) state(h *api.Host, wiped bool) verdict {
 		return quarantined
 	case phase == api.HostWiping && !wiped:
 		return wiping
+	case phase == api.HostErasing || phase == api.HostInstalling:
+		if wiped && s.isBeingInstalled(h) && !h.Spec.Unschedulable {
+			return fits
+		}
+		return installing
 	case h.DeletionTimestamp != nil:
 		return deleting
 	case h.Spec.Unschedulable:

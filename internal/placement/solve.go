@@ -47,7 +47,7 @@ func solve(groups []*group, site *site, wiped bool) (chosen [][]*api.Host, feasi
 					c.node = net.nodes.next()
 					net.connect(c.node, &net.sink, c.size, c.price, cost{})
 				}
-				draws = append(draws, draw{i, c, net.connect(domainNode, c.node, need, cost{}, cost{})})
+				draws = append(draws, draw{i, c, net.connect(domainNode, c.node, need, o.surcharge(c), cost{})})
 			}
 		}
 	}

@@ -91,6 +91,10 @@ func (j *judge) reason(g *group, h *api.Host, v verdict) string {
 		detail = fmt.Sprintf("has %s, needs %s", &facts.Memory, resource.NewQuantity(g.memory, resource.BinarySI))
 	case wrongArchitecture:
 		detail = fmt.Sprintf("is %s, the release has %s", facts.Architecture, strings.Join(g.architectures, " and "))
+	case noRuntime:
+		detail = strings.Join(g.missingPrograms(&facts), ", ")
+	case cutOff:
+		detail = g.cutsOff(h)
 	case domainFull:
 		detail = fmt.Sprintf("%s=%s already has %d", g.spreadKey, h.Labels[g.spreadKey], j.load[g][domain{h.Labels[g.spreadKey], true}])
 	case reserved:

@@ -20,3 +20,18 @@ func (n Network) DNSAddress() netip.Addr {
 	}
 	return netip.MustParseAddr("fd6d:7573:7465::10")
 }
+
+// KubeDNSAddress returns that of the Service kube-dns: by custom the tenth of the first Service range. It is invalid if the range is smaller.
+func (n Network) KubeDNSAddress() netip.Addr {
+	if len(n.ServiceCIDRs) == 0 {
+		return netip.Addr{}
+	}
+	address := n.ServiceCIDRs[0].Masked().Addr()
+	for range 10 {
+		address = address.Next()
+	}
+	if !n.ServiceCIDRs[0].Contains(address) {
+		return netip.Addr{}
+	}
+	return address
+}

@@ -8,6 +8,8 @@ type HostNetwork struct {
 	Routers []netip.Addr `json:"routers,omitempty"`
 	// Managers are the addresses at which it knows the managers and their front doors.
 	Managers []netip.Addr `json:"managers,omitempty"`
+	// Resolvers are the name servers that it asks, or those behind its local stub.
+	Resolvers []netip.Addr `json:"resolvers,omitempty"`
 	// Own are its addresses on all interfaces.
 	Own []netip.Addr `json:"own,omitempty"`
 }

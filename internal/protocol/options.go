@@ -35,12 +35,16 @@ type Options struct {
 	Args  map[api.Program]map[string]string `json:"args,omitempty"`
 	Files map[api.Program]map[string][]byte `json:"files,omitempty"`
 	// Kubelet has no ExtraArgs; those are in Args.
-	Kubelet    api.Kubelet         `json:"kubelet,omitzero"`
-	Registries map[string]Registry `json:"registries,omitempty"`
+	Kubelet         api.Kubelet          `json:"kubelet,omitzero"`
+	RuntimeHandlers []api.RuntimeHandler `json:"runtimeHandlers,omitempty"`
+	Registries      map[string]Registry  `json:"registries,omitempty"`
 	// Logins are user:password in base64, by the host and port that they are for.
 	Logins map[string]string `json:"logins,omitempty"`
 	Proxy  Proxy             `json:"proxy,omitzero"`
 }
+
+// NeedNewAgent reports whether the options have any that an agent of the first release would drop.
+func (o Options) NeedNewAgent() bool { return o.Kubelet.Config != nil || len(o.RuntimeHandlers) > 0 }
 
 // Registry says where one registry's images come from.
 type Registry struct {

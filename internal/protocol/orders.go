@@ -44,6 +44,8 @@ type Orders struct {
 	Promote bool   `json:"promote,omitempty"`
 	// Leave is the host to take out of etcd.
 	Leave string `json:"leave,omitempty"`
+	// ShortOfDisk are the hosts whose members must not be defragmented.
+	ShortOfDisk []string `json:"shortOfDisk,omitempty"`
 
 	// Drain are the Nodes to empty and keep empty, and Remove those to empty and delete.
 	// A Node that was drained stays cordoned while it is among those or Cordoned.
@@ -82,6 +84,10 @@ type EtcdReport struct {
 	// Problem is why an order about the members keeps failing, and SnapshotProblem why a snapshot does.
 	Problem         string `json:"problem,omitempty"`
 	SnapshotProblem string `json:"snapshotProblem,omitempty"`
+	// Space is nil until a member has answered.
+	Space *EtcdSpace `json:"space,omitempty"`
+	// Corrupt is etcd's alarm of that name. It need not name a member.
+	Corrupt bool `json:"corrupt,omitempty"`
 	// Rewritten is the order that has been carried out, and HasPods whether any pod existed then.
 	Rewritten Rewrite `json:"rewritten,omitzero"`
 	HasPods   bool    `json:"hasPods,omitempty"`
@@ -89,11 +95,13 @@ type EtcdReport struct {
 
 // EtcdMember is one member of a cluster's etcd.
 type EtcdMember struct {
-	// Host is the peer at the member's address, or else that address.
+	// Host is the peer of the member's name or at its address, or else that address.
 	Host    string `json:"host"`
 	Learner bool   `json:"learner,omitempty"`
 	// Healthy members answer, and follow a leader.
 	Healthy bool `json:"healthy,omitempty"`
+	// Corrupt members are named by that alarm.
+	Corrupt bool `json:"corrupt,omitempty"`
 	// Index is how much of the log the member has applied. It is given only without a leader, when it stands still.
 	Index uint64 `json:"index,omitempty"`
 }

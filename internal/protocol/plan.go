@@ -68,6 +68,8 @@ type Node struct {
 	EraseVolumes bool `json:"eraseVolumes,omitempty"`
 	// Reboot, unless 0, has the host reboot once for each number.
 	Reboot int `json:"reboot,omitempty"`
+	// Halt, unless 0, has the host run nothing, so that its power may be cut. Each number lasts until the host's next boot.
+	Halt int `json:"halt,omitempty"`
 }
 
 // Peer is one node or gateway of a cluster.
@@ -128,10 +130,14 @@ func (c *ControlPlane) EncryptionKeys() [][]byte {
 // Version is equal for two Nodes exactly when they order the same. An older agent saves a plan's digest, and not the fields
 // that it does not know, so the digest alone would keep those from it after its upgrade.
 func (n *Node) Version() string {
-	if plane := n.ControlPlane; plane != nil {
-		return fmt.Sprint(n.Digest, " ", n.Trust.Epoch, " ", len(plane.OtherEncryptionKeys))
+	version := n.Digest
+	if n.Options[TierNode].NeedNewAgent() {
+		version += " with all options"
 	}
-	return n.Digest
+	if plane := n.ControlPlane; plane != nil {
+		return fmt.Sprint(version, " ", n.Trust.Epoch, " ", len(plane.OtherEncryptionKeys))
+	}
+	return version
 }
 
 // Steward is what only the steward gets.

@@ -3,6 +3,7 @@
 package protocol
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -119,6 +120,8 @@ type Call struct {
 	Logs   *LogsCall   `json:"logs,omitempty"`
 	Checks bool        `json:"checks,omitempty"`
 	Escrow *EscrowCall `json:"escrow,omitempty"`
+
+	Addresses *AddressesCall `json:"addresses,omitempty"`
 }
 
 // LogsCall asks for the end of a supervised program's log.
@@ -134,6 +137,8 @@ type Reply struct {
 	Logs   string          `json:"logs,omitempty"`
 	Checks []api.HostCheck `json:"checks,omitempty"`
 	Escrow []byte          `json:"escrow,omitempty"`
+	// Addresses are as in Peer.
+	Addresses []netip.Prefix `json:"addresses,omitempty"`
 	// Skew is how far the host's clock is ahead. The manager that holds the stream sets it.
 	Skew time.Duration `json:"skew,omitempty"`
 }

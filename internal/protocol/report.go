@@ -22,10 +22,14 @@ type Report struct {
 	Holding *Holding `json:"holding,omitempty"`
 	// Directories is the number of that claim's local volumes on the disk, and nil until the agent has looked.
 	Directories *int32 `json:"directories,omitempty"`
+	// EtcdDisk is set while the disk under that claim's etcd runs short.
+	EtcdDisk *EtcdDisk `json:"etcdDisk,omitempty"`
 	// Wiped is the UID of the last claim that the host has erased.
 	Wiped string `json:"wiped,omitempty"`
 	// WipedFrom is the cluster, as namespace/name, that the host last erased.
 	WipedFrom string `json:"wipedFrom,omitempty"`
+	// Installed is the content of InstalledFile, if the host has one.
+	Installed string `json:"installed,omitempty"`
 	// Cached is the version of the Release that the host has fetched ahead.
 	Cached       string                `json:"cached,omitempty"`
 	Certificates *api.HostCertificates `json:"certificates,omitempty"`
@@ -43,6 +47,8 @@ type ClusterReport struct {
 	// Usable is true once pods can be made, and Settled once all that the plan asks of the steward is done.
 	Usable  bool `json:"usable,omitempty"`
 	Settled bool `json:"settled,omitempty"`
+	// Broken is what keeps the cluster from working though its programs run, if anything.
+	Broken string `json:"broken,omitempty"`
 	// Problem is what the steward keeps failing at, if anything.
 	Problem string       `json:"problem,omitempty"`
 	Nodes   []NodeReport `json:"nodes,omitempty"`

@@ -1,23 +1,6 @@
 package protocol
 
-import (
-	"encoding/json"
-	"strings"
-
-	"k8s.io/apimachinery/pkg/api/resource"
-
-	"github.com/muster/muster/api"
-)
-
-// checkedQuantity refuses a quantity that would take hours to parse.
-type checkedQuantity struct{ amount resource.Quantity }
-
-func (q *checkedQuantity) UnmarshalJSON(encoded []byte) (err error) {
-	if string(encoded) != "null" {
-		q.amount, err = api.ParseQuantity(strings.TrimSpace(strings.Trim(string(encoded), `"`)))
-	}
-	return err
-}
+import "encoding/json"
 
 // SizedUp is an Up as a manager reads it: with its size, and with its quantities checked.
 type SizedUp struct {
@@ -32,11 +15,7 @@ func (s *SizedUp) UnmarshalJSON(encoded []byte) error {
 		Up
 		Report *struct {
 			Report
-			Facts struct {
-				api.HostFacts
-				CPU    checkedQuantity `json:"cpu"`
-				Memory checkedQuantity `json:"memory"`
-			} `json:"facts"`
+			Facts checkedFacts `json:"facts"`
 		} `json:"report"`
 	}
 	if err := json.Unmarshal(encoded, &checked); err != nil {
@@ -45,8 +24,7 @@ func (s *SizedUp) UnmarshalJSON(encoded []byte) error {
 	s.Up, s.Size = checked.Up, len(encoded)
 	if r := checked.Report; r != nil {
 		s.Report = new(r.Report)
-		s.Report.Facts = r.Facts.HostFacts
-		s.Report.Facts.CPU, s.Report.Facts.Memory = r.Facts.CPU.amount, r.Facts.Memory.amount
+		s.Report.Facts = r.Facts.facts()
 	}
 	return nil
 }

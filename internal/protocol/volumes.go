@@ -8,11 +8,13 @@ type VolumesReport struct {
 	Hosts map[string]TiedVolumes `json:"hosts,omitempty"`
 }
 
-// TiedVolumes are the PersistentVolumes that are tied to one host. The fields are api.HostVolumes'.
+// TiedVolumes are the PersistentVolumes that are tied to one host. The first three fields are api.HostVolumes'.
 type TiedVolumes struct {
 	Count     int32    `json:"count,omitempty"`
 	Names     []string `json:"names,omitempty"`
 	Discarded int32    `json:"discarded,omitempty"`
+	// Lasting is how many of Count are known to outlast a reinstall. Their Names come last.
+	Lasting int32 `json:"lasting,omitempty"`
 }
 
 // NamesPerHost is how many Names each of so many hosts may have, which keeps a report within one message and one record.

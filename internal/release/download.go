@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/durable"
 )
 
@@ -37,6 +38,9 @@ type Download struct {
 
 // To fills dir with a directory for each architecture, as Scan reads it. Only whole, verified programs appear there.
 func (d Download) To(ctx context.Context, dir string) error {
+	if why := api.UnsupportedKubernetes(d.Version); why != "" {
+		return fmt.Errorf("%s is not downloaded: %s", d.Version, why)
+	}
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
@@ -44,7 +48,7 @@ func (d Download) To(ctx context.Context, dir string) error {
 	downloads, ctx := errgroup.WithContext(ctx)
 	downloads.SetLimit(parallelTransfers)
 	for _, architecture := range d.Architectures {
-		for _, source := range sources(d.Version, architecture) {
+		for _, source := range sources(api.KubernetesOf(d.Version), architecture) {
 			downloads.Go(func() error {
 				if ctx.Err() != nil {
 					return ctx.Err()

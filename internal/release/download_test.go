@@ -52,7 +52,7 @@ func makersSites() map[string][]byte {
 		site[dir+name] = content
 		site[dir+checksums] = fmt.Appendf(site[dir+checksums], "%x  %s\n", sha256.Sum256(content), name)
 	}
-	const runc = "/github.com/opencontainers/runc/releases/download/v1.3.3/"
+	const runc = "/github.com/opencontainers/runc/releases/download/v1.5.2/"
 	site[runc+"runc.sha256sum"] = []byte("-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA512\n\n")
 	for _, arch := range []string{"amd64", "arm64"} {
 		for _, name := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"} {
@@ -60,12 +60,12 @@ func makersSites() map[string][]byte {
 			site[path] = program(name, arch)
 			site[path+".sha256"] = fmt.Appendf(nil, "%x", sha256.Sum256(site[path]))
 		}
-		etcd, containerd, cni := "etcd-v3.7.4-linux-"+arch, "containerd-static-1.7.29-linux-"+arch+".tar.gz", "cni-plugins-linux-"+arch+"-v1.8.0.tgz"
+		etcd, containerd, cni := "etcd-v3.7.4-linux-"+arch, "containerd-static-2.3.7-linux-"+arch+".tar.gz", "cni-plugins-linux-"+arch+"-v1.9.1.tgz"
 		publish("/github.com/etcd-io/etcd/releases/download/v3.7.4/", etcd+".tar.gz", tarball(arch, etcd+"/etcd", etcd+"/etcdctl"), "SHA256SUMS")
-		publish("/github.com/containerd/containerd/releases/download/v1.7.29/", containerd,
+		publish("/github.com/containerd/containerd/releases/download/v2.3.7/", containerd,
 			tarball(arch, "bin/containerd", "bin/ctr", "bin/containerd-shim-runc-v2", "bin/containerd-stress"), containerd+".sha256sum")
 		publish(runc, "runc."+arch, program("runc", arch), "runc.sha256sum")
-		publish("/github.com/containernetworking/plugins/releases/download/v1.8.0/", cni, tarball(arch, "./bridge", "./host-local", "./LICENSE"), cni+".sha256")
+		publish("/github.com/containernetworking/plugins/releases/download/v1.9.1/", cni, tarball(arch, "./bridge", "./host-local", "./LICENSE"), cni+".sha256")
 	}
 	return site
 }

@@ -20,7 +20,7 @@ var (
 	runtimePrograms = []string{"containerd", "containerd-shim-runc-v2", "ctr", "runc"}
 )
 
-// Scan finds a Release's programs in dir and in its subdirectories bin, amd64 and arm64. CNI plugins are in a
+// Scan finds a Release's programs in dir and in its subdirectories bin, runtime, amd64 and arm64. CNI plugins are in a
 // directory cni beside the others. Any other file is ignored.
 func Scan(dir string) ([]File, error) {
 	if _, err := os.ReadDir(dir); err != nil {
@@ -28,11 +28,14 @@ func Scan(dir string) ([]File, error) {
 	}
 	var files []File
 	var faults []error
-	for _, below := range []string{".", "bin", "amd64", "arm64"} {
+	for _, below := range []string{".", "bin", "runtime", "amd64", "arm64"} {
 		for _, name := range programsIn(filepath.Join(dir, below)) {
 			file, err := Describe(name, filepath.Join(dir, below, name))
 			if err == nil {
 				file.Architecture, err = architectureOf(file.Path)
+			}
+			if err == nil && new(api.ProgramVersions).ByFile()[name] != nil {
+				file.Version = builtVersion(file.Path)
 			}
 			twin := slices.IndexFunc(files, func(other File) bool { return compare(other, file) == 0 })
 			switch {

@@ -6,16 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/version"
-
 	"github.com/muster/muster/api"
 )
 
-const (
-	etcdVersion = "v3.7.4"
-	runcVersion = "v1.3.3"
-	cniVersion  = "v1.8.0"
-)
+// Pinned are the versions that a download has besides Kubernetes. scripts/common.sh has the same for the lab.
+var Pinned = api.ProgramVersions{Etcd: "v3.7.4", Containerd: "v2.3.7", Runc: "v1.5.2", CNI: "v1.9.1"}
 
 // source is one download. Its locations are URLs without their scheme.
 type source struct {
@@ -33,25 +28,16 @@ func sources(kubernetes, architecture string) []source {
 			all = append(all, source{location: location, checksums: location + ".sha256", program: name})
 		}
 	}
-	containerdTag := containerdVersion(kubernetes)
-	etcd := github("etcd-io/etcd", etcdVersion, "etcd-%s-linux-%s.tar.gz", etcdVersion, architecture)
-	containerd := github("containerd/containerd", containerdTag, "containerd-static-%s-linux-%s.tar.gz", strings.TrimPrefix(containerdTag, "v"), architecture)
-	runc := github("opencontainers/runc", runcVersion, "runc.%s", architecture)
-	cni := github("containernetworking/plugins", cniVersion, "cni-plugins-linux-%s-%s.tgz", architecture, cniVersion)
+	etcd := github("etcd-io/etcd", Pinned.Etcd, "etcd-%s-linux-%s.tar.gz", Pinned.Etcd, architecture)
+	containerd := github("containerd/containerd", Pinned.Containerd, "containerd-static-%s-linux-%s.tar.gz", strings.TrimPrefix(Pinned.Containerd, "v"), architecture)
+	runc := github("opencontainers/runc", Pinned.Runc, "runc.%s", architecture)
+	cni := github("containernetworking/plugins", Pinned.CNI, "cni-plugins-linux-%s-%s.tgz", architecture, Pinned.CNI)
 	return append(all,
 		source{location: etcd, checksums: path.Dir(etcd) + "/SHA256SUMS", members: only("", "etcd")},
 		source{location: containerd, checksums: containerd + ".sha256sum", members: only("", runtimePrograms...)},
 		source{location: runc, checksums: path.Dir(runc) + "/runc.sha256sum", program: "runc"},
 		source{location: cni, checksums: cni + ".sha256", members: only("cni/", "bandwidth", "bridge", "firewall", "host-local", "loopback", "portmap", "ptp", "tuning")},
 	)
-}
-
-// containerdVersion moves to containerd 2 with the last Kubernetes that still works with containerd 1.
-func containerdVersion(kubernetes string) string {
-	if version.MustParseGeneric(kubernetes).LessThan(version.MajorMinor(1, 35)) {
-		return "v1.7.29"
-	}
-	return "v2.1.5"
 }
 
 func github(repository, tag, file string, args ...any) string {

@@ -17,7 +17,9 @@ func (h *Host) restsKept() bool {
 }
 
 // isAbsent reports whether a kept host is dead and out of etcd.
-func (h *Host) isAbsent() bool { return h.IsKept() && !h.Connected && !h.Node.Ready && !h.votes() }
+func (h *Host) isAbsent() bool {
+	return h.IsKept() && !h.Connected && !h.Node.Ready && !h.votes() && !h.isAway()
+}
 
 // isSetAside reports whether nothing waits for a kept host, and it uses up no budget: it is absent, or broken and replaced for that.
 func (c *Cluster) isSetAside(h *Host) bool {
@@ -46,7 +48,7 @@ func (c *Cluster) keepData() {
 			c.warn(api.ReasonHoldsData, fmt.Sprintf("host %s was leaving, and stays since it %s", h.Name, h.Data))
 		case h.IsKept() && h.Data == "" && len(c.out.PowerOff) < mostAtOnce:
 			// A silent host may still be running, cut off, the pods that now start elsewhere.
-			if c.do(h, lifecycle.Leave); !h.Connected && h.IsReplaced() {
+			if c.do(h, lifecycle.Leave); !h.Connected && h.IsReplaced() && !h.isAway() {
 				c.out.PowerOff = append(c.out.PowerOff, h.Name)
 			}
 		}
@@ -57,7 +59,7 @@ func (c *Cluster) keepData() {
 }
 
 func (c *Cluster) noteCovered() {
-	if h := c.first(func(h *Host) bool { return h.IsKept() && h.IsReplaced() && !h.Connected }); h != nil && c.out.Repair.Reason == "" {
+	if h := c.first(func(h *Host) bool { return h.IsKept() && h.IsReplaced() && !h.Connected && !h.isAway() }); h != nil && c.out.Repair.Reason == "" {
 		c.noteRepair(api.ReasonCovered, fmt.Sprintf("host %s is dead and %s, so it stays beside the host that has joined for it. "+
 			"Bring it back, or give the data up with `muster host erase-volumes %[1]s`", h.Name, h.Data))
 	}

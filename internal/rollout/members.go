@@ -15,7 +15,7 @@ func (h *Host) votes() bool {
 }
 
 // isSound is false for a member that may be about to go down, however well it was when last seen.
-func (h *Host) isSound() bool { return h.Etcd.Healthy && !h.IsRestarting() }
+func (h *Host) isSound() bool { return h.Etcd.Healthy && !h.IsRestarting() && !h.OS.UnderWay }
 
 func (h *Host) isMoving() bool {
 	return h.IsControlPlane() && h.EtcdPhase() != lifecycle.EtcdVoting && h.EtcdPhase() != lifecycle.EtcdWaiting
@@ -55,7 +55,7 @@ func (c *Cluster) mayRemove(h *Host) bool {
 	if 2*(rest-len(c.unsound(h))) <= rest {
 		return false
 	}
-	return !h.isSound() || c.first(func(o *Host) bool { return o.votes() && !o.yields() && (!o.isSound() || o.IsJoining()) }) == nil
+	return !h.isSound() || c.first(func(o *Host) bool { return o != h && o.votes() && !o.yields() && (!o.isSound() || o.IsJoining()) }) == nil
 }
 
 // step changes etcd's membership.
@@ -100,10 +100,10 @@ func (c *Cluster) carryOn(h *Host) {
 			c.tell("MemberLeft", h.Name+" has left etcd")
 		}
 	case h.EtcdPhase() == lifecycle.EtcdAbandoning:
-	case !c.mayRemove(h):
+	case !c.mayRemove(h), !h.yields() && h.NeedsFreshEtcd() && !c.survivesStopOf(h):
 		// Another member has failed meanwhile, and may have to go first.
 		c.step(h, lifecycle.Reinstate)
-	case h.EtcdPhase() == lifecycle.EtcdRetiring && (h.Current || !h.Connected || !h.Etcd.Healthy || c.timedOut(h.EtcdSince())):
+	case h.EtcdPhase() == lifecycle.EtcdRetiring && (h.Current || !h.Connected || !h.Etcd.Healthy || h.Etcd.Corrupt || c.timedOut(h.EtcdSince())):
 		c.step(h, lifecycle.RemoveMember)
 	}
 }
@@ -127,13 +127,15 @@ func (c *Cluster) beginMove() {
 		}
 	}
 	waiting := c.those(func(h *Host) bool { return h.IsControlPlane() && h.EtcdPhase() == lifecycle.EtcdWaiting && !h.yields() })
+	if c.beginRejoin(len(waiting) > 0) {
+		return
+	}
 	if len(waiting) == 0 && !surplus {
 		return
 	}
 	if unsound := c.unsound(nil); len(unsound) > 0 {
 		if !slices.ContainsFunc(unsound, func(h *Host) bool { return h.IsUpdating() }) {
-			c.block(api.ReasonBlocked, fmt.Sprintf("etcd's members cannot change while %s is unwell. Bring it back, or run `muster host replace %s`",
-				text.List(names(unsound)), unsound[0].Name))
+			c.block(api.ReasonBlocked, "etcd's members cannot change while "+unwell(unsound))
 		}
 		return
 	}
@@ -141,6 +143,14 @@ func (c *Cluster) beginMove() {
 	if !surplus {
 		c.beginJoin(waiting, len(voters))
 	}
+}
+
+func unwell(members []*Host) string {
+	first, command := members[0], "`muster host replace "+members[0].Name+"`"
+	if first.Connected && !first.yields() && !first.NeedsFreshEtcd() {
+		command = "`muster host rejoin " + first.Name + "` or " + command
+	}
+	return fmt.Sprintf("%s is unwell. Bring it back, or run %s", text.List(names(members)), command)
 }
 
 func (c *Cluster) beginJoin(waiting []*Host, voters int) {

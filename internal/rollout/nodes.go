@@ -23,7 +23,7 @@ func (c *Cluster) park() {
 
 // removeNodes drains leaving nodes once their successors serve and etcd has let them go, and wipes those whose Node is gone.
 func (c *Cluster) removeNodes() {
-	awaited := c.first(func(h *Host) bool { return h.IsNode() && h.IsJoining() && h.Connected }) != nil
+	awaited := c.first(func(h *Host) bool { return h.IsNode() && h.IsJoining() && (h.Connected || h.isAway()) }) != nil
 	for _, h := range c.those(func(h *Host) bool { return h.IsLeaving() && h.IsNode() }) {
 		switch {
 		case h.IsControlPlane() && h.EtcdPhase() != lifecycle.EtcdWaiting:
@@ -43,11 +43,16 @@ func (c *Cluster) removeNodes() {
 // noteSlowDrains asks for somebody's attention, and ends no drain.
 func (c *Cluster) noteSlowDrains() {
 	for _, h := range c.those(func(h *Host) bool {
-		return (h.Update() == lifecycle.Draining || h.Phase() == lifecycle.Removing) && h.Node.Ready && !h.Node.Drained
+		return h.Node.Exists && (h.Update() == lifecycle.Draining && !h.Node.Drained || h.Phase() == lifecycle.Removing)
 	}) {
-		if c.Seen && h.Node.Why != "" && c.timedOut(h.UpdateSince()) {
-			c.block(api.ReasonBlocked, fmt.Sprintf("after %s, host %s is still %s. Mend that, or set spec.rollout.drainTimeout to go on regardless",
-				c.Policy.Timeout.Duration, h.Name, h.Node.Why))
+		if !c.Seen || h.Node.Why == "" || !c.timedOut(h.UpdateSince()) {
+			continue
 		}
+		message := fmt.Sprintf("after %s, host %s is still %s", c.Policy.Timeout.Duration, h.Name, h.Node.Why)
+		// No timeout ends the wait for a Node to go.
+		if !h.Node.Drained {
+			message += ". Mend that, or set spec.rollout.drainTimeout to go on regardless"
+		}
+		c.block(api.ReasonBlocked, message)
 	}
 }

@@ -63,7 +63,7 @@ func (h *history) step() {
 	case n < 187:
 		h.kill(host)
 	case n < 191:
-		h.machines[host.Name].dead = false
+		h.revive(host)
 	case n < 192:
 		h.now = h.now.Add(11 * time.Minute)
 	default:
@@ -73,7 +73,7 @@ func (h *history) step() {
 }
 
 func (h *history) change(host *Host) {
-	switch h.random.IntN(7) {
+	switch h.random.IntN(11) {
 	case 0:
 		// This may skip a minor version, which validation would have refused.
 		h.minor++
@@ -90,8 +90,33 @@ func (h *history) change(host *Host) {
 		h.resize(api.ControlPlaneGroup, 1+2*h.random.IntN(3))
 	case 5:
 		h.resize("general", h.random.IntN(5))
+	case 6:
+		h.askFreshEtcd(host)
+	case 7:
+		// Most losses that would cost the majority are left out, since nothing follows from them.
+		if host.votes() && h.answers(host.Name) && (len(h.voters()) > 2 || h.random.IntN(8) == 0) {
+			h.lose(host)
+		}
+	case 8:
+		h.image = []string{"", firstImage, "second", "third", brokenImage}[h.random.IntN(5)]
+	case 9:
+		h.machines[host.Name].data = []string{"", "holds data"}[h.random.IntN(2)]
 	default:
 		h.stored.Paused = []string{"", "", "paused"}[h.random.IntN(3)]
+	}
+}
+
+// revive does nothing for a machine that is in the installer, or whose disk that has written over.
+func (h *history) revive(host *Host) {
+	if m := h.machines[host.Name]; m.ordered == "" {
+		m.dead = false
+	}
+}
+
+// askFreshEtcd leaves out the manager's first check, so that the rollout's alone must do.
+func (h *history) askFreshEtcd(host *Host) {
+	if host.IsControlPlane() && host.EtcdPhase() == lifecycle.EtcdVoting && !host.yields() {
+		h.do(host, lifecycle.AskFreshEtcd)
 	}
 }
 
@@ -113,15 +138,19 @@ func (h *history) promised() (members map[string]bool, up func(string) bool) {
 			delete(members, host.Name)
 		}
 		m := h.machines[host.Name]
-		down[host.Name] = !host.EtcdPhase().RunsEtcd() || m.plan != planOf(host) && (m.runs != host.Runs || m.reboot != host.Reboots)
+		down[host.Name] = !host.EtcdPhase().RunsEtcd() || m.plan != planOf(host) && (m.runs != host.Runs || m.reboot != host.Reboots || host.Reinstall.Halts()) ||
+			m.ordered != "" && m.failure == ""
 	}
 	return members, func(name string) bool { return h.answers(name) && !down[name] }
 }
 
 func (h *history) checkedDecision() {
 	had, before := majority(h.promised()), map[string]State{}
+	failed := map[string]string{}
 	for _, host := range h.stored.Hosts {
-		before[host.Name] = host.State
+		if before[host.Name] = host.State; h.machines[host.Name].failure != "" {
+			failed[host.Name] = h.machines[host.Name].ordered
+		}
 	}
 	outcome := h.decide()
 	if had && !majority(h.promised()) && len(h.voters()) > 1 {
@@ -132,22 +161,35 @@ func (h *history) checkedDecision() {
 			h.fail("%s is wiped while it votes", name)
 		}
 	}
+	for _, name := range outcome.Reinstall {
+		if host := h.stored.Host(name); h.machines[name].data != "" && host.IsSetUp() {
+			h.fail("%s is reinstalled, and no order has given up its data", name)
+		} else if failed[name] == host.Reinstall.Image {
+			h.fail("the failed reinstall of %s is repeated", name)
+		}
+	}
 	if moving := h.stored.those((*Host).isMoving); len(moving) > 1 {
 		h.fail("%v change their membership at once", names(moving))
 	}
-	if updating := h.stored.those(func(o *Host) bool { return o.isWorker() && o.IsUpdating() && !o.IsLeaving() }); len(updating) > int(h.stored.Policy.MaxUnavailable) {
+	if updating := h.stored.those(func(o *Host) bool { return o.isWorker() && o.IsUpdating() && o.IsSetUp() && !o.IsLeaving() }); len(updating) > int(h.stored.Policy.MaxUnavailable) {
 		h.fail("%v are out of service at once", names(updating))
 	}
 	for _, host := range h.stored.Hosts {
 		was := before[host.Name]
-		if h.stored.Paused != "" && was.IsSetUp() && (was.EtcdPhase() != host.EtcdPhase() || was.Update() != host.Update() || was.IsLeaving() && was.Phase() != host.Phase() || was.Runs != host.Runs) {
+		// A halted host may be put back to work at any time, and a failure be noted.
+		updates := was.Update() != host.Update() && was.Reinstall.Stage != ReinstallHalting && host.Reinstall.Stage != ReinstallFailed
+		if h.stored.Paused != "" && was.IsSetUp() && (was.EtcdPhase() != host.EtcdPhase() || updates || was.IsLeaving() && was.Phase() != host.Phase() || was.Runs != host.Runs) {
 			h.fail("%s takes a step while the cluster is paused", host.Name)
 		}
 		if was.EtcdPhase() == lifecycle.EtcdWaiting && host.EtcdPhase() == lifecycle.EtcdAdding && len(h.voters()) > len(h.staying(api.ControlPlaneGroup)) {
 			h.fail("%s joins while etcd has a member too many", host.Name)
 		}
-		if was.EtcdPhase() == lifecycle.EtcdVoting && host.EtcdPhase() == lifecycle.EtcdRetiring && host.isSound() && len(h.voters()) <= len(h.staying(api.ControlPlaneGroup)) {
+		if was.EtcdPhase() == lifecycle.EtcdVoting && host.EtcdPhase() == lifecycle.EtcdRetiring && host.yields() && host.isSound() && len(h.voters()) <= len(h.staying(api.ControlPlaneGroup)) {
 			h.fail("%s leaves before its successor has caught up", host.Name)
+		}
+		if was.EtcdPhase() == lifecycle.EtcdVoting && host.EtcdPhase() == lifecycle.EtcdRetiring && !host.yields() &&
+			!majority(h.members, func(name string) bool { return name != host.Name && h.answers(name) }) {
+			h.fail("%s gives up its data, and no majority has it", host.Name)
 		}
 	}
 }
@@ -176,14 +218,17 @@ func (h *history) checkSkew() {
 
 // converges ends the faults, and reports whether the cluster was in a state to finish. If it was, it must.
 func (h *history) converges() bool {
-	h.stored.Paused = ""
+	if h.stored.Paused = ""; h.image == brokenImage || h.image == "" {
+		h.image = "third"
+	}
 	for _, host := range slices.Clone(h.stored.Hosts) {
-		if m := h.machines[host.Name]; m.dead && (!majority(h.members, h.answers) || h.random.IntN(2) == 0) {
-			m.dead = false
+		m := h.machines[host.Name]
+		if m.data = ""; m.dead && (!majority(h.members, h.answers) || h.random.IntN(2) == 0) {
+			h.revive(host)
 		}
 	}
 	for _, host := range slices.Clone(h.stored.Hosts) {
-		if h.machines[host.Name].dead && !host.yields() {
+		if m := h.machines[host.Name]; m.dead && m.ordered == "" && !host.yields() {
 			h.replace(host)
 		}
 	}
@@ -195,9 +240,12 @@ func (h *history) converges() bool {
 		if round%100 == 99 {
 			h.now = h.now.Add(11 * time.Minute)
 		}
+		if round%500 == 499 {
+			h.now = h.now.Add(rejoinWindow)
+		}
 		h.checkedDecision()
 		outcome = h.round()
-		if h.checkSkew(); outcome.Doing == "" {
+		if h.checkSkew(); outcome.Doing == "" && !slices.ContainsFunc(h.stored.Hosts, func(o *Host) bool { return h.machines[o.Name].lost || o.Unsettled() }) {
 			break
 		}
 	}
@@ -211,7 +259,7 @@ func (h *history) converges() bool {
 		h.fail("etcd has %v, not %v", h.voters(), want)
 	}
 	for _, host := range h.stored.Hosts {
-		if m := h.machines[host.Name]; m.runs != h.stored.Wanted[host.Group] || m.reboot != h.stored.Reboots {
+		if m := h.machines[host.Name]; m.runs != h.stored.Wanted[host.Group] || m.reboot != h.stored.Reboots || m.image != h.image {
 			h.fail("%s is left at %+v", host.Name, m)
 		}
 	}

@@ -13,7 +13,7 @@ const (
 	// In any repairWindow a host is repaired at most once, and a cluster at most leastRepairs times, or a fifth of its hosts.
 	repairWindow = time.Hour
 	leastRepairs = 3
-	// mostAtOnce bounds the reboots of one step.
+	// mostAtOnce bounds the reboots and reinstalls of one step.
 	mostAtOnce = 4
 	// recount is how often a cluster with a silent host looks at the rest of the site.
 	recount = 2 * time.Second
@@ -26,6 +26,7 @@ type Silence struct{ Silent, Of int }
 func (s Silence) IsMass() bool { return s.Silent >= 3 && 5*s.Silent > s.Of }
 
 func (c *Cluster) repair() {
+	c.repairMembers()
 	for _, h := range c.Hosts {
 		if h.Connected && !h.IsLeaving() {
 			h.DeadSince = time.Time{}
@@ -33,11 +34,13 @@ func (c *Cluster) repair() {
 			if h.Replacement() == lifecycle.Died && (!h.IsKept() || c.isUp(h)) {
 				c.do(h, lifecycle.Reprieve)
 			}
+		} else if h.isAway() && !h.DeadSince.IsZero() {
+			c.noteRepair(api.ReasonRepairPending, "host "+h.Name+" was dead, and is being reinstalled")
 		}
 	}
 	for _, group := range slices.Concat(c.Groups, c.keptGroups()) {
 		hosts := c.those(func(h *Host) bool {
-			return h.Group == group.Name && !h.IsLeaving() && !h.Drain && (!h.IsKept() || !h.IsReplaced())
+			return h.Group == group.Name && !h.IsLeaving() && !h.Drain && !h.isAway() && (!h.IsKept() || !h.IsReplaced())
 		})
 		silent := slices.DeleteFunc(slices.Clone(hosts), func(h *Host) bool { return h.Connected })
 		if len(silent) == 0 {
@@ -95,7 +98,11 @@ func (c *Cluster) repairHost(h *Host, group *api.HostGroup) {
 		mode = api.RepairReboot
 	}
 	switch {
-	case h.Update() == lifecycle.Rebooting && !c.timedOut(h.UpdateSince()):
+	case h.OS.Failure != "" && !h.IsReplaced():
+		// Its disk may be half written, and a bad image would use up one successor after another.
+		c.noteRepair(api.ReasonRepairHalted, h.installFailure())
+		return
+	case h.IsBooting() && !c.timedOut(h.UpdateSince()):
 		return
 	case !h.IsNode():
 	case visible && h.Node.Ready:
@@ -113,6 +120,11 @@ func (c *Cluster) repairHost(h *Host, group *api.HostGroup) {
 		h.DeadSince = c.now
 	}
 	dead := "host " + h.Name + " is dead"
+	if mode == api.RepairReinstall {
+		if why := c.whyNotReinstall(h); why != "" {
+			mode, dead = api.RepairReboot, dead+" (and is not reinstalled, since "+why+")"
+		}
+	}
 	byHand := fmt.Sprintf("Bring it back, or run `muster host replace %s`", h.Name)
 	switch {
 	case h.IsReplaced():
@@ -121,13 +133,33 @@ func (c *Cluster) repairHost(h *Host, group *api.HostGroup) {
 		c.noteRepair(api.ReasonRepairHalted, fmt.Sprintf("%s, and its group's repair mode is none. %s", dead, byHand))
 	case mode == api.RepairReboot && !h.HasBMC:
 		c.noteRepair(api.ReasonRepairHalted, fmt.Sprintf("%s, and has no BMC to reboot it by. %s", dead, byHand))
+	case mode == api.RepairReinstall && h.losesData():
+		c.noteRepair(api.ReasonHoldsData, fmt.Sprintf("%s, and is not reinstalled, since it %s. Bring it back (`muster host power cycle %s` may do), "+
+			"or give that data up with `muster host erase-volumes %[3]s`, which leaves the host's other volumes as they are", dead, h.OS.Data, h.Name))
 	case !c.elapsed(h.DeadSince, after):
 		c.noteRepair(api.ReasonRepairPending, fmt.Sprintf("%s; Muster will %s it at %s", dead, h.remedy(mode), clock(h.DeadSince.Add(after))))
 	case h.votes() && steward != nil && (!c.Seen || h.Etcd.Healthy && !c.survivesStopOf(h)):
 		c.noteRepair(api.ReasonRepairHalted, dead+", but etcd may still need its member for a majority. Mend the other control-plane hosts first")
 	default:
-		c.carryOutRepair(h, mode, byHand)
+		c.carryOutRepair(h, mode, dead, byHand)
 	}
+}
+
+// whyNotReinstall says why a dead host is only rebooted, or returns "".
+func (c *Cluster) whyNotReinstall(h *Host) string {
+	switch why, _ := c.Unfit(h.Name, h.OS.Image); {
+	case why != "":
+		return why
+	case h.Update() == lifecycle.Reinstalling:
+		return "it has not served after its last reinstall"
+	case h.OS.Data != "" && h.awaitsErasure():
+		return "it " + h.OS.Data
+	}
+	return ""
+}
+
+func (c *Cluster) repairsByReinstall(h *Host) bool {
+	return slices.ContainsFunc(c.Groups, func(g api.WorkerGroup) bool { return g.Name == h.Group && g.Repair.Mode == api.RepairReinstall })
 }
 
 func (h *Host) remedy(mode api.RepairMode) string {
@@ -137,12 +169,15 @@ func (h *Host) remedy(mode api.RepairMode) string {
 	return string(mode)
 }
 
-func (c *Cluster) carryOutRepair(h *Host, mode api.RepairMode, byHand string) {
+func (c *Cluster) carryOutRepair(h *Host, mode api.RepairMode, dead, byHand string) {
 	recent := slices.DeleteFunc(slices.Clone(c.Repairs), func(r Repair) bool { return c.elapsed(r.At, repairWindow) })
 	// A reboot that did not help does not stand in the way of a replacement.
-	if i := slices.IndexFunc(recent, func(r Repair) bool { return r.Host == h.Name }); i >= 0 && mode == api.RepairReboot {
-		c.noteRepair(api.ReasonRepairPending, fmt.Sprintf("host %s was rebooted at %s and is not back; Muster tries again at %s. %s",
-			h.Name, clock(recent[i].At), clock(recent[i].At.Add(repairWindow)), byHand))
+	if i := slices.IndexFunc(recent, func(r Repair) bool { return r.Host == h.Name }); i >= 0 && mode != api.RepairReplace {
+		tried := fmt.Sprintf("host %s was rebooted at %s and is not back", h.Name, clock(recent[i].At))
+		if c.repairsByReinstall(h) {
+			tried = fmt.Sprintf("%s, and was repaired at %s", dead, clock(recent[i].At))
+		}
+		c.noteRepair(api.ReasonRepairPending, fmt.Sprintf("%s; Muster tries again at %s. %s", tried, clock(recent[i].At.Add(repairWindow)), byHand))
 		return
 	}
 	if most := max(leastRepairs, len(c.Hosts)/5); len(recent) >= most {
@@ -150,17 +185,21 @@ func (c *Cluster) carryOutRepair(h *Host, mode api.RepairMode, byHand string) {
 			h.Name, most, clock(recent[0].At.Add(repairWindow)), byHand))
 		return
 	}
-	if len(c.out.PowerCycle) == mostAtOnce {
+	if len(c.out.PowerCycle)+len(c.out.Reinstall) >= mostAtOnce {
 		c.noteRepair(api.ReasonRepairPending, "host "+h.Name+" is dead, and is next to be repaired")
 		return
 	}
 	c.Repairs = append(recent, Repair{Host: h.Name, At: c.now})
-	if mode == api.RepairReboot {
+	switch mode {
+	case api.RepairReboot:
 		c.out.PowerCycle = append(c.out.PowerCycle, h.Name)
-	} else {
+	case api.RepairReinstall:
+		c.beginReinstall(h, h.OS.Image)
+		c.orderReinstall(h)
+	default:
 		c.do(h, lifecycle.PronounceDead)
 	}
-	message := fmt.Sprintf("host %s is dead, so Muster will %s it", h.Name, h.remedy(mode))
+	message := fmt.Sprintf("%s, so Muster will %s it", dead, h.remedy(mode))
 	c.warn("Repairing", message)
 	c.noteRepair(api.ReasonRepairPending, message)
 }

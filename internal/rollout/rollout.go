@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/lifecycle"
+	"github.com/muster/muster/internal/text"
 )
 
 // Cluster is a snapshot of one cluster. Next changes its Progress and its hosts' States, and nothing else.
@@ -29,9 +30,18 @@ type Cluster struct {
 	Paused string
 	// Saved is true once a snapshot has been taken for the upgrade to the wanted version.
 	Saved bool
+	// KeepsPods reports whether pods may stay on a node that moves between two Releases. Without it none may.
+	KeepsPods func(from, to string) bool
+
+	// Unfit says why a host cannot be given an image, to follow "since", and what to do about that. Both are empty if it can.
+	Unfit func(host, image string) (why, remedy string)
+	// Counted is true while the steward's count of the volumes is up to date.
+	Counted bool
 
 	// Seen is true when the steward has reported under the present orders, and Serving when the API answered it last.
 	Seen, Serving bool
+	// EtcdIsFull is true while etcd refuses writes for lack of space.
+	EtcdIsFull bool
 	// Site counts the site's hosts. It is called only if one of the cluster's is silent.
 	Site func() Silence
 
@@ -50,6 +60,7 @@ type Host struct {
 	// Uncounted is true while nobody can confirm that.
 	Data      string
 	Uncounted bool
+	OS        OS
 
 	Connected bool
 	// Well hosts run all that some plan names, and Current ones all that the present plan names.
@@ -59,6 +70,8 @@ type Host struct {
 	Problem string
 	Node    Node
 	Etcd    EtcdStatus
+	// LostEtcdData and PastEtcd say what the Problem is: that its member has lost its data, or a program that starts once that member is up.
+	LostEtcdData, PastEtcd bool
 }
 
 // Node is what the steward last said of a host's Node.
@@ -69,7 +82,7 @@ type Node struct {
 }
 
 // EtcdStatus is what the steward last said of a host's etcd.
-type EtcdStatus struct{ Listed, Learner, Healthy bool }
+type EtcdStatus struct{ Listed, Learner, Healthy, Corrupt bool }
 
 // IsControlPlane reports whether the host is an active one of the control plane.
 func (h *Host) IsControlPlane() bool { return !h.IsStandby() && h.Group == api.ControlPlaneGroup }
@@ -84,6 +97,8 @@ type Outcome struct {
 	// Wipe are the hosts whose Node is gone, so that they may be wiped.
 	// PowerCycle are those to be rebooted through their BMCs, and PowerOff those to be switched off.
 	Wipe, PowerCycle, PowerOff []string
+	// Reinstall are the hosts to be given the image of their State's Reinstall. Withdraw are those whose failed order is no longer wanted.
+	Reinstall, Withdraw []string
 	// Snapshot asks for one to be taken before an upgrade.
 	Snapshot bool
 	Events   []Note
@@ -108,12 +123,14 @@ type Note struct {
 // Next takes the steps that are due and safe.
 func Next(c *Cluster, now time.Time) Outcome {
 	c.now, c.out, c.Policy = now, Outcome{}, c.Policy.Filled()
-	c.adopt()
 	c.keepData()
+	c.followReinstalls()
+	c.adopt()
 	c.finishJoins()
 	c.repair()
 	c.noteCovered()
 	if c.Paused == "" {
+		c.reinstallNew()
 		c.park()
 		c.removeNodes()
 		c.noteSlowDrains()
@@ -122,6 +139,7 @@ func Next(c *Cluster, now time.Time) Outcome {
 			c.updateHosts()
 		}
 	}
+	c.settleReinstalls()
 	c.ChooseSteward()
 	c.describe()
 	return c.out
@@ -196,7 +214,7 @@ func (c *Cluster) ChooseSteward() {
 	drawbacks := func(h *Host) (n int) {
 		// Each weighs more than all after it.
 		for _, has := range []bool{
-			!h.Connected, h.EtcdPhase() != lifecycle.EtcdVoting, h.Update() == lifecycle.Rebooting, h.Problem != "" && (h.Name != c.Steward || !c.Seen), h.yields(),
+			!h.Connected, h.EtcdPhase() != lifecycle.EtcdVoting, h.IsBooting(), h.Problem != "" && (h.Name != c.Steward || !c.Seen), h.yields(),
 		} {
 			if n *= 2; has {
 				n++
@@ -221,7 +239,9 @@ func (c *Cluster) describe() {
 		return h.Unsettled() && !h.restsKept() && !c.isSetAside(h) && !slices.Contains(c.out.Wipe, h.Name)
 	}))
 	staying := c.those(func(h *Host) bool { return !h.IsLeaving() })
-	behind := c.those(func(h *Host) bool { return !h.IsLeaving() && !c.isSetAside(h) && (c.isBehind(h) || h.IsUpdating()) })
+	behind := c.those(func(h *Host) bool {
+		return !h.IsLeaving() && !c.isSetAside(h) && (c.isBehind(h) || h.IsUpdating() || h.needsImage())
+	})
 	count := fmt.Sprintf(", %d of %d hosts done", len(staying)-len(behind), len(staying))
 	oldest, newest := Versions(c.Hosts)
 	switch target := c.target(); {
@@ -229,6 +249,8 @@ func (c *Cluster) describe() {
 		c.out.Doing = "changing etcd's members"
 	case len(behind) > 0 && target != "" && (oldest != target || newest != target):
 		c.out.Doing = "upgrading to " + target + count
+	case slices.ContainsFunc(behind, func(h *Host) bool { return h.needsImage() || h.Update() == lifecycle.Reinstalling }):
+		c.out.Doing = "reinstalling" + count
 	case slices.ContainsFunc(behind, func(h *Host) bool { return h.Reboots < c.Reboots || h.Update() == lifecycle.Rebooting }):
 		c.out.Doing = "rebooting" + count
 	case len(behind) > 0:
@@ -238,5 +260,13 @@ func (c *Cluster) describe() {
 	}
 	if c.Paused != "" && c.out.Doing != "" {
 		c.block(api.ReasonPaused, c.out.Doing+": "+c.Paused)
+	}
+	// Hosts that cannot be reinstalled hold up no others, and are named once those are done.
+	if len(behind) > 0 && !slices.ContainsFunc(behind, func(h *Host) bool { return c.isBehind(h) || h.IsUpdating() || h.OS.UnderWay }) {
+		held := c.obstacle(behind[0], behind[0].OS.Wanted)
+		if len(behind) > 1 {
+			held.Message += ". Likewise held up: " + text.List(names(behind[1:]))
+		}
+		c.block(held.Reason, held.Message)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/cockroachdb/datadriven"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/lifecycle"
 )
 
@@ -28,6 +29,22 @@ func TestStories(t *testing.T) {
 				w.version = word(0)
 			case "reboot":
 				w.stored.Reboots++
+			case "image":
+				w.image = word(0)
+			case "repair":
+				for i := range w.stored.Groups {
+					w.stored.Groups[i].Repair.Mode = api.RepairMode(word(0))
+				}
+			case "machine":
+				m := w.machines[word(0)]
+				m.slow, m.refused, m.byHand, m.data = d.HasArg("slow"), d.HasArg("refuses"), d.HasArg("by-hand"), d.Input
+			case "retry":
+				w.machines[word(0)].failure = ""
+			case "give-up":
+				h := w.stored.Host(word(0))
+				h.Reinstall.GivenUp = h.Reinstall.Held
+			case "pause":
+				w.stored.Paused = d.Input
 			case "replace":
 				w.replace(w.stored.Host(word(0)))
 			case "do":
@@ -36,6 +53,10 @@ func TestStories(t *testing.T) {
 				w.stored.Host(word(0)).Data = d.Input
 			case "kill":
 				w.kill(w.stored.Host(word(0)))
+			case "lose":
+				for i := range d.CmdArgs {
+					w.lose(w.stored.Host(word(i)))
+				}
 			case "revive":
 				w.machines[word(0)].dead = false
 			case "wait":
@@ -55,7 +76,8 @@ func TestStories(t *testing.T) {
 func (w *world) narrate() string {
 	var out strings.Builder
 	show := func(h *Host) string {
-		return fmt.Sprintf("%s (%s)", h.Describe(), strings.TrimSpace(h.Runs.API.Version+" "+h.Runs.Controllers.Version+" "+h.Runs.Node.Version))
+		state := strings.TrimSpace(fmt.Sprint(h.Describe(), " ", h.Reinstall.Image, " ", h.Reinstall.Stage))
+		return fmt.Sprintf("%s (%s)", state, strings.TrimSpace(h.Runs.API.Version+" "+h.Runs.Controllers.Version+" "+h.Runs.Node.Version))
 	}
 	var outcome Outcome
 	for range 200 {
@@ -69,9 +91,9 @@ func (w *world) narrate() string {
 				fmt.Fprintf(&out, "%s: %s\n", h.Name, show(h))
 			}
 		}
-		for i, hosts := range [][]string{outcome.Wipe, outcome.PowerCycle, outcome.PowerOff} {
+		for i, hosts := range [][]string{outcome.Wipe, outcome.PowerCycle, outcome.PowerOff, outcome.Reinstall, outcome.Withdraw} {
 			for _, name := range hosts {
-				fmt.Fprintf(&out, "%s: %s\n", name, []string{"wipe", "power cycle", "power off"}[i])
+				fmt.Fprintf(&out, "%s: %s\n", name, []string{"wipe", "power cycle", "power off", "order to install", "order withdrawn"}[i])
 			}
 		}
 		if outcome.Snapshot {

@@ -80,11 +80,15 @@ func (c *Cluster) wantedOf(h *Host) (wanted Setups, known bool) {
 
 func (c *Cluster) isBehind(h *Host) bool {
 	wanted, known := c.wantedOf(h)
-	return h.Reboots < c.Reboots || !h.IsStandby() && (known && h.Runs != wanted || !h.IsSetUp())
+	return h.Reboots < c.Reboots || c.isDue(h) || !h.IsStandby() && (known && h.Runs != wanted || !h.IsSetUp())
 }
 
 // adopt gives each new host what another of its group runs: that keeps the skew, and spares it a change that is failing.
 func (c *Cluster) adopt() {
+	// Nothing could start before etcd's first members have their image.
+	if c.first(func(h *Host) bool { return h.votes() && c.awaitsImage(h) }) != nil {
+		return
+	}
 	models := map[string]*Host{}
 	rank := func(h *Host) int {
 		switch {
@@ -105,7 +109,7 @@ func (c *Cluster) adopt() {
 			lowest = version
 		}
 	}
-	for _, h := range c.those(func(h *Host) bool { return !h.IsSetUp() && !h.IsStandby() }) {
+	for _, h := range c.those(func(h *Host) bool { return !h.IsSetUp() && !h.IsStandby() && !c.awaitsImage(h) }) {
 		wanted, known := c.Wanted[h.Group]
 		if model := models[h.Group]; model != nil {
 			h.Runs = model.Runs

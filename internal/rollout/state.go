@@ -36,7 +36,39 @@ type State struct {
 	Reboots int `json:"reboots,omitempty"`
 	// DeadSince is when repair began to count.
 	DeadSince time.Time `json:"deadSince,omitzero"`
+	// RejoinedAt is when its member was last given fresh data unasked. It is from format 2 on.
+	RejoinedAt time.Time `json:"rejoinedAt,omitzero"`
+	// Reinstall is from format 2 on.
+	Reinstall Reinstall `json:"reinstall,omitzero"`
 }
+
+// Reinstall is what is stored about replacing a host's operating system.
+type Reinstall struct {
+	// Number counts those that were begun within the claim.
+	Number int `json:"number,omitempty"`
+	// Image and Stage are set while the host is lifecycle.Reinstalling.
+	Image string         `json:"image,omitempty"`
+	Stage ReinstallStage `json:"stage,omitempty"`
+	// Held is set while one waits for data that it would erase. GivenUp is the order to go on, and lapses with that one reinstall.
+	Held    bool `json:"held,omitempty"`
+	GivenUp bool `json:"givenUp,omitempty"`
+}
+
+// ReinstallStage is how far a Reinstall has come.
+type ReinstallStage string
+
+// The stages, in order. An administrator's retry leads from ReinstallFailed back to ReinstallOrdered.
+const (
+	// ReinstallHalting has the agent stop all that the host runs.
+	ReinstallHalting ReinstallStage = "Halting"
+	ReinstallOrdered ReinstallStage = "Ordered"
+	ReinstallFailed  ReinstallStage = "Failed"
+	// ReinstallDone waits for the new system to serve.
+	ReinstallDone ReinstallStage = "Done"
+)
+
+// Halts reports whether the host's power is about to be cut, or has been.
+func (r Reinstall) Halts() bool { return r.Stage == ReinstallHalting || r.Stage == ReinstallOrdered }
 
 // NewState returns that of a host that has just been claimed. It is a standby, and owes none of the reboots so far.
 func (p *Progress) NewState() State {

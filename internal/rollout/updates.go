@@ -12,7 +12,7 @@ import (
 // updateHosts has the control plane take up a change first, then the workers, then the gateways and standbys.
 func (c *Cluster) updateHosts() {
 	for _, h := range c.Hosts {
-		if h.IsRestarting() && c.isBack(h) {
+		if h.IsRestarting() && !h.isAway() && h.Reinstall.Stage != ReinstallFailed && c.isBack(h) {
 			c.tell("HostUpdated", h.Name+" is back in service")
 			c.do(h, lifecycle.EndUpdate)
 		}
@@ -54,19 +54,25 @@ func (c *Cluster) updateHosts() {
 
 // isBack is stricter than isUp: the host must have taken up its present plan, and the steward must have seen it since.
 func (c *Cluster) isBack(h *Host) bool {
-	return h.Current && c.isUp(h) && (!h.IsNode() || c.Seen)
+	return (h.Current || h.PastEtcd && c.lacksSpace(h)) && c.isUp(h) && (!h.IsNode() || c.Seen)
 }
 
 func (c *Cluster) isUp(h *Host) bool {
+	if c.lacksSpace(h) {
+		return h.Connected && h.Etcd.Healthy
+	}
 	return h.Connected && h.Well && (!h.IsNode() || c.Serving && h.Node.Ready) && (!h.votes() || h.Etcd.Healthy)
 }
 
 func (c *Cluster) hasFailed(h *Host) bool {
-	return h.IsRestarting() && (h.Problem != "" || c.timedOut(h.UpdateSince()))
+	if h.Reinstall.Halts() {
+		return c.elapsed(h.UpdateSince(), c.Policy.Timeout.Duration+installPatience)
+	}
+	return h.IsRestarting() && (h.Reinstall.Stage == ReinstallFailed || h.Problem != "" || c.timedOut(h.UpdateSince()))
 }
 
 func (c *Cluster) hasWork(h *Host, g gates) bool {
-	return h.Reboots < c.Reboots || c.allowed(h, g) != h.Runs
+	return h.Reboots < c.Reboots || c.isDue(h) || c.allowed(h, g) != h.Runs
 }
 
 func (c *Cluster) continueUpdate(h *Host, g gates) {
@@ -74,10 +80,13 @@ func (c *Cluster) continueUpdate(h *Host, g gates) {
 	case lifecycle.Draining:
 		if !c.hasWork(h, g) {
 			c.do(h, lifecycle.EndUpdate)
-		} else if c.Seen && h.Node.Drained && c.mayStop(h) {
+		} else if c.Seen && h.Node.Drained && c.mayChange(h) {
 			c.change(h, g)
 		}
-	case lifecycle.Changing, lifecycle.Rebooting:
+	case lifecycle.Changing, lifecycle.Rebooting, lifecycle.Reinstalling:
+		if c.correctReinstall(h); h.isAway() || !h.IsSetUp() {
+			return
+		}
 		// The host is out of service already, so a corrected spec reaches it at once. That goes for another patch release too.
 		if lead := h.Runs.API.Version; c.hasFailed(h) && lead != c.target() && c.Wanted != nil {
 			g.controllers = g.controllers || api.SameMinor(h.Runs.Controllers.Version, c.target()) && !c.out.Snapshot
@@ -103,7 +112,17 @@ func (c *Cluster) mayStop(h *Host) bool {
 	return !h.Etcd.Healthy && !h.Well || len(c.unsound(h)) == 0 && (c.survivesStopOf(h) || len(c.those((*Host).votes)) == 1)
 }
 
+// mayChange has a reinstall wait until it is known what the host holds.
+func (c *Cluster) mayChange(h *Host) bool {
+	return c.mayStop(h) && (c.Counted || !h.IsNode() || !c.isDue(h))
+}
+
 func (c *Cluster) change(h *Host, g gates) {
+	if c.isDue(h) {
+		h.Runs = c.allowed(h, g)
+		c.beginReinstall(h, h.OS.Wanted)
+		return
+	}
 	event := lifecycle.Change
 	if h.Reboots < c.Reboots {
 		event, h.Reboots = lifecycle.Reboot, c.Reboots
@@ -138,7 +157,7 @@ func (c *Cluster) beginUpdates(hosts []*Host, most int, g gates) {
 		if updating >= most || !isDown && updating+len(down) >= most {
 			break
 		}
-		if h.IsUpdating() || !h.Connected || h.IsJoining() && h.Problem == "" || !c.hasWork(h, g) || !c.mayStop(h) {
+		if h.IsUpdating() || !h.Connected || h.IsJoining() && h.Problem == "" || !c.hasWork(h, g) || !c.mayChange(h) {
 			continue
 		}
 		if down = slices.DeleteFunc(slices.Clone(down), func(o *Host) bool { return o == h }); c.needsDrain(h, g) {
@@ -169,8 +188,14 @@ func (c *Cluster) mendEtcdSettings(hosts []*Host) (acted bool) {
 }
 
 func (c *Cluster) blockOnFailure(h *Host) {
+	if h.Reinstall.Stage == ReinstallFailed {
+		c.block(api.ReasonHostFailing, h.installFailure())
+		return
+	}
 	why := h.Problem
-	if why == "" {
+	if h.Reinstall.Halts() {
+		why = fmt.Sprintf("it is not reinstalled after %s (see `muster describe host %s`)", c.Policy.Timeout.Duration+installPatience, h.Name)
+	} else if why == "" {
 		why = fmt.Sprintf("it is not back after %s (see `muster describe host %s`)", c.Policy.Timeout.Duration, h.Name)
 	}
 	c.block(api.ReasonHostFailing, fmt.Sprintf("the rollout has stopped at host %s: %s. Correct the spec, mend the host, or run `muster host replace %[1]s`", h.Name, why))
@@ -178,10 +203,14 @@ func (c *Cluster) blockOnFailure(h *Host) {
 
 // needsDrain is false where pods keep running through the change, or have nowhere else to go.
 func (c *Cluster) needsDrain(h *Host, g gates) bool {
-	if !h.IsNode() || !h.Node.Ready || !c.Serving || h.Reboots == c.Reboots && c.allowed(h, g).Node.Version == h.Runs.Node.Version {
+	if !h.IsNode() || !h.Node.Ready || !c.Serving || h.Reboots == c.Reboots && !c.isDue(h) && c.keepsPods(h.Runs.Node.Version, c.allowed(h, g).Node.Version) {
 		return false
 	}
 	return c.first(func(o *Host) bool {
 		return o != h && o.IsNode() && o.Node.Ready && !o.IsParked() && !o.IsLeaving() && (o.isWorker() || h.IsControlPlane())
 	}) != nil
+}
+
+func (c *Cluster) keepsPods(from, to string) bool {
+	return from == to || api.KubernetesOf(from) == api.KubernetesOf(to) && c.KeepsPods != nil && c.KeepsPods(from, to)
 }

@@ -25,6 +25,8 @@ type world struct {
 	version, options string
 	saved            string
 	site             Silence
+	// image is every group's. An install of brokenImage fails once it has written over the disk.
+	image string
 }
 
 type machine struct {
@@ -35,6 +37,9 @@ type machine struct {
 	runs   Setups
 	etcd   bool
 	reboot int
+	// lost is set while the data of the number in plan is gone.
+	lost bool
+	system
 }
 
 type report struct {
@@ -68,7 +73,7 @@ func (w *world) add(group string, joining bool) *Host {
 	default:
 		w.do(h, lifecycle.Join)
 	}
-	w.stored.Hosts, w.machines[h.Name] = append(w.stored.Hosts, h), &machine{reboot: h.Reboots}
+	w.stored.Hosts, w.machines[h.Name] = append(w.stored.Hosts, h), &machine{reboot: h.Reboots, system: system{image: firstImage}}
 	return h
 }
 
@@ -96,10 +101,11 @@ type plan struct {
 	etcd  lifecycle.EtcdPhase
 	data  int
 	since time.Time
+	halt  bool
 }
 
 func planOf(h *Host) plan {
-	return plan{h.IsSetUp(), h.Runs, h.EtcdPhase(), h.EtcdData, h.UpdateSince()}
+	return plan{h.IsSetUp(), h.Runs, h.EtcdPhase(), h.EtcdData, h.UpdateSince(), h.Reinstall.Halts()}
 }
 
 func (w *world) orders() string {
@@ -113,13 +119,19 @@ func (w *world) orders() string {
 // work has a host's agent take one step: it stops what its plan changes, or has it running again.
 func (w *world) work(h *Host) {
 	switch m := w.machines[h.Name]; {
+	case m.ordered != "" && m.failure == "":
+		w.install(h)
 	case m.dead || !h.IsSetUp():
 	case m.plan != planOf(h):
-		m.etcd = m.etcd && h.EtcdPhase().RunsEtcd() && m.runs == h.Runs && m.reboot == h.Reboots
+		m.etcd = m.etcd && h.EtcdPhase().RunsEtcd() && m.runs == h.Runs && m.reboot == h.Reboots && !h.Reinstall.Halts()
+		m.lost = m.lost && h.EtcdPhase().RunsEtcd() && m.plan.data == h.EtcdData
 		m.plan, m.done, m.runs = planOf(h), false, h.Runs
 		if h.Update() == lifecycle.Rebooting {
 			m.reboot = h.Reboots
 		}
+	case m.plan.halt:
+		m.done = true
+	case m.lost:
 	default:
 		m.done, m.etcd = true, h.IsControlPlane() && h.EtcdPhase().RunsEtcd()
 	}
@@ -184,6 +196,12 @@ func (w *world) kill(h *Host) {
 	}
 }
 
+// lose has a member's host boot without its data.
+func (w *world) lose(h *Host) {
+	w.kill(h)
+	w.machines[h.Name].dead, w.machines[h.Name].lost = false, true
+}
+
 // decide runs Next on what a manager would know.
 func (w *world) decide() Outcome {
 	c := &w.stored
@@ -195,12 +213,17 @@ func (w *world) decide() Outcome {
 	for _, h := range c.Hosts {
 		m := w.machines[h.Name]
 		h.Connected, h.Well, h.Current = !m.dead, m.done, m.done && m.plan == planOf(h)
+		if lost := m.lost && m.plan == planOf(h) && !m.plan.halt; lost != h.LostEtcdData {
+			h.LostEtcdData, h.Problem = lost, map[bool]string{true: "etcd has lost its data"}[lost]
+		}
 		h.Node, h.Etcd = w.report.nodes[h.Name], w.report.members[h.Name]
 	}
+	w.observeSystems()
 	outcome := Next(c, w.now)
 	if outcome.Fault != nil {
 		panic(fmt.Sprintf("%v\n%s", outcome.Fault, w))
 	}
+	w.orderInstalls(outcome)
 	if outcome.Snapshot && w.report.serving {
 		w.saved = w.version
 	}
@@ -231,7 +254,7 @@ func (w *world) settle() (outcome Outcome) {
 func (w *world) String() string {
 	text := fmt.Sprintf("wanted %s %q, steward %s, members %v\n", w.version, w.options, w.stored.Steward, w.members)
 	for _, h := range w.stored.Hosts {
-		text += fmt.Sprintf("%s %s dead=%t %s runs=%v\n", h.Name, h.Group, w.machines[h.Name].dead, h.Describe(), h.Runs)
+		text += fmt.Sprintf("%s %s dead=%t lost=%t %s runs=%v %+v %+v\n", h.Name, h.Group, w.machines[h.Name].dead, w.machines[h.Name].lost, h.Describe(), h.Runs, h.Reinstall, h.OS)
 	}
 	return text
 }

@@ -49,6 +49,7 @@ type Checker struct {
 	// stains has whom each host has served since it was cleared.
 	stains              map[string]stain
 	clearing, forbidden map[string]bool
+	bare                map[string]*bareHost
 	seen                map[string]int
 }
 
@@ -63,6 +64,7 @@ func New(trace io.Writer) *Checker {
 		trace: trace, loaded: map[int]bool{}, offers: map[entryID]offer{}, revisions: map[uint64]string{}, promised: map[uint64]string{},
 		firstOffers: map[uint64]time.Time{}, records: newRecords(), held: map[string]Plan{}, released: map[string]bool{}, seen: map[string]int{},
 		volumes: map[string]*volume{}, stains: map[string]stain{}, clearing: map[string]bool{}, forbidden: map[string]bool{},
+		bare: map[string]*bareHost{},
 	}
 }
 

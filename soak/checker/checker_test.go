@@ -70,6 +70,16 @@ func (s *story) serve(namespace string) {
 	s.commit("m1", "hosthistories/h9", `{"served": {"namespace": "`+namespace+`"}}`)
 }
 
+// leave has h9, which has the disks a and b, work for a namespace, and then has some of them erased.
+func (s *story) leave(erased ...string) {
+	s.Bare("h9", "a", "b")
+	s.serve("t")
+	s.Ordered("h9")
+	for _, disk := range erased {
+		s.DiskErased("h9", disk)
+	}
+}
+
 func planOf(claim, api, node string) checker.Plan {
 	return checker.Plan{
 		Claim: claim, Cluster: "A", RunsEtcd: true, Ranges: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")},
@@ -102,6 +112,36 @@ func TestEachBreachIsFoundUnderItsRule(t *testing.T) {
 			s.Wiping("h1", "A", "c1", voters[1:])
 			s.Wiped("h1")
 			s.commit("m1", "allocations/A", strings.Replace(heldByA, `"c1"`, `"c5"`, 1))
+		}},
+		"a bare host's life": {0, func(s *story) {
+			s.Bare("h1", "a")
+			s.markH1(`"turn": "Reinstalling"`)
+			s.Written("h1", "a")
+			s.leave("a", "b")
+			s.commit("m1", "hosthistories/h9", "{}")
+			s.Written("h9", "a")
+			s.serve("u")
+		}},
+		"a disk that keeps a tenant's data": {7, func(s *story) {
+			s.leave("a")
+			s.commit("m1", "hosthistories/h9", "{}")
+		}},
+		"a write to a free host": {11, func(s *story) {
+			s.Bare("h9", "a")
+			s.Written("h9", "a")
+		}},
+		"a write to a host at work": {11, func(s *story) {
+			s.Bare("h1", "a")
+			s.Written("h1", "a")
+		}},
+		"a reinstall that erases": {11, func(s *story) {
+			s.Bare("h1", "a")
+			s.markH1(`"turn": "Reinstalling"`)
+			s.DiskErased("h1", "a")
+		}},
+		"a reinstall that loses the data partition": {11, func(s *story) {
+			s.markH1(`"turn": "Reinstalling"`)
+			s.DataLost("h1", nil)
 		}},
 		"a host twice":  {1, func(s *story) { s.placeB("h4", "h1") }},
 		"a range twice": {1, func(s *story) { s.placeB("10.2.0.0/16", "10.0.0.0/8") }},

@@ -72,6 +72,7 @@ func (c *Checker) judgePublication(by offer, uid string, _, after *publication) 
 }
 
 func (c *Checker) judgeAllocation(by offer, uid string, before, after *allocation) {
+	c.followBare(before, after)
 	if before == nil && after != nil {
 		c.seen["clusters placed"]++
 		c.checkWhole(uid, after)

@@ -65,7 +65,7 @@ type cluster struct {
 		Version                string
 		ControlPlane, Gateways size
 		Workers                []struct {
-			Name           string
+			Name, Image    string
 			Count, Standby int
 		}
 	}

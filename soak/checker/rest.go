@@ -100,6 +100,10 @@ func (c *Checker) unmet(cluster *cluster) string {
 		return fmt.Sprintf("has %v and needs %v", a.sizes(), cluster.sizes())
 	}
 	for _, m := range a.Claims {
+		// All of a cluster's groups have the same image.
+		if b, groups := c.bare[m.Host], cluster.Spec.Workers; b != nil && len(groups) > 0 && groups[0].Image != "" && groups[0].Image != b.image {
+			return fmt.Sprintf("runs the image %s on %s", b.image, m.Host)
+		}
 		for program, version := range c.held[m.Host].Versions {
 			if version != cluster.Spec.Version {
 				return fmt.Sprintf("runs %s %s on %s", program, version, m.Host)
@@ -111,7 +115,7 @@ func (c *Checker) unmet(cluster *cluster) string {
 
 // lasting are the kinds of record that a site without clusters, apps and snapshots may have.
 var lasting = strings.Fields("sites settings members tokens identities hosts links powers bmcsecrets secrets releases pools cursors events " +
-	"tenants hosthistories tenantmigrations loginmigrations sitekeys keyholders")
+	"tenants hosthistories tenantmigrations loginmigrations sitekeys keyholders siteconfigs images installs")
 
 // Leaks returns the records that only a cluster, an app or a snapshot would account for.
 func (c *Checker) Leaks() (paths []string) {

@@ -29,6 +29,9 @@ func (c *Checker) checkReuse(host string, plan Plan) {
 		c.breach(7, "%s went from tenant %s to %s without being cleared", host, last.namespace, now.namespace)
 	case !plan.Standby:
 		c.stains[host] = now
+		if b := c.bare[host]; b != nil {
+			b.used = slices.Clone(b.disks)
+		}
 	}
 }
 
@@ -44,8 +47,12 @@ func (c *Checker) judgeHistory(_ offer, host string, before, after *hostHistory)
 	if before == nil || before.Served == nil || after != nil && after.Served != nil {
 		return
 	}
-	if !c.clearing[host] {
+	switch b := c.bare[host]; {
+	case c.clearing[host]:
+	case b == nil:
 		c.breach(7, "%s was cleared of tenant %s without an administrator's word", host, before.Served.Namespace)
+	case len(b.used) > 0:
+		c.breach(7, "%s was cleared of tenant %s before its disks %v were erased", host, before.Served.Namespace, b.used)
 	}
 	c.seen["hosts cleared"]++
 	delete(c.stains, host)

@@ -18,7 +18,9 @@ func (c *Checker) checkStop(host, cluster string, voters []string) {
 
 // checkStep holds a step against the last thing that the steward said, since no manager can know of a later fault.
 func (c *Checker) checkStep(uid string, a *allocation, was, is heldHost) {
-	isDown := func(m heldHost) bool { return m.Update == "Changing" || m.Update == "Rebooting" }
+	isDown := func(m heldHost) bool {
+		return m.Update == "Changing" || m.Update == "Rebooting" || m.Update == reinstalling
+	}
 	removes, restarts := was.Etcd != "Removing" && is.Etcd == "Removing", !isDown(was) && isDown(is)
 	seen := c.records.observations[uid]
 	if !removes && !restarts || seen == nil {

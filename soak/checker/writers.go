@@ -62,6 +62,9 @@ func (c *Checker) judgeHost(by offer, name string, before, after *host) {
 	if before == nil || after == nil {
 		return
 	}
+	if b := c.bare[name]; b != nil && before.Status.Phase == "Installing" && after.Status.Phase == "Available" {
+		b.due = false
+	}
 	if was := before.Status.Conditions.of("Connected").Status; was != "" && was != after.Status.Conditions.of("Connected").Status {
 		c.checkWriter(by, c.records.judgeOf(name), "whether "+name+" is connected")
 	}
@@ -98,6 +101,10 @@ func (c *Checker) noteOrders(_ offer, host string, _, after *power) {
 	for _, order := range after.Orders {
 		if order.Result == "" && order.Failure == "" && order.Action != "status" {
 			c.orders = append(c.orders, powerWindow{host, order.Action == "on", order.Deadline})
+		}
+		// A boot of the installer begins by making sure that the host is off.
+		if order.Result == "" && order.Failure == "" && order.Action == "boot" {
+			c.orders = append(c.orders, powerWindow{host, true, order.Deadline})
 		}
 	}
 }

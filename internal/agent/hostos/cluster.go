@@ -19,6 +19,12 @@ type Cluster interface {
 
 	// EtcdMayStop returns an error while the host's member is needed for a majority.
 	EtcdMayStop(ctx context.Context, config kubeconf.Config) error
+	// HasEtcdLog is false only if a data directory plainly has no log. One that cannot be read counts as there.
+	HasEtcdLog(dir string) bool
+	// EtcdHasServed asks the other members whether the host's has ever served.
+	EtcdHasServed(ctx context.Context, config kubeconf.Config) (bool, error)
+	// WatchEtcdDisk reports whether the disk under a data directory runs short, until ctx ends.
+	WatchEtcdDisk(ctx context.Context, dir string, report func(*protocol.EtcdDisk)) error
 	// DiscardUnfinishedEtcd removes what a member's first start has left behind, if it was cut off.
 	DiscardUnfinishedEtcd(dir string) error
 	// KeepSnapshot unpacks the snapshot that etcd is to be restored from. It calls fetch unless it has done so already.

@@ -19,6 +19,7 @@ type OS interface {
 	Files
 	Networking
 	Cluster
+	Runtime
 
 	// Begin is told of each plan before the host acts on it, and returns what the programs' configuration depends on besides.
 	Begin(node *protocol.Node) kubeconf.Host
@@ -34,6 +35,8 @@ type OS interface {
 type Inspector interface {
 	Hardware() protocol.Hardware
 	Facts() api.HostFacts
+	// InstallOrder returns the ID of the order by which Muster installed this system, or "".
+	InstallOrder() string
 	// Addresses returns the host's addresses as in protocol.Peer. A valid want must be the main one.
 	Addresses(want netip.Addr) ([]netip.Prefix, error)
 	Network(ctx context.Context) protocol.HostNetwork
@@ -89,6 +92,8 @@ type Networking interface {
 type Manager interface {
 	Fetch(ctx context.Context, digest string) (io.ReadCloser, error)
 	Sign(ctx context.Context, request protocol.CertificateRequest) (protocol.Certificates, error)
+	// SignRequest is for a steward.
+	SignRequest(ctx context.Context, request protocol.ApprovedRequest) (protocol.SignedRequest, error)
 	// SendSnapshot has what write writes taken to a manager, unless that is under way or done. It returns at once, with the failure
 	// that persists, if any. The upload goes on for as long as the plans name the snapshot, and each attempt uses the latest write.
 	SendSnapshot(name string, write func(context.Context, io.Writer) error) (problem string)

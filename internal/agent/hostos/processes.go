@@ -16,10 +16,13 @@ type Processes interface {
 	Stop(ctx context.Context, name string) error
 	Kill(ctx context.Context, name string) error
 	Logs(name string, lines int) (string, error)
+	RemoveUnits(ctx context.Context) error
 	// Executable names the file that a program would be started from.
 	Executable(name string) string
 	// KillPods ends every container, and needs no containerd for that.
 	KillPods(ctx context.Context) error
+	// Quiesce readies a host whose programs have stopped for a cut of its power: it lets the pods end, and flushes the disks.
+	Quiesce(ctx context.Context) error
 
 	// Probe returns nil for a yes.
 	Probe(ctx context.Context, config kubeconf.Config, probe Probe) error

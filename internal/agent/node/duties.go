@@ -42,7 +42,7 @@ type duty struct {
 }
 
 func (d *duty) appliesTo(plan *protocol.Node) bool {
-	return !plan.Standby && (d.on == nil || d.on(plan))
+	return !plan.Standby && (plan.Halt != 0) == (d.step == halting) && (d.on == nil || d.on(plan))
 }
 
 // The duties that others wait for.
@@ -77,7 +77,8 @@ func otherDuties() []*duty {
 	return []*duty{
 		{step: "fetching the release", reads: release, do: fetchRelease, once: true},
 		{step: rebooting, on: func(n *protocol.Node) bool { return n.Reboot != 0 }, reads: reboot | self | planePeers, do: rebootOnce, once: true},
-		{step: installing, reads: network | release | options, after: []string{rebooting}, do: install, once: true},
+		{step: halting, reads: reboot | self | planePeers, do: haltHost, once: true},
+		{step: installing, reads: network | release | options | etcdData, after: []string{rebooting}, do: install, once: true},
 		{step: certifying, reads: certificates, do: obtainCertificates, once: true},
 		{step: stopping, reads: self | network | etcdData | front, do: stopOthers, once: true},
 		{
@@ -92,12 +93,16 @@ func otherDuties() []*duty {
 			step: settingUpNetwork, reads: self | peers | network | front, after: []string{installing},
 			do: func(_ context.Context, t *task) error { return t.os.SetUpNetwork(t.config.Node) },
 		},
+		{step: "watching the network", reads: self, do: watchNetwork, lasting: true},
 		{
 			step: importingImages, on: isNode, reads: settings, after: []string{"containerd"}, every: time.Minute,
 			do: func(ctx context.Context, t *task) error { return t.os.ImportImages(ctx) },
 		},
+		{step: "sharing containerd with add-ons", on: isNode, reads: settings, after: []string{"containerd"}, do: shareRuntime},
 		{step: awaitingAPI, after: []string{"balancer"}, do: awaitAPI, once: true, patient: true},
 		{step: awaitingNode, on: isNode, after: []string{"balancer"}, do: awaitNode, once: true, patient: true},
+		{step: protocol.StepCheckingEtcdData, on: runsEtcd, reads: self | etcdMembership | planePeers, after: []string{configuring}, do: checkEtcdData},
+		{step: "watching etcd's disk", on: func(n *protocol.Node) bool { return n.ControlPlane != nil }, reads: etcdData, do: watchEtcdDisk, lasting: true},
 		{step: "watching etcd", on: servesAPI, after: []string{configuring}, do: endAPIWithoutEtcd},
 		{step: "renewing certificates", reads: certificates, after: []string{certifying, configuring}, do: renewCertificates},
 		{

@@ -86,7 +86,7 @@ func (p parts) of(whole *protocol.Node) *protocol.Node {
 		n.Steward = &protocol.Steward{Orders: protocol.Orders{Restored: whole.Steward.Orders.Restored, Rewrite: whole.Steward.Orders.Rewrite}}
 	}
 	if p&reboot != 0 {
-		n.Reboot = whole.Reboot
+		n.Reboot, n.Halt = whole.Reboot, whole.Halt
 	}
 	return n
 }

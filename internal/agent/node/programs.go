@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 	"strconv"
+	"time"
 
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/gateway"
@@ -39,18 +40,24 @@ type program struct {
 	// beforeRestart may hold up a restart for a change. beforeStart runs while the program does not, and holds nothing up.
 	beforeRestart step
 	beforeStart   func(*task) error
-	// undo removes what it leaves in the kernel once it has stopped for good, and wipe are its paths outside the node's directory.
+	// hasContainers is set if its children outlive it. shutdownDelay is how long it may hold up the host's shutdown.
+	hasContainers bool
+	shutdownDelay func(kubeconf.Config) time.Duration
+	// mayStart keeps the program from being started while it fails.
+	mayStart step
+	// undo removes what it leaves in the kernel or beside the node's directory once it has stopped for good, and wipe are its paths outside the node's directory.
 	undo func(hostos.OS, kubeconf.Host) error
 	wipe []string
 }
 
 const policySocket = kubeconf.RunDir + "/netpolicy.sock"
 
-// programs are in the order in which their steps are reported. They are stopped and killed from the last to the first.
+// programs are in the order in which their steps are reported. They are stopped and killed from the last to the first, by systemd too.
 var programs = []*program{
 	{
 		name: "etcd", on: runsEtcd, reads: etcdMembership | planePeers, command: kubeconf.Config.Etcd,
-		after: []string{restoring, settingUpNetwork}, health: at(kubeconf.EtcdHealthURL), beforeRestart: prepareEtcdStop,
+		after: []string{restoring, settingUpNetwork, protocol.StepCheckingEtcdData}, health: at(kubeconf.EtcdHealthURL), beforeRestart: prepareEtcdStop,
+		mayStart: mayStartEtcd, mend: markEtcdData, undo: unmarkEtcdData,
 		beforeStart: func(t *task) error {
 			return t.os.DiscardUnfinishedEtcd(t.config.EtcdData(t.config.Node.ControlPlane.Etcd.Data))
 		},
@@ -61,7 +68,7 @@ var programs = []*program{
 	},
 	{
 		name: "containerd", on: isNode, command: kubeconf.Config.Containerd, health: at("unix://" + kubeconf.ContainerdSocket),
-		wipe: []string{kubeconf.ContainerdState},
+		hasContainers: true, wipe: []string{kubeconf.ContainerdState},
 	},
 	{
 		name: "balancer", own: true, follows: balancerConfig, health: at("tcp://" + kubeconf.LocalAPI.String()),
@@ -77,7 +84,8 @@ var programs = []*program{
 	},
 	{
 		name: "kubelet", on: isNode, command: kubeconf.Config.Kubelet, after: []string{settingUpNetwork, "containerd", importingImages, awaitingNode},
-		health: at(kubeconf.KubeletHealthURL), mend: restartRenewedKubelet, wipe: []string{kubeconf.KubeletDir, "/var/log/pods", "/var/log/containers"},
+		health: at(kubeconf.KubeletHealthURL), mend: restartRenewedKubelet, shutdownDelay: kubeconf.Config.ShutdownGrace,
+		wipe: []string{kubeconf.KubeletDir, "/var/log/pods", "/var/log/containers"},
 	},
 	{
 		name: "kube-proxy", on: func(n *protocol.Node) bool { return isNode(n) && !n.Network.OwnProxy }, command: kubeconf.Config.Proxy,

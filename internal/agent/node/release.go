@@ -88,8 +88,14 @@ type setup struct {
 func setupPath(os hostos.OS) string { return filepath.Join(os.Dir(), "setup.json") }
 
 // install notes the setup after it has named the files, so that the note never tells of programs that the host lacks.
-func install(_ context.Context, t *task) error {
+func install(ctx context.Context, t *task) error {
 	plan := t.config.Node
+	if err := checkEtcdStep(ctx, t); err != nil {
+		return err
+	}
+	if err := clearRuntime(ctx, t); err != nil {
+		return err
+	}
 	if err := t.os.Install(plan, ownPrograms); err != nil {
 		return err
 	}

@@ -168,6 +168,8 @@ func (reporter) Certificates(api.HostCertificates) {}
 
 func (reporter) Directories(int32) {}
 
+func (reporter) EtcdDisk(*protocol.EtcdDisk) {}
+
 func (r *rig) Fetch(ctx context.Context, digest string) (io.ReadCloser, error) {
 	var gate chan struct{}
 	var down bool
@@ -183,6 +185,10 @@ func (r *rig) Fetch(ctx context.Context, digest string) (io.ReadCloser, error) {
 		}
 	}
 	return io.NopCloser(strings.NewReader("")), nil
+}
+
+func (r *rig) SignRequest(context.Context, protocol.ApprovedRequest) (protocol.SignedRequest, error) {
+	return protocol.SignedRequest{}, nil
 }
 
 func (r *rig) Sign(context.Context, protocol.CertificateRequest) (protocol.Certificates, error) {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -22,6 +23,8 @@ type Reporter interface {
 	Cluster(protocol.ClusterReport)
 	// Directories is the number of local volumes on the disk.
 	Directories(count int32)
+	// EtcdDisk takes nil for a disk that has room.
+	EtcdDisk(short *protocol.EtcdDisk)
 }
 
 // Runner follows the plans of one claim.
@@ -34,6 +37,8 @@ type Runner struct {
 	// polls is false on a host that tells of every change.
 	polls   bool
 	workers sync.WaitGroup
+	// proxyFlushed is the kernel's word that kube-proxy must restart.
+	proxyFlushed atomic.Bool
 
 	// changing is held while one plan replaces another. It covers lacking and held, and is locked before mu.
 	changing sync.Mutex
@@ -68,6 +73,7 @@ func New(os hostos.OS, manager hostos.Manager, report Reporter, log *slog.Logger
 func (r *Runner) Follow(plan *protocol.Node) {
 	r.changing.Lock()
 	defer r.changing.Unlock()
+	plan = r.afterBoot(plan)
 	r.mu.Lock()
 	if plan == r.newest {
 		r.mu.Unlock()
@@ -106,6 +112,7 @@ func (r *Runner) putInForce() {
 	var changed parts
 	if plan != nil {
 		host, changed = r.os.Begin(plan), differences(r.plan, plan)
+		host.Defaults = r.defaultsFor(host, plan)
 	}
 
 	r.mu.Lock()

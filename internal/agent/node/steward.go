@@ -3,10 +3,12 @@ package node
 import (
 	"cmp"
 	"context"
+	"math"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -69,7 +71,8 @@ func mustRewrite(n *protocol.Node) bool {
 // rewriteSecrets tells of its failures in the cluster's report, since they are no fault of this host.
 func rewriteSecrets(ctx context.Context, t *task) error {
 	began := time.Now()
-	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+	pauses := wait.Backoff{Duration: time.Second, Factor: 1.1, Cap: writes.LongestPause, Steps: math.MaxInt}
+	return pauses.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		hasPods, err := t.os.RewriteSecrets(ctx, t.config)
 		now := rewriting{done: err == nil, hasPods: hasPods && err == nil}
 		if err != nil && time.Since(began) > patience {

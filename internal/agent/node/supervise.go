@@ -43,6 +43,12 @@ func supervise(ctx context.Context, t *task) error {
 			t.log.Warn("cannot prepare a program's start", "program", p.name, "error", err)
 		}
 	}
+	if p.mayStart != nil && !t.os.Check(p.name).Running {
+		if err := p.mayStart(ctx, t); err != nil {
+			t.state = supervisor.State{}
+			return err
+		}
+	}
 	if t.state = t.os.Ensure(ctx, t.process); !t.state.Running {
 		return errors.New(p.name + " is not running")
 	}
@@ -69,6 +75,10 @@ func (p *program) processFor(os hostos.OS, config kubeconf.Config) hostos.Progra
 	return hostos.Program{Name: p.name, Render: sync.OnceValue(func() *supervisor.Program {
 		command := config.WithOptions(p.command(config))
 		process := &supervisor.Program{Name: p.name, Args: slices.Concat(command.Args, command.FirstArgs), Env: command.Env, Version: versionOf(command)}
+		process.After, process.HasContainers = ProgramNames()[:slices.Index(programs, p)], p.hasContainers
+		if p.shutdownDelay != nil {
+			process.ShutdownDelay = p.shutdownDelay(config)
+		}
 		if p.formerly != nil {
 			process.SameAs = versionOf(config.WithOptions(p.formerly(config)))
 		}
@@ -123,19 +133,6 @@ func restartRenewedKubelet(ctx context.Context, t *task, answer error) error {
 	}
 	t.log.Info("restarting the kubelet for its new certificate")
 	return errors.Join(errors.New("it restarts for its new certificate"), t.os.Stop(ctx, "kubelet"))
-}
-
-// restartFlushedProxy restarts a kube-proxy whose rules someone has flushed, since it would not notice for an hour.
-func restartFlushedProxy(ctx context.Context, t *task, answer error) error {
-	if !t.os.ProxyRulesMissing(t.config.Node) {
-		t.seen = true
-		return answer
-	}
-	if t.seen || time.Since(t.state.Since) > 2*time.Minute {
-		t.seen = false
-		_ = t.os.Kill(ctx, "kube-proxy")
-	}
-	return errors.New("its nftables rules are missing")
 }
 
 // restartHungGateway is needed since there may be no other gateway to take the address.

@@ -27,6 +27,9 @@ func Wipe(ctx context.Context, os hostos.OS, plan *protocol.Node) error {
 	if err := os.KillPods(ctx); err != nil {
 		return err
 	}
+	if err := os.RemoveUnits(ctx); err != nil {
+		return err
+	}
 	for _, p := range programs {
 		if p.undo == nil {
 			continue

@@ -25,6 +25,9 @@ const (
 	// appDigest is protocol.App's Digest. podDigest names all that goes into a pod, Secrets included.
 	appDigest = "muster.dev/app-digest"
 	podDigest = "muster.dev/pod-digest"
+	// writtenAs is the generation that a Deployment got by Muster's last write. For as long as it has that, any difference
+	// is the work of the tenant's webhooks, and writing again would change nothing.
+	writtenAs = "muster.dev/generation"
 	// minReadySeconds keeps a container that ends at once from counting as rolled out.
 	minReadySeconds = 2
 )

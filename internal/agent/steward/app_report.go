@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -33,8 +34,12 @@ func reportApp(node *protocol.Node, app protocol.App, live appObjects, failure e
 		(live.service == nil || live.service.DeletionTimestamp != nil) &&
 		!slices.ContainsFunc(live.secrets, func(secret *corev1.Secret) bool { return secret.DeletionTimestamp == nil })
 
-	switch _, taken := errors.AsType[takenError](failure); {
-	case taken:
+	_, taken := errors.AsType[takenError](failure)
+	_, undone := errors.AsType[undoneError](failure)
+	switch _, advised := errors.AsType[writes.Advised](failure); {
+	case advised:
+		report.Reason, report.Message = api.ReasonRefused, failure.Error()
+	case taken || undone:
 		report.Reason, report.Message = api.ReasonConflict, failure.Error()
 	case errors.Is(failure, errSuperseded):
 		report.Reason, report.Message = api.ReasonProgressing, fmt.Sprintf("%v. If this lasts, delete the ConfigMap %s in kube-system", failure, fenceName)
@@ -48,6 +53,9 @@ func reportApp(node *protocol.Node, app protocol.App, live appObjects, failure e
 
 func judgeRollout(node *protocol.Node, app protocol.App, live appObjects) (reason, message string) {
 	deployment, service := live.deployment, serviceFor(node, app)
+	if deployment != nil && writes.IsHeld(deployment) {
+		return api.ReasonProgressing, writes.Finalizers("Deployment", deployment).Error()
+	}
 	if deployment == nil || deployment.Annotations[appDigest] != app.Digest || (service != nil && !serviceMatches(live.service, service)) {
 		return api.ReasonProgressing, "making its objects in the cluster"
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -94,7 +95,9 @@ func (w *appWriter) due(app protocol.App, live appObjects) []appStep {
 			}
 			return nil
 		})
+		deployment.Annotations[writtenAs] = "1"
 		return append(steps, put("Deployment", deployments, deployment, func(old *appsv1.Deployment) {
+			deployment.Annotations[writtenAs] = strconv.FormatInt(old.Generation+1, 10)
 			// Dropping the mark of `kubectl rollout restart` would restart the pods once more.
 			annotations := merged(old.Spec.Template.Annotations, deployment.Spec.Template.Annotations)
 			old.Spec = deployment.Spec
@@ -111,7 +114,8 @@ func (w *appWriter) due(app protocol.App, live appObjects) []appStep {
 }
 
 func deploymentMatches(live, wanted *appsv1.Deployment) bool {
-	return live != nil && live.Annotations[appDigest] == wanted.Annotations[appDigest] && equality.Semantic.DeepDerivative(wanted.Spec, live.Spec)
+	return live != nil && live.Annotations[appDigest] == wanted.Annotations[appDigest] &&
+		(live.Annotations[writtenAs] == strconv.FormatInt(live.Generation, 10) || equality.Semantic.DeepDerivative(wanted.Spec, live.Spec))
 }
 
 func serviceMatches(live, wanted *corev1.Service) bool {
@@ -123,17 +127,23 @@ func serviceMatches(live, wanted *corev1.Service) bool {
 }
 
 func (w *appWriter) write(ctx context.Context, app protocol.App, steps []appStep) error {
-	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, writes.Timeout)
 	defer cancel()
-	if err := w.fence(ctx, app.Serial); err != nil {
-		return err
+	err := w.fence(ctx, app.Serial)
+	if err != nil && !errors.Is(err, errSuperseded) {
+		err = refusal("ConfigMap", "kube-system/"+fenceName, err)
 	}
-	for _, step := range steps {
-		if err := step(ctx); err != nil {
-			return err
+	for i := 0; i < len(steps) && err == nil; i++ {
+		err = steps[i](ctx)
+	}
+	if refused, is := errors.AsType[refusedError](err); is {
+		if obstacle := writes.Obstacle(ctx, w.client, refused.cause); obstacle != "" && refused.kind == "Secret" {
+			return writes.Advised(fmt.Sprintf("writing its copy of a Secret, %q, fails: %s", refused.name, obstacle))
+		} else if obstacle != "" {
+			return writes.Explain(ctx, w.client, "writing its "+refused.kind+" "+refused.name, refused.cause)
 		}
 	}
-	return nil
+	return err
 }
 
 // fence keeps a steward that is cut off from its manager from undoing its successor's work.
@@ -182,6 +192,8 @@ func put[P metav1.Object](kind string, in putter[P], wanted P, change func(old P
 			case err != nil:
 			case !isMadeFor(old, wanted.GetLabels()[labelAppUID]):
 				err = takenError{kind, wanted.GetName()}
+			case writes.IsHeld(old):
+				err = writes.Finalizers(kind, old)
 			default:
 				change(old)
 				old.SetAnnotations(merged(old.GetAnnotations(), wanted.GetAnnotations()))
@@ -201,15 +213,26 @@ func removeObject(ctx context.Context, kind string, from deleter, object metav1.
 	return nil
 }
 
-// refusal names the object. What the API says about a Secret may quote it, so that is left out.
-func refusal(kind, name string, err error) error {
-	switch _, taken := errors.AsType[takenError](err); {
-	case err == nil || taken || isRace(err):
-		return err
-	case kind == "Secret":
-		return fmt.Errorf("its copy of a Secret, %q, %s", name, withoutValues(err))
+// refusedError is what the API has said to a write. What it says about a Secret may quote it, so that is left out.
+type refusedError struct {
+	kind, name string
+	cause      error
+}
+
+func (e refusedError) Error() string {
+	if e.kind == "Secret" {
+		return fmt.Sprintf("its copy of a Secret, %q, %s", e.name, withoutValues(e.cause))
 	}
-	return fmt.Errorf("its %s: %w", kind, err)
+	return fmt.Sprintf("its %s: %v", e.kind, e.cause)
+}
+
+// refusal names the object.
+func refusal(kind, name string, err error) error {
+	_, taken := errors.AsType[takenError](err)
+	if _, advised := errors.AsType[writes.Advised](err); err == nil || taken || advised || isRace(err) {
+		return err
+	}
+	return refusedError{kind, name, err}
 }
 
 func merged(older, newer map[string]string) map[string]string {
@@ -220,13 +243,15 @@ func merged(older, newer map[string]string) map[string]string {
 }
 
 // dropRestoredFence removes a fence that a snapshot of another cluster may have brought.
-func (s *steward) dropRestoredFence(ctx context.Context) error {
-	if !s.node.Steward.Orders.Restored || s.fenceDropped {
+func (s *steward) dropRestoredFence(found *findings) {
+	if !s.node.Steward.Orders.Restored || s.fenceDropped.Load() {
+		return
+	}
+	found.failed(s.writes.Do(writes.Write{Kind: "ConfigMap", What: "deleting ConfigMap kube-system/" + fenceName, Do: func(ctx context.Context) error {
+		if err := s.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Delete(ctx, fenceName, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			return err
+		}
+		s.fenceDropped.Store(true)
 		return nil
-	}
-	if err := s.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Delete(ctx, fenceName, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
-		return err
-	}
-	s.fenceDropped = true
-	return nil
+	}}))
 }

@@ -16,13 +16,14 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster/muster/internal/agent/supervisor"
+	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/kubewatch"
 	"github.com/muster/muster/internal/protocol"
 )
 
 const (
 	appWriters = 8
-	// appRest follows each App's writes. It bounds their rate when they fail, or when something in the cluster keeps undoing them.
+	// appRest follows each App's writes. It grows when they keep failing, or when something in the cluster keeps undoing them.
 	appRest = 2 * time.Second
 	byApp   = "app"
 )
@@ -79,21 +80,29 @@ func (s *steward) keepApps(ctx context.Context) error {
 	writer := &appWriter{client: s.client, node: s.node}
 	// busy has the UID of each App that is being written, or that rests after that.
 	var busy sync.Map
+	rounds := map[string]appRounds{}
 	for ctx.Err() == nil {
 		for _, app := range s.node.Steward.Apps {
 			if _, is := busy.Load(app.UID); is {
 				continue
 			}
-			steps := writer.due(app, watch.objectsOf(app.UID))
+			live := watch.objectsOf(app.UID)
+			steps := writer.due(app, live)
 			if len(steps) == 0 {
 				a.note(s, app.UID, nil)
 				continue
 			}
 			busy.Store(app.UID, true)
+			round := rounds[app.UID].next(s.scaled(appRest), a.hasFailed(app.UID))
+			rounds[app.UID] = round
 			writers.Go(func() error {
 				return supervisor.Guard(func() error {
-					a.note(s, app.UID, writer.write(ctx, app, steps))
-					time.AfterFunc(appRest, func() {
+					err := writer.write(ctx, app, steps)
+					if err == nil && round.undone > writes.RoundsOfAFight {
+						err = undoneError{live}
+					}
+					a.note(s, app.UID, err)
+					time.AfterFunc(round.rest, func() {
 						busy.Delete(app.UID)
 						watch.changed.Raise()
 					})
@@ -107,6 +116,44 @@ func (s *steward) keepApps(ctx context.Context) error {
 		}
 	}
 	return writers.Wait()
+}
+
+// appRounds counts the times in a row that an App's objects had to be written.
+type appRounds struct {
+	all, undone int
+	last        time.Time
+	rest        time.Duration
+}
+
+func (r appRounds) next(rest time.Duration, failed bool) appRounds {
+	if !failed && time.Since(r.last) > r.rest+writes.Holds {
+		r = appRounds{}
+	}
+	if r.all++; failed {
+		r.undone = 0
+	}
+	r.undone++
+	r.last, r.rest = time.Now(), min(rest<<min(max(r.all-writes.RoundsOfAFight, 0), 8), writes.LongestPause)
+	return r
+}
+
+// undoneError means that an App's objects do not stay as they are written.
+type undoneError struct{ live appObjects }
+
+func (e undoneError) Error() string {
+	var object metav1.Object
+	if e.live.deployment != nil {
+		object = e.live.deployment
+	}
+	return "writing its Deployment, Service and Secrets does not last: " +
+		writes.Undone(object, "Stop that controller or webhook. An autoscaler cannot scale an App")
+}
+
+func (a *apps) hasFailed(uid string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	_, undone := errors.AsType[undoneError](a.failures[uid])
+	return a.failures[uid] != nil && !undone
 }
 
 func (a *apps) note(s *steward, uid string, err error) {

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/gateway/tenant"
 	"github.com/muster/muster/internal/kubewatch"
 	"github.com/muster/muster/internal/protocol"
@@ -19,12 +21,13 @@ import (
 // balancers gives LoadBalancer Services ports of the cluster's front. A Service's status is the only record of a grant,
 // and the gateways forward what it says.
 type balancers struct {
+	mu sync.Mutex
 	// written are the Services whose status has been written since the watch last showed them, by the version that it showed.
 	written map[string]*corev1.Service
 }
 
 // pass returns the ports that Services hold.
-func (b *balancers) pass(ctx context.Context, s *steward) (held []protocol.Port, err error) {
+func (b *balancers) pass(ctx context.Context, s *steward, found *findings) (held []protocol.Port, err error) {
 	if s.node.Front == nil {
 		return nil, nil
 	}
@@ -34,6 +37,7 @@ func (b *balancers) pass(ctx context.Context, s *steward) (held []protocol.Port,
 		return nil, errors.New("the cluster's Services cannot be listed")
 	}
 	services := slices.DeleteFunc(kubewatch.List[corev1.Service](s.services), func(service *corev1.Service) bool { return !tenant.IsBalanced(service) })
+	b.mu.Lock()
 	written := map[string]*corev1.Service{}
 	for i, service := range services {
 		if newer := b.written[versionOf(service)]; newer != nil {
@@ -41,34 +45,40 @@ func (b *balancers) pass(ctx context.Context, s *steward) (held []protocol.Port,
 		}
 	}
 	b.written = written
+	b.mu.Unlock()
 	for _, g := range grantPorts(services, s.node) {
 		held = append(held, g.granted...)
-		err = errors.Join(err, b.record(ctx, s, g))
+		b.record(s, g, found)
 	}
-	return held, err
+	return held, nil
 }
 
 func versionOf(service *corev1.Service) string { return string(service.UID) + service.ResourceVersion }
 
 // record writes a grant into its Service's status. The event comes first, since a status that is right is never looked at again.
-func (b *balancers) record(ctx context.Context, s *steward, g grant) error {
+func (b *balancers) record(s *steward, g grant, found *findings) {
 	service := g.service.DeepCopy()
 	g.writeTo(&service.Status)
 	if equality.Semantic.DeepEqual(service.Status, g.service.Status) {
-		return nil
+		return
 	}
-	if len(g.refusals) > 0 {
-		// A namespace that is being deleted, or whose quota is spent, takes no events. The condition says the same.
-		_, _ = s.client.CoreV1().Events(service.Namespace).Create(ctx, g.event(), metav1.CreateOptions{})
-	}
-	updated, err := s.client.CoreV1().Services(service.Namespace).UpdateStatus(ctx, service, metav1.UpdateOptions{FieldManager: fieldManager})
-	switch {
-	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
-		// The watch is about to show the change, and wakes the steward.
-		return nil
-	case err != nil:
-		return fmt.Errorf("writing the status of Service %s/%s: %w", service.Namespace, service.Name, err)
-	}
-	b.written[versionOf(g.service)] = updated
-	return nil
+	found.failed(s.writes.Do(writes.Write{
+		Kind: "Service status", What: "writing the status of Service " + nameOf(service), Version: fmt.Sprint(service.UID, g.addresses, g.granted, g.refusals), Object: service,
+		Truce: "If another load balancer is to serve it, make the Service again with a spec.loadBalancerClass. Otherwise stop that controller",
+		Do: func(ctx context.Context) error {
+			if len(g.refusals) > 0 {
+				telling, cancel := context.WithTimeout(ctx, time.Second)
+				defer cancel()
+				// A namespace that is being deleted, or whose quota is spent, takes no events. The condition says the same.
+				_, _ = s.client.CoreV1().Events(service.Namespace).Create(telling, g.event(), metav1.CreateOptions{})
+			}
+			updated, err := s.client.CoreV1().Services(service.Namespace).UpdateStatus(ctx, service, metav1.UpdateOptions{FieldManager: fieldManager})
+			if err == nil {
+				b.mu.Lock()
+				defer b.mu.Unlock()
+				b.written[versionOf(g.service)] = updated
+			}
+			return err
+		},
+	}))
 }

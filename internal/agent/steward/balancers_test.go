@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -96,12 +97,14 @@ func (c *balancedCluster) settle() (held []protocol.Port) {
 			c.watches = &watches{services: listedInformer{index: index}}
 		}
 		// Each pass is under a new plan.
-		c.steward = &steward{watches: c.watches, client: c.client, node: c.node}
+		c.steward = &steward{watches: c.watches, client: c.client, node: c.node, writes: writes.NewPacer(c.Context(), c.client, func() {})}
 		c.fake.ClearActions()
 		var err error
-		if held, err = c.balancers.pass(c.Context(), c.steward); err != nil {
-			c.Fatal(err)
+		var found findings
+		if held, err = c.balancers.pass(c.Context(), c.steward, &found); err != nil || found.failures != nil {
+			c.Fatal(err, found.failures)
 		}
+		c.writes.Wait()
 		if actions := c.fake.Actions(); pass > 0 && len(actions) > 0 {
 			c.Fatalf("pass %d writes again: %v", pass, actions)
 		}
@@ -183,7 +186,7 @@ func TestNothingIsReportedBeforeServicesAreListed(t *testing.T) {
 	c.watches = &watches{services: coreinformers.NewServiceInformer(c.fake, "", 0, nil)}
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := c.balancers.pass(impatient, c.steward); err == nil {
+	if _, err := c.balancers.pass(impatient, c.steward, &findings{}); err == nil {
 		t.Error("an empty cache passes for a cluster without Services")
 	}
 }

@@ -3,10 +3,10 @@ package steward
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/kubectl/pkg/drain"
 
+	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -27,10 +28,13 @@ const (
 	// A controller manager needs controllersWarmUp after its election. A drain waits for that for at most controllersPatience.
 	controllersWarmUp   = 4 * time.Second
 	controllersPatience = time.Minute
+	// overdue is how long after its grace period a pod may take to go.
+	overdue = 30 * time.Second
 )
 
 // drain takes the next step in emptying a Node, and says what it is waiting for. That is empty once the drain is over.
-func (s *steward) drain(ctx context.Context, node *corev1.Node) (waitingFor string, err error) {
+// It begins none while another Node cannot be uncordoned, which is what otherCordoned then says.
+func (s *steward) drain(ctx context.Context, node *corev1.Node, otherCordoned error) (waitingFor string) {
 	orders := s.node.Steward.Orders
 	mark, marked := node.Annotations[drainStarted]
 	started, unstarted := time.Parse(time.RFC3339, mark)
@@ -41,92 +45,148 @@ func (s *steward) drain(ctx context.Context, node *corev1.Node) (waitingFor stri
 	}
 	if orders.Paused {
 		metav1.SetMetaDataAnnotation(&cordoned.ObjectMeta, drainStarted, drainPaused)
-	} else if unstarted != nil {
+	} else if unstarted != nil || time.Until(started) > time.Hour {
+		s.unmarked[node.Name] = cmp.Or(s.unmarked[node.Name], time.Now())
+		started = s.unmarked[node.Name]
 		metav1.SetMetaDataAnnotation(&cordoned.ObjectMeta, drainStarted, time.Now().UTC().Format(time.RFC3339))
 	}
+	// No kubelet is left to stop the pods of a Node that is unreachable.
+	unreachable := readyCondition(node).Status == corev1.ConditionUnknown
 	switch {
 	case cordoned.Annotations[drainStarted] != mark || !node.Spec.Unschedulable:
-		return "draining", s.updateNode(ctx, cordoned)
+		err := otherCordoned
+		if err == nil || marked || unreachable {
+			err = s.updateNode("cordoning Node "+node.Name, cordoned)
+		}
+		switch {
+		case writes.Failure(err) == nil:
+			return "draining"
+		case orders.Paused:
+			return "its drain is paused"
+		case unreachable:
+			return ""
+		}
+		waitingFor = err.Error()
 	case orders.Paused:
-		return "its drain is paused", nil
-	// No kubelet is left to stop the pods of a Node that is unreachable.
-	case readyCondition(node).Status == corev1.ConditionUnknown:
-		return "", nil
+		return "its drain is paused"
+	case unreachable:
+		return ""
+	default:
+		waitingFor = s.evict(ctx, node.Name, started)
 	}
-	waitingFor, err = s.evict(ctx, node.Name, started)
 	switch deadline := started.Add(orders.DrainTimeout); {
 	case waitingFor == "":
-		return "", err
+		return ""
 	case orders.DrainTimeout <= 0 || orders.DrainTimeout == protocol.NoDrainTimeout:
-		return "draining, for as long as it takes: " + waitingFor, err
+		return "draining, for as long as it takes: " + waitingFor
 	case time.Now().Before(deadline):
-		return fmt.Sprintf("draining until %s at the latest: %s", deadline.Format(time.RFC3339), waitingFor), err
+		return fmt.Sprintf("draining until %s at the latest: %s", deadline.UTC().Format(time.RFC3339), waitingFor)
 	}
 	if !slices.ContainsFunc(s.overrides, func(o protocol.Override) bool { return o.Node == node.Name }) {
 		s.overrides = append(s.overrides, protocol.Override{Node: node.Name, Why: waitingFor})
 	}
-	return "", nil
+	return ""
 }
 
-// uncordon undoes a drain that is no longer ordered, and reports whether there was one.
-func (s *steward) uncordon(ctx context.Context, node *corev1.Node) (bool, error) {
+// uncordoned returns the Node as it was before a drain that is no longer ordered, or nil if there is none.
+func (s *steward) uncordoned(node *corev1.Node) *corev1.Node {
 	orders := s.node.Steward.Orders
 	if _, marked := node.Annotations[drainStarted]; !marked || slices.Contains(slices.Concat(orders.Drain, orders.Remove, orders.Cordoned), node.Name) {
-		return false, nil
+		return nil
 	}
 	freed := node.DeepCopy()
 	_, freed.Spec.Unschedulable = node.Annotations[wasCordoned]
 	delete(freed.Annotations, drainStarted)
 	delete(freed.Annotations, wasCordoned)
-	return true, s.updateNode(ctx, freed)
+	return freed
 }
 
 // evict asks each pod that is still on a node to go, and names one that has not.
-func (s *steward) evict(ctx context.Context, node string, started time.Time) (string, error) {
+func (s *steward) evict(ctx context.Context, node string, started time.Time) string {
 	helper := &drain.Helper{
 		Ctx: ctx, Client: s.client, Force: true, IgnoreAllDaemonSets: true, DeleteEmptyDirData: true, Out: io.Discard, ErrOut: io.Discard,
 	}
 	list, errs := helper.GetPodsForDeletion(node)
 	if len(errs) > 0 {
-		return "listing its pods", errors.Join(errs...)
+		return fmt.Sprintf("listing its pods: %v", errs[0])
 	}
-	if len(list.Pods()) > 0 && time.Since(started) < controllersPatience && !s.controllersAreAtWork(ctx) {
-		return "waiting for a controller manager to lead", nil
+	if len(list.Pods()) > 0 && time.Since(started) < s.scaled(controllersPatience) && !s.controllersAreAtWork(ctx) {
+		return "waiting for a controller manager to lead"
 	}
 	var blocked, ending string
 	disrupted := map[string]bool{}
 	for _, pod := range list.Pods() {
-		name := pod.Namespace + "/" + pod.Name
-		// Such a pod's successor may come back to the node, and the drain would never end.
-		if pod.CreationTimestamp.After(started) && toleratesCordon(&pod) {
+		// The successor of a pod that ignores the cordon may come back to the node, and the drain would never end.
+		if pod.CreationTimestamp.After(started) && ignoresCordon(&pod) {
 			continue
 		}
-		ending = cmp.Or(ending, "pod "+name+" is ending")
 		if pod.DeletionTimestamp != nil {
+			waits, stuck := s.whyNotGone(&pod)
+			if ending = cmp.Or(ending, waits); stuck {
+				blocked = cmp.Or(blocked, waits)
+			}
 			continue
 		}
+		ending = cmp.Or(ending, "pod "+nameOf(&pod)+" is ending")
 		if app := pod.Labels[labelAppUID]; app != "" && isReady(&pod) {
 			if disrupted[app] || !s.canSpare(ctx, &pod) {
-				blocked = cmp.Or(blocked, fmt.Sprintf("pod %s stays until the other pods of App %s are ready", name, pod.Labels[labelApp]))
+				blocked = cmp.Or(blocked, fmt.Sprintf("pod %s stays until the other pods of App %s are ready. Make room for those, or run `%s`",
+					nameOf(&pod), pod.Labels[labelApp], deletion(&pod)))
 				continue
 			}
 			disrupted[app] = true
 		}
-		// The API asks for a retry after ten seconds, which would hold up everything else.
-		err := s.client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-			Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}).MaxRetries(0).Do(ctx).Error()
-		if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
-			blocked = cmp.Or(blocked, fmt.Sprintf("pod %s may not be evicted. %s. Change that budget, or make room for its other pods", name, cause.Message))
-		} else if err != nil && !apierrors.IsNotFound(err) {
-			blocked = cmp.Or(blocked, fmt.Sprintf("pod %s may not be evicted: %v", name, err))
+		if err := writes.Failure(s.evictPod(&pod)); err != nil {
+			blocked = cmp.Or(blocked, err.Error())
 		}
 	}
-	return cmp.Or(blocked, ending), nil
+	return cmp.Or(blocked, ending)
 }
 
-func toleratesCordon(pod *corev1.Pod) bool {
+func (s *steward) evictPod(pod *corev1.Pod) error {
+	what := "evicting pod " + nameOf(pod)
+	return s.writes.Do(writes.Write{Kind: "Eviction", What: what, Version: string(pod.UID), Pause: 2 * time.Second, Do: func(ctx context.Context) error {
+		eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID))}
+		// The API asks for a retry after ten seconds, and a budget often allows it sooner.
+		err := s.client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+			Body(eviction).MaxRetries(0).Do(ctx).Error()
+		if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
+			return writes.Advised(fmt.Sprintf("pod %s may not be evicted. %s. Change that budget, or make room for its other pods", nameOf(pod), cause.Message))
+		}
+		if err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err) || writes.Obstacle(ctx, s.client, err) != "" {
+			return err
+		}
+		return writes.Advised(fmt.Sprintf("pod %s may not be evicted: %.200s. Mend that, or run `%s`", nameOf(pod), strings.TrimSuffix(err.Error(), "."), deletion(pod)))
+	}})
+}
+
+func deletion(pod *corev1.Pod) string {
+	return "kubectl delete pod " + pod.Name + " -n " + pod.Namespace
+}
+
+// whyNotGone is about a pod that has been deleted. It is empty if nothing of it runs any more, so that a finalizer holds up no drain.
+func (s *steward) whyNotGone(pod *corev1.Pod) (why string, stuck bool) {
+	// The timestamp is the end of its grace period.
+	switch due := pod.DeletionTimestamp.Time; {
+	case len(pod.Finalizers) > 0 && (pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed):
+		return "", false
+	case time.Until(due) > time.Minute:
+		return fmt.Sprintf("pod %s has until %s to end. To cut that short, run `%s --now`", nameOf(pod), due.UTC().Format(time.RFC3339), deletion(pod)), false
+	case time.Since(due) < s.scaled(overdue):
+		return "pod " + nameOf(pod) + " is ending", false
+	case len(pod.Finalizers) > 0:
+		return writes.Finalizers("pod", pod).Error(), true
+	}
+	return fmt.Sprintf("pod %s should have ended at %s. See `muster host logs %s kubelet`, or give it up with `%s --force`",
+		nameOf(pod), pod.DeletionTimestamp.UTC().Format(time.RFC3339), pod.Spec.NodeName, deletion(pod)), true
+}
+
+// ignoresCordon is true of a pod that tolerates it, and of one that was made for its node, past the scheduler.
+func ignoresCordon(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
 		return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
+	}) || slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Subresource == "" && hasField(entry, "nodeName")
 	})
 }
 

@@ -4,55 +4,100 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/restmapper"
+	"k8s.io/utils/ptr"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/muster/muster/internal/agent/writes"
+	"github.com/muster/muster/internal/protocol"
 )
+
+// manifestDigest is on each object of a manifest. It shows a steward that has just started which version was applied.
+const manifestDigest = "muster.dev/manifest-digest"
+
+var applyOptions = metav1.ApplyOptions{FieldManager: fieldManager, Force: true}
 
 // applyManifests applies the manifests in order, from the first that is new or has changed. Nothing is deleted when a manifest goes.
 // Manifests are Secrets and errors go into status, so no error here repeats a value.
-func (s *steward) applyManifests(ctx context.Context) error {
+func (s *steward) applyManifests(found *findings) {
 	manifests := s.node.Steward.Manifests
-	same := 0
-	for same < min(len(manifests), len(s.applied)) && bytes.Equal(manifests[same].YAML, s.applied[same].YAML) {
-		same++
+	if s.manifestsInPlace() == len(manifests) {
+		s.applied.Store(&manifests)
+		return
 	}
-	if s.applied = manifests[:same]; same == len(manifests) {
-		return nil
-	}
-	client, err := dynamic.NewForConfig(s.config)
-	if err != nil {
-		return err
-	}
-	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(s.client.Discovery()))
-	for _, manifest := range manifests[same:] {
-		objects, err := parseManifest(manifest.YAML)
-		// An object may need one that comes after it, such as its namespace; the next pass then succeeds.
-		for _, object := range objects {
-			if failed := apply(ctx, client, mapper, object); failed != nil {
-				err = cmp.Or(err, fmt.Errorf("%s %q %s", object.GetKind(), object.GetName(), withoutValues(failed)))
+	found.failed(s.writes.Do(writes.Write{Kind: "Manifest", What: "applying the manifests", Timeout: 10 * time.Minute, Do: func(ctx context.Context) error {
+		client, err := dynamic.NewForConfig(s.config)
+		if err != nil {
+			return err
+		}
+		mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(s.client.Discovery()))
+		for i := s.manifestsInPlace(); i < len(manifests); i++ {
+			s.applied.Store(new(manifests[:i]))
+			if err := s.applyManifest(ctx, client, mapper, manifests[i]); err != nil {
+				return writes.Advised(fmt.Sprintf("manifest %s: %v", manifests[i].Source, err))
 			}
 		}
-		if err != nil {
-			return fmt.Errorf("manifest %s: %w. Correct the Secret", manifest.Source, err)
-		}
-		s.applied = manifests[:len(s.applied)+1]
+		s.applied.Store(&manifests)
+		return nil
+	}}))
+}
+
+func (s *steward) manifestsInPlace() (same int) {
+	manifests, applied := s.node.Steward.Manifests, ptr.Deref(s.applied.Load(), nil)
+	for same < min(len(manifests), len(applied)) && bytes.Equal(manifests[same].YAML, applied[same].YAML) {
+		same++
 	}
-	return nil
+	return same
+}
+
+func (s *steward) applyManifest(ctx context.Context, client dynamic.Interface, mapper meta.RESTMapper, manifest protocol.Manifest) error {
+	objects, err := parseManifest(manifest.YAML)
+	if err != nil {
+		return fmt.Errorf("%w. Correct the Secret", err)
+	}
+	// An object may need one that comes after it, such as its namespace; the next try then succeeds.
+	for _, object := range objects {
+		if failed := apply(ctx, client, mapper, object); failed != nil && err == nil {
+			err = fmt.Errorf("%s %q %s", object.GetKind(), object.GetName(), s.whyNotApplied(ctx, object, failed))
+		}
+	}
+	return err
+}
+
+func (s *steward) whyNotApplied(ctx context.Context, object *unstructured.Unstructured, err error) string {
+	if obstacle := writes.Obstacle(ctx, s.client, err); obstacle != "" {
+		return "is not applied, since " + obstacle
+	}
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		return fmt.Sprintf("waits until its namespace, which is being deleted, has gone. `kubectl describe namespace %s` says what holds that", object.GetNamespace())
+	}
+	if meta.IsNoMatchError(err) || apierrors.IsServiceUnavailable(err) {
+		_, _, failed := s.client.Discovery().ServerGroupsAndResources()
+		groups, _ := discovery.GroupDiscoveryFailedErrorGroups(failed)
+		if version := object.GroupVersionKind().GroupVersion(); groups[version] != nil {
+			return fmt.Sprintf("needs an API that does not answer. See `kubectl describe apiservice %s.%s`", version.Version, version.Group)
+		}
+	}
+	return withoutValues(err) + ". Correct the Secret"
 }
 
 func parseManifest(text []byte) ([]*unstructured.Unstructured, error) {
@@ -97,7 +142,20 @@ func apply(ctx context.Context, client dynamic.Interface, mapper meta.RESTMapper
 	if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
 		namespace = cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)
 	}
-	_, err = client.Resource(mapping.Resource).Namespace(namespace).Apply(ctx, object.GetName(), object, applyOptions)
+	ctx, cancel := context.WithTimeout(ctx, writes.Timeout)
+	defer cancel()
+	encoded, _ := object.MarshalJSON()
+	digest, resource := fmt.Sprintf("%.16x", sha256.Sum256(encoded)), client.Resource(mapping.Resource).Namespace(namespace)
+	if live, err := resource.Get(ctx, object.GetName(), metav1.GetOptions{}); err == nil && live.GetAnnotations()[manifestDigest] == digest && isInPlace(object, live) {
+		return nil
+	}
+	// Annotations that are not all text are left for the API to refuse.
+	if given, _, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "annotations"); given == nil {
+		object.SetAnnotations(map[string]string{manifestDigest: digest})
+	} else {
+		_ = unstructured.SetNestedField(object.Object, digest, "metadata", "annotations", manifestDigest)
+	}
+	_, err = resource.Apply(ctx, object.GetName(), object, applyOptions)
 	return err
 }
 

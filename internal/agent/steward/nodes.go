@@ -8,45 +8,33 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/text"
 )
 
-// nodePass is the outcome of one pass over the Nodes.
-type nodePass struct {
-	settled bool
-	failure error
-}
-
-func (p *nodePass) note(name string, acted bool, err error) {
-	p.settled = p.settled && !acted && err == nil
-	// These mean that the cache is behind, and its next change brings another pass.
-	if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-		p.failure = cmp.Or(p.failure, fmt.Errorf("the Node %s: %w", name, err))
-	}
-}
-
-// ensureNodes makes a Node for each peer, drains and removes those that the orders name, and clears away those of hosts
-// that have gone. settled is false if there was anything to do.
-func (s *steward) ensureNodes(ctx context.Context) (reports []protocol.NodeReport, settled bool, failure error) {
+// ensureNodes makes a Node for each peer, drains and removes those that the orders name, and clears away those of hosts that have gone.
+func (s *steward) ensureNodes(ctx context.Context, found *findings) (reports []protocol.NodeReport) {
 	nodes, orders := s.nodesByName(), s.node.Steward.Orders
-	pass := &nodePass{settled: true}
 	peers := map[string]bool{}
 	// Nodes come back into service before any other is drained.
+	var stillCordoned error
 	for _, peer := range s.node.Peers {
-		if peers[peer.Name] = !peer.IsGateway(); peers[peer.Name] {
-			acted, err := s.ensureNode(ctx, peer, nodes[peer.Name])
-			pass.note(peer.Name, acted, err)
+		if peers[peer.Name] = !peer.IsGateway(); peers[peer.Name] && !peer.Leaving {
+			stillCordoned = cmp.Or(stillCordoned, s.ensureNode(peer, nodes[peer.Name], found))
 		}
 	}
+	maps.DeleteFunc(s.unmarked, func(name string, _ time.Time) bool {
+		return orders.Paused || !slices.Contains(orders.Remove, name) && !slices.Contains(orders.Drain, name)
+	})
 	holding, uncounted := s.holding(ctx, false)
-	var emptied []*corev1.Node
+	emptied := map[int]*corev1.Node{}
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {
 		node := nodes[name]
 		report := describe(node)
@@ -54,65 +42,100 @@ func (s *steward) ensureNodes(ctx context.Context) (reports []protocol.NodeRepor
 		switch remove := slices.Contains(orders.Remove, name); {
 		// A steward with an older plan does not know the newest peers, so a Node that is alive is never removed for that.
 		case ours && !peers[name] && (orders.Restored || readyCondition(node).Status == corev1.ConditionUnknown):
-			pass.note(name, true, s.deleteNode(ctx, node))
+			found.acted(s.deleteNode(node))
 		case slices.Contains(holding, name):
 			report.Why = "it may hold data"
-			pass.note(name, true, uncounted)
+			found.acted(uncounted)
 		case remove || slices.Contains(orders.Drain, name):
-			why, err := s.drain(ctx, node)
-			if report.Drained = why == "" && err == nil; report.Drained && remove {
-				why, emptied = "removing its Node", append(emptied, node)
+			why := s.drain(ctx, node, stillCordoned)
+			if report.Drained = why == ""; report.Drained && remove {
+				why, emptied[len(reports)] = "removing its Node", node
 			}
 			report.Why = cmp.Or(why, report.Why)
-			pass.note(name, why != "" && !orders.Paused, err)
+			found.unsettled = found.unsettled || why != "" && !orders.Paused
 		}
 		reports = append(reports, report)
 	}
-	s.removeEmptied(ctx, emptied, pass)
-	return reports, pass.settled, pass.failure
+	s.removeEmptied(ctx, emptied, reports, found)
+	return reports
 }
 
-// removeEmptied deletes Nodes whose pods have gone. Any volume that one of those pods could write to was bound before it started,
-// so the API knows of it now, though the cache may not.
-func (s *steward) removeEmptied(ctx context.Context, emptied []*corev1.Node, pass *nodePass) {
+// removeEmptied deletes Nodes whose pods have gone, which are by their places in reports. Any volume that one of those pods
+// could write to was bound before it started, so the API knows of it now, though the cache may not.
+func (s *steward) removeEmptied(ctx context.Context, emptied map[int]*corev1.Node, reports []protocol.NodeReport, found *findings) {
 	if len(emptied) == 0 {
 		return
 	}
 	holding, err := s.holding(ctx, true)
-	for _, node := range emptied {
-		if slices.Contains(holding, node.Name) {
-			pass.note(node.Name, true, err)
-		} else {
-			pass.note(node.Name, true, s.deleteNode(ctx, node))
+	found.acted(err)
+	for _, i := range slices.Sorted(maps.Keys(emptied)) {
+		if slices.Contains(holding, emptied[i].Name) {
+			continue
+		}
+		if err := writes.Failure(s.deleteNode(emptied[i])); err != nil {
+			reports[i].Why += ": " + err.Error()
 		}
 	}
 }
 
-// ensureNode takes a nil node for one that does not exist.
-func (s *steward) ensureNode(ctx context.Context, peer protocol.Peer, node *corev1.Node) (acted bool, err error) {
+// ensureNode takes a nil node for one that does not exist. It returns what keeps the Node cordoned after its drain, if anything.
+func (s *steward) ensureNode(peer protocol.Peer, node *corev1.Node, found *findings) error {
 	switch {
-	case peer.Leaving:
-		return false, nil
 	case node == nil:
-		_, err = s.client.CoreV1().Nodes().Create(ctx, s.shape(newNode(peer), peer), metav1.CreateOptions{FieldManager: fieldManager})
-		return true, err
+		found.acted(s.writes.Do(writes.Write{Kind: "Node", What: "making Node " + peer.Name, Do: creating(s.client.CoreV1().Nodes(), s.shape(newNode(peer), peer))}))
+		return nil
 	// A Node's blocks cannot be changed, and the snapshot's may be those of another host of this name.
 	case s.node.Steward.Orders.Restored && !slices.Equal(describe(node).PodCIDRs, peer.PodCIDRs):
-		return true, s.deleteNode(ctx, node)
+		found.acted(s.deleteNode(node))
+		return nil
 	}
+	if freed := s.uncordoned(node); freed != nil {
+		err := s.updateNode("uncordoning Node "+node.Name, freed)
+		if found.acted(err); writes.Failure(err) == nil {
+			return err
+		}
+		s.shapeNode(peer, node, found)
+		return err
+	}
+	s.shapeNode(peer, node, found)
+	return nil
+}
+
+func (s *steward) shapeNode(peer protocol.Peer, node *corev1.Node, found *findings) {
 	if shaped := s.shape(node.DeepCopy(), peer); !equality.Semantic.DeepEqual(node, shaped) {
-		return true, s.updateNode(ctx, shaped)
+		found.acted(s.updateNode(fmt.Sprintf("correcting %.150s on Node %s", text.List(differences(node, shaped)), node.Name), shaped))
 	}
-	return s.uncordon(ctx, node)
 }
 
-func (s *steward) updateNode(ctx context.Context, node *corev1.Node) error {
-	_, err := s.client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{FieldManager: fieldManager})
-	return err
+// differences names what shape has changed.
+func differences(node, shaped *corev1.Node) (names []string) {
+	for _, key := range slices.Sorted(maps.Keys(merged(node.Labels, shaped.Labels))) {
+		was, had := node.Labels[key]
+		if is, has := shaped.Labels[key]; was != is || had != has {
+			names = append(names, "the label "+key)
+		}
+	}
+	for _, taint := range slices.Concat(node.Spec.Taints, shaped.Spec.Taints) {
+		same := func(t corev1.Taint) bool { return t.MatchTaint(&taint) && t.Value == taint.Value }
+		if slices.ContainsFunc(node.Spec.Taints, same) != slices.ContainsFunc(shaped.Spec.Taints, same) && !slices.Contains(names, "the taint "+taint.Key) {
+			names = append(names, "the taint "+taint.Key)
+		}
+	}
+	if len(node.Spec.PodCIDRs) != len(shaped.Spec.PodCIDRs) {
+		names = append(names, "podCIDRs")
+	}
+	if len(names) == 0 {
+		return []string{"the annotation " + annotationMarks}
+	}
+	return names
 }
 
-func (s *steward) deleteNode(ctx context.Context, node *corev1.Node) error {
-	return s.client.CoreV1().Nodes().Delete(ctx, node.Name, *metav1.NewPreconditionDeleteOptions(string(node.UID)))
+func (s *steward) updateNode(what string, node *corev1.Node) error {
+	return s.writes.Do(writes.Write{Kind: "Node", What: what, Object: node, Do: updating(s.client.CoreV1().Nodes(), node)})
+}
+
+func (s *steward) deleteNode(node *corev1.Node) error {
+	return s.remove("Node", s.client.CoreV1().Nodes(), node)
 }
 
 func readyCondition(node *corev1.Node) corev1.NodeCondition {
@@ -131,9 +154,15 @@ func describe(node *corev1.Node) protocol.NodeReport {
 	if !report.Ready {
 		report.Why = strings.TrimSuffix(condition.Message, ".")
 	}
-	if slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+	if condition.Type == "" && time.Since(node.CreationTimestamp.Time) > time.Minute {
+		report.Why = "its kubelet has written no status"
+	}
+	if i := slices.IndexFunc(node.Spec.Taints, func(t corev1.Taint) bool {
 		return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
-	}) {
+	}); i >= 0 {
+		if key := node.Spec.Taints[i].Key; report.Ready && time.Since(condition.LastTransitionTime.Time) > time.Minute {
+			report.Why = fmt.Sprintf("it keeps the taint %s, though its kubelet is well. `kubectl taint node %s %[1]s-` removes that, or says what refuses it", key, node.Name)
+		}
 		report.Ready = false
 	}
 	for _, text := range node.Spec.PodCIDRs {

@@ -18,7 +18,7 @@ func (s *steward) provideVolumes(ctx context.Context) error {
 	for _, host := range inside.Hosts {
 		cluster.HostClaims[host.Claim] = true
 	}
-	return s.volumes.Pass(ctx, cluster)
+	return s.volumes.Pass(ctx, cluster, s.writes)
 }
 
 // countVolumes finds out which hosts hold data: from the API itself if live is set, and otherwise from the cache.

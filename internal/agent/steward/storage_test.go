@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
 
+	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/kubewatch"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -21,7 +22,7 @@ func leavingNode(t *testing.T, erase ...string) *steward {
 		Spec:       corev1.NodeSpec{Unschedulable: true},
 	})
 	client.PrependWatchReactor("persistentvolumes", clienttesting.DefaultWatchReactor(watch.NewFake(), nil))
-	s := &steward{client: client, watches: startWatches(client), node: &protocol.Node{
+	s := &steward{client: client, watches: startWatches(client), writes: writes.NewPacer(t.Context(), client, func() {}), node: &protocol.Node{
 		Peers: []protocol.Peer{{Name: "h2", Group: "general", Leaving: true}},
 		Steward: &protocol.Steward{
 			Orders: protocol.Orders{Remove: []string{"h2"}, Erase: erase, DrainTimeout: protocol.NoDrainTimeout},
@@ -37,9 +38,11 @@ func leavingNode(t *testing.T, erase ...string) *steward {
 
 func (s *steward) removes(t *testing.T) bool {
 	t.Helper()
-	if _, _, err := s.ensureNodes(t.Context()); err != nil {
-		t.Fatal(err)
+	var found findings
+	if s.ensureNodes(t.Context(), &found); found.failures != nil {
+		t.Fatal(found.failures)
 	}
+	s.writes.Wait()
 	_, err := s.client.CoreV1().Nodes().Get(t.Context(), "h2", metav1.GetOptions{})
 	return err != nil
 }

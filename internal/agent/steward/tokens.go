@@ -1,6 +1,7 @@
 package steward
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/muster/muster/internal/agent/trust"
+	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -36,7 +38,7 @@ func RenewTokens(ctx context.Context, kubeconfig string, node *protocol.Node) (h
 	if err := renewTokens(ctx, client, node); err != nil {
 		return false, err
 	}
-	pods, err := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{Limit: 1})
+	pods, err := client.CoreV1().Pods("").List(ctx, metav1.ListOptions{Limit: 1, LabelSelector: "!" + labelRelay})
 	return err == nil && len(pods.Items) > 0, err
 }
 
@@ -48,18 +50,21 @@ func renewTokens(ctx context.Context, client kubernetes.Interface, node *protoco
 	list := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return client.CoreV1().Secrets("").List(ctx, options)
 	})
-	return list.EachListItem(ctx, metav1.ListOptions{FieldSelector: "type=" + string(corev1.SecretTypeServiceAccountToken)}, func(item runtime.Object) error {
+	var failure error
+	err = list.EachListItem(ctx, metav1.ListOptions{FieldSelector: "type=" + string(corev1.SecretTypeServiceAccountToken)}, func(item runtime.Object) error {
 		secret := item.(*corev1.Secret)
 		token := secret.Data[corev1.ServiceAccountTokenKey]
 		if secret.Type != corev1.SecretTypeServiceAccountToken || len(token) == 0 || isSignedBy(token, good) || secret.Immutable != nil && *secret.Immutable {
 			return nil
 		}
 		delete(secret.Data, corev1.ServiceAccountTokenKey)
-		if _, err := client.CoreV1().Secrets(secret.Namespace).Update(ctx, secret, metav1.UpdateOptions{FieldManager: fieldManager}); err != nil && !apierrors.IsNotFound(err) {
-			return fmt.Errorf("taking the old token out of Secret %s/%s: %w", secret.Namespace, secret.Name, err)
+		if _, err := client.CoreV1().Secrets(secret.Namespace).Update(ctx, secret, metav1.UpdateOptions{FieldManager: fieldManager}); err != nil && !apierrors.IsNotFound(err) && failure == nil {
+			failure = fmt.Errorf("the old token stays in Secret %s, since %s", nameOf(secret),
+				cmp.Or(writes.Obstacle(ctx, client, err), "its change "+withoutValues(err)+". Delete the Secret, and make it again"))
 		}
 		return nil
 	})
+	return cmp.Or(failure, err)
 }
 
 // lastingKeys returns those whose tokens may stay. Before a rotation orders the rewrite, that is all that the cluster accepts.

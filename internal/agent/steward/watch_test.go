@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
@@ -58,6 +59,9 @@ func newWatchedCluster(t *testing.T) *watchedCluster {
 	}))
 	t.Cleanup(server.Close)
 	client := fake.NewClientset(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "default"}})
+	for _, role := range []string{"cluster-admin", "system:kubelet-api-admin", "system:kube-controller-manager", "system:kube-scheduler", "system:volume-scheduler", "system:node-proxier"} {
+		must(client.RbacV1().ClusterRoles().Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: role}}, metav1.CreateOptions{}))
+	}
 	client.PrependReactor("list", "nodes", func(clienttesting.Action) (bool, runtime.Object, error) {
 		c.listings.Add(1)
 		return false, nil, nil
@@ -72,7 +76,7 @@ func newWatchedCluster(t *testing.T) *watchedCluster {
 func (c *watchedCluster) follow(work protocol.Steward, meanwhile func()) {
 	var settled atomic.Bool
 	defer testenv.Background(func(ctx context.Context) {
-		if err := c.Follow(ctx, &protocol.Node{Steward: &work}, func(seen protocol.ClusterReport) { settled.Store(seen.Settled) }); err != nil {
+		if err := c.Follow(ctx, &protocol.Node{Steward: &work}, nil, func(seen protocol.ClusterReport) { settled.Store(seen.Settled) }); err != nil {
 			c.t.Error(err)
 		}
 	})()

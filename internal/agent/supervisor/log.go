@@ -19,19 +19,22 @@ const (
 	logSuffix    = ".log"
 )
 
-func (s *Supervisor) logPath(name string) string { return filepath.Join(s.logDir, name+logSuffix) }
+// logFiles is a directory with a file for each program's output.
+type logFiles string
 
-func (s *Supervisor) openLog(name string) (*os.File, error) {
-	if err := os.MkdirAll(s.logDir, 0o700); err != nil {
+func (l logFiles) path(name string) string { return filepath.Join(string(l), name+logSuffix) }
+
+func (l logFiles) open(name string) (*os.File, error) {
+	if err := os.MkdirAll(string(l), 0o700); err != nil {
 		return nil, err
 	}
-	return os.OpenFile(s.logPath(name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	return os.OpenFile(l.path(name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 }
 
-// rotateLog copies and truncates, since the program keeps the file open. It truncates even if the copy fails:
+// rotate copies and truncates, since the program keeps the file open. It truncates even if the copy fails:
 // the likely cause is a full disk.
-func (s *Supervisor) rotateLog(name string) {
-	path := s.logPath(name)
+func (l logFiles) rotate(name string) {
+	path := l.path(name)
 	if info, err := os.Stat(path); err != nil || info.Size() < rotateAbove {
 		return
 	}
@@ -44,28 +47,34 @@ func (s *Supervisor) rotateLog(name string) {
 // Logs returns the last lines of a program's log.
 func (s *Supervisor) Logs(name string, lines int) (string, error) {
 	var known []string
-	entries, _ := os.ReadDir(s.logDir)
+	entries, _ := os.ReadDir(string(s.logs))
 	for _, entry := range entries {
-		if program, ok := strings.CutSuffix(entry.Name(), logSuffix); ok {
-			known = append(known, program)
+		if suffix := filepath.Ext(entry.Name()); suffix == logSuffix || suffix == tagSuffix {
+			known = append(known, strings.TrimSuffix(entry.Name(), suffix))
 		}
 	}
+	known = slices.Compact(known)
 	if len(known) == 0 {
 		return "", errors.New("no program has run here; the host is in no cluster, or stands by")
 	}
 	if !slices.Contains(known, name) {
 		return "", fmt.Errorf("no program %.40q runs here; choose from %s", name, strings.Join(known, ", "))
 	}
-	text, err := readEnd(s.logPath(name), maxTailBytes)
+	text, err := s.launcher.tail(name, lines)
+	return string(text), err
+}
+
+func (l logFiles) tail(name string, lines int) ([]byte, error) {
+	text, err := readEnd(l.path(name), maxTailBytes)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	older, err := readEnd(s.logPath(name)+".1", maxTailBytes-int64(len(text)))
+	older, err := readEnd(l.path(name)+".1", maxTailBytes-int64(len(text)))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", err
+		return nil, err
 	}
 	all := slices.Collect(bytes.Lines(append(older, text...)))
-	return string(bytes.Join(all[len(all)-max(0, min(lines, len(all))):], nil)), nil
+	return bytes.Join(all[len(all)-max(0, min(lines, len(all))):], nil), nil
 }
 
 func readEnd(path string, limit int64) ([]byte, error) {

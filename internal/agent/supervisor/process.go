@@ -9,14 +9,14 @@ import (
 
 const versionVariable = "MUSTER_PROGRAM_VERSION="
 
-// process is a program's one process: a child of this agent, or of an earlier one.
+// process is a program's one process: a child of this agent, of an earlier one, or of systemd.
 type process struct {
 	handle  *os.Process
 	version string
 	// ending is set once it has been asked to end.
 	ending bool
 
-	// A child has exited, and status is set once that is closed. An adopted process has started instead.
+	// A child has exited, and status is set once that is closed. Any other has started instead.
 	exited  chan struct{}
 	status  error
 	started uint64
@@ -33,11 +33,11 @@ func find(path string) *process {
 		if err != nil || stat.Session != candidate.PID || !SharesNamespace(candidate, "pid") {
 			continue
 		}
-		handle, err := os.FindProcess(candidate.PID)
-		if err != nil {
+		adopted := adopt(candidate.PID)
+		if adopted == nil {
 			continue
 		}
-		adopted := &process{handle: handle, started: stat.Starttime}
+		Protect(candidate.PID)
 		environment, _ := candidate.Environ()
 		for _, entry := range environment {
 			if version, ok := strings.CutPrefix(entry, versionVariable); ok {
@@ -47,6 +47,23 @@ func find(path string) *process {
 		return adopted
 	}
 	return nil
+}
+
+// adopt returns nil for a process that has gone.
+func adopt(pid int) *process {
+	found, err := procfs.NewProc(pid)
+	if err != nil {
+		return nil
+	}
+	stat, err := found.Stat()
+	if err != nil {
+		return nil
+	}
+	handle, err := os.FindProcess(pid)
+	if err != nil {
+		return nil
+	}
+	return &process{handle: handle, started: stat.Starttime}
 }
 
 // Processes returns every process that can be seen.

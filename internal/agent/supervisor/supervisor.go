@@ -1,4 +1,4 @@
-// Package supervisor runs programs that outlive the agent, and adopts them again when it restarts.
+// Package supervisor runs programs that outlive the agent, and adopts them again when it restarts. Under systemd each is a service.
 //
 // There are no pid files, which a crash could leave unwritten and a reboot stale. A program is recognised in /proc
 // by the path that it was started under, and its environment says which configuration it was started with.
@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 	"syscall"
@@ -37,6 +36,25 @@ type Program struct {
 	Version string
 	// SameAs, if set, is the Version that an earlier agent gave to a program which serves as well.
 	SameAs string
+
+	// The rest matters only under systemd.
+
+	// After names the programs that must outlast this one when the host shuts down.
+	After []string
+	// HasContainers is set for a program whose children stay when it stops.
+	HasContainers bool
+	// ShutdownDelay is how long it may hold up a shutdown, through logind.
+	ShutdownDelay time.Duration
+}
+
+// launcher is a way to start programs.
+type launcher interface {
+	start(ctx context.Context, program Program, path string, environment []string) (*process, error)
+	// outcome describes how a program has ended by itself, and stopped is told of one that was ended on purpose.
+	outcome(name string, ended *process) string
+	stopped(ctx context.Context, name string)
+	tail(name string, lines int) ([]byte, error)
+	remove(ctx context.Context) error
 }
 
 // State is how a program stands.
@@ -51,7 +69,9 @@ type State struct {
 
 // Supervisor keeps the programs of one directory. Any of its methods may be called at once.
 type Supervisor struct {
-	binDir, logDir string
+	binDir   string
+	logs     logFiles
+	launcher launcher
 
 	mu    sync.Mutex
 	slots map[string]*slot
@@ -60,21 +80,26 @@ type Supervisor struct {
 // slot is one program's place. Its lock also covers its process.
 type slot struct {
 	sync.Mutex
+	name    string
 	process *process
 	State
 	notBefore time.Time
 }
 
-// New returns a supervisor for the programs in binDir, which comes first on their PATH.
-func New(binDir, logDir string) *Supervisor {
-	return &Supervisor{binDir: binDir, logDir: logDir, slots: map[string]*slot{}}
+// New returns a supervisor for the programs in binDir, which comes first on their PATH. Without systemd they are the caller's children.
+func New(binDir, logDir string, systemd *Systemd) *Supervisor {
+	s := &Supervisor{binDir: binDir, logs: logFiles(logDir), launcher: children{logFiles(logDir)}, slots: map[string]*slot{}}
+	if systemd != nil {
+		s.launcher = &services{Systemd: *systemd, logFiles: s.logs}
+	}
+	return s
 }
 
 // lock returns a program's slot, locked. It adopts the program the first time that it is asked about.
 func (s *Supervisor) lock(name string) *slot {
 	s.mu.Lock()
 	if s.slots[name] == nil {
-		s.slots[name] = &slot{process: find(filepath.Join(s.binDir, name)), State: State{Since: time.Now()}}
+		s.slots[name] = &slot{name: name, process: find(filepath.Join(s.binDir, name)), State: State{Since: time.Now()}}
 	}
 	slot := s.slots[name]
 	s.mu.Unlock()
@@ -86,15 +111,15 @@ func (s *Supervisor) lock(name string) *slot {
 func (s *Supervisor) Check(name string) State {
 	slot := s.lock(name)
 	defer slot.Unlock()
-	return slot.check()
+	return s.check(slot)
 }
 
-func (slot *slot) check() State {
+func (s *Supervisor) check(slot *slot) State {
 	if slot.process != nil && time.Since(slot.Since) > stableAfter {
 		slot.Exits = 0
 	}
 	if slot.process != nil && !slot.process.alive() {
-		slot.failed(slot.process.outcome())
+		slot.failed(s.launcher.outcome(slot.name, slot.process))
 	}
 	slot.Running = slot.process != nil
 	return slot.State
@@ -110,7 +135,7 @@ func (slot *slot) failed(how string) {
 func (s *Supervisor) IsOutdated(program Program) bool {
 	slot := s.lock(program.Name)
 	defer slot.Unlock()
-	return slot.check().Running && slot.process.version != program.Version && slot.process.version != cmp.Or(program.SameAs, program.Version)
+	return s.check(slot).Running && slot.process.version != program.Version && slot.process.version != cmp.Or(program.SameAs, program.Version)
 }
 
 // Ensure starts a program that is not running, unless it has just exited.
@@ -118,38 +143,29 @@ func (s *Supervisor) IsOutdated(program Program) bool {
 func (s *Supervisor) Ensure(ctx context.Context, program Program) State {
 	slot := s.lock(program.Name)
 	defer slot.Unlock()
-	if !slot.check().Running && time.Now().After(slot.notBefore) && ctx.Err() == nil {
+	if !s.check(slot).Running && time.Now().After(slot.notBefore) && ctx.Err() == nil {
 		var err error
-		if slot.process, err = s.start(program); err != nil {
+		if slot.process, err = s.start(ctx, program); err != nil {
 			slot.failed(err.Error())
 		}
 		slot.Since = time.Now()
 	}
-	s.rotateLog(program.Name)
-	return slot.check()
+	s.logs.rotate(program.Name)
+	return s.check(slot)
 }
 
-func (s *Supervisor) start(program Program) (*process, error) {
-	log, err := s.openLog(program.Name)
-	if err != nil {
-		return nil, err
-	}
-	defer log.Close()
-	cmd := exec.Command(filepath.Join(s.binDir, program.Name), program.Args...)
+func (s *Supervisor) start(ctx context.Context, program Program) (*process, error) {
 	// The agent's own environment may hold its join token, and ETCD_ variables would override flags.
-	cmd.Env = append([]string{"PATH=" + s.binDir + ":" + SystemPath, versionVariable + program.Version}, program.Env...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = "/", log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
-		return nil, err
+	environment := append([]string{"PATH=" + s.binDir + ":" + SystemPath, versionVariable + program.Version}, program.Env...)
+	started, err := s.launcher.start(ctx, program, filepath.Join(s.binDir, program.Name), environment)
+	if err == nil {
+		started.version = program.Version
 	}
-	started := &process{handle: cmd.Process, version: program.Version, exited: make(chan struct{})}
-	go func() {
-		started.status = cmd.Wait()
-		close(started.exited)
-	}()
-	return started, nil
+	return started, err
 }
+
+// RemoveUnits takes away all that systemd has been told of the programs, which must have stopped.
+func (s *Supervisor) RemoveUnits(ctx context.Context) error { return s.launcher.remove(ctx) }
 
 // SystemPath is where programs look for those of the host.
 const SystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -179,7 +195,10 @@ func (s *Supervisor) end(ctx context.Context, name string, signal syscall.Signal
 	err = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, stopGrace, true, func(context.Context) (bool, error) {
 		slot := s.lock(name)
 		defer slot.Unlock()
-		if !slot.check().Running {
+		if !s.check(slot).Running {
+			if slot.Exits > 0 {
+				s.launcher.stopped(ctx, name)
+			}
 			slot.State, slot.notBefore = State{}, time.Time{}
 		}
 		return ending == nil || slot.process != ending, nil

@@ -23,7 +23,7 @@ func newShell(t *testing.T) func() *Supervisor {
 	if err != nil {
 		t.Fatal(err)
 	}
-	fresh := func() *Supervisor { return New(dir, filepath.Join(dir, "logs")) }
+	fresh := func() *Supervisor { return New(dir, filepath.Join(dir, "logs"), nil) }
 	t.Cleanup(func() {
 		if running := find(filepath.Join(dir, "server")); running != nil {
 			_ = running.handle.Kill()
@@ -91,13 +91,13 @@ func TestProgramThatKeepsExitingIsCountedAndHeldBack(t *testing.T) {
 
 func TestLogIsBoundedAndKeepsItsEnd(t *testing.T) {
 	s := newShell(t)()
-	log, err := s.openLog("server")
+	log, err := s.logs.open("server")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer log.Close()
 	_, _ = log.WriteString(strings.Repeat("filler line\n", rotateAbove/10) + "before\n")
-	s.rotateLog("server")
+	s.logs.rotate("server")
 	_, _ = log.WriteString("after\n")
 	info, _ := log.Stat()
 	if tail, _ := s.Logs("server", 2); tail != "before\nafter\n" || info.Size() != 6 {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/supervisor"
+	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
@@ -40,7 +41,7 @@ func (k *Keeper) keepConfirming(ctx context.Context, report func(api.HostCertifi
 		var again <-chan time.Time
 		standing.Problem = ""
 		if err := k.confirm(ctx, &standing); err != nil {
-			again = time.After(time.Second)
+			again = time.After(min(time.Second+time.Since(began)/60, writes.LongestPause))
 			if time.Since(began) > patience {
 				standing.Problem = err.Error()
 			}
@@ -74,7 +75,7 @@ func (k *Keeper) earliest() (expires, renews metav1.Time) {
 }
 
 func (k *Keeper) confirm(ctx context.Context, standing *api.HostCertificates) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, writes.Timeout)
 	defer cancel()
 	wanted := k.node.Trust
 	if standing.Revocations != wanted.Revocations {
@@ -121,6 +122,8 @@ func (k *Keeper) confirmRevocations(ctx context.Context) error {
 		for _, spec := range asked {
 			review, err := client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
 			switch {
+			case err != nil && writes.Obstacle(ctx, client, err) != "":
+				return writes.Explain(ctx, client, "making a SubjectAccessReview", err)
 			case err != nil:
 				return errSilentAPI
 			case !review.Status.Denied:

@@ -3,7 +3,6 @@ package trust
 import (
 	"context"
 	"crypto/x509"
-	"fmt"
 	"os"
 	"slices"
 
@@ -13,6 +12,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
@@ -69,7 +69,7 @@ func unpublish(ctx context.Context, client kubernetes.Interface, retired []*x509
 		return nil
 	}
 	if _, err := maps.Update(ctx, published, metav1.UpdateOptions{}); err != nil {
-		return fmt.Errorf("taking the old CAs out of ConfigMap %s: %w", name, err)
+		return writes.Explain(ctx, client, "taking the old CAs out of ConfigMap kube-system/"+name, err)
 	}
 	return nil
 }

@@ -49,7 +49,7 @@ func NewKeeper(config kubeconf.Config, manager hostos.Manager) *Keeper {
 
 // Obtain gets the certificates that no program can start without. With all of them there, it needs no manager.
 func (k *Keeper) Obtain(ctx context.Context) error {
-	return k.certify(ctx, func(_ protocol.Identity, certificate *x509.Certificate) bool { return certificate == nil })
+	return k.certify(ctx, k.isUseless)
 }
 
 // Renew replaces the certificates that are due, or not as the plan says. The programs run on with the old ones meanwhile.
@@ -115,6 +115,8 @@ func (k *Keeper) sign(ctx context.Context, request protocol.CertificateRequest) 
 	for identity := range request.PublicKeys {
 		if certificate, _ := pki.ParseCertificate(signed[identity]); k.signerOf(certificate) == nil {
 			return errors.New("the manager signs with another CA than this host's plan has; see the Cluster's condition CertificatesValid")
+		} else if k.isUseless(identity, certificate) {
+			return errOtherAddress
 		}
 	}
 	for identity := range request.PublicKeys {

@@ -22,11 +22,11 @@ type Holder struct {
 
 // Census returns the volumes that are tied to each host, by its claim. hosts are by name.
 func Census(volumes []*corev1.PersistentVolume, hosts map[string]Holder) map[string]protocol.TiedVolumes {
-	finder, claims := holderFinder{hosts: hosts, byLabel: map[string]map[string][]string{}}, map[string]bool{}
+	finder, claims := holderFinder{hosts: hosts, byLabel: map[string]map[string][]string{}}, map[string]Holder{}
 	for _, host := range hosts {
-		claims[host.Claim] = true
+		claims[host.Claim] = host
 	}
-	tied := map[string]protocol.TiedVolumes{}
+	tied, lasting := map[string]protocol.TiedVolumes{}, map[string][]string{}
 	for _, volume := range volumes {
 		name, claim := dataName(volume), volume.Labels[LabelClaim]
 		if name == "" && (!isOurs(volume) || !isDiscarded(volume)) {
@@ -36,19 +36,24 @@ func Census(volumes []*corev1.PersistentVolume, hosts map[string]Holder) map[str
 		if claim == "" || !isOurs(volume) {
 			claim = hosts[finder.holderOf(volume)].Claim
 		}
-		if claim == "" || !claims[claim] {
+		if claim == "" || claims[claim].Claim == "" {
 			continue
 		}
 		on := tied[claim]
-		if name == "" {
+		switch {
+		case name == "":
 			on.Discarded++
-		} else {
+		case outlastsReinstall(volume, claims[claim].Node):
+			on.Count, on.Lasting, lasting[claim] = on.Count+1, on.Lasting+1, append(lasting[claim], name)
+		default:
 			on.Count, on.Names = on.Count+1, append(on.Names, name)
 		}
 		tied[claim] = on
 	}
 	for claim, on := range tied {
 		slices.Sort(on.Names)
+		slices.Sort(lasting[claim])
+		on.Names = append(on.Names, lasting[claim]...)
 		on.Names = on.Names[:min(len(on.Names), protocol.NamesPerHost(len(tied)))]
 		tied[claim] = on
 	}

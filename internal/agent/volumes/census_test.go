@@ -50,8 +50,8 @@ func TestWhichHostAVolumeIsTiedTo(t *testing.T) {
 		host   string
 		want   protocol.TiedVolumes
 	}{
-		"Muster's own":                {own, "h1", protocol.TiedVolumes{Count: 1, Names: []string{"shop/diary"}}},
-		"one that is not bound yet":   {edited(own, func(v *corev1.PersistentVolume) { v.Status.Phase = corev1.VolumePending }), "h1", protocol.TiedVolumes{Count: 1, Names: []string{"shop/diary"}}},
+		"Muster's own":                {own, "h1", protocol.TiedVolumes{Count: 1, Lasting: 1, Names: []string{"shop/diary"}}},
+		"one that is not bound yet":   {edited(own, func(v *corev1.PersistentVolume) { v.Status.Phase = corev1.VolumePending }), "h1", protocol.TiedVolumes{Count: 1, Lasting: 1, Names: []string{"shop/diary"}}},
 		"one that waits to be erased": {edited(own, release), "h1", protocol.TiedVolumes{Discarded: 1}},
 		"one of an earlier claim":     {volume: edited(own, func(v *corev1.PersistentVolume) { v.Labels[LabelClaim] = "first" })},
 		"another provisioner's":       {onH1, "h1", protocol.TiedVolumes{Count: 1, Names: []string{"shop/db"}}},

@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/kubewatch"
 )
 
@@ -38,6 +39,8 @@ type Keeper struct {
 	Dir string
 	// Erase removes a directory and all in it. One that is missing is no error.
 	Erase func(path string) error
+	// OtherDisks, if set, returns the directories where disks other than the system's are mounted.
+	OtherDisks func() []string
 	// Report takes the number of directories, whenever that may have changed.
 	Report func(count int32)
 	Log    *slog.Logger
@@ -65,7 +68,8 @@ func (k *Keeper) Run(ctx context.Context) {
 	defer running.Wait()
 	running.Go(func() { informer.RunWithContext(ctx) })
 	warnings := &warnings{k.Client, map[string]time.Time{}}
-	for {
+	for noted := ""; ; {
+		noted = k.noteOtherDisks(ctx, noted)
 		select {
 		case <-changed:
 		case <-time.After(keeperInterval):
@@ -123,8 +127,16 @@ func (k *Keeper) pass(ctx context.Context, volumes []*corev1.PersistentVolume, w
 	slices.Sort(erased)
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, annotationErased, strings.Join(erased, ","))
+	list := strings.Join(erased, ",")
+	if node, err := k.Client.CoreV1().Nodes().Get(ctx, k.Node, metav1.GetOptions{}); err == nil && node.Annotations[annotationErased] == list {
+		return failure
+	}
+	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}}`, annotationErased, list)
 	_, err := k.Client.CoreV1().Nodes().Patch(ctx, k.Node, types.MergePatchType, patch, metav1.PatchOptions{})
+	if err != nil {
+		err = writes.Explain(ctx, k.Client, "noting on Node "+k.Node+" that the volume is erased", err)
+		warnings.tell(context.WithoutCancel(ctx), corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolume", Name: erased[0]}, "VolumeFailedDelete", err.Error())
+	}
 	return errors.Join(failure, err)
 }
 

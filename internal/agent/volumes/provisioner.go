@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -21,6 +20,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 	"k8s.io/utils/ptr"
 
+	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/kubewatch"
 )
 
@@ -91,21 +91,16 @@ func (p *Provisioner) Listed(ctx context.Context) (volumes []*corev1.PersistentV
 	return volumes, err
 }
 
-// Pass takes every step that is due. One that fails holds up no other.
-func (p *Provisioner) Pass(ctx context.Context, cluster Cluster) (failure error) {
+// Pass takes every step that is due. One that fails holds up no other. It returns writes.ErrPending if nothing worse has happened.
+func (p *Provisioner) Pass(ctx context.Context, cluster Cluster, pacer *writes.Pacer) (failure error) {
 	if !kubewatch.AwaitListed(ctx, p.informers()...) {
 		return errNotListed
 	}
-	note := func(what string, err error) {
-		// These mean that the cache is behind, and its next change brings another pass.
-		if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			failure = cmp.Or(failure, fmt.Errorf("%s: %w", what, err))
-		}
-	}
-	note("the StorageClass "+className, p.ensureClass(ctx, cluster.WantsClass))
+	note := func(err error) { failure = cmp.Or(writes.Failure(failure), writes.Failure(err), failure, err) }
+	note(p.ensureClass(cluster.WantsClass, pacer))
 	for _, claim := range kubewatch.List[corev1.PersistentVolumeClaim](p.claims) {
-		if claim.Annotations[annotationProvisioner] == provisioner && claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil {
-			note("making a volume for claim "+claim.Namespace+"/"+claim.Name, p.provide(ctx, claim, cluster))
+		if claim.Annotations[annotationProvisioner] == provisioner && claim.Spec.VolumeName == "" && claim.DeletionTimestamp == nil && ctx.Err() == nil {
+			note(p.provide(ctx, claim, cluster, pacer))
 		}
 	}
 	holders := map[string]*corev1.Node{}
@@ -113,16 +108,16 @@ func (p *Provisioner) Pass(ctx context.Context, cluster Cluster) (failure error)
 		holders[node.Labels[LabelClaim]] = node
 	}
 	for _, volume := range kubewatch.List[corev1.PersistentVolume](p.volumes) {
-		if hostClaim := volume.Labels[LabelClaim]; hostClaim != "" && isOurs(volume) {
+		if hostClaim := volume.Labels[LabelClaim]; hostClaim != "" && isOurs(volume) && ctx.Err() == nil {
 			// The Nodes count too, since a steward with an older plan does not know the newest hosts.
 			lost := holders[hostClaim] == nil && !cluster.HostClaims[hostClaim]
-			note("the PersistentVolume "+volume.Name, p.reclaim(ctx, volume, holders[hostClaim], lost))
+			note(p.reclaim(ctx, volume, holders[hostClaim], lost, pacer))
 		}
 	}
 	return failure
 }
 
-func (p *Provisioner) provide(ctx context.Context, claim *corev1.PersistentVolumeClaim, cluster Cluster) error {
+func (p *Provisioner) provide(ctx context.Context, claim *corev1.PersistentVolumeClaim, cluster Cluster, pacer *writes.Pacer) error {
 	class, node := p.class(ptr.Deref(claim.Spec.StorageClassName, "")), cluster.Nodes[claim.Annotations[annotationSelectedNode]]
 	if _, exists, _ := p.volumes.GetStore().GetByKey(volumeName(claim)); exists || class == nil {
 		return nil
@@ -138,11 +133,22 @@ func (p *Provisioner) provide(ctx context.Context, claim *corev1.PersistentVolum
 		if len(again.Annotations) == len(claim.Annotations) {
 			return nil
 		}
-		_, err := p.client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, again, metav1.UpdateOptions{})
-		return err
+		return pacer.Do(writes.Write{
+			Kind: "PersistentVolumeClaim", What: "asking for another Node for claim " + claim.Namespace + "/" + claim.Name, Version: string(claim.UID),
+			Truce: "Keep its pod off Node " + claim.Annotations[annotationSelectedNode] + ", which takes no local volume",
+			Do: func(ctx context.Context) error {
+				_, err := p.client.CoreV1().PersistentVolumeClaims(claim.Namespace).Update(ctx, again, metav1.UpdateOptions{})
+				return err
+			},
+		})
 	}
-	_, err := p.client.CoreV1().PersistentVolumes().Create(ctx, volumeFor(claim, class, node), metav1.CreateOptions{})
-	return err
+	return pacer.Do(writes.Write{
+		Kind: "PersistentVolume", What: "making a volume for claim " + claim.Namespace + "/" + claim.Name, Version: string(claim.UID),
+		Do: func(ctx context.Context) error {
+			_, err := p.client.CoreV1().PersistentVolumes().Create(ctx, volumeFor(claim, class, node), metav1.CreateOptions{})
+			return err
+		},
+	})
 }
 
 func objection(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass) string {
@@ -188,7 +194,7 @@ func volumeFor(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClas
 }
 
 // reclaim lets a volume go once nothing more will happen to its directory. holder is nil while its Node is missing.
-func (p *Provisioner) reclaim(ctx context.Context, volume *corev1.PersistentVolume, holder *corev1.Node, lost bool) error {
+func (p *Provisioner) reclaim(ctx context.Context, volume *corev1.PersistentVolume, holder *corev1.Node, lost bool, pacer *writes.Pacer) error {
 	client := p.client.CoreV1().PersistentVolumes()
 	switch {
 	case volume.Status.Phase == corev1.VolumeBound:
@@ -200,12 +206,16 @@ func (p *Provisioner) reclaim(ctx context.Context, volume *corev1.PersistentVolu
 	case isDiscarded(volume) && !lost && (holder == nil || !hasErased(holder, volume.Name)):
 		return nil
 	case isDiscarded(volume) && volume.DeletionTimestamp == nil:
-		return client.Delete(ctx, volume.Name, *metav1.NewPreconditionDeleteOptions(string(volume.UID)))
+		return pacer.Do(writes.Write{Kind: "PersistentVolume", What: "deleting PersistentVolume " + volume.Name, Do: func(ctx context.Context) error {
+			return client.Delete(ctx, volume.Name, *metav1.NewPreconditionDeleteOptions(string(volume.UID)))
+		}})
 	case volume.DeletionTimestamp != nil && slices.Contains(volume.Finalizers, finalizer):
 		volume = volume.DeepCopy()
 		volume.Finalizers = slices.DeleteFunc(volume.Finalizers, func(name string) bool { return name == finalizer })
-		_, err := client.Update(ctx, volume, metav1.UpdateOptions{})
-		return err
+		return pacer.Do(writes.Write{Kind: "PersistentVolume", What: "releasing PersistentVolume " + volume.Name, Object: volume, Do: func(ctx context.Context) error {
+			_, err := client.Update(ctx, volume, metav1.UpdateOptions{})
+			return err
+		}})
 	}
 	return nil
 }

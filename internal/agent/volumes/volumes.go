@@ -73,6 +73,9 @@ func (w *warnings) tell(ctx context.Context, about corev1.ObjectReference, reaso
 	}
 	w.toldAt[key] = time.Now()
 	now := metav1.Now()
+	// A webhook on events must not hold up the volumes.
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
 	// A namespace that is being deleted, or whose quota is spent, takes no events.
 	_, _ = w.client.CoreV1().Events(cmp.Or(about.Namespace, metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "local-volume-"}, InvolvedObject: about, Source: corev1.EventSource{Component: provisioner},

@@ -11,6 +11,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/muster/muster/internal/agent/writes"
 )
 
 // world is a cluster of one node, h1, with one volume. The test plays Kubernetes' own controllers.
@@ -67,7 +69,9 @@ func (w *world) steward() {
 	}
 	p := NewProvisioner(w.client, func() {})
 	go p.Watch(w.Context())
-	w.must(p.Pass(w.Context(), w.cluster))
+	pacer := writes.NewPacer(w.Context(), w.client, func() {})
+	w.must(writes.Failure(p.Pass(w.Context(), w.cluster, pacer)))
+	pacer.Wait()
 }
 
 func (w *world) volumes() (volumes []*corev1.PersistentVolume) {

@@ -27,6 +27,14 @@ func (v view) where(matches func(rollout) bool) []rollout {
 	return slices.DeleteFunc(slices.Clone(v.rollouts), func(r rollout) bool { return !matches(r) })
 }
 
+// stuck leaves out an App that fits no node while a cluster's nodes are still coming.
+func (v view) stuck() []rollout {
+	growing := slices.ContainsFunc(v.rollouts, func(r rollout) bool { return !r.IsApp && r.isPending() })
+	return v.where(func(r rollout) bool {
+		return r.isStuck() && (!growing || r.blocker().Reason != api.ReasonUnschedulable)
+	})
+}
+
 // rollout is how one Target stands.
 type rollout struct {
 	Target
@@ -83,6 +91,8 @@ func (r rollout) isUnschedulable() bool {
 }
 
 func (r rollout) holdsData() bool { return r.blocker().Reason == api.ReasonHoldsData }
+
+func (r rollout) isMismatched() bool { return r.blocker().Reason == api.ReasonHostsMismatched }
 
 // isStuck reports whether an App needs somebody to act.
 func (r rollout) isStuck() bool {

@@ -61,6 +61,7 @@ func Wait(ctx context.Context, manager *client.Client, targets []Target, timeout
 		changed = nil
 	}
 	unfitSince, heldSince, stuckSince := started, started, started
+	mismatchedSince := started
 	for {
 		now := site.view()
 		now.elapsed = time.Since(started)
@@ -72,7 +73,11 @@ func Wait(ctx context.Context, manager *client.Client, targets []Target, timeout
 		if len(held) == 0 || now.trouble != nil {
 			heldSince = time.Now()
 		}
-		stuck := now.where(rollout.isStuck)
+		mismatched := now.where(rollout.isMismatched)
+		if len(mismatched) == 0 || now.trouble != nil {
+			mismatchedSince = time.Now()
+		}
+		stuck := now.stuck()
 		if len(stuck) == 0 || now.trouble != nil {
 			stuckSince = time.Now()
 		}
@@ -87,6 +92,8 @@ func Wait(ctx context.Context, manager *client.Client, targets []Target, timeout
 			failure = explain(ctx, manager, unfit, "", "It stays queued, and proceeds by itself once it fits.")
 		case time.Since(heldSince) >= unschedulableGrace:
 			failure = explain(ctx, manager, held, "", "The rest of the change goes on, and the hosts leave by themselves once they hold no data.")
+		case time.Since(mismatchedSince) >= unschedulableGrace:
+			failure = explain(ctx, manager, mismatched, "", "The rest of the spec is in place, and no host moves by itself.")
 		case time.Since(stuckSince) >= stuckGrace:
 			failure = explain(ctx, manager, stuck, "", "It stays applied, and proceeds by itself once that is mended.")
 		case timeout > 0 && now.elapsed >= timeout:

@@ -125,6 +125,8 @@ func TestAnAppIsAwaitedForTheAppliedGeneration(t *testing.T) {
 		app := &api.App{ObjectMeta: metav1.ObjectMeta{UID: target.UID}, Status: api.AppStatus{Conditions: shop(c.generation, c.reason, "").Status.Conditions}}
 		if r := (rollout{Target: target, loaded: true, app: app}); r.isPending() != c.pending || r.isStuck() != c.stuck || r.isUnschedulable() {
 			t.Errorf("%+v: pending %t, stuck %t", c, r.isPending(), r.isStuck())
+		} else if beside := (view{rollouts: []rollout{r, {loaded: true, cluster: shop(0, api.ReasonProgressing, "")}}}); len(beside.stuck()) > 0 {
+			t.Errorf("%+v: stuck while its cluster's nodes are still coming", c)
 		}
 	}
 }

@@ -16,14 +16,18 @@ import (
 	"github.com/muster/muster/internal/durable"
 )
 
-// MaxBytes bounds one file. It has room for a snapshot of etcd at its own limit of 8 GiB that does not compress.
-const MaxBytes = 9 << 30
+const (
+	// MaxBytes bounds a file that is added. It has room for a snapshot of etcd at its own limit of 8 GiB that does not compress.
+	MaxBytes = 9 << 30
+	// MaxPutBytes bounds a file whose digest is known, such as an Image's disk. An off-site copy in S3 can hold no more than 156 GiB.
+	MaxPutBytes = 128 << 30
+)
 
 // The ways in which Put and Verify refuse content.
 var (
 	ErrBadDigest = errors.New("a digest is sha256: followed by 64 hexadecimal digits")
 	ErrMismatch  = errors.New("the content does not match its digest")
-	ErrTooLarge  = errors.New("a file may have at most 9 GiB")
+	ErrTooLarge  = errors.New("the file is too large")
 )
 
 var digestForm = regexp.MustCompile(`^sha256:([0-9a-f]{64})$`)
@@ -61,7 +65,7 @@ func (d Dir) Put(digest string, content io.Reader) error {
 // Add keeps content whose digest is not known beforehand, for its owner alone to read.
 func (d Dir) Add(content io.Reader) (digest string, size int64, err error) {
 	err = durable.WriteNamed(string(d), 0o600, func(w io.Writer) (string, error) {
-		digest, size, err = copyHashed(w, content)
+		digest, size, err = copyHashed(w, content, MaxBytes)
 		return strings.TrimPrefix(digest, "sha256:"), err
 	})
 	return digest, size, err
@@ -82,17 +86,17 @@ func (d Dir) Verify(digest string) error {
 }
 
 func copyVerified(to io.Writer, from io.Reader, digest string) error {
-	got, _, err := copyHashed(to, from)
+	got, _, err := copyHashed(to, from, MaxPutBytes)
 	if err == nil && got != digest {
 		return fmt.Errorf("%w: wanted %s, got %s", ErrMismatch, digest, got)
 	}
 	return err
 }
 
-func copyHashed(to io.Writer, from io.Reader) (digest string, size int64, err error) {
+func copyHashed(to io.Writer, from io.Reader, most int64) (digest string, size int64, err error) {
 	sum := sha256.New()
-	size, err = io.CopyBuffer(io.MultiWriter(to, sum), io.LimitReader(from, MaxBytes+1), make([]byte, 256<<10))
-	if err == nil && size > MaxBytes {
+	size, err = io.CopyBuffer(io.MultiWriter(to, sum), io.LimitReader(from, most+1), make([]byte, 256<<10))
+	if err == nil && size > most {
 		err = ErrTooLarge
 	}
 	return digestOf(sum), size, err

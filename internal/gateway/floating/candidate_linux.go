@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/gateway/election"
@@ -51,6 +53,8 @@ type Candidate struct {
 	situation atomic.Pointer[Situation]
 	// decided wakes the goroutine that changes the link, which the kernel may keep waiting for longer than a beat may be late.
 	decided chan struct{}
+	// removed is set when the address has left the link.
+	removed atomic.Bool
 
 	mu             sync.Mutex
 	voter          *election.Voter
@@ -78,6 +82,9 @@ func Start(identity Identity, situation Situation, log *slog.Logger) (*Candidate
 	c.Update(situation)
 	c.tasks.Go(c.hearCandidates)
 	c.tasks.Go(c.hearWitnesses)
+	if events, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV6_IFADDR); err == nil {
+		c.tasks.Go(func() { c.watchAddress(ctx, events) })
+	}
 	c.tasks.Go(func() { c.vote(ctx) })
 	c.tasks.Go(func() { c.carryOut(ctx) })
 	return c, nil

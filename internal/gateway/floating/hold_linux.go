@@ -2,7 +2,12 @@ package floating
 
 import (
 	"context"
+	"errors"
+	"net"
 	"time"
+
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -32,9 +37,14 @@ func (c *Candidate) carryOut(ctx context.Context) {
 			claimed = time.Now()
 		}
 
+		lost := c.removed.Swap(false) && holding && !claim
+		if lost {
+			c.log.Warn("the floating address was taken off its link, as by a restart of the host's network service, and is put back", "address", c.Address)
+		}
+
 		var err error
 		switch {
-		case holding && (claim || time.Since(renewed) >= renewEvery):
+		case holding && (claim || lost || time.Since(renewed) >= renewEvery):
 			err = renew(c.Address, c.link)
 			renewed, mayHave = time.Now(), true
 			if err == nil && (time.Since(claimed) < claimFor || time.Since(announced) > remindEvery) {
@@ -51,6 +61,27 @@ func (c *Candidate) carryOut(ctx context.Context) {
 			c.mu.Lock()
 			c.failure = err
 			c.mu.Unlock()
+		}
+	}
+}
+
+// watchAddress only notes a removal. The next decision puts the address back, so a host that has lost the election never does.
+func (c *Candidate) watchAddress(ctx context.Context, events *nl.NetlinkSocket) {
+	defer events.Close()
+	defer context.AfterFunc(ctx, events.Close)()
+	for {
+		messages, _, err := events.Receive()
+		if err != nil && !errors.Is(err, unix.ENOBUFS) {
+			return
+		}
+		for _, message := range messages {
+			if message.Header.Type != unix.RTM_DELADDR {
+				continue
+			}
+			attributes, _ := nl.ParseRouteAttrAsMap(message.Data[unix.SizeofIfAddrmsg:])
+			if net.IP(attributes[unix.IFA_ADDRESS].Value).Equal(c.Address.AsSlice()) {
+				c.removed.Store(true)
+			}
 		}
 	}
 }

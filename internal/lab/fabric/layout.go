@@ -25,10 +25,16 @@ const (
 // the hosts too unless the lab is routed, where rack N is segment N.
 type Layout struct {
 	Subnet netip.Prefix `json:"subnet"`
-	Hosts  int          `json:"hosts"`
-	Racks  int          `json:"racks"`
-	Routed bool         `json:"routed,omitempty"`
+	// Hosts are made of namespaces. The VMs' numbers follow theirs, and the bare hosts come last.
+	Hosts  int  `json:"hosts"`
+	VMs    int  `json:"vms,omitempty"`
+	Bare   int  `json:"bare,omitempty"`
+	Racks  int  `json:"racks"`
+	Routed bool `json:"routed,omitempty"`
 }
+
+// AllHosts returns the number of hosts of all kinds.
+func (l Layout) AllHosts() int { return l.Hosts + l.VMs + l.Bare }
 
 // Port is one interface on a segment.
 type Port struct {
@@ -73,7 +79,7 @@ func (l Layout) Router(segment int) Port { return l.port(segment, routerOffset) 
 // Endpoints returns ranges, as first-last, with one spare address for each host on that host's segment.
 func (l Layout) Endpoints() []string {
 	hosts := make([]int, l.segments())
-	for host := 1; host <= l.Hosts; host++ {
+	for host := 1; host <= l.AllHosts(); host++ {
 		hosts[l.Host(host).Segment]++
 	}
 	var ranges []string
@@ -100,9 +106,9 @@ func (l Layout) segments() int {
 }
 
 func (l Layout) segmentBits() int {
-	hosts := l.Hosts
+	hosts := l.AllHosts()
 	if l.Routed {
-		hosts = (l.Hosts + l.Racks - 1) / l.Racks
+		hosts = (hosts + l.Racks - 1) / l.Racks
 	}
 	return min(24, 32-bits.Len(uint(hostOffset+2*hosts)))
 }

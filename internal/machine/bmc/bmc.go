@@ -1,9 +1,10 @@
-// Package bmc reads and switches one machine's power, over Redfish or IPMI.
+// Package bmc reads and switches one machine's power and chooses what it boots from, over Redfish or IPMI.
 // It holds no session between calls, as a BMC allows only a few.
 package bmc
 
 import (
 	"context"
+	"errors"
 	"math"
 	"time"
 
@@ -40,6 +41,10 @@ type session interface {
 	state(ctx context.Context) (api.PowerState, error)
 	// request returns once the BMC has accepted. It follows a call of state.
 	request(ctx context.Context, want api.PowerState) error
+	abilities() (Abilities, error)
+	// override has the next boot, and only that, start from the media, or from the network if there is none.
+	override(ctx context.Context, mediaURL string) error
+	endOverride(ctx context.Context) error
 	logout()
 }
 
@@ -70,22 +75,32 @@ func (c *Client) State(ctx context.Context) (api.PowerState, error) {
 // Set switches the machine unless it is there already, and returns once the BMC reports the new state.
 // It sends no command after ctx's deadline.
 func (c *Client) Set(ctx context.Context, want api.PowerState) (switched bool, err error) {
-	err = c.inSession(ctx, func(s session) error {
-		if state, err := s.state(ctx); err != nil || state == want {
-			return err
-		}
-		// A process that was paused can run before ctx's timer does.
-		if deadline, bounded := ctx.Deadline(); bounded && time.Now().After(deadline) {
-			return context.DeadlineExceeded
-		}
-		if err := s.request(ctx, want); err != nil {
-			return err
-		}
-		switched = true
-		_, err := await(ctx, s, want)
+	err = c.inSession(ctx, func(s session) (err error) {
+		switched, err = set(ctx, s, want)
 		return err
 	})
 	return switched, err
+}
+
+func set(ctx context.Context, s session, want api.PowerState) (switched bool, err error) {
+	if state, err := s.state(ctx); err != nil || state == want {
+		return false, err
+	}
+	// A process that was paused can run before ctx's timer does.
+	if deadline, bounded := ctx.Deadline(); bounded && time.Now().After(deadline) {
+		return false, context.DeadlineExceeded
+	}
+	if err := s.request(ctx, want); err != nil {
+		// Some refuse to switch a machine that has got there meanwhile.
+		if !refusedCredentials(err) && ctx.Err() == nil {
+			if state, _ := s.state(ctx); state == want {
+				return false, nil
+			}
+		}
+		return false, err
+	}
+	_, err = await(ctx, s, want)
+	return true, err
 }
 
 func (c *Client) inSession(ctx context.Context, use func(session) error) error {
@@ -94,16 +109,20 @@ func (c *Client) inSession(ctx context.Context, use func(session) error) error {
 		defer s.logout()
 		err = use(s)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, ErrAlreadyOn) {
 		return c.explain(err)
 	}
-	return nil
+	return err
+}
+
+func poll(ctx context.Context, done wait.ConditionWithContextFunc) error {
+	pause := wait.Backoff{Duration: firstPoll, Factor: 2, Cap: slowestPoll, Steps: math.MaxInt}
+	return pause.DelayFunc().Until(ctx, true, true, done)
 }
 
 // await polls until the state is want, or with an empty want until it is settled.
 func await(ctx context.Context, s session, want api.PowerState) (state api.PowerState, err error) {
-	pause := wait.Backoff{Duration: firstPoll, Factor: 2, Cap: slowestPoll, Steps: math.MaxInt}
-	late := pause.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+	late := poll(ctx, func(ctx context.Context) (bool, error) {
 		if state, err = s.state(ctx); err != nil {
 			// A BMC that is switching its machine may be too busy to answer.
 			return want == "" || refusedCredentials(err), nil

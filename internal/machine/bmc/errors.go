@@ -21,13 +21,20 @@ type Error struct {
 	// Reason is one of the reasons of api.HostBMCReady.
 	Reason  string
 	Message string
+	// Busy is set if the BMC has refused for now, as some do for a while after they have switched the machine.
+	Busy bool
 }
 
 func (e *Error) Error() string { return e.Message }
 
 // failure takes words that continue "the BMC at ADDRESS".
 func failure(reason, format string, args ...any) *Error {
-	return &Error{reason, fmt.Sprintf(format, args...)}
+	return &Error{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) busyIf(busy bool) *Error {
+	e.Busy = busy
+	return e
 }
 
 var errBadCredentials = failure(api.ReasonBadCredentials, "refused the user name or password; correct the Secret that spec.bmc.credentials names")
@@ -45,7 +52,7 @@ func refusedCredentials(err error) bool {
 
 func (c *Client) explain(err error) *Error {
 	cause := classify(err)
-	return failure(cause.Reason, "the BMC at %s %.600s", c.target.Address, text.Line(cause.Message))
+	return failure(cause.Reason, "the BMC at %s %.600s", c.target.Address, text.Line(cause.Message)).busyIf(cause.Busy)
 }
 
 // classify never repeats the body of an answer, in which a BMC may echo the password.
@@ -68,7 +75,8 @@ func classify(err error) *Error {
 	case status == http.StatusNotFound:
 		return failure(api.ReasonBMCFailed, "has no such Redfish resource; correct the path in spec.bmc.address, or leave it out")
 	case status != 0:
-		return failure(api.ReasonBMCFailed, "answered %d %s; look at its log", status, http.StatusText(status))
+		return failure(api.ReasonBMCFailed, "answered %d %s; look at its log", status, http.StatusText(status)).
+			busyIf(status == http.StatusConflict || status == http.StatusServiceUnavailable)
 	case errors.Is(err, context.Canceled), isNetwork && network.Timeout():
 		return failure(api.ReasonBMCUnreachable, "did not answer in time; %s", checkAddress)
 	case errors.Is(err, http.ErrSchemeMismatch):

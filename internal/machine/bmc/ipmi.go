@@ -92,7 +92,9 @@ func (s ipmiSession) request(ctx context.Context, want api.PowerState) error {
 
 func commandError(err error) error {
 	if refusal, ok := errors.AsType[*types.ResponseError](err); ok {
-		return failure(api.ReasonBMCFailed, "refused a chassis command with completion code %#02x; look at its log", uint8(refusal.CompletionCode()))
+		const nodeBusy, notInThisState = 0xc0, 0xd5
+		code := uint8(refusal.CompletionCode())
+		return failure(api.ReasonBMCFailed, "refused a chassis command with completion code %#02x; look at its log", code).busyIf(code == nodeBusy || code == notInThisState)
 	}
 	if silentIPMI(err) {
 		return context.DeadlineExceeded

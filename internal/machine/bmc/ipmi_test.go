@@ -1,6 +1,7 @@
 package bmc
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -8,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/bougou/go-ipmi/pkg/types"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/testenv"
@@ -36,7 +39,9 @@ mc_enable 0x20
 const chassisScript = `#!/bin/bash
 case "$1 $2" in
   "get power") echo "power:$(cat power)" ;;
-  "set power") echo "$3" >power ;;
+  "set power") echo "$3" >power; cp boot booted ;;
+  "get boot") echo "boot:$(cat boot)" ;;
+  "set boot") [ -e forgetful ] || echo "$3" >boot ;;
 esac
 `
 
@@ -56,7 +61,7 @@ func TestIPMIAgainstOpenIPMISimulator(t *testing.T) {
 	expectFault(t, target, api.ReasonBMCUnreachable, "connection refused")
 
 	for name, content := range map[string]string{
-		"lan.conf": fmt.Sprintf(simulatorConfig, port, password), "commands": simulatorCommands, "chassis": chassisScript, "power": "0\n",
+		"lan.conf": fmt.Sprintf(simulatorConfig, port, password), "commands": simulatorCommands, "chassis": chassisScript, "power": "0\n", "boot": "none\n",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o700); err != nil {
 			t.Fatal(err)
@@ -78,6 +83,7 @@ func TestIPMIAgainstOpenIPMISimulator(t *testing.T) {
 		power, _ := os.ReadFile(filepath.Join(dir, "power"))
 		return strings.HasPrefix(string(power), "1")
 	})
+	bootsOverIPMI(t, client, dir)
 	// The simulator has room for 63 sessions.
 	for range 100 {
 		if _, err := client.State(t.Context()); err != nil {
@@ -89,4 +95,44 @@ func TestIPMIAgainstOpenIPMISimulator(t *testing.T) {
 	wrongPassword.Password, wrongUser.Username = "guess", "nobody"
 	expectFault(t, wrongPassword, api.ReasonBadCredentials, "refused")
 	expectFault(t, wrongUser, api.ReasonBadCredentials, "refused")
+}
+
+func bootsOverIPMI(t *testing.T, client *Client, dir string) {
+	expect := func(file, want string) {
+		t.Helper()
+		if got, _ := os.ReadFile(filepath.Join(dir, file)); strings.TrimSpace(string(got)) != want {
+			t.Errorf("%s is %q, want %s", file, got, want)
+		}
+	}
+	if abilities, err := client.Abilities(t.Context()); err != nil || abilities.Media || abilities.MACs != nil {
+		t.Errorf("%+v, %v", abilities, err)
+	}
+	expectRefusal(t, client.BootOnce(t.Context(), "http://127.0.0.1/"+secret+".iso"), "no virtual media")
+	if err := errors.Join(client.BootOnce(t.Context(), ""), client.EndBoot(t.Context())); err != nil {
+		t.Fatal(err)
+	}
+	expect("booted", "pxe")
+	expect("power", "1")
+	if err := client.BootOnce(t.Context(), ""); !errors.Is(err, ErrAlreadyOn) {
+		t.Error(err)
+	}
+	expect("boot", "none")
+
+	if _, err := client.Set(t.Context(), api.PowerOff); errors.Join(err, os.WriteFile(filepath.Join(dir, "forgetful"), nil, 0o600)) != nil {
+		t.Fatal(err)
+	}
+	expectRefusal(t, client.BootOnce(t.Context(), ""), "did not keep it")
+	expect("power", "0")
+}
+
+func TestIPMIAsksForLegacyBootOnlyWhereTheBMCHasIt(t *testing.T) {
+	for old, want := range map[types.BootOptionParam_BootFlags]types.BIOSBootType{
+		{}:                     types.BIOSBootTypeEFI,
+		{BootFlagsValid: true}: types.BIOSBootTypeLegacy,
+		{BootFlagsValid: true, BIOSBootType: types.BIOSBootTypeEFI}: types.BIOSBootTypeEFI,
+	} {
+		if got := bootMode(old); got != want {
+			t.Errorf("after %+v: %v", old, got)
+		}
+	}
 }

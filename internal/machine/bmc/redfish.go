@@ -105,16 +105,21 @@ func (s *redfishSession) onlySystem() (string, error) {
 }
 
 func (s *redfishSession) get(path string, into any) error {
+	_, err := s.read(path, into)
+	return err
+}
+
+func (s *redfishSession) read(path string, into any) (http.Header, error) {
 	response, err := s.client.Get(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return json.Unmarshal(body, into)
+	return response.Header, json.Unmarshal(body, into)
 }
 
 func (s *redfishSession) state(context.Context) (api.PowerState, error) {
@@ -156,11 +161,7 @@ func (s *redfishSession) request(ctx context.Context, want api.PowerState) error
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	response, err := s.client.Post(reset.Target, struct{ ResetType redfish.ResetType }{resetTypes[want][best]})
-	if err != nil {
-		return err
-	}
-	return response.Body.Close()
+	return discard(s.client.Post(reset.Target, struct{ ResetType redfish.ResetType }{resetTypes[want][best]}))
 }
 
 // endSoon leaves a login that holds a session the time to close it.

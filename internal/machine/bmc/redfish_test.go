@@ -3,6 +3,7 @@ package bmc
 import (
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -181,4 +182,16 @@ func TestRedfishFaults(t *testing.T) {
 	closed := httptest.NewServer(emulator)
 	closed.Close()
 	expectFault(t, targetAt(t, closed.URL), api.ReasonBMCUnreachable, "connection refused")
+}
+
+func TestABMCWithOnlyRSAKeyExchange(t *testing.T) {
+	server := httptest.NewUnstartedServer(emulate(t, bmcsim.Config{Power: &bmcsim.Switch{}}))
+	server.TLS = &tls.Config{MaxVersion: tls.VersionTLS12, CipherSuites: []uint16{tls.TLS_RSA_WITH_AES_256_GCM_SHA384}}
+	server.StartTLS()
+	defer server.Close()
+	target := targetAt(t, server.URL)
+	target.Fingerprint = fmt.Sprintf("sha256:%x", sha256.Sum256(server.Certificate().Raw))
+	if state, err := New(target).State(t.Context()); state != api.PowerOff {
+		t.Error(err)
+	}
 }

@@ -23,9 +23,18 @@ type transport struct {
 	offeredBasic bool
 }
 
+// tlsSuites adds RSA key exchange, which is all that some BMCs offer. Go still prefers the others.
+func tlsSuites() []uint16 {
+	suites := []uint16{tls.TLS_RSA_WITH_AES_128_GCM_SHA256, tls.TLS_RSA_WITH_AES_256_GCM_SHA384, tls.TLS_RSA_WITH_AES_128_CBC_SHA, tls.TLS_RSA_WITH_AES_256_CBC_SHA}
+	for _, suite := range tls.CipherSuites() {
+		suites = append(suites, suite.ID)
+	}
+	return suites
+}
+
 func newTransport(target Target, basic bool) *transport {
 	// VerifyConnection does the verifying, so that a refusal can name the fingerprint.
-	config := &tls.Config{InsecureSkipVerify: true, VerifyConnection: target.verify}
+	config := &tls.Config{InsecureSkipVerify: true, VerifyConnection: target.verify, CipherSuites: tlsSuites()}
 	return &transport{target: target, basic: basic, inner: &http.Transport{TLSClientConfig: config}}
 }
 

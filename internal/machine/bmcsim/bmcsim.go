@@ -5,9 +5,11 @@ package bmcsim
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -41,10 +43,19 @@ type Config struct {
 	Power              Power
 	// Delay is the time between accepting a reset and applying it.
 	Delay time.Duration
+	// Conflicts is how many resets it answers with 409 after each power-off, as iDRAC does for a while.
+	Conflicts int
 	// MaxSessions is 4 by default.
 	MaxSessions int
 	// SessionsOnly refuses basic authentication.
 	SessionsOnly bool
+	// Firmware adds boot overrides, virtual media and network cards. The fields below need it.
+	Firmware Firmware
+	// MACs are those of the machine's cards.
+	MACs []string
+	// Legacy is for a machine that boots as a BIOS does.
+	Legacy bool
+	Quirks Quirks
 }
 
 // BMC is an http.Handler. Close it when the server has stopped.
@@ -57,11 +68,18 @@ type BMC struct {
 	closeOnce sync.Once
 	applier   sync.WaitGroup
 
+	legacy atomic.Bool
+	// image is the URL of what is in the CD drive, or nil. It is written under changing.
+	image    atomic.Pointer[string]
+	changing sync.Mutex
+
 	mu          sync.Mutex
 	sessions    map[string]*session // by ID
 	lastSession int
 	// fault is why the last reset failed, or nil.
 	fault error
+	// conflicts is how many more resets are refused.
+	conflicts int
 }
 
 // New returns a BMC for config.Power.
@@ -79,7 +97,7 @@ func New(config Config) *BMC {
 	})
 	b.mux.HandleFunc("GET "+rootPath, b.getRoot)
 	b.mux.HandleFunc("POST "+sessionsPath, b.logIn)
-	for pattern, handler := range map[string]http.HandlerFunc{
+	routes := map[string]http.HandlerFunc{
 		"GET " + systemsPath:               b.getSystems,
 		"GET " + SystemPath:                b.getSystem,
 		"POST " + resetPath:                b.postReset,
@@ -87,7 +105,13 @@ func New(config Config) *BMC {
 		"GET " + sessionsPath:              b.getSessions,
 		"GET " + sessionsPath + "/{id}":    b.getSession,
 		"DELETE " + sessionsPath + "/{id}": b.logOut,
-	} {
+	}
+	if config.Firmware != nil {
+		b.legacy.Store(config.Legacy)
+		maps.Copy(routes, b.bootRoutes())
+		maps.Copy(routes, b.mediaRoutes())
+	}
+	for pattern, handler := range routes {
 		b.mux.HandleFunc(pattern, b.authenticated(handler))
 	}
 	b.applier.Go(b.applyResets)
@@ -113,6 +137,24 @@ func reply[Body any](w http.ResponseWriter, status int, body Body) {
 	w.Header().Set("OData-Version", "4.0")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body)
+}
+
+// decode refuses a request that is not JSON.
+func decode[Body any](w http.ResponseWriter, r *http.Request, into *Body) bool {
+	err := json.NewDecoder(r.Body).Decode(into)
+	if err != nil {
+		refuse(w, http.StatusBadRequest, "MalformedJSON", "The request is not valid JSON.")
+	}
+	return err == nil
+}
+
+// conclude answers a request that the machine has carried out, or failed to.
+func conclude(w http.ResponseWriter, err error) {
+	if err != nil {
+		refuse(w, http.StatusInternalServerError, "InternalError", err.Error())
+		return
+	}
+	w.WriteHeader(http.StatusNoContent)
 }
 
 // refuse answers with a message of the Base registry.

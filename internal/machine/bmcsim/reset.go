@@ -1,7 +1,6 @@
 package bmcsim
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -23,12 +22,15 @@ var resetTypes = []resetType{resetOn, resetForceOff, resetForceRestart}
 
 func (b *BMC) postReset(w http.ResponseWriter, r *http.Request) {
 	var request struct{ ResetType resetType }
-	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
-		refuse(w, http.StatusBadRequest, "MalformedJSON", "The request is not valid JSON.")
+	if !decode(w, r, &request) {
 		return
 	}
 	if !slices.Contains(resetTypes, request.ResetType) {
 		refuse(w, http.StatusBadRequest, "ActionParameterNotSupported", fmt.Sprintf("ResetType must be one of %v.", resetTypes))
+		return
+	}
+	if b.inConflict(request.ResetType) {
+		refuse(w, http.StatusConflict, "ResourceInUse", "The system is still being switched off.")
 		return
 	}
 	select {
@@ -37,6 +39,19 @@ func (b *BMC) postReset(w http.ResponseWriter, r *http.Request) {
 	default:
 		refuse(w, http.StatusServiceUnavailable, "ServiceTemporarilyUnavailable", "Too many resets are waiting.")
 	}
+}
+
+func (b *BMC) inConflict(reset resetType) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.conflicts > 0 {
+		b.conflicts--
+		return true
+	}
+	if reset == resetForceOff {
+		b.conflicts = b.config.Conflicts
+	}
+	return false
 }
 
 func (b *BMC) applyResets() {

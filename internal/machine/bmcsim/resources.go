@@ -53,6 +53,7 @@ func (b *BMC) getSystem(w http.ResponseWriter, _ *http.Request) {
 	}
 	system := struct {
 		resource
+		*bootable
 		Description string `json:",omitempty"`
 		SystemType  string
 		PowerState  string
@@ -65,6 +66,10 @@ func (b *BMC) getSystem(w http.ResponseWriter, _ *http.Request) {
 		Actions:    map[string]action{"#ComputerSystem.Reset": {resetPath, resetTypes}},
 	}
 	system.Status.State, system.Status.Health = "StandbyOffline", "OK"
+	if b.config.Firmware != nil {
+		system.bootable = b.bootable()
+		w.Header().Set("ETag", "W/"+systemTag)
+	}
 	if b.config.Power.IsOn() {
 		system.PowerState, system.Status.State = "On", "Enabled"
 	}

@@ -3,7 +3,6 @@ package bmcsim
 import (
 	"crypto/rand"
 	"crypto/subtle"
-	"encoding/json"
 	"maps"
 	"net/http"
 	"slices"
@@ -72,8 +71,7 @@ func (b *BMC) useSession(token string) bool {
 
 func (b *BMC) logIn(w http.ResponseWriter, r *http.Request) {
 	var request struct{ UserName, Password string }
-	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
-		refuse(w, http.StatusBadRequest, "MalformedJSON", "The request is not valid JSON.")
+	if !decode(w, r, &request) {
 		return
 	}
 	if !b.knows(request.UserName, request.Password) {

@@ -89,7 +89,7 @@ func (a *Actions) Forget(r *http.Request, _ route.None) (route.None, error) {
 			}
 		}
 		record.Hosts.Delete(tx, name)
-		record.Identities.Delete(tx, name)
+		record.ForgetMachine(tx, name)
 		return nil
 	})
 }

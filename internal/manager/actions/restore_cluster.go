@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/lifecycle"
+	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
@@ -40,11 +41,16 @@ func (a *Actions) RestoreCluster(r *http.Request, request api.RestoreRequest) (n
 			}}, nil
 		}
 	}
-	return none, a.rebuildEtcd(r, request)
+	var moves []*move
+	if cluster != nil && record.AllocationFor(view, cluster) != nil {
+		moves = a.findMembersMoves(r.Context(), view, record.AllocationFor(view, cluster))
+	}
+	return none, a.rebuildEtcd(r, request, moves)
 }
 
 // rebuildEtcd gives up a cluster's etcd, and rebuilds it on one host. The rollout then has the others join.
-func (a *Actions) rebuildEtcd(r *http.Request, request api.RestoreRequest) error {
+// Hosts that have other addresses by now take part at those.
+func (a *Actions) rebuildEtcd(r *http.Request, request api.RestoreRequest, moves []*move) error {
 	if (request.Snapshot == "") == (request.Member == "") {
 		return route.Errorf(http.StatusBadRequest, "name either a snapshot or a member to restore from")
 	}
@@ -75,6 +81,18 @@ func (a *Actions) rebuildEtcd(r *http.Request, request api.RestoreRequest) error
 		} else if under := record.OrdersOf(tx, allocation).Restore; under != nil && under.EtcdData == seed.EtcdData {
 			from = under.From
 		}
+		for _, m := range moves {
+			// Any other host that cannot move is only missed, and its own status says why.
+			if err = m.check(tx, auth.CallerOf(r.Context()), true); err != nil && m.claim.Host != seed.Name {
+				continue
+			} else if err == nil {
+				err = m.store(tx)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		allocation = record.AllocationFor(tx, cluster)
 		if err := cmp.Or(record.RebuildEtcd(tx, allocation, seed.Name, from), record.OutdateConditions(tx, cluster)); err != nil {
 			return err
 		}
@@ -90,7 +108,8 @@ func seedFor(view store.View, allocation *record.Allocation, member string) (*ro
 			index[found.Host] = found.Index
 		}
 		if member != "" && seen.Report.Serving && record.IsConnected(record.Hosts.Get(view, seen.Steward)) {
-			return nil, route.Errorf(http.StatusConflict, "cluster %s has its quorum, so nothing needs rebuilding from a member. Replace a host that is dead; see `muster host replace --help`", allocation.Cluster)
+			return nil, route.Errorf(http.StatusConflict, "cluster %s has its quorum, so nothing needs rebuilding from a member. "+
+				"Replace a host that is dead, or give a member fresh data; see `muster host replace --help` and `muster host rejoin --help`", allocation.Cluster)
 		}
 	}
 	var seed *rollout.Host
@@ -100,6 +119,10 @@ func seedFor(view store.View, allocation *record.Allocation, member string) (*ro
 			fit = fit && !h.IsLeaving()
 		} else {
 			fit = fit && (h.EtcdPhase() == lifecycle.EtcdVoting || h.EtcdPhase() == lifecycle.EtcdRetiring) && (member == h.Name || member == api.RestoreBestMember)
+		}
+		// Without its log a member may still have its file, so an operator may name it.
+		if member == api.RestoreBestMember && record.HasLostEtcdData(record.Hosts.Get(view, h.Name)) {
+			continue
 		}
 		if fit && (seed == nil || index[h.Name] > index[seed.Name]) {
 			seed = h
@@ -129,6 +152,11 @@ func adoptSnapshot(tx *store.Tx, cluster *api.Cluster, allocation *record.Alloca
 		if api.VersionObjection(taken.Version, taken.Version, runs) != "" {
 			return "", route.Errorf(http.StatusConflict, "snapshot %q is of %s, and cluster %q runs %s. Restore it into a cluster of its own minor version or the next",
 				name, taken.Version, cluster.Name, runs)
+		}
+		if from, to := record.Releases.Get(tx, taken.Version), record.Releases.Get(tx, runs); from != nil && to != nil {
+			if why := api.EtcdObjection(from.Spec.Versions.Etcd, to.Spec.Versions.Etcd); why != "" {
+				return "", route.Errorf(http.StatusConflict, "snapshot %q is of %s, and cluster %q runs %s: %s", name, taken.Version, cluster.Name, runs, why)
+			}
 		}
 	}
 	if has := record.Strings(record.Prefixes(allocation.Services)); !slices.Equal(has, taken.ServiceCIDRs) {

@@ -42,6 +42,12 @@ func (a *Actions) reviveCluster(r *http.Request, view store.View, name string) (
 	if v.saved, err = v.open(view, v.snapshot); err != nil {
 		return none, err
 	}
+	if former := &v.saved.Former; record.Releases.Get(view, former.Version) == nil {
+		if other := record.ReleaseFor(view, api.KubernetesOf(former.Version), ""); record.Releases.Get(view, other) != nil {
+			v.note("the site no longer has its Release %s, so it gets the revision %s", former.Version, other)
+			former.Version = other
+		}
+	}
 	cluster := v.cluster()
 	if err := v.check(view, cluster); err != nil {
 		return none, err
@@ -119,7 +125,7 @@ func (v *revival) cluster() *api.Cluster {
 	cluster.UID, cluster.CreationTimestamp, cluster.Generation, cluster.Finalizers = uuid.NewUUID(), metav1.Now(), 1, []string{api.FinalizerWipe}
 	cluster.Status.NeedsTenant = auth.CallerOf(v.request.Context()).Role == api.RoleTenant
 	metav1.SetMetaDataAnnotation(&cluster.ObjectMeta, api.AnnotationRestoredFrom, v.snapshot.Name)
-	if version := v.saved.Former.Version; cluster.Spec.Version != "" && cluster.Spec.Version != version {
+	if version := v.saved.Former.Version; !api.AllowsRelease(cluster.Spec.Version, version) {
 		v.note("it runs %s, as it did then, and not the %s that it was to move to", version, cluster.Spec.Version)
 		cluster.Spec.Version = version
 	}

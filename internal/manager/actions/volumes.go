@@ -1,6 +1,8 @@
 package actions
 
 import (
+	"cmp"
+	"fmt"
 	"net/http"
 
 	"github.com/muster/muster/api"
@@ -28,6 +30,9 @@ func (a *Actions) EraseVolumes(r *http.Request, _ route.None) (route.None, error
 		}
 		cluster := record.ClusterOf(tx, allocation)
 		if cluster != nil && cluster.DeletionTimestamp == nil && claim.IsStaying() && !claim.IsKept() && claim.Replacement() != lifecycle.Asked {
+			if claim.Reinstall.Held || claim.Reinstall.GivenUp {
+				return giveUpRootData(tx, cluster, allocation, *claim)
+			}
 			return route.Errorf(http.StatusConflict, "no change is waiting for host %q. To have it leave cluster %s with its data, "+
 				"run `muster host replace %[1]s --erase-volumes`, or give that flag when you scale or delete the cluster", name, allocation.Cluster)
 		}
@@ -36,6 +41,17 @@ func (a *Actions) EraseVolumes(r *http.Request, _ route.None) (route.None, error
 		}
 		return record.OutdateConditions(tx, cluster)
 	})
+}
+
+func giveUpRootData(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation, claim record.Claim) error {
+	if claim.Reinstall.GivenUp {
+		return nil
+	}
+	return cmp.Or(
+		record.AddEvent(tx, "Cluster", cluster, record.Event{Warning: true, Reason: "VolumesGivenUp", Message: fmt.Sprintf(
+			"an order lets host %s be reinstalled, although it %s", claim.Host, record.LostToReinstall(tx, allocation, claim))}),
+		record.GiveUpRootData(tx, allocation, claim.Host),
+		record.OutdateConditions(tx, cluster))
 }
 
 func giveUpVolumes(tx *store.Tx, host string) error {

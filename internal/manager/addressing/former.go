@@ -32,6 +32,8 @@ func (r *request) formerRange(p purpose, family ipam.Family) record.Range {
 	switch {
 	case i < 0:
 		return record.Range{}
+	case ranges[i].Private && p.use == api.UsePods && r.neededIn(ranges[i].Prefix) != "":
+		return record.Range{}
 	case ranges[i].Private || r.mayHave(p, ranges[i].Prefix):
 		return ranges[i]
 	case p.use == api.UseServices:

@@ -23,6 +23,9 @@ func (r *request) checkHosts() {
 		r.checkNoHostIn(forPods, pods)
 		r.checkNoHostIn(forServices, r.draft.Services[i])
 	}
+	if len(r.faults) == 0 {
+		r.checkNewHosts()
+	}
 }
 
 func (r *request) hostsWithout(family ipam.Family) []string {

@@ -16,7 +16,7 @@ import (
 // occupants yields, in address order, the machines of one sort that have an address in a range.
 type occupants func(within netipx.IPRange) iter.Seq[record.Equipment]
 
-// machines are all that no cluster's address may be: hosts, their BMCs, routers and managers.
+// machines are all that no cluster's address may be: hosts, their BMCs, routers, resolvers and managers.
 func machines(view store.View) []occupants {
 	hosts := func(within netipx.IPRange) iter.Seq[record.Equipment] {
 		return func(yield func(record.Equipment) bool) {
@@ -76,23 +76,6 @@ func (r *request) machinesIn(within netipx.IPRange) string {
 		}
 	}
 	return text.List(found)
-}
-
-// checkDefault refuses a new cluster a private range that would hide a manager or its hosts' routers from it.
-// Whatever else lies there is no matter, since the range is not routed.
-func (r *request) checkDefault(p purpose, private record.Range) {
-	needed := record.ManagerAddresses(r.view)
-	for _, claim := range r.draft.Claims {
-		if host := record.Hosts.Get(r.view, claim.Host); host != nil {
-			needed = append(needed, record.EquipmentOf(host)...)
-		}
-	}
-	for _, machine := range needed {
-		if (machine.What == record.Router || machine.What == record.Manager) && private.Prefix.Contains(machine.Address) {
-			r.refuse("the default %s %s contains the address of %s (%s). %s", p.noun, private.Prefix, machine.What, machine.Address, r.otherRange(p))
-			return
-		}
-	}
 }
 
 // otherRange says how a new cluster gets another range than the default.

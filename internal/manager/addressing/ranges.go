@@ -1,6 +1,7 @@
 package addressing
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -15,18 +16,22 @@ type purpose struct {
 	use api.PoolUse
 	// noun and field name it in messages.
 	noun, field string
-	// defaults are private: every cluster without a pin or a Pool has them.
+	// defaults are private: every cluster without a pin or a Pool has them, unless its hosts need an address there.
 	defaults []netip.Prefix
+	// spare is where those move to.
+	spare []netip.Prefix
 }
 
 var (
 	forPods = purpose{
 		use: api.UsePods, noun: "pod range", field: "spec.network.podCIDRs",
 		defaults: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16"), netip.MustParsePrefix("fd6d:7573:7467::/48")},
+		spare:    mustParse("10.248.0.0/13", "172.24.0.0/13", "100.96.0.0/11", "fd6d:7573:7470::/44"),
 	}
 	forServices = purpose{
 		use: api.UseServices, noun: "Service range", field: "spec.network.serviceCIDRs",
 		defaults: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16"), netip.MustParsePrefix("fd6d:7573:7466::/112")},
+		spare:    mustParse("10.96.0.0/13", "172.20.0.0/14", "100.80.0.0/12", "fd6d:7573:7464::/108"),
 	}
 )
 
@@ -53,9 +58,9 @@ func (r *request) chooseRanges() {
 	}
 	for _, family := range r.families(pools, pinnedPods, pinnedServices) {
 		// What cannot move is settled first, so that cuts can avoid it.
-		pods := r.fixedRange(forPods, family, pinnedPods, pools)
+		pods := r.fixedRange(forPods, family, pinnedPods, pools, cmp.Or(family.Pick(pinnedServices), family.Pick(record.Prefixes(r.former.Services))))
 		r.pods = siteWide(pods)
-		services := r.fixedRange(forServices, family, pinnedServices, pools)
+		services := r.fixedRange(forServices, family, pinnedServices, pools, pods.Prefix)
 		if !pods.Prefix.IsValid() {
 			pods.Prefix = r.cut(forPods, family, pools, services.Prefix)
 		}
@@ -72,7 +77,8 @@ func (r *request) chooseRanges() {
 }
 
 // fixedRange returns the pinned, the former or the default range, or the zero Range if it is to be cut from a Pool.
-func (r *request) fixedRange(p purpose, family ipam.Family, pins []netip.Prefix, pools []ipam.Pool) record.Range {
+// other is the cluster's other range, if that is known.
+func (r *request) fixedRange(p purpose, family ipam.Family, pins []netip.Prefix, pools []ipam.Pool, other netip.Prefix) record.Range {
 	if pin := family.Pick(pins); pin.IsValid() {
 		r.checkPin(p, pin)
 		return record.Range{Prefix: pin}
@@ -83,9 +89,7 @@ func (r *request) fixedRange(p purpose, family ipam.Family, pins []netip.Prefix,
 	if len(poolsFor(pools, p.use, family)) > 0 {
 		return record.Range{}
 	}
-	private := record.Range{Prefix: family.Pick(p.defaults), Private: true}
-	r.checkDefault(p, private)
-	return private
+	return record.Range{Prefix: r.defaultRange(p, family, other), Private: true}
 }
 
 // siteWide returns the invalid Prefix for a private range.

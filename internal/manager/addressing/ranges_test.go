@@ -88,7 +88,9 @@ func TestCutsAvoidHostsAndPins(t *testing.T) {
 
 func TestHostsMustSuitTheRanges(t *testing.T) {
 	s := newSite(t)
-	s.refused(s.join("a", unpinned, node("h1", "10.96.3.4/16")), "Service range 10.96.0.0/16", "h1 (10.96.3.4)", "use: services")
+	if err := s.join("inside", unpinned, node("h0", "10.96.3.4/15")); err != nil || s.allocation("inside").Services[0].Prefix.String() != "10.98.0.0/16" {
+		t.Errorf("the Service range has not moved out of its host's subnet: %v", err)
+	}
 	s.refused(s.join("a", pinned("10.1.0.0/16", "fd00::/56"), node("h1"), node("h2", "192.0.2.2/24")), "host h2 has no IPv6 address")
 	s.expect("a", unpinned, "h1", "[10.244.0.0/16]")
 	s.refused(s.join("a", unpinned, node("late", "10.244.9.9/16")), "late (10.244.9.9)", "Cordon")

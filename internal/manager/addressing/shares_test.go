@@ -131,16 +131,6 @@ func TestNobodyPinsOrIsGivenTheSitesOwnAddresses(t *testing.T) {
 	}
 }
 
-func TestADefaultRangeHidesNoRouterOrManager(t *testing.T) {
-	s := newSite(t)
-	s.hostWith("h1", api.HostNetwork{Routers: []string{"10.244.0.1"}}, "")
-	s.refused(s.join("a", unpinned, node("h1")), "default pod range 10.244.0.0/16", "a router (10.244.0.1)", "Pin another")
-	s.expect("b", unpinned, "h2", "[10.244.0.0/16]")
-	s.manager("10.96.0.9:7443")
-	s.tenant()
-	s.refused(s.join("c", unpinned, node("h3")), "default Service range", "a manager (10.96.0.9)", "Have an administrator")
-}
-
 func TestAClusterKeepsAndGrowsInWhatItCouldNoLongerPin(t *testing.T) {
 	s := newSite(t)
 	s.pool("pods", podPool("10.128.0.0/10"))

@@ -19,11 +19,15 @@ import (
 func Rules() RuleSet {
 	return RuleSet{
 		on(record.Hosts, checkHost),
+		on(record.Hosts, checkCards),
 		on(record.Clusters, checkProtection),
 		on(record.Secrets, checkSecret),
 		on(record.Clusters, checkUnverified),
 		on(record.SiteConfigs, checkSiteConfig),
 		on(record.Releases, checkRelease),
+		on(record.Images, checkImage),
+		on(record.Clusters, checkClusterVersion),
+		on(record.Clusters, checkReinstalls),
 		on(record.Pools, checkPool),
 		on(record.Snapshots, checkSnapshot),
 		on(record.Clusters, checkClusterLoad),
@@ -81,7 +85,10 @@ func (rules RuleSet) Admit(tx *store.Tx, writer api.Role, kind *store.Kind, befo
 		record.Shed(tx, after)
 	}
 	if kind == record.Hosts.Kind && after == nil {
-		record.Identities.Delete(tx, before.GetName())
+		record.ForgetMachine(tx, before.GetName())
+	}
+	if host, ok := after.(*api.Host); ok {
+		record.DropDiscovered(tx, host.Name, record.NamedCards(host))
 	}
 	if kind == record.Snapshots.Kind && after == nil {
 		record.SnapshotKeys.Delete(tx, store.KeyOf(before))

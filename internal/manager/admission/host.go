@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 
@@ -28,9 +29,10 @@ func checkHost(view store.View, before, after *api.Host) error {
 	}
 	var errs field.ErrorList
 	address, bmc := field.NewPath("spec", "address"), field.NewPath("spec", "bmc", "address")
-	if holder, claim := record.HolderOf(view, after.Name); holder != nil && before != nil && movesAddress(before, after, claim) {
+	if holder, claim := record.HolderOf(view, after.Name); holder != nil && before != nil && movesAddress(before, after, claim) && !record.HasLostAddress(before) {
 		errs = append(errs, field.Forbidden(address, fmt.Sprintf(
-			"cannot change while cluster %s holds the host: its certificates and its peers name the address. Change it once the host is Available", holder.Cluster)))
+			"cannot change while cluster %s holds the host: its certificates and its peers name the address. "+
+				"Give the machine the new one, and run `muster host rejoin %s --address %s`", holder.Cluster, after.Name, cmp.Or(after.Spec.Address, "ADDRESS"))))
 	}
 	if other := record.OtherHostAt(view, after); other != "" {
 		errs = append(errs, field.Invalid(address, after.Spec.Address, fmt.Sprintf("host %q has this address; correct one of the two, or delete the other", other)))

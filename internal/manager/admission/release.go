@@ -9,6 +9,9 @@ import (
 )
 
 func checkRelease(view store.View, before, after *api.Release) error {
+	if before == nil {
+		return checkNewRelease(view, after)
+	}
 	if after != nil {
 		return nil
 	}
@@ -19,7 +22,7 @@ func checkRelease(view store.View, before, after *api.Release) error {
 		}
 	}
 	for cluster := range record.Clusters.All(view) {
-		if cluster.Spec.Version == before.Name {
+		if cluster.Spec.Version != "" && api.AllowsRelease(cluster.Spec.Version, before.Name) && record.ReleaseWantedBy(view, cluster) == before.Name {
 			users = append(users, store.KeyOf(cluster))
 		}
 	}
@@ -29,4 +32,44 @@ func checkRelease(view store.View, before, after *api.Release) error {
 	slices.Sort(users)
 	return forbidden(api.GroupVersion.WithResource("releases").GroupResource(), before.Name,
 		"these clusters use it: %s. Upgrade or delete them first, and wait until that has finished", some(slices.Compact(users)))
+}
+
+func checkNewRelease(view store.View, release *api.Release) error {
+	resource := api.GroupVersion.WithResource("releases").GroupResource()
+	if why := release.Unsupported(); why != "" {
+		return forbidden(resource, release.Name, "%s", why)
+	}
+	if err := awaitsRevisions(view, release.Name); err != nil {
+		return forbidden(resource, release.Name, "a further revision: %w", err)
+	}
+	return nil
+}
+
+func awaitsRevisions(view store.View, version string) error {
+	if api.KubernetesOf(version) == version {
+		return nil
+	}
+	return record.AwaitsFormat(view, record.RevisionFormat)
+}
+
+// checkClusterVersion refuses at once a version that the cluster would otherwise wait for in vain.
+func checkClusterVersion(view store.View, before, after *api.Cluster) error {
+	if after == nil || after.Spec.Version == "" || before != nil && before.Spec.Version == after.Spec.Version {
+		return nil
+	}
+	resource := api.GroupVersion.WithResource("clusters").GroupResource()
+	if err := awaitsRevisions(view, after.Spec.Version); err != nil {
+		return forbidden(resource, after.Name, "a revision in spec.version: %w", err)
+	}
+	name, allocation := record.ReleaseWantedBy(view, after), record.AllocationFor(view, after)
+	var why string
+	if target := record.Releases.Get(view, name); target == nil {
+		why = api.UnsupportedKubernetes(name)
+	} else if allocation != nil && name != allocation.Version {
+		why = allocation.ObjectionTo(view, target)
+	}
+	if why != "" {
+		return forbidden(resource, after.Name, "the cluster cannot take up %s: %s", name, why)
+	}
+	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manifest"
 )
 
 func clusters() kind {
@@ -22,9 +23,9 @@ func clusters() kind {
 		prepare: prepareCluster, guard: guardVolumes,
 		validate: func(cluster, old *api.Cluster) field.ErrorList {
 			if old == nil {
-				return cluster.Validate()
+				return append(cluster.Validate(), manifest.KubeletFaults(cluster)...)
 			}
-			return cluster.ValidateUpdate(old)
+			return append(cluster.ValidateUpdate(old), manifest.KubeletFaults(cluster)...)
 		},
 		selectable: map[string]func(*api.Cluster) string{
 			"status.version": func(c *api.Cluster) string { return c.Status.Version },

@@ -25,7 +25,7 @@ func hosts(steps storage.Display) kind {
 			if old == nil {
 				return host.Validate()
 			}
-			return host.ValidateUpdate(old)
+			return append(host.ValidateUpdate(old), validateFactLabels(host, old)...)
 		},
 		selectable: map[string]func(*api.Host) string{
 			"spec.unschedulable":   func(h *api.Host) string { return strconv.FormatBool(h.Spec.Unschedulable) },
@@ -60,7 +60,8 @@ func hosts(steps storage.Display) kind {
 	}
 }
 
-func prepareHost(_ context.Context, host, old *api.Host) {
+func prepareHost(ctx context.Context, host, old *api.Host) {
+	keepFactLabels(ctx, host, old)
 	if old == nil {
 		host.Status.Phase = api.HostPending
 		return
@@ -82,6 +83,9 @@ func hostPhase(host *api.Host) string {
 	}
 	if condition(host.Status.Conditions, api.HostChecksPassed).Status == metav1.ConditionFalse {
 		phase += ",ChecksFailed"
+	}
+	if condition(host.Status.Conditions, api.HostInstalled).Reason == api.ReasonInstallFailed {
+		phase += ",InstallFailed"
 	}
 	return phase
 }

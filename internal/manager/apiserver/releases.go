@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -32,9 +33,20 @@ func releases(hasFile func(digest string) bool) kind {
 				}
 				return known(size, 1<<20, "%.0fMi")
 			}},
+			{name: "Revision", cell: func(r *api.Release) string { return strconv.Itoa(api.RevisionOf(r.Name)) }},
+			versionColumn("Etcd", "etcd"), versionColumn("Containerd", "containerd"), versionColumn("Runc", "runc"), versionColumn("CNI", "cni/bridge"),
 			ageColumn[*api.Release](),
 		},
 	}
+}
+
+func versionColumn(name, file string) column[*api.Release] {
+	return column[*api.Release]{name: name, cell: func(r *api.Release) string {
+		if !slices.ContainsFunc(r.Spec.Files, func(f api.ReleaseFile) bool { return f.Name == file }) {
+			return "host's"
+		}
+		return cmp.Or(*r.Spec.Versions.ByFile()[file], "unknown")
+	}}
 }
 
 // missingFiles is not an admission rule because it reads the disk, which a transaction must not.

@@ -7,7 +7,7 @@ import (
 
 // resources returns every served kind.
 func resources(config Config) []kind {
-	return []kind{hosts(config.Steps), clusters(), apps(), snapshots(), releases(config.HasFile), pools(), tenants(), members(), siteConfigs(), secrets(), events(), namespaces()}
+	return []kind{hosts(config.Steps), clusters(), apps(), snapshots(), releases(config.HasFile), images(config.HasFile), pools(), tenants(), members(), siteConfigs(), secrets(), events(), namespaces()}
 }
 
 // condition returns the condition of a type, or an empty one.

@@ -64,7 +64,7 @@ func (c *Caller) objection(request authorizer.Attributes) string {
 		}
 		// Events about Hosts are in the default namespace.
 		return unless(c.Sees(namespace) || namespace == metav1.NamespaceDefault, elsewhere)
-	case "hosts", "releases", "siteconfigs", "tenants", "namespaces":
+	case "hosts", "releases", "images", "siteconfigs", "tenants", "namespaces":
 		return unless(reads, adminsOnly)
 	case "pools", "members":
 		return unless(reads && c.ViewsSite, adminsOnly)

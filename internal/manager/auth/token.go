@@ -55,6 +55,14 @@ func (s *Site) IssueToken(ctx context.Context, request api.TokenRequest) (api.To
 	})
 }
 
+// PutJoinToken stores a token that enrols one host, once.
+func PutJoinToken(tx *store.Tx, token protocol.Token, host string, ttl time.Duration) error {
+	return record.Tokens.Put(tx, &record.Token{
+		ObjectMeta: metav1.ObjectMeta{Name: token.ID}, SecretHash: hashSecret(token.Secret), Host: host, Description: "for its installer",
+		Expires: metav1.NewTime(time.Now().Add(ttl).Truncate(time.Second)),
+	})
+}
+
 func noTenant(view store.View, namespace string) error {
 	return route.Errorf(http.StatusConflict, "namespace %q has no Tenant, so its token would open nothing.%s To make one, run "+
 		"`echo '{apiVersion: muster.dev/v1, kind: Tenant, metadata: {name: %[1]s}}' | muster apply -f -`", namespace, record.SuggestTenant(view, namespace))

@@ -33,7 +33,7 @@ func (c *Caller) Show(view store.View, object store.Object) store.Object {
 		owned, seen = c.Owns(object.GetNamespace()), c.Sees(object.GetNamespace())
 	case *api.Tenant, *corev1.Namespace:
 		owned, seen = c.Owns(object.GetName()), c.Sees(object.GetName())
-	case *api.Release:
+	case *api.Release, *api.Image:
 		owned, seen = c.Role == api.RoleTenant, true
 	case *api.Pool, *api.Member:
 		seen = c.ViewsSite

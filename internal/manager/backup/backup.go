@@ -78,7 +78,7 @@ func (b *Backup) NextEpoch(key keyring.Ring, now time.Time) (store.Image, error)
 				tx.Delete(kind, name)
 			}
 		}
-		if err := dropPowerOrders(tx); err != nil {
+		if err := cmp.Or(dropPowerOrders(tx), record.EndInstallOrders(tx)); err != nil {
 			return err
 		}
 		if err := record.SuspendTokens(tx); err != nil {

@@ -1,4 +1,4 @@
-// Package filestore keeps every release file and snapshot on every manager. Files are too large for the store, so managers copy them from each other.
+// Package filestore keeps every snapshot, and every Release's and Image's file, on every manager. Files are too large for the store, so managers copy them from each other.
 package filestore
 
 import (
@@ -106,7 +106,7 @@ func (d *Store) copyFromPeer(digest string) error {
 		}
 		causes += " (from " + member.Name + ": " + err.Error() + ")"
 	}
-	return route.Errorf(http.StatusNotFound, "the manager lacks the file %q%s; run `muster release add` for its Release again", digest, causes)
+	return route.Errorf(http.StatusNotFound, "the manager lacks the file %q%s; run `muster release add` for its Release again, or `muster image add` for its Image", digest, causes)
 }
 
 func (d *Store) copyFrom(member *api.Member, digest string) error {
@@ -134,7 +134,7 @@ func (d *Store) arrivingKey(digest string) keyring.Ring {
 	return key
 }
 
-// Open returns the content of a file that is here: a Release's, or that of a Snapshot in view.
+// Open returns the content of a file that is here: a Release's, an Image's, or that of a Snapshot in view.
 func (d *Store) Open(view store.View, digest string) (io.ReadSeekCloser, error) {
 	return atrest.Open(d.Dir, digest, atrest.KeysOf(view, digest))
 }
@@ -156,7 +156,7 @@ func (d *Store) Spread(ctx context.Context, digest string) bool {
 	return true
 }
 
-// Secure is Spread for the API, which asks before it accepts a Release.
+// Secure is Spread for the API, which asks before it accepts a Release or an Image.
 func (d *Store) Secure(digest string) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), secureTimeout)
 	defer cancel()

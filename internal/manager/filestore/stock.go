@@ -10,10 +10,10 @@ import (
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// unusedGrace spares the files of a `release add` that is still under way.
+// unusedGrace spares the files of a `release add` or an `image add` that is still under way.
 const unusedGrace = 6 * time.Hour
 
-// Stock obtains a Release's file or an agent's binary, if a record still names it.
+// Stock obtains a Release's or an Image's file, or an agent's binary, if a record still names it.
 func (d *Store) Stock(ctx context.Context, digest string) error {
 	view, err := d.records.Sync(ctx)
 	if err != nil || !wantedFiles(view)[digest] {
@@ -57,6 +57,11 @@ func wantedFiles(view store.View) map[string]bool {
 	for release := range record.Releases.All(view) {
 		for _, file := range release.Spec.Files {
 			wanted[file.Digest] = true
+		}
+	}
+	for image := range record.Images.All(view) {
+		for digest := range image.Files() {
+			wanted[digest] = true
 		}
 	}
 	for _, digest := range AgentBinaries(record.AgentUpgrades.Get(view, record.SiteName)) {

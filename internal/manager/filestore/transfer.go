@@ -67,6 +67,11 @@ func (d *Store) Add(key keyring.Ring, content io.Reader) (digest string, size in
 	return digest, size, err
 }
 
+// Put keeps content in plain if it matches the digest, unless that would fill the disk.
+func (d *Store) Put(digest string, content io.Reader) error {
+	return d.write(func() error { return d.Dir.Put(digest, d.whileThereIsRoom(content)) })
+}
+
 // encrypt replaces a snapshot's file that is plain, as those from before format 2 are.
 func (d *Store) encrypt(ctx context.Context, digest string) error {
 	keys := atrest.KeysToWrite(d.records.Snapshot(), digest)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/muster/muster/api"
@@ -41,14 +42,64 @@ func boundHardware(hardware protocol.Hardware) protocol.Hardware {
 	return hardware
 }
 
-func boundReport(r *protocol.Report) *protocol.Report {
-	for _, name := range []*string{&r.Facts.Architecture, &r.Facts.OS, &r.Facts.Kernel, &r.Facts.AgentVersion, &r.Claim, &r.Wiped, &r.WipedFrom, &r.Cached} {
+// BoundFacts returns what may be stored of an agent's or an installer's facts: at most about 80 KiB. It leaves its argument as it is.
+func BoundFacts(facts api.HostFacts) api.HostFacts {
+	for _, name := range []*string{&facts.Architecture, &facts.OS, &facts.Kernel, &facts.AgentVersion, &facts.Vendor, &facts.Model, &facts.Serial} {
 		*name = boundName(*name)
 	}
+	facts.Lacks = slices.DeleteFunc(api.RuntimePrograms(false), func(name string) bool { return !slices.Contains(facts.Lacks, name) })
+	if len(facts.Lacks) == 0 {
+		facts.Lacks = nil
+	}
+	facts.Disks, facts.NICs = boundDisks(facts.Disks), boundNICs(facts.NICs)
+	facts.Accelerators = append([]api.Accelerator(nil), first(facts.Accelerators, 16)...)
+	for i, kind := range facts.Accelerators {
+		facts.Accelerators[i] = api.Accelerator{Vendor: clip(kind.Vendor, 64), Model: clip(kind.Model, 64), Count: min(max(kind.Count, 1), 1024)}
+	}
+	return facts
+}
+
+// boundDisks takes the local disks first, since a SAN may show hundreds.
+func boundDisks(disks []api.Disk) (bounded []api.Disk) {
+	const mostDisks = 128
+	for _, local := range []bool{true, false} {
+		for _, disk := range disks {
+			if disk.IsLocal() != local || len(bounded) == mostDisks {
+				continue
+			}
+			disk.Name, disk.Model, disk.Serial, disk.WWN, disk.Path = clip(disk.Name, 32), clip(disk.Model, 48), clip(disk.Serial, 64), clip(disk.WWN, 48), clip(disk.Path, 80)
+			if disk.SectorSize = max(disk.SectorSize, 0); disk.Size.Sign() < 0 {
+				disk.Size = resource.Quantity{}
+			}
+			bounded = append(bounded, disk)
+		}
+	}
+	return bounded
+}
+
+func boundNICs(nics []api.NIC) (bounded []api.NIC) {
+	for _, nic := range first(nics, 64) {
+		nic.Name, nic.MAC, nic.SpeedMbps = clip(nic.Name, 16), api.CanonicalMAC(nic.MAC), max(nic.SpeedMbps, 0)
+		if n := nic.Neighbor; n != nil {
+			nic.Neighbor = &api.Neighbor{System: boundName(n.System), Port: clip(n.Port, 64)}
+		}
+		if nic.MAC != "" {
+			bounded = append(bounded, nic)
+		}
+	}
+	return bounded
+}
+
+func boundReport(r *protocol.Report) *protocol.Report {
+	for _, name := range []*string{&r.Claim, &r.Wiped, &r.WipedFrom, &r.Installed, &r.Cached} {
+		*name = boundName(*name)
+	}
+	r.Facts = BoundFacts(r.Facts)
 	r.Addresses = first(slices.DeleteFunc(r.Addresses, func(p netip.Prefix) bool { return !p.IsValid() || !p.Addr().IsGlobalUnicast() }), 2)
 	boundNetwork(r.Network, r.Addresses)
 	boundHolding(r.Holding)
 	boundUpkeep(r)
+	boundEtcd(r)
 	r.Failed = first(r.Failed, 16)
 	for i, check := range r.Failed {
 		r.Failed[i] = api.HostCheck{Name: boundName(check.Name), Severity: api.CheckFailed, Found: boundText(check.Found), Fix: boundText(check.Fix)}
@@ -62,6 +113,7 @@ func boundReport(r *protocol.Report) *protocol.Report {
 	}
 	if c := r.Cluster; c != nil {
 		c.Plan, c.Problem, c.Nodes = boundName(c.Plan), boundText(c.Problem), first(c.Nodes, 2*api.MaxClusterHosts)
+		c.Broken = boundText(c.Broken)
 		c.Apps, c.Balanced = boundApps(c.Apps), first(c.Balanced, 4096)
 		boundVolumes(c.Volumes)
 		c.Overrides = first(c.Overrides, 64)
@@ -74,9 +126,12 @@ func boundReport(r *protocol.Report) *protocol.Report {
 				e.Members[i].Host = boundName(e.Members[i].Host)
 			}
 		}
+		// The first few have room for a command with long names.
+		room := 16 << 10
 		for i := range c.Nodes {
 			node := &c.Nodes[i]
-			node.Name, node.Why = boundName(node.Name), clip(node.Why, 400)
+			node.Name, node.Why = boundName(node.Name), clip(node.Why, min(max(room, 400), 800))
+			room -= len(node.Why)
 			node.PodCIDRs = first(slices.DeleteFunc(node.PodCIDRs, func(p netip.Prefix) bool { return !p.IsValid() }), 2)
 		}
 	}
@@ -91,7 +146,7 @@ func boundNetwork(network *protocol.HostNetwork, main []netip.Prefix) {
 	network.Own = slices.DeleteFunc(network.Own, func(own netip.Addr) bool {
 		return slices.ContainsFunc(main, func(p netip.Prefix) bool { return p.Addr() == own })
 	})
-	for _, list := range []*[]netip.Addr{&network.Routers, &network.Managers, &network.Own} {
+	for _, list := range []*[]netip.Addr{&network.Routers, &network.Managers, &network.Resolvers, &network.Own} {
 		*list = first(slices.DeleteFunc(*list, func(a netip.Addr) bool { return !a.IsGlobalUnicast() || a.Zone() != "" }), 16)
 	}
 }

@@ -61,7 +61,8 @@ func (f *Fleet) planInputs() []controller.Input {
 				return
 			}
 			// The steward copies some of a Host's labels to its Node, and a seal has its spec.
-			if !isSameMeta(c.Before.ObjectMeta, c.After.ObjectMeta) {
+			// It also defragments no member that is short of disk.
+			if !isSameMeta(c.Before.ObjectMeta, c.After.ObjectMeta) || (record.EtcdDiskShortage(c.Before) == nil) != (record.EtcdDiskShortage(c.After) == nil) {
 				if holder, _ := record.HolderOf(c.View, c.Key); holder != nil {
 					cluster(holder.Name)
 				}
@@ -83,6 +84,8 @@ func (f *Fleet) planInputs() []controller.Input {
 		}),
 		// A host gets plans only while it is enrolled, and its stream ends with that.
 		controller.Consults(record.Identities.Kind),
+		// That etcd has run matters only to a host that connects without a saved plan.
+		controller.Consults(record.Observations.Kind),
 	}
 }
 

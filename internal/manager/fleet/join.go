@@ -57,6 +57,9 @@ func enrol(tx *store.Tx, join protocol.Join, key, issuer string) error {
 			identity.QuarantinedBy = old.QuarantinedBy
 		}
 	}
+	if err := noteOrigin(tx, join); err != nil {
+		return err
+	}
 	if record.AwaitsFormat(tx, 2) == nil {
 		identity.Serial, identity.Issuer, identity.Renews = record.NewEnrolment(tx, join.Name), issuer, join.Renews
 	}
@@ -74,6 +77,21 @@ func enrol(tx *store.Tx, join protocol.Join, key, issuer string) error {
 		}
 	}
 	return record.AddEvent(tx, "Host", host, record.Event{Reason: "Joined", Message: "the agent joined"})
+}
+
+// noteOrigin has Muster forget the system that it installed if another is enrolled in its place, so that it never writes over that unasked.
+func noteOrigin(tx *store.Tx, join protocol.Join) error {
+	install := record.Installs.Get(tx, join.Name)
+	token, _ := protocol.ParseToken(join.Token)
+	switch {
+	case install.IsUnderWay() && token.ID == install.Order.Attempt.TokenID():
+		return nil
+	case install.IsUnderWay():
+		return route.Errorf(http.StatusConflict, "host %q is being installed. To enrol it by hand, first run `muster host install %[1]s --cancel`", join.Name)
+	case install == nil || join.Rejoins:
+		return nil
+	}
+	return record.Installs.Put(tx, &record.Install{ObjectMeta: install.ObjectMeta, LastErase: install.LastErase, NoKexec: install.NoKexec})
 }
 
 // mayRejoin admits a repeated join, and the same machine with a new key if an operator made a token for it by name.

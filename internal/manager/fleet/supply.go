@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/text"
@@ -48,17 +49,13 @@ func (f *Fleet) signOnStream(s *session, request *protocol.CertificateRequest) {
 	s.stream.Send(protocol.Down{Signed: signed})
 }
 
-// sign signs a node's keys, for the claim that it holds at the store's head and no other.
-func (f *Fleet) sign(ctx context.Context, host, key string, terms auth.AgentTerms, request protocol.CertificateRequest) (protocol.Certificates, error) {
-	view, err := f.Store.Sync(ctx)
-	if err != nil {
-		return nil, err
-	}
+// mayAsk returns the allocation of a host that may have something signed under a claim.
+func (f *Fleet) mayAsk(view store.View, host, key, claimUID string, terms auth.AgentTerms) (*record.Allocation, error) {
 	if _, ended := f.Site.Judge(view, terms, time.Now()); ended {
 		return nil, route.Errorf(http.StatusUnauthorized, "the certificate of host %q has expired, or is not from this site's present CA", host)
 	}
 	allocation, claim := record.HolderOf(view, host)
-	if claim == nil || claim.UID != request.Claim || !record.Identities.Get(view, host).HasKey(key) {
+	if claim == nil || claim.UID != claimUID || !record.Identities.Get(view, host).HasKey(key) {
 		return nil, route.Errorf(http.StatusForbidden, "host %q does not hold that claim", host)
 	}
 	if unverified := record.UnverifiedHosts.Get(view, host); unverified != nil {
@@ -70,7 +67,20 @@ func (f *Fleet) sign(ctx context.Context, host, key string, terms auth.AgentTerm
 				"the site was restored from a backup, and has yet to learn from %s whether host %q was revoked since; see `muster restore review`", text.List(awaited), host)
 		}
 	}
-	plans := plan.ForCluster(view, allocation)
+	return allocation, nil
+}
+
+// sign signs a node's keys, for the claim that it holds at the store's head and no other.
+func (f *Fleet) sign(ctx context.Context, host, key string, terms auth.AgentTerms, request protocol.CertificateRequest) (protocol.Certificates, error) {
+	view, err := f.Store.Sync(ctx)
+	if err != nil {
+		return nil, err
+	}
+	allocation, err := f.mayAsk(view, host, key, request.Claim, terms)
+	if err != nil {
+		return nil, err
+	}
+	plans, claim := plan.ForCluster(view, allocation), allocation.ClaimOn(host)
 	signed := protocol.Certificates{}
 	for name, encoded := range request.PublicKeys {
 		pair, profile, ok := plans.Certificate(*claim, name)

@@ -27,13 +27,17 @@ type Machine struct {
 
 // NewMachine returns a machine that is switched off and has never joined.
 func (s *Site) NewMachine(name string) *Machine {
-	s.hosts++
-	host := s.World.Host(name, []netip.Prefix{netip.MustParsePrefix(fmt.Sprintf("192.168.%d.%d/16", s.hosts/200, s.hosts%200+1))})
+	host := s.World.Host(name, s.nextAddress())
 	m := &Machine{Host: host, site: s, stop: func() {}, Config: agent.Config{
 		Servers: []string{s.Address}, Token: s.Token, Name: name, DataDir: s.T.TempDir(), OS: host, Log: s.log(name),
 	}}
 	s.cleanUp(m.StopAgent)
 	return m
+}
+
+func (s *Site) nextAddress() []netip.Prefix {
+	s.hosts++
+	return []netip.Prefix{netip.MustParsePrefix(fmt.Sprintf("192.168.%d.%d/16", s.hosts/200, s.hosts%200+1))}
 }
 
 // AddHosts starts machines named h1, h2 and so on, after any earlier ones, and waits until their agents are connected.

@@ -31,6 +31,7 @@ type Manager struct {
 
 	site *Site
 	stop func()
+	boot manager.BootOptions
 	// insides is set while the manager runs.
 	insides atomic.Pointer[manager.Insides]
 }
@@ -38,7 +39,7 @@ type Manager struct {
 // NewManager returns a manager that has never run. Its data directory has only the site's key.
 func (s *Site) NewManager(name string) *Manager {
 	s.T.Helper()
-	m := &Manager{Name: name, Address: "127.0.0.1:0", Dir: s.T.TempDir(), Backend: s.Backend, site: s, stop: func() {}}
+	m := &Manager{Name: name, Address: "127.0.0.1:0", Dir: s.T.TempDir(), Backend: s.Backend, site: s, stop: func() {}, boot: s.bootOptions()}
 	if s.First != nil {
 		m.Backend = s.Backend.Client()
 		key, err := os.ReadFile(filepath.Join(s.First.Dir, keyFile))
@@ -69,7 +70,7 @@ func (m *Manager) Start() {
 	m.Address = listener.Addr().String()
 	m.Backend.Heal()
 	config := manager.Config{
-		Name: m.Name, Dir: dir, Backend: m.Backend, Listener: listener, Advertise: m.Address, Heartbeat: heartbeat, Log: s.log(m.Name),
+		Name: m.Name, Dir: dir, Backend: m.Backend, Listener: listener, Advertise: m.Address, Heartbeat: heartbeat, Log: s.log(m.Name), Boot: m.boot,
 		Observe: func(in manager.Insides) { m.insides.Store(&in) },
 	}
 	if m.Configure != nil {

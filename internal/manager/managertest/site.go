@@ -43,14 +43,18 @@ type Site struct {
 	hosts    int
 	managers []*Manager
 	ended    bool
+	// boots is nil unless the site is a bare one.
+	boots *boots
 }
 
 // NewSite starts a manager that has a Release and no hosts.
 func NewSite(t testing.TB) *Site { return NewSiteAtFormat(t, store.Format) }
 
 // NewSiteAtFormat is NewSite with a First that holds the store at a format, until RaiseFormat.
-func NewSiteAtFormat(t testing.TB, format int) *Site {
-	s := &Site{T: t, Backend: memkv.New(), World: simulated.NewWorld()}
+func NewSiteAtFormat(t testing.TB, format int) *Site { return newSite(t, format, nil) }
+
+func newSite(t testing.TB, format int, boots *boots) *Site {
+	s := &Site{T: t, Backend: memkv.New(), World: simulated.NewWorld(), boots: boots}
 	s.First = s.NewManager("m1")
 	s.First.Configure = func(config *manager.Config) { config.Format = format }
 	s.StartManager()

@@ -43,6 +43,8 @@ type Config struct {
 	Backend kv.Backend
 	// Name is the Member's, and Address where it serves.
 	Name, Address string
+	// Boot is where it answers network boots, if it does.
+	Boot string
 	// Pattern comes from ParsePattern; nil means DefaultPattern.
 	Pattern *regexp.Regexp
 	// Version is this build's, and Format the newest format of the store that the manager agrees to.
@@ -103,6 +105,9 @@ func (s *Registration) register(ctx context.Context, displace bool) error {
 			instanceAnnotation: s.instance, api.AnnotationVersion: s.Version, api.AnnotationFormat: strconv.Itoa(s.Format),
 		},
 	}}
+	if s.Boot != "" {
+		self.Annotations[api.AnnotationBoot] = s.Boot
+	}
 	if s.replica != "" {
 		self.Annotations[replicaAnnotation] = s.replica
 	}

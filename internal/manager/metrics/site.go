@@ -19,6 +19,7 @@ var (
 	panics    = prometheus.NewDesc("muster_panics_total", "Panics that failed one piece of work and left the manager running.", []string{"in"}, nil)
 	hosts     = prometheus.NewDesc("muster_hosts", "The site's hosts.", []string{"phase"}, nil)
 	clusters  = prometheus.NewDesc("muster_clusters", "The site's clusters, once for each condition.", []string{"condition", "status"}, nil)
+	etcdShare = prometheus.NewDesc("muster_cluster_etcd_quota_max_ratio", "The largest share of its quota that any cluster's etcd takes.", nil, nil)
 	agents    = prometheus.NewDesc("muster_agents_connected", "Agents that have their stream to this manager.", nil, nil)
 	members   = prometheus.NewDesc("muster_members", "The site's live managers.", nil, nil)
 	leader    = prometheus.NewDesc("muster_leader", "1 if this manager leads.", nil, nil)
@@ -43,7 +44,9 @@ func (s site) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(panics, prometheus.CounterValue, float64(count()), in)
 	}
 
-	phases := map[api.HostPhase]float64{api.HostPending: 0, api.HostAvailable: 0, api.HostClaimed: 0, api.HostWiping: 0, api.HostQuarantined: 0}
+	phases := map[api.HostPhase]float64{
+		api.HostDiscovered: 0, api.HostPending: 0, api.HostErasing: 0, api.HostInstalling: 0, api.HostAvailable: 0, api.HostClaimed: 0, api.HostWiping: 0, api.HostQuarantined: 0,
+	}
 	var live, leads float64
 	for host := range record.Hosts.All(view) {
 		phases[host.Status.Phase]++
@@ -51,11 +54,18 @@ func (s site) Collect(out chan<- prometheus.Metric) {
 	for phase, count := range phases {
 		gauge(hosts, count, string(phase))
 	}
-	for _, condition := range []string{api.ClusterReady, api.ClusterRolledOut, api.ClusterCertificatesValid} {
+	for _, condition := range []string{api.ClusterReady, api.ClusterRolledOut, api.ClusterCertificatesValid, api.ClusterEtcdHasRoom} {
 		for status, count := range clustersBy(view, condition) {
 			gauge(clusters, count, condition, string(status))
 		}
 	}
+	var fullest float64
+	for seen := range record.Observations.All(view) {
+		if etcd := seen.Report.Etcd; etcd != nil && etcd.Space != nil {
+			fullest = max(fullest, etcd.Space.Share())
+		}
+	}
+	gauge(etcdShare, fullest)
 	for range record.Members.All(view) {
 		live++
 	}

@@ -7,6 +7,9 @@ import (
 	"maps"
 	"reflect"
 
+	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
@@ -75,6 +78,7 @@ func addKubelet(cluster *api.Cluster, name string, options *protocol.Options) {
 			continue
 		}
 		kubelet := group.Kubelet
+		kubelet.Config, options.RuntimeHandlers = canonical(kubelet.Config), append(options.RuntimeHandlers, group.RuntimeHandlers...)
 		flags := options.Args[api.ProgramKubelet]
 		for flag, value := range kubelet.ExtraArgs {
 			put(&flags, flag, value)
@@ -86,6 +90,16 @@ func addKubelet(cluster *api.Cluster, name string, options *protocol.Options) {
 			options.Kubelet = kubelet
 		}
 	}
+}
+
+// canonical orders a mapping's keys, so that writing it in another way restarts nothing. It is nil for an empty one.
+func canonical(mapping *runtime.RawExtension) *runtime.RawExtension {
+	var decoded map[string]any
+	if mapping == nil || utiljson.Unmarshal(mapping.Raw, &decoded) != nil || len(decoded) == 0 {
+		return nil
+	}
+	encoded, _ := json.Marshal(decoded)
+	return &runtime.RawExtension{Raw: encoded}
 }
 
 // put makes a map only when it gets an entry.

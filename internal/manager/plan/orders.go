@@ -24,6 +24,14 @@ func (c *Cluster) membershipOf(claim record.Claim) protocol.EtcdMembership {
 	return membership
 }
 
+// endFounding keeps a founder that has lost its whole disk from founding a second cluster. It comes after the plan's digest is made,
+// since a host that has its plan knows by itself that its member has served.
+func (c *Cluster) endFounding(node *protocol.Node) {
+	if node.ControlPlane != nil && record.EtcdHasRun(c.view, c.allocation) {
+		node.ControlPlane.Etcd.Founding = false
+	}
+}
+
 func (c *Cluster) orders() protocol.Orders {
 	open := record.OrdersOf(c.view, c.allocation)
 	orders := protocol.Orders{Step: c.allocation.Step, Paused: c.cluster.Spec.Paused, Restored: open.Restore != nil}
@@ -31,6 +39,9 @@ func (c *Cluster) orders() protocol.Orders {
 	for _, claim := range c.allocation.Claims {
 		if !claim.IsNode() {
 			continue
+		}
+		if claim.IsControlPlane() && record.EtcdDiskShortage(record.Hosts.Get(c.view, claim.Host)) != nil {
+			orders.ShortOfDisk = append(orders.ShortOfDisk, claim.Host)
 		}
 		switch claim.EtcdPhase() {
 		case lifecycle.EtcdAdding, lifecycle.EtcdLearning:

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"reflect"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/rollout"
+	"github.com/muster/muster/internal/text"
 )
 
 func tiersOf(setups *rollout.Setups, group string) map[protocol.Tier]*rollout.Setup {
@@ -34,6 +36,12 @@ func Wanted(view store.View, cluster *api.Cluster, allocation *record.Allocation
 			options, err := OptionsOf(view, cluster, tier, group.Name)
 			if err != nil {
 				return nil, nil, err
+			}
+			if options.NeedNewAgent() {
+				if old := record.OutdatedAgents(view, allocation, func(c record.Claim) bool { return c.Group == group.Name }); len(old) > 0 {
+					return nil, nil, fmt.Errorf("the agent of %s is too old for the kubelet.config and runtimeHandlers of group %s. Have an administrator run `muster upgrade agents`",
+						text.List(old), group.Name)
+				}
 			}
 			if setup.Restarts = allocation.Restarts; group.Name != api.GatewaysGroup {
 				setup.Version = allocation.Version
@@ -75,6 +83,9 @@ func (c *Cluster) setUp(node *protocol.Node, claim record.Claim) bool {
 			node.Release.Files = nil
 		}
 		return true
+	}
+	if claim.Reinstall.Halts() {
+		node.Halt = claim.Reinstall.Number
 	}
 	node.Release.Version, node.Options, node.Restarts = claim.Runs.Node.Version, map[protocol.Tier]protocol.Options{}, map[protocol.Tier]int{}
 	tiers := tiersOf(&claim.Runs, claim.Group)

@@ -130,6 +130,8 @@ func stateOf(view store.View, claim record.Claim, etcd *protocol.EtcdReport) sta
 	switch {
 	case host.Status.Power == api.PowerOff:
 		s.down = "off"
+	case claim.Reinstall.Halts():
+		s.down = "being reinstalled"
 	case slices.ContainsFunc(power.Orders, record.PowerOrder.WillCut):
 		s.down = "ordered off"
 	case link != nil && power.CutAgent != "" && link.Instance == power.CutAgent, claim.Update() == lifecycle.Rebooting:

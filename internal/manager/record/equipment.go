@@ -24,10 +24,11 @@ type Device string
 
 // The devices.
 const (
-	Router  Device = "a router"
-	Manager Device = "a manager"
-	BMC     Device = "a BMC"
-	Machine Device = "a host"
+	Router   Device = "a router"
+	Manager  Device = "a manager"
+	Resolver Device = "a resolver"
+	BMC      Device = "a BMC"
+	Machine  Device = "a host"
 )
 
 // EquipmentOf returns what a Host tells of, each address once. A BMC that has only a name is not among it.
@@ -44,6 +45,7 @@ func EquipmentOf(host *api.Host) []Equipment {
 	}
 	add(Router, host.Status.Network.Routers...)
 	add(Manager, host.Status.Network.Managers...)
+	add(Resolver, host.Status.Network.Resolvers...)
 	add(Machine, host.Status.Network.OtherAddresses...)
 	if bmc, ok := bmcOf(host); ok {
 		add(BMC, bmc.Host)

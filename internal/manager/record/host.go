@@ -19,6 +19,11 @@ func FactsOf(view store.View, host *api.Host, claim *Claim) lifecycle.Facts {
 	facts := lifecycle.Facts{
 		Enrolled: identity != nil, HeldByPolicy: identity != nil && identity.QuarantinedBy != "", Unverified: IsUnverified(view, host.Name), Connected: IsConnected(host),
 	}
+	if install := Installs.Get(view, host.Name); install != nil {
+		if facts.Discovered = install.Discovered; install.Order != nil {
+			facts.Installing, facts.Erasing, facts.Unsafe = true, install.Order.Erase, install.Order.Quarantined
+		}
+	}
 	if claim != nil {
 		facts.Claim = claim.Phase()
 	}

@@ -11,7 +11,7 @@ import (
 )
 
 // Identities are named after their Host, and go with it.
-var Identities = declare[Identity](store.Kind{Name: "identities", Spans: identitySpans, Indexes: []*store.Index{identitiesByQuarantine}})
+var Identities = declare[Identity](store.Kind{Name: "identities", Spans: identitySpans, Indexes: []*store.Index{identitiesByQuarantine, identitiesByCard}})
 
 // Identity ties a Host to the one machine that may speak for it.
 type Identity struct {

@@ -16,4 +16,6 @@ type Observation struct {
 
 	Steward string                 `json:"steward"`
 	Report  protocol.ClusterReport `json:"report"`
+	// HasRun stays set once any report has shown etcd with a majority.
+	HasRun bool `json:"hasRun,omitempty"`
 }

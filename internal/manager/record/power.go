@@ -38,11 +38,24 @@ type PowerOrder struct {
 	Claim string `json:"claim,omitempty"`
 	// Holder is set on a tenant's order: it cuts the power only while the host still serves that claim.
 	Holder string `json:"holder,omitempty"`
+	// Attempt is set on the orders of an install, which count only while that attempt stands.
+	Attempt string `json:"attempt,omitempty"`
+	// Cards and HasMedia are what the BMC says of the machine, once such an order has switched it off.
+	Cards    []string `json:"cards,omitempty"`
+	HasMedia bool     `json:"hasMedia,omitempty"`
 
 	// One of Result and Failure is set once the order is finished.
 	Result  api.PowerState `json:"result,omitempty"`
 	Failure string         `json:"failure,omitempty"`
 }
+
+// The actions that only an install orders.
+const (
+	// PowerActionBoot switches on a machine that is off, and has it boot the installer once.
+	PowerActionBoot api.PowerAction = "boot"
+	// PowerActionEndBoot takes back whatever that has left in the BMC.
+	PowerActionEndBoot api.PowerAction = "end-boot"
+)
 
 // Finished reports whether the order has an outcome.
 func (o PowerOrder) Finished() bool { return o.Result != "" || o.Failure != "" }

@@ -13,9 +13,10 @@ import (
 
 // The records that the API serves.
 var (
-	Hosts      = declare[api.Host](store.Kind{Name: "hosts", Indexes: []*store.Index{hostsByAddress, hostsByEquipment, hostsByBMC}})
+	Hosts      = declare[api.Host](store.Kind{Name: "hosts", Indexes: []*store.Index{hostsByAddress, hostsByEquipment, hostsByBMC, hostsByCard}})
 	Clusters   = declare[api.Cluster](store.Kind{Name: "clusters"})
 	Releases   = declare[api.Release](store.Kind{Name: "releases"})
+	Images     = declare[api.Image](store.Kind{Name: "images", Since: 2})
 	Pools      = declare[api.Pool](store.Kind{Name: "pools"})
 	Apps       = declare[api.App](store.Kind{Name: "apps"})
 	Tenants    = declare[api.Tenant](store.Kind{Name: "tenants"})

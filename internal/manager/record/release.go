@@ -1,19 +1,38 @@
 package record
 
 import (
-	"golang.org/x/mod/semver"
-
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/store"
 )
 
-// NewestRelease returns the Release with the highest version, or nil.
-func NewestRelease(view store.View) *api.Release {
-	var newest *api.Release
-	for release := range Releases.All(view) {
-		if newest == nil || semver.Compare(release.Name, newest.Name) > 0 {
-			newest = release
+// RevisionFormat is the first that has Releases with a revision in their names.
+const RevisionFormat = 2
+
+// NewestRelease returns the Release that a new cluster without a version gets, or nil.
+func NewestRelease(view store.View) *api.Release { return Releases.Get(view, ReleaseFor(view, "", "")) }
+
+// ReleaseFor is api.ChooseRelease among the site's.
+func ReleaseFor(view store.View, version, current string) string {
+	return api.ChooseRelease(Releases.All(view), version, current)
+}
+
+// ObjectionTo says why the cluster cannot move to a Release from one that a control-plane host runs, or returns "".
+func (a *Allocation) ObjectionTo(view store.View, target *api.Release) string {
+	for _, claim := range a.Claims {
+		if !claim.IsControlPlane() || claim.Runs.API.Version == target.Name {
+			continue
+		}
+		if from := Releases.Get(view, claim.Runs.API.Version); from != nil && target.Objection(from) != "" {
+			return target.Objection(from)
 		}
 	}
-	return newest
+	return ""
+}
+
+// ReleaseWantedBy returns the name of the Release that a cluster's spec leads to.
+func ReleaseWantedBy(view store.View, cluster *api.Cluster) string {
+	if allocation := AllocationFor(view, cluster); allocation != nil {
+		return ReleaseFor(view, cluster.Spec.Version, allocation.Version)
+	}
+	return ReleaseFor(view, cluster.Spec.Version, FormerOf(view, cluster).Version)
 }

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
+	"github.com/muster/muster/internal/rollout"
 )
 
 // The exported functions of this file are the only ways to write an allocation or its orders. Each has one calling package, which
@@ -43,6 +45,9 @@ func Advance(tx *store.Tx, next *Draft) error {
 // ConfirmWipe frees a host on its agent's word that it has erased its claim.
 func ConfirmWipe(tx *store.Tx, allocation *Allocation, host string) error {
 	if err := quarantineIfAsked(tx, allocation, *allocation.ClaimOn(host)); err != nil {
+		return err
+	}
+	if err := orderEraseOnLeaving(tx, allocation, *allocation.ClaimOn(host)); err != nil {
 		return err
 	}
 	return dropClaim(tx, DraftOf(tx, allocation), host)
@@ -102,6 +107,26 @@ func setReplacement(tx *store.Tx, allocation *Allocation, host string, event lif
 	return put(tx, next)
 }
 
+// AskFreshEtcd has a host's member leave etcd once the others can spare it, and join anew.
+func AskFreshEtcd(tx *store.Tx, allocation *Allocation, host string) error {
+	next := DraftOf(tx, allocation)
+	if err := next.ClaimOn(host).Do(lifecycle.AskFreshEtcd, time.Now()); err != nil {
+		return err
+	}
+	return put(tx, next)
+}
+
+// ChangeAddresses has the cluster know a host by other addresses. The claim keeps all else.
+func ChangeAddresses(tx *store.Tx, allocation *Allocation, host string, addresses []netip.Prefix) error {
+	next, c := DraftOf(tx, allocation), allocation.Rollout()
+	if err := rollout.Readdress(c, c.Host(host), EtcdHasRun(tx, allocation), time.Now()); err != nil {
+		return err
+	}
+	next.Take(c)
+	next.ClaimOn(host).Addresses = addresses
+	return put(tx, next)
+}
+
 // SetDrain begins or ends a tenant's drain of a host.
 func SetDrain(tx *store.Tx, allocation *Allocation, host string, drain bool) error {
 	return edit(tx, allocation, func(d *Draft) { d.ClaimOn(host).Drain = drain })
@@ -112,7 +137,12 @@ func GiveUpVolumes(tx *store.Tx, allocation *Allocation, host string) error {
 	return ReviseEraseOrders(tx, allocation, func(c Claim) bool { return c.EraseVolumes || c.Host == host })
 }
 
-// GiveUpAllVolumes is that order for every host of a tenant that is offboarded.
+// GiveUpRootData lets one reinstall go on that is waiting for what the host has on its root file system. It gives up no other volume.
+func GiveUpRootData(tx *store.Tx, allocation *Allocation, host string) error {
+	return edit(tx, allocation, func(d *Draft) { d.ClaimOn(host).Reinstall.GivenUp = true })
+}
+
+// GiveUpAllVolumes is GiveUpVolumes for every host of a tenant that is offboarded.
 func GiveUpAllVolumes(tx *store.Tx, allocation *Allocation) error {
 	return ReviseEraseOrders(tx, allocation, func(Claim) bool { return true })
 }

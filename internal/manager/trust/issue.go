@@ -2,6 +2,7 @@ package trust
 
 import (
 	"cmp"
+	"crypto"
 	"crypto/rand"
 	"fmt"
 	"net/http"
@@ -45,47 +46,68 @@ func (t Routes) Issue(r *http.Request, request api.CredentialRequest) (api.Crede
 		if len(faults) > 0 {
 			return none, route.Errorf(http.StatusBadRequest, "%s", strings.Join(faults, ". Also, "))
 		}
-		if len(s.kubeconfigs(tx)) >= maxKubeconfigs {
-			return none, route.Errorf(http.StatusConflict, "cluster %q has %d kubeconfigs, which is the most; each counts until an hour after it expires. "+
-				"Use one for longer, or give each a shorter --ttl", s.cluster.Name, maxKubeconfigs)
-		}
-		if err := record.KubeconfigRoom(tx, s.cluster.Namespace, len(s.kubeconfigs(tx))); err != nil {
-			return none, route.Errorf(http.StatusForbidden, "cluster %q gets no further kubeconfig: %v", s.cluster.Name, err)
-		}
-		authority, err := s.authorities.Cluster.Authority()
-		if err != nil {
+		if err := s.checkRoom(tx); err != nil {
 			return none, err
 		}
 		user, groups := cmp.Or(request.User, plainUser), slices.Compact(slices.Sorted(slices.Values(request.Groups)))
 		if request.User == "" && len(groups) == 0 {
 			user, groups = adminUser, []string{protocol.AdminsGroup}
 		}
-		now, rotation := time.Now(), s.authorities.Rotation
-		marks := []string{protocol.KubeconfigGroupPrefix + id}
-		if record.Restores.Get(tx, record.SiteName) != nil {
-			// The cutoff may be from a manager whose clock is ahead.
-			marks = append(marks, protocol.IssuedGroup(max(now.UnixMilli(), s.authorities.Cutoffs.Of(user))))
-		}
-		signed, err := authority.Sign(public, pki.Profile{
-			Name: user, Groups: slices.Concat(groups, marks), Client: true, Lifetime: cmp.Or(request.TTL.Duration, defaultTTL),
-		}, now)
+		kubeconfig := s.newKubeconfig(id, user, groups, auth.CallerOf(r.Context()).Name)
+		signed, err := s.sign(tx, kubeconfig, public, cmp.Or(request.TTL.Duration, defaultTTL))
 		if err != nil {
 			return none, err
 		}
 		credential := api.Credential{
-			Server: s.cluster.Status.Endpoint, Authority: s.authorities.Cluster.Certificate, Certificate: signed,
-			ID: id, Expires: metav1.NewTime(pki.ParseBundle(signed)[0].NotAfter),
+			Server: s.cluster.Status.Endpoint, Authority: s.authorities.Cluster.Certificate, Certificate: signed, ID: id, Expires: kubeconfig.Expires,
 		}
-		if rotation.TrustsFormer() {
+		if rotation := s.authorities.Rotation; rotation.TrustsFormer() {
 			credential.Authority += rotation.FormerCluster
-			credential.Certificate += rotation.Chain(authority, now)
 		}
 		route.SetSubject(r.Context(), id+" "+user)
-		return credential, record.Kubeconfigs.Put(tx, &record.Kubeconfig{
-			ObjectMeta: metav1.ObjectMeta{Namespace: s.allocation.Name, Name: id},
-			User:       user, Groups: groups, IssuedBy: auth.CallerOf(r.Context()).Name, Expires: credential.Expires, Rotations: rotation.Count,
-		})
+		return credential, record.Kubeconfigs.Put(tx, kubeconfig)
 	})
+}
+
+func (s subject) checkRoom(view store.View) error {
+	issued := len(s.kubeconfigs(view))
+	if issued >= maxKubeconfigs {
+		return route.Errorf(http.StatusConflict, "cluster %q has %d kubeconfigs, which is the most; each counts until an hour after it expires. "+
+			"Use one for longer, or give each a shorter --ttl", s.cluster.Name, maxKubeconfigs)
+	}
+	if err := record.KubeconfigRoom(view, s.cluster.Namespace, issued); err != nil {
+		return route.Errorf(http.StatusForbidden, "cluster %q gets no further kubeconfig: %v", s.cluster.Name, err)
+	}
+	return nil
+}
+
+func (s subject) newKubeconfig(id, user string, groups []string, issuedBy string) *record.Kubeconfig {
+	return &record.Kubeconfig{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.allocation.Name, Name: id},
+		User:       user, Groups: groups, IssuedBy: issuedBy, Rotations: s.authorities.Rotation.Count,
+	}
+}
+
+// sign returns a kubeconfig's certificate, with the groups by which it can be revoked, and sets when it expires.
+func (s subject) sign(view store.View, kubeconfig *record.Kubeconfig, public crypto.PublicKey, lifetime time.Duration) (string, error) {
+	authority, err := s.authorities.Cluster.Authority()
+	if err != nil {
+		return "", err
+	}
+	now, rotation := time.Now(), s.authorities.Rotation
+	marks := []string{protocol.KubeconfigGroupPrefix + kubeconfig.Name}
+	if record.Restores.Get(view, record.SiteName) != nil {
+		// The cutoff may be from a manager whose clock is ahead.
+		marks = append(marks, protocol.IssuedGroup(max(now.UnixMilli(), s.authorities.Cutoffs.Of(kubeconfig.User))))
+	}
+	signed, err := authority.Sign(public, pki.Profile{Name: kubeconfig.User, Groups: slices.Concat(kubeconfig.Groups, marks), Client: true, Lifetime: lifetime}, now)
+	if err != nil {
+		return "", err
+	}
+	if kubeconfig.Expires = metav1.NewTime(pki.ParseBundle(signed)[0].NotAfter); rotation.TrustsFormer() {
+		signed += rotation.Chain(authority, now)
+	}
+	return signed, nil
 }
 
 func requestFaults(request api.CredentialRequest) (faults []string) {

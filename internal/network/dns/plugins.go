@@ -12,6 +12,7 @@ import (
 	"github.com/coredns/coredns/core/dnsserver"
 	"github.com/coredns/coredns/plugin"
 	"github.com/coredns/coredns/plugin/forward"
+	"github.com/coredns/coredns/plugin/pkg/nonwriter"
 	"github.com/coredns/coredns/plugin/pkg/proxy"
 	"github.com/coredns/coredns/plugin/pkg/transport"
 	"github.com/miekg/dns"
@@ -37,7 +38,7 @@ func init() {
 // selfName is how charts and proxies that want a resolver by name expect to find it.
 const selfName = "kube-dns.kube-system.svc." + Domain + "."
 
-// self answers selfName with the resolver's address.
+// self answers selfName with the resolver's address while there is no such Service.
 type self struct{ address netip.Addr }
 
 func (s self) before(next plugin.Handler) plugin.Handler {
@@ -45,6 +46,10 @@ func (s self) before(next plugin.Handler) plugin.Handler {
 		question := query.Question[0]
 		if !strings.EqualFold(question.Name, selfName) {
 			return next.ServeDNS(ctx, w, query)
+		}
+		ofService := nonwriter.New(w)
+		if _, err := next.ServeDNS(ctx, ofService, query); err == nil && ofService.Msg != nil && ofService.Msg.Rcode == dns.RcodeSuccess {
+			return dns.RcodeSuccess, w.WriteMsg(ofService.Msg)
 		}
 		reply := new(dns.Msg).SetReply(query)
 		reply.Authoritative = true

@@ -19,6 +19,9 @@ var resolverFiles = []string{
 // A stub on a loopback address is of no use to a pod, which has a loopback of its own.
 func ResolvConf() string { return realFile(resolverFiles) }
 
+// HostResolvers returns the host's real resolvers.
+func HostResolvers() []netip.Addr { return resolversIn(ResolvConf()) }
+
 func realFile(candidates []string) string {
 	for _, path := range candidates {
 		if len(resolversIn(path)) > 0 {

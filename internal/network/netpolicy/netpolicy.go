@@ -20,10 +20,11 @@ import (
 
 	"github.com/muster/muster/internal/kubewatch"
 	"github.com/muster/muster/internal/network/nft"
+	"github.com/muster/muster/internal/network/podnet"
 )
 
 const (
-	// repairInterval is how soon flushed rules are written again.
+	// repairInterval is how soon changed rules are written again. A removed table is at once.
 	repairInterval = 2 * time.Second
 	// gather is how long changes pile up after a write, so that a rollout costs few of them.
 	gather = 100 * time.Millisecond
@@ -41,6 +42,7 @@ func Run(ctx context.Context, client kubernetes.Interface, node string, tell fun
 	defer w.running.Wait()
 	repair := time.NewTicker(repairInterval)
 	defer repair.Stop()
+	removed := nft.Removed(ctx, podnet.PolicyTable)
 
 	var table nft.Table
 	for stale := true; ; {
@@ -57,6 +59,8 @@ func Run(ctx context.Context, client kubernetes.Interface, node string, tell fun
 		case <-w.changed:
 			stale = true
 		case <-repair.C:
+			stale = false
+		case <-removed:
 			stale = false
 		case <-ctx.Done():
 			return

@@ -1,14 +1,15 @@
 package podnet
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"os"
-	"slices"
+	"net/netip"
+	"os/exec"
 	"strings"
 
 	"github.com/google/nftables"
 
-	"github.com/muster/muster/internal/network/nft"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -19,73 +20,50 @@ var tableFamilies = map[nftables.TableFamily]string{
 	nftables.TableFamilyIPv4: "ip", nftables.TableFamilyIPv6: "ip6", nftables.TableFamilyINet: "inet",
 }
 
-// ForwardBlocked names the chains that drop forwarded packets by default, as Docker's and ufw's do, or returns "".
-// Muster cannot overrule them. A chain that accepts what comes from and goes to the pods' bridge is no finding.
-func ForwardBlocked() (what string) {
-	var found []string
-	conn := &nftables.Conn{}
-	chains, _ := conn.ListChains()
-	for _, c := range chains {
-		kind, routed := tableFamilies[c.Table.Family]
-		if !routed || c.Hooknum == nil || *c.Hooknum != *nftables.ChainHookForward || !nft.Drops(c) {
-			continue
-		}
-		rules, _ := tool{}.run("nft", "list", "chain", kind, c.Table.Name, c.Name)
-		if !admitsPods(rules, `iifname "`+Bridge+`"`, `oifname "`+Bridge+`"`) {
-			found = append(found, fmt.Sprintf("chain %s of nftables table %s %s has the policy drop", c.Name, kind, c.Table.Name))
-		}
-	}
-	for f, names := range map[family]string{ipv4: "ip_tables_names", ipv6: "ip6_tables_names"} {
-		// Asking the legacy tool about a table that is not loaded would load it.
-		if loaded, _ := os.ReadFile("/proc/thread-self/net/" + names); !strings.Contains(string(loaded), "filter") {
-			continue
-		}
-		program := f.iptables + "-legacy"
-		if !installed(program) {
-			program = f.iptables
-		}
-		rules, _ := tool{}.run(program, "-w", "-S", "FORWARD")
-		if strings.Contains(rules, "-P FORWARD DROP") && !admitsPods(rules, "-i "+Bridge, "-o "+Bridge) {
-			found = append(found, fmt.Sprintf("chain FORWARD of %s has the policy DROP", program))
-		}
-	}
-	slices.Sort(found)
-	return strings.Join(found, "; ")
+// IsOwnTable reports whether a node's programs have written an nftables table.
+func IsOwnTable(name string) bool {
+	return name == tableName || strings.HasPrefix(name, tableName+"-") || name == proxyTable || name == hostPortTable
 }
 
-func admitsPods(rules, from, to string) bool {
-	accepts := func(match string) bool {
-		return slices.ContainsFunc(strings.Split(rules, "\n"), func(rule string) bool {
-			return strings.Contains(rule, match) && strings.Contains(strings.ToLower(rule), "accept")
-		})
+// Uplink returns the name of the link that has an address.
+func Uplink(address netip.Addr) (string, error) {
+	link, err := linkWith(address)
+	if err != nil {
+		return "", err
 	}
-	return accepts(from) && accepts(to)
+	return link.Attrs().Name, nil
 }
 
-// Unsupported says what the host lacks for the pod network and the firewall, or returns "". It changes no rule.
-func Unsupported() (what string) {
-	var lacks []string
-	if !installed("nft") {
-		lacks = append(lacks, "the program nft (package nftables)")
-	} else if _, err := (tool{input: trialTable}).run("nft", "--check", "-f", "-"); err != nil {
-		lacks = append(lacks, fmt.Sprintf("a kernel with nftables, NAT and fib lookups (%v)", err))
+// NftVersion returns one like 1.0.6.
+func NftVersion(ctx context.Context) (string, error) {
+	banner, err := tool{}.runUntil(ctx, "nft", "--version")
+	version, _, _ := strings.Cut(strings.TrimPrefix(banner, "nftables v"), " ")
+	return version, err
+}
+
+// Unsupported says what the kernel lacks for the pod network and the firewall, or returns "". It changes no rule.
+// An error means that it could not find out.
+func Unsupported(ctx context.Context) (what string, err error) {
+	if _, err := (tool{input: trialTable}).runUntil(ctx, "nft", "--check", "-f", "-"); refused(err) {
+		return fmt.Sprintf("the kernel lacks nftables, NAT or fib lookups (%v)", err), nil
+	} else if err != nil || hasBridgeFilter() {
+		return "", err
 	}
-	if !installed("iptables") {
-		lacks = append(lacks, "the program iptables (package iptables), for host ports")
+	if _, err = (tool{}).runUntil(ctx, "modprobe", "--dry-run", "br_netfilter"); refused(err) || errors.Is(err, exec.ErrNotFound) {
+		return "the kernel module br_netfilter cannot be loaded", nil
 	}
-	if !hasBridgeFilter() {
-		if _, err := (tool{}).run("modprobe", "--dry-run", "br_netfilter"); err != nil {
-			lacks = append(lacks, "the kernel module br_netfilter")
-		}
-	}
-	if len(lacks) == 0 {
-		return ""
-	}
-	return "the host lacks " + strings.Join(lacks, "; ")
+	return "", err
+}
+
+// refused tells a program's own answer from its being killed, or not started.
+func refused(err error) bool {
+	exit, ran := errors.AsType[*exec.ExitError](err)
+	return ran && exit.Exited()
 }
 
 const trialTable = `table inet muster-trial {
 	chain filter { type filter hook prerouting priority mangle; ct state new fib saddr . iif oif missing drop; }
+	chain services { type filter hook input priority filter; numgen random mod 2 0 reject; }
 	chain nat { type nat hook postrouting priority srcnat; masquerade fully-random; }
 }`
 

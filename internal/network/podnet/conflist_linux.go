@@ -36,7 +36,7 @@ type addressRange struct {
 	Subnet netip.Prefix `json:"subnet"`
 }
 
-func (d directories) conflistPath() string { return filepath.Join(d.conf, "10-muster.conflist") }
+func (d directories) conflistPath() string { return filepath.Join(d.conf, ConfFile) }
 
 func (d directories) writeConflist(l layout, mtu int) error {
 	addresses := hostLocal{Type: "host-local", DataDir: d.data}

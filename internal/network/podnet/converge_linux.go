@@ -65,13 +65,20 @@ type tool struct {
 }
 
 func (t tool) run(name string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), toolTimeout)
+	return t.runUntil(context.Background(), name, args...)
+}
+
+func (t tool) runUntil(ctx context.Context, name string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, toolTimeout)
 	defer cancel()
 	var out, complaint bytes.Buffer
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Env = append(cmd.Environ(), t.env...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(t.input), &out, &complaint
 	if err := cmd.Run(); err != nil {
+		if ctx.Err() != nil {
+			return "", fmt.Errorf("%s did not answer in time", name)
+		}
 		if complaint.Len() == 0 {
 			complaint = out
 		}

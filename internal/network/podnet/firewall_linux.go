@@ -14,6 +14,7 @@ import (
 // and an accept here does not overrule a drop in another table.
 func firewallOf(l layout, uplink int) nft.Table {
 	chains := []nft.Chain{guardPorts(l, uplink), translateSources(l)}
+	chains = append(chains, leadToResolver(l)...)
 	if !l.Network.OwnCNI {
 		chains = append(chains, guardPods(l))
 	}
@@ -25,7 +26,7 @@ func firewallOf(l layout, uplink int) nft.Table {
 
 var (
 	clusterPorts = fmt.Sprintf("{ %d, %d, %d }", protocol.EtcdClientPort, protocol.EtcdPeerPort, protocol.KubeletPort)
-	podLinks     = fmt.Sprintf("{ %q, %q }", Bridge, tunnelName)
+	podLinks     = fmt.Sprintf("{ %q, %q }", Bridge, Tunnel)
 )
 
 // guardPorts has no exception for established connections, so a host that leaves the cluster loses them at once.
@@ -91,7 +92,7 @@ func markPods() nft.Chain {
 // translateSources runs after kube-proxy's and portmap's rules, which know better where they apply.
 func translateSources(l layout) nft.Chain {
 	c := nft.Chain{Name: "sources", Hook: "nat hook postrouting priority srcnat + 10"}
-	c.Add(`oifname { "lo", %q, %q } accept`, Bridge, tunnelName)
+	c.Add(`oifname { "lo", %q, %q } accept`, Bridge, Tunnel)
 	for _, f := range families {
 		hosts := l.hosts(f)
 		// A host with several addresses must show its peers the one that their firewalls know.

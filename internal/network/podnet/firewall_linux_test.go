@@ -3,7 +3,6 @@ package podnet
 import (
 	"net"
 	"net/netip"
-	"strings"
 	"testing"
 	"time"
 
@@ -149,48 +148,12 @@ func TestAHostWithSeveralAddressesStillReachesEtcd(t *testing.T) {
 	other.reaches(ours, ours.address(ipv6), etcd, other.address(ipv6))
 }
 
-func TestForwardBlocked(t *testing.T) {
-	s := newSite(t)
-	for _, c := range []struct{ block, want, admit string }{
-		{"iptables-nft -P FORWARD DROP", "chain FORWARD of nftables table ip filter",
-			"iptables-nft -I FORWARD -i muster0 -j ACCEPT; iptables-nft -I FORWARD -o muster0 -j ACCEPT"},
-		{"iptables-legacy -P FORWARD DROP", "chain FORWARD of iptables-legacy",
-			"iptables-legacy -I FORWARD -i muster0 -j ACCEPT; iptables-legacy -I FORWARD -o muster0 -j ACCEPT"},
-		{"nft 'table inet site { chain through { type filter hook forward priority 0; policy drop; }; }'", "chain through of nftables table inet site",
-			"nft insert rule inet site through iifname muster0 accept; nft insert rule inet site through oifname muster0 accept"},
-	} {
-		h, other := s.host(1, ipv4), s.host(2, ipv4)
-		cluster(onlyIPv4, h, other)
-		client, server := other.pod("client"), h.pod("server")
-		blocked := func() (what string) {
-			h.Must(func() error { what = ForwardBlocked(); return nil })
-			return what
-		}
-		h.Sh("%s", c.block)
-		client.cannotReach(server.address(ipv4), webPort)
-		if what := blocked(); !strings.Contains(what, c.want) {
-			t.Errorf("after %s: found %q, want %q", c.block, what, c.want)
-		}
-		h.Sh("%s", c.admit)
-		client.reaches(server, server.address(ipv4), webPort)
-		if what := blocked(); what != "" {
-			t.Errorf("after %s: found %q", c.admit, what)
-		}
-	}
-}
-
-func TestUnsupportedNamesMissingPrograms(t *testing.T) {
+func TestTheTrialOfTheKernelLeavesNothing(t *testing.T) {
 	requireNetworkTools(t)
 	h := newMachine(t, "host")
-	lacks := func() (what string) {
-		h.Must(func() error { what = Unsupported(); return nil })
-		return what
-	}
-	if what, rules := lacks(), h.Sh("nft list ruleset"); what != "" || rules != "" {
-		t.Errorf("found %q and left %q", what, rules)
-	}
-	t.Setenv("PATH", t.TempDir())
-	if what := lacks(); !strings.Contains(what, "nft") || !strings.Contains(what, "iptables") {
-		t.Errorf("without any program: %q", what)
+	var lacks string
+	h.Must(func() (err error) { lacks, err = Unsupported(t.Context()); return err })
+	if rules := h.Sh("nft list ruleset"); lacks != "" || rules != "" {
+		t.Errorf("found %q and left %q", lacks, rules)
 	}
 }

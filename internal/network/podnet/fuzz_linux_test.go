@@ -10,7 +10,7 @@ func FuzzARemovalIsOneWholeTable(f *testing.F) {
 	f.Add("*filter\n-A \n:\nCOMMIT")
 	f.Fuzz(func(t *testing.T, saved string) {
 		for _, table := range parseSaved(saved) {
-			if removal := table.removal(); removal != "" && (!strings.HasPrefix(removal, "*"+table.name+"\n") || strings.Count(removal, "\nCOMMIT") != 1) {
+			if removal := table.removal(nil); removal != "" && (!strings.HasPrefix(removal, "*"+table.name+"\n") || strings.Count(removal, "\nCOMMIT") != 1) {
 				t.Errorf("the removal is %q", removal)
 			}
 		}

@@ -17,8 +17,8 @@ var (
 	portmapChains = []string{hostPortChain, "CNI-HOSTPORT-SETMARK", "CNI-HOSTPORT-MASQ"}
 )
 
-// removeIptablesChains removes what portmap and the kubelet have made, both of which know only iptables.
-func removeIptablesChains() error {
+// removeIptablesChains removes what portmap and the kubelet have made with iptables. pods are the IDs of the cluster's.
+func removeIptablesChains(pods []string) error {
 	var errs []error
 	for _, f := range families {
 		if !installed(f.iptables + "-save") {
@@ -27,7 +27,7 @@ func removeIptablesChains() error {
 		saved, err := tool{}.run(f.iptables + "-save")
 		errs = append(errs, err)
 		for _, t := range parseSaved(saved) {
-			if commands := t.removal(); commands != "" {
+			if commands := t.removal(pods); commands != "" {
 				_, err := tool{input: commands}.run(f.iptables+"-restore", "-w", "--noflush")
 				errs = append(errs, err, removeIfEmpty(f, t.name))
 			}
@@ -75,12 +75,13 @@ func parseSaved(saved string) (tables []savedTable) {
 }
 
 // removal returns input for iptables-restore, or "" if the table holds nothing of the cluster's.
-func (t savedTable) removal() string {
+func (t savedTable) removal(pods []string) string {
 	doomed, shared := slices.Clone(kubeletChains), false
 	for _, rule := range t.rules {
 		switch {
 		case rule.chain != hostPortChain:
-		case strings.Contains(rule.text, `name: \"`+networkName+`\"`):
+		case strings.Contains(rule.text, `name: \"`+networkName+`\"`),
+			slices.ContainsFunc(pods, func(id string) bool { return strings.Contains(rule.text, `id: \"`+id+`\"`) }):
 			doomed = append(doomed, rule.target)
 		default:
 			shared = true

@@ -126,6 +126,6 @@ func (p path) tunnelHop() netip.Addr {
 		return gatewayOf(p.block)
 	}
 	hop := [16]byte{0xfe, 0x80}
-	copy(hop[10:], macOf(p.peer.Name, tunnelName))
+	copy(hop[10:], macOf(p.peer.Name, Tunnel))
 	return netip.AddrFrom16(hop)
 }

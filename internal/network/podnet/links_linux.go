@@ -26,7 +26,7 @@ func linkWith(address netip.Addr) (netlink.Link, error) {
 			return netlink.LinkByIndex(candidate.LinkIndex)
 		}
 	}
-	return nil, fmt.Errorf("no interface has %s, the address by which the cluster knows this host: give it back, or replace the host", address)
+	return nil, fmt.Errorf("no interface has %s, the address by which the cluster knows this host", address)
 }
 
 // findLink returns nil if there is no such link.

@@ -13,12 +13,8 @@ const (
 	DataDir = "/var/lib/muster/agent/node/cni"
 )
 
-// VXLANPort is the UDP port of the tunnels between segments. It is not IANA's 4789, which a site's fabric may be using.
-const VXLANPort = 8472
-
 // What marks things in the kernel as Muster's.
 const (
-	tunnelName  = "muster-vxlan"
 	tableName   = "muster"
 	networkName = "muster"
 
@@ -31,20 +27,22 @@ const (
 
 // directories are where the pod network has files.
 type directories struct {
-	conf, data string
+	conf, data, run string
 	// results is where the container runtime records each pod's attachment.
-	results string
-	plugins []string
+	results, plugins string
 }
 
 var standard = directories{
-	conf: ConfDir, data: DataDir, results: "/var/lib/cni/results",
-	plugins: []string{"/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"},
+	conf: ConfDir, data: DataDir, run: "/run", results: "/var/lib/cni/results",
 }
 
 // Apply makes the host's network match the plan. It writes nothing when nothing is amiss, so calling it
-// every few seconds is what repairs flushed routes and rules.
-func Apply(node *protocol.Node) error { return standard.apply(node) }
+// again is what repairs flushed routes and rules. plugins is the directory of the node's CNI plugins.
+func Apply(node *protocol.Node, plugins string) error {
+	d := standard
+	d.plugins = plugins
+	return d.apply(node)
+}
 
 func (d directories) apply(node *protocol.Node) error {
 	if node.Standby {
@@ -55,7 +53,7 @@ func (d directories) apply(node *protocol.Node) error {
 	}
 	uplink, err := linkWith(node.Self.Address())
 	if err != nil {
-		return err
+		return fmt.Errorf("%w. Give it that address back, or run `muster host rejoin %s`", err, node.Self.Name)
 	}
 	l := newLayout(node)
 
@@ -69,7 +67,8 @@ func (d directories) apply(node *protocol.Node) error {
 	}
 	dnsErr := ensureDNSAddress(node.Network.DNSAddress())
 	if node.Network.OwnCNI {
-		return errors.Join(guardErr, dnsErr, ensureRoutes(l.serviceRoutes(links{uplink: uplink})))
+		// A CNI that builds on a bridge, as Flannel does, counts on the host to have loaded the filter.
+		return errors.Join(guardErr, dnsErr, loadBridgeFilter(), ensureRoutes(l.serviceRoutes(links{uplink: uplink})))
 	}
 	return errors.Join(guardErr, dnsErr, d.ensurePodNetwork(l, links{uplink: uplink}))
 }

@@ -62,7 +62,7 @@ func TestPodsReachPodsAndHostsUnderTheirOwnAddresses(t *testing.T) {
 			s.serve(webPort)
 			for _, f := range c.hosts {
 				client.reaches(s.machine, s.address(f), webPort, home.address(f))
-				for h, link := range map[*machine]string{near: "eth0", far: tunnelName} {
+				for h, link := range map[*machine]string{near: "eth0", far: Tunnel} {
 					if route := home.Sh("ip route get %s", gatewayOf(f.pick(h.plan.Self.PodCIDRs))); !strings.Contains(route, "dev "+link) {
 						t.Errorf("want %s's pods reached over %s: %s", h.name, link, route)
 					}
@@ -96,7 +96,12 @@ func TestPodsReachTheDNSAddressAndItIsNeverASource(t *testing.T) {
 		cluster([]family{f}, h)
 		h.serve(53)
 		dns := h.plan.Network.DNSAddress()
-		h.pod("client").reaches(h, dns, 53)
+		client := h.pod("client")
+		client.reaches(h, dns, 53)
+		client.reaches(h, h.plan.Network.KubeDNSAddress(), 53)
+		h.reaches(h, h.plan.Network.KubeDNSAddress(), 53)
+		neighbour.Sh("ip route add %s via %s", h.plan.Network.KubeDNSAddress(), h.address(f))
+		neighbour.cannotReach(h.plan.Network.KubeDNSAddress(), 53)
 		neighbour.Sh("ip route add %s via %s", dns, h.address(f))
 		neighbour.cannotReach(dns, 53)
 		if address := h.Sh("ip -o addr show to %s", dns); !strings.Contains(address, "scope host") && !strings.Contains(address, "deprecated") {
@@ -111,7 +116,7 @@ func TestOwnCNIGetsNoPodNetwork(t *testing.T) {
 	plan(onlyIPv4, a, b)
 	a.plan.Network.OwnCNI = true
 	a.apply()
-	for _, trace := range []string{Bridge + ":", tunnelName + ":", "conflist", "10.244.1.0", "masquerade"} {
+	for _, trace := range []string{Bridge + ":", Tunnel + ":", "conflist", "10.244.1.0", "masquerade"} {
 		if state := a.state(); strings.Contains(state, trace) {
 			t.Errorf("found %s in:\n%s", trace, state)
 		}
@@ -182,7 +187,7 @@ func TestApplyRepairs(t *testing.T) {
 		"ip rule del priority 7445; ip -6 rule del priority 7445",
 		"ip link del muster-vxlan",
 		"ip link set muster-vxlan down; ip link set muster0 down",
-		"ip neigh flush dev muster-vxlan nud permanent; bridge fdb del " + macOf(far.name, tunnelName).String() + " dev muster-vxlan",
+		"ip neigh flush dev muster-vxlan nud permanent; bridge fdb del " + macOf(far.name, Tunnel).String() + " dev muster-vxlan",
 		"ip addr flush dev muster0 scope global; ip addr del 169.254.20.10/32 dev lo",
 		"echo 0 >/proc/sys/net/ipv4/ip_forward; echo 0 >/proc/sys/net/ipv6/conf/all/forwarding",
 	} {

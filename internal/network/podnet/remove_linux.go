@@ -3,7 +3,6 @@ package podnet
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/netip"
 	"os"
 	"slices"
@@ -16,7 +15,7 @@ import (
 
 // Remove takes away all that Apply, the CNI plugins, the kubelet and kube-proxy left in the host's network,
 // and nothing else. Those programs must have stopped. It needs no plan, and fails if anything stays.
-// Forwarding stays on, since other software may have come to rely on it.
+// The kernel's settings are left to the caller.
 func Remove() error { return standard.remove() }
 
 func (d directories) remove() error {
@@ -25,19 +24,27 @@ func (d directories) remove() error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(d.removeFiles(), removePodLinks(), removeLink(Bridge), removeLink(tunnelName),
-		removeDNSAddresses(), removeIptablesChains(), removeTables())
+	var pods, others []string
+	for _, a := range d.attachments("") {
+		if a.ofCluster() {
+			pods = append(pods, a.ContainerID)
+		} else {
+			others = append(others, a.ContainerID)
+		}
+	}
+	err = errors.Join(removePodLinks(), removeLink(Bridge), removeLink(Tunnel),
+		removeDNSAddresses(), removeIptablesChains(pods), removeHostPortTables(others), removeTables())
 	if err := errors.Join(err, forgetConnections(routes)); err != nil {
 		return err
 	}
-	return errors.Join(ensureRules(nil), ensureRoutes(nil))
+	return errors.Join(d.removeFiles(), ensureRules(nil), ensureRoutes(nil))
 }
 
 func (d directories) removeFiles() error {
-	errs := []error{os.RemoveAll(d.conflistPath()), os.RemoveAll(d.data)}
-	for _, a := range d.attachments() {
-		if err := os.Remove(a.path); !errors.Is(err, fs.ErrNotExist) {
-			errs = append(errs, err)
+	errs := []error{os.RemoveAll(d.conflistPath()), os.RemoveAll(d.data), d.removeDropIns()}
+	for _, a := range d.attachments("") {
+		if a.ofCluster() {
+			errs = append(errs, os.RemoveAll(a.path))
 		}
 	}
 	return errors.Join(errs...)

@@ -41,12 +41,12 @@ func ensureForwarding(l layout) error {
 
 func forwardIPv4() error {
 	err := set("ipv4/ip_forward", "1")
-	if setting("ipv4/conf/"+tunnelName+"/rp_filter") == "" {
+	if setting("ipv4/conf/"+Tunnel+"/rp_filter") == "" {
 		return err
 	}
 	// A host in another segment answers pods through the tunnel, which a strict reverse path check would refuse.
 	const loose = "2"
-	return errors.Join(err, set("ipv4/conf/"+tunnelName+"/rp_filter", loose))
+	return errors.Join(err, set("ipv4/conf/"+Tunnel+"/rp_filter", loose))
 }
 
 func forwardIPv6() error {
@@ -66,7 +66,7 @@ func forwardIPv6() error {
 	}
 	errs := []error{set(forwarding, "1")}
 	// No pod may announce itself as the host's router.
-	for _, link := range []string{Bridge, tunnelName} {
+	for _, link := range []string{Bridge, Tunnel} {
 		if acceptRA := "ipv6/conf/" + link + "/accept_ra"; setting(acceptRA) != "" {
 			errs = append(errs, set(acceptRA, "0"))
 		}

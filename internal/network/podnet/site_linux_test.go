@@ -64,7 +64,7 @@ func (s *site) host(rack int, of ...family) *machine {
 	s.hosts++
 	h := newMachine(s.t, fmt.Sprintf("h%d", s.hosts))
 	dir := s.t.TempDir()
-	h.dirs = directories{conf: dir + "/conf", data: dir + "/data", results: dir + "/results", plugins: standard.plugins}
+	h.dirs = directories{conf: dir + "/conf", data: dir + "/data", results: dir + "/results", run: dir + "/run", plugins: pluginDir}
 	s.Sh("ip link add %[1]s up master rack%[2]d type veth peer name eth0 netns %[3]s", h.name, rack, h.Path())
 	script := "echo 1 >/proc/sys/net/ipv4/conf/all/rp_filter; echo 0 >/proc/sys/net/ipv4/ip_forward; ip link set eth0 up"
 	for _, f := range of {
@@ -141,8 +141,8 @@ func (m *machine) pod(name string, hostPorts ...int) *machine {
 		request, _ := json.Marshal(plugin)
 		m.Must(func() (err error) {
 			result, err = tool{input: string(request), env: []string{
-				"CNI_COMMAND=ADD", "CNI_CONTAINERID=" + name, "CNI_IFNAME=eth0", "CNI_NETNS=" + pod.Path(), "CNI_PATH=" + pluginDir,
-			}}.run(filepath.Join(pluginDir, strings.Trim(string(plugin["type"]), `"`)))
+				"CNI_COMMAND=ADD", "CNI_CONTAINERID=" + name, "CNI_IFNAME=eth0", "CNI_NETNS=" + pod.Path(), "CNI_PATH=" + m.dirs.plugins,
+			}}.run(filepath.Join(m.dirs.plugins, strings.Trim(string(plugin["type"]), `"`)))
 			return err
 		})
 	}

@@ -14,7 +14,7 @@ import (
 // Nothing is learnt or flooded: the plan gives every neighbour.
 func ensureTunnel(l layout, mtu int) (netlink.Link, error) {
 	if !l.hasTunnels() {
-		return nil, removeLink(tunnelName)
+		return nil, removeLink(Tunnel)
 	}
 	// With an address here, what the host sends or masquerades into the tunnel is answered through it.
 	var addresses []netip.Prefix
@@ -22,7 +22,7 @@ func ensureTunnel(l layout, mtu int) (netlink.Link, error) {
 		addresses = append(addresses, single(gatewayOf(block)))
 	}
 	want := &netlink.Vxlan{
-		LinkAttrs: attributes(l, tunnelName, mtu),
+		LinkAttrs: attributes(l, Tunnel, mtu),
 		VxlanId:   l.networkID(), SrcAddr: l.underlay.address(l.Self).AsSlice(), Port: VXLANPort, UDPCSum: true,
 	}
 	link, err := ensureLink(want, addresses, func(link netlink.Link) bool {
@@ -35,7 +35,7 @@ func ensureTunnel(l layout, mtu int) (netlink.Link, error) {
 	var hops, ends []neighbour
 	for _, path := range l.paths {
 		if path.tunnelled {
-			mac := [6]byte(macOf(path.peer.Name, tunnelName))
+			mac := [6]byte(macOf(path.peer.Name, Tunnel))
 			hops = append(hops, neighbour{path.tunnelHop(), mac})
 			ends = append(ends, neighbour{l.underlay.address(path.peer), mac})
 		}
@@ -60,7 +60,7 @@ func (n neighbour) String() string {
 func ensureNeighbours(kind netlink.Neigh, want []neighbour) error {
 	all, err := dump(func() ([]netlink.Neigh, error) { return netlink.NeighList(kind.LinkIndex, kind.Family) })
 	if err != nil {
-		return fmt.Errorf("listing the neighbours on %s: %w", tunnelName, err)
+		return fmt.Errorf("listing the neighbours on %s: %w", Tunnel, err)
 	}
 	var have []neighbour
 	for _, entry := range all {

@@ -24,6 +24,7 @@ type linkAddress struct {
 
 // Addresses implements hostos.OS.
 func (h *Host) Addresses(want netip.Addr) ([]netip.Prefix, error) {
+	h.wanted.Store(want)
 	all, err := stableAddresses()
 	if err != nil {
 		return nil, err

@@ -40,7 +40,7 @@ func (h *Host) KeepVolumes(ctx context.Context, config kubeconf.Config, report f
 	if err != nil {
 		return err
 	}
-	keeper := volumes.Keeper{Client: client, Node: config.Node.Self.Name, HostClaim: config.Node.Claim, Dir: volumes.Dir, Erase: erase, Report: report, Log: h.Log}
+	keeper := volumes.Keeper{Client: client, Node: config.Node.Self.Name, HostClaim: config.Node.Claim, Dir: volumes.Dir, Erase: erase, OtherDisks: mountsOfOtherDisks, Report: report, Log: h.Log}
 	keeper.Run(ctx)
 	return nil
 }
@@ -65,13 +65,15 @@ func (h *Host) Steward(config kubeconf.Config) (hostos.Steward, error) {
 		return nil, err
 	}
 	api, err := steward.New(config.Kubeconfig(protocol.StewardClient))
-	return bothStewards{api, security}, err
+	dir := config.EtcdData(config.Node.ControlPlane.Etcd.Data)
+	return bothStewards{api, security, etcd.NewUpkeep(func() bool { return etcdDisk(dir, nil) != nil })}, err
 }
 
 // bothStewards work on the API and on etcd.
 type bothStewards struct {
 	*steward.Steward
 	security *tls.Config
+	upkeep   *etcd.Upkeep
 }
 
 // Follow says nothing until both have been looked at.
@@ -88,10 +90,10 @@ func (b bothStewards) Follow(ctx context.Context, node *protocol.Node, manager h
 		}
 	}
 	return supervisor.Together(ctx, func(ctx context.Context) error {
-		return b.Steward.Follow(ctx, node, func(seen protocol.ClusterReport) { note(func() { ofAPI = &seen }) })
+		return b.Steward.Follow(ctx, node, manager, func(seen protocol.ClusterReport) { note(func() { ofAPI = &seen }) })
 	}, func(ctx context.Context) error {
 		return etcd.Run(ctx, etcd.Config{
-			Node: node, TLS: b.security, Send: manager.SendSnapshot, Report: func(seen protocol.EtcdReport) { note(func() { ofEtcd = &seen }) },
+			Node: node, TLS: b.security, Upkeep: b.upkeep, Send: manager.SendSnapshot, Report: func(seen protocol.EtcdReport) { note(func() { ofEtcd = &seen }) },
 		})
 	})
 }

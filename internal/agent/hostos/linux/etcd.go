@@ -6,10 +6,13 @@ import (
 	"compress/gzip"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
@@ -34,6 +37,24 @@ func (h *Host) EtcdMayStop(ctx context.Context, config kubeconf.Config) error {
 		return err
 	}
 	return etcd.MayStop(ctx, config.Node, security)
+}
+
+// EtcdHasServed implements hostos.OS.
+func (h *Host) EtcdHasServed(ctx context.Context, config kubeconf.Config) (bool, error) {
+	security, err := etcdTLS(config)
+	if err != nil {
+		return false, err
+	}
+	return etcd.HasServed(ctx, config.Node, security)
+}
+
+// HasEtcdLog implements hostos.OS.
+func (h *Host) HasEtcdLog(dir string) bool {
+	entries, err := os.ReadDir(filepath.Join(dir, "member", "wal"))
+	if err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return filepath.Ext(entry.Name()) == ".wal" })
 }
 
 func etcdTLS(config kubeconf.Config) (*tls.Config, error) {

@@ -22,10 +22,14 @@ import (
 func (h *Host) Facts() api.HostFacts {
 	var memory unix.Sysinfo_t
 	_ = unix.Sysinfo(&memory)
-	facts := api.HostFacts{
-		Architecture: runtime.GOARCH, Kernel: readLine("/proc/sys/kernel/osrelease"), AgentVersion: buildinfo.Version(),
-		CPU:    *resource.NewQuantity(int64(runtime.NumCPU()), resource.DecimalSI),
-		Memory: *resource.NewQuantity(int64(memory.Totalram*uint64(memory.Unit))>>20<<20, resource.BinarySI),
+	facts := h.inventory()
+	facts.Architecture, facts.Kernel, facts.AgentVersion = runtime.GOARCH, readLine("/proc/sys/kernel/osrelease"), buildinfo.Version()
+	facts.CPU = *resource.NewQuantity(int64(runtime.NumCPU()), resource.DecimalSI)
+	facts.Memory = *resource.NewQuantity(int64(memory.Totalram*uint64(memory.Unit))>>20<<20, resource.BinarySI)
+	for _, name := range api.RuntimePrograms(false) {
+		if h.hostProgram(name) == "" {
+			facts.Lacks = append(facts.Lacks, name)
+		}
 	}
 	for line := range strings.Lines(readLine("/etc/os-release")) {
 		if name, ok := strings.CutPrefix(line, "PRETTY_NAME="); ok {

@@ -16,6 +16,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/supervisor"
 	"github.com/muster/muster/internal/durable/blob"
+	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -112,6 +113,14 @@ func (h *Host) Install(node *protocol.Node, own []string) error {
 	if len(missing) > 0 {
 		return fmt.Errorf("neither Release %s nor the host has %s. Install the packages containerd, runc and containernetworking-plugins on the host",
 			node.Release.Version, strings.Join(missing, ", "))
+	}
+	if err := addOnPaths.note(h.addOnNote()); err != nil {
+		return err
+	}
+	if node.Network.OwnCNI {
+		if err := link(h.executable, kubeconf.OwnBinary); err != nil {
+			return err
+		}
 	}
 	for name, target := range targets {
 		old, _ := os.Readlink(filepath.Join(h.binDir(), name))

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -24,6 +25,7 @@ import (
 	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/gateway"
 	"github.com/muster/muster/internal/kubeconf"
+	"github.com/muster/muster/internal/machine/inventory"
 	"github.com/muster/muster/internal/network/dns"
 	"github.com/muster/muster/internal/network/podnet"
 	"github.com/muster/muster/internal/protocol"
@@ -38,6 +40,8 @@ type Options struct {
 	NodeCIDR netip.Prefix
 	Managers []string
 	Log      *slog.Logger
+	// Services makes each program a service, if the machine runs systemd. Their names allow for one such Host on a machine.
+	Services bool
 }
 
 // Host is this machine.
@@ -49,7 +53,10 @@ type Host struct {
 	files blob.Dir
 	// verified are the digests of the files that this agent has read or written whole since the last wipe.
 	verified sync.Map
-	prober   prober
+	// wanted is the main address that was last asked for. Its link is the one that the checks take for the uplink.
+	wanted atomic.Value
+	prober prober
+	lldp   inventory.Listener
 }
 
 // New returns the host. It touches nothing.
@@ -62,7 +69,11 @@ func New(options Options) (*Host, error) {
 		return nil, err
 	}
 	h := &Host{Options: options, executable: executable, files: blob.Dir(filepath.Join(options.DataDir, "files"))}
-	h.Supervisor = supervisor.New(h.binDir(), filepath.Join(h.Dir(), "logs"))
+	var systemd *supervisor.Systemd
+	if options.Services && hasSystemd() {
+		systemd = &supervisor.Systemd{Dir: "/run/systemd", ScriptDir: kubeconf.RunDir + "/commands"}
+	}
+	h.Supervisor = supervisor.New(h.binDir(), filepath.Join(h.Dir(), "logs"), systemd)
 	return h, nil
 }
 
@@ -73,11 +84,17 @@ func (h *Host) binDir() string { return filepath.Join(h.Dir(), "bin") }
 
 // Checks implements hostos.OS.
 func (h *Host) Checks(ctx context.Context, claimed bool) []api.HostCheck {
-	return checks.Run(ctx, checks.Options{Claimed: claimed, DataDir: h.DataDir})
+	want, _ := h.wanted.Load().(netip.Addr)
+	addresses, _ := h.Addresses(want)
+	return checks.Run(ctx, checks.Options{Claimed: claimed, DataDir: h.DataDir, Addresses: addresses})
 }
 
 // Begin implements hostos.OS.
 func (h *Host) Begin(node *protocol.Node) kubeconf.Host {
+	if !node.Standby {
+		// SetUpNetwork tries again, and reports a failure.
+		_ = h.noteBaseline(node)
+	}
 	host := kubeconf.Host{
 		Dir: h.Dir(), Systemd: hasSystemd(), Restricted: !mayLowerOOMScores(), ResolvConf: dns.ResolvConf(), CNIBinDir: h.cniDir(), PauseImage: pause.Image,
 	}
@@ -104,7 +121,9 @@ func (h *Host) Executable(name string) string {
 }
 
 // SetUpNetwork implements hostos.OS.
-func (h *Host) SetUpNetwork(node *protocol.Node) error { return podnet.Apply(node) }
+func (h *Host) SetUpNetwork(node *protocol.Node) error {
+	return errors.Join(h.noteBaseline(node), podnet.WardOffManagers(), podnet.Apply(node, h.cniDir()))
+}
 
 // RemoveNetwork implements hostos.OS.
 func (h *Host) RemoveNetwork() error { return podnet.Remove() }
@@ -124,7 +143,8 @@ func (h *Host) Reboot(ctx context.Context) error {
 		return fmt.Errorf("`systemctl reboot` failed: %w: %s. Reboot the host by hand", err, bytes.TrimSpace(output))
 	}
 	select {
-	case <-time.After(5 * time.Minute):
+	// Pods may hold it up, by default for ten minutes.
+	case <-time.After(15 * time.Minute):
 	case <-ctx.Done():
 	}
 	return errors.New("the host was told to reboot, and is still up. Reboot it by hand")

@@ -3,35 +3,44 @@
 package linux
 
 import (
+	"archive/tar"
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/muster/muster/internal/agent/pause"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/kubeconf"
 )
 
-// pinned keeps the kubelet from collecting an image that no registry could give back.
+// pinned keeps the kubelet from collecting an image that no registry could give back. containerd 1.6 ignores it.
 const pinned = "io.cri-containerd.pinned=pinned"
 
-// ImportImages puts the pause image into containerd, again if it has gone, and each archive of the image directory once.
+// imported is the note about one archive.
+type imported struct {
+	Stamp  string   `json:"stamp"`
+	Images []string `json:"images"`
+}
+
+// ImportImages puts the pause image and those of the image directory into containerd, and again whenever one has gone.
 func (h *Host) ImportImages(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
-	before, err := h.listImages(ctx)
+	present, err := h.listImages(ctx)
 	if err != nil {
 		return err
 	}
-	lacksPause := !slices.Contains(before, pause.Image)
-	if lacksPause {
+	if !slices.Contains(present, pause.Image) {
 		archive, err := pause.Archive()
 		if err != nil {
 			return err
@@ -39,52 +48,104 @@ func (h *Host) ImportImages(ctx context.Context) error {
 		if _, err := h.ctr(ctx, bytes.NewReader(archive), "images", "import", "-"); err != nil {
 			return err
 		}
+		if _, err := h.ctr(ctx, nil, "images", "label", pause.Image, pinned); err != nil {
+			return err
+		}
 	}
-	markers, failure := h.importFiles(ctx)
-	if !lacksPause && len(markers) == 0 {
-		return failure
-	}
-	if err := h.pinImages(ctx, before); err != nil {
-		return err
-	}
-	return cmp.Or(writeFiles(markers), failure)
-}
-
-// importFiles imports the archives that are new or changed, until one fails. It returns the files that will say so.
-func (h *Host) importFiles(ctx context.Context) (markers map[string][]byte, err error) {
-	markers = map[string][]byte{}
+	var failure error
 	entries, _ := os.ReadDir(h.ImageDir)
 	for _, entry := range entries {
-		path := filepath.Join(h.ImageDir, entry.Name())
-		if !strings.HasSuffix(path, ".tar") {
-			continue
-		}
-		info, err := os.Stat(path)
-		if err == nil {
-			marker, stamp := filepath.Join(h.Dir(), "imported", info.Name()), fmt.Sprint(info.Size(), info.ModTime().UnixNano())
-			if readLine(marker) == stamp {
-				continue
+		if file := filepath.Join(h.ImageDir, entry.Name()); strings.HasSuffix(file, ".tar") {
+			if err := h.importFile(ctx, file, present); err != nil && failure == nil {
+				failure = fmt.Errorf("%s: %w; remove or replace the file", file, err)
 			}
-			// containerd unpacks an image when a pod first needs it, which on most hosts is never.
-			if _, err = h.ctr(ctx, nil, "images", "import", "--no-unpack", path); err == nil {
-				markers[marker] = []byte(stamp)
-			}
-		}
-		if err != nil {
-			return markers, fmt.Errorf("%s: %w; remove or replace the file", path, err)
 		}
 	}
-	return markers, nil
+	return failure
 }
 
-func (h *Host) pinImages(ctx context.Context, except []string) error {
-	names, err := h.listImages(ctx)
-	for _, name := range names {
-		if err == nil && !slices.Contains(except, name) && !strings.HasPrefix(name, "sha256:") {
-			_, err = h.ctr(ctx, nil, "images", "label", name, pinned)
+// importFile imports an archive that is new or changed, or of which an image is not present.
+func (h *Host) importFile(ctx context.Context, file string, present []string) error {
+	info, err := os.Stat(file)
+	if err != nil {
+		return err
+	}
+	notePath, stamp := filepath.Join(h.Dir(), "imported", filepath.Base(file)), fmt.Sprint(info.Size(), info.ModTime().UnixNano())
+	var note imported
+	if json.Unmarshal(h.Read(notePath), &note) == nil && note.Stamp == stamp &&
+		!slices.ContainsFunc(note.Images, func(name string) bool { return !slices.Contains(present, name) }) {
+		return nil
+	}
+	before, err := h.listImages(ctx)
+	if err != nil {
+		return err
+	}
+	// containerd unpacks an image when a pod first needs it, which on most hosts is never.
+	if _, err := h.ctr(ctx, nil, "images", "import", "--no-unpack", file); err != nil {
+		return err
+	}
+	after, err := h.listImages(ctx)
+	if err != nil {
+		return err
+	}
+	note = imported{Stamp: stamp, Images: imagesOf(namesIn(file), before, after)}
+	for _, name := range note.Images {
+		if _, err := h.ctr(ctx, nil, "images", "label", name, pinned); err != nil {
+			return err
 		}
 	}
-	return err
+	content, err := json.Marshal(note)
+	if err != nil {
+		return err
+	}
+	return durable.Write(notePath, content, 0o600)
+}
+
+// imagesOf returns what containerd calls the images that an archive names. A pod may have pulled one of them earlier, or another
+// meanwhile, so the difference between the lists counts only for an archive that names none.
+func imagesOf(named, before, after []string) (images []string) {
+	for _, image := range after {
+		short := strings.TrimPrefix(image, "docker.io/")
+		if slices.Contains(named, image) || slices.Contains(named, short) || slices.Contains(named, strings.TrimPrefix(short, "library/")) {
+			images = append(images, image)
+		}
+	}
+	if len(images) > 0 {
+		return images
+	}
+	return slices.DeleteFunc(slices.Clone(after), func(image string) bool { return slices.Contains(before, image) || strings.HasPrefix(image, "sha256:") })
+}
+
+// namesIn reads the names in an OCI or Docker archive. It seeks past the layers.
+func namesIn(file string) (names []string) {
+	content, err := os.Open(file)
+	if err != nil {
+		return nil
+	}
+	defer content.Close()
+	for archive := tar.NewReader(content); ; {
+		header, err := archive.Next()
+		if err != nil {
+			return names
+		}
+		decoder := json.NewDecoder(io.LimitReader(archive, 16<<20))
+		switch path.Clean(header.Name) {
+		case "index.json":
+			var index struct {
+				Manifests []struct{ Annotations map[string]string }
+			}
+			_ = decoder.Decode(&index)
+			for _, manifest := range index.Manifests {
+				names = append(names, cmp.Or(manifest.Annotations["io.containerd.image.name"], manifest.Annotations["org.opencontainers.image.ref.name"]))
+			}
+		case "manifest.json":
+			var manifests []struct{ RepoTags []string }
+			_ = decoder.Decode(&manifests)
+			for _, manifest := range manifests {
+				names = append(names, manifest.RepoTags...)
+			}
+		}
+	}
 }
 
 func (h *Host) listImages(ctx context.Context) ([]string, error) {
@@ -96,7 +157,8 @@ func (h *Host) ctr(ctx context.Context, input io.Reader, args ...string) (string
 	cmd := exec.CommandContext(ctx, filepath.Join(h.binDir(), "ctr"),
 		append([]string{"--address", kubeconf.ContainerdSocket, "--namespace", "k8s.io"}, args...)...)
 	var complaint strings.Builder
-	cmd.Stdin, cmd.Stderr = input, &complaint
+	// containerd 2 would put its deprecation warnings before the cause.
+	cmd.Stdin, cmd.Stderr, cmd.Env = input, &complaint, append(os.Environ(), "CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS=true")
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("ctr %s: %w: %s", strings.Join(args, " "), err, strings.TrimSpace(complaint.String()))

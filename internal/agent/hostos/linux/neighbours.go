@@ -11,6 +11,7 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/muster/muster/internal/network/dns"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -18,6 +19,7 @@ import (
 func (h *Host) Network(ctx context.Context) protocol.HostNetwork {
 	// A name's addresses come in any order, and a report that differs is sent.
 	found := protocol.HostNetwork{Routers: routers(), Managers: slices.Compact(slices.SortedFunc(h.managerAddresses(ctx), netip.Addr.Compare))}
+	found.Resolvers = dns.HostResolvers()
 	own, _ := stableAddresses() // Addresses reports the failure.
 	for _, address := range own {
 		found.Own = append(found.Own, address.Addr())

@@ -21,9 +21,14 @@ func TestAHostFindsItsRoutersAndManagers(t *testing.T) {
 	host := &Host{}
 	host.Managers = []string{"https://203.0.113.9:7443", "203.0.113.9:7444", "[2001:db8:1::9]:7443", "127.0.0.1:7443"}
 	var got string
-	machine.Must(func() error { got = fmt.Sprint(host.Network(t.Context())); return nil })
-	const want = "{[192.0.2.254 192.0.2.2 192.0.2.3 198.51.100.1 2001:db8::1] [203.0.113.9 2001:db8:1::9] "
-	if got != want+"[192.0.2.7 198.51.100.7 2001:db8::7]}" && got != want+"[198.51.100.7 192.0.2.7 2001:db8::7]}" {
+	machine.Must(func() error {
+		// The resolvers are this machine's own, and package dns tests how they are found.
+		found := host.Network(t.Context())
+		got = fmt.Sprint(found.Routers, found.Managers, found.Own)
+		return nil
+	})
+	const want = "[192.0.2.254 192.0.2.2 192.0.2.3 198.51.100.1 2001:db8::1] [203.0.113.9 2001:db8:1::9] "
+	if got != want+"[192.0.2.7 198.51.100.7 2001:db8::7]" && got != want+"[198.51.100.7 192.0.2.7 2001:db8::7]" {
 		t.Errorf("got %s", got)
 	}
 }

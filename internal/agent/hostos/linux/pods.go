@@ -4,6 +4,7 @@ package linux
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io/fs"
 	"os"
@@ -42,25 +43,49 @@ func (h *Host) KillPods(ctx context.Context) error {
 	return nil
 }
 
+// Quiesce implements hostos.OS. The pods that a drain has left get the signal and the time that Kubernetes gives by default.
+func (h *Host) Quiesce(ctx context.Context) error {
+	containers := func() []procfs.Proc {
+		return slices.DeleteFunc(supervisor.Processes(), func(p procfs.Proc) bool {
+			args, _ := p.CmdLine()
+			return isShim(args) || !belongsToPod(p)
+		})
+	}
+	for _, process := range containers() {
+		_ = syscall.Kill(process.PID, syscall.SIGTERM)
+	}
+	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, 30*time.Second, true, func(context.Context) (bool, error) { return len(containers()) == 0, nil })
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	defer syscall.Sync()
+	return h.KillPods(ctx)
+}
+
 func belongsToPod(process procfs.Proc) bool {
 	if stat, err := process.Stat(); err != nil || (stat.State == "Z" && stat.NumThreads <= 1) {
 		return false
 	}
-	args, _ := process.CmdLine()
-	if len(args) > 0 && strings.HasPrefix(filepath.Base(args[0]), "containerd-shim") {
-		return slices.Contains(args, kubeconf.ContainerdSocket) && supervisor.SharesNamespace(process, "pid")
+	if args, _ := process.CmdLine(); isShim(args) {
+		return supervisor.SharesNamespace(process, "pid")
 	}
 	cgroups, _ := process.Cgroups()
 	return slices.ContainsFunc(cgroups, func(c procfs.Cgroup) bool { return strings.HasPrefix(c.Path, "/kubepods") })
 }
 
+// isShim knows a shim of Muster's containerd by its flags. Its name is no guide: it runs itself again under that of its file, which may be a digest.
+func isShim(args []string) bool {
+	address := slices.Index(args, kubeconf.ContainerdSocket)
+	return address > 0 && args[address-1] == "-address" && slices.Contains(args, "-namespace") && slices.Contains(args, "-id")
+}
+
 // removeShimSockets removes ours from the one directory that every containerd on a host shares.
+// Each is named by a hash of containerd's address, the namespace and the ID of a task.
 func removeShimSockets() {
-	addresses, _ := filepath.Glob(kubeconf.ContainerdState + "/io.containerd.runtime.v2.task/*/*/address")
-	for _, file := range addresses {
-		if socket := strings.TrimPrefix(readLine(file), "unix://"); filepath.Dir(socket) == "/run/containerd/s" {
-			_ = os.Remove(socket)
-		}
+	const tasks = kubeconf.ContainerdState + "/io.containerd.runtime.v2.task"
+	bundles, _ := filepath.Glob(tasks + "/*/*")
+	for _, bundle := range bundles {
+		_ = os.Remove(fmt.Sprintf("/run/containerd/s/%x", sha256.Sum256([]byte(kubeconf.ContainerdSocket+strings.TrimPrefix(bundle, tasks)))))
 	}
 }
 

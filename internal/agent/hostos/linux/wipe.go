@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/hostos/linux/baseline"
 	"github.com/muster/muster/internal/agent/volumes"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/network/podnet"
@@ -28,26 +29,38 @@ func (h *Host) BeginWipe(*protocol.Node) { h.verified.Clear() }
 
 // Wipe implements hostos.OS.
 func (h *Host) Wipe(_ context.Context, node *protocol.Node) error {
-	if err := h.unlinkPlugins(); err != nil {
+	if err := errors.Join(h.unlinkPlugins(), h.eraseAddOns()); err != nil {
 		return err
 	}
-	podNetworks, _ := filepath.Glob("/run/netns/cni-*")
-	results, _ := filepath.Glob("/var/lib/cni/results/*")
-	paths := slices.Concat(podNetworks, results, []string{api.FilesDir, api.AuditLogDir, volumes.Dir, kubeconf.RunDir, podnet.DataDir, h.Dir()})
-	if node.Network.OwnCNI {
-		// Its configuration would take the place of the next cluster's.
-		paths = append(paths, kubeconf.CNIConfDir)
+	// The node may have begun under an agent that took no notes.
+	if h.Exists(h.binDir()) {
+		_ = h.noteBaseline(node)
 	}
-	for _, path := range paths {
+	for _, path := range []string{api.FilesDir, api.AuditLogDir, volumes.Dir, podnet.DataDir} {
 		if err := erase(path); err != nil {
 			return err
 		}
 	}
-	for _, mayBeShared := range []string{"/var/lib/cni/results", "/var/lib/cni", "/run/containerd/s", "/run/containerd"} {
-		_ = os.Remove(mayBeShared)
+	if err := h.baseline(node).Restore(erase); err != nil {
+		return err
+	}
+	// These hold the notes, and so go last.
+	for _, path := range []string{kubeconf.RunDir, h.Dir()} {
+		if err := erase(path); err != nil {
+			return err
+		}
 	}
 	defer unix.Sync()
 	return h.eraseListed(node.WipePaths)
+}
+
+func (h *Host) baseline(node *protocol.Node) baseline.Machine {
+	return baseline.Machine{Root: "/", Dir: h.Dir(), OwnCNI: node.Network.OwnCNI}
+}
+
+// noteBaseline knows a node that has begun by its programs, which come before all else that it does.
+func (h *Host) noteBaseline(node *protocol.Node) error {
+	return h.baseline(node).Take(h.Exists(h.binDir()))
 }
 
 func (h *Host) unlinkPlugins() (err error) {

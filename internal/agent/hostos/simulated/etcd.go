@@ -13,6 +13,11 @@ type etcd struct {
 	votes map[string]bool
 	// step is that of the newest orders or restore.
 	step int
+	// served are the members that have run since they were added.
+	served map[string]bool
+	// full is the alarm NOSPACE, and corrupt the member that the alarm CORRUPT names.
+	full    bool
+	corrupt string
 }
 
 // reach returns a host that can be reached, or nil.
@@ -21,12 +26,15 @@ type reach func(host string) *Host
 func (e *etcd) start(node *protocol.Node) {
 	switch membership := node.ControlPlane.Etcd; {
 	case membership.Restore != nil && membership.Data > e.step:
-		e.votes, e.step = map[string]bool{node.Self.Name: true}, membership.Data
+		*e = etcd{votes: map[string]bool{node.Self.Name: true}, step: membership.Data, served: map[string]bool{}}
 	case membership.Founding && e.votes == nil:
-		e.votes = map[string]bool{}
+		e.votes, e.served = map[string]bool{}, map[string]bool{}
 		for _, name := range membership.Members {
 			e.votes[name] = true
 		}
+	}
+	if _, isMember := e.votes[node.Self.Name]; isMember {
+		e.served[node.Self.Name] = true
 	}
 }
 
@@ -55,6 +63,11 @@ func (e *etcd) follow(orders protocol.Orders, reached reach) {
 	}
 	e.step = orders.Step
 	maps.DeleteFunc(e.votes, func(host string, votes bool) bool { return host == orders.Leave || !votes && host != orders.Join })
+	maps.DeleteFunc(e.served, func(host string, _ bool) bool { _, isMember := e.votes[host]; return !isMember })
+	if !e.votes[e.corrupt] {
+		e.corrupt = ""
+	}
+	e.full = e.full && slices.ContainsFunc(e.voters(), func(host string) bool { return !reached.runs(host, "etcd") || !reached(host).hasLargerQuota() })
 	if host := orders.Join; host != "" {
 		e.votes[host] = e.votes[host] || orders.Promote && reached.runs(host, "etcd")
 	}
@@ -67,7 +80,12 @@ func (e *etcd) report(reached reach) *protocol.EtcdReport {
 		if !led && reached.runs(host, "etcd") {
 			member.Index = 1
 		}
+		member.Corrupt = led && host == e.corrupt
 		report.Members = append(report.Members, member)
+	}
+	if report.Corrupt = led && e.corrupt != ""; e.full {
+		const quota = 2 << 30
+		report.Space = &protocol.EtcdSpace{Size: quota, InUse: quota, Quota: quota, Alarm: true}
 	}
 	return report
 }

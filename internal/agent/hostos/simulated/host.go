@@ -2,9 +2,11 @@ package simulated
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/netip"
 	"runtime"
 	"slices"
@@ -20,11 +22,11 @@ import (
 
 // Host is one simulated machine. It outlives the agents that run on it.
 type Host struct {
-	world     *World
-	name      string
-	addresses []netip.Prefix
+	world *World
+	name  string
 
 	// The world's lock covers the rest.
+	addresses []netip.Prefix
 	// plan is the one that the host began last, and cluster its cluster.
 	plan    *protocol.Node
 	cluster *cluster
@@ -36,7 +38,15 @@ type Host struct {
 	answers answers
 	changed func(worse bool)
 
+	// installOrder is the ID of the order that installed the system.
+	installOrder string
+	// ownDisks is nil for a host that has the usual one.
+	ownDisks []api.Disk
+
 	unreachable bool
+	// etcdDisk is nil for a disk that has room.
+	etcdDisk       *protocol.EtcdDisk
+	reportEtcdDisk func(*protocol.EtcdDisk)
 	disk
 	upkeep
 }
@@ -87,7 +97,10 @@ func (h *Host) Begin(node *protocol.Node) kubeconf.Host {
 		h.plan, h.cluster = node, c
 		c.hosts[node.Self.Name], h.answers = h, c.answersOf(h)
 	}
-	h.plan = node
+	moved := !slices.Equal(h.plan.Self.Addresses, node.Self.Addresses)
+	if h.plan = node; moved {
+		h.cluster.refresh()
+	}
 	if fault != "" {
 		h.endPrograms()
 	} else if h.fault != "" {
@@ -110,21 +123,29 @@ func (h *Host) Running() string {
 
 // Hardware implements hostos.OS.
 func (h *Host) Hardware() protocol.Hardware {
-	return protocol.Hardware{MACs: []string{"simulated-" + h.name}}
+	return protocol.Hardware{MACs: []string{h.Facts().NICs[0].MAC}}
 }
 
-var cpu, memory = resource.MustParse("16"), resource.MustParse("64Gi")
+var (
+	cpu, memory = resource.MustParse("16"), resource.MustParse("64Gi")
+	disks       = []api.Disk{{Name: "nvme0n1", Path: "pci-0000:01:00.0-nvme-1", Size: resource.MustParse("960Gi"), SectorSize: 512}}
+)
 
 // Facts implements hostos.OS.
 func (h *Host) Facts() api.HostFacts {
+	mac := sha256.Sum256([]byte(h.name))
+	mac[0] = 2
 	return api.HostFacts{
 		Architecture: runtime.GOARCH, CPU: cpu, Memory: memory, OS: "simulated", AgentVersion: h.agentVersion(),
+		Model: "simulated", Serial: h.name, Disks: h.blockDevices(), NICs: []api.NIC{{Name: "eth0", MAC: net.HardwareAddr(mac[:6]).String(), SpeedMbps: 25000}},
 	}
 }
 
 // Addresses implements hostos.OS.
 func (h *Host) Addresses(want netip.Addr) ([]netip.Prefix, error) {
+	h.world.lock()
 	addresses := slices.Clone(h.addresses)
+	h.world.unlock()
 	if want.IsValid() {
 		i := slices.IndexFunc(addresses, func(p netip.Prefix) bool { return p.Addr() == want })
 		if i < 0 {
@@ -170,7 +191,7 @@ func (h *Host) Wipe(context.Context, *protocol.Node) error {
 		return errors.New("its programs still run")
 	}
 	h.leave()
-	h.plan, h.cluster, h.disk, h.signed, h.certified = nil, nil, newDisk(h.fetched), "", nil
+	h.plan, h.cluster, h.disk, h.signed, h.certified, h.reportEtcdDisk = nil, nil, newDisk(h.fetched), "", nil, nil
 	return nil
 }
 

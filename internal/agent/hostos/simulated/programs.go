@@ -53,6 +53,9 @@ func (h *Host) Watch(changed func(worse bool)) bool {
 	return true
 }
 
+// RemoveUnits implements hostos.OS.
+func (h *Host) RemoveUnits(context.Context) error { return nil }
+
 // Check implements hostos.OS.
 func (h *Host) Check(name string) supervisor.State {
 	h.world.lock()
@@ -73,8 +76,8 @@ func (h *Host) Ensure(ctx context.Context, program hostos.Program) supervisor.St
 	h.world.lock()
 	defer h.world.unlock()
 	switch {
-	case h.fault != "":
-		return supervisor.State{Exits: 2, LastExit: h.fault}
+	case h.refusalOf(program.Name) != "":
+		return supervisor.State{Exits: 2, LastExit: h.refusalOf(program.Name)}
 	case !h.runs(program.Name) && ctx.Err() == nil:
 		if h.programs[program.Name] = program; program.Name == "etcd" && h.plan.ControlPlane != nil {
 			h.files[kubeconf.Host{Dir: dir}.EtcdData(h.plan.ControlPlane.Etcd.Data)] = nil
@@ -111,6 +114,9 @@ func (h *Host) noteChangeOf(program string) {
 
 // KillPods implements hostos.OS.
 func (h *Host) KillPods(context.Context) error { return nil }
+
+// Quiesce implements hostos.OS.
+func (h *Host) Quiesce(context.Context) error { return nil }
 
 // Logs implements hostos.OS.
 func (h *Host) Logs(string, int) (string, error) {

@@ -14,6 +14,8 @@ type volume struct {
 	host      *Host
 	claim     string
 	discarded bool
+	// onRoot is set for one that another provisioner has put on the root file system.
+	onRoot bool
 }
 
 // AddVolume binds a PersistentVolumeClaim, named as namespace/name, to a new volume on the host. It reports false if the claim exists,
@@ -31,6 +33,18 @@ func (h *Host) AddVolume(name string) bool {
 	c.volumes[name], h.directories[name] = &volume{host: h, claim: node.Claim}, true
 	h.tellDirectories()
 	c.notify()
+	return true
+}
+
+// AddRootVolume is AddVolume for a volume that lies on the root file system.
+func (h *Host) AddRootVolume(name string) bool {
+	h.world.lock()
+	defer h.world.unlock()
+	if !h.runs("kubelet") || h.cluster.volumes[name] != nil {
+		return false
+	}
+	h.cluster.volumes[name] = &volume{host: h, claim: h.plan.Claim, onRoot: true}
+	h.cluster.notify()
 	return true
 }
 
@@ -92,10 +106,13 @@ func (c *cluster) census(node *protocol.Node) map[string]protocol.TiedVolumes {
 			continue
 		}
 		on := tied[v.claim]
-		if v.discarded {
+		switch {
+		case v.discarded:
 			on.Discarded++
-		} else {
-			on.Count, on.Names = on.Count+1, append(on.Names, name)
+		case v.onRoot:
+			on.Count, on.Names = on.Count+1, slices.Insert(on.Names, 0, name)
+		default:
+			on.Count, on.Lasting, on.Names = on.Count+1, on.Lasting+1, append(on.Names, name)
 		}
 		tied[v.claim] = on
 	}

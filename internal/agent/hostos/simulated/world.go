@@ -83,7 +83,7 @@ func (c *cluster) updateAnswers() {
 
 func (c *cluster) seenFrom(from *Host) reach {
 	return func(name string) *Host {
-		if host := c.hosts[name]; host == from || host != nil && !host.unreachable && !from.unreachable {
+		if host := c.hosts[name]; host != nil && host.isWherePlanned() && (host == from || !host.unreachable && !from.unreachable) {
 			return host
 		}
 		return nil
@@ -94,12 +94,12 @@ func (c *cluster) answersOf(h *Host) (now answers) {
 	reached := c.seenFrom(h)
 	margin := c.etcd.margin(reached)
 	for member := range c.etcd.votes {
-		if margin > 0 && reached.runs(member, "etcd") && reached.runs(member, "kube-apiserver") {
+		if margin > 0 && c.etcd.corrupt == "" && reached.runs(member, "etcd") && reached.runs(member, "kube-apiserver") {
 			now |= apiIsReady
 		}
 	}
 	votes, isMember := c.etcd.votes[h.plan.Self.Name]
-	if isMember && margin > 0 && h.runs("etcd") {
+	if isMember && margin > 0 && c.etcd.corrupt == "" && h.runs("etcd") {
 		now |= etcdIsHealthy
 	}
 	if !votes || margin <= 0 || margin > 2 || len(c.etcd.voters()) == 1 {

@@ -1,5 +1,5 @@
-// Package etcd is the steward's work on its cluster's etcd: it reports the members, changes them as ordered, and takes snapshots.
-// It needs no API server, so it also sees a cluster that has lost its quorum.
+// Package etcd is the steward's work on its cluster's etcd: it reports the members, changes them as ordered, makes room, and takes
+// snapshots. It needs no API server, so it also sees a cluster that has lost its quorum.
 package etcd
 
 import (
@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/muster/muster/internal/agent/supervisor"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -34,6 +36,7 @@ type Config struct {
 	// Send is SendSnapshot of hostos.Manager.
 	Send   func(name string, write func(context.Context, io.Writer) error) (problem string)
 	Report func(protocol.EtcdReport)
+	Upkeep *Upkeep
 }
 
 type steward struct {
@@ -45,6 +48,8 @@ type steward struct {
 	wasHealthy map[uint64]bool
 	// fenced is set once the orders have been compared with the newest that etcd knows of.
 	fenced bool
+	// isBeingRead is set while a snapshot is on its way.
+	isBeingRead atomic.Bool
 }
 
 func connect(config Config) (*steward, error) {
@@ -90,6 +95,21 @@ func MayStop(ctx context.Context, node *protocol.Node, security *tls.Config) err
 	return nil
 }
 
+// HasServed reports whether the other members know this host's as one that has served. If so, it must not start without its data.
+func HasServed(ctx context.Context, node *protocol.Node, security *tls.Config) (bool, error) {
+	s, err := connect(Config{Node: node, TLS: security})
+	if err != nil {
+		return false, err
+	}
+	defer s.close()
+	found := s.survey(ctx)
+	if found == nil {
+		return false, errors.New("it has no data, and no other member answers")
+	}
+	self := found.on(node.Self.Name)
+	return self != nil && self.started, nil
+}
+
 // Run works until ctx ends.
 func Run(ctx context.Context, config Config) error {
 	s, err := connect(config)
@@ -99,16 +119,43 @@ func Run(ctx context.Context, config Config) error {
 	defer s.close()
 	s.orders = config.Node.Steward.Orders
 
+	// Making room may take minutes, in which the members must still be watched.
+	surveys := make(chan members)
+	return supervisor.Together(ctx, func(ctx context.Context) error {
+		for {
+			select {
+			case found := <-surveys:
+				s.Upkeep.tend(ctx, s, found)
+			case <-ctx.Done():
+				return nil
+			}
+		}
+	}, func(ctx context.Context) error {
+		s.watch(ctx, surveys)
+		return nil
+	})
+}
+
+// watch follows the orders and reports, and offers each survey to whoever waits for one.
+func (s *steward) watch(ctx context.Context, surveys chan<- members) {
 	began, lastFine, delay := time.Now(), time.Now(), steadyInterval
 	_ = wait.DelayFunc(func() time.Duration { return delay }).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		var snapshotProblem string
 		if s.orders.Snapshot != "" {
-			snapshotProblem = s.Send(s.orders.Snapshot, config.writeSnapshot)
+			snapshotProblem = s.Send(s.orders.Snapshot, s.writeSnapshot)
+			s.isBeingRead.Store(snapshotProblem == "")
 		}
 		found := s.survey(ctx)
 		s.forgive(found)
 		report := found.report()
+		report.Space = s.Upkeep.space(found)
 		acted, err := s.follow(ctx, found)
+		if !acted {
+			select {
+			case surveys <- found:
+			default:
+			}
+		}
 		if err == nil {
 			lastFine = time.Now()
 		} else if time.Since(lastFine) > patience {
@@ -123,5 +170,4 @@ func Run(ctx context.Context, config Config) error {
 		}
 		return false, nil
 	})
-	return nil
 }

@@ -33,7 +33,13 @@ type bench struct {
 	peers    []protocol.Peer
 	files    transport.TLSInfo
 	security *tls.Config
+	quota    int64
+	// dirs are by host, so that a member starts again with its data.
+	dirs map[string]string
 }
+
+// spareAddress is for a host that moves.
+const spareAddress = "127.0.37.9"
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -43,8 +49,8 @@ func must[T any](value T, err error) T {
 }
 
 func newBench(t *testing.T) *bench {
-	b := &bench{t: t}
-	serves := []string{"127.0.0.1"}
+	b := &bench{t: t, dirs: map[string]string{}}
+	serves := []string{"127.0.0.1", spareAddress}
 	for n := 1; n <= 3; n++ {
 		address := netip.MustParsePrefix(fmt.Sprintf("127.0.37.%d/8", n))
 		b.peers = append(b.peers, protocol.Peer{Name: fmt.Sprint("h", n), Group: api.ControlPlaneGroup, Addresses: []netip.Prefix{address}})
@@ -71,7 +77,11 @@ func (b *bench) start(n int) (stop func()) {
 	}
 	peerURL := []url.URL{*must(url.Parse(kubeconf.EtcdPeerURL(self)))}
 	clientURL := []url.URL{{Scheme: "https", Host: netip.AddrPortFrom(self.Address(), protocol.EtcdClientPort).String()}}
-	config.Name, config.Dir, config.InitialCluster, config.UnsafeNoFsync = self.Name, b.t.TempDir(), strings.Join(members, ","), true
+	if b.dirs[self.Name] == "" {
+		b.dirs[self.Name] = b.t.TempDir()
+	}
+	config.QuotaBackendBytes, config.BackendBatchInterval = b.quota, 5*time.Millisecond
+	config.Name, config.Dir, config.InitialCluster, config.UnsafeNoFsync = self.Name, b.dirs[self.Name], strings.Join(members, ","), true
 	config.ListenPeerUrls, config.AdvertisePeerUrls, config.ListenClientUrls, config.AdvertiseClientUrls = peerURL, peerURL, clientURL, clientURL
 	config.PeerTLSInfo, config.ClientTLSInfo, config.ZapLoggerBuilder = b.files, b.files, embed.NewZapLoggerBuilder(zap.NewNop())
 	// Without etcd's own check, only the steward's stands between an order and the quorum.
@@ -101,7 +111,7 @@ func (b *bench) steward(orders protocol.Orders) *steward {
 func describe(found members) string {
 	var words []string
 	for _, m := range found {
-		words = append(words, m.Host+map[bool]string{true: "(learner)"}[m.Learner]+map[bool]string{false: "(down)"}[m.answers])
+		words = append(words, m.Host+map[bool]string{true: "(learner)"}[m.Learner]+map[bool]string{false: "(down)"}[m.answers]+map[bool]string{true: "(moved)"}[m.moved])
 	}
 	return strings.Join(words, " ")
 }

@@ -26,6 +26,10 @@ func (c Config) writeSnapshot(ctx context.Context, to io.Writer) error {
 	if from == nil {
 		return errors.New("etcd has no leader")
 	}
+	// It would take the place of the last good one. A deleted cluster has no later chance.
+	if found.hasAlarm(pb.AlarmType_CORRUPT) && !c.Node.Steward.Orders.SnapshotWithoutLeader {
+		return errors.New("etcd has raised the alarm CORRUPT")
+	}
 	if err := s.stream(ctx, from, to); err != nil {
 		return fmt.Errorf("reading a snapshot from %s: %w", from.Host, err)
 	}

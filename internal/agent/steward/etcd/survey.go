@@ -1,13 +1,16 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -17,6 +20,12 @@ type member struct {
 	protocol.EtcdMember
 	id             uint64
 	answers, leads bool
+	// started members have served at some time, and moved ones are listed at another address than their host's.
+	started, moved bool
+	// These are known of a member that answers, and alarms only of the leader.
+	space    protocol.EtcdSpace
+	revision int64
+	alarms   []*pb.AlarmMember
 }
 
 // members are in the order of their hosts' names.
@@ -33,6 +42,24 @@ func (all members) on(host string) *member {
 	return all.find(func(m *member) bool { return m.Host == host })
 }
 
+func (all members) withID(id uint64) *member {
+	return all.find(func(m *member) bool { return m.id == id })
+}
+
+// fullest returns the voter that has taken the most of its quota, or nil if none answers.
+func (all members) fullest() *member {
+	_, answering := all.votersBut(nil)
+	if len(answering) == 0 {
+		return nil
+	}
+	return slices.MaxFunc(answering, func(a, b *member) int { return cmp.Compare(a.space.Share(), b.space.Share()) })
+}
+
+func (all members) hasAlarm(kind pb.AlarmType) bool {
+	leader := all.leader()
+	return leader != nil && slices.ContainsFunc(leader.alarms, func(alarm *pb.AlarmMember) bool { return alarm.GetAlarm() == kind })
+}
+
 func (all members) leader() *member {
 	return all.find(func(m *member) bool { return m.leads })
 }
@@ -43,11 +70,11 @@ func (all members) votersBut(one *member) (rest, answering members) {
 }
 
 func (all members) isWhole() bool {
-	return len(all) > 0 && all.find(func(m *member) bool { return !m.answers || m.Learner }) == nil
+	return len(all) > 0 && all.find(func(m *member) bool { return !m.answers || m.Learner || m.moved }) == nil
 }
 
 func (all members) report() protocol.EtcdReport {
-	var report protocol.EtcdReport
+	report := protocol.EtcdReport{Corrupt: all.hasAlarm(pb.AlarmType_CORRUPT)}
 	led := all.find(func(m *member) bool { return m.Healthy }) != nil
 	for _, m := range all {
 		if report.Members = append(report.Members, m.EtcdMember); led {
@@ -72,15 +99,38 @@ func (s *steward) survey(ctx context.Context) members {
 	}
 	var found members
 	for _, listed := range list.GetMembers() {
-		m := &member{id: listed.GetID(), EtcdMember: protocol.EtcdMember{Host: s.hostAt(listed.GetPeerURLs()), Learner: listed.GetIsLearner()}}
+		m := &member{id: listed.GetID(), started: len(listed.GetClientURLs()) > 0, EtcdMember: protocol.EtcdMember{Learner: listed.GetIsLearner()}}
+		m.Host, m.moved = s.hostOf(listed)
 		if status := statuses[m.Host]; status.GetHeader().GetMemberId() == m.id {
 			m.answers, m.leads, m.Index = status.GetLeader() != 0 && leads(statuses[source]), leads(status), status.GetRaftAppliedIndex()
+			m.space = protocol.EtcdSpace{Size: status.GetDbSize(), InUse: status.GetDbSizeInUse(), Quota: s.quotaOf(status)}
+			m.revision = status.GetHeader().GetRevision()
 		}
 		m.Healthy = m.answers
 		found = append(found, m)
 	}
+	// The status has the alarms only as text, and asking for them costs an entry in etcd's log.
+	if leader := found.leader(); leader != nil && len(statuses[leader.Host].GetErrors()) > 0 {
+		raised, err := pb.NewMaintenanceClient(s.conns[leader.Host]).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
+		if err != nil {
+			return nil
+		}
+		leader.alarms = raised.GetAlarms()
+		for _, alarm := range leader.alarms {
+			if m := found.withID(alarm.GetMemberID()); m != nil && alarm.GetAlarm() == pb.AlarmType_CORRUPT {
+				m.Corrupt = true
+			}
+		}
+	}
 	slices.SortFunc(found, func(a, b *member) int { return strings.Compare(a.Host, b.Host) })
 	return found
+}
+
+// quotaOf returns 0 for a member without one. Before version 3.6 a member does not tell, and this host's flag must do.
+func (s *steward) quotaOf(status *pb.StatusResponse) int64 {
+	const byDefault = 2 << 30
+	flag, _ := strconv.ParseInt(s.Node.Options[protocol.TierAPI].Args[api.ProgramEtcd]["quota-backend-bytes"], 0, 64)
+	return max(cmp.Or(status.GetDbSizeQuota(), flag, byDefault), 0)
 }
 
 func leads(status *pb.StatusResponse) bool {
@@ -121,13 +171,21 @@ func (s *steward) source(statuses map[string]*pb.StatusResponse) (host string) {
 	return host
 }
 
-func (s *steward) hostAt(urls []string) string {
+// hostOf goes by the name first, since a host's address may change. A member has none until it has started.
+func (s *steward) hostOf(listed *pb.Member) (host string, moved bool) {
+	host = strings.Join(listed.GetPeerURLs(), ",")
 	for _, peer := range s.Node.Peers {
-		if peer.IsControlPlane() && slices.Contains(urls, kubeconf.EtcdPeerURL(peer)) {
-			return peer.Name
+		if !peer.IsControlPlane() {
+			continue
+		}
+		isThere := slices.Contains(listed.GetPeerURLs(), kubeconf.EtcdPeerURL(peer))
+		if peer.Name == listed.GetName() {
+			return peer.Name, !isThere
+		} else if isThere {
+			host = peer.Name
 		}
 	}
-	return strings.Join(urls, ",")
+	return host, false
 }
 
 func (s *steward) forgive(found members) {

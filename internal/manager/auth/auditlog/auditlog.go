@@ -17,6 +17,8 @@ import (
 
 	"golang.org/x/time/rate"
 	"gopkg.in/natefinch/lumberjack.v2"
+
+	"github.com/muster/muster/internal/protocol"
 )
 
 // The defaults of Options.
@@ -94,7 +96,8 @@ func (l *Log) Write(entry Entry) {
 		*text = clean(*text)
 	}
 	file := l.callers
-	if joined := entry.Verb == "post" && entry.Code < 300; entry.User == "" && !joined {
+	// Anyone may post an installer's report, and gets an answer.
+	if joined := entry.Verb == "post" && entry.Code < 300 && entry.Path != protocol.InstallerPath; entry.User == "" && !joined {
 		file = l.strangers
 	}
 	l.mu.RLock()

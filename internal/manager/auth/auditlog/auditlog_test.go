@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/muster/muster/internal/manager/auth/auditlog"
+	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/testenv"
 )
 
@@ -21,14 +22,15 @@ func TestAFloodOfStrangersRotatesOnlyTheirOwnFile(t *testing.T) {
 	log.Write(auditlog.Entry{User: "ada", Verb: "delete", Code: 200})
 	for range 8000 {
 		log.Write(auditlog.Entry{Path: strings.Repeat("x", 5000), Code: 401})
+		log.Write(auditlog.Entry{Path: protocol.InstallerPath, Verb: "post", Code: 200})
 	}
 	// Old files are removed in the background.
 	testenv.Until(t, "only the file and one rotated file are left", func() bool {
 		files, _ := filepath.Glob(filepath.Join(dir, "strangers*"))
 		return len(files) == 2
 	})
-	if kept, _ := os.ReadFile(filepath.Join(dir, "audit.log")); !strings.Contains(string(kept), `"ada"`) || log.Lost() > 0 {
-		t.Errorf("lost %d, and audit.log has %q", log.Lost(), kept)
+	if kept, _ := os.ReadFile(filepath.Join(dir, "audit.log")); !strings.Contains(string(kept), `"ada"`) || strings.Count(string(kept), "\n") != 1 || log.Lost() > 0 {
+		t.Errorf("lost %d, and audit.log has %.300q", log.Lost(), kept)
 	}
 }
 

@@ -68,7 +68,7 @@ func Gather(view store.View, allocation *record.Allocation) *Records {
 		}
 	}
 	for release := range record.Releases.All(view) {
-		if allocation.Uses(release.Name) || release.Name == cluster.Spec.Version {
+		if allocation.Uses(release.Name) || release.Name == record.ReleaseFor(view, cluster.Spec.Version, allocation.Version) {
 			r.Releases = append(r.Releases, release)
 		}
 	}

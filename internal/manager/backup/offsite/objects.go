@@ -47,6 +47,11 @@ func FilesOf(view store.View) map[string]string {
 			files[file.Digest] = "Release " + release.Name
 		}
 	}
+	for image := range record.Images.All(view) {
+		for digest := range image.Files() {
+			files[digest] = "Image " + image.Name
+		}
+	}
 	return files
 }
 

@@ -57,7 +57,7 @@ func (c *Copier) Declare() controller.Declaration {
 				ref := record.SiteBackup(view).Credentials
 				return ref != nil && change.Key == store.Key(ref.Namespace, ref.Name)
 			}),
-			controller.Gathers(CopyKey, firstRetry, record.Snapshots.Kind, record.Releases.Kind).When(func(store.View, store.Change) bool {
+			controller.Gathers(CopyKey, firstRetry, record.Snapshots.Kind, record.Releases.Kind, record.Images.Kind).When(func(store.View, store.Change) bool {
 				last := c.last.Load()
 				return last != nil && len(last.Missing) > 0
 			}),
@@ -156,7 +156,7 @@ func standingOf(view store.View, config *api.SiteConfig, last *offsite.Outcome, 
 		return no(api.ReasonCopyFailed, "copying to %s: %v. The leader keeps trying", spec.To, last.Err)
 	case last != nil && len(last.Missing) > 0:
 		return no(api.ReasonFilesMissing, "%s has the site's backup, but no manager has the files of %s whole, so nothing there is pruned. "+
-			"Have an administrator add such a Release again, or delete such a Snapshot", spec.To, text.List(last.Missing))
+			"Have an administrator add such a Release or Image again, or delete such a Snapshot", spec.To, text.List(last.Missing))
 	case copied == nil || copied.To != spec.To || backup.ParseEntries(copied.Name).Newest().Series != backup.SeriesOf(view):
 		return no(api.ReasonProgressing, "the first copy is on its way to %s; with all snapshots and Releases that may take long", spec.To)
 	}

@@ -47,7 +47,7 @@ func (r *Reconciler) Declare() controller.Declaration {
 				record.Clusters.Kind, record.Allocations.Kind, record.Observations.Kind, record.Hosts.Kind, record.Snapshots.Kind, record.Tenants.Kind,
 				record.SiteConfigs.Kind, record.Pools.Kind, record.Members.Kind, record.Releases.Kind, record.Restores.Kind, record.UnverifiedHosts.Kind, record.Sites.Kind,
 			}},
-			controller.Consults(record.Identities.Kind, record.HostHistories.Kind, record.SnapshotKeys.Kind, record.SiteSettings.Kind),
+			controller.Consults(record.Identities.Kind, record.Installs.Kind, record.Images.Kind, record.HostHistories.Kind, record.SnapshotKeys.Kind, record.SiteSettings.Kind),
 		},
 		Owns: []*store.Kind{record.Allocations.Kind, record.ClusterOrders.Kind, record.Refusals.Kind, record.Authorities.Kind, record.Clusters.Kind, record.Cursors.Kind, record.Revivals.Kind, record.Publications.Kind, record.Powers.Kind},
 	}

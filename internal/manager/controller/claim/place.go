@@ -20,6 +20,7 @@ func (p *proposal) request(view store.View, groups []api.WorkerGroup, held []pla
 	request := placement.Request{
 		Cluster: store.KeyOf(p.cluster), Groups: groups, Held: held, Architectures: p.release.Architectures(),
 		TenantUID: record.TenantUID(view, p.cluster.Namespace), TrustWipes: record.TrustsWipes(view), Explain: p.explain,
+		HostPrograms: p.release.LeavesToHosts(p.cluster.Spec.Network.CNI == api.ProviderNone),
 	}
 	if p.tenant != nil && p.tenant.Spec.HostSelector != nil {
 		var err error
@@ -27,11 +28,20 @@ func (p *proposal) request(view store.View, groups []api.WorkerGroup, held []pla
 			return request, fmt.Errorf("the hostSelector of Tenant %s is invalid; have an administrator correct it", p.tenant.Name)
 		}
 	}
+	request.ImageArchitectures = map[string]string{}
+	for _, group := range groups {
+		if group.Image == "" {
+			continue
+		}
+		if image := record.Images.Get(view, group.Image); image != nil {
+			request.ImageArchitectures[group.Image] = image.Spec.Architecture
+		}
+	}
 	families := addressing.NeededFamilies(view, p.cluster)
 	request.NeedsIPv4, request.NeedsIPv6 = slices.Contains(families, ipam.IPv4), slices.Contains(families, ipam.IPv6)
 	request.Front = p.cluster.Spec.FrontGroups()
 	if p.held != nil {
-		request.Floating = p.held.Floating
+		request.Floating, request.Ranges = p.held.Floating, addressing.RangesOf(p.held)
 	}
 	return request, nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/manifest"
 	"github.com/muster/muster/internal/placement"
 )
 
@@ -77,7 +78,7 @@ func checkPlanRequest(caller *auth.Caller, request api.PlanRequest) error {
 		if caller.Role != api.RoleAdmin && (caller.Role != api.RoleTenant || !caller.Owns(cluster.Namespace)) {
 			return route.Errorf(http.StatusForbidden, "only administrators and its own tenant may plan for namespace %.63q; choose yours with --namespace", cluster.Namespace)
 		}
-		if errs := cluster.Validate(); len(errs) > 0 {
+		if errs := append(cluster.Validate(), manifest.KubeletFaults(cluster)...); len(errs) > 0 {
 			return route.Errorf(http.StatusBadRequest, "cluster %.63q is invalid: %.1000v", cluster.Name, errs[0])
 		}
 	}

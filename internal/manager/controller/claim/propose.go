@@ -69,7 +69,7 @@ func newProposal(view store.View, cluster *api.Cluster, free *placement.Free) *p
 
 // forSpec proposes the hosts that the cluster's spec asks for.
 func (p *proposal) forSpec(view store.View) *proposal {
-	if p.pickRelease(view, cmp.Or(p.cluster.Spec.Version, record.FormerOf(view, p.cluster).Version)); p.refusal == nil {
+	if p.pickRelease(view, p.cluster.Spec.Version); p.refusal == nil {
 		p.choose(view, departure.Groups(p.cluster, p.held), departure.Contenders(view, p.held))
 	}
 	return p
@@ -104,25 +104,32 @@ func (p *proposal) accept(view store.View, result placement.Result) {
 	}
 }
 
-// pickRelease takes an empty version for the one that the cluster has or, for a new cluster, the newest.
+// pickRelease keeps the Release that the cluster has, or had before its deletion, if the version allows that. Otherwise it takes the newest that it allows.
 func (p *proposal) pickRelease(view store.View, version string) {
+	var current string
 	if p.held != nil {
-		version = cmp.Or(version, p.held.Version)
+		current = p.held.Version
+	} else {
+		current = record.FormerOf(view, p.cluster).Version
 	}
-	if p.release = record.Releases.Get(view, version); version == "" {
-		p.release = record.NewestRelease(view)
-	}
-	if p.release == nil {
+	name := record.ReleaseFor(view, version, current)
+	switch p.release = record.Releases.Get(view, name); {
+	case p.release == nil && name != "" && api.UnsupportedKubernetes(name) != "":
+		p.setRefusal(api.ReasonUnschedulable, fmt.Sprintf("cluster %q cannot run %s: %s.", p.cluster.Name, name, api.UnsupportedKubernetes(name)))
+	case p.release == nil:
 		p.setRefusal(api.ReasonUnschedulable, fmt.Sprintf("cluster %q needs %s, and the site has none. Have an administrator run `muster release add %s`.",
-			p.cluster.Name, strings.TrimSpace("a Release "+version), cmp.Or(version, "VERSION")))
-	} else if p.held != nil && version != p.held.Version {
-		p.checkUpgrade()
+			p.cluster.Name, strings.TrimSpace("a Release "+name), cmp.Or(version, name, "VERSION")))
+	case name == current:
+	case p.held != nil:
+		p.checkUpgrade(view)
+	case p.release.Unsupported() != "":
+		p.setRefusal(api.ReasonUnschedulable, fmt.Sprintf("cluster %q cannot run %s: %s.", p.cluster.Name, name, p.release.Unsupported()))
 	}
 }
 
-func (p *proposal) checkUpgrade() {
+func (p *proposal) checkUpgrade(view store.View) {
 	oldest, newest := p.held.Versions()
-	why := api.VersionObjection(oldest, newest, p.release.Name)
+	why := cmp.Or(api.VersionObjection(oldest, newest, p.release.Name), p.held.ObjectionTo(view, p.release))
 	for _, claim := range p.held.Claims {
 		if claim.IsStaying() && !slices.Contains(p.release.Architectures(), claim.Architecture) {
 			why = fmt.Sprintf("that Release has no files for %s, which host %s is. Add the Release with them", claim.Architecture, claim.Host)

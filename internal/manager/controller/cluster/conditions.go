@@ -19,11 +19,17 @@ import (
 // ready judges whether the cluster is usable now. A silent agent alone does not count against it:
 // what matters is the Node, and the steward sees that.
 func (s *survey) ready(quorum verdict, outcome rollout.Outcome) verdict {
+	if steward := s.allocation.ClaimOn(s.allocation.Steward); steward != nil && steward.Reinstall.Halts() {
+		return verdict{reason: api.ReasonProgressing, message: steward.Host + ": " + s.reinstallStep(*steward)}
+	}
 	if !record.IsConnected(record.Hosts.Get(s.view, s.allocation.Steward)) {
 		return verdict{reason: api.ReasonHostSilent, unknown: s.report.Serving, message: fmt.Sprintf(
 			"no control-plane host's agent answers, so the cluster cannot be seen. Check the power and the network of %s", text.List(s.controlPlanes()))}
 	}
-	if quorum.reason == api.ReasonQuorumLost || s.orders.Restore != nil && s.problemOn(s.allocation.Steward) == "" {
+	if outage := s.etcdOutage(quorum); outage.isOutage() {
+		return outage
+	}
+	if s.orders.Restore != nil && s.problemOn(s.allocation.Steward) == "" {
 		return quorum
 	}
 	if outcome.Blocker.Reason == api.ReasonBlocked && !s.allocation.ClaimOn(s.allocation.Steward).IsSetUp() {
@@ -42,6 +48,9 @@ func (s *survey) ready(quorum verdict, outcome rollout.Outcome) verdict {
 	}
 	if len(behind) > 0 {
 		return s.explain(behind)
+	}
+	if s.report.Broken != "" {
+		return verdict{reason: api.ReasonBroken, message: s.report.Broken}
 	}
 	if !s.report.Usable {
 		return verdict{reason: api.ReasonProgressing, message: cmp.Or(s.report.Problem, "waiting for the controller manager")}
@@ -86,6 +95,9 @@ func (s *survey) rolledOut(ready verdict, outcome rollout.Outcome) verdict {
 	if !s.reportIsCurrent || !s.report.Settled {
 		return verdict{reason: api.ReasonProgressing, message: "waiting for " + s.allocation.Steward + " to apply the change inside the cluster"}
 	}
+	if mismatched := s.mismatched(); mismatched.reason != "" {
+		return mismatched
+	}
 	return verdict{reason: api.ReasonReady, message: "the cluster matches its spec"}
 }
 
@@ -98,7 +110,7 @@ func (s *survey) underWay(ready verdict, outcome rollout.Outcome) verdict {
 		}
 	}
 	v := ready
-	if len(busy) > 0 && ready.reason != api.ReasonQuorumLost {
+	if len(busy) > 0 && !ready.isOutage() {
 		v = s.explain(busy)
 	} else if ready.holds() {
 		return verdict{reason: api.ReasonProgressing, message: outcome.Doing}
@@ -129,22 +141,25 @@ func (s *survey) insideProblem() string {
 // explain names the likeliest cause of hosts being behind: a silent host, then a failing one, then ordinary work.
 func (s *survey) explain(behind []record.Claim) verdict {
 	var silent, steps []string
-	var failing string
+	var failing, hint string
 	hostsAt := map[string][]string{}
 	for _, claim := range behind {
 		host := record.Hosts.Get(s.view, claim.Host)
 		progress := progressOf(host, claim)
-		if !record.IsConnected(host) && claim.IsStaying() && !claim.IsKept() && claim.Update() != lifecycle.Rebooting {
+		if !record.IsConnected(host) && claim.IsStaying() && !claim.IsKept() && !claim.IsBooting() {
 			silent = append(silent, claim.Host)
 			continue
 		}
-		if progress.Problem != "" && failing == "" {
+		if progress.Problem != "" && failing == "" && !claim.Reinstall.Halts() {
 			failing = fmt.Sprintf("host %s, %s", claim.Host, problemOf(claim, progress))
 			if progress.Program == "" {
 				failing += fmt.Sprintf(". See `muster describe host %s`", claim.Host)
 			}
 		}
 		step := s.stepOf(claim, progress)
+		if strings.HasPrefix(step, notReady) && !strings.Contains(step, "`") {
+			hint = cmp.Or(hint, fmt.Sprintf(". If that lasts, see `muster host logs %s kubelet`", claim.Host))
+		}
 		if hostsAt[step] == nil {
 			steps = append(steps, step)
 		}
@@ -154,19 +169,28 @@ func (s *survey) explain(behind []record.Claim) verdict {
 		return verdict{reason: api.ReasonHostSilent, message: fmt.Sprintf(
 			"the agent of %s does not answer. Have an administrator check its power (`muster host power status %s`) and its network", text.List(silent), silent[0])}
 	}
-	if failing = cmp.Or(failing, s.insideProblem()); failing != "" {
-		return verdict{reason: api.ReasonHostFailing, message: failing}
-	}
-	if record.Observations.Get(s.view, s.allocation.Name) == nil && !slices.ContainsFunc(behind, func(c record.Claim) bool { return !c.IsStaying() }) {
-		// Naming the hosts that are done would cost a write for each.
-		return verdict{reason: api.ReasonProgressing, message: "starting the control plane on " + text.List(s.controlPlanes())}
-	}
 	var parts []string
 	for _, step := range steps[:min(len(steps), 4)] {
 		parts = append(parts, text.List(hostsAt[step])+": "+step)
 	}
-	return verdict{reason: api.ReasonProgressing, message: strings.Join(parts, "; ")}
+	// What the steward finds may be the cause of a host's trouble, or have nothing to do with it. So neither hides the other.
+	doing, inside := strings.Join(parts, "; ")+hint, s.insideProblem()
+	switch {
+	case s.report.Broken != "":
+		return verdict{reason: api.ReasonBroken, message: s.report.Broken + ". Also, " + cmp.Or(failing, doing)}
+	case inside != "":
+		return verdict{reason: api.ReasonHostFailing, message: inside + ". Also, " + cmp.Or(failing, doing)}
+	case failing != "":
+		return verdict{reason: api.ReasonHostFailing, message: failing}
+	}
+	if record.Observations.Get(s.view, s.allocation.Name) == nil && !slices.ContainsFunc(behind, func(c record.Claim) bool { return !c.IsStaying() || c.IsBooting() }) {
+		// Naming the hosts that are done would cost a write for each.
+		return verdict{reason: api.ReasonProgressing, message: "starting the control plane on " + text.List(s.controlPlanes())}
+	}
+	return verdict{reason: api.ReasonProgressing, message: doing}
 }
+
+const notReady = "the Node is not Ready: "
 
 var etcdSteps = map[lifecycle.EtcdPhase]string{
 	lifecycle.EtcdWaiting: "waiting to join etcd", lifecycle.EtcdAdding: "joining etcd", lifecycle.EtcdLearning: "catching up with etcd",
@@ -182,6 +206,8 @@ func (s *survey) stepOf(claim record.Claim, progress api.HostProgress) string {
 		return "handing over"
 	case claim.Phase() == lifecycle.Removing, claim.KeepsDrained() && !node.Drained:
 		return cmp.Or(node.Why, "draining")
+	case s.reinstallStep(claim) != "":
+		return s.reinstallStep(claim)
 	case claim.Update() == lifecycle.Rebooting && !record.IsConnected(record.Hosts.Get(s.view, claim.Host)):
 		return "rebooting"
 	case etcdSteps[claim.EtcdPhase()] != "" && (progress.Done || claim.EtcdPhase() != lifecycle.EtcdWaiting):
@@ -193,7 +219,7 @@ func (s *survey) stepOf(claim record.Claim, progress api.HostProgress) string {
 	case !claim.IsNode() || node.Ready:
 		return "taking up the change"
 	case node.Why != "":
-		return "the Node is not Ready: " + node.Why
+		return notReady + node.Why
 	}
 	return "waiting for the Node to be Ready"
 }

@@ -49,7 +49,7 @@ func (s *survey) followsPlan(claim record.Claim) bool {
 
 func (s *survey) isWell(claim record.Claim) bool {
 	host := record.Hosts.Get(s.view, claim.Host)
-	return record.IsConnected(host) && progressOf(host, claim).Done
+	return record.IsConnected(host) && progressOf(host, claim).Done && !claim.Reinstall.Halts()
 }
 
 // stalledFront returns the hosts that should forward if none of them does.

@@ -27,14 +27,16 @@ func (r *Reconciler) Declare() controller.Declaration {
 					c.AddAfter(claim.Cluster, gather)
 				}
 			}),
+			controller.On(record.Installs, noticeInstall),
 			controller.On(record.Snapshots, noticeSnapshot),
 			controller.On(record.Tenants, noticeTenant),
 			controller.Keys(usersOfSecret, record.Secrets.Kind, record.BMCSecrets.Kind),
-			controller.Keys(everyCluster, record.SiteSettings.Kind, record.SiteConfigs.Kind, record.LoginMigrations.Kind),
+			controller.Keys(everyCluster, record.Images.Kind, record.SiteSettings.Kind, record.SiteConfigs.Kind, record.LoginMigrations.Kind),
+			controller.Keys(everyCluster, record.Members.Kind).When(changesAddress),
 			controller.Keys(record.Released, record.Restores.Kind, record.UnverifiedHosts.Kind),
 			controller.Consults(record.Releases.Kind, record.Apps.Kind, record.Kubeconfigs.Kind, record.AgentUpgrades.Kind, record.Sites.Kind, record.Identities.Kind, record.HostHistories.Kind),
 		},
-		Owns:     []*store.Kind{record.Clusters.Kind, record.Allocations.Kind, record.ClusterOrders.Kind, record.StoredOptions.Kind, record.Authorities.Kind, record.Powers.Kind, record.Refusals.Kind, record.Revivals.Kind},
+		Owns:     []*store.Kind{record.Clusters.Kind, record.Allocations.Kind, record.ClusterOrders.Kind, record.StoredOptions.Kind, record.Authorities.Kind, record.Powers.Kind, record.Installs.Kind, record.Refusals.Kind, record.Revivals.Kind},
 		Describe: r.describeHeld, Describes: []*store.Kind{record.Clusters.Kind},
 	}
 }
@@ -49,6 +51,11 @@ func isNews(_ store.View, change store.Change) bool {
 // isOutdated is true after record.OutdateConditions.
 func isOutdated(cluster *api.Cluster) bool {
 	return len(cluster.Status.Conditions) > 0 && cluster.Status.Conditions[0].ObservedGeneration == 0
+}
+
+func changesAddress(_ store.View, change store.Change) bool {
+	before, after, _ := record.Members.Changed(change)
+	return before == nil || after == nil || before.Status.Address != after.Status.Address
 }
 
 func clusterOfUID(view store.View, change store.Change) []string {

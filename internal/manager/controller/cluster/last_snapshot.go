@@ -84,7 +84,7 @@ func (s *survey) orderLastSnapshot(next *record.Draft, now time.Time) (obstacle 
 func (s *survey) hasRun() bool {
 	quorum := meta.FindStatusCondition(s.cluster.Status.Conditions, api.ClusterQuorum)
 	hasHealthyMember := slices.ContainsFunc(s.etcd().Members, func(m protocol.EtcdMember) bool { return m.Healthy })
-	return s.report.Serving || hasHealthyMember ||
+	return record.EtcdHasRun(s.view, s.allocation) || s.report.Serving || hasHealthyMember ||
 		record.Observations.Get(s.view, s.allocation.Name) != nil && quorum != nil && (quorum.Reason != api.ReasonProgressing || s.orders.Restore != nil)
 }
 

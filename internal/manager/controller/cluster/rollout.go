@@ -47,6 +47,9 @@ func (r *Reconciler) advance(tx *store.Tx, s *survey, now time.Time) (rollout.Ou
 		outcome.Doing, outcome.Wake = "reading its settings", now
 	}
 	next.Take(c)
+	if err := orderReinstalls(tx, next, outcome); err != nil {
+		return outcome, err
+	}
 	for _, name := range outcome.Wipe {
 		if err := orderWipe(tx, next, name, lifecycle.Wipe); err != nil {
 			return outcome, err
@@ -79,7 +82,12 @@ func (r *Reconciler) advance(tx *store.Tx, s *survey, now time.Time) (rollout.Ou
 func (s *survey) observe(allocation *record.Allocation) *rollout.Cluster {
 	c := allocation.Rollout()
 	c.Groups, c.Policy, c.Saved = s.cluster.Spec.Groups(), s.cluster.Spec.Rollout, s.orders.SavedFor == allocation.Version
+	c.KeepsPods = func(from, to string) bool {
+		was, next := record.Releases.Get(s.view, from), record.Releases.Get(s.view, to)
+		return was != nil && next != nil && next.KeepsPodsOf(was)
+	}
 	c.Seen, c.Serving = s.reportIsCurrent && s.report.Etcd != nil, s.report.Serving
+	c.EtcdIsFull = s.etcdIsFull()
 	if s.cluster.Spec.Paused {
 		c.Paused = s.whyPaused()
 	}
@@ -94,6 +102,8 @@ func (s *survey) observe(allocation *record.Allocation) *rollout.Cluster {
 		if h.Unsettled() || progress.Problem != "" {
 			if s.followsPlan(claim) {
 				h.Current, h.Problem = progress.Done, problemOf(claim, progress)
+				h.LostEtcdData = record.HasLostEtcdData(host) && record.AwaitsFormat(s.view, record.RejoinFormat) == nil
+				h.PastEtcd = protocol.TierOf(progress.Program) != protocol.TierNode && progress.Program != "etcd"
 			} else if progress.Plan == "" {
 				// The agent fails before it gets to any plan.
 				h.Problem = problemOf(claim, progress)
@@ -101,18 +111,10 @@ func (s *survey) observe(allocation *record.Allocation) *rollout.Cluster {
 		}
 		node, exists := s.nodes[h.Name]
 		h.Node = rollout.Node{Exists: exists, Ready: node.Ready, Drained: node.Drained, Why: node.Why}
-		h.Etcd = s.memberOn(h.Name)
+		h.Etcd = record.MemberOn(s.report.Etcd, h.Name)
 	}
+	s.observeSystems(c)
 	return c
-}
-
-func (s *survey) memberOn(host string) rollout.EtcdStatus {
-	for _, member := range s.etcd().Members {
-		if member.Host == host {
-			return rollout.EtcdStatus{Listed: true, Learner: member.Learner, Healthy: member.Healthy}
-		}
-	}
-	return rollout.EtcdStatus{}
 }
 
 func (s *survey) etcd() protocol.EtcdReport {
@@ -127,10 +129,16 @@ func problemOf(claim record.Claim, progress api.HostProgress) string {
 	switch {
 	case progress.Problem == "":
 		return ""
+	case progress.Step == protocol.StepCheckingEtcdData:
+		return fmt.Sprintf("%s. Unless it joins anew by itself, run `muster host rejoin %s`", progress.Problem, claim.Host)
 	case progress.Program == "":
 		return progress.Step + ": " + progress.Problem
 	}
-	return fmt.Sprintf("%s: %s. See `muster host logs %s %s`", progress.Step, progress.Problem, claim.Host, progress.Program)
+	problem := fmt.Sprintf("%s: %s. See `muster host logs %s %s`", progress.Step, progress.Problem, claim.Host, progress.Program)
+	if progress.Program == "etcd" && claim.EtcdPhase() == lifecycle.EtcdVoting && !claim.IsUpdating() {
+		problem += fmt.Sprintf(", and if its data is damaged run `muster host rejoin %s`", claim.Host)
+	}
+	return problem
 }
 
 // storeOptions stores some of the wanted Options, and reports whether all are there now.

@@ -3,6 +3,8 @@ package cluster
 import (
 	"sync"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -44,8 +46,11 @@ func (c *silenceCounter) add(host *api.Host, n int) {
 	}
 }
 
-// isMissed is false for a silent host that has never joined, has been given up, or is meant to be off.
+// isMissed is false for a silent host that has never joined, has been given up, is meant to be off, or is being installed.
 func isMissed(host *api.Host) bool {
+	if meta.IsStatusConditionFalse(host.Status.Conditions, api.HostInstalled) {
+		return false
+	}
 	if host.Status.Phase == api.HostAvailable {
 		return !host.Spec.Unschedulable && host.Status.Power != api.PowerOff
 	}

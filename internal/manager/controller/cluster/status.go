@@ -3,7 +3,6 @@ package cluster
 import (
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
@@ -92,11 +91,10 @@ func (s *survey) describe(outcome rollout.Outcome, now time.Time) {
 	ready.set(cluster, api.ClusterReady)
 	s.rolledOut(ready, outcome).set(cluster, api.ClusterRolledOut)
 	quorum.set(cluster, api.ClusterQuorum)
-	if repair := outcome.Repair; repair.Reason == "" {
-		meta.RemoveStatusCondition(&status.Conditions, api.ClusterRepaired)
-	} else {
-		verdict{reason: repair.Reason, message: repair.Message}.set(cluster, api.ClusterRepaired)
-	}
+	s.describeRoom()
+	verdict{reason: outcome.Repair.Reason, message: outcome.Repair.Message}.setOrRemove(cluster, api.ClusterRepaired)
+	s.mismatched().setOrRemove(cluster, api.ClusterHostsMatch)
+	s.covered().setOrRemove(cluster, api.ClusterRangesClear)
 	s.describeBackups(now)
 }
 
@@ -110,7 +108,8 @@ func unplaced(view store.View, cluster *api.Cluster) verdict {
 func (s *survey) groups() []api.GroupStatus {
 	var groups []api.GroupStatus
 	for _, group := range s.cluster.Spec.Groups() {
-		counted := api.GroupStatus{Name: group.Name}
+		mismatched, _ := s.mismatches(group)
+		counted := api.GroupStatus{Name: group.Name, Mismatched: int32(len(mismatched))}
 		for _, claim := range s.allocation.Claims {
 			switch {
 			case claim.Group != group.Name || !claim.IsStaying():

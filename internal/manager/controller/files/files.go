@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// A key is a release file's digest, surveyKey, pruneKey, or snapshotKey and a digest.
+	// A key is the digest of a Release's or an Image's file, surveyKey, pruneKey, or snapshotKey and a digest.
 	surveyKey   = "survey"
 	pruneKey    = "prune"
 	snapshotKey = "snapshot "
@@ -35,6 +35,13 @@ func (r *Reconciler) Declare() controller.Declaration {
 				if !c.Deleted {
 					for _, file := range c.After.Spec.Files {
 						r.want(c.View, file.Digest, c)
+					}
+				}
+			}),
+			controller.On(record.Images, func(c controller.Change[*api.Image]) {
+				if !c.Deleted {
+					for digest := range c.After.Files() {
+						r.want(c.View, digest, c)
 					}
 				}
 			}),

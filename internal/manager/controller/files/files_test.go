@@ -37,7 +37,7 @@ func TestFilesArePrunedOnlyByTheStoreThatOwnsThem(t *testing.T) {
 		}
 		dir := blob.Dir(filepath.Join(t.TempDir(), "files"))
 		digestOf := func(name string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(name))) }
-		names := []string{"release", "snapshot", "stray"}
+		names := []string{"release", "image", "snapshot", "stray"}
 		for _, name := range names {
 			must(dir.Put(digestOf(name), strings.NewReader(name)))
 			path, _ := dir.Path(digestOf(name))
@@ -70,13 +70,15 @@ func TestFilesArePrunedOnlyByTheStoreThatOwnsThem(t *testing.T) {
 			named := metav1.ObjectMeta{Name: "x"}
 			return errors.Join(
 				record.Releases.Put(tx, &api.Release{ObjectMeta: named, Spec: api.ReleaseSpec{Files: []api.ReleaseFile{{Digest: digestOf("release")}}}}),
+				record.Images.Put(tx, &api.Image{ObjectMeta: named, Spec: api.ImageSpec{Disk: api.ImageDisk{Digest: digestOf("image")}}}),
 				record.Snapshots.Put(tx, &api.Snapshot{ObjectMeta: named, Status: api.SnapshotStatus{Digest: digestOf("snapshot")}}))
 		}
-		serve("a", 0, "release snapshot stray", name)
-		serve("b", 0, "release snapshot stray")
-		serve("a", 1, "release snapshot stray")
+		serve("a", 0, "release image snapshot stray", name)
+		serve("b", 0, "release image snapshot stray")
+		serve("a", 1, "release image snapshot stray")
 		serve("a", 2, "stray", name, func(tx *store.Tx) error {
 			record.Releases.Delete(tx, "x")
+			record.Images.Delete(tx, "x")
 			record.Snapshots.Delete(tx, "x")
 			return nil
 		})

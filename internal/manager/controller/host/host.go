@@ -1,6 +1,6 @@
 // Package host turns what agents report into records. It owns a Host's status, but for power and BMCReady,
 // and its muster.dev labels, and removes the Link of a Host that is gone.
-// It stores the stewards' observations, and frees a host once its wipe is confirmed.
+// It stores the stewards' observations, frees a host once its wipe is confirmed, and ends an install when the new system reports.
 package host
 
 import (
@@ -37,12 +37,12 @@ func (r *Reconciler) Declare() controller.Declaration {
 					c.Add(c.Key)
 				}
 			}),
-			controller.SameKey(record.Identities.Kind, record.UnverifiedHosts.Kind, record.HostHistories.Kind),
+			controller.SameKey(record.Identities.Kind, record.UnverifiedHosts.Kind, record.HostHistories.Kind, record.Installs.Kind),
 			controller.On(record.Observations, noticeVolumes),
 			controller.On(record.Allocations, noticeClaims),
 			controller.Consults(record.Clusters.Kind, record.SiteConfigs.Kind),
 		},
-		Owns: []*store.Kind{record.Hosts.Kind, record.Links.Kind, record.Observations.Kind, record.Identities.Kind, record.HostHistories.Kind, record.UnverifiedHosts.Kind, record.Allocations.Kind, record.ClusterOrders.Kind, record.Authorities.Kind, record.Publications.Kind, record.StoredOptions.Kind},
+		Owns: []*store.Kind{record.Hosts.Kind, record.Installs.Kind, record.Tokens.Kind, record.Links.Kind, record.Observations.Kind, record.Identities.Kind, record.HostHistories.Kind, record.UnverifiedHosts.Kind, record.Allocations.Kind, record.ClusterOrders.Kind, record.Authorities.Kind, record.Publications.Kind, record.StoredOptions.Kind},
 	}
 }
 
@@ -99,6 +99,9 @@ func (r *Reconciler) step(tx *store.Tx, name string, queue controller.Queue) err
 		if err := record.HearOfWipe(tx, name, presence.Report.Wiped, presence.Report.WipedFrom); err != nil {
 			return err
 		}
+		if err := record.HearOfInstall(tx, old, presence.Report.Installed); err != nil {
+			return err
+		}
 		if err := takeReport(tx, old, presence.Report); err != nil {
 			return err
 		}
@@ -110,6 +113,7 @@ func (r *Reconciler) step(tx *store.Tx, name string, queue controller.Queue) err
 	host := *old
 	host.Labels, host.Status.Conditions = maps.Clone(old.Labels), slices.Clone(old.Status.Conditions)
 	describe(tx, &host, presence)
+	describeInventory(tx, &host, old.Status.Facts)
 	if maps.Equal(old.Labels, host.Labels) && reflect.DeepEqual(&old.Status, &host.Status) {
 		return nil
 	}
@@ -140,7 +144,7 @@ func announce(tx *store.Tx, old, host *api.Host) error {
 	switch {
 	case host.Status.Phase == api.HostQuarantined && old.Status.Phase != api.HostQuarantined:
 		return record.AddEvent(tx, "Host", host, record.Event{Warning: true, Reason: "Quarantined", Message: host.Status.Progress.Problem})
-	case record.IsConnected(old) && !record.IsConnected(host):
+	case record.IsConnected(old) && !record.IsConnected(host) && !record.Installs.Get(tx, host.Name).IsUnderWay():
 		return record.AddEvent(tx, "Host", host, record.Event{Warning: true, Reason: "Silent", Message: fmt.Sprintf("the agent of %s stopped answering", host.Name)})
 	}
 	return nil

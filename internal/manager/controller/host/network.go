@@ -20,7 +20,8 @@ func describeNetwork(view store.View, host *api.Host, report *protocol.Report) {
 		return
 	}
 	status.Network = api.HostNetwork{
-		Routers: written(report.Network.Routers), Managers: written(report.Network.Managers), OtherAddresses: written(report.Network.Own),
+		Routers: written(report.Network.Routers), Managers: written(report.Network.Managers),
+		Resolvers: written(report.Network.Resolvers), OtherAddresses: written(report.Network.Own),
 	}
 }
 

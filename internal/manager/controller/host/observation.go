@@ -18,13 +18,15 @@ const mostOverrides = 8
 // observe stores what a steward has said. What was last known of the volumes stands while the API is away.
 func observe(tx *store.Tx, allocation *record.Allocation, report protocol.ClusterReport) error {
 	var told []protocol.Override
+	hasRun := record.EtcdHasRun(tx, allocation) || report.Serving ||
+		report.Etcd != nil && slices.ContainsFunc(report.Etcd.Members, func(m protocol.EtcdMember) bool { return m.Healthy })
 	if last := record.Observations.Get(tx, allocation.Name); last != nil {
 		if told = last.Report.Overrides; report.Volumes != nil && !report.Volumes.Current {
 			if report.Volumes = nil; last.Report.Volumes != nil {
 				report.Volumes = &protocol.VolumesReport{Hosts: last.Report.Volumes.Hosts}
 			}
 		}
-		if last.Steward == allocation.Steward && reflect.DeepEqual(&last.Report, &report) {
+		if last.Steward == allocation.Steward && last.HasRun == hasRun && reflect.DeepEqual(&last.Report, &report) {
 			return nil
 		}
 	}
@@ -40,6 +42,6 @@ func observe(tx *store.Tx, allocation *record.Allocation, report protocol.Cluste
 		}
 	}
 	return record.Observations.Put(tx, &record.Observation{
-		ObjectMeta: metav1.ObjectMeta{Name: allocation.Name}, Steward: allocation.Steward, Report: report,
+		ObjectMeta: metav1.ObjectMeta{Name: allocation.Name}, Steward: allocation.Steward, Report: report, HasRun: hasRun,
 	})
 }

@@ -26,7 +26,7 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 	enrolled := record.Identities.Get(view, host.Name) != nil
 	switch {
 	case !enrolled:
-		setCondition(host, api.HostConnected, false, "NotEnrolled", "no agent has joined under this name; have an administrator run `muster host enroll "+cmp.Or(host.Spec.Address, "ADDRESS")+"` for the machine")
+		setCondition(host, api.HostConnected, false, "NotEnrolled", awaitedAgent(view, host))
 	case record.Identities.Get(view, host.Name).Revoked:
 		setCondition(host, api.HostConnected, false, "Revoked", "the agent's key was revoked; have an administrator run `muster host enroll "+cmp.Or(status.Address, "ADDRESS")+"`")
 	case presence.Liveness == fleet.Connected:
@@ -47,6 +47,8 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 		describeWork(host, *claim, presence.Report)
 		describeVolumes(view, host, allocation, *claim, presence.Report)
 	}
+	describeInstall(view, host)
+	describeEtcdDisk(view, host, claim, presence.Report)
 	describeNetwork(view, host, presence.Report)
 
 	facts := record.FactsOf(view, host, claim)
@@ -74,6 +76,8 @@ func progressIn(view store.View, state lifecycle.HostState, host *api.Host) *api
 			return status.Progress
 		}
 		return &api.HostProgress{Step: protocol.StepWiping}
+	case lifecycle.HostErasing, lifecycle.HostInstalling, lifecycle.HostUnsafe:
+		return progressOf(host, record.Installs.Get(view, host.Name).Order)
 	case lifecycle.HostUnwiped:
 		return held("waiting to be wiped", "host %s left cluster %s while silent. It is wiped when it returns; "+
 			"if it never will, have an administrator run `muster host forget %[1]s`", host.Name, status.Claim.Cluster)
@@ -141,9 +145,13 @@ func describeWork(host *api.Host, claim record.Claim, report *protocol.Report) {
 	if report != nil && report.Certificates != nil && report.Claim == claim.UID {
 		status.Certificates = report.Certificates
 	}
-	if report != nil && !claim.IsWiping() && !slices.Contains(report.Addresses, claim.Addresses[0]) {
-		status.Progress = &api.HostProgress{Step: "waiting for its address", Problem: fmt.Sprintf(
-			"the cluster knows the host at %s, which it no longer has. Give it that address back", claim.Addresses[0])}
+	switch {
+	case report == nil || claim.IsWiping():
+	case report.Holding != nil && report.Claim == claim.UID && claim.IsRestarting() && !slices.Equal(report.Holding.Self.Addresses, claim.Addresses):
+		status.Progress = &api.HostProgress{Step: "taking up its new address"}
+	case !slices.Contains(report.Addresses, claim.Addresses[0]):
+		status.Progress = &api.HostProgress{Step: protocol.StepAwaitingAddress, Problem: fmt.Sprintf(
+			"the cluster knows the host at %s, which it no longer has. Give it that address back, or run `muster host rejoin %s`", claim.Addresses[0], host.Name)}
 	}
 }
 

@@ -30,6 +30,9 @@ type line struct {
 	// claim is the last one that was found unsettled, at claimSeen.
 	claim     string
 	claimSeen time.Time
+	// putOff is the last step of an order that the BMC was too busy for, first at putOffSince.
+	putOff      string
+	putOffSince time.Time
 }
 
 // outcome has a state or a fault.
@@ -37,6 +40,8 @@ type outcome struct {
 	state    api.PowerState
 	switched bool
 	fault    *bmc.Error
+	// abilities are asked for only by an install.
+	abilities bmc.Abilities
 }
 
 func (o outcome) refused() bool { return o.fault != nil && o.fault.Reason == api.ReasonBadCredentials }
@@ -67,7 +72,7 @@ func (l *line) serve(ctx context.Context, view store.View, host *api.Host) (time
 	}
 	power := powerOf(view, l.name)
 	if i := slices.IndexFunc(power.Orders, func(o record.PowerOrder) bool { return !o.Finished() }); i >= 0 {
-		return 0, l.carryOut(ctx, host, power.Orders[i].ID)
+		return l.carryOut(ctx, host, power.Orders[i].ID)
 	}
 	if claim := claimOf(host); claim != "" && claim != power.SettledClaim && !isUncertain(view, l.name) && (l.last.fault == nil || l.untilPoll(host) <= 0) {
 		if l.claim != claim {
@@ -104,20 +109,26 @@ func (l *line) untilPoll(host *api.Host) time.Duration {
 
 // call switches the host, or with an empty want reads its state.
 func (l *line) call(ctx context.Context, want api.PowerState, deadline time.Time) outcome {
+	return l.ask(ctx, deadline, func(ctx context.Context) (result outcome, err error) {
+		if result.state = want; want == "" {
+			result.state, err = l.client.State(ctx)
+		} else {
+			result.switched, err = l.client.Set(ctx, want)
+		}
+		return result, err
+	})
+}
+
+func (l *line) ask(ctx context.Context, deadline time.Time, do func(context.Context) (outcome, error)) outcome {
 	if l.last.refused() && time.Since(l.lastCall) < retryRefused {
 		return l.last
 	}
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	result := outcome{state: want}
-	var err error
-	switch fault := l.access.fault; {
-	case fault.Reason != "":
-		err = &fault
-	case want == "":
-		result.state, err = l.client.State(ctx)
-	default:
-		result.switched, err = l.client.Set(ctx, want)
+	var result outcome
+	var err error = new(l.access.fault)
+	if l.access.fault.Reason == "" {
+		result, err = do(ctx)
 	}
 	if fault, failed := errors.AsType[*bmc.Error](err); failed {
 		result.state, result.fault = "", fault

@@ -75,14 +75,15 @@ func outlivesItsClaim(view store.View, host string, order record.PowerOrder) boo
 }
 
 // carryOut takes one step of an order, after making sure with the store that it still stands.
-func (l *line) carryOut(ctx context.Context, host *api.Host, id string) error {
+// It returns how long the next step must wait.
+func (l *line) carryOut(ctx context.Context, host *api.Host, id string) (time.Duration, error) {
 	view, err := l.store.Sync(ctx)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	order := findOrder(powerOf(view, l.name), id)
 	if order == nil || order.Finished() {
-		return nil
+		return 0, nil
 	}
 	var result outcome
 	var dropped string
@@ -93,11 +94,20 @@ func (l *line) carryOut(ctx context.Context, host *api.Host, id string) error {
 		dropped = "the host's BMC has changed since it was given; ask again if you still want it"
 	case outlivesItsClaim(view, l.name, *order):
 		dropped = "the tenant that gave it no longer holds the host"
+	case outlivesItsAttempt(view, l.name, *order):
+		return 0, l.store.Update(ctx, func(tx *store.Tx) error {
+			power := powerOf(tx, l.name)
+			removeOrder(power, id)
+			return record.Powers.Put(tx, power)
+		})
 	default:
 		l.wasConnected = record.IsConnected(host)
-		result = l.call(ctx, firstState[order.Action], order.Deadline)
+		result = l.send(ctx, view, *order)
 	}
-	return l.store.Update(ctx, func(tx *store.Tx) error {
+	if result.fault != nil && result.fault.Busy && l.mayPutOff(*order) {
+		return retryBusy, nil
+	}
+	return 0, l.store.Update(ctx, func(tx *store.Tx) error {
 		if dropped == "" {
 			if err := putOutcome(tx, host, result); err != nil {
 				return err
@@ -105,6 +115,20 @@ func (l *line) carryOut(ctx context.Context, host *api.Host, id string) error {
 		}
 		return finishStep(tx, l.name, *order, result, dropped)
 	})
+}
+
+// A BMC that is busy is asked again every retryBusy, for busyPatience.
+const (
+	retryBusy    = 2 * time.Second
+	busyPatience = time.Minute
+)
+
+// mayPutOff leaves the order time for one more try, so that it fails with the BMC's answer and not by its deadline.
+func (l *line) mayPutOff(order record.PowerOrder) bool {
+	if step := order.ID + " " + string(order.Action); step != l.putOff {
+		l.putOff, l.putOffSince = step, time.Now()
+	}
+	return order.Action != api.PowerActionStatus && time.Since(l.putOffSince) < busyPatience && time.Until(order.Deadline) > 5*retryBusy
 }
 
 func finishStep(tx *store.Tx, name string, done record.PowerOrder, result outcome, dropped string) error {
@@ -121,7 +145,7 @@ func finishStep(tx *store.Tx, name string, done record.PowerOrder, result outcom
 	case order.Action == api.PowerActionCycle:
 		order.Action, order.Deadline = api.PowerActionOn, time.Now().Add(orderLifetime)
 	default:
-		order.Result = result.state
+		order.Result, order.Cards, order.HasMedia = result.state, result.abilities.MACs, result.abilities.Media
 	}
 	if link := record.Links.Get(tx, name); link != nil && result.state == api.PowerOff && done.WillCut() {
 		power.CutAgent, power.CutAt = link.Instance, time.Now()
@@ -132,6 +156,8 @@ func finishStep(tx *store.Tx, name string, done record.PowerOrder, result outcom
 			power.SettledClaim = done.Claim
 		}
 		removeOrder(power, done.ID)
+	} else if done.Attempt != "" && order.Finished() && !isAwaited(done) {
+		removeOrder(power, done.ID)
 	}
 	if err := record.Powers.Put(tx, power); err != nil {
 		return err
@@ -139,6 +165,8 @@ func finishStep(tx *store.Tx, name string, done record.PowerOrder, result outcom
 	cause := fmt.Sprintf("`power %s`", done.Action)
 	if done.Claim != "" {
 		cause = "powering on for a new claim"
+	} else if done.Attempt != "" {
+		cause = "an install's " + string(done.Action)
 	}
 	switch {
 	case failure != "" && done.Action != api.PowerActionStatus && !needless:

@@ -62,7 +62,7 @@ func (r *Reconciler) Declare() controller.Declaration {
 			controller.On(record.Hosts, r.noticeHost),
 			controller.Keys(func(_ store.View, change store.Change) []string { return r.users[change.Key].UnsortedList() }, record.Secrets.Kind),
 			controller.Keys(r.noticeRestore, record.Restores.Kind, record.UnverifiedHosts.Kind),
-			controller.Consults(record.Allocations.Kind),
+			controller.Consults(record.Allocations.Kind, record.Installs.Kind),
 		},
 		Owns: []*store.Kind{record.Powers.Kind, record.Hosts.Kind},
 	}

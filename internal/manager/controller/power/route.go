@@ -116,6 +116,8 @@ func addOrder(tx *store.Tx, name, id, holder string, request api.PowerRequest) e
 		return route.Errorf(http.StatusConflict, "host %q has no BMC; set its spec.bmc", name)
 	case record.Frozen(tx) && action != api.PowerActionStatus:
 		return route.Errorf(http.StatusConflict, "host %q is not switched while the site is frozen after a restore; have an administrator run `muster restore review`", name)
+	case holder != "" && action != api.PowerActionStatus && record.Installs.Get(tx, name).IsUnderWay():
+		return route.Errorf(http.StatusConflict, "host %q is being reinstalled; wait for that to end", name)
 	case len(power.Orders) >= mostOpenOrders:
 		return route.Errorf(http.StatusConflict, "host %q has %d power orders waiting; try again when its BMC has answered", name, len(power.Orders))
 	}

@@ -142,7 +142,7 @@ func (ch *change) checkSpec() {
 		if record.Releases.Get(ch.view, version) == nil {
 			ch.object("Run `muster release add %s`", version)
 		}
-		if asked := ch.cluster.Spec.Version; asked != "" && asked != version {
+		if asked := ch.cluster.Spec.Version; !api.AllowsRelease(asked, version) {
 			ch.object("Its spec asks for %s: "+apply+", or remove spec.version", asked)
 		}
 	}

@@ -5,8 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/mod/semver"
-
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/protocol"
@@ -97,7 +96,7 @@ func (ch *change) takeAfter(next *record.Allocation, claim *record.Claim, held *
 		ch.do(claim, lifecycle.FindVoting)
 	}
 	claim.EtcdData, next.Step = held.Etcd.Data, max(next.Step, held.Step, held.Etcd.Data)
-	if semver.Compare(held.Version, next.Version) > 0 {
+	if api.CompareVersions(held.Version, next.Version) > 0 {
 		next.Version = held.Version
 	}
 }

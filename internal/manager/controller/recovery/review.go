@@ -168,6 +168,16 @@ func (s *Routes) missingFiles(view store.View) (differences []api.Difference) {
 			})
 		}
 	}
+	for image := range record.Images.All(view) {
+		missing := image.Files()
+		maps.DeleteFunc(missing, func(digest string, _ int64) bool { return s.Files.Has(digest) })
+		if len(missing) > 0 {
+			differences = append(differences, api.Difference{
+				Kind: api.MissingFiles, Name: image.Name, Next: "Run `muster image add " + image.Name + " --from DIR` again, or with the --disk that it had",
+				Found: []string{fmt.Sprintf("the manager lacks %d of the Image's %d files", len(missing), len(image.Files()))},
+			})
+		}
+	}
 	var lost []string
 	for snapshot := range record.Snapshots.All(view) {
 		if record.Frozen(view) && !atrest.Has(s.Files, snapshot.Status.Digest) {

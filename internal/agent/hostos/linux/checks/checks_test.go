@@ -20,7 +20,7 @@ func TestChecksOfFiles(t *testing.T) {
 	const modules = "kernel/fs/overlayfs/overlay.ko.zst:\nkernel/net/bridge/br_netfilter.ko.zst: kernel/net/bridge/bridge.ko.zst\n" +
 		"kernel/net/netfilter/nf_tables.ko.zst:\nkernel/drivers/net/vxlan/vxlan.ko.zst:\n"
 	runtime := files{
-		"/usr/bin/containerd": "", "/usr/bin/containerd-shim-runc-v2": "", "/usr/sbin/runc": "",
+		"/usr/bin/ctr": "", "/usr/bin/containerd": "", "/usr/bin/containerd-shim-runc-v2": "", "/usr/sbin/runc": "",
 		"/opt/cni/bin/bridge": "", "/usr/lib/cni/host-local": "", "/usr/lib/cni/loopback": "", "/usr/lib/cni/portmap": "",
 	}
 	for name, c := range map[string]struct {
@@ -37,6 +37,13 @@ func TestChecksOfFiles(t *testing.T) {
 		"v1 without memory": {host.checkCgroups, files{"/proc/self/mounts": v1}, fails, "controllers memory"},
 		"no cgroups":        {host.checkCgroups, files{"/proc/self/mounts": "tmpfs /run tmpfs rw 0 0\n"}, fails, "none are mounted"},
 
+		"RHEL 8's kernel": {host.checkKernel, files{release: "4.18.0-553.el8_10.x86_64"}, fails, "kube-proxy needs 5.13"},
+		"RHEL 9's kernel": {host.checkKernel, files{release: "5.14.0-503.el9.x86_64"}, ok, "5.14"},
+		"no mount":        {host.checkMount, files{"/usr/bin/umount": ""}, fails, "missing"},
+		"a DNS server on all addresses": {
+			host.checkPorts, files{"/proc/self/net/tcp": "0: 00000000:0035 00000000:0000 0A 0:0 0:0 0 0 0 77"}, fails, "53/tcp",
+		},
+
 		"all built in": {host.checkModules, files{"/proc/config.gz": gzipped(builtIn + "CONFIG_VETH=y\nCONFIG_VXLAN=y\n")}, ok, "veth, vxlan"},
 		"no vxlan":     {host.checkModules, files{release: "6.1", "/boot/config-6.1": builtIn + "CONFIG_VETH=y\n"}, warns, "lacks vxlan"},
 		"no veth":      {host.checkModules, files{"/proc/config.gz": gzipped(builtIn + "# CONFIG_VETH is not set\nCONFIG_VXLAN=y\n")}, fails, "lacks veth"},
@@ -50,7 +57,7 @@ func TestChecksOfFiles(t *testing.T) {
 		"another kernel's list":  {host.checkModules, files{release: "6.2", "/lib/modules/6.1/modules.dep": modules}, warns, "overlay"},
 
 		"a runtime":   {host.checkRuntime, runtime, ok, "installed"},
-		"no runtime":  {host.checkRuntime, files{"/usr/sbin/runc": "", "/usr/sbin/bridge": ""}, warns, "containerd-shim-runc-v2, cni/bridge"},
+		"no runtime":  {host.checkRuntime, files{"/usr/sbin/runc": "", "/usr/sbin/bridge": ""}, warns, "containerd-shim-runc-v2, ctr, cni/loopback"},
 		"both tools":  {host.checkNetfilterTools, files{"/usr/sbin/nft": "", "/usr/sbin/iptables": ""}, ok, "installed"},
 		"no nft":      {host.checkNetfilterTools, files{"/usr/sbin/iptables": ""}, fails, "nft"},
 		"no iptables": {host.checkNetfilterTools, files{"/usr/sbin/nft": ""}, warns, "hostPort"},
@@ -106,8 +113,9 @@ func TestDisk(t *testing.T) {
 	h := fakeHost(t, files{"/var/lib/other": ""})
 	measure := func(d disk, err error) api.HostCheck {
 		return h.checkDisk(func(path string) (disk, error) {
-			if want := filepath.Join(h.root, "/var/lib"); path != want {
-				t.Errorf("measured %s, want the nearest directory that exists, %s", path, want)
+			// That is the nearest to the agent's directory that exists.
+			if path != filepath.Join(h.root, "/var/lib") {
+				return disk{}, nil
 			}
 			return d, err
 		})
@@ -117,9 +125,21 @@ func TestDisk(t *testing.T) {
 	expect(t, measure(disk{free: gibibyte - 1}, nil), fails, "1 GiB")
 	expect(t, measure(disk{free: 80 * gibibyte, readOnly: true}, nil), fails, "read-only")
 	expect(t, measure(disk{free: 80 * gibibyte, noExec: true}, nil), fails, "noexec")
-	expect(t, measure(disk{}, errors.New("stale handle")), warns, "stale handle")
+	expect(t, measure(disk{}, errors.New("stale handle")), api.CheckUnknown, "stale handle")
+	expect(t, measure(disk{free: 80 * gibibyte, unfit: "NFS"}, nil), fails, "NFS")
 	if a, b := measure(disk{free: 5 * gibibyte}, nil), measure(disk{free: 7 * gibibyte}, nil); a != b || strings.Contains(a.Found, "5") {
 		t.Errorf("the finding moves with the free space: %+v, then %+v", a, b)
+	}
+}
+
+func TestAFileThatCannotBeReadIsNoFinding(t *testing.T) {
+	for path, check := range map[string]func(host) api.HostCheck{
+		"/proc/self/mounts": host.checkCgroups, "/proc/self/net/tcp": host.checkPorts, "/proc/sys/kernel/osrelease": host.checkKernel,
+		"/lib/modules/modules.dep": host.checkModules, "/usr/bin/nft": host.checkNetfilterTools,
+		"/proc/7/comm": func(h host) api.HostCheck { return h.checkKubelet(h.processes()) },
+	} {
+		loop := fakeHost(t, files{path: "-> " + filepath.Base(path)})
+		expect(t, loop.try(check), api.CheckUnknown, "could not be checked")
 	}
 }
 

@@ -2,72 +2,47 @@ package checks
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"net/netip"
 	"os"
-	"os/exec"
-	"slices"
-	"strings"
-	"time"
-
-	"github.com/google/nftables"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/network/firewall"
 	"github.com/muster/muster/internal/network/podnet"
 )
 
-func checkForwarding() api.HostCheck {
-	const name = "forwarding"
+// checkFirewall judges the host's own rules: those for what passes through it, and those for its own traffic.
+func (h host) checkFirewall(ctx context.Context) (forwarding, local api.HostCheck) {
+	rules, err := firewall.Read(ctx)
 	if os.Geteuid() != 0 {
-		return warning(name, "only root can read the firewall's rules", "Run the check as root.")
+		err = errors.New("only root can read the firewall's rules")
 	}
-	if blocked := podnet.ForwardBlocked(); blocked != "" {
-		return failed(name, blocked+", so pods could not reach each other",
-			"Set that policy to accept (for Docker, \"ip-forward-no-drop\": true in daemon.json; for ufw, `ufw default allow routed`), "+
-				"or accept the pods' bridge in that chain: `iptables -I FORWARD -i muster0 -j ACCEPT; iptables -I FORWARD -o muster0 -j ACCEPT`.")
+	if err != nil {
+		return unknown("forwarding", err), unknown("firewall", err)
 	}
-	return passed(name, "no chain drops the pods' packets by default")
+	// A host without an address fails for that. Its rules are judged for a usual one.
+	uplink, addresses := "eth0", []netip.Prefix{netip.MustParsePrefix("192.0.2.1/24")}
+	if len(h.Addresses) > 0 {
+		link, err := podnet.Uplink(h.Addresses[0].Addr())
+		if err != nil {
+			return unknown("forwarding", err), unknown("firewall", err)
+		}
+		uplink, addresses = link, h.Addresses
+	}
+	forwarding = outcomeOf("forwarding", rules.Forwarding(uplink, addresses), "no chain drops the pods' packets")
+	local = outcomeOf("firewall", rules.Local(uplink, addresses), "no chain drops a cluster's ports")
+	if local.Fix != "" && local.Fix == forwarding.Fix {
+		local.Fix = "The commands for forwarding mend this too."
+	}
+	return forwarding, local
 }
 
-// checkFirewall only warns: a firewall that drops by default may well have the rules that a cluster needs.
-func (h host) checkFirewall(processes []process, dropping []string) api.HostCheck {
-	const name = "firewall"
-	var found []string
-	if slices.ContainsFunc(h.rows("/etc/ufw/ufw.conf", 1), func(row []string) bool { return row[0] == "ENABLED=yes" }) {
-		found = append(found, "ufw is enabled")
+func outcomeOf(name string, finding firewall.Finding, otherwise string) api.HostCheck {
+	switch {
+	case finding.Sure:
+		return failed(name, finding.Found, finding.Fix)
+	case finding.Found != "":
+		return warning(name, finding.Found, finding.Fix)
 	}
-	if slices.ContainsFunc(processes, func(p process) bool { return p.name == "firewalld" }) {
-		found = append(found, "firewalld is running")
-	}
-	if found = append(found, dropping...); len(found) == 0 {
-		return passed(name, "nothing drops incoming packets by default")
-	}
-	return warning(name, strings.Join(found, "; "), fmt.Sprintf(
-		"Accept TCP 2379, 2380, 6443 and 10250 and UDP %d from the other hosts, and all that comes from or is forwarded for the interface muster0.",
-		podnet.VXLANPort))
-}
-
-// droppingInputChains names the chains that drop incoming packets by default.
-func (h host) droppingInputChains(ctx context.Context) []string {
-	families := map[nftables.TableFamily]string{nftables.TableFamilyIPv4: "ip", nftables.TableFamilyIPv6: "ip6", nftables.TableFamilyINet: "inet"}
-	var found []string
-	// An error means no nftables or no privilege, and other checks report both.
-	chains, _ := new(nftables.Conn).ListChains()
-	for _, chain := range chains {
-		family, isIP := families[chain.Table.Family]
-		if isIP && chain.Hooknum != nil && *chain.Hooknum == *nftables.ChainHookInput && chain.Policy != nil && *chain.Policy == nftables.ChainPolicyDrop {
-			found = append(found, fmt.Sprintf("chain %s of nftables table %s %s has the policy drop", chain.Name, family, chain.Table.Name))
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	for program, tables := range map[string]string{"iptables-legacy": "ip_tables_names", "ip6tables-legacy": "ip6_tables_names"} {
-		// The program would load a table that is not loaded.
-		if path := h.find(program, h.searchPath); path != "" && strings.Contains(h.read("/proc/self/net/"+tables), "filter") {
-			if rules, _ := exec.CommandContext(ctx, path, "-w", "-S", "INPUT").Output(); strings.Contains(string(rules), "-P INPUT DROP") {
-				found = append(found, fmt.Sprintf("chain INPUT of %s has the policy DROP", program))
-			}
-		}
-	}
-	slices.Sort(found)
-	return found
+	return passed(name, otherwise)
 }

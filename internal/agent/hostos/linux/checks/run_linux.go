@@ -2,6 +2,8 @@ package checks
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -14,21 +16,24 @@ import (
 // Run returns the outcome of every check, passed or not, always in the same order.
 func Run(ctx context.Context, options Options) []api.HostCheck {
 	h := thisHost(options)
-	processes := h.processes()
-	modules := h.checkModules()
+	modules := h.try(host.checkModules)
+	forwarding, firewall := h.checkFirewall(ctx)
 	return []api.HostCheck{
 		h.checkSwap(),
-		h.checkCgroups(),
+		h.try(host.checkCgroups),
+		h.try(host.checkKernel),
 		modules,
-		h.checkPorts(processes),
-		h.checkKubelet(processes),
-		h.checkContainerd(processes),
+		h.try(host.checkPorts),
+		h.try(func(h host) api.HostCheck { return h.checkKubelet(h.processes()) }),
+		h.checkContainerd(h.processes()),
 		h.checkRuntime(),
-		h.checkNetfilter(modules),
-		checkForwarding(),
-		h.checkFirewall(processes, h.droppingInputChains(ctx)),
+		h.try(host.checkMount),
+		h.checkNetfilter(ctx, modules),
+		forwarding,
+		firewall,
 		checkClock(clockIsSynchronised()),
-		h.checkDisk(statDisk),
+		h.try(func(h host) api.HostCheck { return h.checkDisk(statDisk) }),
+		h.checkShutdown(),
 		h.checkStatic(),
 	}
 }
@@ -44,12 +49,24 @@ func thisHost(options Options) host {
 }
 
 // checkNetfilter has the kernel try the pod network's rules, unless a simpler finding already explains why it would refuse.
-func (h host) checkNetfilter(modules api.HostCheck) api.HostCheck {
-	tools := h.checkNetfilterTools()
-	if tools.Severity != api.CheckPassed || modules.Severity == api.CheckFailed || os.Geteuid() != 0 {
+func (h host) checkNetfilter(ctx context.Context, modules api.HostCheck) api.HostCheck {
+	tools := h.try(host.checkNetfilterTools)
+	if tools.Severity.Blocks() || modules.Severity == api.CheckFailed {
 		return tools
 	}
-	if lacks := podnet.Unsupported(); lacks != "" {
+	installed, err := podnet.NftVersion(ctx)
+	if err != nil {
+		return unknown(tools.Name, err)
+	}
+	if isOlder(installed, leastNft) {
+		return failed(tools.Name, fmt.Sprintf("nft is version %s, and kube-proxy needs %s", installed, leastNft), upgradeSystem)
+	}
+	switch lacks, err := podnet.Unsupported(ctx); {
+	case os.Geteuid() != 0:
+		return unknown(tools.Name, errors.New("only root can try the kernel's rules"))
+	case err != nil:
+		return unknown(tools.Name, err)
+	case lacks != "":
 		return failed(tools.Name, lacks, "Install the distribution's full kernel and its modules, and restart the host.")
 	}
 	return tools
@@ -69,5 +86,6 @@ func statDisk(path string) (disk, error) {
 	return disk{
 		free:     stat.Bavail * uint64(stat.Bsize),
 		readOnly: stat.Flags&unix.ST_RDONLY != 0, noExec: stat.Flags&unix.ST_NOEXEC != 0,
+		unfit: map[int64]string{unix.OVERLAYFS_SUPER_MAGIC: "overlayfs", unix.NFS_SUPER_MAGIC: "NFS"}[stat.Type],
 	}, nil
 }

@@ -1,11 +1,15 @@
 package checks
 
 import (
+	"context"
 	"fmt"
 	"net"
+	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/testenv"
@@ -32,7 +36,7 @@ func TestAMachineThatRunsLabsFailsNothingAndSaysTheSameTwice(t *testing.T) {
 	for _, check := range first {
 		t.Logf("%+v", check)
 		// The developer's machine may have a kubelet of its own.
-		if check.Severity == api.CheckFailed && check.Name != "kubelet" {
+		if check.Severity.Blocks() && check.Name != "kubelet" {
 			t.Errorf("failed: %+v", check)
 		}
 	}
@@ -51,42 +55,59 @@ func TestPortsInUse(t *testing.T) {
 		t.Cleanup(func() { listener.Close() })
 	}
 	listen("127.0.0.1:8080")
+	listen("127.0.0.53:53")
 	expect(t, outcome(t, "ports", false), ok, "free")
 	listen("127.0.0.1:10255")
 	expect(t, outcome(t, "ports", false), warns, "10255")
 	listen("[::1]:6443")
-	expect(t, outcome(t, "ports", false), fails, fmt.Sprintf("in use: 6443 by %q, 10255", thisHost(Options{}).read("/proc/self/comm")))
+	expect(t, outcome(t, "ports", false), fails, fmt.Sprintf("in use: 6443/tcp by %q, 10255/tcp", thisHost(Options{}).read("/proc/self/comm")))
 	expect(t, outcome(t, "ports", true), ok, "cluster")
-}
-
-func TestAForwardPolicyOfDropFailsUntilTheFixIsApplied(t *testing.T) {
-	testenv.NeedRoot(t)
-	t.Cleanup(func() { command(t, "nft", "flush", "ruleset") })
-	expect(t, outcome(t, "forwarding", false), ok, "no chain")
-	command(t, "iptables-nft", "-P", "FORWARD", "DROP")
-	expect(t, outcome(t, "forwarding", false), fails, "chain FORWARD")
-	command(t, "iptables-nft", "-I", "FORWARD", "-i", "muster0", "-j", "ACCEPT")
-	command(t, "iptables-nft", "-I", "FORWARD", "-o", "muster0", "-j", "ACCEPT")
-	expect(t, outcome(t, "forwarding", false), ok, "no chain")
-}
-
-func TestAnInputPolicyOfDropWarns(t *testing.T) {
-	testenv.NeedRoot(t)
-	t.Cleanup(func() { command(t, "nft", "flush", "ruleset") })
-	h := thisHost(Options{})
-	command(t, "nft", "add table inet site; add chain inet site in { type filter hook input priority 0; }")
-	if found := h.droppingInputChains(t.Context()); len(found) > 0 {
-		t.Errorf("a chain that accepts was reported: %v", found)
+	tunnel, err := net.ListenPacket("udp", ":8472")
+	if err != nil {
+		t.Fatal(err)
 	}
-	command(t, "nft", "add chain inet site in { policy drop; }")
-	expect(t, outcome(t, "firewall", false), warns, "chain in of nftables table inet site")
+	defer tunnel.Close()
+	expect(t, outcome(t, "ports", false), fails, "8472/udp")
 }
 
-func TestFirewallManagersWarn(t *testing.T) {
-	h := fakeHost(t, files{"/etc/ufw/ufw.conf": "# ENABLED=yes starts it\nENABLED=no\n"})
-	expect(t, h.checkFirewall(h.processes(), nil), ok, "nothing drops")
-	h = fakeHost(t, files{"/etc/ufw/ufw.conf": "ENABLED=yes\n"}, running("4", "firewalld", "python3"))
-	expect(t, h.checkFirewall(h.processes(), nil), warns, "ufw is enabled; firewalld is running")
+func TestAFirewallFailsUntilItsFixIsApplied(t *testing.T) {
+	testenv.NeedRoot(t)
+	t.Cleanup(func() { command(t, "nft", "flush", "ruleset") })
+	for name, hook := range map[string]string{"forwarding": "forward", "firewall": "input"} {
+		expect(t, outcome(t, name, false), ok, "no chain")
+		command(t, "nft", "table inet site { chain "+hook+" { type filter hook "+hook+" priority 0; reject; }; }")
+		found := outcome(t, name, false)
+		expect(t, found, fails, "chain "+hook+" of nftables table inet site drops")
+		command(t, "sh", "-ec", strings.Split(found.Fix, "`")[1])
+		expect(t, outcome(t, name, false), ok, "no chain")
+	}
+}
+
+func TestWhatNftDoesIsToldFromWhatTheKernelLacks(t *testing.T) {
+	testenv.NeedRoot(t)
+	const current = `[ $1 != --version ] || exec echo "nftables v1.0.9 (Old Doc Yak #3)"; `
+	for name, c := range map[string]struct {
+		script   string
+		patience time.Duration
+		severity api.Severity
+		found    string
+	}{
+		"a refusal":  {current + "echo 'No such file or directory' >&2; exit 1", time.Minute, fails, "the kernel lacks nftables"},
+		"too old":    {`echo "nftables v0.9.8 (E.D.S.)"`, time.Minute, fails, "nft is version 0.9.8, and kube-proxy needs 1.0.1"},
+		"a timeout":  {current + "exec sleep 600", 300 * time.Millisecond, api.CheckUnknown, "could not be checked: nft did not answer in time"},
+		"the killer": {current + "kill -9 $$", time.Minute, api.CheckUnknown, "could not be checked: nft: signal: killed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := t.TempDir()
+			if err := os.WriteFile(dir+"/nft", []byte("#!/bin/sh\n"+c.script), 0o755); err != nil {
+				t.Fatal(err)
+			}
+			t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
+			ctx, cancel := context.WithTimeout(t.Context(), c.patience)
+			defer cancel()
+			expect(t, thisHost(Options{}).checkNetfilter(ctx, api.HostCheck{}), c.severity, c.found)
+		})
+	}
 }
 
 func BenchmarkRun(b *testing.B) {

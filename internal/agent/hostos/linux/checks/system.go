@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/version"
+
 	"github.com/muster/muster/api"
 )
 
@@ -47,6 +49,28 @@ func (h host) checkCgroups() api.HostCheck {
 		return failed(name, "v1 without the controllers "+join(missing), enable)
 	}
 	return warning(name, "v1", "It works, but Kubernetes is dropping it. Boot with systemd.unified_cgroup_hierarchy=1 for v2.")
+}
+
+// The least that kube-proxy's nftables mode starts with.
+const (
+	leastKernel   = "5.13"
+	leastNft      = "1.0.1"
+	upgradeSystem = "Upgrade the host, for instance to Debian 12, Ubuntu 22.04 or RHEL 9."
+)
+
+// isOlder is false for a version that it cannot read.
+func isOlder(installed, least string) bool {
+	parsed, err := version.ParseGeneric(installed)
+	return err == nil && parsed.LessThan(version.MustParseGeneric(least))
+}
+
+func (h host) checkKernel() api.HostCheck {
+	const name = "kernel"
+	release := h.read("/proc/sys/kernel/osrelease")
+	if isOlder(release, leastKernel) {
+		return failed(name, release+", and kube-proxy needs "+leastKernel, upgradeSystem)
+	}
+	return passed(name, release)
 }
 
 func checkClock(synchronised bool) api.HostCheck {

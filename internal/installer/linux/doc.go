@@ -1,0 +1,2 @@
+// Package linux runs the installer as the init of an initramfs, on the machine's own disks and cards.
+package linux

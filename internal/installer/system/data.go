@@ -1,0 +1,65 @@
+//go:build linux
+
+package system
+
+import (
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/muster/muster/internal/installer/disks"
+	"github.com/muster/muster/internal/kubeconf"
+)
+
+// bound are the directories of the data partition that appear elsewhere. The agent's own, with containerd's and etcd's data,
+// and the volumes are below disks.DataDir as they are.
+var bound = []struct{ dir, at string }{{"kubelet", kubeconf.KubeletDir}, {"pod-logs", "/var/log/pods"}}
+
+func (i *image) openData(root string) error {
+	dir, err := i.MakeDir(disks.DataDir, 0o755)
+	if err != nil {
+		return err
+	}
+	i.dataDir = filepath.Join(root, dir)
+	i.data, err = disks.OpenTree(i.dataDir)
+	return err
+}
+
+// dataSubdir makes a directory at the top of the data partition. It removes nothing, and takes no link for one.
+func (i *image) dataSubdir(name string, mode fs.FileMode) error {
+	if info, err := i.data.Lstat(name); err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is not a directory; mend that from a rescue system, or give the host's data up and install with --erase", path.Join(disks.DataDir, name))
+	}
+	_, err := i.data.MakeDir(name, mode)
+	return err
+}
+
+// mountPoints are all that the agent must not start without.
+func mountPoints() []string {
+	points := []string{disks.DataDir}
+	for _, b := range bound {
+		points = append(points, b.at)
+	}
+	return points
+}
+
+func (i *image) mountData() error {
+	// Without its data a host still boots, so that someone can log in. The ordering keeps the mounts until all programs have stopped.
+	const optional = "nofail,x-systemd.before=local-fs.target"
+	lines := []string{fmt.Sprintf("PARTUUID=%s %s ext4 %s,x-systemd.device-timeout=5min 0 2", i.dataUUID, disks.DataDir, optional)}
+	for _, b := range bound {
+		if err := i.dataSubdir(b.dir, 0o755); err != nil {
+			return err
+		}
+		if _, err := i.MakeDir(b.at, 0o755); err != nil {
+			return err
+		}
+		// private and then shared start a new peer group. Otherwise each mount of a pod's would appear twice, and the kubelet would not detach it.
+		lines = append(lines, fmt.Sprintf("%s %s none bind,private,shared,%s 0 0", path.Join(disks.DataDir, b.dir), b.at, optional))
+	}
+	return i.amend("/etc/fstab", 0o644, func(fields []string) bool {
+		return len(fields) < 2 || !slices.Contains(mountPoints(), path.Clean(fields[1]))
+	}, lines...)
+}
