@@ -24,7 +24,9 @@ type knownHost struct {
 	// address is the one that it is on file under, and path the file that takes a new key.
 	address, path   string
 	acceptNew, hash bool
-	check           ssh.HostKeyCallback
+	// byName is a second address to look under, or empty.
+	byName string
+	check  ssh.HostKeyCallback
 	// keys are its own, as against those of authorities.
 	keys []knownhosts.KnownKey
 }
@@ -48,6 +50,11 @@ func (s *SSH) knownHosts(l login) (*knownHost, error) {
 		return nil, err
 	}
 	k.keys, _ = k.onFile(k.address)
+	if name := l.get(typedName); name != "" && l.get("hostkeyalias") == "" {
+		k.byName = net.JoinHostPort(name, l.get("port"))
+		named, _ := k.onFile(k.byName)
+		k.keys = append(k.keys, named...)
+	}
 	return k, nil
 }
 
@@ -70,11 +77,17 @@ func (k *knownHost) onFile(address string) (keys, authorities []knownhosts.Known
 }
 
 // addresses are those to look under. As in ssh, what is known without a port counts for a port that has no key of its own.
-func (k *knownHost) addresses() []string {
-	if host, port, _ := net.SplitHostPort(k.address); port != "22" && len(k.keys) == 0 {
-		return []string{k.address, net.JoinHostPort(host, "22")}
+func (k *knownHost) addresses() (all []string) {
+	for _, address := range []string{k.address, k.byName} {
+		host, port, err := net.SplitHostPort(address)
+		if err != nil {
+			continue
+		}
+		if all = append(all, address); port != "22" && len(k.keys) == 0 {
+			all = append(all, net.JoinHostPort(host, "22"))
+		}
 	}
-	return []string{k.address}
+	return all
 }
 
 // verify takes a certificate that no authority on file vouches for as the plain key in it.

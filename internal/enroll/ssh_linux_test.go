@@ -125,9 +125,9 @@ func read(path string) string {
 }
 
 // reach returns the server's side of the connection, or what went wrong.
-func reach(t *testing.T, s *SSH, text string) string {
+func reach(t *testing.T, s *SSH, text string, hosts ...api.Host) string {
 	target, _ := ParseTarget(text)
-	l, _, err := s.find(t.Context(), target, nil)
+	l, _, err := s.find(t.Context(), target, hosts)
 	if err != nil {
 		return err.Error()
 	}
@@ -204,6 +204,17 @@ func TestLoginsToARealServer(t *testing.T) {
 	if recorded := read(dir + "/lab"); strings.Count(recorded, "|1|") != 2 {
 		t.Errorf("the configured file has: %s", recorded)
 	}
+
+	t.Run("a Host's key is on file under its name", func(t *testing.T) {
+		write(t, dir+"/config", "Host inner\nIdentityFile ~/.ssh/plain"+common)
+		host := api.Host{ObjectMeta: metav1.ObjectMeta{Name: "inner"}, Spec: api.HostSpec{Address: "10.9.0.2"}}
+		for known, want := range map[string]string{"inner " + key: "reached", "@cert-authority inner " + authority: "reached", "inner " + other: "is not the one in"} {
+			write(t, dir+"/known_hosts", known)
+			if got := reach(t, &SSH{AcceptNew: want != "reached"}, "inner", host); !strings.Contains(got, want) {
+				t.Errorf("with %.24s: got %q, want %q", known, got, want)
+			}
+		}
+	})
 
 	t.Run("many machines share one login to their jump host", func(t *testing.T) {
 		write(t, dir+"/config", jump+common)

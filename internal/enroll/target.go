@@ -45,6 +45,9 @@ func ParseTarget(text string) (Target, error) {
 	return target, nil
 }
 
+// typedName is in a login whose address stands for a Host's name. ssh has filed that machine's key under the name.
+const typedName = "typed name"
+
 // find returns how to log in to a target, and the name of the Host that has its name or its address, if there is one.
 // Unless the configuration gives the target a HostName, a Host's name stands for its address.
 func (s *SSH) find(ctx context.Context, target Target, hosts []api.Host) (l login, name string, err error) {
@@ -56,7 +59,9 @@ func (s *SSH) find(ctx context.Context, target Target, hosts []api.Host) (l logi
 		address, unknown := netip.ParseAddr(cmp.Or(host.Spec.Address, host.Status.Address))
 		named := strings.EqualFold(host.Name, target.Host)
 		if named && unknown == nil && strings.EqualFold(l.get("hostname"), target.Host) {
-			l, err = s.lookUp(ctx, target, address.String())
+			if l, err = s.lookUp(ctx, target, address.String()); err == nil {
+				l[typedName] = []string{strings.ToLower(target.Host)}
+			}
 		}
 		if named || unknown == nil && address == dialled {
 			return l, host.Name, err
