@@ -21,6 +21,7 @@ const (
 	passwordColumn
 	fingerprintColumn
 	macColumn
+	bootMethodColumn
 	prefixColumn
 	gatewayColumn
 	nameserversColumn
@@ -46,6 +47,7 @@ var headings = [roleCount][]*regexp.Regexp{
 	passwordColumn:    whole(bmcWord+`(password|passwd|pass|pwd|pw)`, `password`, `passwd|pass|pwd|pw`),
 	fingerprintColumn: whole(bmcWord + `?(tls)?fingerprint`),
 	macColumn:         whole(`(boot|pxe)mac(addr|address)?`, `(host|nic)?mac(addr|address)?`),
+	bootMethodColumn:  whole(`bootmethod`),
 	prefixColumn:      whole(`prefix(len|length)?|(net|subnet)?mask`, `cidr|subnet`),
 	gatewayColumn:     whole(`(default)?(gateway|gw)`),
 	nameserversColumn: whole(`nameservers?|dns(servers?)?`),
@@ -69,7 +71,7 @@ func whole(patterns ...string) (compiled []*regexp.Regexp) {
 var (
 	notAlphanumeric = regexp.MustCompile(`[^a-z0-9]+`)
 	notInLabel      = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
-	secretHeading   = regexp.MustCompile(`passw|pass$|pwd|secret|token|credential|privatekey`)
+	secretHeading   = regexp.MustCompile(`passw|pass$|passphrase|passcode|pwd|pw$|secret|token|credential|community|(private|api|access|licen[cs]e|product)key`)
 )
 
 func bare(heading string) string {

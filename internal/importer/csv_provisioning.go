@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/muster/muster/api"
 )
 
 var listSeparator = regexp.MustCompile(`\s*[|,;\n]\s*|\s+`)
@@ -24,6 +26,15 @@ func split(list value) (items []value) {
 func (r *reader) readProvisioning(m *machine, cell func(role) value) {
 	r.setBootMAC(m, cell(macColumn))
 	r.setImage(m, cell(imageColumn))
+	switch method := cell(bootMethodColumn); bare(method.text) {
+	case "":
+	case "network", "pxe":
+		m.host.Spec.Boot.Method = api.BootNetwork
+	case "media", "virtualmedia":
+		m.host.Spec.Boot.Method = api.BootMedia
+	default:
+		r.reject(method, "is neither network nor media")
+	}
 	hint := &m.host.Spec.OS.Disk
 	for _, id := range []struct {
 		from value

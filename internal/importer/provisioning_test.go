@@ -45,6 +45,7 @@ func TestColumnsForInstalling(t *testing.T) {
 			t.Error(inventory.Hosts[0].Labels)
 		}
 	}
+	expectHost(t, mustRead(t, "in.csv", "name,Boot Method\nh1,PXE"), "{boot:{method:network}}")
 }
 
 func TestAFaultInAnOptionalColumnIsAWarningThatNamesIt(t *testing.T) {
@@ -61,6 +62,7 @@ func TestAFaultInAnOptionalColumnIsAWarningThatNamesIt(t *testing.T) {
 		{"vlan", "1.000", "", `"vlan" is dropped`},
 		{"bond", "02:00:00:00:0a:01|020000000a01", "", `"bond" is dropped`},
 		{"bond,bond mode", "02:00:00:00:0a:01,fast", "", "gets no bond"},
+		{"boot method", "usb", "", `"boot method" is dropped`},
 		{"image", "Debian 13", "", `"image" is dropped`},
 		{"disk serial", "1.23457E+17", "", "has lost digits"},
 		{"labels", "gold", "", `a part of the column "labels" is dropped`},
