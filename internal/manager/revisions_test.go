@@ -2,6 +2,7 @@ package manager_test
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -15,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/hostos"
+	"github.com/muster/muster/internal/agent/hostos/simulated"
 	"github.com/muster/muster/internal/manager/managertest"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/protocol"
@@ -143,6 +146,42 @@ func TestAClusterMovesToARevisionOnlyWhenTold(t *testing.T) {
 	if allocation, _ := record.HolderOf(s.Records(), s.HostsOf("shop")[0]); allocation.Version != version+"-r3" {
 		t.Errorf("the cluster is on its way to %s", allocation.Version)
 	}
+}
+
+// oldEtcd has an etcd of a Release that says no version, and that is too old for the second revision's.
+type oldEtcd struct{ *simulated.Host }
+
+func (oldEtcd) StepOf(_ context.Context, plan *protocol.Node, program string) (*hostos.Step, error) {
+	if program != "etcd" || !strings.HasSuffix(plan.Release.Version, "-r2") {
+		return nil, nil
+	}
+	return &hostos.Step{From: "v3.5.21", To: "v3.7.4"}, nil
+}
+
+func TestTheAdviceOfAnAgentThatRefusesAnEtcdCanBeFollowed(t *testing.T) {
+	t.Parallel()
+	const version = managertest.Version
+	s := managertest.NewSite(t)
+	machine := s.AddHosts(1)["h1"]
+	machine.StopAgent()
+	machine.Config.OS = oldEtcd{machine.Host}
+	machine.Start()
+	s.CreateCluster("shop", 1, 0)
+	s.AwaitReason("shop", api.ReasonReady)
+	addFiles(s, version, runtime.GOARCH, "v3.7.4", "")
+	addFiles(s, version, runtime.GOARCH, "v3.6.4", "")
+
+	s.PatchSpec("shop", `{"version": "`+version+`-r2"}`)
+	s.AwaitHost("h1", "refuses", func(h *api.Host) bool {
+		return h.Status.Progress != nil && strings.Contains(h.Status.Progress.Problem, "cannot skip")
+	})
+	s.PatchSpec("shop", `{"version": "`+version+`-r3"}`)
+	s.Eventually("the cluster runs the etcd in between", func() error {
+		if cluster, _ := s.AwaitReason("shop", api.ReasonReady); cluster.Status.Version != version+"-r3" {
+			return fmt.Errorf("its status is %+v", cluster.Status)
+		}
+		return nil
+	})
 }
 
 func TestASnapshotFindsARevisionThatCanTakeIt(t *testing.T) {

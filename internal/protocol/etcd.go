@@ -38,6 +38,8 @@ type EtcdDisk struct {
 const (
 	// StepCheckingEtcdData fails on a host whose member has run, and has lost its log since.
 	StepCheckingEtcdData = "checking etcd's data"
+	// StepFetchingRelease fails on a host that keeps its present programs, since it lacks the next or cannot take them.
+	StepFetchingRelease = "fetching the release"
 	// StepAwaitingAddress is that of a host which lacks the address of its claim.
 	StepAwaitingAddress = "waiting for its address"
 )

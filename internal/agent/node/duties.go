@@ -75,7 +75,7 @@ func otherDuties() []*duty {
 	const certificates = self | network | trust | keys
 	isSteward := func(n *protocol.Node) bool { return n.Steward != nil }
 	return []*duty{
-		{step: "fetching the release", reads: release, do: fetchRelease, once: true},
+		{step: protocol.StepFetchingRelease, reads: release, do: fetchRelease, once: true},
 		{step: rebooting, on: func(n *protocol.Node) bool { return n.Reboot != 0 }, reads: reboot | self | planePeers, do: rebootOnce, once: true},
 		{step: halting, reads: reboot | self | planePeers, do: haltHost, once: true},
 		{step: installing, reads: network | release | options | etcdData, after: []string{rebooting}, do: install, once: true},

@@ -47,9 +47,9 @@ func download(ctx context.Context, os hostos.OS, manager hostos.Manager, digest 
 	return os.PutFile(digest, stall.Reader(content))
 }
 
-// fetchRelease puts the newest plan in force once its files are there. Until then the host runs what it has.
+// fetchRelease puts the newest plan in force once its files are there, and can replace the present ones. Until then the host runs what it has.
 func fetchRelease(ctx context.Context, t *task) error {
-	err := fetch(ctx, t.os, t.manager, t.config.Node.Release, func() {
+	holdBack := func() {
 		if !t.seen {
 			t.seen = true
 			// The others are checked now, since a damaged one must not be started meanwhile.
@@ -59,11 +59,19 @@ func fetchRelease(ctx context.Context, t *task) error {
 			t.filesChecked(ctx, true, heldSetup(t.os))
 			t.announce()
 		}
-	})
-	if err == nil {
-		t.filesChecked(ctx, false, nil)
 	}
-	return err
+	if err := fetch(ctx, t.os, t.manager, t.config.Node.Release, holdBack); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	newest := t.newest
+	t.mu.Unlock()
+	if err := checkSteps(ctx, t.os, newest); err != nil {
+		holdBack()
+		return err
+	}
+	t.filesChecked(ctx, false, nil)
+	return nil
 }
 
 func (r *Runner) filesChecked(ctx context.Context, lacking bool, held *setup) {
@@ -90,7 +98,7 @@ func setupPath(os hostos.OS) string { return filepath.Join(os.Dir(), "setup.json
 // install notes the setup after it has named the files, so that the note never tells of programs that the host lacks.
 func install(ctx context.Context, t *task) error {
 	plan := t.config.Node
-	if err := checkEtcdStep(ctx, t); err != nil {
+	if err := checkEtcdStep(ctx, t.os, plan); err != nil {
 		return err
 	}
 	if err := clearRuntime(ctx, t); err != nil {

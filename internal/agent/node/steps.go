@@ -5,16 +5,26 @@ import (
 	"fmt"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/kubeconf"
+	"github.com/muster/muster/internal/protocol"
 )
 
+// checkSteps says why a plan's programs cannot replace those that the host has.
+func checkSteps(ctx context.Context, os hostos.OS, plan *protocol.Node) error {
+	if err := checkEtcdStep(ctx, os, plan); err != nil || !isNode(plan) {
+		return err
+	}
+	_, err := os.StepOf(ctx, plan, "containerd")
+	return err
+}
+
 // checkEtcdStep keeps an etcd from data that it cannot take. A manager refuses that earlier, if both Releases have their versions.
-func checkEtcdStep(ctx context.Context, t *task) error {
-	plan := t.config.Node
-	if !runsEtcd(plan) || !t.os.Exists(t.config.EtcdData(plan.ControlPlane.Etcd.Data)) {
+func checkEtcdStep(ctx context.Context, os hostos.OS, plan *protocol.Node) error {
+	if !runsEtcd(plan) || !os.Exists(kubeconf.Host{Dir: os.Dir()}.EtcdData(plan.ControlPlane.Etcd.Data)) {
 		return nil
 	}
-	step, err := t.os.StepOf(ctx, plan, "etcd")
+	step, err := os.StepOf(ctx, plan, "etcd")
 	if err != nil || step == nil {
 		return err
 	}

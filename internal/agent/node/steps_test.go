@@ -106,6 +106,10 @@ func TestAnEtcdThatCannotTakeTheDataIsNotInstalled(t *testing.T) {
 				t.Errorf("for %s the host reports %+v", version, v.last())
 			}
 		}
+		v.stopAgent()
+		v.PowerOff()
+		v.wantInOrder(v.follow(planFor("v3.8.0", "v1", running("etcd", "v3.8.0"))), "start etcd v3.6.4", "start kube-apiserver v1")
+		v.wantNeverDone("v3.8.0")
 		v.wantInOrder(v.follow(planFor("2", "v1", running("etcd", "v3.7.4"))), "stop etcd", "start etcd v3.7.4")
 		v.wantDone("2")
 	})
@@ -133,7 +137,7 @@ func TestARunningNodeTakesUpDefaultsOnlyInARollout(t *testing.T) {
 		v.wantDefaults("after its agent's restart", true, true)
 	})
 	for name, drains := range map[string]*protocol.Node{
-		"an upgrade": planFor("4", "v2", restarted), "a reboot": planFor("4", "v1", restarted, func(n *protocol.Node) { n.Reboot = 1 }),
+		"an upgrade": planFor("4", "v2", restarted, running("etcd", "v1")), "a reboot": planFor("4", "v1", restarted, func(n *protocol.Node) { n.Reboot = 1 }),
 	} {
 		onVersioned(t, func(v versioned) {
 			if err := v.Write(kubeconf.Host{Dir: v.Dir()}.KubeletConfig(), nil); err != nil {
@@ -141,7 +145,7 @@ func TestARunningNodeTakesUpDefaultsOnlyInARollout(t *testing.T) {
 			}
 			v.follow(planFor("1", "v1"))
 			v.stopAgent()
-			v.wantInOrder(v.follow(planFor("2", "v1", withWorker, running("etcd", "v1.1"))), "stop etcd")
+			v.wantInOrder(v.follow(planFor("2", "v1", withWorker, running("etcd", "v1.0.1"))), "stop etcd")
 			v.wantDefaults("after changes to other tiers and hosts", false, false)
 			v.follow(planFor("3", "v1", restarted))
 			v.wantDefaults("after a change that drains nothing", true, false)

@@ -3,6 +3,7 @@ package record
 import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
 )
 
 // RevisionFormat is the first that has Releases with a revision in their names.
@@ -17,9 +18,10 @@ func ReleaseFor(view store.View, version, current string) string {
 }
 
 // ObjectionTo says why the cluster cannot move to a Release from one that a control-plane host runs, or returns "".
+// A host that has not taken up its Release is left to its agent's own check.
 func (a *Allocation) ObjectionTo(view store.View, target *api.Release) string {
 	for _, claim := range a.Claims {
-		if !claim.IsControlPlane() || claim.Runs.API.Version == target.Name {
+		if !claim.IsControlPlane() || claim.Runs.API.Version == target.Name || failsAt(Hosts.Get(view, claim.Host), protocol.StepFetchingRelease) {
 			continue
 		}
 		if from := Releases.Get(view, claim.Runs.API.Version); from != nil && target.Objection(from) != "" {
