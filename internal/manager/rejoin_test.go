@@ -285,6 +285,18 @@ func TestMembersMoveWithTheirDataUnlessAllHaveMoved(t *testing.T) {
 	s.awaitFreshData(was)
 }
 
+func TestARepeatedMoveCostsNoMemberItsData(t *testing.T) {
+	s := newEtcdSite(t, 3, 0)
+	was := s.claim("h1")
+	s.readdress("h1", "192.168.7.1/16")
+	s.machines["h1"].OnPlan(func(*protocol.Node) string { return "it is slow to start" })
+	s.mustRejoin("h1")
+	s.refusesRejoin("h1", "still taking up a change")
+	if is := s.claim("h1"); is.NeedsFreshEtcd() || is.EtcdData != was.EtcdData {
+		t.Errorf("h1 is %s", is.Describe())
+	}
+}
+
 // olderAgent answers no question for its present addresses.
 type olderAgent struct{ *simulated.Host }
 

@@ -53,6 +53,10 @@ func (a *Actions) Rejoin(r *http.Request, request api.RejoinRequest) (result api
 			}
 		case !claim.IsControlPlane() || want.IsValid():
 			return nil
+		// This may be the same command again, which has just moved the member.
+		case claim.Update() == lifecycle.Changing && !record.HasLostEtcdData(record.Hosts.Get(tx, name)) && claim.EtcdPhase() == lifecycle.EtcdVoting && !claim.NeedsFreshEtcd():
+			return route.Errorf(http.StatusConflict, "host %q has its address, and is still taking up a change. To give it fresh etcd data, run this again once `muster describe cluster %s` shows that as done",
+				name, text.Ref(allocation.Cluster))
 		default:
 			if result.FreshEtcdData = true; claim.IsStaying() && !claim.IsKept() && (claim.NeedsFreshEtcd() || claim.EtcdPhase() != lifecycle.EtcdVoting) {
 				return nil
