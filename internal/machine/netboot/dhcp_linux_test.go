@@ -328,6 +328,17 @@ func TestListenSaysWhatIsWrong(t *testing.T) {
 	s.log.Await("but not by PXE")
 }
 
+func TestAnotherNetworksDHCPServerCanStartLater(t *testing.T) {
+	s := newSite(t)
+	server, err := Listen(s.config(manager, DHCPProxy))
+	s.check(err)
+	defer server.close()
+	// dnsmasq binds the port before it names its interface.
+	socket, err := listenOnLink("", netip.AddrPortFrom(netip.IPv4Unspecified(), dhcpPort), true)
+	s.check(err)
+	s.check(socket.Close())
+}
+
 func TestServeFreesItsPorts(t *testing.T) {
 	s := newSite(t)
 	for range 20 {

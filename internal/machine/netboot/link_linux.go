@@ -29,6 +29,17 @@ func listenOnLink(link string, at netip.AddrPort, shared bool) (*net.UDPConn, er
 	return socket.(*net.UDPConn), nil
 }
 
+// share lets others bind a socket's port on all addresses.
+func share(socket *net.UDPConn) error {
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var failure error
+	err = raw.Control(func(fd uintptr) { failure = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_REUSEADDR, 1) })
+	return cmp.Or(err, failure)
+}
+
 // neighbourMAC returns the MAC of a machine that has just sent a packet, or nil if that came through a router.
 func neighbourMAC(address net.IP) net.HardwareAddr {
 	// A list that was interrupted is as good as far as it goes.

@@ -53,6 +53,9 @@ func (s *Server) bindDHCP(address netip.Addr) error {
 	at := netip.AddrPortFrom(address, dhcpPort)
 	if s.dhcp, err = s.keep(net.ListenUDP("udp4", net.UDPAddrFromAddrPort(at))); errors.Is(err, syscall.EADDRINUSE) {
 		s.dhcp, err = s.keep(listenOnLink(link.Name, at, false))
+	} else if err == nil {
+		// Such a server must also be able to start after this one.
+		err = share(s.dhcp)
 	}
 	if err != nil {
 		return explain(err, "DHCP", at, taken)
