@@ -151,6 +151,9 @@ func (a *agent) inspect(ctx context.Context) []api.HostCheck {
 	addresses, err := a.OS.Addresses(want)
 	if err != nil {
 		fix := "correct the Host's spec.address, or the agent's --node-cidr"
+		if a.OS.InstallOrder() != "" {
+			fix = "reserve the Host's spec.address at the DHCP server, or set spec.network.prefixLength to make it static and install the host again"
+		}
 		if held, _ := a.status.current(); held.Holding != nil {
 			fix = "give the host that address back, or run `muster host rejoin " + held.Holding.Self.Name + "`"
 		}

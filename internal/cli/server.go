@@ -43,7 +43,7 @@ func newServer(env *environment) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&o.dataDir, "data-dir", "/var/lib/muster/server", "where the store, its encryption key and the release files are kept")
 	flags.StringVar(&o.listen, "listen", ":7443", "the address to serve on")
-	flags.StringVar(&o.advertise, "advertise", "", "the HOST:PORT that clients reach this manager at (default: from --listen)")
+	flags.StringVar(&o.advertise, "advertise", "", "the HOST:PORT that clients reach this manager at (default: from --listen, or --boot-listen)")
 	flags.StringSliceVar(&o.names, "tls-san", nil, "further names or addresses for the manager's certificate")
 	flags.StringVar(&o.name, "name", hostname, "this manager's name; it displaces a running manager of the same name")
 	flags.StringVar(&o.replicaPattern, "replica-pattern", membership.DefaultPattern,
@@ -102,7 +102,7 @@ func (o *serverOptions) run(cmd *cobra.Command, env *environment) error {
 
 	own := ownAddresses()
 	if o.advertise == "" {
-		o.advertise = advertised(listener.Addr().(*net.TCPAddr).AddrPort(), own)
+		o.advertise = advertised(listener.Addr().(*net.TCPAddr).AddrPort(), append([]netip.Addr{boot.Listen.Addr()}, own...))
 	}
 	names := append([]string{"localhost"}, o.names...)
 	if hostname, err := os.Hostname(); err == nil {

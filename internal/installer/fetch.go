@@ -27,7 +27,11 @@ func (j *job) write(ctx context.Context) error {
 		return err
 	}
 	defer raw.Close()
-	return j.Machine.Write(ctx, j.system, raw, j.order.Image.RawSize)
+	var dataOffset int64
+	if j.order.KeepData {
+		dataOffset = j.order.Target.DataOffset
+	}
+	return j.Machine.Write(ctx, j.system, raw, j.order.Image.RawSize, dataOffset)
 }
 
 // download reads the order's disk from whichever manager serves it, and resumes where it was cut off.

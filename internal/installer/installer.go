@@ -53,7 +53,7 @@ func Run(ctx context.Context, config Config) error {
 	secret := cmp.Or(config.Secret, rand.Text())
 	i := &installer{Config: config, managers: newManagers(config, secret)}
 	defer i.managers.close()
-	i.report = protocol.InstallerReport{Secret: secret, Token: config.Token, MAC: config.MAC, Facts: &facts}
+	i.report = protocol.InstallerReport{Secret: secret, Token: config.Token, MAC: config.MAC, Facts: &facts, Uplink: config.Uplink}
 	i.Log.Info("waiting for an order", "managers", config.Servers)
 	for last, factsRead := "", time.Now(); ; {
 		if last == "" && time.Since(factsRead) > factsEvery {

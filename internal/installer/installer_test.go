@@ -129,7 +129,7 @@ func (r *rig) Erase(_ context.Context, disk api.Disk, _ func(int)) (api.EraseMet
 	return api.EraseDiscard, r.did("erase " + disk.Serial)
 }
 
-func (r *rig) Write(_ context.Context, disk api.Disk, raw io.Reader, _ int64) error {
+func (r *rig) Write(_ context.Context, disk api.Disk, raw io.Reader, _, _ int64) error {
 	written, err := io.ReadAll(raw)
 	if err != nil {
 		return err

@@ -23,7 +23,8 @@ type Machine interface {
 	// CheckData makes sure that an intact data partition begins at an offset, whatever the partition table says. It writes nothing.
 	CheckData(ctx context.Context, disk api.Disk, offset int64) error
 	// Write puts size raw bytes at the start of a disk. The disk has no partition table until the reader has ended without an error.
-	Write(ctx context.Context, disk api.Disk, raw io.Reader, size int64) error
+	// Unless dataOffset is 0, that table has the data partition from the start.
+	Write(ctx context.Context, disk api.Disk, raw io.Reader, size, dataOffset int64) error
 	// Configure makes a host of the image that was written: it fits the partitions to the disk, and adds the agent, its identity and the network.
 	Configure(ctx context.Context, disk api.Disk, order protocol.InstallOrder) error
 

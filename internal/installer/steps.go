@@ -128,6 +128,10 @@ func (j *job) erase(ctx context.Context) error {
 		})
 	}
 	erasing.Wait()
+	if missing := slices.DeleteFunc(slices.Clone(j.order.Known), func(d api.Disk) bool { return slices.ContainsFunc(j.local, d.IsSame) }); len(missing) > 0 {
+		failures = append(failures, fmt.Errorf("it cannot find %s, which the host had. Check the disk, its controller's driver and its NVMe namespaces. "+
+			"If it was taken out, the next order does without it", describeAll(missing)))
+	}
 	if err := errors.Join(failures...); err != nil {
 		return err
 	}

@@ -18,12 +18,12 @@ const (
 // InstallerConfigFile is where the initramfs has the InstallerConfig.
 const InstallerConfigFile = "/muster.json"
 
-// InstallerConfig is what an installer needs to reach a manager. Over PXE anyone may read it, so it then has no Token.
+// InstallerConfig is what an installer needs to reach a manager. Over PXE, anyone who reaches the boot server may read it.
 type InstallerConfig struct {
 	Servers []string `json:"servers"`
 	// Authority is as in Token.
 	Authority string `json:"authority"`
-	// Token proves a machine that boots from virtual media, once. MAC is the card that one booted from the network by.
+	// Token ties a machine that a BMC has started to that one boot. MAC is the card that one booted from the network by.
 	Token  string `json:"token,omitempty"`
 	MAC    string `json:"mac,omitempty"`
 	Uplink Uplink `json:"uplink"`
@@ -48,8 +48,9 @@ type InstallerReport struct {
 	// Token and MAC are those of the InstallerConfig.
 	Token string `json:"token,omitempty"`
 	MAC   string `json:"mac,omitempty"`
-	// Facts are sent until the installer has an order.
-	Facts *api.HostFacts `json:"facts,omitempty"`
+	// Facts, and the InstallerConfig's Uplink, are sent until the installer has an order.
+	Facts  *api.HostFacts `json:"facts,omitempty"`
+	Uplink Uplink         `json:"uplink,omitzero"`
 
 	// Order is the ID of the order that the rest refers to.
 	Order string      `json:"order,omitempty"`
@@ -101,8 +102,9 @@ type InstallerPlan struct {
 type InstallOrder struct {
 	ID   string `json:"id"`
 	Host string `json:"host"`
-	// Erase is for every local disk.
-	Erase bool `json:"erase,omitempty"`
+	// Erase is for every local disk. It fails unless the Known ones are among them.
+	Erase bool       `json:"erase,omitempty"`
+	Known []api.Disk `json:"known,omitempty"`
 	// Image is nil for an order that only erases.
 	Image *api.ImageDisk `json:"image,omitempty"`
 	Hint  api.DiskHint   `json:"hint,omitzero"`

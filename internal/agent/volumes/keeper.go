@@ -39,7 +39,7 @@ type Keeper struct {
 	Dir string
 	// Erase removes a directory and all in it. One that is missing is no error.
 	Erase func(path string) error
-	// OtherDisks, if set, returns the directories where disks other than the system's are mounted.
+	// OtherDisks, if set, returns the directories where disks other than the system's are mounted, and will be after a reinstall.
 	OtherDisks func() []string
 	// Report takes the number of directories, whenever that may have changed.
 	Report func(count int32)

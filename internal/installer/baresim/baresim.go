@@ -47,6 +47,8 @@ type Disk struct {
 	Holds string
 	// FailsToErase keeps all that is on it.
 	FailsToErase bool
+	// Hidden keeps it from the installer.
+	Hidden bool
 	// Image is the name of the one that was written whole.
 	Image string
 

@@ -47,7 +47,13 @@ func (m *installerMachine) Facts(ctx context.Context) (api.HostFacts, error) {
 		m.reach(ctx, protocol.StepChoosingDisk)
 	}
 	m.booted = true
-	return m.config.Host.Facts(), ctx.Err()
+	facts := m.config.Host.Facts()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	facts.Disks = slices.DeleteFunc(slices.Clone(facts.Disks), func(named api.Disk) bool {
+		return slices.ContainsFunc(m.disks, func(d Disk) bool { return d.Hidden && d.Name == named.Name })
+	})
+	return facts, ctx.Err()
 }
 
 func (m *installerMachine) SetClock(time.Time) error { return nil }
@@ -82,7 +88,7 @@ func (m *installerMachine) CheckData(ctx context.Context, named api.Disk, offset
 	})
 }
 
-func (m *installerMachine) Write(ctx context.Context, named api.Disk, raw io.Reader, size int64) error {
+func (m *installerMachine) Write(ctx context.Context, named api.Disk, raw io.Reader, size, _ int64) error {
 	err := m.onDisk(ctx, named, func(disk *Disk) error {
 		disk.Holds, disk.Image, disk.system = "a part of an image", "", nil
 		if m.note(Event{Kind: Written, Disk: disk.Serial}); size > disk.dataOffset {

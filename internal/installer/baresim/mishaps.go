@@ -20,7 +20,7 @@ func (m *Machine) SetKexecHangs(hangs bool) {
 	m.kexecHangs = hangs
 }
 
-// ChangeDisk has change set what a disk Holds, or whether it FailsToErase.
+// ChangeDisk has change set what a disk Holds, or whether it FailsToErase or is Hidden.
 func (m *Machine) ChangeDisk(serial string, change func(*Disk)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

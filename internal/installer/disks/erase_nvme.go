@@ -30,6 +30,9 @@ const (
 	nvmeIdentitySize          = 4096
 )
 
+// nvmeFLBAS is an offset in the Identify Namespace data.
+const nvmeFLBAS = 26
+
 // The states in NVMe's Sanitize Status log.
 const (
 	sanitizeDone, sanitizeRunning, sanitizeFailed, sanitizeDoneAndDeallocated = 1, 2, 3, 4
@@ -113,11 +116,16 @@ func (n nvme) awaitSanitize(ctx context.Context, progress func(int)) error {
 	})
 }
 
-// format keeps the sector size, as nvme-cli does by default.
+// format names the sector format that is in use. On a drive that formats all namespaces at once, nvme-cli would take the first.
 func (n nvme) format(setting string) func(context.Context, func(int)) error {
 	return func(ctx context.Context, _ func(int)) error {
+		namespace, err := run(ctx, "", "nvme", "id-ns", string(n), "--raw-binary")
+		if err != nil || len(namespace) < nvmeIdentitySize {
+			return errors.Join(errors.New("the drive does not tell its sector format"), err)
+		}
+		inUse := fmt.Sprint("--lbaf=", namespace[nvmeFLBAS]&0xf|namespace[nvmeFLBAS]>>5&0b11<<4)
 		// At the timeout the kernel resets the controller.
-		_, err := run(ctx, "", "nvme", "format", string(n), setting, "--force", fmt.Sprint("--timeout=", (4*time.Hour).Milliseconds()))
+		_, err = run(ctx, "", "nvme", "format", string(n), setting, inUse, "--force", fmt.Sprint("--timeout=", (4*time.Hour).Milliseconds()))
 		return err
 	}
 }

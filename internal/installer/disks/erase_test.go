@@ -95,6 +95,7 @@ const firmware = `#!/bin/sh
 cd "$(dirname "$0")"
 case "$*" in
 id-ctrl*|-I*) cat identity; exit;;
+id-ns*) head -c 26 /dev/zero; printf '\043'; head -c 4069 /dev/zero; exit;;
 sanitize-log*|--sanitize-status*) printf "$(head -n 1 statuses)"; sed -i '1{$!d}' statuses; exit;;
 esac
 echo "$*" >>calls
@@ -129,7 +130,7 @@ func TestEraseTakesTheBestMeansThatWorks(t *testing.T) {
 		{name: "a sanitize from before a power cut", identity: full, statuses: []string{half, done}, want: api.EraseSanitize, calls: []string{"--sanact=2"}, halfway: true},
 		{name: "a sanitize that lies", identity: full, statuses: []string{done}, lies: "sanact", want: api.EraseSecureFormat, calls: []string{"--sanact=2", "--sanact=4", "--ses=2"}},
 		{name: "a sanitize that fails", identity: full, statuses: []string{never, failed, done}, want: api.EraseSanitize, calls: []string{"--sanact=2", "--sanact=1", "--sanact=4"}},
-		{name: "a format that lies", identity: nvmeIdentity(map[int]byte{nvmeOACS: 2}), lies: "format", want: api.EraseDiscard, calls: []string{"--ses=1"}},
+		{name: "a format that lies", identity: nvmeIdentity(map[int]byte{nvmeOACS: 2}), lies: "format", want: api.EraseDiscard, calls: []string{"--ses=1 --lbaf=19"}},
 		{name: "a shared drive", identity: nvmeIdentity(map[int]byte{nvmeCMIC: 3, nvmeSANICAP: 3, nvmeOACS: 2}), statuses: []string{never}, want: api.EraseSecureFormat, calls: []string{"--ses=1"}},
 		{name: "a shared drive that formats all namespaces", identity: nvmeIdentity(map[int]byte{nvmeCMIC: 2, nvmeOACS: 2, nvmeFNA: 2}), want: api.EraseDiscard},
 		{name: "a fabric", identity: nvmeIdentity(map[int]byte{nvmeIOCCSZ: 4, nvmeOACS: 2})},

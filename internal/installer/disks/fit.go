@@ -49,38 +49,49 @@ func Fit(ctx context.Context, path string, dataOffset int64, keepData bool) erro
 	return nil
 }
 
+func isData(p Partition, offset int64) bool { return p.Start == offset && p.Name == DataLabel }
+
 func (d *device) addData(ctx context.Context, offset int64) (Partition, error) {
-	isData := func(p Partition) bool { return p.Start == offset && p.Name == DataLabel }
-	partitions, err := Partitions(ctx, d.Name())
+	if err := d.appendData(ctx, offset, d.Name()); err != nil {
+		return Partition{}, err
+	}
+	partitions, err := d.publish(ctx)
 	if err != nil {
 		return Partition{}, err
 	}
-	for _, p := range partitions {
-		if !isData(p) && p.Name == DataLabel {
-			return Partition{}, errors.New("the image is a copy of a host that Muster has installed; add the image that it was installed from")
-		}
-		if !isData(p) && p.Start+p.Size > offset {
-			return Partition{}, fmt.Errorf("the image's partition %s ends at byte %d, inside the data partition, which begins at %d; use a smaller image", p.Number(), p.Start+p.Size, offset)
-		}
-	}
-	if !slices.ContainsFunc(partitions, isData) {
-		if err := editTable(ctx, "", "--relocate", "gpt-bak-std", d.Name()); err != nil {
-			return Partition{}, err
-		}
-		if err := editTable(ctx, "", "--disk-id", d.Name(), uuid.NewString()); err != nil {
-			return Partition{}, err
-		}
-		entry := fmt.Sprintf("start=%d, size=%d, type=%s, name=%s\n", offset/d.sector, (d.dataEnd()-offset)/d.sector, linuxType, DataLabel)
-		if err := editTable(ctx, entry, "--append", d.Name()); err != nil {
-			return Partition{}, err
-		}
-	}
-	if partitions, err = d.publish(ctx); err != nil {
-		return Partition{}, err
-	}
-	i := slices.IndexFunc(partitions, isData)
+	i := slices.IndexFunc(partitions, func(p Partition) bool { return isData(p, offset) })
 	if i < 0 || partitions[i].Start+partitions[i].Size != d.dataEnd() {
 		return Partition{}, fmt.Errorf("sfdisk has not put the data partition of %s at bytes %d to %d", d.Name(), offset, d.dataEnd())
 	}
 	return partitions[i], nil
+}
+
+// appendData edits the table of this disk, or of a file that stands for it. table is how sfdisk is told which.
+func (d *device) appendData(ctx context.Context, offset int64, table ...string) error {
+	partitions, err := Partitions(ctx, table[0], table[1:]...)
+	if err != nil {
+		return err
+	}
+	present := false
+	for _, p := range partitions {
+		switch {
+		case isData(p, offset):
+			present = true
+		case p.Name == DataLabel:
+			return errors.New("the image is a copy of a host that Muster has installed; add the image that it was installed from")
+		case p.Start+p.Size > offset:
+			return fmt.Errorf("the image's partition %s ends at byte %d, inside the data partition, which begins at %d; use a smaller image", p.Number(), p.Start+p.Size, offset)
+		}
+	}
+	if present {
+		return nil
+	}
+	if err := editTable(ctx, "", slices.Concat([]string{"--relocate", "gpt-bak-std"}, table)...); err != nil {
+		return err
+	}
+	if err := editTable(ctx, "", slices.Concat([]string{"--disk-id"}, table, []string{uuid.NewString()})...); err != nil {
+		return err
+	}
+	entry := fmt.Sprintf("start=%d, size=%d, type=%s, name=%s\n", offset/d.sector, (d.dataEnd()-offset)/d.sector, linuxType, DataLabel)
+	return editTable(ctx, entry, slices.Concat([]string{"--append"}, table)...)
 }

@@ -26,7 +26,7 @@ var plainRoot = map[string]string{
 func writeImage(t *testing.T, disk, image string) {
 	t.Helper()
 	content := contentOf(t, image)
-	must(t, Write(t.Context(), disk, bytes.NewReader(content), int64(len(content))))
+	must(t, Write(t.Context(), disk, bytes.NewReader(content), int64(len(content)), 0))
 }
 
 func within(t *testing.T, disk string, look func(*Mounted)) {
@@ -70,9 +70,12 @@ func TestFitFillsTheDiskAndAReinstallKeepsTheData(t *testing.T) {
 	})
 
 	// The first attempt is cut off, and leaves no partition table.
-	wantError(t, Write(t.Context(), disk, bytes.NewReader(make([]byte, 2*mebibyte)), diskstest.ImageSize), "shorter")
+	wantError(t, Write(t.Context(), disk, bytes.NewReader(make([]byte, 2*mebibyte)), diskstest.ImageSize, dataOffset), "shorter")
 	must(t, CheckData(t.Context(), disk, dataOffset))
-	writeImage(t, disk, image)
+	must(t, Write(t.Context(), disk, bytes.NewReader(contentOf(t, image)), diskstest.ImageSize, dataOffset))
+	if table := sh(t, "sfdisk --verify %s 2>&1; sfdisk --dump %[1]s", disk); !strings.Contains(table, "No errors") || strings.Contains(table, "backup") || !strings.Contains(table, DataLabel) {
+		t.Errorf("a system that booted now would not see the data partition:\n%s", table)
+	}
 	must(t, Fit(t.Context(), disk, dataOffset, true))
 	must(t, Fit(t.Context(), disk, dataOffset, true))
 	within(t, disk, func(m *Mounted) {

@@ -39,9 +39,9 @@ func (p Partition) Number() string { return p.Node[len(strings.TrimRight(p.Node,
 // IsESP reports whether it is an EFI system partition.
 func (p Partition) IsESP() bool { return p.Type == espType }
 
-// Partitions reads a disk's GPT.
-func Partitions(ctx context.Context, path string) ([]Partition, error) {
-	output, err := run(ctx, "", "sfdisk", "--json", path)
+// Partitions reads a disk's GPT, with any further options for sfdisk.
+func Partitions(ctx context.Context, path string, options ...string) ([]Partition, error) {
+	output, err := run(ctx, "", "sfdisk", append([]string{"--json", path}, options...)...)
 	if err != nil {
 		return nil, err
 	}

@@ -27,8 +27,9 @@ type chunk struct {
 }
 
 // Write puts size bytes at the start of a disk, which has no partition table until raw has ended without an error.
-// Behind them it touches only the old backup GPT.
-func Write(ctx context.Context, path string, raw io.Reader, size int64) error {
+// Behind them it touches only the backup GPT. Unless dataOffset is 0, the table has the data partition from the start:
+// an image that boots after a power cut may grow its root into all that looks free.
+func Write(ctx context.Context, path string, raw io.Reader, size, dataOffset int64) error {
 	d, err := open(path, os.O_RDWR)
 	if err != nil {
 		return err
@@ -57,6 +58,11 @@ func Write(ctx context.Context, path string, raw io.Reader, size int64) error {
 	case err != io.EOF: // An EOF inside another error is a broken connection.
 		return fmt.Errorf("reading the image: %w", err)
 	}
+	if dataOffset != 0 {
+		if err := d.draftTable(ctx, head, dataOffset); err != nil {
+			return err
+		}
+	}
 	if err := d.Sync(); err != nil {
 		return err
 	}
@@ -64,6 +70,39 @@ func Write(ctx context.Context, path string, raw io.Reader, size int64) error {
 		return err
 	}
 	return d.Sync()
+}
+
+// draftTable adds the data partition to the GPT in head, by way of a sparse file of the disk's size, and writes the backup GPT.
+func (d *device) draftTable(ctx context.Context, head []byte, dataOffset int64) error {
+	file, err := os.CreateTemp("", "table")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	defer file.Close()
+	if _, err := file.Write(head); err != nil {
+		return err
+	}
+	if err := file.Truncate(d.size); err != nil {
+		return err
+	}
+	draft := []string{file.Name()}
+	if d.sector != 512 {
+		// The installer's sfdisk has this option, which came with util-linux 2.41.
+		draft = append(draft, fmt.Sprint("--sector-size=", d.sector))
+	}
+	if err := d.appendData(ctx, dataOffset, draft...); err != nil {
+		return err
+	}
+	tail := aligned(d.size - d.dataEnd())
+	if _, err := file.ReadAt(head, 0); err != nil {
+		return err
+	}
+	if _, err := file.ReadAt(tail, d.dataEnd()); err != nil {
+		return err
+	}
+	_, err = d.WriteAt(tail, d.dataEnd())
+	return err
 }
 
 // fill is io.ReadFull, but keeps an error that comes with the last bytes.

@@ -30,7 +30,7 @@ func TestWriteTouchesOnlyTheImagesPlaceAndTheBackupGPT(t *testing.T) {
 		image, want := noise(), contentOf(t, file)
 		copy(want, image)
 		clear(want[size-tableSize-sector:])
-		must(t, Write(t.Context(), device, iotest.DataErrReader(bytes.NewReader(image)), int64(len(image))))
+		must(t, Write(t.Context(), device, iotest.DataErrReader(bytes.NewReader(image)), int64(len(image)), 0))
 		if !bytes.Equal(contentOf(t, file), want) {
 			t.Errorf("with sectors of %d bytes, the disk is not the image, then what it had, then no GPT", sector)
 		}
@@ -55,7 +55,7 @@ func TestAnImageThatDoesNotEndCleanlyLeavesNoPartitionTable(t *testing.T) {
 	} {
 		disk := diskstest.File(t, "disk", size)
 		fillWithSecrets(t, disk, size)
-		wantError(t, Write(t.Context(), disk, c.raw, int64(len(image))), c.want)
+		wantError(t, Write(t.Context(), disk, c.raw, int64(len(image)), 0), c.want)
 		content := contentOf(t, disk)
 		if !isAll(content[:headSize], 0) || !isAll(content[size-512:], 0) {
 			t.Errorf("%s: the disk may have a partition table", c.want)
@@ -70,7 +70,7 @@ func TestWriteRefusesBeforeItWrites(t *testing.T) {
 	disk := diskstest.File(t, "disk", 4*mebibyte)
 	writeAt(t, disk, 0, []byte(secret))
 	for size, want := range map[int64]string{0: "no whole number", 1000: "no whole number", 4 * mebibyte: "does not fit"} {
-		wantError(t, Write(t.Context(), disk, bytes.NewReader(noise()), size), want)
+		wantError(t, Write(t.Context(), disk, bytes.NewReader(noise()), size, 0), want)
 	}
 	if !bytes.HasPrefix(contentOf(t, disk), []byte(secret)) {
 		t.Error("the disk was written to")
@@ -81,5 +81,5 @@ func TestWriteEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	image := noise()
-	wantError(t, Write(ctx, diskstest.File(t, "disk", 12*mebibyte), bytes.NewReader(image), int64(len(image))), "canceled")
+	wantError(t, Write(ctx, diskstest.File(t, "disk", 12*mebibyte), bytes.NewReader(image), int64(len(image)), 0), "canceled")
 }

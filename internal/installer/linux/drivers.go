@@ -88,10 +88,8 @@ func watchDevices(events int, changed chan<- struct{}) {
 // load runs one modprobe for all new aliases.
 func (d *drivers) load() {
 	var aliases []string
-	files, _ := filepath.Glob("/sys/bus/*/devices/*/modalias")
-	for _, file := range files {
-		content, _ := os.ReadFile(file)
-		if alias := strings.TrimSpace(string(content)); alias != "" && !d.asked[alias] {
+	for _, alias := range aliasesIn("/sys") {
+		if !d.asked[alias] {
 			d.asked[alias], aliases = true, append(aliases, alias)
 		}
 	}
@@ -105,6 +103,20 @@ func (d *drivers) load() {
 			d.log.Info(string(bytes.TrimSpace(line)))
 		}
 	}
+}
+
+// aliasesIn reads each device's uevent, since those on the auxiliary and MMC buses have no file named modalias.
+func aliasesIn(sys string) (aliases []string) {
+	files, _ := filepath.Glob(sys + "/bus/*/devices/*/uevent")
+	for _, file := range files {
+		content, _ := os.ReadFile(file)
+		for line := range strings.Lines(string(content)) {
+			if alias, ok := strings.CutPrefix(strings.TrimSpace(line), "MODALIAS="); ok && alias != "" {
+				aliases = append(aliases, alias)
+			}
+		}
+	}
+	return aliases
 }
 
 // settle waits until every controller has shown its disks.

@@ -100,12 +100,12 @@ func (m *machine) Erase(ctx context.Context, disk api.Disk, progress func(int)) 
 	return disks.Erase(ctx, device, progress, m.log)
 }
 
-func (m *machine) Write(ctx context.Context, disk api.Disk, raw io.Reader, size int64) error {
+func (m *machine) Write(ctx context.Context, disk api.Disk, raw io.Reader, size, dataOffset int64) error {
 	device, err := m.findToWrite(ctx, disk)
 	if err != nil {
 		return err
 	}
-	return disks.Write(ctx, device, raw, size)
+	return disks.Write(ctx, device, raw, size, dataOffset)
 }
 
 func (m *machine) Configure(ctx context.Context, disk api.Disk, order protocol.InstallOrder) error {

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/installer/disks/diskstest"
 	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/testenv"
 )
@@ -109,5 +110,16 @@ func TestTheRingKeepsTheLastWholeLines(t *testing.T) {
 	}
 	if got := tail.String(); len(got) > ringSize || len(got) < ringSize-20 || !strings.HasPrefix(got, "line ") || !strings.HasSuffix(got, "line 9999\n") {
 		t.Errorf("got %d bytes: %.20q", len(got), got)
+	}
+}
+
+func TestEveryBusAsksForItsDrivers(t *testing.T) {
+	sys := diskstest.Tree(t, map[string]string{
+		"bus/auxiliary/devices/mlx4_core.eth.0/uevent": "MODALIAS=auxiliary:mlx4_core.eth\n",
+		"bus/pci/devices/0000:00:03.0/uevent":          "PCI_CLASS=20000\nMODALIAS=pci:v15B3\n",
+		"bus/platform/devices/plain/uevent":            "DRIVER=plain\n",
+	})
+	if got := aliasesIn(sys); !slices.Equal(got, []string{"auxiliary:mlx4_core.eth", "pci:v15B3"}) {
+		t.Error(got)
 	}
 }

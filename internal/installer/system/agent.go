@@ -38,7 +38,7 @@ func (i *image) installAgent() error {
 	return errors.Join(err,
 		i.Write(enroll.BinaryPath, program, 0o755),
 		i.put(unit, enroll.Unit, 0o644),
-		i.put(unit+".d/data.conf", "[Unit]\nRequiresMountsFor="+strings.Join(mountPoints(), " ")+"\n", 0o644),
+		i.put(unit+".d/data.conf", "[Unit]\nRequiresMountsFor="+strings.Join(i.mountPoints(), " ")+"\n", 0o644),
 		i.Link(path.Join(unitDir, "multi-user.target.wants", enroll.UnitName), unit),
 	)
 }

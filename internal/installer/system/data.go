@@ -3,12 +3,15 @@
 package system
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/muster/muster/internal/agent/hostos/linux"
 	"github.com/muster/muster/internal/installer/disks"
 	"github.com/muster/muster/internal/kubeconf"
 )
@@ -37,12 +40,26 @@ func (i *image) dataSubdir(name string, mode fs.FileMode) error {
 }
 
 // mountPoints are all that the agent must not start without.
-func mountPoints() []string {
+func (i *image) mountPoints() []string {
 	points := []string{disks.DataDir}
 	for _, b := range bound {
 		points = append(points, b.at)
 	}
-	return points
+	return append(points, i.otherMounts...)
+}
+
+// keptMounts returns the old system's lines of fstab for other disks. Without them, pods would find their volumes empty.
+func (i *image) keptMounts() (lines []string, err error) {
+	name := strings.TrimPrefix(linux.KeptFstab, disks.DataDir+"/")
+	if info, err := i.data.Lstat(name); !i.Order.KeepData || errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil || !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a file; mend that from a rescue system", linux.KeptFstab)
+	}
+	content, err := i.data.Read(name)
+	own := i.mountPoints()
+	lines, i.otherMounts = linux.FstabLines(content, func(target string) bool { return !slices.Contains(own, target) })
+	return lines, err
 }
 
 func (i *image) mountData() error {
@@ -59,7 +76,11 @@ func (i *image) mountData() error {
 		// private and then shared start a new peer group. Otherwise each mount of a pod's would appear twice, and the kubelet would not detach it.
 		lines = append(lines, fmt.Sprintf("%s %s none bind,private,shared,%s 0 0", path.Join(disks.DataDir, b.dir), b.at, optional))
 	}
+	kept, err := i.keptMounts()
+	if err != nil {
+		return err
+	}
 	return i.amend("/etc/fstab", 0o644, func(fields []string) bool {
-		return len(fields) < 2 || !slices.Contains(mountPoints(), path.Clean(fields[1]))
-	}, lines...)
+		return len(fields) < 2 || !slices.Contains(i.mountPoints(), path.Clean(fields[1]))
+	}, append(lines, kept...)...)
 }

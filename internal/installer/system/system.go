@@ -49,6 +49,8 @@ type image struct {
 	// data is the data partition alone, in which no link leads into the image. dataDir is its path for the installer.
 	data              *disks.Tree
 	dataDir, dataUUID string
+	// otherMounts are where the old system had other disks.
+	otherMounts []string
 }
 
 // Configure sets up the system at root, which has the partition with dataUUID mounted at disks.DataDir.

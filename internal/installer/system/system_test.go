@@ -66,6 +66,18 @@ func TestAReinstallKeepsWhoTheHostIs(t *testing.T) {
 	r.want(want)
 }
 
+func TestAReinstallMountsOtherDisksAgain(t *testing.T) {
+	r := newRig(t, nil)
+	must(t, r.configure())
+	const line, unit = "UUID=1 /mnt/db xfs noatime 0 2\n", "etc/systemd/system/muster-agent.service.d/data.conf"
+	want := map[string]string{"etc/fstab": r.read("etc/fstab") + line, unit: strings.TrimSpace(r.read(unit)) + " /mnt/db\n"}
+	must(t, os.WriteFile(r.at("var/lib/muster/host/fstab"), []byte(line+"UUID=2 / xfs\nUUID=3 /var/lib/muster xfs\nUUID=4 /%n xfs"), 0o600))
+	must(t, r.reinstall())
+	r.want(want)
+	must(t, r.configure())
+	r.want(want)
+}
+
 func TestTheDataPartitionIsNotTrusted(t *testing.T) {
 	for script, refusal := range map[string]string{
 		"cp host/machine-id other; ln -sf /other host/machine-id": "",
@@ -122,7 +134,7 @@ func TestInstallPutsTheIdentityOnTheDataPartition(t *testing.T) {
 	r.Order.Target = &protocol.InstallTarget{DataOffset: 32 << 20}
 	var identities []string
 	for _, r.Order.KeepData = range []bool{false, true} {
-		must(t, disks.Write(t.Context(), disk, bytes.NewReader(image), int64(len(image))))
+		must(t, disks.Write(t.Context(), disk, bytes.NewReader(image), int64(len(image)), 0))
 		must(t, Install(t.Context(), disk, r.Host))
 		// debugfs reads the devices, and so sees only what was unmounted.
 		identities = append(identities, sh(t, "debugfs -R 'cat /agent/identity.json' %sp2", disk))

@@ -56,7 +56,7 @@ func TestBootOnceWithEachVendor(t *testing.T) {
 			config.Power, config.Firmware, config.MACs = machine, machine, []string{"0c:c4:7a:00:00:0a", "00:00:00:00:00:00", "0c:c4:7a:00:00:0b"}
 			emulator := emulate(t, config)
 			client := New(serve(t, emulator))
-			if got, err := client.Abilities(ctx); err != nil || !got.Media || !slices.Equal(got.MACs, []string{config.MACs[0], config.MACs[2]}) {
+			if got, err := client.Abilities(ctx); err != nil || got.Media == config.Legacy || !slices.Equal(got.MACs, []string{config.MACs[0], config.MACs[2]}) {
 				t.Errorf("%+v, %v", got, err)
 			}
 			// Each boot finds the media of the one before in the drive.
@@ -98,11 +98,12 @@ func TestAMachineThatWouldBootSomethingElseStaysOff(t *testing.T) {
 		{bmcsim.Quirks{}, isos + "/a.iso?b", "answered 400"},
 	} {
 		machine := &bmcsim.Switch{}
-		client := New(serve(t, emulate(t, bmcsim.Config{Power: machine, Firmware: machine, Quirks: test.quirks})))
+		emulator := emulate(t, bmcsim.Config{Power: machine, Firmware: machine, Quirks: test.quirks})
+		client := New(serve(t, emulator))
 		if expectRefusal(t, client.BootOnce(t.Context(), test.url), test.words); machine.Boots() != 0 {
 			t.Errorf("%+v: it has booted", test.quirks)
 		}
-		if got, err := client.Abilities(t.Context()); err != nil || got.Media == test.quirks.NoMedia {
+		if got, err := client.Abilities(t.Context()); err != nil || got.Media == (test.quirks.NoMedia || emulator.Legacy()) {
 			t.Errorf("%+v: %+v, %v", test.quirks, got, err)
 		}
 	}

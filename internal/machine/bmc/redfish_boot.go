@@ -53,7 +53,7 @@ func (s *redfishSession) abilities() (Abilities, error) {
 	}
 	cards, err := members[struct{ PermanentMACAddress, MACAddress, LinkStatus string }](s, system.EthernetInterfaces)
 	if err != nil {
-		return Abilities{}, err
+		return Abilities{}, unlisted("network cards", err)
 	}
 	var linked, others []string
 	for _, card := range cards {
@@ -73,7 +73,15 @@ func (s *redfishSession) abilities() (Abilities, error) {
 		}
 	}
 	drives, err := s.drives(system)
-	return Abilities{MACs: append(linked, others...), Media: len(drives) > 0}, err
+	// The ISO boots only by UEFI.
+	return Abilities{MACs: append(linked, others...), Media: len(drives) > 0 && system.Boot.Mode != "Legacy"}, unlisted("virtual media", err)
+}
+
+func unlisted(what string, err error) error {
+	if err == nil || !refusedRequest(err) && httpStatus(err) != http.StatusForbidden {
+		return err
+	}
+	return failure(api.ReasonBMCFailed, "answered %d when asked for its %s; set spec.boot.mac, and spec.boot.method to network", httpStatus(err), what)
 }
 
 func (s *redfishSession) override(ctx context.Context, mediaURL string) error {

@@ -118,6 +118,9 @@ func (s *redfishSession) insert(ctx context.Context, drives []member[drive], url
 			if err == nil {
 				return s.awaitDrive(ctx, d.path, true)
 			}
+			if httpStatus(err) == http.StatusForbidden {
+				return failure(api.ReasonBMCFailed, "forbids virtual media; give the user that right and the BMC its licence, or set spec.boot.method to network")
+			}
 			if !refusedRequest(err) {
 				return during("insert the virtual media", err)
 			}

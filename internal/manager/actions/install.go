@@ -9,10 +9,12 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/lifecycle"
+	"github.com/muster/muster/internal/machine/bmcaddr"
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
 )
 
 func conflict(format string, args ...any) error {
@@ -66,7 +68,12 @@ func (a *Actions) Install(r *http.Request, request api.InstallRequest) (route.No
 	return a.changeInstall(r, func(tx *store.Tx, host *api.Host, install *record.Install) error {
 		old := cmp.Or(install.Order, &record.InstallOrder{})
 		if _, claim := record.HolderOf(tx, host.Name); claim != nil && claim.UID == old.Claim && request == (api.InstallRequest{}) {
-			if old.Failure != "" {
+			switch {
+			case old.Failure == "":
+			// It serves again, so the rollout must drain it anew, and see that the cluster can spare it.
+			case record.IsConnected(host):
+				install.Withdraw(tx)
+			default:
 				install.Replace(tx, &record.InstallOrder{Image: old.Image, Claim: old.Claim, Cause: old.Cause, Attended: true, Attempt: record.NewAttempt()})
 			}
 			return nil
@@ -111,6 +118,8 @@ func order(r *http.Request, tx *store.Tx, host *api.Host, install *record.Instal
 		return nil
 	case host.Spec.BMC == nil && len(record.NamedCards(host)) == 0:
 		return conflict("host %q has no way to boot the installer. Set its spec.bmc, or its spec.boot.mac if you boot it by hand", host.Name)
+	case hasIPMI(host) && len(record.NamedCards(host)) == 0:
+		return conflict("host %q has an IPMI BMC, which does not tell its network cards. Set its spec.boot.mac", host.Name)
 	}
 	if err := record.CanInstall(tx, wanted.Image); err != nil {
 		return conflict("host %q: %v", host.Name, err)
@@ -124,6 +133,10 @@ func order(r *http.Request, tx *store.Tx, host *api.Host, install *record.Instal
 		return err
 	}
 	wanted.Cause, wanted.Attended, wanted.Attempt = auth.CallerOf(r.Context()).Name+" ordered it", true, record.NewAttempt()
+	// After a failed erase, an administrator has seen which disks are missing.
+	if old := install.Order; wanted.Erase && (old == nil || !old.Quarantined || old.Attempt.Step != protocol.StepErasing) {
+		wanted.Known = install.KnownDisks(host)
+	}
 	install.Withdraw(tx)
 	install.Order = &wanted
 	said := "the host erased"
@@ -131,6 +144,14 @@ func order(r *http.Request, tx *store.Tx, host *api.Host, install *record.Instal
 		said = fmt.Sprintf("image %s installed (erase: %t)", wanted.Image, wanted.Erase)
 	}
 	return record.AddEvent(tx, "Host", host, record.Event{Reason: "InstallOrdered", Message: auth.CallerOf(r.Context()).Name + " ordered " + said})
+}
+
+func hasIPMI(host *api.Host) bool {
+	if host.Spec.BMC == nil {
+		return false
+	}
+	address, err := bmcaddr.Parse(host.Spec.BMC.Address)
+	return err == nil && address.Protocol == bmcaddr.IPMI
 }
 
 // CancelInstall withdraws an order. What it has written stays written, and a host that was not erased still goes to no other tenant.
@@ -141,7 +162,7 @@ func (a *Actions) CancelInstall(r *http.Request, _ route.None) (route.None, erro
 			return nil
 		case order.Quarantined:
 			return conflict("host %q stays in quarantine until it is erased. Run `%s`, or delete the Host", host.Name, install.Again())
-		case order.Claim != "" && order.Failure == "":
+		case order.Claim != "" && order.Failure == "" && order.Attempts > 0:
 			return conflict("host %q is being reinstalled for its cluster, and would be left without a system. Wait for that to end", host.Name)
 		}
 		err := record.EndBoot(tx, host)

@@ -28,7 +28,7 @@ func dueByMAC(view store.View, mac string) *record.Install {
 
 func dueByToken(view store.View, token string) *record.Install {
 	for _, install := range record.InstallsWith(view, token) {
-		if install.IsUnderWay() && install.Order.Attempt.MediaToken == token && !isHeld(view, install.Name) {
+		if install.IsUnderWay() && install.Order.Attempt.Token == token && !isHeld(view, install.Name) {
 			return install
 		}
 	}
@@ -39,7 +39,7 @@ func dueByToken(view store.View, token string) *record.Install {
 func (s *Server) ByMAC(mac string) *netboot.Boot {
 	view := s.records.Snapshot()
 	if install := dueByMAC(view, mac); install != nil && (install.Order.Attempt.IsOffered() || install.Order.Attempt.Stage == record.StageRunning && isOpen(install)) {
-		return s.boot(view, record.Hosts.Get(view, install.Name), install.Order.Image, protocol.InstallerConfig{MAC: mac})
+		return s.boot(view, record.Hosts.Get(view, install.Name), install.Order.Image, protocol.InstallerConfig{MAC: mac, Token: install.Order.Attempt.Token})
 	}
 	if mayDiscover(view, mac) {
 		return s.boot(view, &api.Host{Spec: api.HostSpec{Boot: api.HostBoot{MAC: mac}}}, "", protocol.InstallerConfig{MAC: mac})
@@ -51,7 +51,7 @@ func (s *Server) ByMAC(mac string) *netboot.Boot {
 func (s *Server) ByToken(token string) *netboot.Boot {
 	view := s.records.Snapshot()
 	install := dueByToken(view, token)
-	if install == nil || !install.Order.Attempt.IsOffered() {
+	if install == nil || install.Order.Attempt.Method != api.BootMedia || !install.Order.Attempt.IsOffered() {
 		return nil
 	}
 	return s.boot(view, record.Hosts.Get(view, install.Name), install.Order.Image, protocol.InstallerConfig{Token: token})

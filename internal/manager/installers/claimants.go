@@ -3,6 +3,7 @@ package installers
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -27,10 +28,15 @@ func meet(tx *store.Tx, report protocol.InstallerReport) error {
 		return nil
 	case stored == nil && report.Token == "":
 		return discover(tx, report)
-	case stored == nil || !isOpen(stored) || stored.Order.Attempt.Contested:
+	// A MAC alone is known to every tenant that the host has had.
+	case stored == nil || stored.Order.Attempt.Token != report.Token || !isOpen(stored) || stored.Order.Attempt.Contested:
 		return nil
 	}
 	install, host := record.EditInstall(tx, stored.Name), record.Hosts.Get(tx, stored.Name)
+	// One without a token may have been waiting since before the Host had its network, and would install that which it booted with.
+	if report.Token == "" && !reflect.DeepEqual(report.Uplink, record.UplinkOf(host)) {
+		return nil
+	}
 	attempt := &install.Order.Attempt
 	if attempt.Stage != record.StageBooting {
 		// The machine may only have lost its power and booted again. Which it is shows when the first is heard again, or is not.
@@ -47,7 +53,7 @@ func meet(tx *store.Tx, report protocol.InstallerReport) error {
 	}
 	now := time.Now()
 	attempt.Stage, attempt.Since, attempt.Heard, attempt.Moved = record.StageRunning, now, now, now
-	install.Installer, install.Uplink, install.Facts = hashOf(report.Secret), record.UplinkOf(host), report.Facts
+	install.Installer, install.Uplink, install.Facts = hashOf(report.Secret), report.Uplink, report.Facts
 	return record.Installs.Put(tx, install)
 }
 

@@ -54,7 +54,7 @@ func discover(tx *store.Tx, report protocol.InstallerReport) error {
 		return nil
 	}
 	install.Discovered, install.MACs, install.Facts, install.Met = true, []string{report.MAC}, report.Facts, time.Now()
-	install.Installer, install.Uplink = hashOf(report.Secret), protocol.Uplink{MACs: install.MACs}
+	install.Installer, install.Uplink, install.BootedBy = hashOf(report.Secret), protocol.Uplink{MACs: install.MACs}, ""
 	return record.Installs.Put(tx, install)
 }
 

@@ -34,7 +34,7 @@ func New(records *store.Store, site *auth.Site, files *filestore.Store, bootTime
 	return &Server{records: records, site: site, files: files, bootTimeout: bootTimeout, downloads: make(chan struct{}, mostDownloads)}
 }
 
-// hashOf gives a text that no MAC and no media token can be.
+// hashOf gives a text that no MAC and no attempt's token can be.
 func hashOf(secret string) string {
 	sum := sha256.Sum256([]byte(secret))
 	return hex.EncodeToString(sum[:])

@@ -5,6 +5,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -35,7 +36,7 @@ var steps = []protocol.InstallStep{
 
 // Report serves protocol.InstallerPath. Its answer comes from the store's head, since an installer writes to disks on the strength of it.
 func (s *Server) Report(r *http.Request, report protocol.InstallerReport) (plan protocol.InstallerPlan, err error) {
-	if len(report.Secret) < shortestSecret || !slices.Contains(steps, report.Step) || len(report.Erased) > mostDisks {
+	if len(report.Secret) < shortestSecret || !slices.Contains(steps, report.Step) || len(report.Erased) > mostDisks || !isBounded(report.Uplink) {
 		return plan, route.Errorf(http.StatusBadRequest, "this is not an installer's report")
 	}
 	bound(&report)
@@ -50,6 +51,11 @@ func (s *Server) Report(r *http.Request, report protocol.InstallerReport) (plan 
 	})
 	plan.Now = time.Now()
 	return plan, err
+}
+
+func isBounded(uplink protocol.Uplink) bool {
+	encoded, err := json.Marshal(uplink)
+	return err == nil && len(encoded) <= 4<<10
 }
 
 func bound(report *protocol.InstallerReport) {
@@ -125,7 +131,7 @@ func (s *Server) beginStep(tx *store.Tx, install *record.Install, host *api.Host
 		record.Identities.Delete(tx, host.Name)
 	}
 	if order.Erase && report.Step != protocol.StepErasing {
-		order.Erase, order.Erased = false, true
+		order.Erase, order.Erased, order.Known, install.Disks = false, true, nil, nil
 		install.LastErase = &api.Erasure{Time: metav1.Now().Rfc3339Copy(), Disks: report.Erased}
 		event := record.Event{Reason: "Erased", Message: fmt.Sprintf("every local disk (%d) was erased, since %s", len(report.Erased), order.Cause)}
 		if err := cmp.Or(record.ClearHistory(tx, host.Name), record.AddEvent(tx, "Host", host, event)); err != nil {
@@ -160,7 +166,7 @@ func (s *Server) orderFor(view store.View, secret string) *protocol.InstallOrder
 	}
 	stored, site := install.Order, cmp.Or(record.SiteConfigs.Get(view, api.SiteConfigName), &api.SiteConfig{})
 	order := &protocol.InstallOrder{
-		ID: stored.Attempt.ID, Host: install.Name, Erase: stored.Erase, Hint: record.Hosts.Get(view, install.Name).Spec.OS.Disk,
+		ID: stored.Attempt.ID, Host: install.Name, Erase: stored.Erase, Known: stored.Known, Hint: record.Hosts.Get(view, install.Name).Spec.OS.Disk,
 		Target: install.Target, KeepData: stored.Claim != "", NoKexec: install.NoKexec, Servers: serversOf(view),
 	}
 	if image := record.Images.Get(view, stored.Image); image != nil {

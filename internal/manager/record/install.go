@@ -12,7 +12,7 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// Installs are named after their Host, and go with it. They are sealed for an Attempt's MediaToken.
+// Installs are named after their Host, and go with it. They are sealed for an Attempt's Token.
 var Installs = declare[Install](store.Kind{Name: "installs", Since: 2, Sealed: true, Indexes: []*store.Index{installsByHandle}})
 
 // Install is what Muster has written to one host, and what it has been told to.
@@ -26,6 +26,8 @@ type Install struct {
 	// Target is the disk that Muster has taken for the system.
 	Target    *protocol.InstallTarget `json:"target,omitempty"`
 	LastErase *api.Erasure            `json:"lastErase,omitempty"`
+	// Disks are the local ones that the system had before any tenant.
+	Disks []api.Disk `json:"disks,omitempty"`
 	// NoKexec is set for good once a system has failed to come up that way.
 	NoKexec bool `json:"noKexec,omitempty"`
 
@@ -36,9 +38,11 @@ type Install struct {
 	MACs []string `json:"macs,omitempty"`
 	// Facts are the installer's, until an agent reports.
 	Facts *api.HostFacts `json:"facts,omitempty"`
-	// Installer is the hash of the Secret of the one installer that speaks for the host. Uplink is what that one booted with.
+	// Installer is the hash of the Secret of the one installer that speaks for the host. Uplink is what that one booted with,
+	// and BootedBy the address of the BMC that started it, if any did.
 	Installer string          `json:"installer,omitempty"`
 	Uplink    protocol.Uplink `json:"uplink,omitzero"`
+	BootedBy  string          `json:"bootedBy,omitempty"`
 
 	Order *InstallOrder `json:"order,omitempty"`
 }
@@ -50,6 +54,8 @@ type InstallOrder struct {
 	// Erase gives way to Erased once every disk is.
 	Erase  bool `json:"erase,omitempty"`
 	Erased bool `json:"erased,omitempty"`
+	// Known are the disks that an erase must find.
+	Known []api.Disk `json:"known,omitempty"`
 	// Attended is set on an administrator's order. Only then may the machine be one without a BMC.
 	Attended bool `json:"attended,omitempty"`
 	// Claim is set on a reinstall within that claim, which keeps the data partition.
@@ -78,8 +84,8 @@ type Attempt struct {
 	Waiting string `json:"waiting,omitempty"`
 
 	Method api.BootMethod `json:"method,omitempty"`
-	// MediaToken names the ISO, and is in it. MediaServer is the address that serves it.
-	MediaToken  string `json:"mediaToken,omitempty"`
+	// Token is in the files that a BMC has the machine boot. It also names the ISO, which MediaServer serves.
+	Token       string `json:"token,omitempty"`
 	MediaServer string `json:"mediaServer,omitempty"`
 	// Contested is set once a second installer has claimed to be the host.
 	Contested bool `json:"contested,omitempty"`
@@ -153,7 +159,7 @@ var installsByHandle = indexBy(func(i *Install) []string {
 		handles = append(handles, discoveredHandle)
 	}
 	if i.Order != nil {
-		handles = append(handles, unlessEmpty(i.Order.Attempt.MediaToken)...)
+		handles = append(handles, unlessEmpty(i.Order.Attempt.Token)...)
 	}
 	return handles
 })
@@ -168,7 +174,7 @@ func CountDiscovered(view store.View) (count int) {
 	return count
 }
 
-// InstallsWith returns the records that have a MAC, a media token, or the hash of an installer's Secret.
+// InstallsWith returns the records that have a MAC, an attempt's Token, or the hash of an installer's Secret.
 func InstallsWith(view store.View, handle string) (found []*Install) {
 	for host := range indexed(view, installsByHandle, handle) {
 		found = append(found, Installs.Get(view, host))

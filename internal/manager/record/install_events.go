@@ -28,9 +28,19 @@ func orderEraseOnLeaving(tx *store.Tx, allocation *Allocation, claim Claim) erro
 	if host == nil || install.Target == nil || claim.IsStandby() || TrustsWipes(tx) {
 		return nil
 	}
-	install.Replace(tx, &InstallOrder{Image: ImageFor(tx, host), Erase: true, Cause: "it left cluster " + allocation.Cluster, Attempt: NewAttempt()})
+	install.Replace(tx, &InstallOrder{Image: ImageFor(tx, host), Erase: true, Known: install.KnownDisks(host), Cause: "it left cluster " + allocation.Cluster, Attempt: NewAttempt()})
 	install.Installer = ""
 	return Installs.Put(tx, install)
+}
+
+// KnownDisks adds what the host last reported. A tenant may hide a disk from the agent, but not from the first report.
+func (i *Install) KnownDisks(host *api.Host) []api.Disk {
+	later := slices.DeleteFunc(localDisks(host.Status.Facts), func(d api.Disk) bool { return slices.ContainsFunc(i.Disks, d.IsSame) })
+	return slices.Concat(i.Disks, later)
+}
+
+func localDisks(facts api.HostFacts) []api.Disk {
+	return slices.DeleteFunc(slices.Clone(facts.Disks), func(d api.Disk) bool { return !d.IsLocal() })
 }
 
 // Replace puts another order, or none, in the place of the present one. Whoever has that one's join token can use it no more.
@@ -70,7 +80,7 @@ func (i *Install) Again() string {
 
 // Fail ends the order.
 func (i *Install) Fail(tx *store.Tx, host *api.Host, why string) error {
-	i.Order.Failure, i.Order.Attempt.MediaToken = message(why), ""
+	i.Order.Failure, i.Order.Attempt.Token = message(why), ""
 	Tokens.Delete(tx, i.Order.Attempt.TokenID())
 	i.DropNewIdentity(tx)
 	return AddEvent(tx, "Host", host, Event{Warning: true, Reason: "InstallFailed", Message: why})
@@ -94,7 +104,7 @@ func ClearHistory(tx *store.Tx, host string) error {
 }
 
 // HearOfInstall ends an order on the word of the system that its present attempt has written. Nothing else means installed.
-func HearOfInstall(tx *store.Tx, host *api.Host, attemptID string) error {
+func HearOfInstall(tx *store.Tx, host *api.Host, attemptID string, facts api.HostFacts) error {
 	if stored := Installs.Get(tx, host.Name); !stored.IsUnderWay() || stored.Order.Attempt.ID != attemptID {
 		return nil
 	}
@@ -111,6 +121,9 @@ func HearOfInstall(tx *store.Tx, host *api.Host, attemptID string) error {
 		if err := ClearHistory(tx, host.Name); err != nil {
 			return err
 		}
+	}
+	if order.Claim == "" {
+		install.Disks = localDisks(facts)
 	}
 	install.Replace(tx, nil)
 	install.OS = &api.InstalledOS{Image: order.Image, Disk: install.Target.Disk, Time: metav1.Now().Rfc3339Copy(), FirmwareBoots: order.Boots}

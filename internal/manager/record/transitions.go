@@ -149,7 +149,11 @@ func GiveUpAllVolumes(tx *store.Tx, allocation *Allocation) error {
 
 // RevokeEraseOrders is for a backup that is being restored. Those orders may have lapsed since, unless the wipe had begun.
 func RevokeEraseOrders(tx *store.Tx, allocation *Allocation) error {
-	return ReviseEraseOrders(tx, allocation, func(c Claim) bool { return c.EraseVolumes && c.IsWiping() })
+	return edit(tx, allocation, func(d *Draft) {
+		for i, claim := range d.Claims {
+			d.Claims[i].EraseVolumes, d.Claims[i].Reinstall.GivenUp = claim.EraseVolumes && claim.IsWiping(), false
+		}
+	})
 }
 
 // ReviseEraseOrders says for each host whether its volumes are given up, as a write to the Cluster does.

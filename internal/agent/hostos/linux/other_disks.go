@@ -6,20 +6,57 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
 
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/kubeconf"
 )
 
-// mountsOfOtherDisks returns the directories that lie wholly on disks other than the system's. It returns none if it cannot tell.
+// KeptFstab has those lines of fstab that a reinstall carries into the new system. Its directory is the installer's.
+const KeptFstab = "/var/lib/muster/host/fstab"
+
+// mountsOfOtherDisks returns the directories on other disks than the system's that a reinstall mounts again. It returns none if it cannot tell.
 func mountsOfOtherDisks() []string {
 	mounts, _ := mountinfo.GetMounts(nil)
-	return onOtherDisks(mounts, "/sys")
+	return keepMounts(onOtherDisks(mounts, "/sys"), "/etc/fstab", KeptFstab)
 }
 
+// keepMounts copies the lines for some directories, and returns those that have one.
+func keepMounts(dirs []string, fstab, kept string) []string {
+	content, err := os.ReadFile(fstab)
+	if _, notInstalled := os.Stat(filepath.Dir(kept)); err != nil || notInstalled != nil {
+		return nil
+	}
+	lines, targets := FstabLines(content, func(target string) bool { return slices.Contains(dirs, target) })
+	wanted := strings.Join(lines, "\n")
+	if old, _ := os.ReadFile(kept); string(old) != wanted && durable.Write(kept, []byte(wanted), 0o600) != nil {
+		return nil
+	}
+	return targets
+}
+
+// plainPath needs no quoting in fstab or in a unit.
+var plainPath = regexp.MustCompile(`^(/[\w.+-]+)+$`)
+
+// FstabLines returns the lines whose mount point is plain and wanted, and those mount points.
+func FstabLines(fstab []byte, wanted func(target string) bool) (lines, targets []string) {
+	for line := range strings.Lines(string(fstab)) {
+		fields := strings.Fields(line)
+		if len(fields) < 3 || strings.HasPrefix(fields[0], "#") {
+			continue
+		}
+		if target := filepath.Clean(fields[1]); plainPath.MatchString(target) && wanted(target) {
+			lines, targets = append(lines, strings.Join(fields, " ")), append(targets, target)
+		}
+	}
+	return lines, targets
+}
+
+// onOtherDisks returns the directories that lie wholly on disks other than the system's.
 func onOtherDisks(mounts []*mountinfo.Info, sys string) (dirs []string) {
 	disksOf := func(m *mountinfo.Info) []string {
 		if m.Major == 0 && strings.HasPrefix(m.Source, "/dev/") {

@@ -48,3 +48,18 @@ func TestWhichDirectoriesLieOnOtherDisks(t *testing.T) {
 		t.Errorf("without knowing the system's disk, got %v", got)
 	}
 }
+
+func TestOnlyAMountThatIsKeptCounts(t *testing.T) {
+	dir := t.TempDir()
+	fstab, kept, mounted := filepath.Join(dir, "fstab"), filepath.Join(dir, "kept"), []string{"/mnt/by-hand", "/mnt/db", "/mnt/old", "/mnt/a b"}
+	if err := os.WriteFile(fstab, []byte("LABEL=root / ext4 defaults\nUUID=1\t/mnt/db/  xfs noatime 0 2\n#UUID=2 /mnt/old xfs\nUUID=3 /mnt/a\\040b xfs\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	got := keepMounts(mounted, fstab, kept)
+	if lines, _ := os.ReadFile(kept); !slices.Equal(got, []string{"/mnt/db"}) || string(lines) != "UUID=1 /mnt/db/ xfs noatime 0 2" {
+		t.Errorf("got %v, and kept %q", got, lines)
+	}
+	if got := keepMounts(mounted, fstab, filepath.Join(dir, "missing", "kept")); got != nil {
+		t.Errorf("%v count, though nothing is kept", got)
+	}
+}

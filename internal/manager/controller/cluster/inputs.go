@@ -55,7 +55,8 @@ func isOutdated(cluster *api.Cluster) bool {
 
 func changesAddress(_ store.View, change store.Change) bool {
 	before, after, _ := record.Members.Changed(change)
-	return before == nil || after == nil || before.Status.Address != after.Status.Address
+	return before == nil || after == nil || before.Status.Address != after.Status.Address ||
+		before.Annotations[api.AnnotationBoot] != after.Annotations[api.AnnotationBoot]
 }
 
 func clusterOfUID(view store.View, change store.Change) []string {

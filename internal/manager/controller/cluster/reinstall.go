@@ -64,6 +64,9 @@ func (s *survey) unfit(name, image string) (why, remedy string) {
 	case wanted.Spec.Architecture != s.allocation.ClaimOn(name).Architecture:
 		return "that Image is for " + wanted.Spec.Architecture, "Correct the group's image, or " + replace
 	}
+	if err := record.CanInstall(s.view, image); err != nil {
+		return err.Error(), "The rollout then goes on"
+	}
 	return "", ""
 }
 

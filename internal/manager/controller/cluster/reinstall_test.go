@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/installer/baresim"
+	"github.com/muster/muster/internal/manager"
 	"github.com/muster/muster/internal/manager/managertest"
 	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/testenv"
@@ -125,6 +127,58 @@ func TestAnImageThatDoesNotBootStopsTheRolloutUntilItIsCorrected(t *testing.T) {
 	s.PatchSpec("shop", images(1, managertest.Image))
 	s.AwaitReason("shop", api.ReasonReady)
 	expectSystem(t, worker, managertest.Image, writes)
+}
+
+func TestNoHostIsHaltedWhileNoManagerCouldBootIt(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewBareSite(t, 0)
+	b := s.AddInstalled(1)["b1"]
+	s.AddImage("second")
+	s.CreateCluster("shop", 1, 0)
+	s.AwaitReason("shop", api.ReasonReady)
+	restart := func(configure func(*manager.Config)) {
+		s.StopManager()
+		s.First.Configure = configure
+		s.StartManager()
+	}
+	restart(func(c *manager.Config) { c.Boot.Listen = netip.AddrPort{} })
+	s.PatchSpec("shop", `{"controlPlane": {"image": "second"}}`)
+	awaitSaying(s, api.ClusterRolledOut, "--boot-listen")
+	if s.Settle(); !b.Host.Check("etcd").Running {
+		t.Fatal("the only control-plane host is halted")
+	}
+	restart(nil)
+	s.AwaitHost("b1", "has the image", func(h *api.Host) bool { return h.Status.OS != nil && h.Status.OS.Image == "second" })
+}
+
+func TestARetriedReinstallWaitsUntilItsMemberCanBeSpared(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewBareSite(t, 0)
+	machines := s.AddInstalled(3)
+	s.AddImage("second")
+	s.CreateCluster("shop", 3, 0)
+	s.AwaitReason("shop", api.ReasonReady)
+	setMethod := func(method api.BootMethod) {
+		_, err := s.Hosts().Patch(t.Context(), "b1", types.MergePatchType, []byte(`{"spec": {"boot": {"method": "`+method+`"}}}`), metav1.PatchOptions{})
+		s.Must(err)
+	}
+	// Its BMC has no media, so the order fails with the old system whole.
+	setMethod(api.BootMedia)
+	s.PatchSpec("shop", `{"controlPlane": {"image": "second"}}`)
+	awaitSaying(s, api.ClusterRolledOut, "run `muster host install b1`")
+	s.Must(machines["b1"].PowerOn())
+	awaitSaying(s, api.ClusterQuorum, "every member")
+	setMethod(api.BootNetwork)
+
+	s.Must(machines["b3"].PowerOff())
+	awaitSaying(s, api.ClusterQuorum, "without b3")
+	boots := len(machines["b1"].Events(baresim.FirmwareBoot))
+	s.Must(s.InstallHost(t.Context(), "b1", api.InstallRequest{}))
+	if s.Settle(); !machines["b1"].IsOn() || len(machines["b1"].Events(baresim.FirmwareBoot)) != boots {
+		t.Fatal("b1 was taken down while b3 is")
+	}
+	s.Must(machines["b3"].PowerOn())
+	s.AwaitHost("b1", "has the image", func(h *api.Host) bool { return h.Status.OS != nil && h.Status.OS.Image == "second" })
 }
 
 func TestADeadHostIsReinstalledWithItsVolumes(t *testing.T) {

@@ -99,7 +99,7 @@ func (r *Reconciler) step(tx *store.Tx, name string, queue controller.Queue) err
 		if err := record.HearOfWipe(tx, name, presence.Report.Wiped, presence.Report.WipedFrom); err != nil {
 			return err
 		}
-		if err := record.HearOfInstall(tx, old, presence.Report.Installed); err != nil {
+		if err := record.HearOfInstall(tx, old, presence.Report.Installed, presence.Report.Facts); err != nil {
 			return err
 		}
 		if err := takeReport(tx, old, presence.Report); err != nil {

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/membership/roster"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/text"
 )
 
 // begin does nothing to the machine until all that it needs is there.
@@ -25,24 +27,32 @@ func (s *step) begin() error {
 		return nil
 	}
 	switch order.Attempts++; {
-	case s.install.Installer != "" && reflect.DeepEqual(s.install.Uplink, record.UplinkOf(s.host)):
+	case s.installerWaits():
 		s.enter(record.StageRunning)
 		attempt.Heard, attempt.Moved = attempt.Since, attempt.Since
 		return nil
 	case s.host.Spec.BMC != nil:
-		s.install.Installer = ""
+		s.install.Installer, s.install.BootedBy = "", s.host.Spec.BMC.Address
 		s.enter(record.StageStopping)
 		return record.OrderInstallPower(s.tx, s.host, attempt.ID, api.PowerActionOff)
 	case !order.Attended:
 		return s.fail("host %s has no BMC, so Muster cannot make sure that it boots through its firmware. Have an administrator switch it off, run `%s`, and boot it from the network", s.host.Name, s.install.Again())
 	}
-	s.install.Installer = ""
+	s.install.Installer, s.install.BootedBy = "", ""
 	if ok, err := s.chooseMethod(record.PowerOrder{}); !ok {
 		return err
 	}
 	order.Boots++
 	s.enter(record.StageBooting)
 	return nil
+}
+
+// installerWaits reports whether an installer runs already, on the machine that the Host now names and with the network that it now has.
+func (s *step) installerWaits() bool {
+	install, spec := s.install, s.host.Spec
+	return install.Installer != "" && reflect.DeepEqual(install.Uplink, record.UplinkOf(s.host)) &&
+		(install.BootedBy == "" || spec.BMC != nil && spec.BMC.Address == install.BootedBy) &&
+		(spec.Boot.MAC == "" || slices.Contains(install.MACs, api.CanonicalMAC(spec.Boot.MAC)))
 }
 
 // power returns the attempt's power order once that has worked. If it has not, the attempt is over.
@@ -66,10 +76,14 @@ func (s *step) awaitOff() error {
 	if off == nil {
 		return err
 	}
+	if bmc := s.host.Spec.BMC; bmc == nil || bmc.Address != s.install.BootedBy {
+		return s.retry("the host's BMC was changed")
+	}
 	if ok, err := s.chooseMethod(*off); !ok {
 		return err
 	}
 	s.install.Order.Boots++
+	s.attempt().Token = rand.Text()
 	s.enter(record.StageStarting)
 	return record.OrderInstallPower(s.tx, s.host, s.attempt().ID, record.PowerActionBoot)
 }
@@ -92,13 +106,13 @@ func (s *step) chooseMethod(told record.PowerOrder) (ok bool, err error) {
 	}
 	switch servers := record.BootServers(s.tx); {
 	case attempt.Method == api.BootMedia && !told.HasMedia:
-		return false, s.fail("host %s has no BMC with virtual media. Have an administrator set its spec.boot.method to network, and run `%s`", s.host.Name, again)
+		return false, s.fail("host %s has no BMC with virtual media, or does not boot by UEFI. Have an administrator set its spec.boot.method to network, and run `%s`", s.host.Name, again)
 	case attempt.Method == api.BootNetwork && len(s.install.MACs) == 0:
 		return false, s.fail("no BMC tells which network cards host %s has. Have an administrator set its spec.boot.mac, and run `%s`", s.host.Name, again)
 	case len(servers) == 0:
 		return false, s.retry("the last manager with --boot-listen has left")
 	case attempt.Method == api.BootMedia:
-		attempt.MediaToken, attempt.MediaServer = rand.Text(), servers[mathrand.N(len(servers))]
+		attempt.MediaServer = servers[mathrand.N(len(servers))]
 	}
 	return true, nil
 }
@@ -114,13 +128,14 @@ func (s *step) awaitOn() error {
 
 // awaitInstaller closes the window on time even for a manager that has just begun, since anyone on the network may use it.
 func (s *step) awaitInstaller() error {
+	managers := text.List(roster.Addresses(s.tx))
 	switch attempt := s.attempt(); {
 	case attempt.Method == api.BootMedia && !slices.Contains(record.BootServers(s.tx), attempt.MediaServer):
 		return s.retry("the manager at " + attempt.MediaServer + " left while it served the virtual media")
 	case time.Now().Before(attempt.Until):
 		return nil
 	case attempt.Method == api.BootMedia:
-		return s.retry(fmt.Sprintf("the installer did not report within %s; check that the BMC reaches %s, that the machine boots by UEFI, and that its network reaches a manager", s.BootTimeout, attempt.MediaServer))
+		return s.retry(fmt.Sprintf("the installer did not report within %s; check that the BMC reaches %s, that the machine boots by UEFI, and that its network reaches a manager at %s", s.BootTimeout, attempt.MediaServer, managers))
 	}
-	return s.retry(fmt.Sprintf("the installer did not report within %s; check that the machine boots from the network by one of %v, gets an address, and reaches a manager", s.BootTimeout, s.install.MACs))
+	return s.retry(fmt.Sprintf("the installer did not report within %s; check that the machine boots from the network by one of %v, gets an address, and reaches a manager at %s", s.BootTimeout, s.install.MACs, managers))
 }

@@ -1,6 +1,7 @@
 package install_test
 
 import (
+	"crypto/rand"
 	"testing"
 	"time"
 
@@ -99,6 +100,8 @@ func TestTheWindowCloses(t *testing.T) {
 	s.Must(install(s, "b", false))
 	awaitFailure(s, "b", api.HostInstalling, "did not report within 2s")
 	s.Must(b.PowerOn())
+	// This one has fetched its files in time.
+	reportTo(s, protocol.InstallerReport{Secret: rand.Text(), MAC: b.MAC(), Facts: new(b.Host.Facts()), Uplink: protocol.Uplink{MACs: []string{b.MAC()}}})
 	if s.Settle(); record.Installs.Get(s.Records(), "b").Installer != "" {
 		t.Error("a machine that came late has the host")
 	}

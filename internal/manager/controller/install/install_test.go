@@ -1,11 +1,11 @@
 package install_test
 
 import (
+	"crypto/rand"
 	"errors"
-	"path/filepath"
+	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -13,12 +13,8 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/installer/baresim"
 	"github.com/muster/muster/internal/machine/bmcsim"
-	"github.com/muster/muster/internal/manager"
-	"github.com/muster/muster/internal/manager/backup"
-	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/managertest"
 	"github.com/muster/muster/internal/manager/record"
-	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -133,6 +129,82 @@ func TestAHostIsErasedAsItLeaves(t *testing.T) {
 	}
 }
 
+func TestADiskThatTheInstallerCannotFindQuarantinesTheHost(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewBareSite(t, 0)
+	b := s.AddBare("b", twoDisks("")...)
+	s.Must(install(s, "b", false))
+	awaitInstalled(s, "b")
+	s.CreateCluster("c", 1, 0)
+	s.AwaitReason("c", api.ReasonReady)
+	b.ChangeDisk("second", func(d *baresim.Disk) { d.Hidden = true })
+	s.DeleteCluster("c")
+	if awaitFailure(s, "b", api.HostQuarantined, "cannot find second").Status.LastServed == nil {
+		t.Error("the host is clear although a disk was not erased")
+	}
+	s.Must(install(s, "b", true))
+	if erased := awaitInstalled(s, "b").Status.LastErase; len(erased.Disks) != 1 {
+		t.Errorf("the last erase is %+v", erased)
+	}
+}
+
+func TestACorrectedBMCSparesTheWrongMachine(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewBareSite(t, 0)
+	wrong, right := s.AddBare("b", twoDisks("someone's data")...), s.NewBare("right", twoDisks("")...)
+	s.Must(install(s, "b", false))
+	awaitFailure(s, "b", api.HostInstalling, "holds someone's data")
+	patchHost(s, "b", `{"bmc": {"address": "`+right.ServeBMC(bmcsim.Quirks{}).Address+`"}}`)
+	s.Must(install(s, "b", true))
+	awaitInstalled(s, "b")
+	wantEvents(t, wrong, "firmware boot")
+	wantEvents(t, right, "firmware boot, erased, erased, written")
+}
+
+func TestAnIPMIHostNeedsItsMACBeforeItsPowerIsCut(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewBareSite(t, 0)
+	s.NewBare("b").Apply(api.HostSpec{BMC: &api.BMC{Address: "ipmi://127.0.0.1:1", Credentials: api.SecretRef{Namespace: metav1.NamespaceDefault, Name: "bmc"}}})
+	wantRefusal(t, install(s, "b", false), "Set its spec.boot.mac")
+}
+
+func TestAMACAloneTakesNoAttempt(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewBareSite(t, 0)
+	// The machine that the BMC starts never asks to boot, as one that is still testing its memory.
+	power, mac := &bmcsim.Switch{}, s.NewBare("b").MAC()
+	bmc := httptest.NewServer(bmcsim.New(bmcsim.Config{Username: "admin", Password: "secret", Power: power, Firmware: power, MACs: []string{mac}, Quirks: bmcsim.Quirks{NoMedia: true}}))
+	defer bmc.Close()
+	spec := api.HostSpec{BMC: &api.BMC{Address: "redfish+" + bmc.URL, Credentials: api.SecretRef{Namespace: metav1.NamespaceDefault, Name: "bmc"}}}
+	_, err := s.Hosts().Create(t.Context(), &api.Host{ObjectMeta: metav1.ObjectMeta{Name: "b"}, Spec: spec}, metav1.CreateOptions{})
+	s.Must(errors.Join(err, install(s, "b", false)))
+	awaitAttempt(s, "b", func(a record.Attempt) bool { return a.Stage == record.StageBooting })
+
+	report := protocol.InstallerReport{Secret: rand.Text(), MAC: mac, Facts: &api.HostFacts{}}
+	if order := reportTo(s, report); order != nil {
+		t.Fatalf("a report without the boot's token gets %+v", order)
+	}
+	if report.Token = record.Installs.Get(s.Records(), "b").Order.Attempt.Token; reportTo(s, report) == nil {
+		t.Error("a report with the token gets no order")
+	}
+}
+
+func TestAWaitingInstallerInstallsNoOutdatedNetwork(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewBareSite(t, 0)
+	b := s.NewBare("b")
+	b.Apply(api.HostSpec{Boot: api.HostBoot{MAC: b.MAC()}, Network: api.HostUplink{VLAN: 40}})
+	s.Must(install(s, "b", false))
+	awaitAttempt(s, "b", func(a record.Attempt) bool { return a.Stage == record.StageBooting })
+	report := protocol.InstallerReport{Secret: rand.Text(), MAC: b.MAC(), Facts: new(b.Host.Facts()), Uplink: protocol.Uplink{MACs: []string{b.MAC()}}}
+	if order := reportTo(s, report); order != nil {
+		t.Fatalf("an installer that booted without the VLAN gets %+v", order)
+	}
+	if report.Uplink.VLAN = 40; reportTo(s, report) == nil {
+		t.Error("an installer that booted with the VLAN gets no order")
+	}
+}
+
 func TestDiscoveryWritesNothing(t *testing.T) {
 	t.Parallel()
 	s := managertest.NewBareSite(t, 0)
@@ -198,22 +270,33 @@ func TestARestoreDropsOrders(t *testing.T) {
 	b.Apply(api.HostSpec{Boot: api.HostBoot{MAC: b.MAC()}})
 	s.Must(install(s, "b", true))
 	awaitAttempt(s, "b", func(a record.Attempt) bool { return a.Stage == record.StageBooting })
-	stream, err := s.Backup(t.Context())
-	s.Must(err)
-	defer stream.Close()
-	saved, err := backup.Read(stream)
-	s.Must(err)
-	s.StopManager()
-	key, err := manager.ReadKey(filepath.Join(s.First.Dir, manager.KeyFileName))
-	s.Must(err)
-	image, err := saved.NextEpoch(key, time.Now())
-	s.Must(err)
-	s.Backend = memkv.New()
-	s.First.Backend = s.Backend
-	s.Must(store.Import(t.Context(), s.Backend, image))
-	s.StartManager()
+	restore(s)
 	if order := record.Installs.Get(s.Records(), "b").Order; order != nil {
 		t.Errorf("the restored site has the order %+v", order)
 	}
 	wantRefusal(t, install(s, "b", true), "restore review")
+}
+
+func TestARestoreDropsTheOrderToGiveUpRootData(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewBareSite(t, 0)
+	b := s.AddInstalled(1)["b1"]
+	s.AddImage("second")
+	s.CreateCluster("c", 1, 0)
+	s.AwaitReason("c", api.ReasonReady)
+	b.Host.AddRootVolume("c/scratch")
+	s.PatchSpec("c", `{"controlPlane": {"image": "second"}}`)
+	s.AwaitReason("c", api.ReasonHoldsData)
+	writing, release := b.HoldAt(protocol.StepWriting)
+	defer release()
+	s.Must(s.EraseHostVolumes(t.Context(), "b1"))
+	<-writing
+	givenUp := func() bool {
+		_, claim := record.HolderOf(s.Records(), "b1")
+		return claim.Reinstall.GivenUp
+	}
+	before := givenUp()
+	if restore(s); !before || givenUp() {
+		t.Errorf("the data was given up: %t, and is: %t", before, givenUp())
+	}
 }

@@ -28,7 +28,7 @@ func (l *line) send(ctx context.Context, view store.View, order record.PowerOrde
 	case order.Action == record.PowerActionBoot:
 		url, attempt := "", record.Installs.Get(view, l.name).Order.Attempt
 		if server, err := netip.ParseAddrPort(attempt.MediaServer); err == nil {
-			url = netboot.MediaURL(server, attempt.MediaToken)
+			url = netboot.MediaURL(server, attempt.Token)
 		}
 		return l.ask(ctx, order.Deadline, func(ctx context.Context) (outcome, error) {
 			return outcome{state: api.PowerOn, switched: true}, l.client.BootOnce(ctx, url)
@@ -43,7 +43,8 @@ func (l *line) send(ctx context.Context, view store.View, order record.PowerOrde
 	case order.Action == api.PowerActionOff && order.Attempt != "":
 		return l.ask(ctx, order.Deadline, func(ctx context.Context) (result outcome, err error) {
 			// Some BMCs know the cards only while the machine is on.
-			if result.abilities, err = l.client.Abilities(ctx); err != nil {
+			result.abilities, err = l.client.Abilities(ctx)
+			if boot := record.Hosts.Get(view, l.name).Spec.Boot; err != nil && (boot.Method != api.BootNetwork || boot.MAC == "") {
 				return result, err
 			}
 			// Another host's machine is left as it is, and the install then fails.
