@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/pause"
@@ -42,12 +44,28 @@ const (
 	handover = time.Minute
 )
 
+// isOwnDNS stays true through an edit that leaves the Service's endpoints as they were, such as a further port.
 func isOwnDNS(service *corev1.Service) bool {
 	return service.Namespace == metav1.NamespaceSystem && (service.Name == kubeDNS || service.Name == ownDNS) &&
 		service.Labels[labelManagedBy] == fieldManager && service.Annotations[manifestDigest] == "" && service.Annotations[corev1.LastAppliedConfigAnnotation] == "" &&
 		!slices.ContainsFunc(service.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-			return entry.Manager != fieldManager && hasField(entry, "spec")
+			return entry.Manager != fieldManager && (hasField(entry, "selector") || hasField(entry, "externalName"))
 		})
+}
+
+// inheritsLocal reports whether a tenant has applied its Service over Muster's, and so has a traffic policy that it never asked for.
+func inheritsLocal(service *corev1.Service) bool {
+	const field = "internalTrafficPolicy"
+	var owners []string
+	for _, entry := range service.ManagedFields {
+		if hasField(entry, field) {
+			owners = append(owners, entry.Manager+" "+string(entry.Operation))
+		}
+	}
+	return nameOf(service) == metav1.NamespaceSystem+"/"+kubeDNS && !isOwnDNS(service) &&
+		slices.Equal(owners, []string{fieldManager + " " + string(metav1.ManagedFieldsOperationUpdate)}) &&
+		ptr.Deref(service.Spec.InternalTrafficPolicy, "") == corev1.ServiceInternalTrafficPolicyLocal &&
+		!strings.Contains(service.Annotations[corev1.LastAppliedConfigAnnotation], field)
 }
 
 func hasField(entry metav1.ManagedFieldsEntry, name string) bool {
@@ -106,12 +124,17 @@ func haveDNS(manifests []protocol.Manifest, address string) bool {
 	})
 }
 
-// ensureDNS changes no Service: one that the tenant has edited is the tenant's.
+// ensureDNS undoes no edit of the tenant's.
 func (s *steward) ensureDNS(found *findings) {
 	services, client := kubewatch.List[corev1.Service](s.services), s.client.CoreV1().Services(metav1.NamespaceSystem)
 	wanted, exists, obsolete := s.wantedDNS(services), false, false
 	for _, service := range services {
 		switch {
+		case inheritsLocal(service):
+			// The tenant's servers are not on every node.
+			changed := service.DeepCopy()
+			changed.Spec.InternalTrafficPolicy = new(corev1.ServiceInternalTrafficPolicyCluster)
+			found.acted(s.writes.Do(writes.Write{Kind: "Service", What: "handing over Service " + nameOf(service), Object: service, Do: updating(client, changed)}))
 		case !isOwnDNS(service):
 		case wanted != nil && service.Name == wanted.Name && service.Spec.ClusterIP == wanted.Spec.ClusterIP && maps.Equal(service.Spec.Selector, wanted.Spec.Selector):
 			exists = true

@@ -23,13 +23,13 @@ func updating[P metav1.Object](in putter[P], object P) func(context.Context) err
 	}
 }
 
-// remove deletes an object once. If it stays, it names the finalizers.
+// remove deletes an object once, unless it has changed since it was read. If it stays, it names the finalizers.
 func (s *steward) remove(kind string, from deleter, object metav1.Object) error {
 	if writes.IsHeld(object) {
 		return writes.Finalizers(kind, object)
 	}
 	return s.writes.Do(writes.Write{Kind: kind, What: "deleting " + kind + " " + nameOf(object), Object: object, Do: func(ctx context.Context) error {
-		return from.Delete(ctx, object.GetName(), *metav1.NewPreconditionDeleteOptions(string(object.GetUID())))
+		return from.Delete(ctx, object.GetName(), metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}})
 	}})
 }
 

@@ -200,10 +200,23 @@ func TestNothingIsWrittenThatIsRight(t *testing.T) {
 		c.kubectl("delete service kube-dns -n kube-system")
 		c.eventuallyPrints("Service kube-dns 10.96.0.10 kube-dns;DaemonSet muster-dns  ;", services)
 
+		c.kubectl(`patch service kube-dns -n kube-system --type json -p '[{"op": "add", "path": "/spec/ports/-", "value": {"name": "metrics", "port": 9153}}]'`)
+		c.takeWritten("")
+		c.writesNothing("after a port is added")
+
+		const policy = "get service kube-dns -n kube-system -o jsonpath={.spec.selector.k8s-app},{.spec.internalTrafficPolicy}"
 		c.apply(fmt.Sprintf(theirs, "10.96.0.10"))
 		c.eventuallyPrints("Service kube-dns 10.96.0.10 theirs;", services)
+		c.eventuallyPrints("theirs,Cluster", policy)
+		c.kubectl(`patch service kube-dns -n kube-system -p '{"spec": {"internalTrafficPolicy": "Local"}}'`)
 		c.takeWritten("")
 		c.writesNothing("beside the tenant's kube-dns")
+
+		c.kubectl("delete service kube-dns -n kube-system")
+		c.eventuallyPrints("kube-dns,Local", policy)
+		c.follow(ownCNI, withManifest(fmt.Sprintf(theirs, "10.96.0.10")))
+		c.eventuallyPrints("theirs,Cluster", policy)
+		c.follow(ownCNI)
 	})
 
 	c.step("approved requests are answered, and no others", func() {
