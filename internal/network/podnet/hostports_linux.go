@@ -41,9 +41,9 @@ type attachmentResult struct {
 	IPs        []struct{ Address netip.Prefix }
 }
 
-// ofCluster tells a pod, on whichever CNI, from a container of another runtime on the host.
+// ofCluster tells a pod, on whichever CNI, from a container of another runtime on the host. Podman sets K8S_POD_NAME too.
 func (a attachment) ofCluster() bool {
-	return a.NetworkName == networkName || slices.ContainsFunc(a.Args, func(arg [2]string) bool { return arg[0] == "K8S_POD_NAME" })
+	return a.NetworkName == networkName || slices.ContainsFunc(a.Args, func(arg [2]string) bool { return arg[0] == "K8S_POD_UID" })
 }
 
 // attachments returns the records whose files' names have a prefix. Those begin with their network's.

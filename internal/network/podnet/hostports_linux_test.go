@@ -32,8 +32,8 @@ func TestRemoveTakesPortmapsOwnTable(t *testing.T) {
 	}
 
 	h.Sh(portmapTable + `; nft add rule ip cni_hostport hostports tcp dport 81 dnat to 10.88.0.2 comment theirs`)
-	h.record("nomad-theirs-eth0", `{"containerId": "theirs", "networkName": "nomad"}`)
-	h.record("cbr0-web-eth0", `{"containerId": "web", "networkName": "cbr0", "cniArgs": [["K8S_POD_NAME", "web"]]}`)
+	h.record("podman-theirs-eth0", `{"containerId": "theirs", "networkName": "podman", "cniArgs": [["K8S_POD_NAME", "theirs"]]}`)
+	h.record("cbr0-web-eth0", `{"containerId": "web", "networkName": "cbr0", "cniArgs": [["K8S_POD_NAME", "web"], ["K8S_POD_UID", "1"]]}`)
 	h.Must(h.dirs.remove)
 	if left := h.Sh("nft list ruleset"); strings.Contains(left, "web") || !strings.Contains(left, "theirs") || !strings.Contains(left, "jump hostports") {
 		t.Errorf("want the other runtime's rules, and only those:\n%s", left)
