@@ -72,6 +72,7 @@ var (
 	notAlphanumeric = regexp.MustCompile(`[^a-z0-9]+`)
 	notInLabel      = regexp.MustCompile(`[^A-Za-z0-9_.-]+`)
 	secretHeading   = regexp.MustCompile(`passw|pass$|passphrase|passcode|pwd|pw$|secret|token|credential|community|(private|api|access|licen[cs]e|product)key`)
+	secretWord      = regexp.MustCompile(`(?i)(^|[^a-z])(pw|pass)([^a-z]|$)`)
 )
 
 func bare(heading string) string {
@@ -143,7 +144,7 @@ func (r *reader) readHeader(at place, cells []string) columns {
 		seen[key] = i
 		switch {
 		case slices.Contains(c.roles[:], i) && i != c.roles[diskColumn]:
-		case secretHeading.MatchString(bare(heading)):
+		case secretHeading.MatchString(bare(heading)), secretWord.MatchString(heading):
 			r.warn(at, "the column %.80q is dropped: it may hold secrets, and labels are not secret", heading)
 		case len(validation.IsQualifiedName(key)) > 0:
 			r.warn(at, "the column %.80q is dropped: a label's name has 1 to 63 Latin letters or digits", heading)

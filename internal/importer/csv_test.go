@@ -106,7 +106,7 @@ func TestColumnsBecomeLabelsButSecretsDoNot(t *testing.T) {
 		t.Error(got)
 	}
 	expectOnce(t, strings.Join(inventory.Warnings, "\n"), `"Root Password" is dropped`, `"Data Center" is respelt`, `"notes" is dropped`)
-	for _, heading := range []string{"Root PW", "iDRAC root PW", "LUKS Passphrase", "SNMP community", "API key"} {
+	for _, heading := range []string{"Root PW", "iDRAC root PW", "iLO PW 2", "Root PW (old)", "Pass (iDRAC)", "LUKS Passphrase", "SNMP community", "API key"} {
 		if got := mustRead(t, "in.csv", "name,password,bmc,user,"+heading+"\nh1,a,192.0.2.1,b,hunter2").Hosts[0].Labels; len(got) > 0 {
 			t.Error(got)
 		}

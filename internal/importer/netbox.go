@@ -11,7 +11,7 @@ import (
 // NetBox has no kind of device that is a server. Each site names its own roles, so they are judged by their words.
 var (
 	serverRole = regexp.MustCompile(`(?i)server|compute|hypervisor|worker|master|control.?plane|bare.?metal|kubernetes|k8s|\b(nodes?|hosts?|blades?|gpu|etcd)\b`)
-	otherRole  = regexp.MustCompile(`(?i)switch|router|firewall|console|terminal|serial|chassis|enclosure|panel|\b(pdu|ups|rack|cabinet|print|time)\b`)
+	otherRole  = regexp.MustCompile(`(?i)switch|router|firewall|console|terminal|serial|chassis|enclosure|panel|\b(pdu|ups|cabinet|print|time)\b|racks?$`)
 	// bookkeeping are NetBox's columns that would make useless labels.
 	bookkeeping = regexp.MustCompile(`^(id|status|created|lastupdated|comments|description|contacts|tags|ip(v[46])?address|primaryipv?[46]?|config(context|template)|` +
 		`latitude|longitude|vc(position|priority)|(console|consoleserver|power|front|rear)ports|poweroutlets|interfaces|(device|module)bays|inventoryitems)$`)

@@ -84,7 +84,7 @@ func TestEKSAnywhere(t *testing.T) {
 }
 
 const netBox = `Name,Status,Tenant,Site,Location,Rack,Role,Manufacturer,Type,IP Address,ID,IPv4 Address,OOB IP
-s1,Active,,ams,,r1,Compute Server,Acme,R1,2001:db8::1/64,1,192.0.2.1/24,192.0.2.101/24
+s1,Active,,ams,,r1,Rack Server,Acme,R1,2001:db8::1/64,1,192.0.2.1/24,192.0.2.101/24
 leaf 1,Active,,ams,,r1,ToR Switch,Acme,S1,192.0.2.1/24,2,192.0.2.1/24,
 leaf 2,Active,,ams,,r1,ToR Switch,Acme,S1,,3,,
 ,Active,,ams,,r1,Patch Panel,Acme,P1,,4,,
