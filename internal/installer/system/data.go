@@ -20,6 +20,9 @@ import (
 // and the volumes are below disks.DataDir as they are.
 var bound = []struct{ dir, at string }{{"kubelet", kubeconf.KubeletDir}, {"pod-logs", "/var/log/pods"}}
 
+// A host boots without an optional mount, so that someone can log in. The ordering keeps it until all programs have stopped.
+const optional = "nofail,x-systemd.before=local-fs.target"
+
 func (i *image) openData(root string) error {
 	dir, err := i.MakeDir(disks.DataDir, 0o755)
 	if err != nil {
@@ -59,12 +62,18 @@ func (i *image) keptMounts() (lines []string, err error) {
 	content, err := i.data.Read(name)
 	own := i.mountPoints()
 	lines, i.otherMounts = linux.FstabLines(content, func(target string) bool { return !slices.Contains(own, target) })
+	for n, line := range lines {
+		fields := strings.Fields(line)
+		if len(fields) == 3 {
+			fields = append(fields, "defaults")
+		}
+		fields[3] = strings.TrimSuffix(fields[3], ","+optional) + "," + optional
+		lines[n] = strings.Join(fields, " ")
+	}
 	return lines, err
 }
 
 func (i *image) mountData() error {
-	// Without its data a host still boots, so that someone can log in. The ordering keeps the mounts until all programs have stopped.
-	const optional = "nofail,x-systemd.before=local-fs.target"
 	lines := []string{fmt.Sprintf("PARTUUID=%s %s ext4 %s,x-systemd.device-timeout=5min 0 2", i.dataUUID, disks.DataDir, optional)}
 	for _, b := range bound {
 		if err := i.dataSubdir(b.dir, 0o755); err != nil {

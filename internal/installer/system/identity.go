@@ -94,8 +94,23 @@ func (i *image) setMachineID() error {
 	if i.Has("/var/lib/dbus") {
 		err = i.Link("/var/lib/dbus/machine-id", "/etc/machine-id")
 	}
-	// Every host of the image would share these secrets.
-	return errors.Join(err, i.Remove("/var/lib/systemd/random-seed"), i.Remove("/var/lib/systemd/credential.secret"), i.put("/etc/machine-id", string(id), 0o444))
+	// Every host of the image would share these names and secrets.
+	return errors.Join(err, i.nameInitiators(id), i.Remove("/var/lib/systemd/random-seed"), i.Remove("/var/lib/systemd/credential.secret"), i.put("/etc/machine-id", string(id), 0o444))
+}
+
+// nameInitiators replaces the names by which a SAN knows the host. Their packages make them when the image is built.
+func (i *image) nameInitiators(machineID []byte) (err error) {
+	id := uuid.NewSHA1(uuid.Nil, machineID).String()
+	for file, prefix := range map[string]string{
+		"/etc/iscsi/initiatorname.iscsi": "InitiatorName=iqn.2016-04.com.open-iscsi:",
+		"/etc/nvme/hostnqn":              "nqn.2014-08.org.nvmexpress:uuid:",
+		"/etc/nvme/hostid":               "",
+	} {
+		if i.Has(file) {
+			err = errors.Join(err, i.put(file, prefix+id+"\n", 0o644))
+		}
+	}
+	return err
 }
 
 func (i *image) setHostKeys() error {

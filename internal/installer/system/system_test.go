@@ -4,6 +4,7 @@ package system
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -52,6 +53,21 @@ func TestACloudImageBecomesAHostOfItsOwn(t *testing.T) {
 	}
 }
 
+func TestHostsShareNoNameOnASAN(t *testing.T) {
+	shared := map[string]string{"etc/iscsi/initiatorname.iscsi": "InitiatorName=iqn.1993-08.org.debian:01:1\n", "etc/nvme/hostnqn": "nqn\n", "etc/nvme/hostid": "id\n"}
+	r, other, without := newRig(t, shared), newRig(t, shared), newRig(t, nil)
+	must(t, errors.Join(r.configure(), other.configure(), without.configure()))
+	own := map[string]string{}
+	for name := range shared {
+		if own[name] = r.read(name); own[name] == other.read(name) {
+			t.Errorf("two hosts share %s", name)
+		}
+		without.want(map[string]string{name: ""})
+	}
+	must(t, r.reinstall())
+	r.want(own)
+}
+
 func TestAReinstallKeepsWhoTheHostIs(t *testing.T) {
 	r := newRig(t, nil)
 	must(t, r.configure())
@@ -69,9 +85,12 @@ func TestAReinstallKeepsWhoTheHostIs(t *testing.T) {
 func TestAReinstallMountsOtherDisksAgain(t *testing.T) {
 	r := newRig(t, nil)
 	must(t, r.configure())
-	const line, unit = "UUID=1 /mnt/db xfs noatime 0 2\n", "etc/systemd/system/muster-agent.service.d/data.conf"
-	want := map[string]string{"etc/fstab": r.read("etc/fstab") + line, unit: strings.TrimSpace(r.read(unit)) + " /mnt/db\n"}
-	must(t, os.WriteFile(r.at("var/lib/muster/host/fstab"), []byte(line+"UUID=2 / xfs\nUUID=3 /var/lib/muster xfs\nUUID=4 /%n xfs"), 0o600))
+	const unit, again = "etc/systemd/system/muster-agent.service.d/data.conf", "UUID=5 /mnt/again xfs ro," + optional + "\n"
+	want := map[string]string{
+		"etc/fstab": r.read("etc/fstab") + "UUID=1 /mnt/db xfs noatime," + optional + " 0 2\nUUID=6 /mnt/short xfs defaults," + optional + "\n" + again,
+		unit:        strings.TrimSpace(r.read(unit)) + " /mnt/db /mnt/short /mnt/again\n",
+	}
+	must(t, os.WriteFile(r.at("var/lib/muster/host/fstab"), []byte("UUID=1 /mnt/db xfs noatime 0 2\nUUID=6 /mnt/short xfs\n"+again+"UUID=2 / xfs\nUUID=3 /var/lib/muster xfs\nUUID=4 /%n xfs"), 0o600))
 	must(t, r.reinstall())
 	r.want(want)
 	must(t, r.configure())

@@ -23,6 +23,8 @@ type Error struct {
 	Message string
 	// Busy is set if the BMC has refused for now, as some do for a while after they have switched the machine.
 	Busy bool
+	// Unlisted is set if the BMC will never list its cards or its media, as some do not without a licence.
+	Unlisted bool
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -51,8 +53,9 @@ func refusedCredentials(err error) bool {
 }
 
 func (c *Client) explain(err error) *Error {
-	cause := classify(err)
-	return failure(cause.Reason, "the BMC at %s %.600s", c.target.Address, text.Line(cause.Message)).busyIf(cause.Busy)
+	explained := *classify(err)
+	explained.Message = fmt.Sprintf("the BMC at %s %.600s", c.target.Address, text.Line(explained.Message))
+	return &explained
 }
 
 // classify never repeats the body of an answer, in which a BMC may echo the password.

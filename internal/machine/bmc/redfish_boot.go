@@ -81,7 +81,9 @@ func unlisted(what string, err error) error {
 	if err == nil || !refusedRequest(err) && httpStatus(err) != http.StatusForbidden {
 		return err
 	}
-	return failure(api.ReasonBMCFailed, "answered %d when asked for its %s; set spec.boot.mac, and spec.boot.method to network", httpStatus(err), what)
+	refusal := failure(api.ReasonBMCFailed, "answered %d when asked for its %s; set spec.boot.mac, and spec.boot.method to network", httpStatus(err), what)
+	refusal.Unlisted = true
+	return refusal
 }
 
 func (s *redfishSession) override(ctx context.Context, mediaURL string) error {

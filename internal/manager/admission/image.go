@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/muster/muster/api"
@@ -14,7 +15,7 @@ func checkImage(view store.View, before, after *api.Image) error {
 	}
 	resource := api.GroupVersion.WithResource("images").GroupResource()
 	if users := usersOfImage(view, before.Name); len(users) > 0 {
-		return forbidden(resource, before.Name, "it is used by %s. First name another Image in their specs, and install that on the hosts that run this one", some(users))
+		return forbidden(resource, before.Name, "it is used by %s. First name another Image in their specs (a host's spec.os.image overrides an earlier --image), and install that on the hosts that run this one", some(users))
 	}
 	var borrowers []string
 	for other := range record.Images.All(view) {
@@ -44,7 +45,7 @@ func usersOfImage(view store.View, image string) (users []string) {
 	}
 	for host := range record.Hosts.All(view) {
 		install := record.EditInstall(view, host.Name)
-		if slices.Contains([]string{host.Spec.OS.Image, install.Chosen, record.InstalledImage(view, host.Name)}, image) || install.Order != nil && install.Order.Image == image {
+		if slices.Contains([]string{cmp.Or(host.Spec.OS.Image, install.Chosen), record.InstalledImage(view, host.Name)}, image) || install.Order != nil && install.Order.Image == image {
 			users = append(users, "host "+host.Name)
 		}
 	}

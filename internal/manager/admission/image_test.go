@@ -21,7 +21,7 @@ func TestAnImageInUseCannotBeDeleted(t *testing.T) {
 	defer records.Close()
 	named := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }
 	refusals := map[string]string{
-		"idle": "", "default": "the SiteConfig", "workers": "cluster shop/web", "named": "host h1", "running": "host h2", "ordered": "host h3", "chosen": "host h3",
+		"idle": "", "default": "the SiteConfig", "workers": "cluster shop/web", "named": "host h1", "running": "host h2", "ordered": "host h3", "chosen": "host h3", "overridden": "",
 		"lender": "the only installer for chosen, default,",
 	}
 	change := func(edit func(*store.Tx) error) {
@@ -44,6 +44,7 @@ func TestAnImageInUseCannotBeDeleted(t *testing.T) {
 				Spec: api.ClusterSpec{Workers: []api.WorkerGroup{{Name: "general", HostGroup: api.HostGroup{Image: "workers"}}}}}),
 			record.Hosts.Put(tx, &api.Host{ObjectMeta: named("h1"), Spec: api.HostSpec{OS: api.HostOS{Image: "named"}}}),
 			record.Hosts.Put(tx, &api.Host{ObjectMeta: named("h2")}), record.Hosts.Put(tx, &api.Host{ObjectMeta: named("h3")}),
+			record.Installs.Put(tx, &record.Install{ObjectMeta: named("h1"), Chosen: "overridden"}),
 			record.Installs.Put(tx, &record.Install{ObjectMeta: named("h2"), OS: &api.InstalledOS{Image: "running"}}),
 			record.Installs.Put(tx, &record.Install{ObjectMeta: named("h3"), Chosen: "chosen", Order: &record.InstallOrder{Image: "ordered"}}))
 	})

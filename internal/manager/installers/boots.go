@@ -6,6 +6,7 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/machine/netboot"
@@ -38,13 +39,22 @@ func dueByToken(view store.View, token string) *record.Install {
 // ByMAC implements netboot.Source. The offer stands while the installer runs, so that the true machine shows up beside one that has forged its MAC.
 func (s *Server) ByMAC(mac string) *netboot.Boot {
 	view := s.records.Snapshot()
-	if install := dueByMAC(view, mac); install != nil && (install.Order.Attempt.IsOffered() || install.Order.Attempt.Stage == record.StageRunning && isOpen(install)) {
+	if install := dueByMAC(view, mac); install != nil && s.offers(install) {
 		return s.boot(view, record.Hosts.Get(view, install.Name), install.Order.Image, protocol.InstallerConfig{MAC: mac, Token: install.Order.Attempt.Token})
 	}
 	if mayDiscover(view, mac) {
 		return s.boot(view, &api.Host{Spec: api.HostSpec{Boot: api.HostBoot{MAC: mac}}}, "", protocol.InstallerConfig{MAC: mac})
 	}
 	return nil
+}
+
+// offers goes by the clock too, since a manager that has lost the store would serve an old attempt's token for good.
+func (s *Server) offers(install *record.Install) bool {
+	attempt := install.Order.Attempt
+	if attempt.Stage == record.StageStarting {
+		return time.Since(attempt.Since) < max(s.bootTimeout, 2*record.PowerOrderLifetime)
+	}
+	return (attempt.Stage == record.StageBooting || attempt.Stage == record.StageRunning) && isOpen(install)
 }
 
 // ByToken implements netboot.Source.

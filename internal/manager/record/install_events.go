@@ -28,12 +28,17 @@ func orderEraseOnLeaving(tx *store.Tx, allocation *Allocation, claim Claim) erro
 	if host == nil || install.Target == nil || claim.IsStandby() || TrustsWipes(tx) {
 		return nil
 	}
-	install.Replace(tx, &InstallOrder{Image: ImageFor(tx, host), Erase: true, Known: install.KnownDisks(host), Cause: "it left cluster " + allocation.Cluster, Attempt: NewAttempt()})
+	// A mistyped name must not keep a tenant's data on the disks.
+	image := ImageFor(tx, host)
+	if Images.Get(tx, image) == nil {
+		image = InstalledImage(tx, host.Name)
+	}
+	install.Replace(tx, &InstallOrder{Image: image, Erase: true, Known: install.KnownDisks(host), Cause: "it left cluster " + allocation.Cluster, Attempt: NewAttempt()})
 	install.Installer = ""
 	return Installs.Put(tx, install)
 }
 
-// KnownDisks adds what the host last reported. A tenant may hide a disk from the agent, but not from the first report.
+// KnownDisks adds the disks that the host reported before its last claim to those that it was installed with.
 func (i *Install) KnownDisks(host *api.Host) []api.Disk {
 	later := slices.DeleteFunc(localDisks(host.Status.Facts), func(d api.Disk) bool { return slices.ContainsFunc(i.Disks, d.IsSame) })
 	return slices.Concat(i.Disks, later)

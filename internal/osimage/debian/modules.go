@@ -22,7 +22,7 @@ var otherModules = []string{
 	"virtio_net", "vmxnet3", "hv_netvsc", "xen-netfront", "r8152", "ax88179_178a", "bonding", "8021q",
 	"ext4", "xfs", "btrfs", "vfat", "nls_cp437", "nls_ascii", "nls_utf8", "nls_iso8859-1", "efivarfs",
 	"crc32c_generic", "crc32c-intel", "crct10dif_generic", "crc64_rocksoft_generic", "xxhash_generic", "blake2b_generic",
-	"sg", "loop", "virtio-rng", "usbhid", "hid-generic",
+	"nfit", "nd_pmem", "nd_btt", "nd_e820", "sg", "loop", "virtio-rng", "usbhid", "hid-generic",
 }
 
 var (

@@ -16,8 +16,10 @@ import (
 	"github.com/muster/muster/internal/kubeconf"
 )
 
+const dataPartition = "/var/lib/muster"
+
 // KeptFstab has those lines of fstab that a reinstall carries into the new system. Its directory is the installer's.
-const KeptFstab = "/var/lib/muster/host/fstab"
+const KeptFstab = dataPartition + "/host/fstab"
 
 // mountsOfOtherDisks returns the directories on other disks than the system's that a reinstall mounts again. It returns none if it cannot tell.
 func mountsOfOtherDisks() []string {
@@ -56,26 +58,28 @@ func FstabLines(fstab []byte, wanted func(target string) bool) (lines, targets [
 	return lines, targets
 }
 
-// onOtherDisks returns the directories that lie wholly on disks other than the system's.
+// onOtherDisks returns the directories that lie wholly and directly on a disk other than the system's.
+// LVM, RAID and encryption do not count, since a new system may lack their programs and has lost their settings.
 func onOtherDisks(mounts []*mountinfo.Info, sys string) (dirs []string) {
-	disksOf := func(m *mountinfo.Info) []string {
+	diskUnder := func(m *mountinfo.Info) string {
 		if m.Major == 0 && strings.HasPrefix(m.Source, "/dev/") {
 			// Btrfs has no device number of its own.
-			return disksUnder(filepath.Join(sys, "class/block", filepath.Base(m.Source)))
+			return diskOf(filepath.Join(sys, "class/block", filepath.Base(m.Source)))
 		}
-		return disksUnder(fmt.Sprintf("%s/dev/block/%d:%d", sys, m.Major, m.Minor))
+		return diskOf(fmt.Sprintf("%s/dev/block/%d:%d", sys, m.Major, m.Minor))
 	}
-	var system []string
+	// The root may be on LVM, but the data partition is always a plain one of the system's disk.
+	var system string
 	for _, m := range mounts {
-		if m.Mountpoint == "/" {
-			system = disksOf(m)
+		if m.Mountpoint == dataPartition {
+			system = diskUnder(m)
 		}
 	}
 	for _, m := range mounts {
 		if strings.HasPrefix(m.Mountpoint, kubeconf.KubeletDir+"/") {
 			continue
 		}
-		if disks := disksOf(m); len(system) > 0 && len(disks) > 0 && !slices.ContainsFunc(disks, func(d string) bool { return slices.Contains(system, d) }) {
+		if disk := diskUnder(m); system != "" && disk != "" && disk != system {
 			dirs = append(dirs, m.Mountpoint)
 		} else {
 			// Mounts are listed in the order in which they were made. This one covers a part of any earlier one above it.
@@ -86,25 +90,17 @@ func onOtherDisks(mounts []*mountinfo.Info, sys string) (dirs []string) {
 	return slices.Compact(dirs)
 }
 
-// disksUnder follows a block device of sysfs through partitions, LVM and RAID. It returns none if a part of it is no disk, as a loop device is not.
-func disksUnder(device string) (disks []string) {
+// diskOf returns the disk that a block device of sysfs is, or is a partition of. A virtual device has none.
+func diskOf(device string) string {
 	device, err := filepath.EvalSymlinks(device)
 	if err != nil {
-		return nil
+		return ""
 	}
 	if _, err := os.Stat(filepath.Join(device, "partition")); err == nil {
 		device = filepath.Dir(device)
 	}
-	below, _ := filepath.Glob(filepath.Join(device, "slaves", "*"))
-	for _, part := range below {
-		found := disksUnder(part)
-		if found == nil {
-			return nil
-		}
-		disks = append(disks, found...)
+	if _, err := os.Stat(filepath.Join(device, "device")); err != nil {
+		return ""
 	}
-	if _, err := os.Stat(filepath.Join(device, "device")); err == nil && disks == nil {
-		return []string{filepath.Base(device)}
-	}
-	return disks
+	return filepath.Base(device)
 }

@@ -22,7 +22,6 @@ func TestWhichDirectoriesLieOnOtherDisks(t *testing.T) {
 	for link, target := range map[string]string{
 		"dev/block/8:2": "sda/sda2", "dev/block/8:3": "sda/sda3", "dev/block/8:17": "sdb/sdb1", "dev/block/8:32": "sdc", "dev/block/7:0": "loop0", "class/block/sdc": "sdc",
 		"dev/block/253:0": "dm-0", "dm-0/slaves/sdc": "sdc",
-		"dev/block/253:1": "dm-1", "dm-1/slaves/sdc": "sdc", "dm-1/slaves/loop0": "loop0",
 	} {
 		link = filepath.Join(sys, link)
 		err = errors.Join(err, os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(filepath.Join(sys, target), link))
@@ -31,7 +30,6 @@ func TestWhichDirectoriesLieOnOtherDisks(t *testing.T) {
 2 1 8:3 / /var/lib/muster rw - ext4 /dev/sda3 rw
 3 1 8:17 / /mnt/plain rw - ext4 /dev/sdb1 rw
 4 1 253:0 / /mnt/lvm rw - ext4 /dev/mapper/a rw
-5 1 253:1 / /mnt/lvm-on-a-file rw - ext4 /dev/mapper/b rw
 6 1 7:0 / /mnt/file rw - ext4 /dev/loop0 rw
 7 1 0:40 / /mnt/btrfs rw - btrfs /dev/sdc rw
 8 1 8:32 / /mnt/covered rw - ext4 /dev/sdc rw
@@ -41,10 +39,10 @@ func TestWhichDirectoriesLieOnOtherDisks(t *testing.T) {
 	if err = errors.Join(err, parsing); err != nil {
 		t.Fatal(err)
 	}
-	if got, want := onOtherDisks(mounts, sys), []string{"/mnt/btrfs", "/mnt/lvm", "/mnt/plain"}; !slices.Equal(got, want) {
+	if got, want := onOtherDisks(mounts, sys), []string{"/mnt/btrfs", "/mnt/plain"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	if got := onOtherDisks(mounts[1:], sys); got != nil {
+	if got := onOtherDisks(mounts[2:], sys); got != nil {
 		t.Errorf("without knowing the system's disk, got %v", got)
 	}
 }

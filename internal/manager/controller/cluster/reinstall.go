@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -58,11 +59,16 @@ func (s *survey) unfit(name, image string) (why, remedy string) {
 	case host.Spec.BMC == nil:
 		return "it has no BMC", "Have an administrator set its spec.bmc, or " + replace
 	}
+	system := slices.IndexFunc(install.Disks, func(d api.Disk) bool { return d.ID() == install.Target.Disk })
 	switch wanted := record.Images.Get(s.view, image); {
 	case wanted == nil:
 		return "the site has no such Image", "Correct the group's image, or have an administrator run `muster image add " + image + "`"
 	case wanted.Spec.Architecture != s.allocation.ClaimOn(name).Architecture:
 		return "that Image is for " + wanted.Spec.Architecture, "Correct the group's image, or " + replace
+	case wanted.Spec.Disk.RawSize > install.Target.DataOffset:
+		return fmt.Sprintf("that Image is larger than the %d MiB before its data partition", install.Target.DataOffset>>20), "Name a smaller Image, or " + replace
+	case system >= 0 && install.Disks[system].SectorSize != wanted.Spec.Disk.SectorSize:
+		return fmt.Sprintf("that Image is not for sectors of %d bytes, which its disk has", install.Disks[system].SectorSize), "Correct the group's image, or " + replace
 	}
 	if err := record.CanInstall(s.view, image); err != nil {
 		return err.Error(), "The rollout then goes on"

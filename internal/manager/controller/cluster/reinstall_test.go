@@ -151,6 +151,30 @@ func TestNoHostIsHaltedWhileNoManagerCouldBootIt(t *testing.T) {
 	s.AwaitHost("b1", "has the image", func(h *api.Host) bool { return h.Status.OS != nil && h.Status.OS.Image == "second" })
 }
 
+func TestNoHostIsHaltedForAnImageThatCannotFit(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewBareSite(t, 0)
+	b := s.AddInstalled(1)["b1"]
+	s.CreateCluster("shop", 1, 0)
+	s.AwaitReason("shop", api.ReasonReady)
+	first, err := s.Images().Get(t.Context(), managertest.Image, metav1.GetOptions{})
+	s.Must(err)
+	for name, change := range map[string]func(*api.ImageDisk){
+		"larger":  func(d *api.ImageDisk) { d.RawSize = 100 << 30 },
+		"sectors": func(d *api.ImageDisk) { d.RawSize, d.SectorSize = 1<<20, 4096 },
+	} {
+		image := &api.Image{ObjectMeta: metav1.ObjectMeta{Name: "bad-" + name[:1]}, Spec: first.Spec}
+		change(&image.Spec.Disk)
+		_, err := s.Images().Create(t.Context(), image, metav1.CreateOptions{})
+		s.Must(err)
+		s.PatchSpec("shop", `{"controlPlane": {"image": "`+image.Name+`"}}`)
+		awaitSaying(s, api.ClusterRolledOut, name)
+		if s.Settle(); !b.Host.Check("etcd").Running {
+			t.Fatal("the only control-plane host is halted")
+		}
+	}
+}
+
 func TestARetriedReinstallWaitsUntilItsMemberCanBeSpared(t *testing.T) {
 	t.Parallel()
 	s := managertest.NewBareSite(t, 0)

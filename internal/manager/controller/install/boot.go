@@ -64,7 +64,8 @@ func (s *step) power(action api.PowerAction, doing string) (*record.PowerOrder, 
 	case order == nil:
 		return nil, s.retry("the host's BMC was removed before it could " + doing)
 	case order.Failure != "":
-		return nil, s.retry("the BMC did not " + doing + ": " + order.Failure)
+		// The cause quotes the BMC, and tenants read this.
+		return nil, s.retry(fmt.Sprintf("the BMC did not %s, and `muster describe host %s` tells an administrator why", doing, s.host.Name))
 	case !order.Finished():
 		return nil, nil
 	}

@@ -2,8 +2,11 @@ package install_test
 
 import (
 	"crypto/rand"
+	"strings"
 	"testing"
 	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/installer/baresim"
@@ -88,8 +91,20 @@ func TestADroppedOverrideIsNamed(t *testing.T) {
 	b := s.NewBare("b")
 	b.Apply(api.HostSpec{BMC: b.ServeBMC(bmcsim.Quirks{DropsOverride: true})})
 	s.Must(install(s, "b", false))
-	awaitFailure(s, "b", api.HostInstalling, "did not keep it")
+	host := awaitFailure(s, "b", api.HostInstalling, "the BMC did not boot the installer")
 	wantEvents(t, b, "")
+	said := map[string]string{"the condition": meta.FindStatusCondition(host.Status.Conditions, api.HostInstalled).Message}
+	for event := range record.Events.All(s.Records()) {
+		said[event.Reason] += event.Message
+	}
+	if !strings.Contains(said["PowerFailed"], "did not keep it") {
+		t.Errorf("no administrator is told: %q", said)
+	}
+	for where, words := range said {
+		if where != "PowerFailed" && strings.Contains(words, "the BMC at") {
+			t.Errorf("%s, which others read, quotes the BMC: %s", where, words)
+		}
+	}
 }
 
 func TestTheWindowCloses(t *testing.T) {

@@ -3,8 +3,12 @@ package install_test
 import (
 	"crypto/rand"
 	"errors"
+	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -260,6 +264,45 @@ func TestAnotherHostsMachineIsNotWrittenTo(t *testing.T) {
 	awaitFailure(s, "alias", api.HostErasing, "cards of host b1")
 	if wantEvents(t, b, "firmware boot, written"); !b.IsOn() {
 		t.Error("the other host was switched off")
+	}
+}
+
+func TestABMCsPassingFaultCutsNoOtherHostsPower(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewBareSite(t, shortTimeout)
+	b := s.AddInstalled(1)["b1"]
+	spec := api.HostSpec{BMC: b.ServeBMC(bmcsim.Quirks{}), Boot: api.HostBoot{Method: api.BootNetwork, MAC: "02:00:00:00:aa:01"}}
+	emulator, err := url.Parse(strings.TrimPrefix(spec.BMC.Address, "redfish+"))
+	s.Must(err)
+	var failed atomic.Bool
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/EthernetInterfaces") && !failed.Swap(true) {
+			w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		httputil.NewSingleHostReverseProxy(emulator).ServeHTTP(w, r)
+	}))
+	defer front.Close()
+	spec.BMC.Address = "redfish+" + front.URL
+	s.NewBare("alias").Apply(spec)
+	s.Must(install(s, "alias", true))
+	awaitFailure(s, "alias", api.HostErasing, "cards of host b1")
+	if !failed.Load() || !b.IsOn() {
+		t.Error("the other host was switched off")
+	}
+}
+
+func TestAMistypedImageHoldsUpNoErase(t *testing.T) {
+	t.Parallel()
+	s := managertest.NewBareSite(t, 0)
+	b := s.AddInstalled(1)["b1"]
+	s.CreateCluster("c", 1, 0)
+	s.AwaitReason("c", api.ReasonReady)
+	configure(s, `{"provisioning": {"image": "frist"}}`)
+	s.DeleteCluster("c")
+	s.AwaitHost("b1", "is erased and installed", func(h *api.Host) bool { return h.Status.LastErase != nil && h.Status.Phase == api.HostAvailable })
+	if image := b.Disks()[0].Image; image != managertest.Image {
+		t.Errorf("it has the image %q", image)
 	}
 }
 

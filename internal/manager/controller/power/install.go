@@ -2,9 +2,11 @@ package power
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/machine/bmc"
 	"github.com/muster/muster/internal/machine/netboot"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -44,7 +46,8 @@ func (l *line) send(ctx context.Context, view store.View, order record.PowerOrde
 		return l.ask(ctx, order.Deadline, func(ctx context.Context) (result outcome, err error) {
 			// Some BMCs know the cards only while the machine is on.
 			result.abilities, err = l.client.Abilities(ctx)
-			if boot := record.Hosts.Get(view, l.name).Spec.Boot; err != nil && (boot.Method != api.BootNetwork || boot.MAC == "") {
+			fault, failed := errors.AsType[*bmc.Error](err)
+			if boot := record.Hosts.Get(view, l.name).Spec.Boot; failed && (!fault.Unlisted || boot.Method != api.BootNetwork || boot.MAC == "") {
 				return result, err
 			}
 			// Another host's machine is left as it is, and the install then fails.
