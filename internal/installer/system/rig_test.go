@@ -53,6 +53,7 @@ func cloudImage(changes map[string]string) map[string]string {
 
 // rig has a manager that fails its first request, and then takes its token once.
 type rig struct {
+	changes map[string]string
 	Host
 	t        *testing.T
 	root     string
@@ -60,7 +61,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T, changes map[string]string) *rig {
-	r := &rig{t: t, root: diskstest.Tree(t, cloudImage(changes))}
+	r := &rig{t: t, changes: changes, root: diskstest.Tree(t, cloudImage(changes))}
 	pair := pki.NewAuthority("site", time.Now())
 	ca, err := pair.Authority()
 	must(t, err)
@@ -101,7 +102,7 @@ func (r *rig) configure() error { return Configure(r.t.Context(), r.root, dataUU
 
 // reinstall moves the data to a fresh image.
 func (r *rig) reinstall() error {
-	fresh := diskstest.Tree(r.t, cloudImage(nil))
+	fresh := diskstest.Tree(r.t, cloudImage(r.changes))
 	must(r.t, os.Rename(r.at("var/lib/muster"), filepath.Join(fresh, "var/lib/muster")))
 	r.root, r.Order.ID, r.Order.KeepData, r.Order.JoinToken = fresh, "order-2", true, ""
 	return r.configure()

@@ -40,7 +40,7 @@ func (r *Reconciler) Declare() controller.Declaration {
 			controller.SameKey(record.Identities.Kind, record.UnverifiedHosts.Kind, record.HostHistories.Kind, record.Installs.Kind),
 			controller.On(record.Observations, noticeVolumes),
 			controller.On(record.Allocations, noticeClaims),
-			controller.Consults(record.Clusters.Kind, record.SiteConfigs.Kind),
+			controller.Consults(record.Clusters.Kind, record.SiteConfigs.Kind, record.Images.Kind),
 		},
 		Owns: []*store.Kind{record.Hosts.Kind, record.Installs.Kind, record.Tokens.Kind, record.Links.Kind, record.Observations.Kind, record.Identities.Kind, record.HostHistories.Kind, record.UnverifiedHosts.Kind, record.Allocations.Kind, record.ClusterOrders.Kind, record.Authorities.Kind, record.Publications.Kind, record.StoredOptions.Kind},
 	}
