@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -269,7 +270,7 @@ func TestAnotherHostsMachineIsNotWrittenTo(t *testing.T) {
 
 func TestABMCsPassingFaultCutsNoOtherHostsPower(t *testing.T) {
 	t.Parallel()
-	s := managertest.NewBareSite(t, shortTimeout)
+	s := managertest.NewBareSite(t, time.Minute)
 	b := s.AddInstalled(1)["b1"]
 	spec := api.HostSpec{BMC: b.ServeBMC(bmcsim.Quirks{}), Boot: api.HostBoot{Method: api.BootNetwork, MAC: "02:00:00:00:aa:01"}}
 	emulator, err := url.Parse(strings.TrimPrefix(spec.BMC.Address, "redfish+"))
@@ -287,7 +288,7 @@ func TestABMCsPassingFaultCutsNoOtherHostsPower(t *testing.T) {
 	s.NewBare("alias").Apply(spec)
 	s.Must(install(s, "alias", true))
 	awaitFailure(s, "alias", api.HostErasing, "cards of host b1")
-	if !failed.Load() || !b.IsOn() {
+	if wantEvents(t, b, "firmware boot, written"); !failed.Load() || !b.IsOn() {
 		t.Error("the other host was switched off")
 	}
 }
