@@ -52,7 +52,10 @@ func (s *redfishSession) abilities() (Abilities, error) {
 		return Abilities{}, err
 	}
 	cards, err := members[struct{ PermanentMACAddress, MACAddress, LinkStatus string }](s, system.EthernetInterfaces)
-	if err != nil {
+	if httpStatus(err) >= http.StatusInternalServerError {
+		// That may pass, and only the cards show whether the machine is another host's.
+		return Abilities{}, err
+	} else if err != nil {
 		return Abilities{}, unlisted("network cards", err)
 	}
 	var linked, others []string
