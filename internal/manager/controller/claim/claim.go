@@ -103,18 +103,31 @@ func (r *Reconciler) Reconcile(ctx context.Context, released string, queue contr
 			}
 			return failures
 		}
-		for _, key := range r.serveTogether(ctx, key) {
+		left := r.serveTogether(ctx, key)
+		for i, key := range left {
 			err := errStale
 			// Trying again at once keeps the cluster's place in line.
 			for attempt := 0; errors.Is(err, errStale) && attempt < 20; attempt++ {
 				err = controller.Contain(ctx, func() error { return r.serve(ctx, key) })
 			}
-			if err != nil && !errors.Is(err, store.ErrFenced) {
+			switch {
+			case err == nil:
+			case !errors.Is(err, store.ErrFenced):
 				failed, failures = append(failed, key), err
+			case !isHeldAlone(r.Store.Snapshot(), key):
+				// The whole line stands still, and each cluster keeps its place in it.
+				failed = append(failed, left[i:]...)
+				queue.Add(site)
+				return failures
 			}
 		}
 	}
 	return ctx.Err()
+}
+
+// isHeldAlone reports whether a restore holds a cluster while others may go ahead.
+func isHeldAlone(view store.View, key string) bool {
+	return !record.Frozen(view) && controller.WithItsCluster(view, key)
 }
 
 // serve places one cluster outside the transaction, which is the slow part, and commits on condition of what it read.
