@@ -21,7 +21,7 @@ func (s *AppSpec) ReplicaCount() int32 {
 
 // Filled returns the port with its defaults.
 func (p Port) Filled() Port {
-	return Port{Port: p.Port, Protocol: cmp.Or(p.Protocol, TCP), Scope: cmp.Or(p.Scope, ScopeCluster)}
+	return Port{Port: p.Port, Protocol: cmp.Or(p.Protocol, TCP), Scope: cmp.Or(p.Scope, ScopeCluster), Host: p.Host}
 }
 
 // Reaches reports whether a port of this scope can be reached from the other scope.
@@ -66,4 +66,9 @@ func (s *AppSpec) SecretKeys() []SecretKey {
 		used = append(used, SecretKey{Name: secret.Name, Key: DockerConfigKey})
 	}
 	return used
+}
+
+// NamedPorts returns the ports that have a host name, with their defaults.
+func (s *AppSpec) NamedPorts() []Port {
+	return slices.DeleteFunc(s.Ports(ScopeSite), func(port Port) bool { return port.Host == "" })
 }

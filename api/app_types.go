@@ -177,6 +177,8 @@ type Port struct {
 	Protocol Protocol `json:"protocol,omitempty"`
 	// Scope is pod, cluster (the default), site or public.
 	Scope Scope `json:"scope,omitempty"`
+	// Host has the cluster's ingress send HTTP requests for that name to the port. It needs the scope site or public.
+	Host string `json:"host,omitempty" since:"2"`
 }
 
 // AppReady is true when the spec of observedGeneration has rolled out to every pod, and the hosts that forward have its ports.
@@ -219,6 +221,8 @@ type AppEndpoint struct {
 	Scope Scope `json:"scope"`
 	// Address is an IP address.
 	Address string `json:"address"`
+	// Host, if set, is the name that HTTP requests must carry.
+	Host string `json:"host,omitempty"`
 	// Port is the port at that address.
 	Port int32 `json:"port"`
 	// ContainerPort is the port that it leads to.

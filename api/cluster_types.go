@@ -40,6 +40,10 @@ type ClusterSpec struct {
 	JumpHost *JumpHost `json:"jumpHost,omitempty"`
 	// Network holds the cluster's address ranges and its endpoint.
 	Network Network `json:"network,omitzero"`
+	// Ingress gives the cluster a default IngressClass and a GatewayClass.
+	Ingress Ingress `json:"ingress,omitzero" since:"2"`
+	// Metrics is builtin, which serves metrics.k8s.io with the Release's metrics-server unless the cluster has its own, or none.
+	Metrics Provider `json:"metrics,omitempty" since:"2"`
 	// Manifests are applied to the cluster, in order, as soon as its API answers.
 	Manifests []Manifest `json:"manifests,omitempty"`
 	// Rollout says how upgrades and other changes reach the hosts.
@@ -185,6 +189,12 @@ type ClusterStatus struct {
 	EndpointMode EndpointMode `json:"endpointMode,omitempty"`
 	// Addresses are where published ports are: the floating address, or else that of each host that forwards.
 	Addresses []string `json:"addresses,omitempty"`
+	// Announce is bgp if the floating address goes by that.
+	Announce Announcement `json:"announce,omitempty"`
+	// ServiceAddresses are those that LoadBalancer Services have to themselves.
+	ServiceAddresses []ServiceAddress `json:"serviceAddresses,omitempty"`
+	// IngressAddresses are where Ingresses, Gateways and Apps' host names are served.
+	IngressAddresses []string `json:"ingressAddresses,omitempty"`
 	// JumpHost says how to reach the jump host.
 	JumpHost *JumpHostStatus `json:"jumpHost,omitempty"`
 	// APIServers are the address and port of each API server.

@@ -18,9 +18,9 @@ func (j *JumpHost) PortIn(mode EndpointMode) int32 {
 // IsHostPort reports whether a program that Muster runs on a cluster's hosts listens on a port.
 func IsHostPort(port int32, protocol Protocol) bool {
 	if protocol == UDP {
-		return port == 7446 || port == 8472
+		return port == 7446 || port == 7449 || port == 8472
 	}
-	return (2379 <= port && port <= 2382) || (7445 <= port && port <= 7448) || (10248 <= port && port <= 10259)
+	return (2379 <= port && port <= 2382) || (7445 <= port && port <= 7449) || (10248 <= port && port <= 10259)
 }
 
 // WantedMode returns the mode that the spec asks for, or "" if it leaves that to the site. An address alone means floating.

@@ -143,6 +143,8 @@ type HostStatus struct {
 	LastServed *LastServed `json:"lastServed,omitempty"`
 	// Progress is how far the agent has come with the claim or the wipe.
 	Progress *HostProgress `json:"progress,omitempty"`
+	// BGP has the host's sessions, while its cluster has addresses that go by BGP.
+	BGP []BGPSession `json:"bgp,omitempty"`
 	// Volumes is the cluster's data that only this host has.
 	Volumes HostVolumes `json:"volumes,omitzero"`
 	// Facts come from the agent, or from the installer.

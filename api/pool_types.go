@@ -43,6 +43,8 @@ type PoolSpec struct {
 	Exclude []string `json:"exclude,omitempty"`
 	// MaskSize is the prefix length of each cluster's cut; by default 16 and 56 for pods, 20 and 112 for Services.
 	MaskSize MaskSize `json:"maskSize,omitzero"`
+	// Announce, for endpoints, is l2, the default: ARP or NDP from one host in the address's subnet. With bgp, hosts announce routes to the SiteConfig's peers.
+	Announce Announcement `json:"announce,omitempty" since:"2"`
 }
 
 // PoolStatus says how full a Pool is.

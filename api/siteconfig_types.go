@@ -47,6 +47,8 @@ type SiteConfigSpec struct {
 	HostReuse HostReuse `json:"hostReuse,omitempty" since:"2"`
 	// Provisioning holds the settings for installing hosts.
 	Provisioning Provisioning `json:"provisioning,omitzero" since:"2"`
+	// BGP names the routers that hosts announce addresses to. Tenants do not see it.
+	BGP BGP `json:"bgp,omitzero" since:"2"`
 }
 
 // HostReuse says when a host may go from one tenant to another.

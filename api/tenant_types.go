@@ -31,6 +31,8 @@ type TenantList struct {
 type TenantSpec struct {
 	// MaxHosts is the most hosts that the namespace's clusters may hold together, counting those that wait to be wiped or cleared.
 	MaxHosts *int32 `json:"maxHosts,omitempty"`
+	// MaxAddresses is the most addresses that the namespace's LoadBalancer Services may have to themselves; by default 16. Clusters' floating addresses do not count.
+	MaxAddresses *int32 `json:"maxAddresses,omitempty" since:"2"`
 	// HostSelector limits the namespace to hosts with these labels.
 	HostSelector *metav1.LabelSelector `json:"hostSelector,omitempty"`
 	// Pools, if set, names the only Pools that the namespace draws from. What it pins must lie in a Pool that it may draw from.
@@ -49,6 +51,8 @@ type TenantSpec struct {
 type TenantStatus struct {
 	// Hosts count towards maxHosts.
 	Hosts int32 `json:"hosts"`
+	// Addresses count towards maxAddresses.
+	Addresses int32 `json:"addresses,omitempty"`
 	// TenantShare is what counts towards maxObjects, maxBytes and maxSnapshotBytes. The sizes are rounded up.
 	TenantShare `json:",inline"`
 	// Defaults are the limits that hold where the spec sets none. Each is at least twice what the namespace used when it was first counted.

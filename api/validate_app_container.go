@@ -116,7 +116,14 @@ func (c *Container) validatePorts(path *field.Path, listeners map[Port]string) f
 		at, port := path.Child("ports").Index(i), port.Filled()
 		checkNumber(at.Child("port"), port.Port)
 		errs = slices.Concat(errs, validateChoice(at.Child("protocol"), port.Protocol, TCP, UDP), validateChoice(at.Child("scope"), port.Scope, scopes...))
-		port.Scope = ""
+		errs = append(errs, port.validateHost(at.Child("host"))...)
+		if named := (Port{Host: port.Host}); port.Host != "" {
+			if first, taken := listeners[named]; taken {
+				errs = append(errs, field.Invalid(at.Child("host"), port.Host, fmt.Sprintf("leads to a port of container %q already; give each port its own name", first)))
+			}
+			listeners[named] = c.Name
+		}
+		port.Scope, port.Host = "", ""
 		if first, taken := listeners[port]; taken {
 			errs = append(errs, field.Invalid(at.Child("port"), port.Port, fmt.Sprintf("container %q declares it already; declare it once, with the widest scope", first)))
 		}

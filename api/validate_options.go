@@ -33,7 +33,7 @@ func (s *ClusterSpec) validateOptions(spec *field.Path) field.ErrorList {
 		errs = append(errs, field.Forbidden(spec.Child("extraArgs", "kubeProxy"), "the cluster runs no kube-proxy, since spec.network.kubeProxy is none; remove these flags"))
 	}
 	errs = append(errs, validatePulling(spec, s.Registries, s.Proxy, validateOwnSecret)...)
-	errs = append(errs, s.Storage.Local.validate(spec.Child("storage", "local"))...)
+	errs = slices.Concat(errs, s.Storage.Local.validate(spec.Child("storage", "local")), s.Metrics.validate(spec.Child("metrics")), s.Ingress.validate(spec.Child("ingress")))
 	errs = append(errs, s.validateNodeOptions(spec.Child("controlPlane"), &s.ControlPlane.NodeOptions)...)
 	for i := range s.Workers[:min(len(s.Workers), maxWorkerGroups)] {
 		errs = append(errs, s.validateNodeOptions(spec.Child("workers").Index(i), &s.Workers[i].NodeOptions)...)

@@ -41,6 +41,10 @@ func (p *Pool) Validate() field.ErrorList {
 	if p.Spec.Use == "" {
 		errs = append(errs, field.Required(spec.Child("use"), "say what the addresses are for: pods, services or endpoints"))
 	}
+	errs = append(errs, validateChoice(spec.Child("announce"), p.Spec.Announce, AnnounceL2, AnnounceBGP)...)
+	if p.Spec.Announce != "" && p.Spec.Use != UseEndpoints {
+		errs = append(errs, field.Forbidden(spec.Child("announce"), "only the addresses of an endpoints Pool are announced; leave it out"))
+	}
 	maskErrs := p.Spec.validateMaskSize(spec.Child("maskSize"))
 	return slices.Concat(errs, maskErrs,
 		p.Spec.validateRanges(spec.Child("ranges"), len(maskErrs) == 0), p.Spec.validateExclusions(spec.Child("exclude")))

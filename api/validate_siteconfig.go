@@ -25,6 +25,7 @@ func (c *SiteConfig) Validate() field.ErrorList {
 func (s *SiteConfigSpec) validateOwn(spec *field.Path) field.ErrorList {
 	errs := validateChoice(spec.Child("hostReuse"), s.HostReuse, HostReuseErase, HostReuseTrust)
 	errs = append(errs, s.Provisioning.validate(spec.Child("provisioning"))...)
+	errs = append(errs, s.BGP.validate(spec.Child("bgp"))...)
 	at := spec.Child("siteRanges")
 	if len(s.SiteRanges) > maxSiteRanges {
 		return append(errs, field.TooMany(at, len(s.SiteRanges), maxSiteRanges))

@@ -37,6 +37,9 @@ func (t *Tenant) Validate() field.ErrorList {
 
 func (s *TenantSpec) validateShares(path *field.Path) field.ErrorList {
 	var errs field.ErrorList
+	if limit := s.MaxAddresses; limit != nil && *limit < 0 {
+		errs = append(errs, field.Invalid(path.Child("maxAddresses"), *limit, "must be 0 or more; leave it out for the default"))
+	}
 	if limit := s.MaxObjects; limit != nil && *limit < 0 {
 		errs = append(errs, field.Invalid(path.Child("maxObjects"), *limit, "must be 0 or more; leave it out for the default"))
 	}

@@ -6,10 +6,13 @@ release_dir=${MUSTER_RELEASE:-/usr/local/lib/muster/releases/$kubernetes_version
 # The tests upgrade from this one. It has no runtime, so its hosts run the machine's own containerd.
 previous_version=v1.33.4
 previous_dir=/usr/local/lib/muster/releases/$previous_version
-# internal/release/sources.go pins the same three.
+# internal/release/sources.go pins the same six.
 containerd_version=v2.3.7
 runc_version=v1.5.2
 cni_version=v1.9.1
+metrics_server_version=v0.8.1
+traefik_version=v3.7.1
+gateway_api_version=v1.5.1
 consul_version=1.7.3
 stores_dir=/usr/local/lib/muster/stores
 helm_version=4.2.0

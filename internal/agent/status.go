@@ -31,7 +31,7 @@ type status struct {
 	flush *time.Timer
 	// progress is what the runner says. obstacle is a failure of the agent's own, which is reported in its place.
 	progress, obstacle *api.HostProgress
-	isSteward          bool
+	isSteward, speaks  bool
 	// address is the one that the plan asks for.
 	address netip.Addr
 	// inspecting keeps a slow inspection from overwriting the findings of a later one.
@@ -98,6 +98,9 @@ func (s *status) hold(saved *state) {
 		} else {
 			r.Claim, r.Cached = saved.Node.Claim, ""
 		}
+		if s.speaks = saved.Node != nil && len(saved.Node.Announce.Routers) > 0; !s.speaks {
+			r.BGP = nil
+		}
 		if s.isSteward = saved.Node != nil && saved.Node.Steward != nil; !s.isSteward {
 			r.Cluster = nil
 		}
@@ -120,6 +123,14 @@ func (s *status) Cluster(cluster protocol.ClusterReport) {
 	s.edit(func(r *protocol.Report) {
 		if s.isSteward {
 			r.Cluster = &cluster
+		}
+	})
+}
+
+func (s *status) BGP(sessions []api.BGPSession) {
+	s.edit(func(r *protocol.Report) {
+		if s.speaks {
+			r.BGP = sessions
 		}
 	})
 }

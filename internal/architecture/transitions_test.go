@@ -13,8 +13,8 @@ import (
 var transitionOwners = map[string]string{
 	"Place": "controller/claim", "NoteTenant": "controller/claim",
 	"Advance":     "controller/cluster",
-	"ConfirmWipe": "controller/host",
-	"WriteOff":    "actions", "AskReplacement": "actions", "CancelReplacement": "actions", "GiveUpVolumes": "actions",
+	"ConfirmWipe": "controller/host", "GrantAddresses": "controller/addresses",
+	"WriteOff": "actions", "AskReplacement": "actions", "CancelReplacement": "actions", "GiveUpVolumes": "actions",
 	"RequestSnapshot": "actions", "RebuildEtcd": "actions", "AskFreshEtcd": "actions", "ChangeAddresses": "actions", "GiveUpRootData": "actions",
 	"ExtendSnapshotOrder": "fleet", "CloseSnapshotOrder": "fleet",
 	"SetDrain":          "quorum",

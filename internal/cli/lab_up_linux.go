@@ -29,6 +29,11 @@ func newLabUp(env *environment, dir *string) *cobra.Command {
 			}
 			fmt.Fprintln(env.ErrOut, "The lab is up. To use it:")
 			fmt.Fprintf(env.Out, "export MUSTER_CONFIG=%s\n", enroll.Quote(made.Kubeconfig()))
+			if routable := made.Routable(); made.HasBGP() {
+				fmt.Fprintf(env.ErrOut, "Its router takes BGP routes. This machine reaches an endpoints Pool with announce: bgp and the ranges %s and %s\n", routable[0], routable[1])
+			} else if made.Routed {
+				fmt.Fprintln(env.ErrOut, "Its router speaks no BGP, since BIRD is not installed. `make tools` in Muster's source installs it")
+			}
 			if files := made.SSHFiles(); options.SSH {
 				fmt.Fprintf(env.ErrOut, "Its hosts are listed in %s. To enrol the first:\nmuster host enroll root@%s --identity %s --known-hosts %s\n",
 					files.Inventory, made.Host(1).IPv4.Addr(), enroll.Quote(files.Identity), enroll.Quote(files.KnownHosts))
@@ -47,7 +52,7 @@ func newLabUp(env *environment, dir *string) *cobra.Command {
 	flags.IntVar(&options.Racks, "racks", 3, "the number of racks, over which the hosts are spread evenly")
 	flags.IntVar(&options.Managers, "managers", 1, "the number of managers")
 	flags.StringVar(&options.Store, "store", lab.Embedded, "where the managers keep their records: embedded, etcd or consul")
-	flags.BoolVar(&options.Routed, "routed", false, "give each rack a subnet of its own")
+	flags.BoolVar(&options.Routed, "routed", false, "give each rack a subnet of its own, and a router that speaks BGP")
 	flags.BoolVar(&options.NAT, "nat", false, "let the hosts reach what this machine reaches")
 	flags.BoolVar(&options.SSH, "ssh", false, "boot the hosts with an SSH server and no agent, to be enrolled")
 	flags.BoolVar(&options.Simulate, "simulate", false, "simulate the hosts: no root, no Kubernetes, thousands of them")

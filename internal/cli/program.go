@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster/muster/internal/agent"
 	"github.com/muster/muster/internal/gateway"
+	"github.com/muster/muster/internal/gateway/announcer"
 	"github.com/muster/muster/internal/gateway/balancer"
 	"github.com/muster/muster/internal/gateway/jump"
 	"github.com/muster/muster/internal/network/dns"
@@ -23,6 +24,7 @@ func newProgram(env *environment) *cobra.Command {
 	cmd := parent("program", "Run one of the programs that an agent supervises",
 		newFileProgram(env, "balancer", "Forward a node's connections to its cluster's API servers", "the address and the backends", balancer.Run),
 		newFileProgram(env, "gateway", "Hold a cluster's floating address and forward its ports", "the cluster's hosts and ports", gateway.Run),
+		newFileProgram(env, "announcer", "Announce a cluster's addresses and guard its node ports", "the cluster's hosts, addresses and routers", announcer.Run),
 		newDNSProgram(env), newRelayProgram(), newPolicyProgram(env), newJumpProgram(env))
 	cmd.Hidden = true
 	cmd.Example = "  muster program balancer --config balancer.json"

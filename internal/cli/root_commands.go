@@ -26,7 +26,7 @@ func newRoot(env *environment) *cobra.Command {
 		// Tenants
 		newToken(env), newExport(env), newOffboard(env),
 		// The site
-		newBackup(env), newRestore(env), newRotate(env), newCheck(env), newConsole(env), newSupportBundle(env), newRelease(env), newImage(env), newMember(env),
+		newBackup(env), newRestore(env), newRotate(env), newCheck(env), newConsole(env), newSupportBundle(env), newRelease(env), newImage(env), newBGP(env), newMember(env),
 		// Services
 		newServer(env), newAgent(env), newFrontDoor(env), newProgram(env), newLab(env),
 		newVersion(env), newCompletion(env),

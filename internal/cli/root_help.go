@@ -14,7 +14,7 @@ var topics = []struct {
 }{
 	{"Resources", []string{"apply", "get", "describe", "delete", "wait", "plan", "import"}},
 	{"Clusters and apps", []string{"kubeconfig", "scale", "restart", "upgrade", "reboot", "pause", "resume", "rotate", "export"}},
-	{"The site", []string{"console", "host", "release", "image", "token", "offboard", "member", "backup", "restore", "check", "support-bundle"}},
+	{"The site", []string{"console", "host", "release", "image", "bgp", "token", "offboard", "member", "backup", "restore", "check", "support-bundle"}},
 	{"Services", []string{"server", "agent", "gateway", "lab"}},
 	{"Other", nil},
 }

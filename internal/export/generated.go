@@ -28,6 +28,10 @@ func isGenerated(o object) bool {
 	if o.GetDeletionTimestamp() != nil || metav1.GetControllerOf(o) != nil {
 		return true
 	}
+	// A tenant may have applied its own APIService over Muster's.
+	if o.GetLabels()["muster.dev/add-on"] != "" && (kindOf(o) != "APIService.apiregistration.k8s.io" || textAt(o, "spec", "service", "name") == "muster-metrics") {
+		return true
+	}
 	switch name := o.GetName(); kindOf(o) {
 	case "Namespace":
 		return !byTenant && (name == metav1.NamespaceDefault || strings.HasPrefix(name, "kube-"))

@@ -3,7 +3,6 @@
 package gateway
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -11,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/internal/durable"
+	"github.com/muster/muster/internal/gateway/resident"
 	"github.com/muster/muster/internal/protocol"
 )
 
@@ -45,9 +45,6 @@ func (c Config) encode() []byte { return durable.Encode(configFormat, c) }
 // Write replaces the file at path, unless it already says the same. A running gateway follows it.
 func (c Config) Write(path string) error { return durable.Write(path, c.encode(), 0o600) }
 
-// digest names the content of a file.
-func digest(content []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(content)) }
-
 func load(path string) (c Config, sum string, err error) {
 	content, err := os.ReadFile(path)
 	if err != nil {
@@ -59,7 +56,7 @@ func load(path string) (c Config, sum string, err error) {
 	if err := c.validate(); err != nil {
 		return Config{}, "", fmt.Errorf("%s: %w", path, err)
 	}
-	return c, digest(content), nil
+	return c, resident.Digest(content), nil
 }
 
 func (c Config) validate() error {
@@ -71,10 +68,10 @@ func (c Config) validate() error {
 		faults = append(faults, errors.New("peers: each needs an address"))
 	}
 	if floating := c.Front.Address; floating.IsValid() {
-		if !addressLike(c.Self, floating).IsValid() {
+		if !c.Self.AddressLike(floating).IsValid() {
 			faults = append(faults, fmt.Errorf("front.address: the host has no address of the same IP family as %s", floating))
 		}
-		if slices.ContainsFunc(append(c.Peers, c.Self), func(p protocol.Peer) bool { return addressLike(p, floating).Addr() == floating }) {
+		if slices.ContainsFunc(append(c.Peers, c.Self), func(p protocol.Peer) bool { return p.AddressLike(floating).Addr() == floating }) {
 			faults = append(faults, fmt.Errorf("front.address: %s is a host's own", floating))
 		}
 		if len(c.Front.Key) == 0 {
@@ -87,16 +84,6 @@ func (c Config) validate() error {
 	return errors.Join(faults...)
 }
 
-// addressLike returns a host's address of the same family as another, or an invalid one.
-func addressLike(host protocol.Peer, other netip.Addr) netip.Prefix {
-	for _, address := range host.Addresses {
-		if address.Addr().Is4() == other.Is4() {
-			return address
-		}
-	}
-	return netip.Prefix{}
-}
-
 func (c Config) yielding() bool {
 	return slices.Contains(c.Front.Candidates, protocol.Candidate{Name: c.Self.Name, Yielding: true})
 }
@@ -104,7 +91,7 @@ func (c Config) yielding() bool {
 // addresses returns, in the family of like, those of the peers that fit.
 func (c Config) addresses(like netip.Addr, fits func(protocol.Peer) bool) (all []netip.Addr) {
 	for _, peer := range c.Peers {
-		if address := addressLike(peer, like); address.IsValid() && fits(peer) {
+		if address := peer.AddressLike(like); address.IsValid() && fits(peer) {
 			all = append(all, address.Addr())
 		}
 	}

@@ -7,15 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
+	"net/http"
 	"net/netip"
 	"reflect"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/internal/gateway/balancer"
 	"github.com/muster/muster/internal/gateway/election"
 	"github.com/muster/muster/internal/gateway/floating"
 	"github.com/muster/muster/internal/gateway/forward"
+	"github.com/muster/muster/internal/gateway/pulse"
+	"github.com/muster/muster/internal/gateway/resident"
 	"github.com/muster/muster/internal/gateway/tenant"
 	"github.com/muster/muster/internal/network/nft"
 	"github.com/muster/muster/internal/protocol"
@@ -33,7 +36,10 @@ type gateway struct {
 	// cluster is nil until the API or the state file has shown it.
 	cluster    *tenant.State
 	apiServers balancer.Monitor
-	candidate  *floating.Candidate
+	nodes      *pulse.Monitor
+	// forwards is set while the rules are in the kernel, and are made from the cluster's Services.
+	forwards  atomic.Bool
+	candidate *floating.Candidate
 	// swept are the rules by which stale flows were last forgotten.
 	swept forward.Rules
 	// served is set once an API server has been ready.
@@ -43,26 +49,30 @@ type gateway struct {
 // Run serves as the file at path says until ctx ends. It then hands over the floating address, and leaves its rules
 // for Remove. A change to the file that is not valid is logged and ignored.
 func Run(ctx context.Context, path string, log *slog.Logger) error {
-	g := &gateway{path: path, log: log, apiServers: balancer.NewMonitor(log)}
+	g := &gateway{path: path, log: log, apiServers: balancer.NewMonitor(log), nodes: pulse.NewMonitor(log)}
 	if err := g.reload(ctx); err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", healthAddress)
+	routes := http.NewServeMux()
+	routes.HandleFunc(forwardingPath, func(w http.ResponseWriter, _ *http.Request) {
+		if !g.forwards.Load() {
+			http.Error(w, "the gateway does not forward", http.StatusServiceUnavailable)
+		}
+	})
+	questions, health, err := resident.Serve(protocol.GatewayHealthPort, routes)
 	if err != nil {
-		return fmt.Errorf("is another gateway running on this host? %w", err)
-	}
-	questions := make(chan question)
-	health := healthServer(questions)
-	defer health.Close()
-	go func() { _ = health.Serve(listener) }()
-
-	var states <-chan *tenant.State
-	if g.cluster, states, err = followCluster(ctx, g.config, log); err != nil {
 		return err
 	}
-	raisePriority()
+	defer health.Close()
+
+	var states <-chan *tenant.State
+	watcher := tenant.Watcher{Self: g.config.Self.Name, Kubeconfig: g.config.Kubeconfig, StateFile: g.config.StateFile}
+	if g.cluster, states, err = watcher.Follow(ctx, log); err != nil {
+		return err
+	}
+	resident.RaisePriority()
 	flushed := nft.Removed(ctx, forward.TableName)
-	var asked *question
+	var asked *resident.Question
 	for complaint := ""; ; {
 		checked := g.apiServers.Changed()
 		trouble := g.pass(ctx)
@@ -71,10 +81,7 @@ func Run(ctx context.Context, path string, log *slog.Logger) error {
 			log.Info("the gateway's state has changed", "ready", trouble == nil, "trouble", trouble)
 		}
 		if asked != nil {
-			if trouble == nil && asked.config != g.digest {
-				trouble = errors.New("the gateway follows another configuration")
-			}
-			asked.answer <- trouble
+			asked.Answer(g.digest, trouble)
 			asked = nil
 		}
 		select {
@@ -82,6 +89,7 @@ func Run(ctx context.Context, path string, log *slog.Logger) error {
 			asked = &q
 		case g.cluster = <-states:
 		case <-checked:
+		case <-g.nodes.Changed():
 		case <-flushed:
 		case <-time.After(passEvery):
 		case <-ctx.Done():
@@ -95,9 +103,11 @@ func (g *gateway) pass(ctx context.Context) error {
 	configErr := g.reload(ctx)
 	apiServers := g.apiServers.Verdict()
 	g.served = g.served || apiServers.Ready
-	rules := g.config.rules(apiServers.Best, cmp.Or(g.cluster, &tenant.State{}))
+	rules := g.config.rules(apiServers.Best, cmp.Or(g.cluster, &tenant.State{}), g.nodes.Silent())
 	rules.Dead = apiServers.Silent
 	rulesErr := rules.Table().Ensure()
+	g.forwards.Store(rulesErr == nil && g.cluster != nil)
+	g.nodes.Follow(ctx, g.config.watched(rules))
 	electionErr := g.stand(election.Standing{Fit: rulesErr == nil, Informed: g.cluster != nil && g.served, Yielding: g.config.yielding()})
 	switch err := cmp.Or(configErr, rulesErr, electionErr); {
 	case g.cluster == nil:
@@ -141,7 +151,7 @@ func (g *gateway) sweep(rules forward.Rules) error {
 // Remove takes away the rules, the connections and the address of a gateway that has stopped and whose file was at path.
 func Remove(path string) error {
 	// Without the file the address is not known, and lapses.
-	if config, _, err := load(path); err == nil && config.Front.Address.IsValid() {
+	if config, _, err := load(path); err == nil && config.Front.Address.IsValid() && !config.Front.Routed {
 		if err := floating.Release(config.Front.Address); err != nil {
 			return err
 		}

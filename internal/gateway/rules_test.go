@@ -52,7 +52,7 @@ func TestWherePortsLead(t *testing.T) {
 		}}}}}
 		c.change(&config, state)
 		var got []string
-		for _, port := range config.rules(nil, state).Doors[0].Ports[1:] {
+		for _, port := range config.rules(nil, state, nil).Doors[0].Ports[1:] {
 			got = append(got, fmt.Sprint(port.From, " ", port.Backends))
 		}
 		if fmt.Sprint(got) != fmt.Sprint(c.want) {

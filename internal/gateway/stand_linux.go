@@ -3,10 +3,6 @@ package gateway
 import (
 	"errors"
 	"fmt"
-	"os"
-	"strconv"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/internal/gateway/election"
 	"github.com/muster/muster/internal/gateway/floating"
@@ -16,11 +12,11 @@ import (
 // stand keeps the host in the election of the floating address, if there is one.
 func (g *gateway) stand(standing election.Standing) (err error) {
 	c, address := g.config, g.config.Front.Address
-	identity := floating.Identity{Name: c.Self.Name, Address: address, Own: addressLike(c.Self, address)}
+	identity := floating.Identity{Name: c.Self.Name, Address: address, Own: c.Self.AddressLike(address)}
 	if g.candidate != nil && (g.candidate.Identity != identity || g.candidate.Misplaced()) {
 		err = g.standDown()
 	}
-	if err != nil || !address.IsValid() {
+	if err != nil || !address.IsValid() || c.Front.Routed {
 		return err
 	}
 	situation := floating.Situation{
@@ -61,15 +57,4 @@ func (g *gateway) checkAddress(serving bool) error {
 		return fmt.Errorf("%s has yet to hand over %s", holder.Name, g.config.Front.Address)
 	}
 	return nil
-}
-
-// raisePriority keeps a busy host from passing for a dead one. Priority belongs to threads, and new ones inherit it.
-// Where it is not permitted, the gateway runs as it is.
-func raisePriority() {
-	threads, _ := os.ReadDir("/proc/self/task")
-	for _, thread := range threads {
-		if id, err := strconv.Atoi(thread.Name()); err == nil {
-			_ = unix.Setpriority(unix.PRIO_PROCESS, id, -10)
-		}
-	}
 }

@@ -13,6 +13,7 @@ type Pool struct {
 	Name    string
 	Use     api.PoolUse
 	CutSize api.MaskSize
+	BGP     bool
 	// Ranges is all that the Pool names, and Offered is Ranges without Excluded.
 	Ranges, Excluded, Offered *netipx.IPSet
 }
@@ -21,7 +22,7 @@ type Pool struct {
 func ReadPool(pool *api.Pool) Pool {
 	ranges, excluded := readSet(pool.Spec.Ranges), readSet(pool.Spec.Exclude)
 	return Pool{
-		Name: pool.Name, Use: pool.Spec.Use, CutSize: pool.Spec.CutSize(),
+		Name: pool.Name, Use: pool.Spec.Use, CutSize: pool.Spec.CutSize(), BGP: pool.Spec.Announce == api.AnnounceBGP,
 		Ranges: ranges, Excluded: excluded, Offered: Without(ranges, excluded),
 	}
 }

@@ -12,3 +12,9 @@ func (c Config) clusterDNS() []string {
 	}
 	return []string{network.DNSAddress().String()}
 }
+
+// AddOnDir is likewise a link to the directory of the add-ons' files. In that, LoaderDir has the host's dynamic loader if a program asks for it.
+const (
+	AddOnDir  = RunDir + "/add-ons"
+	LoaderDir = "loader"
+)

@@ -66,6 +66,9 @@ func Daemon(ctx context.Context, simulator Simulator) error {
 	}
 	if !lab.Simulate {
 		go lab.serveReboots(ctx, machines)
+		if lab.HasBGP() {
+			go lab.serveBGP(ctx)
+		}
 		for _, name := range numbered("b", lab.Bare) {
 			go lab.supplyBare(ctx, name)
 		}

@@ -49,6 +49,9 @@ func (s *site) populate(ctx context.Context) error {
 	} else if s.Bare > 0 {
 		steps = append(steps, step{"Adding Image " + bareImage + " for the bare hosts", s.addBareImage})
 	}
+	if s.HasBGP() {
+		steps = append(steps, step{"Naming the racks' router as the hosts' BGP peer", s.addPeers})
+	}
 	if s.enrolled() > 0 {
 		steps = append(steps, step{"Booting hosts " + s.hostRanges(s.enrolled()), s.bootHosts})
 	}

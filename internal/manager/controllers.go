@@ -7,6 +7,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/backup/offsite"
 	"github.com/muster/muster/internal/manager/controller"
+	"github.com/muster/muster/internal/manager/controller/addresses"
 	"github.com/muster/muster/internal/manager/controller/agents"
 	"github.com/muster/muster/internal/manager/controller/app"
 	"github.com/muster/muster/internal/manager/controller/backups"
@@ -53,7 +54,7 @@ func (p *parts) controllers(term membership.Term) []*controller.Loop {
 		}
 	}
 	keeper := &backups.Keeper{Manager: p.Name, Store: p.records, Backend: p.Backend, Dir: p.Dir.backups(), Log: p.Log}
-	add(term.Clusters(), &cluster.Reconciler{Store: p.records}, &app.Reconciler{Store: p.records})
+	add(term.Clusters(), &cluster.Reconciler{Store: p.records}, &app.Reconciler{Store: p.records}, &addresses.Reconciler{Store: p.records})
 	add(controller.Everything{},
 		keeper,
 		&files.Reconciler{Store: p.records, Files: p.fileStore},

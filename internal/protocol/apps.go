@@ -11,6 +11,9 @@ import (
 // AppNamespace is where an App's objects are in its cluster.
 const AppNamespace = "default"
 
+// LabelAppUID is on each of them.
+const LabelAppUID = "muster.dev/app-uid"
+
 // App is one App, as the steward needs it. With neither Spec nor Remove it orders nothing, and what runs is only reported.
 // Being left out of a plan removes nothing either.
 type App struct {

@@ -12,6 +12,8 @@ import (
 type Front struct {
 	// Address is the floating address. Without one, each candidate forwards on its own addresses.
 	Address netip.Addr `json:"address,omitzero"`
+	// Routed is set if Address goes by BGP. There is then no election, and every candidate forwards.
+	Routed bool `json:"routed,omitempty"`
 	// Candidates are the peers that run the gateway program, in the order of their names.
 	Candidates []Candidate `json:"candidates"`
 	// SiteRanges are the clients that api.ScopeSite admits.

@@ -18,7 +18,7 @@ type Holding struct {
 	Version    string `json:"version"`
 	Standby    bool   `json:"standby,omitempty"`
 	Self       Peer   `json:"self"`
-	// Ranges are the cluster's pod and Service ranges, and its floating address.
+	// Ranges are the cluster's pod and Service ranges, its floating address and its Services' own.
 	Ranges []netip.Prefix `json:"ranges,omitempty"`
 	// Authority, Programs and Settings are digests: of what the cluster trusts, of the Release's files, and of the tenant's options.
 	Authority string `json:"authority"`
@@ -53,6 +53,9 @@ func (n *Node) Holding() *Holding {
 	h.Unlisted = &Denials{Revoked: unlisted.Revoked[:min(len(unlisted.Revoked), MaxUnlisted)], Cutoffs: unlisted.Cutoffs}
 	if n.Front != nil && n.Front.Address.IsValid() {
 		h.Ranges = append(h.Ranges, netip.PrefixFrom(n.Front.Address, n.Front.Address.BitLen()))
+	}
+	for _, own := range n.Announce.Addresses {
+		h.Ranges = append(h.Ranges, netip.PrefixFrom(own.Address, own.Address.BitLen()))
 	}
 	for _, peer := range n.Peers {
 		if n.Self.IsControlPlane() {

@@ -59,6 +59,9 @@ type Node struct {
 	// Front is set on every host that is not a standby.
 	Front   *Front   `json:"front,omitempty"`
 	Steward *Steward `json:"steward,omitempty"`
+	// Announce and AddOns are empty for a cluster that uses neither.
+	Announce Announce    `json:"announce,omitzero"`
+	AddOns   []AddOnFile `json:"addOns,omitempty"`
 	// Options are the tenant's settings. A tier's programs also restart when its number in Restarts changes.
 	Options  map[Tier]Options `json:"options,omitempty"`
 	Restarts map[Tier]int     `json:"restarts,omitempty"`
@@ -97,6 +100,16 @@ func (p Peer) IsGateway() bool { return p.Group == api.GatewaysGroup }
 // Address returns the host's main address.
 func (p Peer) Address() netip.Addr { return p.Addresses[0].Addr() }
 
+// AddressLike returns the host's address of the same family as another, or an invalid one.
+func (p Peer) AddressLike(other netip.Addr) netip.Prefix {
+	for _, address := range p.Addresses {
+		if address.Addr().Is4() == other.Is4() {
+			return address
+		}
+	}
+	return netip.Prefix{}
+}
+
 // Network is a cluster's ranges, each with the cluster's first IP family first.
 type Network struct {
 	PodCIDRs     []netip.Prefix `json:"podCIDRs"`
@@ -134,6 +147,9 @@ func (n *Node) Version() string {
 	if n.Options[TierNode].NeedNewAgent() {
 		version += " with all options"
 	}
+	if n.Announce.Serial != 0 || len(n.Announce.Routers)+len(n.Announce.SitePorts)+len(n.AddOns) > 0 {
+		version += fmt.Sprint(" with traffic ", n.Announce.SitePorts)
+	}
 	if plane := n.ControlPlane; plane != nil {
 		return fmt.Sprint(version, " ", n.Trust.Epoch, " ", len(plane.OtherEncryptionKeys))
 	}
@@ -147,6 +163,8 @@ type Steward struct {
 	Apps      []App      `json:"apps,omitempty"`
 	Orders    Orders     `json:"orders,omitzero"`
 	Inside    Inside     `json:"inside,omitzero"`
+	Answers   []Answer   `json:"answers,omitempty"`
+	AddOns    AddOns     `json:"addOns,omitzero"`
 }
 
 // Manifest is one key of a Secret that spec.manifests names.

@@ -34,6 +34,7 @@ type Report struct {
 	Cached       string                `json:"cached,omitempty"`
 	Certificates *api.HostCertificates `json:"certificates,omitempty"`
 	Upgrade      *api.HostUpgrade      `json:"upgrade,omitempty"`
+	BGP          []api.BGPSession      `json:"bgp,omitempty"`
 	// Cluster comes from a steward.
 	Cluster *ClusterReport `json:"cluster,omitempty"`
 }
@@ -55,6 +56,10 @@ type ClusterReport struct {
 	Apps    []AppReport  `json:"apps,omitempty"`
 	// Balanced are the ports that LoadBalancer Services hold.
 	Balanced []Port `json:"balanced,omitempty"`
+	// Wishes is nil unless the steward has listed every Service.
+	Wishes  *Wishes     `json:"wishes,omitempty"`
+	Metrics AddOnReport `json:"metrics,omitzero"`
+	Ingress AddOnReport `json:"ingress,omitzero"`
 	// Volumes is nil from a steward that is too old to count them.
 	Volumes *VolumesReport `json:"volumes,omitempty"`
 	// Overrides are the drains under this plan that ran out of time.

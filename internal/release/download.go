@@ -6,6 +6,7 @@ import (
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -56,7 +57,14 @@ func (d Download) To(ctx context.Context, dir string) error {
 				printing.Lock()
 				fmt.Fprintln(d.Progress, "Downloading", d.url(source.location))
 				printing.Unlock()
-				return d.fetch(ctx, source, dir, architecture)
+				err := d.fetch(ctx, source, dir, architecture)
+				if source.optional && d.Mirror != "" && errors.Is(err, errNotFound) {
+					printing.Lock()
+					defer printing.Unlock()
+					fmt.Fprintf(d.Progress, "The Release goes without %s: the mirror lacks that, or %s\n", path.Base(source.location), d.url(source.checksums))
+					return nil
+				}
+				return err
 			})
 		}
 	}
@@ -71,7 +79,9 @@ func (d Download) fetch(ctx context.Context, source source, dir, architecture st
 	var want string
 	err := get(ctx, d.url(source.checksums), func(body io.Reader) error {
 		list, err := io.ReadAll(io.LimitReader(body, maxChecksumsSize))
-		want = checksumOf(path.Base(source.location), string(list))
+		if want = checksumOf(path.Base(source.location), string(list)); strings.HasPrefix(source.checksums, githubAPI) {
+			want = digestOfAsset(path.Base(source.location), list)
+		}
 		return err
 	})
 	if err != nil {
@@ -114,6 +124,20 @@ func checksumOf(file, list string) string {
 		}
 		if strings.TrimSpace(list) == fields[0] || len(fields) == 2 && path.Base(strings.TrimPrefix(fields[1], "*")) == file {
 			return fields[0]
+		}
+	}
+	return ""
+}
+
+// digestOfAsset reads GitHub's record of a release.
+func digestOfAsset(file string, record []byte) string {
+	var release struct {
+		Assets []struct{ Name, Digest string }
+	}
+	_ = json.Unmarshal(record, &release)
+	for _, asset := range release.Assets {
+		if sum, found := strings.CutPrefix(asset.Digest, "sha256:"); found && asset.Name == file {
+			return sum
 		}
 	}
 	return ""

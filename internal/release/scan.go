@@ -20,7 +20,7 @@ var (
 	runtimePrograms = []string{"containerd", "containerd-shim-runc-v2", "ctr", "runc"}
 )
 
-// Scan finds a Release's programs in dir and in its subdirectories bin, runtime, amd64 and arm64. CNI plugins are in a
+// Scan finds a Release's programs in dir and in its subdirectories bin, runtime, add-ons, amd64 and arm64. CNI plugins are in a
 // directory cni beside the others. Any other file is ignored.
 func Scan(dir string) ([]File, error) {
 	if _, err := os.ReadDir(dir); err != nil {
@@ -28,7 +28,11 @@ func Scan(dir string) ([]File, error) {
 	}
 	var files []File
 	var faults []error
-	for _, below := range []string{".", "bin", "runtime", "amd64", "arm64"} {
+	definitions := ""
+	for _, below := range []string{".", "bin", "runtime", "add-ons", "amd64", "arm64"} {
+		if info, err := os.Stat(filepath.Join(dir, below, api.FileGatewayAPI)); err == nil && info.Mode().IsRegular() {
+			definitions = cmp.Or(definitions, filepath.Join(dir, below, api.FileGatewayAPI))
+		}
 		for _, name := range programsIn(filepath.Join(dir, below)) {
 			file, err := Describe(name, filepath.Join(dir, below, name))
 			if err == nil {
@@ -46,6 +50,14 @@ func Scan(dir string) ([]File, error) {
 			case files[twin].Digest != file.Digest:
 				faults = append(faults, fmt.Errorf("%s and %s are both %s for %s, but differ; remove one", files[twin].Path, file.Path, name, file.Architecture))
 			}
+		}
+	}
+	// These are the same for every architecture that has Traefik.
+	for _, program := range files {
+		if program.Name == api.FileTraefik && definitions != "" {
+			file, err := Describe(api.FileGatewayAPI, definitions)
+			file.Architecture = program.Architecture
+			files, faults = append(files, file), append(faults, err)
 		}
 	}
 	slices.SortFunc(files, compare)
@@ -69,7 +81,7 @@ func compare(a, b File) int {
 }
 
 func programsIn(dir string) []string {
-	names := slices.Concat(api.RequiredPrograms(), runtimePrograms)
+	names := slices.Concat(api.RequiredPrograms(), runtimePrograms, []string{api.FileMetricsServer, api.FileTraefik})
 	plugins, _ := os.ReadDir(filepath.Join(dir, "cni"))
 	for _, plugin := range plugins {
 		if isPlugin(plugin.Name()) {

@@ -70,6 +70,8 @@ type Files interface {
 	Install(node *protocol.Node, own []string) error
 	// Installed returns the digests of the Release's files that have names, by those names.
 	Installed() map[string]string
+	// KeepAddOns puts these files into kubeconf.AddOnDir. It calls fetch for those that are not there.
+	KeepAddOns(files []protocol.AddOnFile, fetch func(digest string, to io.Writer) error) error
 	// CountVolumes returns the number of local volumes that the tenant has not given up.
 	CountVolumes() (int32, error)
 }
@@ -86,6 +88,9 @@ type Networking interface {
 	DropEmptiedProxyChains() error
 	// RemoveGateway takes away the address and the rules of a gateway that has stopped.
 	RemoveGateway(configPath string) error
+	// RemoveAnnouncer does the same for an announcer, and Sessions asks one that runs.
+	RemoveAnnouncer(configPath string) error
+	Sessions(ctx context.Context, routers []protocol.Router) ([]api.BGPSession, error)
 }
 
 // Manager is what a host may ask of a manager. Any call may fail for as long as the managers are down.

@@ -113,6 +113,8 @@ func otherDuties() []*duty {
 			step: "looking after volumes", on: isNode, reads: ca, after: []string{configuring}, lasting: true,
 			do: func(ctx context.Context, t *task) error { return t.os.KeepVolumes(ctx, t.config, t.report.Directories) },
 		},
+		{step: "fetching add-ons", on: func(n *protocol.Node) bool { return len(n.AddOns) > 0 }, reads: addOns, after: []string{"kubelet"}, do: fetchAddOns, lasting: true},
+		{step: "watching BGP", on: func(n *protocol.Node) bool { return len(n.Announce.Routers) > 0 }, reads: announce, after: []string{"announcer"}, do: reportSessions},
 		{step: "working as the steward", on: isSteward, reads: ca | etcdData, after: []string{configuring}, do: beSteward, lasting: true},
 		{
 			step: "rewriting Secrets", on: mustRewrite, reads: rewrite | self | planePeers | ca | keys | etcdData, after: []string{configuring},
@@ -131,7 +133,7 @@ func init() {
 			ownPrograms = append(ownPrograms, p.name)
 		}
 		if p.follows != nil {
-			d := &duty{step: "configuring " + p.name, on: p.on, reads: self | peers | network | ca | front, after: []string{configuring}, every: time.Minute}
+			d := &duty{step: "configuring " + p.name, on: p.on, reads: self | peers | network | ca | front | p.reads, after: []string{configuring}, every: time.Minute}
 			d.do = func(_ context.Context, t *task) error {
 				return t.os.Configure(p.file(t.config.Host), p.follows(t.config))
 			}

@@ -8,7 +8,7 @@ import (
 )
 
 // parts is a set of the parts of a plan. A duty sees only those that it reads, so nothing else can matter to it.
-type parts uint16
+type parts uint32
 
 const (
 	self parts = 1 << iota
@@ -27,6 +27,8 @@ const (
 	etcdData
 	etcdMembership
 	front
+	announce
+	addOns
 	// rewrite is the steward's order to rewrite Secrets. Its other orders reach it without a restart.
 	rewrite
 	reboot
@@ -82,6 +84,12 @@ func (p parts) of(whole *protocol.Node) *protocol.Node {
 	if p&front != 0 {
 		n.Front = whole.Front
 	}
+	if p&announce != 0 {
+		n.Announce = whole.Announce
+	}
+	if p&addOns != 0 {
+		n.AddOns = whole.AddOns
+	}
 	if p&rewrite != 0 && whole.Steward != nil {
 		n.Steward = &protocol.Steward{Orders: protocol.Orders{Restored: whole.Steward.Orders.Restored, Rewrite: whole.Steward.Orders.Rewrite}}
 	}
@@ -114,3 +122,5 @@ func runsEtcd(n *protocol.Node) bool { return n.ControlPlane != nil && !n.Contro
 func servesAPI(n *protocol.Node) bool { return runsEtcd(n) && n.Self.ServesAPI() }
 
 func forwards(n *protocol.Node) bool { return n.Front.IsCandidate(n.Self.Name) }
+
+func announces(n *protocol.Node) bool { return isNode(n) || forwards(n) && n.Front.Routed }

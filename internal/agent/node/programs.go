@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/gateway"
+	"github.com/muster/muster/internal/gateway/announcer"
 	"github.com/muster/muster/internal/gateway/balancer"
 	"github.com/muster/muster/internal/gateway/jump"
 	"github.com/muster/muster/internal/kubeconf"
@@ -43,6 +44,8 @@ type program struct {
 	// hasContainers is set if its children outlive it. shutdownDelay is how long it may hold up the host's shutdown.
 	hasContainers bool
 	shutdownDelay func(kubeconf.Config) time.Duration
+	// takesLeave is set if even a wipe must let it stop, since others would go on believing what it has told them.
+	takesLeave bool
 	// mayStart keeps the program from being started while it fails.
 	mayStart step
 	// undo removes what it leaves in the kernel or beside the node's directory once it has stopped for good, and wipe are its paths outside the node's directory.
@@ -116,12 +119,26 @@ var programs = []*program{
 		name: "gateway", own: true, on: forwards, reads: peers | front, after: []string{settingUpNetwork, awaitingNode},
 		command: func(c kubeconf.Config) kubeconf.Program { return own("gateway", "--config", c.Conf("gateway.json")) },
 		follows: func(c kubeconf.Config) hostos.Configuration { return gatewayConfig(c) },
-		health:  func(c kubeconf.Config) hostos.Probe { return hostos.Probe{Ask: gatewayConfig(c).Probe} }, mend: restartHungGateway,
+		health:  func(c kubeconf.Config) hostos.Probe { return hostos.Probe{Ask: gatewayConfig(c).Probe} }, mend: restartHung,
 		undo: func(os hostos.OS, host kubeconf.Host) error {
 			if err := os.RemoveGateway(host.Conf("gateway.json")); err != nil {
 				return err
 			}
 			return os.Erase(host.Conf("gateway-state.json"))
+		},
+	},
+	{
+		name: "announcer", own: true, on: announces, reads: peers | front | announce, after: []string{settingUpNetwork, awaitingNode}, takesLeave: true,
+		command: func(c kubeconf.Config) kubeconf.Program {
+			return own("announcer", "--config", c.Conf("announcer.json"))
+		},
+		follows: func(c kubeconf.Config) hostos.Configuration { return announcerConfig(c) },
+		health:  func(c kubeconf.Config) hostos.Probe { return hostos.Probe{Ask: announcerConfig(c).Probe} }, mend: restartHung,
+		undo: func(os hostos.OS, host kubeconf.Host) error {
+			if err := os.RemoveAnnouncer(host.Conf("announcer.json")); err != nil {
+				return err
+			}
+			return os.Erase(host.Conf("announcer-state.json"))
 		},
 	},
 	{
@@ -173,6 +190,10 @@ func balancerConfig(c kubeconf.Config) hostos.Configuration {
 
 func gatewayConfig(c kubeconf.Config) gateway.Config {
 	return gateway.ConfigFor(c.Node, c.Kubeconfig(protocol.Gateway), c.Conf("gateway-state.json"))
+}
+
+func announcerConfig(c kubeconf.Config) announcer.Config {
+	return announcer.ConfigFor(c.Node, c.Kubeconfig(protocol.DNS), c.Conf("announcer-state.json"))
 }
 
 func jumpConfig(c kubeconf.Config) hostos.Configuration {

@@ -269,3 +269,5 @@ func (r *rig) KeepVolumes(ctx context.Context, _ kubeconf.Config, _ func(int32))
 		return nil
 	})
 }
+
+func (reporter) BGP([]api.BGPSession) {}

@@ -25,6 +25,7 @@ type Reporter interface {
 	Directories(count int32)
 	// EtcdDisk takes nil for a disk that has room.
 	EtcdDisk(short *protocol.EtcdDisk)
+	BGP([]api.BGPSession)
 }
 
 // Runner follows the plans of one claim.

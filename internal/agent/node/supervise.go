@@ -12,7 +12,7 @@ import (
 
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/agent/supervisor"
-	"github.com/muster/muster/internal/gateway"
+	"github.com/muster/muster/internal/gateway/resident"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -135,16 +135,16 @@ func restartRenewedKubelet(ctx context.Context, t *task, answer error) error {
 	return errors.Join(errors.New("it restarts for its new certificate"), t.os.Stop(ctx, "kubelet"))
 }
 
-// restartHungGateway is needed since there may be no other gateway to take the address.
-func restartHungGateway(ctx context.Context, t *task, answer error) error {
+// restartHung is needed since there may be no other host to take the address.
+func restartHung(ctx context.Context, t *task, answer error) error {
 	switch {
-	case !errors.Is(answer, gateway.ErrNoAnswer):
+	case !errors.Is(answer, resident.ErrNoAnswer):
 		t.since = time.Time{}
 	case t.since.IsZero():
 		t.since = time.Now()
 	case time.Since(t.since) > patience:
 		t.since = time.Time{}
-		_ = t.os.Kill(ctx, "gateway")
+		_ = t.os.Kill(ctx, t.duty.program.name)
 	}
 	return answer
 }

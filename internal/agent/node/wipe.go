@@ -19,6 +19,10 @@ func Wipe(ctx context.Context, os hostos.OS, plan *protocol.Node) error {
 	}
 	var paths []string
 	for _, p := range slices.Backward(programs) {
+		if p.takesLeave {
+			// One that does not stop is killed next.
+			_ = os.Stop(ctx, p.name)
+		}
 		if err := os.Kill(ctx, p.name); err != nil {
 			return err
 		}

@@ -19,7 +19,7 @@ import (
 
 const (
 	labelApp    = "muster.dev/app"
-	labelAppUID = "muster.dev/app-uid"
+	labelAppUID = protocol.LabelAppUID
 	// madeAs is the name that an object was made under, which tells it from a tenant's copy of it.
 	madeAs = "muster.dev/made-as"
 	// appDigest is protocol.App's Digest. podDigest names all that goes into a pod, Secrets included.

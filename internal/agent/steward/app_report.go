@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/writes"
@@ -32,7 +33,8 @@ func reportApp(node *protocol.Node, app protocol.App, live appObjects, failure e
 	// An object that a tenant's finalizer holds back is as good as removed.
 	report.Removed = app.Remove && (live.deployment == nil || live.deployment.DeletionTimestamp != nil) &&
 		(live.service == nil || live.service.DeletionTimestamp != nil) &&
-		!slices.ContainsFunc(live.secrets, func(secret *corev1.Secret) bool { return secret.DeletionTimestamp == nil })
+		!slices.ContainsFunc(live.secrets, func(secret *corev1.Secret) bool { return secret.DeletionTimestamp == nil }) &&
+		!slices.ContainsFunc(live.ingresses, func(ingress *networkingv1.Ingress) bool { return ingress.DeletionTimestamp == nil })
 
 	_, taken := errors.AsType[takenError](failure)
 	_, undone := errors.AsType[undoneError](failure)
@@ -56,7 +58,12 @@ func judgeRollout(node *protocol.Node, app protocol.App, live appObjects) (reaso
 	if deployment != nil && writes.IsHeld(deployment) {
 		return api.ReasonProgressing, writes.Finalizers("Deployment", deployment).Error()
 	}
-	if deployment == nil || deployment.Annotations[appDigest] != app.Digest || (service != nil && !serviceMatches(live.service, service)) {
+	ingresses, conflict := ingressesFor(node, app)
+	if conflict != "" {
+		return api.ReasonConflict, conflict
+	}
+	if deployment == nil || deployment.Annotations[appDigest] != app.Digest || (service != nil && !serviceMatches(live.service, service)) ||
+		slices.ContainsFunc(ingresses, func(wanted *networkingv1.Ingress) bool { return !hasIngress(live.ingresses, wanted) }) {
 		return api.ReasonProgressing, "making its objects in the cluster"
 	}
 	pods := slices.DeleteFunc(slices.Clone(live.pods), func(pod *corev1.Pod) bool {

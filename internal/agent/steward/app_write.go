@@ -44,7 +44,7 @@ type appStep func(context.Context) error
 func (w *appWriter) due(app protocol.App, live appObjects) []appStep {
 	deployments, services := w.client.AppsV1().Deployments(protocol.AppNamespace), w.client.CoreV1().Services(protocol.AppNamespace)
 	secrets := w.client.CoreV1().Secrets(protocol.AppNamespace)
-	var steps []appStep
+	steps := w.ingressSteps(app, live.ingresses)
 	remove := func(kind string, from deleter, object metav1.Object) {
 		if object.GetDeletionTimestamp() == nil {
 			steps = append(steps, func(ctx context.Context) error { return removeObject(ctx, kind, from, object) })

@@ -9,9 +9,11 @@ import (
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	appsinformers "k8s.io/client-go/informers/apps/v1"
 	coreinformers "k8s.io/client-go/informers/core/v1"
+	networkinginformers "k8s.io/client-go/informers/networking/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
@@ -40,13 +42,14 @@ type appObjects struct {
 	deployment *appsv1.Deployment
 	service    *corev1.Service
 	secrets    []*corev1.Secret
+	ingresses  []*networkingv1.Ingress
 	pods       []*corev1.Pod
 }
 
 // appWatch keeps the Apps' objects in memory.
 type appWatch struct {
-	deployments, services, secrets, pods cache.SharedIndexInformer
-	changed                              kubewatch.Signal
+	deployments, services, secrets, ingresses, pods cache.SharedIndexInformer
+	changed                                         kubewatch.Signal
 }
 
 func newAppWatch(client kubernetes.Interface) *appWatch {
@@ -60,13 +63,14 @@ func newAppWatch(client kubernetes.Interface) *appWatch {
 		deployments: appsinformers.NewFilteredDeploymentInformer(client, protocol.AppNamespace, 0, index(), marked),
 		services:    coreinformers.NewFilteredServiceInformer(client, protocol.AppNamespace, 0, index(), marked),
 		secrets:     coreinformers.NewFilteredSecretInformer(client, protocol.AppNamespace, 0, index(), marked),
+		ingresses:   networkinginformers.NewFilteredIngressInformer(client, protocol.AppNamespace, 0, index(), marked),
 		pods:        coreinformers.NewFilteredPodInformer(client, protocol.AppNamespace, 0, index(), marked),
 		changed:     kubewatch.NewSignal(),
 	}
 }
 
 func (w *appWatch) informers() []cache.SharedIndexInformer {
-	return []cache.SharedIndexInformer{w.deployments, w.services, w.secrets, w.pods}
+	return []cache.SharedIndexInformer{w.deployments, w.services, w.secrets, w.ingresses, w.pods}
 }
 
 // keepApps writes whatever differs from the plan, until ctx ends. It fails only if a writer panics.
@@ -188,7 +192,7 @@ func (a *apps) pass(ctx context.Context, s *steward) ([]protocol.AppReport, erro
 }
 
 func (w *appWatch) objectsOf(uid string) appObjects {
-	objects := appObjects{secrets: indexed[*corev1.Secret](w.secrets, uid), pods: indexed[*corev1.Pod](w.pods, uid)}
+	objects := appObjects{secrets: indexed[*corev1.Secret](w.secrets, uid), ingresses: indexed[*networkingv1.Ingress](w.ingresses, uid), pods: indexed[*corev1.Pod](w.pods, uid)}
 	for _, deployment := range indexed[*appsv1.Deployment](w.deployments, uid) {
 		objects.deployment = deployment
 	}

@@ -18,23 +18,23 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// balancers gives LoadBalancer Services ports of the cluster's front. A Service's status is the only record of a grant,
-// and the gateways forward what it says.
+// balancers gives LoadBalancer Services ports of the cluster's front, or the addresses that a manager has claimed for them.
+// A Service's status is the only record of its ports, and the gateways forward what it says.
 type balancers struct {
 	mu sync.Mutex
 	// written are the Services whose status has been written since the watch last showed them, by the version that it showed.
 	written map[string]*corev1.Service
 }
 
-// pass returns the ports that Services hold.
-func (b *balancers) pass(ctx context.Context, s *steward, found *findings) (held []protocol.Port, err error) {
+// pass reports the ports that Services hold, and the addresses that they want.
+func (b *balancers) pass(ctx context.Context, s *steward, found *findings, report *protocol.ClusterReport) error {
 	if s.node.Front == nil {
-		return nil, nil
+		return nil
 	}
 	listing, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if !kubewatch.AwaitListed(listing, s.services) {
-		return nil, errors.New("the cluster's Services cannot be listed")
+		return errors.New("the cluster's Services cannot be listed")
 	}
 	services := slices.DeleteFunc(kubewatch.List[corev1.Service](s.services), func(service *corev1.Service) bool { return !tenant.IsBalanced(service) })
 	b.mu.Lock()
@@ -46,11 +46,13 @@ func (b *balancers) pass(ctx context.Context, s *steward, found *findings) (held
 	}
 	b.written = written
 	b.mu.Unlock()
-	for _, g := range grantPorts(services, s.node) {
-		held = append(held, g.granted...)
+	grants := grantAll(services, s.node, time.Now())
+	for _, g := range grants {
+		report.Balanced = append(report.Balanced, g.granted...)
 		b.record(s, g, found)
 	}
-	return held, nil
+	report.Wishes = wishesOf(grants)
+	return nil
 }
 
 func versionOf(service *corev1.Service) string { return string(service.UID) + service.ResourceVersion }
@@ -58,19 +60,20 @@ func versionOf(service *corev1.Service) string { return string(service.UID) + se
 // record writes a grant into its Service's status. The event comes first, since a status that is right is never looked at again.
 func (b *balancers) record(s *steward, g grant, found *findings) {
 	service := g.service.DeepCopy()
-	g.writeTo(&service.Status)
+	event := g.writeTo(&service.Status, s.node)
+	reason, message := g.verdict(s.node)
 	if equality.Semantic.DeepEqual(service.Status, g.service.Status) {
 		return
 	}
 	found.failed(s.writes.Do(writes.Write{
-		Kind: "Service status", What: "writing the status of Service " + nameOf(service), Version: fmt.Sprint(service.UID, g.addresses, g.granted, g.refusals), Object: service,
+		Kind: "Service status", What: "writing the status of Service " + nameOf(service), Version: fmt.Sprint(service.UID, g.addresses, g.granted, g.answer.Addresses, reason, message), Object: service,
 		Truce: "If another load balancer is to serve it, make the Service again with a spec.loadBalancerClass. Otherwise stop that controller",
 		Do: func(ctx context.Context) error {
-			if len(g.refusals) > 0 {
+			if event != nil {
 				telling, cancel := context.WithTimeout(ctx, time.Second)
 				defer cancel()
 				// A namespace that is being deleted, or whose quota is spent, takes no events. The condition says the same.
-				_, _ = s.client.CoreV1().Events(service.Namespace).Create(telling, g.event(), metav1.CreateOptions{})
+				_, _ = s.client.CoreV1().Events(service.Namespace).Create(telling, event, metav1.CreateOptions{})
 			}
 			updated, err := s.client.CoreV1().Services(service.Namespace).UpdateStatus(ctx, service, metav1.UpdateOptions{FieldManager: fieldManager})
 			if err == nil {

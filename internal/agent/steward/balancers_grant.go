@@ -2,59 +2,136 @@ package steward
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/gateway/tenant"
 	"github.com/muster/muster/internal/protocol"
 )
 
-// portRefused is the reason of the event and of the condition on a Service that does not get all of its ports.
-const portRefused = "PortRefused"
+// answerPatience is how long a Service that has found a port taken waits for a manager, before it makes do with its other ports.
+const answerPatience = 30 * time.Second
 
-// grant is what one LoadBalancer Service gets.
+// grant is what one LoadBalancer Service gets: addresses of its own, ports of the shared address, or nothing.
 type grant struct {
-	service   *corev1.Service
+	service *corev1.Service
+	request
+	// answer has a Refusal only if that is of the present wish. wishes is set if the Service has or wants an address of its own.
+	answer protocol.Answer
+	wishes bool
+	// sharing is set if it may have ports of the shared address, and kept if it has those from before it could have had its own.
+	sharing, kept bool
+
 	addresses []netip.Addr
 	granted   []protocol.Port
 	refusals  []string
 }
 
-// grantPorts shares out the front's ports. A Service keeps those that it has, and a free one goes to the oldest that asks.
-func grantPorts(services []*corev1.Service, node *protocol.Node) []grant {
+// grantAll decides for every Service, and sorts them by age. One keeps the shared ports that it has, and a free one goes to the oldest that asks.
+func grantAll(services []*corev1.Service, node *protocol.Node, now time.Time) []grant {
 	slices.SortFunc(services, func(a, b *corev1.Service) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
+	answers := map[string]protocol.Answer{}
+	if node.Steward != nil {
+		for _, answer := range node.Steward.Answers {
+			answers[answer.UID] = answer
+		}
+	}
 	grants := make([]grant, len(services))
 	owners := map[protocol.Port]*corev1.Service{}
 	for i, service := range services {
-		grants[i] = grant{service: service, addresses: addressesFor(service, node)}
+		grants[i] = newGrant(service, node, answers[string(service.UID)])
 		for _, port := range service.Spec.Ports {
-			if tenant.IsGranted(service, port) && owners[frontPort(port)] == nil && len(grants[i].addresses) > 0 {
+			if grants[i].sharing && tenant.IsGranted(service, port) && owners[frontPort(port)] == nil && len(grants[i].addresses) > 0 {
 				owners[frontPort(port)] = service
 			}
 		}
 	}
 	for i := range grants {
-		g := &grants[i]
-		for _, port := range g.service.Spec.Ports {
-			wanted := frontPort(port)
-			if why := g.obstacle(wanted, owners[wanted], node); why != "" {
-				g.refusals = append(g.refusals, fmt.Sprintf("port %d/%s %s", wanted.Number, wanted.Protocol, why))
-			} else {
-				owners[wanted], g.granted = g.service, append(g.granted, wanted)
-			}
+		if grants[i].sharing {
+			grants[i].share(owners, node, now)
 		}
 	}
 	return grants
+}
+
+func isSharing(service *corev1.Service) bool {
+	return slices.ContainsFunc(service.Status.LoadBalancer.Ingress, func(ingress corev1.LoadBalancerIngress) bool { return len(ingress.Ports) > 0 })
+}
+
+func newGrant(service *corev1.Service, node *protocol.Node, answer protocol.Answer) grant {
+	g := grant{service: service, request: readRequest(service, node), answer: answer, addresses: addressesFor(service, node)}
+	if answer.Refused != g.wish.Digest() {
+		g.answer.Refusal = ""
+	}
+	shares, said := isSharing(service), meta.FindStatusCondition(service.Status.Conditions, addressCondition)
+	// Every Service that this steward has given ports has the condition.
+	early := shares && (said == nil || said.Reason == reasonKept)
+	switch {
+	case g.pinned && len(g.faults) == 0:
+		g.sharing, g.answer = true, protocol.Answer{}
+	case len(answer.Addresses) > 0 || len(tenant.OwnAddresses(service)) > 0:
+		if g.wishes = true; len(g.faults) > 0 {
+			g.wish = holdingWish(g.wish, answer, tenant.OwnAddresses(service))
+		}
+	case early && len(g.needs) > 0:
+		g.sharing, g.kept, g.wishes = true, true, g.asks && len(g.faults) == 0
+	default:
+		// It stays where it is until it has its own, unless pods there would see the wrong client.
+		g.sharing = len(g.needs)+len(g.faults) == 0 || shares && service.Spec.ExternalTrafficPolicy != corev1.ServiceExternalTrafficPolicyLocal
+		g.wishes = len(g.needs) > 0 && len(g.faults) == 0
+	}
+	return g
+}
+
+// holdingWish asks for just what a Service has, so that a slip in its spec costs it no address.
+func holdingWish(wish protocol.Wish, answer protocol.Answer, had []netip.Addr) protocol.Wish {
+	if len(answer.Addresses) > 0 {
+		had = nil
+	}
+	for _, own := range answer.Addresses {
+		had = append(had, own.Address)
+	}
+	wish.Pool, wish.Families = "", nil
+	for _, address := range had {
+		wish.Families = append(wish.Families, protocol.FamilyWish{IPv6: address.Is6(), Had: address})
+	}
+	return wish
+}
+
+// share gives the Service its ports of the shared address. A newcomer that finds one taken asks for an address of its own first.
+func (g *grant) share(owners map[protocol.Port]*corev1.Service, node *protocol.Node, now time.Time) {
+	var free []protocol.Port
+	for _, port := range g.service.Spec.Ports {
+		wanted := frontPort(port)
+		if why := g.obstacle(wanted, owners[wanted], node); why != "" {
+			g.refusals = append(g.refusals, fmt.Sprintf("port %d/%s %s", wanted.Number, wanted.Protocol, why))
+		} else {
+			free = append(free, wanted)
+		}
+	}
+	if len(g.refusals) > 0 && !g.pinned && len(g.faults) == 0 && (!isSharing(g.service) || len(free) == 0) {
+		makesDo := len(free) > 0 && (g.answer.Refusal != "" || isWaiting(g.service, now))
+		if g.wishes = !makesDo; g.wishes {
+			return
+		}
+	}
+	for _, port := range free {
+		owners[port], g.granted = g.service, append(g.granted, port)
+	}
+}
+
+// isWaiting reports whether a Service has been without an address for the whole of answerPatience.
+func isWaiting(service *corev1.Service, now time.Time) bool {
+	said := meta.FindStatusCondition(service.Status.Conditions, addressCondition)
+	return said != nil && said.Reason == reasonPending && now.Sub(said.LastTransitionTime.Time) > answerPatience
 }
 
 func frontPort(port corev1.ServicePort) protocol.Port {
@@ -64,13 +141,13 @@ func frontPort(port corev1.ServicePort) protocol.Port {
 func (g *grant) obstacle(port protocol.Port, owner *corev1.Service, node *protocol.Node) string {
 	switch taker := node.Front.Taken(port, node.Network.APIPort); {
 	case len(g.addresses) == 0:
-		return "has no address, since the cluster's is of another IP family: change spec.ipFamilies"
+		return "has no shared address in its IP family"
 	case port.Protocol != api.TCP && port.Protocol != api.UDP:
-		return "is not forwarded: use TCP or UDP"
+		return "is not forwarded"
 	case taker != "":
-		return fmt.Sprintf("is taken by %s: choose another", taker)
+		return "is taken by " + taker
 	case owner != nil && owner != g.service:
-		return fmt.Sprintf("is taken by Service %s/%s: choose another", owner.Namespace, owner.Name)
+		return "is taken by Service " + nameOf(owner)
 	}
 	return ""
 }
@@ -93,46 +170,16 @@ func addressesFor(service *corev1.Service, node *protocol.Node) []netip.Addr {
 	})
 }
 
-// writeTo gives a Service that has no port no address either, so that it shows as pending.
-func (g *grant) writeTo(status *corev1.ServiceStatus) {
-	var ports []corev1.PortStatus
-	for _, port := range g.granted {
-		ports = append(ports, corev1.PortStatus{Port: int32(port.Number), Protocol: corev1.Protocol(port.Protocol)})
-	}
-	status.LoadBalancer.Ingress = nil
-	for _, address := range g.addresses {
-		if len(ports) > 0 {
-			// With any other mode, kube-proxy would answer for the address inside the cluster, and refuse its other ports.
-			status.LoadBalancer.Ingress = append(status.LoadBalancer.Ingress,
-				corev1.LoadBalancerIngress{IP: address.String(), IPMode: new(corev1.LoadBalancerIPModeProxy), Ports: ports})
+// wishesOf lists those with an address first, so that the limit never costs a Service the one that it has.
+func wishesOf(grants []grant) *protocol.Wishes {
+	var holding, waiting []protocol.Wish
+	for _, g := range grants {
+		if g.wishes && len(g.answer.Addresses) > 0 {
+			holding = append(holding, g.wish)
+		} else if g.wishes {
+			waiting = append(waiting, g.wish)
 		}
 	}
-	if len(g.refusals) == 0 {
-		meta.RemoveStatusCondition(&status.Conditions, corev1.LoadBalancerPortsError)
-		return
-	}
-	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-		Type: corev1.LoadBalancerPortsError, Status: metav1.ConditionTrue, Reason: portRefused, Message: g.message(),
-	})
-}
-
-func (g *grant) message() string {
-	const most = 10
-	if more := len(g.refusals) - most; more > 0 {
-		return fmt.Sprintf("%s; and %d more", strings.Join(g.refusals[:most], "; "), more)
-	}
-	return strings.Join(g.refusals, "; ")
-}
-
-// event is named after what it says, so that saying it again makes no second one.
-func (g *grant) event() *corev1.Event {
-	service, now := g.service, metav1.Now()
-	return &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s.%.8x", service.Name, sha256.Sum256(fmt.Append(nil, service.UID, g.message())))},
-		InvolvedObject: corev1.ObjectReference{
-			APIVersion: "v1", Kind: "Service", Namespace: service.Namespace, Name: service.Name, UID: service.UID,
-		},
-		Type: corev1.EventTypeWarning, Reason: portRefused, Message: g.message(),
-		Source: corev1.EventSource{Component: fieldManager}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}
+	all := append(holding, waiting...)
+	return &protocol.Wishes{Services: all[:min(len(all), protocol.MaxWishes)]}
 }

@@ -28,6 +28,8 @@ const (
 	// A controller manager needs controllersWarmUp after its election. A drain waits for that for at most controllersPatience.
 	controllersWarmUp   = 4 * time.Second
 	controllersPatience = time.Minute
+	// withdrawal is the time that a cordoned node gets to stop announcing, before any of its pods is ended.
+	withdrawal = 4 * time.Second
 	// overdue is how long after its grace period a pod may take to go.
 	overdue = 30 * time.Second
 )
@@ -71,6 +73,8 @@ func (s *steward) drain(ctx context.Context, node *corev1.Node, otherCordoned er
 		return "its drain is paused"
 	case unreachable:
 		return ""
+	case (len(s.node.Announce.Addresses) > 0 || s.node.Front != nil && s.node.Front.Routed) && time.Since(started) < s.scaled(withdrawal):
+		return "draining: its addresses move to other nodes first"
 	default:
 		waitingFor = s.evict(ctx, node.Name, started)
 	}

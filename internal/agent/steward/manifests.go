@@ -142,10 +142,15 @@ func apply(ctx context.Context, client dynamic.Interface, mapper meta.RESTMapper
 	if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
 		namespace = cmp.Or(object.GetNamespace(), metav1.NamespaceDefault)
 	}
+	return applyTo(ctx, client.Resource(mapping.Resource).Namespace(namespace), object)
+}
+
+// applyTo writes an object unless it is in place.
+func applyTo(ctx context.Context, resource dynamic.ResourceInterface, object *unstructured.Unstructured) error {
 	ctx, cancel := context.WithTimeout(ctx, writes.Timeout)
 	defer cancel()
 	encoded, _ := object.MarshalJSON()
-	digest, resource := fmt.Sprintf("%.16x", sha256.Sum256(encoded)), client.Resource(mapping.Resource).Namespace(namespace)
+	digest := fmt.Sprintf("%.16x", sha256.Sum256(encoded))
 	if live, err := resource.Get(ctx, object.GetName(), metav1.GetOptions{}); err == nil && live.GetAnnotations()[manifestDigest] == digest && isInPlace(object, live) {
 		return nil
 	}
@@ -155,7 +160,7 @@ func apply(ctx context.Context, client dynamic.Interface, mapper meta.RESTMapper
 	} else {
 		_ = unstructured.SetNestedField(object.Object, digest, "metadata", "annotations", manifestDigest)
 	}
-	_, err = resource.Apply(ctx, object.GetName(), object, applyOptions)
+	_, err := resource.Apply(ctx, object.GetName(), object, applyOptions)
 	return err
 }
 

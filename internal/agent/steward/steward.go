@@ -1,5 +1,5 @@
 // Package steward does a cluster's inside work from one of its control-plane hosts, so that a manager needs no route
-// into a tenant's network: role bindings, Node objects, drains, manifests, Apps, kube-dns and requests for certificates.
+// into a tenant's network: role bindings, Node objects, drains, manifests, Apps, load balancers, add-ons, kube-dns and requests for certificates.
 // It reports the cluster as it finds it. Every step is repeatable, so two stewards during a handover do no harm.
 package steward
 
@@ -120,7 +120,7 @@ func (s *Steward) Follow(ctx context.Context, node *protocol.Node, signer Signer
 			s.watches = startWatches(s.client)
 		}
 		work.watches = s.watches
-		err := supervisor.Together(ctx, work.keepApps, func(ctx context.Context) error { return work.keepPassing(ctx, report) })
+		err := supervisor.Together(ctx, work.keepApps, work.keepAddOns, func(ctx context.Context) error { return work.keepPassing(ctx, report) })
 		if !errors.Is(err, errUnready) {
 			return err
 		}
@@ -191,9 +191,10 @@ func (s *steward) pass(ctx context.Context, found *findings) (report protocol.Cl
 	}
 	hasAccount, usableErr := s.checkUsable(ctx)
 	s.usable = s.usable || hasAccount && granted
-	var appsErr, balancersErr error
+	var appsErr error
 	report.Apps, appsErr = s.apps.pass(ctx, s)
-	report.Balanced, balancersErr = s.balancers.pass(ctx, s, found)
+	balancersErr := s.balancers.pass(ctx, s, found, &report)
+	report.Metrics, report.Ingress = s.addOns.reports(s.node.Steward.AddOns)
 	found.failed(s.provideVolumes(ctx))
 	tied, countErr := s.countVolumes(ctx, s.node.Steward.Orders.Recount)
 	report.Volumes, report.Overrides = &protocol.VolumesReport{Current: countErr == nil, Hosts: tied}, slices.Clone(s.overrides)

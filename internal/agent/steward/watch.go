@@ -33,6 +33,7 @@ type watches struct {
 	stop    func()
 
 	balancers balancers
+	addOns    addOns
 	// applied are the manifests that are in place, in order.
 	applied atomic.Pointer[[]protocol.Manifest]
 	// usable is set once pods can be made, and hadDNS while Muster's Service is there or has been deleted.

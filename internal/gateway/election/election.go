@@ -1,4 +1,4 @@
-// Package election decides which of a cluster's gateways holds the floating address. It does no I/O: messages and
+// Package election decides which of a cluster's hosts holds a floating address. It does no I/O: messages and
 // the passing of time come in as arguments.
 //
 // There is no quorum, since the last gateway alive must serve. So each side of a partition may have a holder;
@@ -18,7 +18,7 @@ const (
 	// Beat is the time between a Voter's messages.
 	Beat = 2 * Tick
 	// Silence is how long a candidate may go unheard before it counts as dead.
-	Silence = 6 * Beat
+	Silence = 7 * Tick
 
 	// longestStep bounds the time that one step counts for. A process that was not running has not been listening,
 	// so a stall of its own never makes it think others dead.

@@ -18,6 +18,8 @@ type envelope struct {
 	Run    uint64 `json:"run"`
 	Serial uint64 `json:"serial"`
 	Message
+	// Several takes the place of Message where one socket serves the elections of many addresses.
+	Several map[netip.Addr]Message `json:"several,omitempty"`
 }
 
 // Wire turns messages into datagrams that only the holders of a key can make, and accepts each at most once.
@@ -42,26 +44,44 @@ func NewWire(key []byte, floating netip.Addr, run uint64) *Wire {
 func (w *Wire) SetKeys(own, other []byte) { w.keys.Store(&keys{own, other}) }
 
 // Seal returns the datagram for a message.
-func (w *Wire) Seal(m Message) []byte {
+func (w *Wire) Seal(m Message) []byte { return w.seal(envelope{Message: m}) }
+
+// SealSeveral returns the datagram for messages by the addresses that they are about.
+func (w *Wire) SealSeveral(several map[netip.Addr]Message) []byte {
+	return w.seal(envelope{Several: several})
+}
+
+func (w *Wire) seal(e envelope) []byte {
 	w.serial++
-	body, _ := json.Marshal(envelope{wireFormat, w.run, w.serial, m})
+	e.Format, e.Run, e.Serial = wireFormat, w.run, w.serial
+	body, _ := json.Marshal(e)
 	return slices.Concat(w.sign(w.keys.Load().own, body), body)
 }
 
 // Open returns the message in a datagram, unless that is forged, repeated or overtaken.
 func (w *Wire) Open(datagram []byte) (m Message, ok bool) {
+	e, ok := w.open(datagram)
+	return e.Message, ok
+}
+
+// OpenSeveral is Open for what SealSeveral has made. It returns nil for any other datagram.
+func (w *Wire) OpenSeveral(datagram []byte) map[netip.Addr]Message {
+	e, _ := w.open(datagram)
+	return e.Several
+}
+
+func (w *Wire) open(datagram []byte) (e envelope, ok bool) {
 	if len(datagram) < sha256.Size {
-		return m, false
+		return e, false
 	}
 	signature, body := datagram[:sha256.Size], datagram[sha256.Size:]
-	var e envelope
 	keys := w.keys.Load()
 	signed := hmac.Equal(signature, w.sign(keys.own, body)) || len(keys.other) > 0 && hmac.Equal(signature, w.sign(keys.other, body))
 	if !signed || json.Unmarshal(body, &e) != nil || e.Format != wireFormat || e.Serial <= w.latest[e.Run] {
-		return m, false
+		return envelope{}, false
 	}
 	w.latest[e.Run] = e.Serial
-	return e.Message, true
+	return e, true
 }
 
 func (w *Wire) sign(key, body []byte) []byte {

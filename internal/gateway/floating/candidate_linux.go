@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -81,7 +80,7 @@ func Start(identity Identity, situation Situation, log *slog.Logger) (*Candidate
 	}
 	c.Update(situation)
 	c.tasks.Go(c.hearCandidates)
-	c.tasks.Go(c.hearWitnesses)
+	c.tasks.Go(func() { hearWitnesses(segment, c.hearWitness) })
 	if events, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV6_IFADDR); err == nil {
 		c.tasks.Go(func() { c.watchAddress(ctx, events) })
 	}
@@ -94,11 +93,10 @@ func Start(identity Identity, situation Situation, log *slog.Logger) (*Candidate
 func (c *Candidate) Update(situation Situation) {
 	c.situation.Store(&situation)
 	c.wire.SetKeys(situation.Key, situation.OtherKey)
-	near := slices.DeleteFunc(slices.Clone(situation.Hosts), func(host netip.Addr) bool { return !c.Own.Contains(host) })
-	routers := routersOn(c.link, c.Own.Addr(), slices.DeleteFunc(slices.Clone(situation.Hosts), c.Own.Contains))
+	all := witnessesOn(c.link, c.Own, situation.Hosts)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.witnesses.all = append(routers, near...)
+	c.witnesses.all = all
 }
 
 // Stop gives up the address, and tells the others so.
@@ -195,17 +193,10 @@ func (c *Candidate) hearCandidates() {
 	}
 }
 
-// hearWitnesses carries on after other errors: a socket reports once that its link went down, and works again when it is up.
-func (c *Candidate) hearWitnesses() {
-	for {
-		neighbour, err := c.segment.answer()
-		if errors.Is(err, net.ErrClosed) || errors.Is(err, os.ErrClosed) {
-			return
-		}
-		c.mu.Lock()
-		if err == nil && c.witnesses.answered(neighbour) {
-			c.voter.Touch()
-		}
-		c.mu.Unlock()
+func (c *Candidate) hearWitness(neighbour netip.Addr) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.witnesses.answered(neighbour) {
+		c.voter.Touch()
 	}
 }

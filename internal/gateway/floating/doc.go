@@ -1,2 +1,3 @@
-// Package floating takes part in the election of a floating address, and has the address on the host's link while it wins.
+// Package floating takes part in the elections of floating addresses, and has each on the host's link while it wins.
+// A Candidate stands for the cluster's own address, and a Group for those of Services.
 package floating

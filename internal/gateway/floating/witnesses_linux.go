@@ -1,7 +1,10 @@
 package floating
 
 import (
+	"errors"
+	"net"
 	"net/netip"
+	"os"
 	"slices"
 )
 
@@ -11,6 +14,23 @@ type witnesses struct {
 	// reliable has answered since the last round, and cursor goes round the rest.
 	reliable netip.Addr
 	cursor   int
+}
+
+func witnessesOn(link int, own netip.Prefix, hosts []netip.Addr) []netip.Addr {
+	near := slices.DeleteFunc(slices.Clone(hosts), func(host netip.Addr) bool { return !own.Contains(host) })
+	return append(routersOn(link, own.Addr(), slices.DeleteFunc(slices.Clone(hosts), own.Contains)), near...)
+}
+
+// hearWitnesses carries on after other errors than a close: a socket reports once that its link went down, and works again when it is up.
+func hearWitnesses(on segment, answered func(netip.Addr)) {
+	for {
+		neighbour, err := on.answer()
+		if errors.Is(err, net.ErrClosed) || errors.Is(err, os.ErrClosed) {
+			return
+		} else if err == nil {
+			answered(neighbour)
+		}
+	}
 }
 
 // next returns whom to ask: the one that answered last time, or else the first and a few more.

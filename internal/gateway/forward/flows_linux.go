@@ -37,7 +37,7 @@ func (s staleFlows) MatchConntrackFlow(flow *netlink.ConntrackFlow) bool {
 	protocol, forwardable := protocols[flow.Forward.Protocol]
 	tcp, _ := flow.ProtoInfo.(*netlink.ProtoInfoTCP)
 	return forwardable && s.Stale(Flow{
-		Protocol: protocol, Client: toAddr(flow.Forward.SrcIP), Forwarded: flow.Mark&mark != 0,
+		Protocol: protocol, Client: toAddr(flow.Forward.SrcIP), Forwarded: flow.Mark&s.mark() != 0,
 		Opening: tcp != nil && tcp.State == nl.TCP_CONNTRACK_SYN_SENT,
 		Dialled: netip.AddrPortFrom(toAddr(flow.Forward.DstIP), flow.Forward.DstPort),
 		Backend: netip.AddrPortFrom(toAddr(flow.Reverse.SrcIP), flow.Reverse.SrcPort),

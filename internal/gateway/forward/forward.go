@@ -9,15 +9,19 @@ import (
 	"github.com/muster/muster/api"
 )
 
-// TableName is the gateway's nftables table.
-const TableName = "muster-gateway"
-
-// mark is the bit on connections that the gateway has translated.
-const mark = 0x1000
+// The nftables tables of the gateway and of Services' own addresses.
+const (
+	TableName         = "muster-gateway"
+	ServicesTableName = "muster-services"
+)
 
 // Rules are all that one host forwards.
 type Rules struct {
 	Doors []Door
+	// Services is set if the doors are Services' own addresses. Those serve only clients from outside:
+	// the host itself and the pods, whose ranges are Inside, are left to kube-proxy.
+	Services bool
+	Inside   []netip.Prefix
 	// Site are the clients that a Port with SiteOnly admits.
 	Site []netip.Prefix
 	// Masquerade leaves the address that backends see to the host's routes, which a tenant's own CNI has made.
@@ -26,12 +30,29 @@ type Rules struct {
 	Dead []netip.AddrPort
 }
 
+func (r Rules) tableName() string {
+	if r.Services {
+		return ServicesTableName
+	}
+	return TableName
+}
+
+// mark is the bit on connections that the rules have translated.
+func (r Rules) mark() uint32 {
+	if r.Services {
+		return 0x800
+	}
+	return 0x1000
+}
+
 // Door is an address that clients dial.
 type Door struct {
 	Address netip.Addr
 	// Own is the host's address of the same family, at which backends see every client. If it is not Address, that
 	// is a floating address, and ports that are not forwarded are refused.
 	Own netip.Addr
+	// Direct doors lead only to pods on this host, which see the client's own address.
+	Direct bool
 	// Ports may overlap; the first counts.
 	Ports []Port
 }
@@ -56,7 +77,7 @@ type Flow struct {
 	Protocol         api.Protocol
 	Client           netip.Addr
 	Dialled, Backend netip.AddrPort
-	// Forwarded is true if the gateway's rules chose the backend.
+	// Forwarded is true if these rules chose the backend.
 	Forwarded bool
 	// Opening is true for a TCP connection that the backend has not answered yet.
 	Opening bool

@@ -26,7 +26,22 @@ func IsGranted(service *corev1.Service, port corev1.ServicePort) bool {
 	})
 }
 
-func digest(services []*corev1.Service, endpoints []*discoveryv1.EndpointSlice, nodes []*corev1.Node) *State {
+// OwnAddresses returns those that a Service's status says it has to itself.
+func OwnAddresses(service *corev1.Service) (addresses []netip.Addr) {
+	for _, ingress := range service.Status.LoadBalancer.Ingress {
+		if address, err := netip.ParseAddr(ingress.IP); err == nil && IsBalanced(service) && ptr.Deref(ingress.IPMode, "") == corev1.LoadBalancerIPModeVIP {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
+
+// isOfApp reports whether the steward has made a Service for an App, with node ports for the gateways' sake.
+func isOfApp(service *corev1.Service) bool {
+	return service.Spec.Type == corev1.ServiceTypeNodePort && service.Labels[protocol.LabelAppUID] != ""
+}
+
+func digest(self string, services []*corev1.Service, endpoints []*discoveryv1.EndpointSlice, nodes []*corev1.Node) *State {
 	slicesOf := map[[2]string][]*discoveryv1.EndpointSlice{}
 	for _, slice := range endpoints {
 		owner := [2]string{slice.Namespace, slice.Labels[discoveryv1.LabelServiceName]}
@@ -45,48 +60,70 @@ func digest(services []*corev1.Service, endpoints []*discoveryv1.EndpointSlice, 
 		}) {
 			state.Unready = append(state.Unready, node.Name)
 		}
+		if node.Spec.Unschedulable {
+			state.Cordoned = append(state.Cordoned, node.Name)
+		}
+		if _, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]; excluded {
+			state.Excluded = append(state.Excluded, node.Name)
+		}
+		if node.Name == self {
+			state.Zone = node.Labels[corev1.LabelTopologyZone]
+		}
 	}
-	slices.Sort(state.Unready)
+	for _, names := range []*[]string{&state.Unready, &state.Cordoned, &state.Excluded} {
+		slices.Sort(*names)
+		*names = slices.Compact(*names)
+	}
 	return state
 }
 
 func digestService(service *corev1.Service, endpoints []*discoveryv1.EndpointSlice) Service {
 	s := Service{
-		Namespace: service.Namespace, Name: service.Name, Sources: sourcesOf(service),
+		Namespace: service.Namespace, Name: service.Name, Addresses: OwnAddresses(service), OfApp: isOfApp(service),
+		Local: service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal, Prefers: ptr.Deref(service.Spec.TrafficDistribution, ""),
 		Sticky: service.Spec.SessionAffinity == corev1.ServiceAffinityClientIP,
+	}
+	if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
+		s.Sources, _ = SourcesOf(service)
 	}
 	for _, port := range service.Spec.Ports {
 		if port.Protocol == corev1.ProtocolTCP || port.Protocol == corev1.ProtocolUDP {
+			ready, ending := endpointsOf(port.Name, endpoints)
+			if len(ready) == 0 {
+				// As kube-proxy does.
+				ready = ending
+			}
 			s.Ports = append(s.Ports, Port{
 				Name: port.Name, Protocol: api.Protocol(port.Protocol), Number: uint16(port.Port), NodePort: uint16(port.NodePort),
-				Granted: IsBalanced(service) && IsGranted(service, port), Endpoints: endpointsOf(port.Name, endpoints),
+				Granted: IsBalanced(service) && IsGranted(service, port), Endpoints: ready, Ending: ending,
 			})
 		}
 	}
 	return s
 }
 
-// sourcesOf admits nobody for a range that it cannot read.
-func sourcesOf(service *corev1.Service) []netip.Prefix {
+// SourcesOf returns, unless nil, the only clients that a Service admits. A range that it cannot read admits nobody.
+func SourcesOf(service *corev1.Service) (sources []netip.Prefix, unread []string) {
 	ranges := service.Spec.LoadBalancerSourceRanges
 	if annotated := strings.TrimSpace(service.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]); len(ranges) == 0 && annotated != "" {
 		ranges = strings.Split(annotated, ",")
 	}
 	if len(ranges) == 0 {
-		return nil
+		return nil, nil
 	}
-	sources := []netip.Prefix{}
+	sources = []netip.Prefix{}
 	for _, text := range ranges {
 		if prefix, err := netip.ParsePrefix(strings.TrimSpace(text)); err == nil && !prefix.Addr().Is4In6() {
 			sources = append(sources, prefix.Masked())
+		} else {
+			unread = append(unread, text)
 		}
 	}
-	return sources
+	return sources, unread
 }
 
-// endpointsOf returns the ready endpoints or, as kube-proxy does when there are none, those that still serve while they end.
-func endpointsOf(portName string, all []*discoveryv1.EndpointSlice) []Endpoint {
-	var ready, ending []Endpoint
+// endpointsOf returns the ready endpoints, and those that still serve while they end.
+func endpointsOf(portName string, all []*discoveryv1.EndpointSlice) (ready, ending []Endpoint) {
 	for _, slice := range all {
 		i := slices.IndexFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool { return ptr.Deref(p.Name, "") == portName && p.Port != nil })
 		for _, endpoint := range slice.Endpoints {
@@ -94,7 +131,7 @@ func endpointsOf(portName string, all []*discoveryv1.EndpointSlice) []Endpoint {
 				continue
 			}
 			address, err := netip.ParseAddr(endpoint.Addresses[0])
-			found := Endpoint{netip.AddrPortFrom(address.Unmap(), uint16(*slice.Ports[i].Port)), ptr.Deref(endpoint.NodeName, "")}
+			found := Endpoint{netip.AddrPortFrom(address.Unmap(), uint16(*slice.Ports[i].Port)), ptr.Deref(endpoint.NodeName, ""), ptr.Deref(endpoint.Zone, "")}
 			switch is := endpoint.Conditions; {
 			case err != nil || address.Zone() != "" || !address.IsGlobalUnicast():
 			case ptr.Deref(is.Ready, true):
@@ -104,9 +141,10 @@ func endpointsOf(portName string, all []*discoveryv1.EndpointSlice) []Endpoint {
 			}
 		}
 	}
-	if len(ready) == 0 {
-		ready = ending
-	}
-	slices.SortFunc(ready, func(a, b Endpoint) int { return cmp.Or(a.Address.Compare(b.Address), cmp.Compare(a.Node, b.Node)) })
-	return slices.Compact(ready)
+	return sorted(ready), sorted(ending)
+}
+
+func sorted(endpoints []Endpoint) []Endpoint {
+	slices.SortFunc(endpoints, func(a, b Endpoint) int { return cmp.Or(a.Address.Compare(b.Address), cmp.Compare(a.Node, b.Node)) })
+	return slices.Compact(endpoints)
 }

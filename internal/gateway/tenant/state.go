@@ -1,4 +1,4 @@
-// Package tenant follows what a gateway must know of its cluster, and keeps it on disk for when the API is down.
+// Package tenant follows what a gateway or an announcer must know of its cluster, and keeps it on disk for when the API is down.
 package tenant
 
 import (
@@ -17,6 +17,11 @@ type State struct {
 	Services []Service `json:"services,omitempty"`
 	// Unready are the names of the Nodes that are not Ready.
 	Unready []string `json:"unready,omitempty"`
+	// Cordoned are those that take no new pods, and Excluded those that are labelled to stay out of load balancers.
+	Cordoned []string `json:"cordoned,omitempty"`
+	Excluded []string `json:"excluded,omitempty"`
+	// Zone is that of the host's own Node.
+	Zone string `json:"zone,omitempty"`
 }
 
 // Service is a Service of the cluster.
@@ -27,6 +32,13 @@ type Service struct {
 	Sources []netip.Prefix `json:"sources,omitzero"`
 	Sticky  bool           `json:"sticky,omitempty"`
 	Ports   []Port         `json:"ports"`
+	// Addresses are those that its status says it has to itself, and Local is its external traffic policy.
+	Addresses []netip.Addr `json:"addresses,omitempty"`
+	Local     bool         `json:"local,omitempty"`
+	// OfApp is set if its node ports are there only for the gateways.
+	OfApp bool `json:"ofApp,omitempty"`
+	// Prefers is its trafficDistribution.
+	Prefers string `json:"prefers,omitempty"`
 }
 
 // Port is a port of a Service.
@@ -38,12 +50,23 @@ type Port struct {
 	// Granted is true once the steward has given Number to the Service's load balancer.
 	Granted   bool       `json:"granted,omitempty"`
 	Endpoints []Endpoint `json:"endpoints,omitempty"`
+	// Ending are the pods that still serve while they end. Endpoints has them only if there are no others.
+	Ending []Endpoint `json:"ending,omitempty"`
 }
 
 // Endpoint is a pod that takes new connections.
 type Endpoint struct {
 	Address netip.AddrPort `json:"address"`
 	Node    string         `json:"node,omitempty"`
+	Zone    string         `json:"zone,omitempty"`
+}
+
+// NodePortSources returns, unless nil, the only clients from outside the cluster that the Service's node ports admit.
+func (s Service) NodePortSources() []netip.Prefix {
+	if s.OfApp {
+		return []netip.Prefix{}
+	}
+	return s.Sources
 }
 
 // Save replaces the file at path.

@@ -49,7 +49,7 @@ func TestPortsLeadToTheEndpointsThatTakeConnections(t *testing.T) {
 		"10.1.0.1:8080 10.1.0.2:8080": append(others, slice("shop", ready, "10.1.0.2", "10.1.0.1"), slice("shop", ready, "10.1.0.1")),
 	} {
 		var got []string
-		for _, endpoint := range digest([]*corev1.Service{web()}, all, nil).Services[0].Ports[0].Endpoints {
+		for _, endpoint := range digest("", []*corev1.Service{web()}, all, nil).Services[0].Ports[0].Endpoints {
 			got = append(got, endpoint.Address.String())
 		}
 		if strings.Join(got, " ") != want {
@@ -82,7 +82,7 @@ func TestStateSurvivesOnDisk(t *testing.T) {
 	closed.Spec.LoadBalancerSourceRanges = []string{"010.0.0.0/8"}
 	well := &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
 	path := filepath.Join(t.TempDir(), "state.json")
-	if err := digest([]*corev1.Service{closed, open, limited}, nil, []*corev1.Node{well, {ObjectMeta: metav1.ObjectMeta{Name: "w2"}}}).Save(path); err != nil {
+	if err := digest("", []*corev1.Service{closed, open, limited}, nil, []*corev1.Node{well, {ObjectMeta: metav1.ObjectMeta{Name: "w2"}}}).Save(path); err != nil {
 		t.Fatal(err)
 	}
 	ports := []Port{{Name: "http", Protocol: api.TCP, Number: 80, Granted: true}}

@@ -37,11 +37,19 @@ func (f Fabric) Build(wayOut bool) error {
 			return err
 		}
 	}
-	return nil
+	return f.routeToAnnounced(f.uplink())
+}
+
+func (f Fabric) routeToAnnounced(from Port) error {
+	if !f.Routed || from.Segment != 0 {
+		return nil
+	}
+	return addRoutes(f.Routable(), f.Router(0))
 }
 
 func (f Fabric) buildRouter(wayOut bool) error {
-	if err := prepareNamespace("ipv4/ip_forward=1", "ipv6/conf/all/forwarding=1", "ipv4/conf/all/send_redirects=0", "ipv4/conf/default/send_redirects=0"); err != nil {
+	if err := prepareNamespace("ipv4/ip_forward=1", "ipv6/conf/all/forwarding=1", "ipv4/conf/all/send_redirects=0", "ipv4/conf/default/send_redirects=0",
+		"ipv4/fib_multipath_hash_policy=1", "ipv6/fib_multipath_hash_policy=1"); err != nil {
 		return err
 	}
 	for segment := range f.segments() {
@@ -81,7 +89,7 @@ func (f Fabric) Plug(name string, port Port, pid int) error {
 		if err := configure("eth0", port); err != nil {
 			return err
 		}
-		return addRoutes(everywhere, f.Router(port.Segment))
+		return errors.Join(addRoutes(everywhere, f.Router(port.Segment)), f.routeToAnnounced(port))
 	})
 }
 

@@ -19,6 +19,7 @@ const (
 	doorOffset     = 10
 	hostOffset     = 11
 	endpointOffset = 200
+	routableOffset = 192
 )
 
 // Layout gives every part of a lab its addresses. Segment 0 has the managers and the link to the machine. It has
@@ -94,6 +95,14 @@ func (l Layout) Endpoints() []string {
 		ranges = append(ranges, fmt.Sprintf("%s-%s", l.port(segment, first).IPv4.Addr(), l.port(segment, first+count-1).IPv4.Addr()))
 	}
 	return ranges
+}
+
+// Routable returns, for a routed lab, ranges that hosts may announce by BGP. They lie in segment 0, whose machines reach them through the router.
+func (l Layout) Routable() []netip.Prefix {
+	port := l.port(0, routableOffset)
+	v6 := port.IPv6.Masked().Addr().As16()
+	v6[13] = 0xb
+	return []netip.Prefix{netip.PrefixFrom(port.IPv4.Addr(), 27), netip.PrefixFrom(netip.AddrFrom16(v6), 112)}
 }
 
 func (l Layout) uplink() Port { return l.port(0, machineOffset) }

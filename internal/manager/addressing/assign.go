@@ -55,7 +55,7 @@ func Assign(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation) e
 		}
 	}
 	allocation.Pods, allocation.Services, allocation.LastBlocks = r.draft.Pods, r.draft.Services, r.draft.LastBlocks
-	allocation.Mode, allocation.Floating = r.draft.Mode, r.draft.Floating
+	allocation.Mode, allocation.Floating, allocation.Routed = r.draft.Mode, r.draft.Floating, r.draft.Routed
 	for i, claim := range r.draft.Claims {
 		allocation.Claims[i].PodCIDRs = claim.PodCIDRs
 	}

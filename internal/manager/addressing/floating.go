@@ -22,33 +22,98 @@ func FloatingIn(view store.View, cluster *api.Cluster, subnet netip.Prefix) neti
 }
 
 func (r *request) floatingIn(subnet netip.Prefix) netip.Addr {
-	usable := netipx.RangeOfPrefix(subnet)
-	usable = netipx.IPRangeFrom(usable.From().Next(), usable.To().Prev())
+	usable := usableIn(subnet)
 	if pin, err := netip.ParseAddr(r.network.Endpoint.Address); err == nil {
-		if usable.Contains(pin) {
+		if usable.Contains(pin) && !r.isRouted(pin) {
 			return pin
 		}
 		return netip.Addr{}
 	}
-	if former := r.formerFloating(); usable.Contains(former) {
+	if former := r.formerFloating(); usable.Contains(former) && !r.isRouted(former) {
 		return former
 	}
-	family := ipam.FamilyOf(subnet.Addr())
-	var offered netipx.IPSetBuilder
-	for _, pool := range poolsFor(r.permittedPools(), api.UseEndpoints, family) {
+	return r.nextEndpoint(r.endpointPools(ipam.FamilyOf(subnet.Addr()), false), usable)
+}
+
+func usableIn(subnet netip.Prefix) netipx.IPRange {
+	whole := netipx.RangeOfPrefix(subnet)
+	return netipx.IPRangeFrom(whole.From().Next(), whole.To().Prev())
+}
+
+func anywhere(family ipam.Family) netipx.IPRange {
+	if family == ipam.IPv4 {
+		return netipx.RangeOfPrefix(netip.PrefixFrom(netip.IPv4Unspecified(), 0))
+	}
+	return netipx.RangeOfPrefix(netip.PrefixFrom(netip.IPv6Unspecified(), 0))
+}
+
+// endpointPools returns those that the cluster may draw from and that go by BGP, or those that do not.
+func (r *request) endpointPools(family ipam.Family, bgp bool) []ipam.Pool {
+	return slices.DeleteFunc(poolsFor(r.permittedPools(), api.UseEndpoints, family), func(pool ipam.Pool) bool { return pool.BGP != bgp })
+}
+
+func (r *request) isRouted(address netip.Addr) bool {
+	return slices.ContainsFunc(Pools(r.view), func(pool ipam.Pool) bool { return pool.BGP && pool.Offered.Contains(address) })
+}
+
+// nextEndpoint returns the next free address of some Pools within a range, or the invalid one. It takes nothing.
+func (r *request) nextEndpoint(pools []ipam.Pool, within netipx.IPRange, taken ...netip.Prefix) netip.Addr {
+	if len(pools) == 0 || !within.IsValid() {
+		return netip.Addr{}
+	}
+	var offered, bounds netipx.IPSetBuilder
+	for _, pool := range pools {
 		offered.AddSet(pool.Offered)
 	}
-	var within netipx.IPSetBuilder
-	within.AddRange(usable)
-	segment, _ := within.IPSet()
-	offered.Intersect(segment)
+	bounds.AddRange(within)
+	inside, _ := bounds.IPSet()
+	offered.Intersect(inside)
+	for _, prefix := range taken {
+		offered.RemovePrefix(prefix)
+	}
 	set, _ := offered.IPSet()
 	var last netip.Prefix
 	if cursor := record.Cursors.Get(r.view, string(api.UseEndpoints)); cursor != nil {
-		last = family.Pick(cursor.Last)
+		last = ipam.FamilyOf(within.From()).Pick(cursor.Last)
 	}
-	next, _ := ipam.NewBlocks(subnet.Addr().BitLen(), set.Ranges()...).Next(last, holdings(r.view)...)
+	next, _ := ipam.NewBlocks(within.From().BitLen(), set.Ranges()...).Next(last, holdings(r.view)...)
 	return next.Addr()
+}
+
+// MayRoute reports whether a new cluster with these hosts in front would get an address that goes by BGP.
+func MayRoute(view store.View, cluster *api.Cluster, front []record.Claim) bool {
+	r := newRequest(view, cluster, &record.Allocation{})
+	if pin, err := netip.ParseAddr(r.network.Endpoint.Address); err == nil {
+		return r.isRouted(pin)
+	}
+	return slices.ContainsFunc(ipam.Families, func(family ipam.Family) bool { return r.routedFloating(family, front).IsValid() })
+}
+
+// routedFloating returns the invalid address unless every one of the hosts could announce what it returns.
+func (r *request) routedFloating(family ipam.Family, front []record.Claim) netip.Addr {
+	wanted, err := netip.ParseAddr(r.network.Endpoint.Address)
+	if err != nil {
+		wanted = r.formerFloating()
+	}
+	pools := r.endpointPools(family, true)
+	switch {
+	case wanted.IsValid() && (!r.isRouted(wanted) || ipam.FamilyOf(wanted) != family), !wanted.IsValid() && len(pools) == 0, len(r.unpeered(family, front)) > 0:
+		return netip.Addr{}
+	case wanted.IsValid():
+		return wanted
+	}
+	return r.nextEndpoint(pools, anywhere(family))
+}
+
+// unpeered returns the hosts that have no router for a family.
+func (r *request) unpeered(family ipam.Family, claims []record.Claim) (hosts []string) {
+	routers := record.RoutersOf(r.view)
+	for _, claim := range claims {
+		if !routers.Reach(r.view, claim, family == ipam.IPv6) {
+			hosts = append(hosts, claim.Host)
+		}
+	}
+	return hosts
 }
 
 // SharedSubnets returns the subnets that all of some hosts are on. A host is given by its addresses.
@@ -69,13 +134,13 @@ func SharedSubnets(hosts [][]netip.Prefix) []netip.Prefix {
 }
 
 // frontHosts are the hosts that may come to hold the floating address.
-func (r *request) frontHosts() (names []string, addresses [][]netip.Prefix) {
+func (r *request) frontHosts() (claims []record.Claim, names []string, addresses [][]netip.Prefix) {
 	for _, claim := range r.draft.Claims {
 		if claim.IsStaying() && slices.Contains(r.cluster.Spec.FrontGroups(), claim.Group) {
-			names, addresses = append(names, claim.Host), append(addresses, claim.Addresses)
+			claims, names, addresses = append(claims, claim), append(names, claim.Host), append(addresses, claim.Addresses)
 		}
 	}
-	return names, addresses
+	return claims, names, addresses
 }
 
 // chooseEndpoint settles the mode of a new cluster, and its floating address.
@@ -89,10 +154,15 @@ func (r *request) chooseEndpoint() {
 		r.draft.Mode = api.EndpointHosts
 		return
 	}
-	names, addresses := r.frontHosts()
+	front, names, addresses := r.frontHosts()
 	shared := SharedSubnets(addresses)
 	// The address must be of a family that the cluster's pods have.
 	for _, pods := range r.draft.Pods {
+		if address := r.routedFloating(ipam.FamilyOf(pods.Prefix.Addr()), front); address.IsValid() {
+			r.takeFloating(address)
+			r.draft.Routed = true
+			return
+		}
 		if subnet := ipam.FamilyOf(pods.Prefix.Addr()).Pick(shared); subnet.IsValid() {
 			if address := r.floatingIn(subnet); address.IsValid() {
 				r.takeFloating(address)
@@ -101,12 +171,15 @@ func (r *request) chooseEndpoint() {
 		}
 	}
 	const otherwise = "or use the endpoint mode external or hosts"
-	switch {
+	switch pin, _ := netip.ParseAddr(r.network.Endpoint.Address); {
 	case wanted == "":
 		r.draft.Mode = api.EndpointHosts
+	case r.isRouted(pin):
+		r.refuse("the floating address %s goes by BGP, so it must be of one of the cluster's IP families, and each of %s needs a peer of that family. "+
+			"Have an administrator add those to the SiteConfig's spec.bgp, or change %s", pin, text.List(names), addressField)
 	case len(shared) == 0:
 		r.refuse("a floating address needs one subnet, but %s are on several, and no subnet has both enough hosts that fit and a free address. "+
-			"Add gateways that share a subnet, loosen the spread, %s", text.List(names), otherwise)
+			"Add gateways that share a subnet, loosen the spread, have a Pool announced by BGP, %s", text.List(names), otherwise)
 	case r.network.Endpoint.Address != "":
 		r.refuse("the floating address %s is not a usable address of the cluster's IP families in the subnet of %s, %s. Change %s, %s",
 			r.network.Endpoint.Address, text.List(names), shared[0], addressField, otherwise)
@@ -117,12 +190,11 @@ func (r *request) chooseEndpoint() {
 }
 
 func (r *request) takeFloating(address netip.Addr) {
-	single := netip.PrefixFrom(address, address.BitLen())
 	if r.network.Endpoint.Address != "" {
-		r.checkPin(purpose{use: api.UseEndpoints, noun: "floating address", field: addressField}, single)
+		r.checkPin(purpose{use: api.UseEndpoints, noun: "floating address", field: addressField}, single(address))
 	} else if address != r.former.Floating {
 		cursor := r.cursor(api.UseEndpoints)
-		cursor.Last = advance(cursor.Last, single)
+		cursor.Last = advance(cursor.Last, single(address))
 	}
 	for _, own := range slices.Concat(r.draft.Pods, r.draft.Services) {
 		if own.Prefix.Contains(address) {

@@ -29,6 +29,7 @@ func Rules() RuleSet {
 		on(record.Clusters, checkClusterVersion),
 		on(record.Clusters, checkReinstalls),
 		on(record.Pools, checkPool),
+		on(record.SiteConfigs, checkPeers),
 		on(record.Snapshots, checkSnapshot),
 		on(record.Clusters, checkClusterLoad),
 		on(record.Apps, checkAppLoad),

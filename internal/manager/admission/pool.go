@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/ipam"
 	"github.com/muster/muster/internal/manager/addressing"
+	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
 
@@ -57,7 +58,7 @@ func (e poolEdit) overlaps() []string {
 
 // withdrawals refuses to take from under a cluster what it holds.
 func (e poolEdit) withdrawals() []string {
-	const wait = "Delete those clusters first, and wait until their hosts are wiped"
+	const wait = "Delete those clusters first, and wait until their hosts are wiped; for a Service's address, delete the Service"
 	if e.is.Use != e.was.Use {
 		switch holders := e.holdersIn(e.was.Offered); {
 		case holders == "":
@@ -66,6 +67,9 @@ func (e poolEdit) withdrawals() []string {
 		default:
 			return []string{fmt.Sprintf("spec.use cannot change while the Pool is in use: %s. %s", holders, wait)}
 		}
+	}
+	if holders := e.holdersIn(e.was.Offered); holders != "" && e.is.BGP != e.was.BGP {
+		return []string{fmt.Sprintf("spec.announce cannot change while the Pool is in use: %s. Put other ranges into another Pool", holders)}
 	}
 	var lost netipx.IPSetBuilder
 	lost.AddSet(ipam.Without(e.was.Offered, e.is.Offered))
@@ -91,4 +95,22 @@ func (e poolEdit) intrusions() []string {
 
 func (e poolEdit) holdersIn(set *netipx.IPSet) string {
 	return addressing.Holders(e.view, addressing.HeldIn(e.view, set), "")
+}
+
+// checkPeers refuses to take the last router from clusters that are reached through them, as a file that omits spec.bgp would.
+func checkPeers(view store.View, before, after *api.SiteConfig) error {
+	if before == nil || len(before.Spec.BGP.Peers) == 0 || after != nil && len(after.Spec.BGP.Peers) > 0 {
+		return nil
+	}
+	var clusters []string
+	for allocation := range record.Allocations.All(view) {
+		if allocation.UsesBGP() && record.ClusterOf(view, allocation) != nil {
+			clusters = append(clusters, allocation.Cluster)
+		}
+	}
+	if len(clusters) == 0 {
+		return nil
+	}
+	return forbidden(api.GroupVersion.WithResource("siteconfigs").GroupResource(), before.Name,
+		"without spec.bgp.peers nothing would announce the addresses of %s. Keep the peers", some(clusters))
 }

@@ -116,7 +116,11 @@ func pullingUses(registries map[string]api.Registry, proxy *api.Proxy) (uses []s
 }
 
 func siteUses(spec *api.SiteConfigSpec) []secretUse {
-	return append(pullingUses(spec.Registries, spec.Proxy), secretUse{spec.Backup.Credentials, []string{"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"}})
+	uses := append(pullingUses(spec.Registries, spec.Proxy), secretUse{spec.Backup.Credentials, []string{"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"}})
+	for _, peer := range spec.BGP.Peers {
+		uses = append(uses, secretUse{peer.PasswordRef, []string{"password"}})
+	}
+	return uses
 }
 
 func clusterUses(spec *api.ClusterSpec) []secretUse {

@@ -78,7 +78,7 @@ func redactSiteConfig(config *api.SiteConfig, viewsSite bool) *api.SiteConfig {
 	if shown.Annotations, shown.ManagedFields = nil, nil; viewsSite {
 		return shown
 	}
-	shown.Spec.Backup, shown.Status = api.SiteBackup{}, api.SiteConfigStatus{}
+	shown.Spec.Backup, shown.Spec.BGP, shown.Status = api.SiteBackup{}, api.BGP{}, api.SiteConfigStatus{}
 	for name, registry := range shown.Spec.Registries {
 		registry.Tenants = nil
 		shown.Spec.Registries[name] = registry

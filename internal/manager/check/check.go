@@ -66,6 +66,13 @@ func (c *checker) noteRanges(allocation *record.Allocation) {
 	if address := allocation.Floating; address.IsValid() {
 		c.site = append(c.site, holding{prefix: netip.PrefixFrom(address, address.BitLen()), owner: allocation.Name, what: "floating address", of: "cluster " + allocation.Cluster})
 	}
+	for i, held := range allocation.Addresses.Held {
+		c.result.Ranges++
+		c.site = append(c.site, holding{
+			prefix: netip.PrefixFrom(held.Address, held.Address.BitLen()), owner: fmt.Sprint(allocation.Name, "/", i), what: "address",
+			of: fmt.Sprintf("Service %s in cluster %s", held.Service, allocation.Cluster),
+		})
+	}
 	for _, claim := range allocation.Claims {
 		for _, address := range claim.Addresses {
 			alone := netip.PrefixFrom(address.Addr(), address.Addr().BitLen())

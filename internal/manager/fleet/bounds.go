@@ -100,6 +100,7 @@ func boundReport(r *protocol.Report) *protocol.Report {
 	boundHolding(r.Holding)
 	boundUpkeep(r)
 	boundEtcd(r)
+	boundTraffic(r)
 	r.Failed = first(r.Failed, 16)
 	for i, check := range r.Failed {
 		r.Failed[i] = api.HostCheck{Name: boundName(check.Name), Severity: api.CheckFailed, Found: boundText(check.Found), Fix: boundText(check.Fix)}

@@ -36,7 +36,7 @@ func (f *Fleet) planInputs() []controller.Input {
 		each(host, ownKey, record.UnverifiedHosts.Kind),
 		on(func(*store.Snapshot, store.Change) { everyone() }, record.Releases.Kind, record.SiteSettings.Kind, record.Restores.Kind),
 		controller.On(record.SiteConfigs, func(c controller.Change[*api.SiteConfig]) {
-			if c.Created || c.Deleted || !slices.Equal(c.Before.Spec.SiteRanges, c.After.Spec.SiteRanges) {
+			if c.Created || c.Deleted || !slices.Equal(c.Before.Spec.SiteRanges, c.After.Spec.SiteRanges) || !reflect.DeepEqual(c.Before.Spec.BGP, c.After.Spec.BGP) {
 				everyone()
 			}
 		}),

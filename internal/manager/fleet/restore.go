@@ -58,7 +58,7 @@ func boundHolding(h *protocol.Holding) {
 			(*names)[i] = clip(name, 63)
 		}
 	}
-	for _, prefixes := range []*[]netip.Prefix{&h.Ranges, &h.Self.Addresses, &h.Self.PodCIDRs} {
-		*prefixes = first(slices.DeleteFunc(*prefixes, func(p netip.Prefix) bool { return !p.IsValid() }), 5)
+	for prefixes, most := range map[*[]netip.Prefix]int{&h.Ranges: 5 + api.MaxClusterAddresses, &h.Self.Addresses: 5, &h.Self.PodCIDRs: 5} {
+		*prefixes = first(slices.DeleteFunc(*prefixes, func(p netip.Prefix) bool { return !p.IsValid() }), most)
 	}
 }

@@ -31,7 +31,7 @@ func (c *Cluster) Front() *protocol.Front {
 	}
 	spec := &c.cluster.Spec
 	c.front = &protocol.Front{
-		Address: c.allocation.Floating, Candidates: Candidates(c.allocation), SiteRanges: record.SiteRanges(c.view),
+		Address: c.allocation.Floating, Routed: c.allocation.Routed, Candidates: Candidates(c.allocation), SiteRanges: record.SiteRanges(c.view),
 		APIScope: cmp.Or(spec.Network.Endpoint.Scope, api.ScopePublic), Key: c.authorities.ElectionKey, OtherKey: c.authorities.Keyring.ElectionKey,
 	}
 	for _, ports := range spec.Gateways.Ports {
@@ -54,5 +54,5 @@ func (c *Cluster) frontFor(claim record.Claim) *protocol.Front {
 	if whole.IsCandidate(claim.Host) || claim.Host == c.allocation.Steward {
 		return whole
 	}
-	return &protocol.Front{Address: whole.Address, Candidates: whole.Candidates, SiteRanges: whole.SiteRanges, APIScope: whole.APIScope}
+	return &protocol.Front{Address: whole.Address, Routed: whole.Routed, Candidates: whole.Candidates, SiteRanges: whole.SiteRanges, APIScope: whole.APIScope}
 }

@@ -44,6 +44,9 @@ func Manifests(view store.View, cluster *api.Cluster) ([]protocol.Manifest, erro
 
 // UsersOfSecret returns the clusters whose plans are made from a Secret.
 func UsersOfSecret(view store.View, secret store.Object) []*api.Cluster {
+	if isBGPPassword(view, secret) {
+		return slices.Collect(record.Clusters.All(view))
+	}
 	var users []*api.Cluster
 	candidates := record.Clusters.Prefix(view, secret.GetNamespace()+"/")
 	if siteUses(view, secret) {

@@ -47,6 +47,8 @@ type Cluster struct {
 	peers       []protocol.Peer
 	peersDigest string
 	front       *protocol.Front
+	routers     *record.Routers
+	addOns      *protocol.AddOns
 }
 
 // ForCluster prepares the plans of an allocation's hosts.
@@ -94,7 +96,7 @@ func (c *Cluster) node(claim record.Claim) *protocol.Node {
 		PodCIDRs: record.Prefixes(c.allocation.Pods), ServiceCIDRs: record.Prefixes(c.allocation.Services),
 		APIPort: uint16(network.APIPort()), OwnCNI: network.CNI == api.ProviderNone, OwnProxy: network.KubeProxy == api.ProviderNone,
 	}
-	node.Front = c.frontFor(claim)
+	node.Front, node.Announce, node.AddOns = c.frontFor(claim), c.announceFor(claim), c.addOnFiles(claim)
 	node.WipePaths = record.WipeOf(c.view, c.allocation, claim).Paths
 	if claim.IsControlPlane() {
 		node.ControlPlane = &protocol.ControlPlane{
@@ -106,7 +108,7 @@ func (c *Cluster) node(claim record.Claim) *protocol.Node {
 		}
 		if claim.Host == c.allocation.Steward {
 			manifests, _ := Manifests(c.view, c.cluster)
-			node.Steward = &protocol.Steward{Manifests: manifests, Inside: c.inside(), Apps: c.apps(), Orders: c.orders()}
+			node.Steward = &protocol.Steward{Manifests: manifests, Inside: c.inside(), Apps: c.apps(), Orders: c.orders(), Answers: c.answers(), AddOns: *c.addOns}
 		}
 	}
 	c.addTrust(node)
@@ -116,6 +118,7 @@ func (c *Cluster) node(claim record.Claim) *protocol.Node {
 	}
 	node.Digest = c.peersDigest + claim.UpdateSince().UTC().Format(time.RFC3339Nano)
 	node.Digest, node.Peers = digestOf(node), c.peers
+	c.addSitePorts(node)
 	c.addSnapshotOrder(node)
 	c.endFounding(node)
 	c.addEpoch(node)
@@ -147,7 +150,7 @@ func peerOf(claim record.Claim) protocol.Peer {
 func filesFor(release *api.Release, architecture string, controlPlane bool) protocol.Release {
 	picked := protocol.Release{Version: release.Name}
 	for _, file := range release.Spec.Files {
-		if file.Architecture == architecture && (controlPlane || protocol.TierOf(file.Name) == protocol.TierNode) {
+		if file.Architecture == architecture && !api.IsAddOn(file.Name) && (controlPlane || protocol.TierOf(file.Name) == protocol.TierNode) {
 			picked.Files = append(picked.Files, file)
 		}
 	}

@@ -100,7 +100,7 @@ func (c *Cluster) setUp(node *protocol.Node, claim record.Claim) bool {
 		}
 		if release != nil {
 			for _, file := range release.Spec.Files {
-				if file.Architecture == claim.Architecture && protocol.TierOf(file.Name) == tier {
+				if file.Architecture == claim.Architecture && protocol.TierOf(file.Name) == tier && !api.IsAddOn(file.Name) {
 					node.Release.Files = append(node.Release.Files, file)
 				}
 			}

@@ -41,6 +41,10 @@ type Allocation struct {
 	// Mode is the endpoint's, and Floating is valid when that is api.EndpointFloating.
 	Mode     api.EndpointMode `json:"mode"`
 	Floating netip.Addr       `json:"floating,omitzero"`
+	// Routed is set if Floating goes by BGP, and so is tied to no subnet.
+	Routed bool `json:"routed,omitempty"`
+	// Addresses' slices are replaced, never written through.
+	Addresses ServiceAddresses `json:"serviceAddresses,omitzero"`
 	// GatewaysOnly is set while gateways do all the forwarding, and the control-plane hosts none.
 	GatewaysOnly bool `json:"relieved,omitempty"`
 	// Wipe is the Cluster's last, for hosts that return after it has gone.
@@ -178,7 +182,7 @@ func (c Claim) IsStayingGateway() bool {
 	return c.Group == api.GatewaysGroup && !c.IsStandby() && c.IsStaying()
 }
 
-// CanForward reports whether a host could do the front's job: it is on the subnet of the floating address, if there is one.
+// CanForward reports whether a host could do the front's job: it is on the subnet of the floating address, if that is tied to one.
 func (a *Allocation) CanForward(claim Claim) bool {
-	return !a.Floating.IsValid() || slices.ContainsFunc(claim.Addresses, func(own netip.Prefix) bool { return own.Contains(a.Floating) })
+	return !a.Floating.IsValid() || a.Routed || slices.ContainsFunc(claim.Addresses, func(own netip.Prefix) bool { return own.Contains(a.Floating) })
 }

@@ -54,6 +54,9 @@ func (a *Allocation) SiteWide() []netip.Prefix {
 	if a.Floating.IsValid() {
 		prefixes = append(prefixes, netip.PrefixFrom(a.Floating, a.Floating.BitLen()))
 	}
+	for _, held := range a.Addresses.Held {
+		prefixes = append(prefixes, netip.PrefixFrom(held.Address, held.Address.BitLen()))
+	}
 	return prefixes
 }
 

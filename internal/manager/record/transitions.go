@@ -27,6 +27,11 @@ func Place(tx *store.Tx, next *Draft) error {
 	return put(tx, next)
 }
 
+// GrantAddresses stores what a cluster's Services hold.
+func GrantAddresses(tx *store.Tx, allocation *Allocation, addresses ServiceAddresses) error {
+	return edit(tx, allocation, func(d *Draft) { d.Addresses = addresses })
+}
+
 // NoteTenant copies into an allocation what must outlive its Tenant.
 func NoteTenant(tx *store.Tx, allocation *Allocation) error {
 	return edit(tx, allocation, func(d *Draft) { d.noteTenant(tx) })

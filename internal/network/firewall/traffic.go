@@ -20,7 +20,7 @@ const (
 // The ports that a cluster's hosts dial on one another.
 var (
 	TCPPorts = []uint16{protocol.EtcdClientPort, protocol.EtcdPeerPort, api.DefaultAPIPort, protocol.JumpPort, protocol.KubeletPort}
-	UDPPorts = []uint16{protocol.ElectionPort, podnet.VXLANPort}
+	UDPPorts = []uint16{protocol.ElectionPort, protocol.AnnouncerPort, podnet.VXLANPort}
 )
 
 // dnsPort is the one that pods ask their node at. anyPort stands for a pod's or a node port, and clientPort for a client's.

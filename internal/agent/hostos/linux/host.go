@@ -24,6 +24,7 @@ import (
 	"github.com/muster/muster/internal/agent/supervisor"
 	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/gateway"
+	"github.com/muster/muster/internal/gateway/announcer"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/machine/inventory"
 	"github.com/muster/muster/internal/network/dns"
@@ -136,6 +137,14 @@ func (h *Host) DropEmptiedProxyChains() error { return podnet.DropEmptiedProxyCh
 
 // RemoveGateway implements hostos.OS.
 func (h *Host) RemoveGateway(configPath string) error { return gateway.Remove(configPath) }
+
+// RemoveAnnouncer implements hostos.OS.
+func (h *Host) RemoveAnnouncer(configPath string) error { return announcer.Remove(configPath) }
+
+// Sessions implements hostos.OS.
+func (h *Host) Sessions(ctx context.Context, _ []protocol.Router) ([]api.BGPSession, error) {
+	return announcer.Sessions(ctx)
+}
 
 // Reboot implements hostos.OS.
 func (h *Host) Reboot(ctx context.Context) error {

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/muster/muster/internal/agent/hostos"
+	"github.com/muster/muster/internal/protocol"
 )
 
 // World is a set of simulated hosts that can see each other.
@@ -26,6 +27,8 @@ type cluster struct {
 	registered, removed map[string]bool
 	// volumes are by their claims' names.
 	volumes map[string]*volume
+	// wishes are its Services that want addresses of their own, the oldest first.
+	wishes []protocol.Wish
 	// changed is nil while no steward waits.
 	changed chan struct{}
 }

@@ -70,6 +70,14 @@ func (s *survey) judge(app *api.App, wasForwarded bool) verdict {
 				front.Number, front.Protocol, user, port.Port)
 		}
 	}
+	if named := app.Spec.NamedPorts(); len(named) > 0 {
+		switch ingress := meta.FindStatusCondition(s.cluster.Status.Conditions, api.ClusterIngressReady); {
+		case !s.cluster.Spec.Ingress.Enabled:
+			return say(api.ReasonRefused, "the host name %s needs the cluster's ingress. Set spec.ingress.enabled in cluster %q", named[0].Host, name)
+		case ingress == nil || ingress.Status != metav1.ConditionTrue:
+			return say(api.ReasonWaitingForCluster, "the ingress of cluster %q is not ready. `muster describe cluster %[1]s -n %s` says why", name, app.Namespace)
+		}
+	}
 	if len(ports) > 0 && !wasForwarded {
 		if s.lagging == nil {
 			s.lagging = new(s.frontLag())

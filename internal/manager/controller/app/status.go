@@ -84,6 +84,11 @@ func (s *survey) endpoints(app *api.App) []api.AppEndpoint {
 			add(api.ScopeSite, int32(front.Number), s.cluster.Status.Addresses...)
 			add(api.ScopePublic, int32(front.Number), s.cluster.Status.Addresses...)
 		}
+		for _, address := range s.cluster.Status.IngressAddresses {
+			if port.Host != "" {
+				endpoints = append(endpoints, api.AppEndpoint{Scope: port.Scope, Address: address, Host: port.Host, Port: 80, ContainerPort: port.Port, Protocol: port.Protocol})
+			}
+		}
 	}
 	return endpoints
 }

@@ -41,7 +41,9 @@ func (p *proposal) request(view store.View, groups []api.WorkerGroup, held []pla
 	request.NeedsIPv4, request.NeedsIPv6 = slices.Contains(families, ipam.IPv4), slices.Contains(families, ipam.IPv6)
 	request.Front = p.cluster.Spec.FrontGroups()
 	if p.held != nil {
-		request.Floating, request.Ranges = p.held.Floating, addressing.RangesOf(p.held)
+		if request.Ranges = addressing.RangesOf(p.held); !p.held.Routed {
+			request.Floating = p.held.Floating
+		}
 	}
 	return request, nil
 }
@@ -59,13 +61,15 @@ func (p *proposal) place(view store.View, request placement.Request) placement.R
 	}
 
 	var front [][]netip.Prefix
+	var claims []record.Claim
 	for _, assignment := range free.Assignments {
 		if slices.Contains(request.Front, assignment.Group) {
 			front = append(front, addressesOf(record.Hosts.Get(view, assignment.Host)))
+			claims = append(claims, record.Claim{Host: assignment.Host, Addresses: front[len(front)-1]})
 		}
 	}
 	hasAddress := func(subnet netip.Prefix) bool { return addressing.FloatingIn(view, p.cluster, subnet).IsValid() }
-	if slices.ContainsFunc(addressing.SharedSubnets(front), hasAddress) {
+	if slices.ContainsFunc(addressing.SharedSubnets(front), hasAddress) || addressing.MayRoute(view, p.cluster, claims) {
 		return free
 	}
 	// If no subnet will do, the claim of the free placement is refused, with the reason.

@@ -24,7 +24,7 @@ func (s *survey) handOverFront(next *record.Draft) error {
 	hasGateways, candidates := slices.ContainsFunc(s.allocation.Claims, record.Claim.IsStayingGateway), plan.Candidates(s.allocation)
 	hasTakenOver := func(c protocol.Candidate) bool {
 		claim := *s.allocation.ClaimOn(c.Name)
-		return !c.Yielding && s.isWell(claim) && s.followsPlan(claim)
+		return !c.Yielding && s.isWell(claim) && s.followsPlan(claim) && s.announcesFront(claim)
 	}
 	if slices.ContainsFunc(candidates, func(c protocol.Candidate) bool { return c.Yielding }) && !slices.ContainsFunc(candidates, hasTakenOver) {
 		next.GatewaysOnly = next.GatewaysOnly && hasGateways

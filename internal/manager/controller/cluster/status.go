@@ -87,7 +87,7 @@ func (s *survey) describe(outcome rollout.Outcome, now time.Time) {
 	s.describeFront()
 
 	quorum := s.quorum()
-	ready := s.ready(quorum, outcome)
+	ready := s.reachable(s.ready(quorum, outcome))
 	ready.set(cluster, api.ClusterReady)
 	s.rolledOut(ready, outcome).set(cluster, api.ClusterRolledOut)
 	quorum.set(cluster, api.ClusterQuorum)
@@ -96,6 +96,7 @@ func (s *survey) describe(outcome rollout.Outcome, now time.Time) {
 	s.mismatched().setOrRemove(cluster, api.ClusterHostsMatch)
 	s.covered().setOrRemove(cluster, api.ClusterRangesClear)
 	s.describeBackups(now)
+	s.describeTraffic()
 }
 
 func unplaced(view store.View, cluster *api.Cluster) verdict {

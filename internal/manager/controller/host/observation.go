@@ -17,6 +17,9 @@ const mostOverrides = 8
 
 // observe stores what a steward has said. What was last known of the volumes stands while the API is away.
 func observe(tx *store.Tx, allocation *record.Allocation, report protocol.ClusterReport) error {
+	if tx.Format() < record.TrafficFormat {
+		report.Wishes = nil
+	}
 	var told []protocol.Override
 	hasRun := record.EtcdHasRun(tx, allocation) || report.Serving ||
 		report.Etcd != nil && slices.ContainsFunc(report.Etcd.Members, func(m protocol.EtcdMember) bool { return m.Healthy })

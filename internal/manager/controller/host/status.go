@@ -46,6 +46,10 @@ func describe(view store.View, host *api.Host, presence fleet.Presence) {
 	if claim != nil {
 		describeWork(host, *claim, presence.Report)
 		describeVolumes(view, host, allocation, *claim, presence.Report)
+		// A silent host's sessions are not known.
+		if presence.Liveness == fleet.Silent || view.Format() < record.TrafficFormat {
+			status.BGP = nil
+		}
 	}
 	describeInstall(view, host)
 	describeEtcdDisk(view, host, claim, presence.Report)
@@ -117,7 +121,7 @@ func describeMachine(host *api.Host, presence fleet.Presence) {
 
 func describeClaim(view store.View, host *api.Host, allocation *record.Allocation, claim *record.Claim) {
 	if claim == nil {
-		host.Status.Claim, host.Status.Certificates, host.Status.Volumes = nil, nil, api.HostVolumes{}
+		host.Status.Claim, host.Status.Certificates, host.Status.Volumes, host.Status.BGP = nil, nil, api.HostVolumes{}, nil
 		for _, label := range []string{api.LabelCluster, api.LabelNamespace, api.LabelGroup} {
 			delete(host.Labels, label)
 		}
@@ -141,6 +145,9 @@ func describeWork(host *api.Host, claim record.Claim, report *protocol.Report) {
 	status := &host.Status
 	if report != nil && report.Progress != nil {
 		status.Progress = report.Progress
+	}
+	if report != nil {
+		status.BGP = report.BGP
 	}
 	if report != nil && report.Certificates != nil && report.Claim == claim.UID {
 		status.Certificates = report.Certificates

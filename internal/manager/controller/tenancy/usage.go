@@ -88,6 +88,7 @@ func (r *Counter) Reconcile(ctx context.Context, name string, queue controller.Q
 	used := view.Usage(name)
 	status := api.TenantStatus{TenantShare: shareOf(used), Defaults: tenant.Status.Defaults}
 	status.Hosts = int32(record.HostUseOf(view, name).Counted())
+	status.Addresses = int32(record.AddressesUsed(view, name))
 	// An older manager would drop the defaults, and they would then be worked out anew from a larger use.
 	if status.Defaults == nil && record.AwaitsFormat(view, 2) == nil {
 		status.Defaults = new(shareOf(record.DefaultShare(used)))

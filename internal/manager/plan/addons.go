@@ -1,0 +1,59 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/protocol"
+)
+
+// addOnName returns what hosts call a file of the cluster's Release, or "" if that lacks it.
+func (c *Cluster) addOnName(file string) string {
+	var digests []string
+	if c.release != nil && c.view.Format() >= record.TrafficFormat {
+		for _, has := range c.release.Spec.Files {
+			if has.Name == file {
+				digests = append(digests, has.Digest)
+			}
+		}
+	}
+	if len(digests) == 0 {
+		return ""
+	}
+	slices.Sort(digests)
+	return file + "-" + digestOf(digests)
+}
+
+// AddOns returns the steward's orders. An add-on that the Release lacks is left as it is.
+func (c *Cluster) AddOns() (orders protocol.AddOns) {
+	spec := &c.cluster.Spec
+	if program := c.addOnName(api.FileMetricsServer); program != "" && spec.Metrics == api.ProviderNone {
+		orders.Metrics.Remove = true
+	} else {
+		orders.Metrics.Program = program
+	}
+	if program := c.addOnName(api.FileTraefik); program != "" && spec.Ingress.Enabled {
+		orders.Ingress = protocol.AddOn{Program: program, Definitions: c.addOnName(api.FileGatewayAPI), Ports: spec.Ingress.Ports}
+	} else {
+		orders.Ingress.Remove = program != ""
+	}
+	return orders
+}
+
+// addOnFiles returns those that a host may come to need: Traefik on any node, and the rest on the control plane.
+func (c *Cluster) addOnFiles(claim record.Claim) (files []protocol.AddOnFile) {
+	if c.addOns == nil {
+		c.addOns = new(c.AddOns())
+	}
+	names := map[string]string{api.FileTraefik: c.addOns.Ingress.Program}
+	if claim.IsControlPlane() {
+		names[api.FileMetricsServer], names[api.FileGatewayAPI] = c.addOns.Metrics.Program, c.addOns.Ingress.Definitions
+	}
+	for _, file := range c.release.Spec.Files {
+		if names[file.Name] != "" && file.Architecture == claim.Architecture && claim.IsNode() {
+			files = append(files, protocol.AddOnFile{Name: names[file.Name], Digest: file.Digest})
+		}
+	}
+	return files
+}
