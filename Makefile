@@ -6,7 +6,7 @@ LINTER_VERSION := v2.15.0
 LINTER := $(shell go env GOPATH)/bin/golangci-lint-$(LINTER_VERSION)
 
 .PHONY: dist try-packages reference build tools demo test test-e2e test-race test-plain test-waiting lint bench bench-fleet bench-image bench-builds
-.PHONY: demo-metal vm-image metal-image installer-files test-vm soak soak-histories soak-plants soak-real replay fuzz
+.PHONY: demo-metal vm-image metal-image installer-files test-vm soak soak-histories soak-plants soak-real conformance conformance-suite replay fuzz
 
 # bin/muster, static.
 build:
@@ -106,8 +106,15 @@ soak-plants: tools
 	@scripts/plant
 
 # The end-to-end tests with those that `make test` leaves out, the faults on a real cluster among them.
-soak-real: tools build
+soak-real: tools build conformance-suite
 	@MUSTER_SOAK=true scripts/go-test -count 1 -timeout 3h -v ./e2e -seed $(SEED)
+
+# The Gateway API's conformance suite against a lab cluster. soak-real includes it.
+conformance: tools build conformance-suite
+	@MUSTER_SOAK=true scripts/go-test -count 1 -timeout 1h -v -run '^TestGatewayAPIConformance$$' ./e2e
+
+conformance-suite:
+	@cd conformance && go test -c -o ../bin/conformance.test . && go build -o ../bin/echo-basic sigs.k8s.io/gateway-api/conformance/echo-basic
 
 FUZZTIME ?= 15s
 fuzz:

@@ -46,6 +46,9 @@ func newLab(t testing.TB) *lab {
 	dir := filepath.Join(t.TempDir(), "lab")
 	kubeconfig := filepath.Join(dir, "admin.kubeconfig")
 	l := &lab{shell: newShell(t).with("MUSTER_LAB="+dir, "MUSTER_CONFIG="+kubeconfig, "KUBECONFIG="+kubeconfig), dir: dir}
+	if os.Getenv("MUSTER_SOAK") != "true" {
+		l.shell = l.with("MUSTER_RELEASE=" + withoutAddOns(t))
+	}
 	t.Cleanup(func() {
 		if testenv.NoFaultsIn(t, filepath.Join(dir, "data")); t.Failed() {
 			l.dump()
@@ -53,6 +56,21 @@ func newLab(t testing.TB) *lab {
 		l.muster("lab", "down")
 	})
 	return l
+}
+
+// withoutAddOns returns the lab's Release less its add-ons, whose pods would cost every test time. `make soak` has them in every lab.
+func withoutAddOns(t testing.TB) string {
+	dir := t.TempDir()
+	entries, _ := os.ReadDir(releaseDir)
+	for _, entry := range entries {
+		if entry.Name() == "add-ons" {
+			continue
+		}
+		if err := os.Symlink(filepath.Join(releaseDir, entry.Name()), filepath.Join(dir, entry.Name())); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
 }
 
 func (l *lab) up(hosts int, flags ...string) *lab {

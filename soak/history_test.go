@@ -113,7 +113,7 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 				s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(100+i))), func() bool { return true }, &granted)
 			})
 		}
-		administrators := []lane{clearingLane, guestLane()}
+		administrators := []lane{clearingLane, guestLane(), serviceLane}
 		if s.isBare {
 			// Erasing is all that clears a bare host.
 			administrators[0] = retryingLane

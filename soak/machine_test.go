@@ -61,6 +61,9 @@ func (s *site) describe(node *protocol.Node) checker.Plan {
 	if floating := node.Front.Address; floating.IsValid() {
 		plan.Ranges = append(plan.Ranges, netip.PrefixFrom(floating, floating.BitLen()))
 	}
+	for _, own := range node.Announce.Addresses {
+		plan.Ranges = append(plan.Ranges, netip.PrefixFrom(own.Address, own.Address.BitLen()))
+	}
 	for _, file := range node.Release.Files {
 		if strings.HasPrefix(file.Name, "kube") && (node.Self.ServesAPI() || protocol.TierOf(file.Name) == protocol.TierNode) {
 			plan.Versions[file.Name] = s.versions[file.Digest]

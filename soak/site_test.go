@@ -172,7 +172,7 @@ func (s *site) stock() {
 	for _, spec := range []api.PoolSpec{
 		{Use: api.UsePods, Ranges: []string{"10.128.0.0/14"}},
 		{Use: api.UseServices, Ranges: []string{"10.96.0.0/18"}},
-		{Use: api.UseEndpoints, Ranges: []string{"192.168.0.201-192.168.0.204"}},
+		{Use: api.UseEndpoints, Ranges: []string{"192.168.0.201-192.168.0.206"}},
 	} {
 		create(s, first.Pools(), &api.Pool{ObjectMeta: metav1.ObjectMeta{Name: string(spec.Use)}, Spec: spec})
 	}

@@ -32,6 +32,9 @@ func TestWherePortsLead(t *testing.T) {
 			[]string{balanced, "30080 [10.244.2.2:8080]", "30000 [10.0.0.1:0]"},
 		},
 		"the tenant has its own CNI": {func(c *Config, _ *tenant.State) { c.Network.OwnCNI = true }, []string{"80 [10.0.0.3:30080]", ranged}},
+		"a Service's node port is as closed as it is": {
+			func(_ *Config, s *tenant.State) { s.Services[0].Sources = []netip.Prefix{} }, []string{balanced, "30080 [10.0.0.3:0 10.0.0.4:0]", ranged},
+		},
 		"an App has taken the port": {
 			func(c *Config, _ *tenant.State) {
 				c.Front.Published = []protocol.PublishedPort{{Port: protocol.Port{Number: 80, Protocol: api.TCP}, Service: "app"}}

@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/testenv"
 )
 
@@ -108,6 +109,45 @@ func TestDownloadGathersBothArchitecturesDespiteOneCut(t *testing.T) {
 	const want = "cni/bridge cni/host-local containerd containerd-shim-runc-v2 ctr etcd kube-apiserver kube-controller-manager kube-proxy kube-scheduler kubelet runc "
 	if got["amd64"] != want || got["arm64"] != want {
 		t.Errorf("got %q, want for both %q", got, want)
+	}
+}
+
+func TestDownloadChecksTheAddOns(t *testing.T) {
+	site := makersSites()
+	const traefik, metrics, definitions = "traefik/traefik/releases/%s/v3.7.1", "kubernetes-sigs/metrics-server/releases/%s/v0.8.1", "kubernetes-sigs/gateway-api/releases/%s/v1.5.1"
+	assets := map[string][]string{}
+	publish := func(project, name string, content []byte) {
+		site["/github.com/"+fmt.Sprintf(project, "download")+"/"+name] = content
+		assets[project] = append(assets[project], fmt.Sprintf(`{"name": %q, "digest": "sha256:%x"}`, name, sha256.Sum256(content)))
+		site["/api.github.com/repos/"+fmt.Sprintf(project, "tags")] = fmt.Appendf(nil, `{"assets": [%s]}`, strings.Join(assets[project], ","))
+	}
+	var sums []byte
+	for _, arch := range []string{"amd64", "arm64"} {
+		name, archive := "traefik_v3.7.1_linux_"+arch+".tar.gz", tarball(arch, "LICENSE.md", "traefik")
+		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(archive), name)
+		publish(traefik, name, archive)
+		publish(metrics, "metrics-server-linux-"+arch, program("metrics-server", arch))
+	}
+	publish(traefik, "traefik_v3.7.1_checksums.txt", sums)
+	publish(definitions, "standard-install.yaml", []byte("kind: CustomResourceDefinition"))
+	dir, err := download(t, site, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	files, err := Scan(dir)
+	var got []string
+	for _, file := range files {
+		if api.IsAddOn(file.Name) {
+			got = append(got, file.Architecture+"/"+file.Name)
+		}
+	}
+	if want := "amd64/gateway-api.yaml amd64/metrics-server amd64/traefik arm64/gateway-api.yaml arm64/metrics-server arm64/traefik"; strings.Join(got, " ") != want || err != nil {
+		t.Errorf("got %v: %v", got, err)
+	}
+
+	site["/github.com/"+fmt.Sprintf(definitions, "download")+"/standard-install.yaml"] = []byte("kind: Other")
+	if _, err := download(t, site, 0); err == nil || !strings.Contains(err.Error(), "should be") {
+		t.Errorf("a file that was tampered with gives %v", err)
 	}
 }
 

@@ -80,6 +80,10 @@ func (s *story) leave(erased ...string) {
 	}
 }
 
+func withAddresses(held string) string {
+	return strings.Replace(heldByA, "{", `{"serviceAddresses": {"held": [`+held+`]}, `, 1)
+}
+
 func planOf(claim, api, node string) checker.Plan {
 	return checker.Plan{
 		Claim: claim, Cluster: "A", RunsEtcd: true, Ranges: []netip.Prefix{netip.MustParsePrefix("10.1.0.0/16")},
@@ -147,6 +151,17 @@ func TestEachBreachIsFoundUnderItsRule(t *testing.T) {
 		"a range twice": {1, func(s *story) { s.placeB("10.2.0.0/16", "10.0.0.0/8") }},
 		"a block twice": {1, func(s *story) { s.commit("m1", "allocations/A", strings.Replace(heldByA, "10.1.2.", "10.1.1.", 1)) }},
 		"a port twice":  {1, func(s *story) { s.commit("m1", "publications/A", `{"ports": [{"number": 80}, {"number": 80}]}`) }},
+		"an address for two Services": {1, func(s *story) {
+			s.commit("m1", "allocations/A", withAddresses(`{"address": "192.0.2.1", "uid": "a"}, {"address": "192.0.2.1", "uid": "b"}`))
+		}},
+		"a Service's address in a range": {1, func(s *story) { s.commit("m1", "allocations/A", withAddresses(`{"address": "10.1.9.9", "uid": "a"}`)) }},
+		"an address freed while in use": {7, func(s *story) {
+			plan := planOf("c1", "v1.30.0", "v1.30.0")
+			plan.Ranges = append(plan.Ranges, netip.MustParsePrefix("192.0.2.1/32"))
+			s.commit("m1", "allocations/A", withAddresses(`{"address": "192.0.2.1", "uid": "a"}`))
+			s.Took("h1", plan, voters)
+			s.commit("m1", "allocations/A", heldByA)
+		}},
 		"a head twice": {1, func(s *story) {
 			s.Confirmed(s.entry())
 			s.commit("m1")

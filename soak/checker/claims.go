@@ -43,6 +43,12 @@ func (c *Checker) checkOwners() {
 				c.breach(1, "%s and %s both hold %s", other, name, prefix)
 			}
 		}
+		for _, held := range a.Own.Held {
+			service := "Service " + held.UID + " of " + name
+			if other := ranges.add(netip.PrefixFrom(held.Address, held.Address.BitLen()), service); other != "" {
+				c.breach(1, "%s and %s both hold %s", other, service, held.Address)
+			}
+		}
 		for _, m := range a.Claims {
 			if other, taken := hosts[m.Host]; taken {
 				c.breach(1, "%s and %s both hold %s", other, name, m.Host)
@@ -84,6 +90,9 @@ func (c *Checker) judgeAllocation(by offer, uid string, before, after *allocatio
 	if before == nil {
 		return
 	}
+	if after != nil {
+		c.checkFreed(uid, before, after)
+	}
 	for _, was := range before.Claims {
 		is, stays := after.find(was.Claim)
 		switch {
@@ -95,6 +104,21 @@ func (c *Checker) judgeAllocation(by offer, uid string, before, after *allocatio
 			}
 		case was.Group == controlPlane && c.records.living(uid) != nil:
 			c.checkStep(uid, after, was, is)
+		}
+	}
+}
+
+// checkFreed holds the Services' addresses that leave an allocation against what its hosts really use.
+func (c *Checker) checkFreed(uid string, before, after *allocation) {
+	for _, was := range before.Own.Held {
+		if slices.Contains(after.Own.Held, was) {
+			continue
+		}
+		c.seen["addresses freed"]++
+		for host, plan := range c.held {
+			if plan.Cluster == uid && slices.Contains(plan.Ranges, netip.PrefixFrom(was.Address, was.Address.BitLen())) {
+				c.breach(7, "%s was freed while %s may still announce it", was.Address, host)
+			}
 		}
 	}
 }

@@ -94,7 +94,14 @@ type allocation struct {
 		Private bool
 	}
 	Floating netip.Addr
-	Claims   []heldHost `json:"members"`
+	// Own are those that Services have to themselves.
+	Own struct {
+		Held []struct {
+			Address netip.Addr
+			UID     string
+		}
+	} `json:"serviceAddresses"`
+	Claims []heldHost `json:"members"`
 }
 
 // heldHost is one host's claim in an allocation.

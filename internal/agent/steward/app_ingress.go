@@ -31,7 +31,7 @@ func ingressesFor(node *protocol.Node, app protocol.App) (ingresses []*networkin
 				conflict = fmt.Sprintf("the host name %s leads to App %s. Give one of them another", port.Host, owner)
 				continue
 			}
-			backend := &networkingv1.IngressServiceBackend{Name: app.Name, Port: networkingv1.ServiceBackendPort{Name: protocol.ServicePortName(app.UID, port)}}
+			backend := &networkingv1.IngressServiceBackend{Name: app.Name, Port: networkingv1.ServiceBackendPort{Number: port.Port}}
 			paths := []networkingv1.HTTPIngressPath{{Path: "/", PathType: new(networkingv1.PathTypePrefix), Backend: networkingv1.IngressBackend{Service: backend}}}
 			ingress.Spec.Rules = append(ingress.Spec.Rules, networkingv1.IngressRule{
 				Host: port.Host, IngressRuleValue: networkingv1.IngressRuleValue{HTTP: &networkingv1.HTTPIngressRuleValue{Paths: paths}},

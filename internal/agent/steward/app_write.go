@@ -44,7 +44,7 @@ type appStep func(context.Context) error
 func (w *appWriter) due(app protocol.App, live appObjects) []appStep {
 	deployments, services := w.client.AppsV1().Deployments(protocol.AppNamespace), w.client.CoreV1().Services(protocol.AppNamespace)
 	secrets := w.client.CoreV1().Secrets(protocol.AppNamespace)
-	steps := w.ingressSteps(app, live.ingresses)
+	var steps []appStep
 	remove := func(kind string, from deleter, object metav1.Object) {
 		if object.GetDeletionTimestamp() == nil {
 			steps = append(steps, func(ctx context.Context) error { return removeObject(ctx, kind, from, object) })
@@ -62,7 +62,7 @@ func (w *appWriter) due(app protocol.App, live appObjects) []appStep {
 		}
 	}
 	if app.Spec == nil {
-		return steps
+		return append(w.ingressSteps(app, live.ingresses), steps...)
 	}
 
 	unused := slices.Clone(live.secrets)
@@ -86,6 +86,8 @@ func (w *appWriter) due(app protocol.App, live appObjects) []appStep {
 			old.Spec.Type, old.Spec.Selector, old.Spec.Ports = service.Spec.Type, service.Spec.Selector, service.Spec.Ports
 		}))
 	}
+	// An Ingress would lead to somebody else's Service of that name, so these follow the App's own.
+	steps = append(steps, w.ingressSteps(app, live.ingresses)...)
 	deployment := deploymentFor(app)
 	if !deploymentMatches(live.deployment, deployment) {
 		// A Service of the App's name would lead nowhere while the Deployment is somebody else's.

@@ -7,8 +7,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
@@ -26,13 +28,14 @@ type balancedCluster struct {
 	*steward
 	fake     *fake.Clientset
 	versions int
+	report   protocol.ClusterReport
 }
 
 func newBalancedCluster(t *testing.T) *balancedCluster {
 	client := fake.NewSimpleClientset()
 	return &balancedCluster{T: t, fake: client, steward: &steward{client: client, node: &protocol.Node{
-		Network: protocol.Network{APIPort: 6443},
-		Front:   &protocol.Front{Address: netip.MustParseAddr("10.0.0.200"), Candidates: []protocol.Candidate{{Name: "g1"}, {Name: "g2"}}},
+		Network: protocol.Network{APIPort: 6443}, Steward: &protocol.Steward{},
+		Front: &protocol.Front{Address: netip.MustParseAddr("10.0.0.200"), Candidates: []protocol.Candidate{{Name: "g1"}, {Name: "g2"}}},
 		Peers: []protocol.Peer{
 			{Name: "g1", Addresses: []netip.Prefix{netip.MustParsePrefix("10.0.0.1/24"), netip.MustParsePrefix("fd00::1/64")}},
 			{Name: "g2", Addresses: []netip.Prefix{netip.MustParsePrefix("10.0.0.2/24")}},
@@ -83,8 +86,8 @@ func (listedInformer) Done() <-chan struct{} {
 	return done
 }
 
-// settle returns the ports that are held. It checks that a further pass writes nothing, whether or not the watch has caught up.
-func (c *balancedCluster) settle() (held []protocol.Port) {
+// settle checks that a further pass writes nothing, whether or not the watch has caught up.
+func (c *balancedCluster) settle() {
 	c.Helper()
 	for pass, synced := range []bool{true, false, true} {
 		if synced {
@@ -99,9 +102,9 @@ func (c *balancedCluster) settle() (held []protocol.Port) {
 		// Each pass is under a new plan.
 		c.steward = &steward{watches: c.watches, client: c.client, node: c.node, writes: writes.NewPacer(c.Context(), c.client, func() {})}
 		c.fake.ClearActions()
-		var err error
 		var found findings
-		if held, err = c.balancers.pass(c.Context(), c.steward, &found); err != nil || found.failures != nil {
+		c.report = protocol.ClusterReport{}
+		if err := c.balancers.pass(c.Context(), c.steward, &found, &c.report); err != nil || found.failures != nil {
 			c.Fatal(err, found.failures)
 		}
 		c.writes.Wait()
@@ -109,10 +112,9 @@ func (c *balancedCluster) settle() (held []protocol.Port) {
 			c.Fatalf("pass %d writes again: %v", pass, actions)
 		}
 	}
-	return held
 }
 
-// expect takes, for each Service, its addresses and ports.
+// expect takes, for each Service, its addresses and ports, and the reason if it lacks anything.
 func (c *balancedCluster) expect(want ...string) {
 	c.Helper()
 	c.settle()
@@ -125,8 +127,8 @@ func (c *balancedCluster) expect(want ...string) {
 				line += fmt.Sprintf(" %d/%s", port.Port, port.Protocol)
 			}
 		}
-		if len(service.Status.Conditions) > 0 {
-			line += " refused"
+		if said := meta.FindStatusCondition(service.Status.Conditions, addressCondition); said != nil && said.Status != metav1.ConditionTrue {
+			line += " " + said.Reason
 		}
 		got = append(got, line)
 	}
@@ -145,40 +147,158 @@ func (c *balancedCluster) warned(service, words string) {
 	}
 }
 
+// answer plays the manager. It gives the Services that are named an address, and refuses every other wish.
+func (c *balancedCluster) answer(addresses map[string]string) {
+	c.settle()
+	c.node.Steward = &protocol.Steward{}
+	for _, wish := range c.report.Wishes.Services {
+		answer := protocol.Answer{UID: wish.UID, Refusal: "the Pool is empty", Refused: wish.Digest()}
+		if address := addresses[wish.UID]; address != "" {
+			answer = protocol.Answer{UID: wish.UID, Addresses: []protocol.Announced{{Address: netip.MustParseAddr(address)}}}
+		}
+		c.node.Steward.Answers = append(c.node.Steward.Answers, answer)
+	}
+}
+
+func (c *balancedCluster) edit(name string, change func(*corev1.Service)) {
+	services := c.client.CoreV1().Services("shop")
+	service := must(services.Get(c.Context(), name, metav1.GetOptions{}))
+	change(service)
+	must(services.Update(c.Context(), service, metav1.UpdateOptions{}))
+}
+
+func (c *balancedCluster) wishes(want ...string) {
+	c.Helper()
+	var got []string
+	for _, wish := range c.report.Wishes.Services {
+		got = append(got, wish.UID)
+	}
+	if !slices.Equal(got, want) {
+		c.Errorf("these wish for an address: %v, want %v", got, want)
+	}
+}
+
 func TestAPortHasOneService(t *testing.T) {
 	c := newBalancedCluster(t)
 	c.add(balanced("b-old", 10, "TCP", 80), balanced("a-new", 20, "TCP", 80, 81), balanced("udp", 30, "UDP", 80))
-	c.expect("a-new 10.0.0.200 81/TCP refused", "b-old 10.0.0.200 80/TCP", "udp 10.0.0.200 80/UDP")
+	c.expect("a-new AddressPending", "b-old 10.0.0.200 80/TCP", "udp 10.0.0.200 80/UDP")
+
+	t.Log("a Service that gets no address of its own makes do with its free ports")
+	c.answer(nil)
+	c.expect("a-new 10.0.0.200 81/TCP PortRefused", "b-old 10.0.0.200 80/TCP", "udp 10.0.0.200 80/UDP")
 	c.warned("a-new", "port 80/TCP is taken by Service shop/b-old")
-	if held := c.settle(); len(held) != 3 {
-		t.Errorf("the steward reports %v", held)
+	if c.wishes(); len(c.report.Balanced) != 3 {
+		t.Errorf("the steward reports %v", c.report.Balanced)
 	}
 
 	t.Log("a port is not taken from its holder, however old the Service that asks")
 	c.add(balanced("oldest", 1, "TCP", 81))
-	c.expect("a-new 10.0.0.200 81/TCP refused", "b-old 10.0.0.200 80/TCP", "oldest refused", "udp 10.0.0.200 80/UDP")
+	c.answer(nil)
+	c.expect("a-new 10.0.0.200 81/TCP PortRefused", "b-old 10.0.0.200 80/TCP", "oldest PortRefused", "udp 10.0.0.200 80/UDP")
+	c.warned("oldest", "the Pool is empty")
 
 	t.Log("a port that comes free is passed on, and an App wins even over a holder")
 	_ = c.client.CoreV1().Services("shop").Delete(t.Context(), "b-old", metav1.DeleteOptions{})
 	c.node.Front.Published = []protocol.PublishedPort{{Port: protocol.Port{Number: 80, Protocol: api.UDP}}}
-	c.expect("a-new 10.0.0.200 80/TCP 81/TCP", "oldest refused", "udp refused")
+	c.answer(map[string]string{"oldest": "10.0.0.201"})
+	c.expect("a-new 10.0.0.200 80/TCP 81/TCP", "oldest 10.0.0.201", "udp PortRefused")
 	c.warned("udp", "taken by an App")
+
+	t.Log("an address stays when the reason for it has gone")
+	_ = c.client.CoreV1().Services("shop").Delete(t.Context(), "a-new", metav1.DeleteOptions{})
+	c.expect("oldest 10.0.0.201", "udp PortRefused")
+	c.wishes("oldest", "udp")
 }
 
-func TestWhatAServiceCannotHave(t *testing.T) {
+func TestAServiceWaitsForAManagerOnlySoLong(t *testing.T) {
 	c := newBalancedCluster(t)
-	foreign, ours, six := balanced("foreign", 1, "TCP", 80), balanced("ours", 2, "TCP", 80, 6443, 30000), balanced("six", 3, "TCP", 81)
-	foreign.Spec.LoadBalancerClass, ours.Spec.LoadBalancerClass = new("example.com/other"), new(protocol.BalancerClass)
-	six.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv6Protocol}
-	c.add(foreign, ours, six, balanced("sctp", 4, "SCTP", 82))
-	c.expect("foreign", "ours 10.0.0.200 80/TCP 30000/TCP refused", "sctp refused", "six refused")
-	c.warned("ours", "6443/TCP is taken by the cluster's API")
-	c.warned("sctp", "use TCP or UDP")
-	c.warned("six", "another IP family")
+	c.add(balanced("web", 1, "TCP", 80, 6443))
+	c.expect("web AddressPending")
+	c.edit("web", func(s *corev1.Service) {
+		s.Status.Conditions[0].LastTransitionTime = metav1.NewTime(time.Now().Add(-time.Hour))
+	})
+	c.expect("web 10.0.0.200 80/TCP PortRefused")
+	c.warned("web", "6443/TCP is taken by the cluster's API")
+}
 
-	t.Log("without a floating address, Services get the candidates' own")
-	c.node.Front.Address = netip.Addr{}
-	c.expect("foreign", "ours 10.0.0.1 80/TCP 10.0.0.2 80/TCP refused", "sctp refused", "six fd00::1 81/TCP")
+func TestEachFieldIsHonouredOrNamed(t *testing.T) {
+	annotate := func(key, value string) func(*corev1.Service) {
+		return func(s *corev1.Service) { s.Annotations = map[string]string{key: value} }
+	}
+	both := []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol}
+	const shared, refused, faulty = "web 10.0.0.200 80/TCP", "web AddressRefused", "web FieldRefused"
+	for _, field := range []struct {
+		change      func(*corev1.Service)
+		want, words string
+	}{
+		{func(s *corev1.Service) { s.Spec.LoadBalancerClass = new(protocol.BalancerClass) }, shared, ""},
+		{func(s *corev1.Service) { s.Spec.LoadBalancerClass = new("example.com/other") }, "web", ""},
+		{func(s *corev1.Service) { s.Spec.LoadBalancerIP = "10.0.0.200" }, shared, ""},
+		{func(s *corev1.Service) { s.Spec.IPFamilies = both }, shared, ""},
+		{func(s *corev1.Service) { s.Spec.LoadBalancerIP = "10.0.0.9" }, refused, "spec.loadBalancerIP needs"},
+		{func(s *corev1.Service) { s.Spec.ExternalTrafficPolicy = "Local" }, refused, "spec.externalTrafficPolicy: Local needs"},
+		{func(s *corev1.Service) { s.Spec.IPFamilies = both[1:] }, refused, "spec.ipFamilies needs"},
+		{func(s *corev1.Service) {
+			s.Spec.IPFamilies, s.Spec.IPFamilyPolicy = both, new(corev1.IPFamilyPolicyRequireDualStack)
+		}, refused, "spec.ipFamilies needs"},
+		{annotate(api.AnnotationAddress, "own"), refused, "muster.dev/address needs"},
+		{annotate(api.AnnotationPool, "far"), refused, "muster.dev/pool needs"},
+		{annotate("metallb.io/loadBalancerIPs", " 10.0.0.9 "), refused, "metallb.io/loadBalancerIPs needs"},
+		{annotate(api.AnnotationAddress, "yes"), faulty, `muster.dev/address is "yes"`},
+		{annotate(api.AnnotationAddress, "10.0.0.8,10.0.0.9"), faulty, "one address of each IP family"},
+		{annotate(api.AnnotationAddress, "fd00::9"), faulty, "not in spec.ipFamilies"},
+		{annotate(corev1.AnnotationLoadBalancerSourceRangesKey, "everyone"), faulty, "loadBalancerSourceRanges"},
+		{func(s *corev1.Service) {
+			annotate(api.AnnotationAddress, "10.0.0.8")(s)
+			s.Spec.LoadBalancerIP = "10.0.0.9"
+		}, faulty, "different addresses"},
+		{func(s *corev1.Service) { s.Spec.LoadBalancerIP, s.Spec.ExternalTrafficPolicy = "10.0.0.200", "Local" }, faulty, "cannot honour spec.externalTrafficPolicy"},
+		{func(s *corev1.Service) { s.Spec.Ports[0].Protocol = "SCTP" }, faulty, "use TCP or UDP"},
+	} {
+		c, service := newBalancedCluster(t), balanced("web", 1, "TCP", 80)
+		field.change(service)
+		c.add(service)
+		c.answer(nil)
+		if c.expect(field.want); field.words != "" {
+			c.warned("web", field.words)
+		}
+	}
+}
+
+func TestWithoutAFloatingAddressServicesShareTheCandidatesOwn(t *testing.T) {
+	c, six := newBalancedCluster(t), balanced("six", 3, "TCP", 81)
+	six.Spec.IPFamilies, c.node.Front.Address = []corev1.IPFamily{corev1.IPv6Protocol}, netip.Addr{}
+	c.add(balanced("four", 2, "TCP", 80, 30000), six)
+	c.answer(nil)
+	c.expect("four 10.0.0.1 80/TCP 10.0.0.2 80/TCP PortRefused", "six fd00::1 81/TCP")
+}
+
+func TestAServiceFromTheFirstReleaseKeepsItsAddressUntilItAsks(t *testing.T) {
+	c, old := newBalancedCluster(t), balanced("old", 1, "TCP", 80)
+	old.Spec.ExternalTrafficPolicy = "Local"
+	old.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: "10.0.0.200", Ports: []corev1.PortStatus{{Port: 80, Protocol: "TCP"}}}}
+	c.add(old, balanced("new", 2, "TCP", 81))
+	c.expect("new 10.0.0.200 81/TCP", "old 10.0.0.200 80/TCP KeptOnSharedAddress")
+	c.warned("old", "does not honour spec.externalTrafficPolicy: Local. Annotate it with muster.dev/address=own")
+	c.wishes()
+
+	t.Log("one that is edited to Local is never served without the client's address")
+	c.edit("new", func(s *corev1.Service) { s.Spec.ExternalTrafficPolicy = "Local" })
+	c.edit("old", func(s *corev1.Service) { s.Annotations = map[string]string{api.AnnotationAddress: "own"} })
+	c.expect("new AddressPending", "old 10.0.0.200 80/TCP KeptOnSharedAddress")
+	c.answer(map[string]string{"old": "10.0.0.201", "new": "10.0.0.202"})
+	c.expect("new 10.0.0.202", "old 10.0.0.201")
+
+	t.Log("neither a slip nor a plan without answers costs a Service its address")
+	c.edit("new", func(s *corev1.Service) { s.Spec.LoadBalancerIP = "10.0.0" })
+	c.node.Steward = &protocol.Steward{}
+	c.expect("new 10.0.0.202 FieldRefused", "old 10.0.0.201 AddressPending")
+	for _, wish := range c.report.Wishes.Services {
+		if !wish.Families[0].Had.IsValid() {
+			t.Errorf("%s does not ask for what it had", wish.Service)
+		}
+	}
+	c.wishes("old", "new")
 }
 
 func TestNothingIsReportedBeforeServicesAreListed(t *testing.T) {
@@ -186,7 +306,7 @@ func TestNothingIsReportedBeforeServicesAreListed(t *testing.T) {
 	c.watches = &watches{services: coreinformers.NewServiceInformer(c.fake, "", 0, nil)}
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := c.balancers.pass(impatient, c.steward, &findings{}); err == nil {
+	if err := c.balancers.pass(impatient, c.steward, &findings{}, &c.report); err == nil || c.report.Wishes != nil {
 		t.Error("an empty cache passes for a cluster without Services")
 	}
 }

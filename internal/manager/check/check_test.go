@@ -44,6 +44,14 @@ func cluster(name, pods, services string, claims ...record.Claim) store.Object {
 
 func claimOn(host, block string) record.Claim { return record.Claim{Host: host, PodCIDRs: one(block)} }
 
+func serving(allocation store.Object, addresses ...string) store.Object {
+	next := allocation.(*record.Allocation).Edit()
+	for i, address := range addresses {
+		next.Addresses.Held = append(next.Addresses.Held, record.ServiceAddress{Address: netip.MustParseAddr(address), Service: "web/" + string(rune('a'+i))})
+	}
+	return next
+}
+
 func TestCheck(t *testing.T) {
 	const services = "10.96.0.0/16"
 	shop := cluster("shop", "10.1.0.0/16", services, claimOn("h1", "10.1.0.0/24"))
@@ -67,6 +75,14 @@ func TestCheck(t *testing.T) {
 		"a host's address in a range": {
 			allocations: []store.Object{shop, cluster("b", "10.2.0.0/16", services, record.Claim{Host: "h2", Addresses: one("10.1.9.9/8")})},
 			want:        []string{"range 10.1.0.0/16 of cluster default/shop overlaps address 10.1.9.9/32 of host h2"},
+		},
+		"a Service's address twice in one cluster": {
+			allocations: []store.Object{serving(shop, "192.0.2.1", "192.0.2.1")},
+			want:        []string{"address 192.0.2.1/32 of Service web/a in cluster default/shop overlaps address 192.0.2.1/32 of Service web/b in cluster default/shop"},
+		},
+		"a Service's address in a range": {
+			allocations: []store.Object{shop, serving(cluster("b", "10.2.0.0/16", services), "10.1.9.9")},
+			want:        []string{"range 10.1.0.0/16 of cluster default/shop overlaps address 10.1.9.9/32 of Service web/a in cluster default/b"},
 		},
 		"a block twice": {
 			allocations: []store.Object{cluster("a", "fd00::/56", services, claimOn("h1", "fd00::/64"), claimOn("h2", "fd00::/64"))},

@@ -38,7 +38,7 @@ data:
         # A request that has not reached a pod goes to another.
         retry: {retry: {attempts: 3}}
         # It admits nobody, and so answers by itself.
-        loaded: {ipAllowList: {sourceRange: [255.255.255.255/32], rejectStatusCode: 204}}
+        loaded: {ipAllowList: {sourceRange: [255.255.255.255/32], rejectStatusCode: 200}}
 ---
 apiVersion: v1
 kind: Service
@@ -99,6 +99,7 @@ spec: {controllerName: traefik.io/gateway-controller}
           args:
             - --global.checknewversion=false
             - --global.sendanonymoususage=false
+            - --log.nocolor=true
             - --entrypoints.health.address=:{{.HealthPort}}
             - --ping.entrypoint=health
             - --entrypoints.web.address=:80
