@@ -2,7 +2,9 @@ package api
 
 import (
 	"cmp"
+	"net"
 	"slices"
+	"strconv"
 )
 
 // MaxClusterApps is the most Apps that one cluster runs.
@@ -71,4 +73,9 @@ func (s *AppSpec) SecretKeys() []SecretKey {
 // NamedPorts returns the ports that have a host name, with their defaults.
 func (s *AppSpec) NamedPorts() []Port {
 	return slices.DeleteFunc(s.Ports(ScopeSite), func(port Port) bool { return port.Host == "" })
+}
+
+// Dialled returns the host name, or else the address, with the port.
+func (e AppEndpoint) Dialled() string {
+	return net.JoinHostPort(cmp.Or(e.Host, e.Address), strconv.Itoa(int(e.Port)))
 }

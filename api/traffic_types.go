@@ -105,6 +105,7 @@ const (
 // The conditions of a Cluster about its traffic. Ready waits for none of them.
 const (
 	// ClusterAnnounced is there while the cluster has addresses that go by BGP, and is true while all its hosts' sessions are up.
+	// It is also there, and false, while no node can answer for an address that goes by ARP or NDP.
 	ClusterAnnounced = "Announced"
 	// ClusterAddressesReturned is there, and false, while released addresses wait for hosts.
 	ClusterAddressesReturned = "AddressesReturned"

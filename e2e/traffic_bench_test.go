@@ -151,7 +151,8 @@ func BenchmarkFailoverByARP(b *testing.B) {
 
 // BenchmarkRackLoss cuts off each rack in turn, under BGP with BFD. api is the API's port, and api-read a read that needs etcd's leader.
 func BenchmarkRackLoss(b *testing.B) {
-	l := realLab(b, 6, "--routed")
+	// An idle host in each rack keeps the router's link up, so that only BFD tells it.
+	l := realLab(b, 9, "--routed")
 	l.apply(l.routedPool())
 	s := fastSite(l, "controlPlane: {count: 3, spread: {key: rack}}, workers: [{name: general, count: 3, spread: {key: rack}}]")
 	s.create(balancerOf("shared", "", ""))

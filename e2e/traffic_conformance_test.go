@@ -18,7 +18,7 @@ const (
 	dnsImage  = "registry.k8s.io/coredns/coredns:v1.12.2"
 )
 
-// TestGatewayAPIConformance runs all that Traefik says it supports. Like Traefik's makers it skips the one test that needs an address for each Gateway.
+// TestGatewayAPIConformance runs all that Traefik says it supports.
 func TestGatewayAPIConformance(t *testing.T) {
 	onlyInSoak(t)
 	suite, report := testenv.Tool(t, filepath.Join(filepath.Dir(musterPath), "conformance.test")), filepath.Join(t.TempDir(), "report.yaml")
@@ -45,7 +45,7 @@ func TestGatewayAPIConformance(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 45*time.Minute)
 	defer cancel()
 	run := s.k.command(ctx, suite, "-test.v", "-test.timeout=40m", "-gateway-class=muster", "-conformance-profiles=GATEWAY-HTTP,GATEWAY-GRPC,GATEWAY-TLS",
-		"-skip-tests=HTTPRouteMultipleGateways", "-cleanup-base-resources=false", "-report-output="+report,
+		"-cleanup-base-resources=false", "-report-output="+report,
 		"-organization=muster", "-project=muster", "-url=https://github.com/muster/muster", "-version=dev", "-contact=https://github.com/muster/muster")
 	run.Stdout, run.Stderr = t.Output(), t.Output()
 	err = run.Run()

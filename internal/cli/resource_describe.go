@@ -122,7 +122,11 @@ func (d describer) describeApps(out io.Writer, object *unstructured.Unstructured
 			return err
 		}
 		section(out, "Endpoints", []string{"SCOPE", "ADDRESS", "PROTOCOL", "CONTAINER PORT"}, app.Status.Endpoints, func(e api.AppEndpoint) []string {
-			return []string{string(e.Scope), net.JoinHostPort(e.Address, fmt.Sprint(e.Port)), string(e.Protocol), fmt.Sprint(e.ContainerPort)}
+			address := net.JoinHostPort(e.Address, fmt.Sprint(e.Port))
+			if e.Host != "" {
+				address += " (" + e.Host + ")"
+			}
+			return []string{string(e.Scope), address, string(e.Protocol), fmt.Sprint(e.ContainerPort)}
 		})
 	case "Cluster":
 		apps, err := d.manager.Apps(object.GetNamespace()).List(d.ctx, metav1.ListOptions{FieldSelector: "spec.cluster=" + object.GetName()})

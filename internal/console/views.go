@@ -157,7 +157,7 @@ func viewApp(app *api.App) appView {
 		Wanted: app.Spec.ReplicaCount(), Ready: app.Status.ReadyReplicas,
 	}
 	for _, e := range app.Status.Endpoints {
-		address := net.JoinHostPort(e.Address, fmt.Sprint(e.Port)) + "/" + string(e.Protocol)
+		address := e.Dialled() + "/" + string(e.Protocol)
 		// A public port is listed under both of these scopes.
 		if (e.Scope == api.ScopeSite || e.Scope == api.ScopePublic) && !slices.Contains(view.Endpoints, address) {
 			view.Endpoints = append(view.Endpoints, address)

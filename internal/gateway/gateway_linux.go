@@ -107,7 +107,7 @@ func (g *gateway) pass(ctx context.Context) error {
 	rules.Dead = apiServers.Silent
 	rulesErr := rules.Table().Ensure()
 	g.forwards.Store(rulesErr == nil && g.cluster != nil)
-	g.nodes.Follow(ctx, g.config.watched(rules))
+	g.nodes.Follow(ctx, g.config.watched(rules), len(g.config.Front.Candidates))
 	electionErr := g.stand(election.Standing{Fit: rulesErr == nil, Informed: g.cluster != nil && g.served, Yielding: g.config.yielding()})
 	switch err := cmp.Or(configErr, rulesErr, electionErr); {
 	case g.cluster == nil:

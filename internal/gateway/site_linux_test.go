@@ -242,7 +242,7 @@ func (h *host) run() {
 }
 
 func (h *host) probe() error {
-	conn, err := h.dial("tcp", netip.MustParseAddrPort(healthAddress), time.Minute)
+	conn, err := h.dial("tcp", netip.AddrPortFrom(netip.MustParseAddr("127.0.0.1"), protocol.GatewayHealthPort), time.Minute)
 	if err != nil {
 		return err
 	}

@@ -43,6 +43,11 @@ type Router struct {
 	Obstacle string `json:"obstacle,omitempty"`
 }
 
+// Digest covers what a router must agree with for a session to come up.
+func (r Router) Digest() string {
+	return shortDigest(Router{Address: r.Address, ASN: r.ASN, LocalASN: r.LocalASN, Password: r.Password})
+}
+
 // Wishes are all of a cluster's Services that have or want an address of their own. Those that have one come first, and then the oldest.
 // The address of a Service that is not listed is released.
 type Wishes struct {

@@ -24,6 +24,8 @@ type Holding struct {
 	Authority string `json:"authority"`
 	Programs  string `json:"programs"`
 	Settings  string `json:"settings"`
+	// Routers are the Digests of those that the host announces to.
+	Routers []string `json:"routers,omitempty"`
 	// Etcd is a control-plane host's etcd member, and Step is that of the steward's Orders.
 	Etcd EtcdMembership `json:"etcd,omitzero"`
 	Step int            `json:"step,omitempty"`
@@ -56,6 +58,11 @@ func (n *Node) Holding() *Holding {
 	}
 	for _, own := range n.Announce.Addresses {
 		h.Ranges = append(h.Ranges, netip.PrefixFrom(own.Address, own.Address.BitLen()))
+	}
+	for _, router := range n.Announce.Routers {
+		if router.Obstacle == "" {
+			h.Routers = append(h.Routers, router.Digest())
+		}
 	}
 	for _, peer := range n.Peers {
 		if n.Self.IsControlPlane() {

@@ -165,6 +165,8 @@ type Steward struct {
 	Inside    Inside     `json:"inside,omitzero"`
 	Answers   []Answer   `json:"answers,omitempty"`
 	AddOns    AddOns     `json:"addOns,omitzero"`
+	// Revision is higher than that of any earlier steward of the cluster. It is in no digest.
+	Revision uint64 `json:"revision,omitempty"`
 }
 
 // Manifest is one key of a Secret that spec.manifests names.

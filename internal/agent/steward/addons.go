@@ -165,6 +165,9 @@ func (w *addOnWork) resourceOf(object *unstructured.Unstructured) dynamic.Resour
 
 // applyAll stops at the first object that is refused.
 func (w *addOnWork) applyAll(ctx context.Context) error {
+	if err := w.takeOffice(ctx); err != nil {
+		return err
+	}
 	authority, err := w.client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, "kube-root-ca.crt", metav1.GetOptions{})
 	if err != nil {
 		return fmt.Errorf("reading the CA that pods trust: %w", err)
@@ -182,6 +185,9 @@ func (w *addOnWork) applyAll(ctx context.Context) error {
 func (w *addOnWork) removeAll(ctx context.Context) error {
 	if _, err := w.client.CoreV1().ServiceAccounts(metav1.NamespaceSystem).Get(ctx, w.objectName(), metav1.GetOptions{}); err != nil {
 		return ignoreNotFound(err)
+	}
+	if err := w.takeOffice(ctx); err != nil {
+		return err
 	}
 	if err := w.removeOwn(ctx); err != nil {
 		return err

@@ -69,6 +69,9 @@ func (b *balancers) record(s *steward, g grant, found *findings) {
 		Kind: "Service status", What: "writing the status of Service " + nameOf(service), Version: fmt.Sprint(service.UID, g.addresses, g.granted, g.answer.Addresses, reason, message), Object: service,
 		Truce: "If another load balancer is to serve it, make the Service again with a spec.loadBalancerClass. Otherwise stop that controller",
 		Do: func(ctx context.Context) error {
+			if err := s.takeOffice(ctx); err != nil {
+				return err
+			}
 			if event != nil {
 				telling, cancel := context.WithTimeout(ctx, time.Second)
 				defer cancel()

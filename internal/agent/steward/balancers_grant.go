@@ -27,6 +27,8 @@ type grant struct {
 	wishes bool
 	// sharing is set if it may have ports of the shared address, and kept if it has those from before it could have had its own.
 	sharing, kept bool
+	// lingers keeps a refused wish in the report, and so its refusal in the plan, until the status shows that the Service makes do.
+	lingers bool
 
 	addresses []netip.Addr
 	granted   []protocol.Port
@@ -77,9 +79,9 @@ func newGrant(service *corev1.Service, node *protocol.Node, answer protocol.Answ
 	switch {
 	case g.pinned && len(g.faults) == 0:
 		g.sharing, g.answer = true, protocol.Answer{}
-	case len(answer.Addresses) > 0 || len(tenant.OwnAddresses(service)) > 0:
+	case len(answer.Addresses) > 0 || len(hadAddresses(service)) > 0:
 		if g.wishes = true; len(g.faults) > 0 {
-			g.wish = holdingWish(g.wish, answer, tenant.OwnAddresses(service))
+			g.wish = holdingWish(g.wish, answer, hadAddresses(service))
 		}
 	case early && len(g.needs) > 0:
 		g.sharing, g.kept, g.wishes = true, true, g.asks && len(g.faults) == 0
@@ -122,6 +124,7 @@ func (g *grant) share(owners map[protocol.Port]*corev1.Service, node *protocol.N
 		if g.wishes = !makesDo; g.wishes {
 			return
 		}
+		g.lingers = g.answer.Refusal != ""
 	}
 	for _, port := range free {
 		owners[port], g.granted = g.service, append(g.granted, port)
@@ -176,7 +179,7 @@ func wishesOf(grants []grant) *protocol.Wishes {
 	for _, g := range grants {
 		if g.wishes && len(g.answer.Addresses) > 0 {
 			holding = append(holding, g.wish)
-		} else if g.wishes {
+		} else if g.wishes || g.lingers {
 			waiting = append(waiting, g.wish)
 		}
 	}

@@ -55,7 +55,7 @@ func readRequest(service *corev1.Service, node *protocol.Node) request {
 	for i, family := range spec.IPFamilies {
 		wish := protocol.FamilyWish{IPv6: family == corev1.IPv6Protocol}
 		isOfFamily := func(a netip.Addr) bool { return a.Is6() == wish.IPv6 }
-		wish.Named, wish.Had = firstWhere(named, isOfFamily), firstWhere(tenant.OwnAddresses(service), isOfFamily)
+		wish.Named, wish.Had = firstWhere(named, isOfFamily), firstWhere(hadAddresses(service), isOfFamily)
 		wish.Optional = i > 0 && !required && !wish.Named.IsValid()
 		if r.wish.Families = append(r.wish.Families, wish); !slices.ContainsFunc(shared, isOfFamily) {
 			lacking++

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -20,7 +21,10 @@ import (
 // addressCondition is on every LoadBalancer Service, and is true while the Service has all that it asks for.
 const addressCondition = "muster.dev/AddressReady"
 
-// Its reasons. All but the first three also make a warning event.
+// formerCondition has, as its message, the addresses of a Service that has lost them to a refusal. It asks for them again.
+const formerCondition = "muster.dev/FormerAddress"
+
+// The reasons of addressCondition. All but the first three also make a warning event.
 const (
 	reasonShared  = "SharedAddress"
 	reasonOwn     = "OwnAddress"
@@ -29,6 +33,7 @@ const (
 	reasonKept    = "KeptOnSharedAddress"
 	reasonRefused = "AddressRefused"
 	reasonField   = "FieldRefused"
+	reasonDark    = "NotAnnounced"
 	// portRefused is also the reason of the condition LoadBalancerPortsError.
 	portRefused = "PortRefused"
 )
@@ -51,22 +56,56 @@ func (g *grant) verdict(node *protocol.Node) (reason, message string) {
 	case g.wishes && g.answer.Refusal != "":
 		return reasonRefused, fmt.Sprintf("%s needs an address of its own: %s", cmp.Or(text.List(g.needs), "it"), g.answer.Refusal)
 	case hasOwn:
-		return reasonOwn, g.reach(node)
+		return g.reach(node)
 	case g.wishes:
 		return reasonPending, fmt.Sprintf("waiting for a manager to give it an address of its own. If this lasts, see `muster describe cluster %s`", text.Ref(node.Cluster))
 	}
 	return reasonShared, "it has its ports on the cluster's shared address"
 }
 
-// reach tells of the one way in which an address can lead nowhere while pods are ready.
-func (g *grant) reach(node *protocol.Node) string {
+// reach tells of the ways in which an address can lead nowhere while pods are ready.
+func (g *grant) reach(node *protocol.Node) (reason, message string) {
+	message = "it has an address of its own"
 	for _, own := range g.answer.Addresses {
-		isAway := func(p protocol.Peer) bool { return !p.IsGateway() && !p.AddressLike(own.Address).Contains(own.Address) }
-		if !own.BGP && g.service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal && slices.ContainsFunc(node.Peers, isAway) {
-			return fmt.Sprintf("%s is announced only by a node in its own subnet that has a ready pod. Run pods there, or use a Pool with announce: bgp", own.Address)
+		near, away := false, false
+		for _, peer := range node.Peers {
+			if isNear := peer.AddressLike(own.Address).Contains(own.Address); !peer.IsGateway() {
+				near, away = near || isNear, away || !isNear
+			}
+		}
+		switch {
+		case own.BGP:
+		case !near:
+			return reasonDark, fmt.Sprintf("no node is left in the subnet of %s. Add one there, or name another address or Pool", own.Address)
+		case away && g.service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal:
+			message = fmt.Sprintf("%s is announced only by a node in its own subnet that has a ready pod. Run pods there, or use a Pool with announce: bgp", own.Address)
 		}
 	}
-	return "it has an address of its own"
+	return reasonOwn, message
+}
+
+// hadAddresses returns those that a Service has to itself, or last had.
+func hadAddresses(service *corev1.Service) []netip.Addr {
+	had := tenant.OwnAddresses(service)
+	if former := meta.FindStatusCondition(service.Status.Conditions, formerCondition); former != nil && len(had) == 0 {
+		for _, field := range strings.Fields(former.Message) {
+			if address, err := netip.ParseAddr(field); err == nil {
+				had = append(had, address)
+			}
+		}
+	}
+	return had
+}
+
+// remember keeps the addresses that a Service is without, and returns one that another has replaced.
+func (g *grant) remember(status *corev1.ServiceStatus) (lost netip.Addr) {
+	had, has := hadAddresses(g.service), tenant.OwnAddresses(&corev1.Service{Spec: g.service.Spec, Status: *status})
+	if len(has) == 0 && len(had) > 0 && g.wishes {
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: formerCondition, Status: metav1.ConditionTrue, Reason: reasonRefused, Message: strings.Trim(fmt.Sprint(had), "[]")})
+		return lost
+	}
+	meta.RemoveStatusCondition(&status.Conditions, formerCondition)
+	return firstWhere(had, func(old netip.Addr) bool { return len(has) > 0 && !slices.Contains(has, old) })
 }
 
 // writeTo gives a Service that has no port no address either, so that it shows as pending. It returns the warning, if any.
@@ -87,6 +126,9 @@ func (g *grant) writeTo(status *corev1.ServiceStatus, node *protocol.Node) *core
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
 			Type: corev1.LoadBalancerPortsError, Status: metav1.ConditionTrue, Reason: portRefused, Message: g.portsMessage(),
 		})
+	}
+	if lost := g.remember(status); lost.IsValid() {
+		return warning(g.service, "AddressChanged", fmt.Sprintf("it no longer has %s. Correct what still names that, such as DNS records", lost))
 	}
 	if condition.Status == metav1.ConditionTrue || reason == reasonPending {
 		return nil

@@ -36,7 +36,7 @@ func newBalancedCluster(t *testing.T) *balancedCluster {
 	return &balancedCluster{T: t, fake: client, steward: &steward{client: client, node: &protocol.Node{
 		Network: protocol.Network{APIPort: 6443}, Steward: &protocol.Steward{},
 		Front: &protocol.Front{Address: netip.MustParseAddr("10.0.0.200"), Candidates: []protocol.Candidate{{Name: "g1"}, {Name: "g2"}}},
-		Peers: []protocol.Peer{
+		Self:  protocol.Peer{Name: "g1"}, Peers: []protocol.Peer{
 			{Name: "g1", Addresses: []netip.Prefix{netip.MustParsePrefix("10.0.0.1/24"), netip.MustParsePrefix("fd00::1/64")}},
 			{Name: "g2", Addresses: []netip.Prefix{netip.MustParsePrefix("10.0.0.2/24")}},
 			{Name: "w1", Addresses: []netip.Prefix{netip.MustParsePrefix("10.0.0.3/24")}},
@@ -308,5 +308,37 @@ func TestNothingIsReportedBeforeServicesAreListed(t *testing.T) {
 	cancel()
 	if err := c.balancers.pass(impatient, c.steward, &findings{}, &c.report); err == nil || c.report.Wishes != nil {
 		t.Error("an empty cache passes for a cluster without Services")
+	}
+}
+
+func TestAServiceRemembersItsAddressThroughARefusal(t *testing.T) {
+	c, web := newBalancedCluster(t), balanced("web", 1, "TCP", 80)
+	web.Annotations = map[string]string{api.AnnotationAddress: "own"}
+	c.add(web)
+	c.answer(map[string]string{"web": "10.0.0.201"})
+	c.answer(nil)
+	c.expect("web AddressRefused")
+	if had := c.report.Wishes.Services[0].Families[0].Had; had.String() != "10.0.0.201" {
+		t.Errorf("it asks for %s", had)
+	}
+	c.answer(map[string]string{"web": "10.0.9.1"})
+	c.expect("web 10.0.9.1 NotAnnounced")
+	c.warned("web", "it no longer has 10.0.0.201")
+}
+
+func TestAStewardThatIsCutOffLeavesServicesToItsSuccessor(t *testing.T) {
+	c := newBalancedCluster(t)
+	as := func(host string, revision uint64) error {
+		c.node.Self.Name, c.node.Steward.Revision = host, revision
+		return c.takeOffice(t.Context())
+	}
+	if first, next, restored := as("g1", 5), as("g2", 9), as("g2", 7); first != nil || next != nil || restored != nil || as("g1", 5) == nil {
+		t.Fatal(first, next, restored)
+	}
+	c.writes = writes.NewPacer(t.Context(), c.client, func() {})
+	c.add(balanced("web", 1, "TCP", 80))
+	(&balancers{written: map[string]*corev1.Service{}}).record(c.steward, grantAll([]*corev1.Service{&c.list()[0]}, c.node, time.Now())[0], &findings{})
+	if c.writes.Wait(); len(c.list()[0].Status.Conditions) > 0 {
+		t.Error("it has written a status")
 	}
 }

@@ -78,7 +78,7 @@ func withApp(n *protocol.Node) { n.Steward.Apps = []protocol.App{order("uid", 1,
 
 func ownCNI(n *protocol.Node) { n.Network.OwnCNI = true }
 
-const addOns = `
+const tools = `
 {apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: hunter2}}
 ---
 {apiVersion: v1, kind: Namespace, metadata: {name: tools, namespace: ignored, annotations: null, creationTimestamp: null}, status: {}}
@@ -127,7 +127,7 @@ func (c *realCluster) writesNothing(when string) {
 func TestNothingIsWrittenThatIsRight(t *testing.T) {
 	t.Parallel()
 	c := newRealCluster(t)
-	all := []func(*protocol.Node){labelled("big"), withManifest(addOns), withApp, ownCNI, draining("h3")}
+	all := []func(*protocol.Node){labelled("big"), withManifest(tools), withApp, ownCNI, draining("h3")}
 
 	c.step("at rest, under a new plan and after a restart", func() {
 		c.admit(c.rewritingWebhook("deployments", `[{"op": "add", "path": "/spec/minReadySeconds", "value": 77}]`), "create deployment d --image i -o yaml", "77")

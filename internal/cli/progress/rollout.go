@@ -2,8 +2,6 @@ package progress
 
 import (
 	"cmp"
-	"fmt"
-	"net"
 	"slices"
 	"strings"
 	"time"
@@ -126,8 +124,8 @@ func (r rollout) address() string {
 	}
 	var published []string
 	for _, endpoint := range r.app.Status.Endpoints {
-		if endpoint.Scope == api.ScopeSite {
-			published = append(published, net.JoinHostPort(endpoint.Address, fmt.Sprint(endpoint.Port))+"/"+string(endpoint.Protocol))
+		if dialled := endpoint.Dialled() + "/" + string(endpoint.Protocol); endpoint.Scope == api.ScopeSite && !slices.Contains(published, dialled) {
+			published = append(published, dialled)
 		}
 	}
 	return text.List(published)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"maps"
 	"net/http"
@@ -14,8 +15,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/gateway"
@@ -26,6 +25,7 @@ import (
 	"github.com/muster/muster/internal/gateway/resident"
 	"github.com/muster/muster/internal/gateway/speaker"
 	"github.com/muster/muster/internal/gateway/tenant"
+	"github.com/muster/muster/internal/kubewatch"
 	"github.com/muster/muster/internal/network/nft"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -37,6 +37,9 @@ const (
 	gatewayGrace = 10 * time.Second
 )
 
+// errErased ends an announcer whose host was wiped by an older agent, which knows no such program.
+var errErased = errors.New("its configuration has been erased")
+
 type announcer struct {
 	path string
 	log  *slog.Logger
@@ -47,7 +50,8 @@ type announcer struct {
 	cluster *tenant.State
 	nodes   *pulse.Monitor
 	// forwards is what the gateway has said of itself.
-	forwards atomic.Bool
+	forwards       atomic.Bool
+	gatewayChanged kubewatch.Signal
 
 	// These are worked out from the inputs in madeFrom.
 	madeFrom inputs
@@ -75,7 +79,7 @@ type inputs struct {
 // Run serves as the file at path says until ctx ends. It then withdraws every address, and leaves its rules for Remove.
 // A change to the file that is not valid is logged and ignored.
 func Run(ctx context.Context, path string, log *slog.Logger) (err error) {
-	a := &announcer{path: path, log: log, nodes: pulse.NewMonitor(log), groups: map[netip.Prefix]*floating.Group{}}
+	a := &announcer{path: path, log: log, nodes: pulse.NewMonitor(log), gatewayChanged: kubewatch.NewSignal(), groups: map[netip.Prefix]*floating.Group{}}
 	if a.config, a.digest, err = load(path, ""); err != nil {
 		return err
 	}
@@ -109,6 +113,9 @@ func Run(ctx context.Context, path string, log *slog.Logger) (err error) {
 	var asked *resident.Question
 	for complaint := ""; ; {
 		trouble := a.pass(ctx)
+		if errors.Is(trouble, errErased) {
+			return errors.Join(trouble, a.speak(ctx, nil, nil), a.stand(nil, false), a.config.removeRules())
+		}
 		if now := fmt.Sprint(trouble); now != complaint {
 			complaint = now
 			log.Info("the announcer's state has changed", "ready", trouble == nil, "trouble", trouble)
@@ -122,6 +129,7 @@ func Run(ctx context.Context, path string, log *slog.Logger) (err error) {
 			asked = &q
 		case a.cluster = <-states:
 		case <-a.nodes.Changed():
+		case <-a.gatewayChanged:
 		case <-flushed:
 		case <-time.After(passEvery):
 		case <-ctx.Done():
@@ -131,31 +139,40 @@ func Run(ctx context.Context, path string, log *slog.Logger) (err error) {
 }
 
 func (a *announcer) followGateway(ctx context.Context) {
-	var heard time.Time
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		ctx, cancel := context.WithTimeout(ctx, gatewayGrace/4)
-		defer cancel()
-		if err := gateway.Forwards(ctx); !errors.Is(err, resident.ErrNoAnswer) {
+	removed := nft.Removed(ctx, forward.TableName)
+	for heard := (time.Time{}); ctx.Err() == nil; {
+		asking, cancel := context.WithTimeout(ctx, gatewayGrace/4)
+		err := gateway.Forwards(asking)
+		if cancel(); !errors.Is(err, resident.ErrNoAnswer) {
 			heard = time.Now()
-			a.forwards.Store(err == nil)
-		} else if time.Since(heard) > gatewayGrace {
-			a.forwards.Store(false)
 		}
-	}, passEvery/2)
+		if settled := time.Since(heard) > gatewayGrace || !errors.Is(err, resident.ErrNoAnswer); settled && a.forwards.Swap(err == nil) != (err == nil) {
+			a.gatewayChanged.Raise()
+		}
+		select {
+		case <-removed:
+			// Without its rules a gateway has no grace.
+			heard = time.Time{}
+		case <-time.After(passEvery / 2):
+		case <-ctx.Done():
+		}
+	}
 }
 
 // pass takes every step that is due, and returns what keeps the announcer from being ready.
 func (a *announcer) pass(ctx context.Context) error {
 	config, digest, configErr := load(a.path, a.digest)
-	if configErr == nil && digest != a.digest {
+	if errors.Is(configErr, fs.ErrNotExist) {
+		return errErased
+	} else if configErr == nil && digest != a.digest {
 		a.config, a.digest = config, digest
 	}
 	silent := a.nodes.Silent()
 	if now := (inputs{a.digest, a.cluster, fmt.Sprint(silent), a.forwards.Load()}); now != a.madeFrom {
 		cluster := cmp.Or(a.cluster, &tenant.State{})
-		a.madeFrom, a.rules, a.duty = now, a.config.rules(cluster, silent), a.config.duty(cluster, now.forwards)
+		a.madeFrom, a.rules, a.duty = now, a.config.rules(cluster, silent), a.config.duty(cluster, now.forwards, silent)
 		a.tables = []nft.Table{a.config.guards(cluster), a.rules.Table()}
-		a.nodes.Follow(ctx, a.duty.watched)
+		a.nodes.Follow(ctx, a.duty.watched, len(a.config.Peers))
 	}
 	// Rules come before announcements, so that no client is drawn to a host that would not serve it.
 	rulesErr := a.ensureTables()
@@ -209,7 +226,7 @@ func (a *announcer) speak(ctx context.Context, routers []protocol.Router, routes
 	}
 	running := a.speaker
 	a.sessions.Store(new(func(ctx context.Context) []api.BGPSession { return running.Sessions(ctx, routers) }))
-	return errors.Join(running.Announce(routes), running.Follow(ctx, routers))
+	return errors.Join(running.Announce(routes), running.Follow(ctx, routers, a.config.turn()))
 }
 
 func (a *announcer) stand(contests map[netip.Addr]contest, fit bool) (err error) {
@@ -251,8 +268,12 @@ func Remove(path string) error {
 			return err
 		}
 	}
+	return config.removeRules()
+}
+
+func (c Config) removeRules() error {
 	none := forward.Rules{Services: true}
-	if err := errors.Join(none.Table().Ensure(), nft.Table{Name: guardTableName}.Ensure()); err != nil || config.Announce.Serial == 0 {
+	if err := errors.Join(none.Table().Ensure(), nft.Table{Name: guardTableName}.Ensure()); err != nil || c.Announce.Serial == 0 {
 		return err
 	}
 	return none.ForgetStale()

@@ -37,6 +37,9 @@ type Config struct {
 	// These two are tenant.Watcher's, and are read only at the start.
 	Kubeconfig string `json:"kubeconfig"`
 	StateFile  string `json:"stateFile"`
+
+	// ranked keeps the results of inSubnet.
+	ranked map[netip.Addr][]protocol.Peer
 }
 
 // ConfigFor returns a host's Config.
@@ -83,5 +86,6 @@ func load(path, known string) (c Config, digest string, err error) {
 	if slices.ContainsFunc(append(slices.Clip(c.Peers), c.Self), func(p protocol.Peer) bool { return len(p.Addresses) == 0 }) {
 		return Config{}, "", fmt.Errorf("%s: self and each of peers need an address", path)
 	}
+	c.ranked = map[netip.Addr][]protocol.Peer{}
 	return c, digest, nil
 }

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/muster/muster/internal/gateway/tenant"
 	"github.com/muster/muster/internal/protocol"
@@ -30,33 +31,43 @@ type contest struct {
 	others   []netip.Addr
 }
 
-// duty takes whether the host's gateway forwards.
-func (c Config) duty(cluster *tenant.State, forwards bool) duty {
+// duty takes whether the host's gateway forwards, and the nodes that do not answer.
+func (c Config) duty(cluster *tenant.State, forwards bool, silent map[string]bool) duty {
 	d := duty{contests: map[netip.Addr]contest{}, watched: map[string]netip.Addr{}}
+	// The last host that can serve an address never leaves it to others, so one that drains watches those.
+	yields := func(able []protocol.Peer, drains func(protocol.Peer) bool) (yields bool) {
+		if !drains(c.Self) {
+			return false
+		}
+		for _, peer := range able {
+			if !drains(peer) {
+				c.watch(peer, d.watched)
+				yields = yields || !silent[peer.Name]
+			}
+		}
+		return yields
+	}
 	front := slices.DeleteFunc(slices.Clone(c.Peers), func(p protocol.Peer) bool { return !slices.Contains(c.Candidates, p.Name) })
-	if c.Routed && forwards && c.isAmong(front) && !c.yields(front, func(p protocol.Peer) bool { return slices.Contains(cluster.Cordoned, p.Name) }) {
+	if c.Routed && forwards && c.isAmong(front) && !yields(front, func(p protocol.Peer) bool { return slices.Contains(cluster.Cordoned, p.Name) }) {
 		d.routes = append(d.routes, c.Floating)
 	}
 	for _, s := range c.served(cluster) {
 		able, drains := c.able(s, cluster)
-		if !s.BGP {
-			ranks := map[string]string{}
-			for _, peer := range able {
-				ranks[peer.Name] = rank(s.Address, peer)
-			}
-			slices.SortFunc(able, func(a, b protocol.Peer) int { return strings.Compare(ranks[a.Name], ranks[b.Name]) })
-			able = able[:min(len(able), mostCandidates)]
-		}
 		if !c.isAmong(able) {
 			continue
 		}
 		if !s.Local {
-			c.watch(s, d.watched)
+			c.watchBackends(s, d.watched)
 		}
-		if yielding := c.yields(able, drains); !s.BGP {
-			d.contests[s.Address] = contest{rank: rank(s.Address, c.Self), yielding: yielding, others: c.others(able, s.Address)}
-		} else if !yielding {
+		switch yielding := yields(able, drains); {
+		case s.BGP && !yielding:
 			d.routes = append(d.routes, s.Address)
+		case s.BGP:
+		case s.Local && cluster.Stale:
+			// The pods may have moved to nodes that do not know of this one. It makes itself known to all, and gives way.
+			d.contests[s.Address] = contest{rank: rank(s.Address, c.Self), yielding: true, others: c.others(c.inSubnet(s.Address), s.Address)}
+		default:
+			d.contests[s.Address] = contest{rank: rank(s.Address, c.Self), yielding: yielding, others: c.others(able, s.Address)}
 		}
 	}
 	return d
@@ -71,9 +82,12 @@ func (c Config) able(s served, cluster *tenant.State) (able []protocol.Peer, dra
 			ready[endpoint.Node] = ready[endpoint.Node] || !slices.Contains(port.Ending, endpoint)
 		}
 	}
-	for _, peer := range c.Peers {
-		own := peer.AddressLike(s.Address)
-		if !peer.IsGateway() && own.IsValid() && (s.BGP || own.Contains(s.Address)) && (!s.Local || serves[peer.Name]) && !slices.Contains(cluster.Excluded, peer.Name) {
+	peers, most := c.Peers, len(c.Peers)
+	if !s.BGP {
+		peers, most = c.inSubnet(s.Address), mostCandidates
+	}
+	for _, peer := range peers {
+		if len(able) < most && !peer.IsGateway() && (!s.Local || serves[peer.Name]) && peer.AddressLike(s.Address).IsValid() && !slices.Contains(cluster.Excluded, peer.Name) {
 			able = append(able, peer)
 		}
 	}
@@ -82,13 +96,34 @@ func (c Config) able(s served, cluster *tenant.State) (able []protocol.Peer, dra
 	}
 }
 
-func (c Config) isAmong(peers []protocol.Peer) bool {
-	return slices.ContainsFunc(peers, func(p protocol.Peer) bool { return p.Name == c.Self.Name })
+// inSubnet returns the nodes that are in an address's subnet, by rank.
+func (c Config) inSubnet(address netip.Addr) []protocol.Peer {
+	if nodes, known := c.ranked[address]; known {
+		return nodes
+	}
+	nodes, ranks := []protocol.Peer{}, map[string]string{}
+	for _, peer := range c.Peers {
+		if !peer.IsGateway() && peer.AddressLike(address).Contains(address) {
+			nodes, ranks[peer.Name] = append(nodes, peer), rank(address, peer)
+		}
+	}
+	if slices.SortFunc(nodes, func(a, b protocol.Peer) int { return strings.Compare(ranks[a.Name], ranks[b.Name]) }); c.ranked != nil {
+		c.ranked[address] = nodes
+	}
+	return nodes
 }
 
-// yields reports whether the host should leave an address to the others. The last that can serve it never does.
-func (c Config) yields(able []protocol.Peer, drains func(protocol.Peer) bool) bool {
-	return drains(c.Self) && slices.ContainsFunc(able, func(p protocol.Peer) bool { return p.Name != c.Self.Name && !drains(p) })
+// turn is how long the host keeps a BGP session whose settings have changed.
+func (c Config) turn() time.Duration {
+	place := slices.Index(c.Candidates, c.Self.Name)
+	if place < 0 {
+		place = slices.IndexFunc(c.Peers, func(p protocol.Peer) bool { return p.Name == c.Self.Name })
+	}
+	return time.Duration(place%4) * 5 * time.Second
+}
+
+func (c Config) isAmong(peers []protocol.Peer) bool {
+	return slices.ContainsFunc(peers, func(p protocol.Peer) bool { return p.Name == c.Self.Name })
 }
 
 // others returns the addresses, in the family of like, of all peers but this host.
@@ -101,14 +136,19 @@ func (c Config) others(peers []protocol.Peer, like netip.Addr) (addresses []neti
 	return addresses
 }
 
-func (c Config) watch(s served, watched map[string]netip.Addr) {
+func (c Config) watchBackends(s served, watched map[string]netip.Addr) {
 	for _, port := range s.Ports {
 		for _, endpoint := range port.Endpoints {
-			i, found := slices.BinarySearchFunc(c.Peers, endpoint.Node, func(p protocol.Peer, name string) int { return strings.Compare(p.Name, name) })
-			if found && endpoint.Node != c.Self.Name && c.Peers[i].AddressLike(c.Self.Address()).IsValid() {
-				watched[endpoint.Node] = c.Peers[i].AddressLike(c.Self.Address()).Addr()
+			if i, found := slices.BinarySearchFunc(c.Peers, endpoint.Node, func(p protocol.Peer, name string) int { return strings.Compare(p.Name, name) }); found {
+				c.watch(c.Peers[i], watched)
 			}
 		}
+	}
+}
+
+func (c Config) watch(peer protocol.Peer, watched map[string]netip.Addr) {
+	if address := peer.AddressLike(c.Self.Address()); address.IsValid() && peer.Name != c.Self.Name {
+		watched[peer.Name] = address.Addr()
 	}
 }
 

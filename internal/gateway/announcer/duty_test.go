@@ -52,7 +52,7 @@ func TestWhoAnnounces(t *testing.T) {
 		c.change(&config, state)
 		var arp, bgp []string
 		for _, config.Self = range config.Peers {
-			d := config.duty(state, true)
+			d := config.duty(state, true, nil)
 			if part, stands := d.contests[near]; stands && part.yielding {
 				arp = append(arp, "("+config.Self.Name+")")
 			} else if stands {
@@ -71,7 +71,7 @@ func TestWhoAnnounces(t *testing.T) {
 func TestTheFloatingAddressFollowsTheGateway(t *testing.T) {
 	config, state := shop()
 	config.Self, config.Routed, config.Floating, config.Candidates, state.Services = config.Peers[0], true, far, []string{"c1"}, nil
-	if with, without := config.duty(state, true).routes, config.duty(state, false).routes; len(with) != 1 || len(without) != 0 {
+	if with, without := config.duty(state, true, nil).routes, config.duty(state, false, nil).routes; len(with) != 1 || len(without) != 0 {
 		t.Errorf("it announces %v while its gateway forwards, and %v otherwise", with, without)
 	}
 }
@@ -101,7 +101,7 @@ func TestWhereAnAddressLeads(t *testing.T) {
 	}
 	config, state := shop()
 	config.Self = config.Peers[1]
-	if watched := slices.Collect(maps.Keys(config.duty(state, false).watched)); !slices.Equal(watched, []string{"w3"}) {
+	if watched := slices.Collect(maps.Keys(config.duty(state, false, nil).watched)); !slices.Equal(watched, []string{"w3"}) {
 		t.Errorf("it watches %v", watched)
 	}
 }
@@ -114,5 +114,24 @@ func TestAnAppsNodePortsAdmitNobodyFromOutside(t *testing.T) {
 	state.Services[0].OfApp = true
 	if rules := config.guards(state).Chains[0].Rules; !slices.Equal(rules, []string{"tcp dport 30080 meta nfproto ipv4 drop", "tcp dport 30080 meta nfproto ipv6 drop"}) {
 		t.Errorf("an App has %q", rules)
+	}
+}
+
+func TestANodeThatHasLostTheAPIGivesWayToAnyOther(t *testing.T) {
+	config, state := shop()
+	config.Self, state.Services[0].Local, state.Stale = config.Peers[1], true, true
+	if part := config.duty(state, false, nil).contests[near]; !part.yielding || len(part.others) != 2 {
+		t.Errorf("it stands as %+v", part)
+	}
+}
+
+func TestANodeThatDrainsLeavesNothingToTheDead(t *testing.T) {
+	config, state := shop()
+	config.Self, state.Services[0].Local, state.Cordoned = config.Peers[1], true, []string{"w1"}
+	if d := config.duty(state, false, nil); len(d.routes) > 0 || !d.watched["w3"].IsValid() {
+		t.Errorf("while w3 lives it has %+v", d)
+	}
+	if d := config.duty(state, false, map[string]bool{"w3": true}); len(d.routes) == 0 {
+		t.Error("nobody announces")
 	}
 }

@@ -73,10 +73,17 @@ func (c Config) guards(cluster *tenant.State) nft.Table {
 		}
 	}
 	for _, service := range cluster.Services {
+		sources := service.NodePortSources()
+		if sources == nil {
+			continue
+		}
 		for _, port := range service.Ports {
-			if sources := service.NodePortSources(); sources != nil && port.NodePort != 0 {
+			if port.NodePort != 0 {
 				guard(port.Protocol, int32(port.NodePort), int32(port.NodePort), sources)
 			}
+		}
+		for _, port := range service.SCTPNodePorts {
+			guard("SCTP", int32(port), int32(port), sources)
 		}
 	}
 	for _, r := range c.Announce.SitePorts {

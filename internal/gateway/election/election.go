@@ -7,7 +7,6 @@ package election
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"time"
 )
@@ -23,6 +22,8 @@ const (
 	// longestStep bounds the time that one step counts for. A process that was not running has not been listening,
 	// so a stall of its own never makes it think others dead.
 	longestStep = 2 * Tick
+	// vouched is how long after a contact with the network a rival's silence counts. So a short cut of this host's own condemns nobody.
+	vouched = Beat + Tick/2
 	// deafness is the gap in contact with the network after which a Voter may have missed the holder.
 	deafness = 3 * Beat
 	// isolation is the gap after which a holder lets go.
@@ -64,7 +65,8 @@ type Decision struct {
 
 type rival struct {
 	Message
-	heard time.Duration
+	// silence is how long it has gone unheard while others could be heard.
+	silence time.Duration
 }
 
 // Voter is one candidate.
@@ -100,7 +102,7 @@ func (v *Voter) Hear(m Message) {
 	}
 	v.Touch()
 	was, known := v.rivals[m.Name]
-	v.rivals[m.Name], v.heard, v.highest = rival{m, v.now}, v.now, max(v.highest, m.Term)
+	v.rivals[m.Name], v.heard, v.highest = rival{Message: m}, v.now, max(v.highest, m.Term)
 	v.contested = v.contested || m.Holding || was.Holding || !known
 }
 
@@ -135,8 +137,17 @@ func (v *Voter) Holder() (holder Message, found bool) {
 
 // Step lets time pass, and decides.
 func (v *Voter) Step(elapsed time.Duration, standing Standing) Decision {
-	v.now += min(elapsed, longestStep)
-	maps.DeleteFunc(v.rivals, func(_ string, r rival) bool { return v.now-r.heard > Silence })
+	elapsed = min(elapsed, longestStep)
+	v.now += elapsed
+	inContact := v.now-v.contact <= vouched
+	for name, r := range v.rivals {
+		if inContact {
+			r.silence += elapsed
+		}
+		if v.rivals[name] = r; r.silence > Silence {
+			delete(v.rivals, name)
+		}
+	}
 	before := v.self
 	v.self.Standing = standing
 	v.self.Willing = standing.Fit && v.now-v.contact <= deafness && v.contact-v.listening >= Silence
@@ -158,8 +169,8 @@ func (v *Voter) Step(elapsed time.Duration, standing Standing) Decision {
 	// Half a tick early, or a timer's jitter would make every other beat late.
 	if decision.Send = v.self != before || v.now-v.sent > Beat-Tick/2; decision.Send {
 		v.sent = v.now
-		decision.Probe = v.now-v.heard > Beat+Tick/2
 	}
+	decision.Probe = !inContact || decision.Send && v.now-v.heard > vouched
 	return decision
 }
 

@@ -54,6 +54,10 @@ func (r Rules) Table() nft.Table {
 	}
 	for _, door := range r.Doors {
 		ip := familyOf(door.Address)
+		if door.Address != door.Own {
+			// A stray packet is not translated, and a reset in answer would end the connection that it strayed from.
+			admit.Add("%s daddr %s meta l4proto { tcp, udp } ct state invalid drop", ip, door.Address)
+		}
 		for _, port := range door.Ports {
 			port.guard(&admit, door)
 			switch {
@@ -65,8 +69,6 @@ func (r Rules) Table() nft.Table {
 			}
 		}
 		if door.Address != door.Own {
-			// A reset in answer to a stray packet would end the connection that it strayed from.
-			admit.Add("%s daddr %s meta l4proto { tcp, udp } ct state invalid drop", ip, door.Address)
 			refuse(&admit, fmt.Sprintf("%s daddr %s", ip, door.Address))
 			// What came by a route and is not forwarded would go back to the router, and round in circles.
 			admit.Add("%s daddr %s fib daddr type != local drop", ip, door.Address)

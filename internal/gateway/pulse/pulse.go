@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	// A round takes beat, or longer with more hosts than pingsPerSecond allows. A host is silent after missed rounds in a row.
+	// A round takes beat, or longer where a host would send or get more than pingsPerSecond. A host is silent after missed rounds in a row.
 	// Rounds count, not time, so that a stall of this host's own condemns nobody.
 	beat           = 100 * time.Millisecond
 	pingsPerSecond = 2000
@@ -47,6 +47,8 @@ type Monitor struct {
 	hosts   map[netip.Addr]*host
 	silent  map[string]bool
 	running bool
+	// crowd is how many hosts are watched or watch, whichever is more.
+	crowd time.Duration
 }
 
 type host struct {
@@ -64,10 +66,11 @@ func NewMonitor(log *slog.Logger) *Monitor {
 	return &Monitor{log: log, changed: make(chan struct{}, 1), id: rand.N(1 << 16), sockets: map[bool]*icmp.PacketConn{}, hosts: map[netip.Addr]*host{}}
 }
 
-// Follow replaces the hosts, which are by name. They are watched until ctx ends.
-func (m *Monitor) Follow(ctx context.Context, hosts map[string]netip.Addr) {
+// Follow replaces the hosts, which are by name. They are watched until ctx ends. watchers is how many hosts may be watching each.
+func (m *Monitor) Follow(ctx context.Context, hosts map[string]netip.Addr, watchers int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.crowd = time.Duration(max(len(hosts), watchers))
 	maps.DeleteFunc(m.hosts, func(address netip.Addr, h *host) bool { return hosts[h.name] != address })
 	for name, address := range hosts {
 		if m.hosts[address] == nil {
@@ -130,7 +133,7 @@ func (m *Monitor) hear(socket *icmp.PacketConn, protocol int) {
 
 func (m *Monitor) run(ctx context.Context) {
 	for sequence := 0; ctx.Err() == nil; sequence++ {
-		targets := m.round(ctx)
+		targets, lasts := m.round(ctx)
 		for address, socket := range targets {
 			request := icmp.Message{Type: ipv6.ICMPTypeEchoRequest, Body: &icmp.Echo{ID: m.id, Seq: sequence & 0xffff}}
 			if address.Is4() {
@@ -140,12 +143,12 @@ func (m *Monitor) run(ctx context.Context) {
 			_ = socket.SetWriteDeadline(time.Now().Add(10 * time.Millisecond))
 			_, _ = socket.WriteTo(packet, &net.IPAddr{IP: address.AsSlice()})
 		}
-		time.Sleep(max(beat, time.Duration(len(targets))*time.Second/pingsPerSecond))
+		time.Sleep(lasts)
 	}
 }
 
-// round judges the last round, and returns whom to ping in the next.
-func (m *Monitor) round(ctx context.Context) map[netip.Addr]*icmp.PacketConn {
+// round judges the last round, and returns whom to ping in the next, and how long that lasts.
+func (m *Monitor) round(ctx context.Context) (map[netip.Addr]*icmp.PacketConn, time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	targets, anyKnown := map[netip.Addr]*icmp.PacketConn{}, false
@@ -155,7 +158,7 @@ func (m *Monitor) round(ctx context.Context) map[netip.Addr]*icmp.PacketConn {
 		if socket := m.sockets[address.Is4()]; socket != nil && (h.away <= 2*missed || h.away%10 == 0) {
 			targets[address] = socket
 		}
-		if anyKnown = anyKnown || h.known; !h.asking && time.Since(h.asked) > max(askEvery, time.Duration(len(m.hosts))*time.Second/asksPerSecond) {
+		if anyKnown = anyKnown || h.known; !h.asking && time.Since(h.asked) > max(askEvery, m.crowd*time.Second/asksPerSecond) {
 			h.asking, h.asked = true, time.Now()
 			go m.ask(ctx, address, h)
 		}
@@ -175,7 +178,7 @@ func (m *Monitor) round(ctx context.Context) map[netip.Addr]*icmp.PacketConn {
 		default:
 		}
 	}
-	return targets
+	return targets, max(beat, m.crowd*time.Second/pingsPerSecond)
 }
 
 func (h *host) note() {
@@ -189,13 +192,15 @@ func (h *host) note() {
 // ask leaves the verdict as it is unless the connection is accepted or refused.
 func (m *Monitor) ask(ctx context.Context, address netip.Addr, h *host) {
 	dialer := net.Dialer{Timeout: hangsAfter}
-	conn, err := dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(address, healthPort).String())
+	conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, netip.AddrPortFrom(address, healthPort))
 	decided := err == nil || errors.Is(err, syscall.ECONNREFUSED)
 	if err == nil {
 		_ = conn.SetDeadline(time.Now().Add(hangsAfter))
 		if _, err = conn.Write([]byte("HEAD /livez HTTP/1.0\r\n\r\n")); err == nil {
 			_, err = conn.Read(make([]byte, 512))
 		}
+		// A reset frees the connection's place in both kernels' tables sooner.
+		_ = conn.SetLinger(0)
 		_ = conn.Close()
 	}
 	m.mu.Lock()

@@ -24,7 +24,7 @@ import (
 
 const (
 	// The times of a session, in seconds.
-	holdTime, keepalive, retry, restartTime = 9, 3, 3, 30
+	holdTime, keepalive, retry, restartTime, deferral = 9, 3, 3, 30, 1
 
 	bfdInterval   = 200 * time.Millisecond
 	bfdMultiplier = 3
@@ -40,11 +40,13 @@ type Speaker struct {
 	routers     map[netip.Addr]protocol.Router
 	communities map[netip.Addr][]string
 	announced   []netip.Addr
+	// outdated has, for each session that is up with settings which have changed, when they did.
+	outdated map[netip.Addr]time.Time
 }
 
 // Start returns a Speaker without routers.
 func Start(ctx context.Context, self protocol.Peer, asn uint32, log *slog.Logger) (*Speaker, error) {
-	s := &Speaker{self: self, causes: newCauses(log), routers: map[netip.Addr]protocol.Router{}}
+	s := &Speaker{self: self, causes: newCauses(log), routers: map[netip.Addr]protocol.Router{}, outdated: map[netip.Addr]time.Time{}}
 	level := new(slog.LevelVar)
 	level.Set(slog.LevelDebug)
 	s.server = server.NewBgpServer(server.LoggerOption(slog.New(causeHandler{causes: s.causes}), level))
@@ -73,7 +75,13 @@ func Start(ctx context.Context, self protocol.Peer, asn uint32, log *slog.Logger
 }
 
 // Stop ends every session with a notification, upon which routers drop the routes at once.
-func (s *Speaker) Stop() { s.server.Stop() }
+func (s *Speaker) Stop() {
+	// GoBGP's Stop deletes all peers in one step, which can deadlock with a BFD session that goes down.
+	for address := range s.routers {
+		_ = s.server.DeletePeer(context.Background(), &gobgp.DeletePeerRequest{Address: address.String()})
+	}
+	s.server.Stop()
+}
 
 // setPolicies lets only the host's own routes in and out, and gives them each router's communities.
 func (s *Speaker) setPolicies(ctx context.Context, communities map[netip.Addr][]string) error {
@@ -104,8 +112,9 @@ func (s *Speaker) setPolicies(ctx context.Context, communities map[netip.Addr][]
 	return s.server.SetPolicies(ctx, request)
 }
 
-// Follow replaces the routers. The session with one stays up unless more than its communities has changed.
-func (s *Speaker) Follow(ctx context.Context, routers []protocol.Router) error {
+// Follow replaces the routers. The session with one stays up unless more than its communities has changed, and then for as long as turn:
+// hosts have different turns, so that a change to them all takes no address off the network.
+func (s *Speaker) Follow(ctx context.Context, routers []protocol.Router, turn time.Duration) error {
 	wanted, communities := map[netip.Addr]protocol.Router{}, map[netip.Addr][]string{}
 	for _, router := range routers {
 		if len(router.Communities) > 0 {
@@ -113,13 +122,24 @@ func (s *Speaker) Follow(ctx context.Context, routers []protocol.Router) error {
 		}
 		if router.Communities = nil; router.Obstacle == "" {
 			wanted[router.Address] = router
+		} else if old, added := s.routers[router.Address]; added {
+			// A slip in a Secret ends no session.
+			wanted[router.Address] = old
 		}
 	}
 	var errs []error
 	for address, old := range s.routers {
-		if !reflect.DeepEqual(old, wanted[address]) {
+		if reflect.DeepEqual(old, wanted[address]) {
+			delete(s.outdated, address)
+			continue
+		}
+		if s.outdated[address].IsZero() {
+			s.outdated[address] = time.Now()
+		}
+		if time.Since(s.outdated[address]) >= turn || !s.established(ctx)[address.String()] {
 			errs = append(errs, s.server.DeletePeer(ctx, &gobgp.DeletePeerRequest{Address: address.String()}))
 			delete(s.routers, address)
+			delete(s.outdated, address)
 		}
 	}
 	if len(communities)+len(s.communities) > 0 && !reflect.DeepEqual(communities, s.communities) {
@@ -152,11 +172,13 @@ func (s *Speaker) peerFor(router protocol.Router) *gobgp.Peer {
 		family.Afi = gobgp.Family_AFI_IP6
 	}
 	interval := uint32(bfdInterval.Microseconds())
+	// Only with LocalRestarting does GoBGP say that the host has gone on forwarding. Otherwise the router drops the routes before it has the new ones.
+	restart := &gobgp.GracefulRestart{Enabled: router.GracefulRestart, LocalRestarting: router.GracefulRestart, RestartTime: restartTime, DeferralTime: deferral}
 	return &gobgp.Peer{
 		Conf:            &gobgp.PeerConf{NeighborAddress: router.Address.String(), PeerAsn: router.ASN, LocalAsn: router.LocalASN, AuthPassword: router.Password},
 		Transport:       &gobgp.Transport{LocalAddress: s.self.AddressLike(router.Address).Addr().String()},
 		Timers:          &gobgp.Timers{Config: &gobgp.TimersConfig{HoldTime: holdTime, KeepaliveInterval: keepalive, ConnectRetry: retry, IdleHoldTimeAfterReset: retry}},
-		GracefulRestart: &gobgp.GracefulRestart{Enabled: router.GracefulRestart, RestartTime: restartTime},
+		GracefulRestart: restart,
 		Bfd:             &gobgp.BfdPeerConfig{Enabled: router.BFD, DesiredMinimumTxInterval: interval, RequiredMinimumReceive: interval, DetectionMultiplier: bfdMultiplier},
 		AfiSafis: []*gobgp.AfiSafi{{
 			Config:            &gobgp.AfiSafiConfig{Family: family, Enabled: true},
@@ -213,12 +235,17 @@ func (s *Speaker) withPath(address netip.Addr, use func([]*apiutil.Path) error) 
 	return use([]*apiutil.Path{path})
 }
 
-// Sessions says how it stands with each of the routers.
-func (s *Speaker) Sessions(ctx context.Context, routers []protocol.Router) (sessions []api.BGPSession) {
-	established, bfd := map[string]bool{}, map[string]bool{}
+func (s *Speaker) established(ctx context.Context) map[string]bool {
+	established := map[string]bool{}
 	_ = s.server.ListPeer(ctx, &gobgp.ListPeerRequest{}, func(peer *gobgp.Peer) {
 		established[peer.GetConf().GetNeighborAddress()] = peer.GetState().GetSessionState() == gobgp.PeerState_SESSION_STATE_ESTABLISHED
 	})
+	return established
+}
+
+// Sessions says how it stands with each of the routers.
+func (s *Speaker) Sessions(ctx context.Context, routers []protocol.Router) (sessions []api.BGPSession) {
+	established, bfd := s.established(ctx), map[string]bool{}
 	s.server.ListBfdPeer(ctx, func(address string, state *gobgp.BfdPeerState) {
 		bfd[address] = state.GetSessionState() == gobgp.BfdSessionState_BFD_SESSION_STATE_UP
 	})

@@ -83,7 +83,7 @@ func digestService(service *corev1.Service, endpoints []*discoveryv1.EndpointSli
 		Local: service.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal, Prefers: ptr.Deref(service.Spec.TrafficDistribution, ""),
 		Sticky: service.Spec.SessionAffinity == corev1.ServiceAffinityClientIP,
 	}
-	if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
+	if IsBalanced(service) {
 		s.Sources, _ = SourcesOf(service)
 	}
 	for _, port := range service.Spec.Ports {
@@ -97,6 +97,8 @@ func digestService(service *corev1.Service, endpoints []*discoveryv1.EndpointSli
 				Name: port.Name, Protocol: api.Protocol(port.Protocol), Number: uint16(port.Port), NodePort: uint16(port.NodePort),
 				Granted: IsBalanced(service) && IsGranted(service, port), Endpoints: ready, Ending: ending,
 			})
+		} else if port.NodePort != 0 {
+			s.SCTPNodePorts = append(s.SCTPNodePorts, uint16(port.NodePort))
 		}
 	}
 	return s

@@ -4,6 +4,7 @@ package tenant
 import (
 	"net/netip"
 	"os"
+	"slices"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/durable"
@@ -22,6 +23,10 @@ type State struct {
 	Excluded []string `json:"excluded,omitempty"`
 	// Zone is that of the host's own Node.
 	Zone string `json:"zone,omitempty"`
+	// Boot names the host's boot in which the API showed this.
+	Boot string `json:"boot,omitempty"`
+	// Stale is set while the API is not known to answer. Only a host that has a pod of a Service with Local and an address keeps asking.
+	Stale bool `json:"-"`
 }
 
 // Service is a Service of the cluster.
@@ -37,6 +42,8 @@ type Service struct {
 	Local     bool         `json:"local,omitempty"`
 	// OfApp is set if its node ports are there only for the gateways.
 	OfApp bool `json:"ofApp,omitempty"`
+	// SCTPNodePorts are guarded, though SCTP is not forwarded.
+	SCTPNodePorts []uint16 `json:"sctpNodePorts,omitempty"`
 	// Prefers is its trafficDistribution.
 	Prefers string `json:"prefers,omitempty"`
 }
@@ -67,6 +74,25 @@ func (s Service) NodePortSources() []netip.Prefix {
 		return []netip.Prefix{}
 	}
 	return s.Sources
+}
+
+// forget leaves out the pods of one node.
+func (s *State) forget(node string) {
+	isThere := func(e Endpoint) bool { return e.Node == node }
+	for _, service := range s.Services {
+		for i, port := range service.Ports {
+			service.Ports[i].Endpoints, service.Ports[i].Ending = slices.DeleteFunc(port.Endpoints, isThere), slices.DeleteFunc(port.Ending, isThere)
+		}
+	}
+}
+
+// isLocalTo reports whether a node has a pod of a Service with Local and an address of its own.
+func (s *State) isLocalTo(node string) bool {
+	return slices.ContainsFunc(s.Services, func(service Service) bool {
+		return service.Local && len(service.Addresses) > 0 && slices.ContainsFunc(service.Ports, func(port Port) bool {
+			return slices.ContainsFunc(slices.Concat(port.Endpoints, port.Ending), func(e Endpoint) bool { return e.Node == node })
+		})
+	})
 }
 
 // Save replaces the file at path.

@@ -7,9 +7,11 @@ import (
 	"io/fs"
 	"log/slog"
 	"math"
+	"os"
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +30,9 @@ import (
 
 // settle is the least time between two states, which bounds the work in a cluster that never rests.
 const settle = 100 * time.Millisecond
+
+// askEvery is the time between two questions for State.Stale.
+const askEvery = 5 * time.Second
 
 // Watcher says what is followed for one host.
 type Watcher struct {
@@ -56,8 +61,17 @@ func (w Watcher) Follow(ctx context.Context, log *slog.Logger) (*State, <-chan *
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		log.Warn("Services are forwarded only once the API answers", "cause", err)
 	}
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if saved != nil {
+		// A kubelet that has booted starts no pod without the API.
+		if saved.Stale = true; saved.Boot != "" && saved.Boot != string(boot) {
+			saved.forget(w.Self)
+		}
+	}
 	states := make(chan *State)
-	go w.watch(ctx, client, func(state *State) {
+	go w.watch(ctx, client, func(seen *State) {
+		state := new(*seen)
+		state.Boot = string(boot)
 		select {
 		case states <- state:
 		case <-ctx.Done():
@@ -97,6 +111,14 @@ func (w Watcher) watch(ctx context.Context, client kubernetes.Interface, changed
 		return
 	}
 	var last *State
+	var asks, stale atomic.Bool
+	running.Go(func() {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			if now := asks.Load() && !answers(ctx, client); stale.Swap(now) != now {
+				due.Raise()
+			}
+		}, askEvery)
+	})
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		followed, needsRest := kubewatch.List[corev1.Service](services), true
 		if w.Narrow {
@@ -113,7 +135,9 @@ func (w Watcher) watch(ctx context.Context, client kubernetes.Interface, changed
 		for _, informer := range nodes {
 			known = append(known, kubewatch.List[corev1.Node](informer)...)
 		}
-		if state := digest(w.Self, followed, kubewatch.List[discoveryv1.EndpointSlice](endpoints), known); !reflect.DeepEqual(state, last) {
+		state := digest(w.Self, followed, kubewatch.List[discoveryv1.EndpointSlice](endpoints), known)
+		asks.Store(w.Narrow && state.isLocalTo(w.Self))
+		if state.Stale = stale.Load(); !reflect.DeepEqual(state, last) {
 			last = state
 			changed(state)
 		}
@@ -134,10 +158,12 @@ func (w Watcher) nodeSelectors() []metav1.ListOptions {
 // awaitAccess waits for the API and for the steward's role binding. An informer that failed first would back off for seconds.
 func awaitAccess(ctx context.Context, client kubernetes.Interface) {
 	pause := wait.Backoff{Duration: settle, Factor: 1.01, Cap: 2 * time.Second, Steps: math.MaxInt}
-	_ = pause.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-		defer cancel()
-		_, err := client.CoreV1().Services(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{Limit: 1})
-		return err == nil, nil
-	})
+	_ = pause.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) { return answers(ctx, client), nil })
+}
+
+func answers(ctx context.Context, client kubernetes.Interface) bool {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	_, err := client.CoreV1().Services(metav1.NamespaceDefault).List(ctx, metav1.ListOptions{Limit: 1})
+	return err == nil
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 
 	"go4.org/netipx"
 	"k8s.io/utils/ptr"
@@ -24,6 +25,7 @@ import (
 func ForServices(tx *store.Tx, cluster *api.Cluster, allocation *record.Allocation, wishes []protocol.Wish) (record.ServiceAddresses, error) {
 	g := &granter{request: newRequest(tx, cluster, allocation), held: slices.Clone(allocation.Addresses.Held)}
 	g.elsewhere = record.AddressesUsed(tx, cluster.Namespace) - len(g.held)
+	g.permitted, g.unheard, g.peered = sync.OnceValue(g.permittedPools), sync.OnceValue(func() bool { return len(record.Unheard(tx)) > 0 }), map[ipam.Family]bool{}
 	for i, held := range g.held {
 		g.held[i].Released = held.Released || !slices.ContainsFunc(wishes, func(w protocol.Wish) bool {
 			return w.UID == held.UID && slices.ContainsFunc(w.Families, func(f protocol.FamilyWish) bool { return f.IPv6 == held.Address.Is6() })
@@ -52,6 +54,10 @@ type granter struct {
 	held []record.ServiceAddress
 	// elsewhere counts the addresses of the namespace's other clusters.
 	elsewhere int
+	// permitted, unheard and peered are worked out once, however many wishes there are.
+	permitted func() []ipam.Pool
+	unheard   func() bool
+	peered    map[ipam.Family]bool
 }
 
 // meet gives a Service all that it must have, or changes nothing and says why.
@@ -70,16 +76,15 @@ func (g *granter) meet(wish protocol.Wish) (refusal string) {
 		}
 		if kept < 0 {
 			address, why := g.choose(wish, family)
-			if why != "" && family.Optional {
-				continue
-			} else if why != "" {
+			if why != "" && !family.Optional {
 				g.held = before
 				return why
+			} else if why == "" {
+				if address != family.Named && address != family.Had {
+					drawn = append(drawn, address)
+				}
+				kept, g.held = len(g.held), append(g.held, record.ServiceAddress{Address: address, BGP: g.isRouted(address), UID: wish.UID, Service: wish.Service})
 			}
-			if address != family.Named && address != family.Had {
-				drawn = append(drawn, address)
-			}
-			kept, g.held = len(g.held), append(g.held, record.ServiceAddress{Address: address, BGP: g.isRouted(address), UID: wish.UID, Service: wish.Service})
 		}
 		for i, held := range g.held {
 			if ofService(held) {
@@ -104,7 +109,7 @@ func (g *granter) suits(address netip.Addr, wish protocol.Wish, family protocol.
 // choose returns a free address. Its refusals are read inside the cluster, so they name no other tenant and no host but the cluster's own.
 func (g *granter) choose(wish protocol.Wish, wanted protocol.FamilyWish) (address netip.Addr, refusal string) {
 	family := map[bool]ipam.Family{false: ipam.IPv4, true: ipam.IPv6}[wanted.IPv6]
-	pools := slices.DeleteFunc(poolsFor(g.permittedPools(), api.UseEndpoints, family), func(pool ipam.Pool) bool { return wish.Pool != "" && pool.Name != wish.Pool })
+	pools := slices.DeleteFunc(poolsFor(slices.Clone(g.permitted()), api.UseEndpoints, family), func(pool ipam.Pool) bool { return wish.Pool != "" && pool.Name != wish.Pool })
 	switch {
 	case len(pools) == 0 && wish.Pool != "":
 		return address, fmt.Sprintf("%q is no %s Pool with use: endpoints that the cluster may draw from. Name another; `muster get pools` lists them", wish.Pool, family)
@@ -112,7 +117,7 @@ func (g *granter) choose(wish protocol.Wish, wanted protocol.FamilyWish) (addres
 		return address, fmt.Sprintf("the cluster may draw from no %s Pool with use: endpoints. Have an administrator add one", family)
 	case g.beyondLimit() != "":
 		return address, g.beyondLimit()
-	case len(record.Unheard(g.view)) > 0:
+	case g.unheard():
 		return address, "the site was restored from a backup, and hosts that have not reported since may be using any free address. Have an administrator run `muster restore review`"
 	}
 	places := g.places(pools, family)
@@ -123,6 +128,13 @@ func (g *granter) choose(wish protocol.Wish, wanted protocol.FamilyWish) (addres
 	}
 	if wanted.Had.IsValid() && g.objectTo(wanted.Had, pools, places) == "" {
 		return wanted.Had, ""
+	}
+	if wanted.Had.IsValid() {
+		for _, held := range record.HeldRanges(g.view, netipx.IPRangeFrom(wanted.Had, wanted.Had)) {
+			if held.Allocation.Cluster == g.draft.Cluster && held.Allocation.Name != g.draft.Name {
+				return address, fmt.Sprintf("%s, which it had, comes free once every host of the deleted cluster of this name is wiped. Wait for that, or name another", wanted.Had)
+			}
+		}
 	}
 	for _, place := range places {
 		if address := g.nextEndpoint(place.pools, place.within, g.own()...); address.IsValid() {
@@ -169,7 +181,7 @@ func (g *granter) places(pools []ipam.Pool, family ipam.Family) (places []place)
 		return slices.DeleteFunc(slices.Clone(pools), func(pool ipam.Pool) bool { return pool.BGP != bgp })
 	}
 	nodes := slices.DeleteFunc(slices.Clone(g.draft.Claims), func(c record.Claim) bool { return !c.IsNode() || !c.IsStaying() })
-	if routed := those(true); len(routed) > 0 && len(g.unpeered(family, nodes)) < len(nodes) {
+	if routed := those(true); len(routed) > 0 && g.hasPeer(family, nodes) {
 		places = append(places, place{routed, anywhere(family)})
 	}
 	weights := map[netip.Prefix]int{}
@@ -184,6 +196,14 @@ func (g *granter) places(pools []ipam.Pool, family ipam.Family) (places []place)
 		places = append(places, place{those(false), usableIn(subnet)})
 	}
 	return places
+}
+
+func (g *granter) hasPeer(family ipam.Family, nodes []record.Claim) bool {
+	if _, known := g.peered[family]; !known {
+		routers := record.RoutersOf(g.view)
+		g.peered[family] = slices.ContainsFunc(nodes, func(node record.Claim) bool { return routers.Reach(g.view, node, family == ipam.IPv6) })
+	}
+	return g.peered[family]
 }
 
 // own is what the cluster has that the store's spans may not show.

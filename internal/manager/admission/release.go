@@ -42,6 +42,11 @@ func checkNewRelease(view store.View, release *api.Release) error {
 	if err := awaitsRevisions(view, release.Name); err != nil {
 		return forbidden(resource, release.Name, "a further revision: %w", err)
 	}
+	if i := slices.IndexFunc(release.Spec.Files, func(file api.ReleaseFile) bool { return api.IsAddOn(file.Name) }); i >= 0 {
+		if err := record.AwaitsFormat(view, record.TrafficFormat); err != nil {
+			return forbidden(resource, release.Name, "the file %s: %w", release.Spec.Files[i].Name, err)
+		}
+	}
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 
@@ -53,8 +52,8 @@ func prepareApp(_ context.Context, app, old *api.App) {
 func published(app *api.App) string {
 	var addresses []string
 	for _, endpoint := range app.Status.Endpoints {
-		if endpoint.Scope == api.ScopeSite {
-			addresses = append(addresses, net.JoinHostPort(endpoint.Address, fmt.Sprint(endpoint.Port))+"/"+string(endpoint.Protocol))
+		if dialled := endpoint.Dialled() + "/" + string(endpoint.Protocol); endpoint.Scope == api.ScopeSite && !slices.Contains(addresses, dialled) {
+			addresses = append(addresses, dialled)
 		}
 	}
 	return strings.ReplaceAll(text.List(addresses), ", ", ",")

@@ -28,6 +28,7 @@ func pools() kind {
 			{name: "Free", cell: eachFamily(func(_ *api.Pool, u api.PoolUsage) string { return u.Free })},
 			ageColumn[*api.Pool](),
 			{name: "Exclude", wide: true, cell: func(p *api.Pool) string { return firstFew(p.Spec.Exclude) }},
+			{name: "Announce", wide: true, cell: func(p *api.Pool) string { return string(p.Spec.Announce) }},
 			{name: "Cut", wide: true, cell: eachFamily(cutSize)},
 		},
 	}

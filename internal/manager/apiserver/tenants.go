@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
@@ -24,6 +25,9 @@ func tenants() kind {
 					return strconv.Itoa(int(t.Status.Hosts))
 				}
 				return fmt.Sprintf("%d/%d", t.Status.Hosts, *t.Spec.MaxHosts)
+			}},
+			{name: "Addresses", wide: true, cell: func(t *api.Tenant) string {
+				return fmt.Sprintf("%d/%d", t.Status.Addresses, ptr.Deref(t.Spec.MaxAddresses, api.DefaultMaxAddresses))
 			}},
 			{name: "Objects", cell: func(t *api.Tenant) string { return fmt.Sprintf("%d/%d", t.Status.Objects, shareOf(t).Objects) }},
 			{name: "Stored", cell: func(t *api.Tenant) string {

@@ -137,14 +137,14 @@ func dropPowerOrders(tx *store.Tx) error {
 }
 
 // distrustVolumeCounts has every node count as holding data until its steward has looked again, and drops the orders to erase
-// that may have lapsed since.
+// that may have lapsed since. No Service's address is released before then either.
 func distrustVolumeCounts(tx *store.Tx) error {
 	for _, allocation := range slices.Collect(record.Allocations.All(tx)) {
 		seen := record.Observation{ObjectMeta: metav1.ObjectMeta{Name: allocation.Name}}
 		if old := record.Observations.Get(tx, allocation.Name); old != nil {
 			seen = *old
 		}
-		seen.Report.Volumes = nil
+		seen.Report.Volumes, seen.Report.Wishes = nil, nil
 		if err := cmp.Or(record.Observations.Put(tx, &seen), record.RevokeEraseOrders(tx, allocation)); err != nil {
 			return err
 		}

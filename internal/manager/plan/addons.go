@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
@@ -39,6 +40,15 @@ func (c *Cluster) AddOns() (orders protocol.AddOns) {
 		orders.Ingress.Remove = program != ""
 	}
 	return orders
+}
+
+// completeSteward comes after the plan's digest is made. An add-on that is off goes even if the Release lacks it, since the one before may have had it.
+func (c *Cluster) completeSteward(node *protocol.Node) {
+	if steward := node.Steward; steward != nil && c.view.Format() >= record.TrafficFormat {
+		steward.AddOns.Metrics.Remove, steward.AddOns.Ingress.Remove = c.cluster.Spec.Metrics == api.ProviderNone, !c.cluster.Spec.Ingress.Enabled
+		// Naming another steward writes the allocation.
+		steward.Revision, _ = strconv.ParseUint(c.allocation.ResourceVersion, 10, 64)
+	}
 }
 
 // addOnFiles returns those that a host may come to need: Traefik on any node, and the rest on the control plane.

@@ -109,14 +109,14 @@ func (c *Cluster) answers() (answers []protocol.Answer) {
 }
 
 // Unconfirmed returns the hosts that may still announce an address which their present plan lacks: every node that has not
-// said that it has done all of that plan, and every host whose wipe is not confirmed.
+// said that it has done all of that plan with an agent that understands it, and every host whose wipe is not confirmed.
 func (c *Cluster) Unconfirmed() (hosts []string) {
 	for _, claim := range c.allocation.Claims {
 		if claim.Group == api.GatewaysGroup || claim.IsStandby() {
 			continue
 		}
 		host, node := record.Hosts.Get(c.view, claim.Host), c.Plan(claim).Node
-		if host == nil || node == nil || host.Status.Progress == nil || !host.Status.Progress.Done || host.Status.Progress.Plan != node.Digest {
+		if host == nil || node == nil || host.Status.Progress == nil || !host.Status.Progress.Done || host.Status.Progress.Plan != node.Digest || record.HasOutdatedAgent(c.view, claim) {
 			hosts = append(hosts, claim.Host)
 		}
 	}

@@ -119,6 +119,7 @@ func (c *Cluster) node(claim record.Claim) *protocol.Node {
 	node.Digest = c.peersDigest + claim.UpdateSince().UTC().Format(time.RFC3339Nano)
 	node.Digest, node.Peers = digestOf(node), c.peers
 	c.addSitePorts(node)
+	c.completeSteward(node)
 	c.addSnapshotOrder(node)
 	c.endFounding(node)
 	c.addEpoch(node)

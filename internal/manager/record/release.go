@@ -1,6 +1,10 @@
 package record
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
@@ -24,9 +28,28 @@ func (a *Allocation) ObjectionTo(view store.View, target *api.Release) string {
 		if !claim.IsControlPlane() || claim.Runs.API.Version == target.Name || failsAt(Hosts.Get(view, claim.Host), protocol.StepFetchingRelease) {
 			continue
 		}
-		if from := Releases.Get(view, claim.Runs.API.Version); from != nil && target.Objection(from) != "" {
-			return target.Objection(from)
+		if from := Releases.Get(view, claim.Runs.API.Version); from != nil {
+			if why := cmp.Or(target.Objection(from), lostAddOn(ClusterOf(view, a), from, target)); why != "" {
+				return why
+			}
 		}
+	}
+	return ""
+}
+
+// lostAddOn keeps a cluster from a Release that would leave the pods of an add-on without their program.
+func lostAddOn(cluster *api.Cluster, from, target *api.Release) string {
+	loses := func(name string) bool {
+		isIt := func(file api.ReleaseFile) bool { return file.Name == name }
+		return slices.ContainsFunc(from.Spec.Files, isIt) && !slices.ContainsFunc(target.Spec.Files, isIt)
+	}
+	const lacks = "Release %s has no %s, which the cluster runs. Add a revision that has it, or set %s"
+	switch {
+	case cluster == nil:
+	case cluster.Spec.Metrics != api.ProviderNone && loses(api.FileMetricsServer):
+		return fmt.Sprintf(lacks, target.Name, api.FileMetricsServer, "spec.metrics: none")
+	case cluster.Spec.Ingress.Enabled && loses(api.FileTraefik):
+		return fmt.Sprintf(lacks, target.Name, api.FileTraefik, "spec.ingress.enabled: false")
 	}
 	return ""
 }

@@ -64,9 +64,9 @@ func TestFindingsAreWhatTheKernelDoesAndTheAdviceOpensTheWay(t *testing.T) {
 			rules:      `for hook in input forward output; do nft "table ip filter { chain $hook { type filter hook $hook priority 0; policy drop; }; }"; done`,
 			forwarding: "chain forward of nftables table ip filter drops", local: "chain input of nftables table ip filter drops",
 		},
-		"a chain that ends in a reject": {rules: closedInput, local: "chain entry of nftables table inet site drops 2379/tcp, 2380/tcp, 6443/tcp, 7448/tcp, 10250/tcp, 7446/udp, 8472/udp, pods' DNS"},
+		"a chain that ends in a reject": {rules: closedInput, local: "chain entry of nftables table inet site drops 2379/tcp, 2380/tcp, 6443/tcp, 7448/tcp, 10250/tcp, 7446/udp, 7449/udp, 8472/udp, pods' DNS"},
 		"all but the election's port": {
-			rules: podsAdmitted + "nft 'add rule inet site admit tcp dport { 2379-2380, 6443, 7448, 10250 } accept; add rule inet site admit udp dport 8472 accept'", local: "site drops 7446/udp",
+			rules: podsAdmitted + "nft 'add rule inet site admit tcp dport { 2379-2380, 6443, 7448, 10250 } accept; add rule inet site admit udp dport { 7449, 8472 } accept'", local: "site drops 7446/udp",
 		},
 		"open to the racks":            {rules: podsAdmitted + "nft add rule inet site admit ip saddr @racks accept"},
 		"open to an office only":       {rules: podsAdmitted + "nft add rule inet site admit ip saddr 203.0.113.0/24 accept", local: "drops 2379/tcp"},

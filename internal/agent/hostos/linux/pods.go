@@ -5,6 +5,7 @@ package linux
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -39,7 +40,8 @@ func (h *Host) KillPods(ctx context.Context) error {
 	if hasSystemd() {
 		_ = exec.CommandContext(ctx, "systemctl", "stop", "kubepods.slice").Run()
 	}
-	removePodCgroups()
+	// The kernel counts a cgroup as busy until its processes have been reaped. One that stays so is removed by the next kubelet.
+	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 5*time.Second, true, func(context.Context) (bool, error) { return removePodCgroups(), nil })
 	return nil
 }
 
@@ -89,8 +91,8 @@ func removeShimSockets() {
 	}
 }
 
-// removePodCgroups may leave an empty one that the kernel still counts as busy; the next kubelet removes that.
-func removePodCgroups() {
+// removePodCgroups reports whether none was busy.
+func removePodCgroups() bool {
 	unified, _ := filepath.Glob("/sys/fs/cgroup/kubepods*")
 	perController, _ := filepath.Glob("/sys/fs/cgroup/*/kubepods*")
 	var dirs []string
@@ -102,7 +104,9 @@ func removePodCgroups() {
 			return nil
 		})
 	}
+	busy := false
 	for _, dir := range slices.Backward(dirs) {
-		_ = syscall.Rmdir(dir)
+		busy = errors.Is(syscall.Rmdir(dir), syscall.EBUSY) || busy
 	}
+	return !busy
 }

@@ -121,8 +121,10 @@ spec: {controllerName: traefik.io/gateway-controller}
             - --providers.kubernetesingress.allowemptyservices=true
             - --providers.kubernetesingress.strictprefixmatching=true
             - --providers.kubernetesingress.ingressendpoint.publishedservice=kube-system/{{.Name}}
-            - --providers.providersthrottleduration=200ms
+            - --providers.providersthrottleduration=25ms
             {{- if .Definitions}}
+            # A tenant's own Traefik has the same controller name, and its chart labels its class.
+            - --providers.kubernetesgateway.labelselector=!app.kubernetes.io/name
             - --providers.kubernetesgateway.statusaddress.service.namespace=kube-system
             - --providers.kubernetesgateway.statusaddress.service.name={{.Name}}
             {{- end}}

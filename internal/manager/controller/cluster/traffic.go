@@ -116,7 +116,27 @@ func (s *survey) sessionTrouble(claim record.Claim, address netip.Addr) string {
 	return trouble
 }
 
+// unserved names an address that goes by ARP or NDP, and that no node could answer for.
+func (s *survey) unserved() string {
+	for _, held := range s.allocation.Addresses.Live() {
+		isNear := func(c record.Claim) bool {
+			return c.IsNode() && c.IsActive() && slices.ContainsFunc(c.Addresses, func(own netip.Prefix) bool { return own.Contains(held.Address) })
+		}
+		switch {
+		case held.BGP:
+		case !slices.ContainsFunc(s.allocation.Claims, isNear):
+			return fmt.Sprintf("no node is left in the subnet of %s, which Service %s has. Add one there, or give it another address", held.Address, held.Service)
+		case !slices.ContainsFunc(s.allocation.Claims, func(c record.Claim) bool { return isNear(c) && !record.HasOutdatedAgent(s.view, c) }):
+			return fmt.Sprintf("the agents in the subnet of %s are too old to announce it. Have an administrator run `muster upgrade agents`", held.Address)
+		}
+	}
+	return ""
+}
+
 func (s *survey) announced() verdict {
+	if why := s.unserved(); why != "" {
+		return verdict{reason: api.ReasonRefused, message: why}
+	}
 	if !s.allocation.UsesBGP() {
 		return verdict{}
 	}

@@ -169,6 +169,10 @@ func (ch *change) checkPlans() {
 		case claim.IsControlPlane() && (held.Self.NoAPI != wanted.Self.NoAPI || !sameMembership(held.Etcd, wanted.Etcd)):
 			ch.beyondRepair("its control plane is in the middle of a change")
 		}
+		if len(held.Routers) > 0 && !slices.ContainsFunc(plans.RoutersOf(*claim), func(r protocol.Router) bool { return slices.Contains(held.Routers, r.Digest()) }) {
+			ch.note("its hosts have BGP peers that the store lacks")
+			ch.object("Apply the latest SiteConfig and the Secrets of its peers, or its addresses would be withdrawn")
+		}
 		if held.Settings != wanted.Settings {
 			ch.note("its flags, files or registries are not the store's: accepting restarts the programs concerned on all its hosts at once")
 		}

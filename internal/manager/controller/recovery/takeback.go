@@ -217,6 +217,9 @@ func writeCluster(tx *store.Tx, seal *escrow.Contents) error {
 	if err != nil {
 		return err
 	}
+	if err := takeServiceAddresses(tx, allocation); err != nil {
+		return err
+	}
 	cluster := seal.Cluster.DeepCopy()
 	if old := record.Clusters.Get(tx, allocation.Cluster); old != nil && old.UID == cluster.UID {
 		cluster.Status, cluster.Generation = old.Status, nextGeneration(old, cluster, equality.Semantic.DeepEqual(old.Spec, cluster.Spec))
@@ -248,7 +251,7 @@ func holds(view store.View, claim record.Claim) bool {
 }
 
 // allocationFrom returns the sealed allocation, less the hosts that have gone elsewhere, or says what is in its way. A seal may be an old one
-// that a tenant kept, so it takes a host from another cluster only if the host itself says the same, and an address never.
+// that a tenant kept, so it takes a host from another cluster only if the host itself says the same, and an address only if no host of that cluster has it.
 func allocationFrom(view store.View, seal *escrow.Contents) (*record.Allocation, error) {
 	next := seal.Allocation.Edit()
 	var obstacles []string
@@ -258,7 +261,11 @@ func allocationFrom(view store.View, seal *escrow.Contents) (*record.Allocation,
 	}
 	for _, prefix := range next.SiteWide() {
 		for _, held := range record.HeldRanges(view, netipx.RangeOfPrefix(prefix)) {
-			if held.Allocation.Name != next.Name {
+			switch {
+			case held.Allocation.Name == next.Name, hasLetGo(view, held.Allocation, held.Prefix):
+			case slices.ContainsFunc(held.Allocation.Addresses.Held, isAt(held.Prefix)):
+				object("The store has %s in a Service of cluster %s, whose hosts may still announce it: bring them all back, or delete that Service", held.Prefix.Addr(), held.Allocation.Cluster)
+			default:
 				object("The store has %s in cluster %s: if that was deleted after the backup, delete it again", held.Prefix, held.Allocation.Cluster)
 			}
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 // localPorts are those that only the host itself dials: etcd's, Muster's, the kubelet's, kube-proxy's and the controllers'.
-var localPorts = []uint16{2381, 2382, protocol.LocalAPIPort, protocol.RefusalPort, protocol.GatewayHealthPort, 10248, 10249, 10256, 10257, 10259}
+var localPorts = []uint16{2381, 2382, protocol.LocalAPIPort, protocol.RefusalPort, protocol.GatewayHealthPort, protocol.AnnouncerPort, 10248, 10249, 10256, 10257, 10259}
 
 // Kubernetes sets these ports aside, though nothing that Muster starts listens on all of them.
 const firstReserved, lastReserved = 10248, 10259
