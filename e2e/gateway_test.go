@@ -69,7 +69,7 @@ func TestGateways(whole *testing.T) {
 	}
 	f.k, f.address, f.plane, f.client = l.tenant("shop"), endpoint.Hostname(), l.hostsOf("shop", api.ControlPlaneGroup)[0], "m1"
 
-	t.step("a LoadBalancer gets the address, and one whose port is taken an event", f.balances)
+	t.step("a LoadBalancer gets the address, and one that names it and finds its port taken an event", f.balances)
 	t.step("an open connection survives a new port range and a restart of the agent", f.keepsConnections)
 	t.step("gateways take over the address and every port", f.movesToGateways)
 	t.step("the address leaves a failed holder while the manager and the API are down", f.failsOver)
@@ -126,6 +126,7 @@ func (f *front) balances() {
 	says(f.t, "I am web", func() result {
 		return f.k.tryKubectl("exec", "web", "--", "timeout", "5", "wget", "-qO-", "http://"+f.address)
 	})
+	f.k.kubectl("patch", "service", "second", "-p", fmt.Sprintf(`{"spec": {"loadBalancerIP": %q}}`, f.address))
 	says(f.t, "port 80/TCP is taken by Service default/first", func() result {
 		return f.k.tryKubectl("get", "events", "--field-selector", "type=Warning,involvedObject.name=second")
 	})

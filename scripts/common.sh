@@ -6,7 +6,7 @@ release_dir=${MUSTER_RELEASE:-/usr/local/lib/muster/releases/$kubernetes_version
 # The tests upgrade from this one. It has no runtime, so its hosts run the machine's own containerd.
 previous_version=v1.33.4
 previous_dir=/usr/local/lib/muster/releases/$previous_version
-# internal/release/sources.go pins the same six.
+# internal/release/sources.go pins the same, but for a later patch of Traefik than conda-forge has.
 containerd_version=v2.3.7
 runc_version=v1.5.2
 cni_version=v1.9.1

@@ -22,7 +22,7 @@ var transitionOwners = map[string]string{
 	"GiveUpAllVolumes":  "controller/tenancy",
 	"OrderRestarts":     "trust",
 	"RevokeEraseOrders": "backup",
-	"Surrender":         "controller/recovery", "AcceptReports": "controller/recovery", "TakeBack": "controller/recovery",
+	"Surrender":         "controller/recovery", "SurrenderAddress": "controller/recovery", "AcceptReports": "controller/recovery", "TakeBack": "controller/recovery",
 }
 
 func TestEachWriteToAnAllocationHasOneOwner(t *testing.T) {

@@ -114,7 +114,7 @@ func TestDownloadGathersBothArchitecturesDespiteOneCut(t *testing.T) {
 
 func TestDownloadChecksTheAddOns(t *testing.T) {
 	site := makersSites()
-	const traefik, metrics, definitions = "traefik/traefik/releases/%s/v3.7.1", "kubernetes-sigs/metrics-server/releases/%s/v0.8.1", "kubernetes-sigs/gateway-api/releases/%s/v1.5.1"
+	const traefik, metrics, definitions = "traefik/traefik/releases/%s/v3.7.23", "kubernetes-sigs/metrics-server/releases/%s/v0.8.1", "kubernetes-sigs/gateway-api/releases/%s/v1.5.1"
 	assets := map[string][]string{}
 	publish := func(project, name string, content []byte) {
 		site["/github.com/"+fmt.Sprintf(project, "download")+"/"+name] = content
@@ -123,12 +123,12 @@ func TestDownloadChecksTheAddOns(t *testing.T) {
 	}
 	var sums []byte
 	for _, arch := range []string{"amd64", "arm64"} {
-		name, archive := "traefik_v3.7.1_linux_"+arch+".tar.gz", tarball(arch, "LICENSE.md", "traefik")
+		name, archive := "traefik_v3.7.23_linux_"+arch+".tar.gz", tarball(arch, "LICENSE.md", "traefik")
 		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(archive), name)
 		publish(traefik, name, archive)
 		publish(metrics, "metrics-server-linux-"+arch, program("metrics-server", arch))
 	}
-	publish(traefik, "traefik_v3.7.1_checksums.txt", sums)
+	publish(traefik, "traefik_v3.7.23_checksums.txt", sums)
 	publish(definitions, "standard-install.yaml", []byte("kind: CustomResourceDefinition"))
 	dir, err := download(t, site, 0)
 	if err != nil {

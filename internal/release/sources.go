@@ -12,10 +12,10 @@ import (
 // Pinned are the versions that a download has besides Kubernetes. scripts/common.sh has the same for the lab.
 var Pinned = api.ProgramVersions{Etcd: "v3.7.4", Containerd: "v2.3.7", Runc: "v1.5.2", CNI: "v1.9.1"}
 
-// The add-ons' versions. The Gateway API's is the one that this Traefik is built for.
+// The add-ons' versions. The lab has an earlier patch of Traefik, whose known flaws a download must not bring.
 const (
 	MetricsServerVersion = "v0.8.1"
-	TraefikVersion       = "v3.7.1"
+	TraefikVersion       = "v3.7.23"
 	GatewayAPIVersion    = "v1.5.1"
 )
 

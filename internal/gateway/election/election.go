@@ -77,8 +77,10 @@ type Voter struct {
 	// contested is set when, since the last step, a rival has claimed the address, let it go, or come back from where it may have.
 	contested bool
 
-	// These are times on the Voter's own clock. Contact has had no gap since listening.
-	now, sent, heard, contact, listening time.Duration
+	// These are times on the Voter's own clock.
+	now, sent, heard, contact time.Duration
+	// listened is how long it has been in contact since it was last deaf.
+	listened time.Duration
 }
 
 // NewVoter returns a candidate that has heard nothing yet. One whose host still has the address from an earlier
@@ -109,7 +111,7 @@ func (v *Voter) Hear(m Message) {
 // Touch notes that the router or another of the cluster's hosts has answered.
 func (v *Voter) Touch() {
 	if v.now-v.contact > deafness {
-		v.listening = v.now
+		v.listened = 0
 	}
 	v.contact = v.now
 }
@@ -140,17 +142,19 @@ func (v *Voter) Step(elapsed time.Duration, standing Standing) Decision {
 	elapsed = min(elapsed, longestStep)
 	v.now += elapsed
 	inContact := v.now-v.contact <= vouched
+	if !inContact {
+		elapsed = 0
+	}
+	v.listened += elapsed
 	for name, r := range v.rivals {
-		if inContact {
-			r.silence += elapsed
-		}
+		r.silence += elapsed
 		if v.rivals[name] = r; r.silence > Silence {
 			delete(v.rivals, name)
 		}
 	}
 	before := v.self
 	v.self.Standing = standing
-	v.self.Willing = standing.Fit && v.now-v.contact <= deafness && v.contact-v.listening >= Silence
+	v.self.Willing = standing.Fit && v.now-v.contact <= deafness && v.listened >= Silence
 
 	holder, held := v.Holder()
 	switch {

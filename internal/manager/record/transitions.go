@@ -32,6 +32,13 @@ func GrantAddresses(tx *store.Tx, allocation *Allocation, addresses ServiceAddre
 	return edit(tx, allocation, func(d *Draft) { d.Addresses = addresses })
 }
 
+// SurrenderAddress takes a Service's address from a cluster whose hosts have shown, after a restore, that they gave it up.
+func SurrenderAddress(tx *store.Tx, allocation *Allocation, address netip.Addr) error {
+	return edit(tx, allocation, func(d *Draft) {
+		d.Addresses.Held = slices.DeleteFunc(slices.Clone(d.Addresses.Held), func(held ServiceAddress) bool { return held.Address == address })
+	})
+}
+
 // NoteTenant copies into an allocation what must outlive its Tenant.
 func NoteTenant(tx *store.Tx, allocation *Allocation) error {
 	return edit(tx, allocation, func(d *Draft) { d.noteTenant(tx) })

@@ -29,10 +29,7 @@ func takeServiceAddresses(tx *store.Tx, taker *record.Allocation) error {
 			if held.Allocation.Name == taker.Name {
 				continue
 			}
-			other := record.Allocations.Get(tx, held.Allocation.Name)
-			left := other.Addresses
-			left.Held = slices.DeleteFunc(slices.Clone(left.Held), isAt(held.Prefix))
-			if err := record.GrantAddresses(tx, other, left); err != nil {
+			if err := record.SurrenderAddress(tx, record.Allocations.Get(tx, held.Allocation.Name), held.Prefix.Addr()); err != nil {
 				return err
 			}
 		}
