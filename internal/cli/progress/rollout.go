@@ -124,7 +124,7 @@ func (r rollout) address() string {
 	}
 	var published []string
 	for _, endpoint := range r.app.Status.Endpoints {
-		if dialled := endpoint.Dialled() + "/" + string(endpoint.Protocol); endpoint.Scope == api.ScopeSite && !slices.Contains(published, dialled) {
+		if dialled := endpoint.Dialled() + "/" + string(endpoint.Protocol); (endpoint.Scope == api.ScopeSite || endpoint.Host != "") && !slices.Contains(published, dialled) {
 			published = append(published, dialled)
 		}
 	}

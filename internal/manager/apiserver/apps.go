@@ -52,7 +52,7 @@ func prepareApp(_ context.Context, app, old *api.App) {
 func published(app *api.App) string {
 	var addresses []string
 	for _, endpoint := range app.Status.Endpoints {
-		if dialled := endpoint.Dialled() + "/" + string(endpoint.Protocol); endpoint.Scope == api.ScopeSite && !slices.Contains(addresses, dialled) {
+		if dialled := endpoint.Dialled() + "/" + string(endpoint.Protocol); (endpoint.Scope == api.ScopeSite || endpoint.Host != "") && !slices.Contains(addresses, dialled) {
 			addresses = append(addresses, dialled)
 		}
 	}
