@@ -226,7 +226,7 @@ func (c *demoCluster) isLockedDown() {
 }
 
 func (c *demoCluster) survivesAgentRestart() {
-	const programs = "pidof etcd kube-apiserver kube-controller-manager kube-scheduler containerd kubelet kube-proxy balancer dns netpolicy gateway"
+	const programs = "pidof etcd kube-apiserver kube-controller-manager kube-scheduler containerd kubelet kube-proxy balancer dns netpolicy gateway announcer"
 	host := c.planes[0]
 	before := c.on(host, programs)
 	if len(strings.Fields(before)) != len(strings.Fields(programs))-1 {
@@ -234,7 +234,7 @@ func (c *demoCluster) survivesAgentRestart() {
 	}
 	c.on(host, ": >/var/log/muster-agent.service.log; systemctl kill -s KILL muster-agent")
 	eventually(c.t, "the new agent has checked every program", func() error {
-		return c.tryOn(host, `[ "$(grep -ac 'msg=done step="starting' /var/log/muster-agent.service.log)" = 11 ]`).err()
+		return c.tryOn(host, `[ "$(grep -ac 'msg=done step="starting' /var/log/muster-agent.service.log)" = 12 ]`).err()
 	})
 	if after := c.on(host, programs); after != before {
 		c.t.Errorf("the processes were %s and are %s", before, after)

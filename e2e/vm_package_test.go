@@ -35,7 +35,7 @@ func TestVMPackage(whole *testing.T) {
 	t := newStory(whole)
 	v := newVMLab(t, 0, "--ssh")
 	planePrograms := []string{
-		"etcd", "kube-apiserver", "containerd", "balancer", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "dns", "netpolicy", "gateway",
+		"etcd", "kube-apiserver", "containerd", "balancer", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "dns", "netpolicy", "gateway", "announcer",
 	}
 	addressOf := func(machine string) string {
 		return regexp.MustCompile(machine + ` +on +(\S+)`).FindStringSubmatch(v.muster("lab", "status"))[1]

@@ -14,7 +14,7 @@ import (
 	"github.com/muster/muster/api"
 )
 
-var workerPrograms = []string{"containerd", "balancer", "kubelet", "kube-proxy", "dns", "netpolicy"}
+var workerPrograms = []string{"containerd", "balancer", "kubelet", "kube-proxy", "dns", "netpolicy", "announcer"}
 
 // TestVMWorker follows a Debian machine from its enrolment, through a cluster, to its wipe.
 func TestVMWorker(whole *testing.T) {

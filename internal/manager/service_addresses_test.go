@@ -168,7 +168,7 @@ func TestRoutersAndPasswordsReachOnlyHostsThatAnnounce(t *testing.T) {
 
 	for what, err := range map[string]error{
 		"default/blog":  s.SiteConfigs().Delete(t.Context(), api.SiteConfigName, metav1.DeleteOptions{}),
-		"SiteConfig":    s.Secrets("default").Delete(t.Context(), "bgp", metav1.DeleteOptions{}),
+		"siteconfig/":   s.Secrets("default").Delete(t.Context(), "bgp", metav1.DeleteOptions{}),
 		"spec.announce": second(s.Pools().Patch(t.Context(), "routed", "application/merge-patch+json", []byte(`{"spec": {"announce": "l2"}}`), metav1.PatchOptions{})),
 	} {
 		if err == nil || !strings.Contains(err.Error(), what) {

@@ -112,7 +112,7 @@ func (g *granter) choose(wish protocol.Wish, wanted protocol.FamilyWish) (addres
 	pools := slices.DeleteFunc(poolsFor(slices.Clone(g.permitted()), api.UseEndpoints, family), func(pool ipam.Pool) bool { return wish.Pool != "" && pool.Name != wish.Pool })
 	switch {
 	case len(pools) == 0 && wish.Pool != "":
-		return address, fmt.Sprintf("%q is no %s Pool with use: endpoints that the cluster may draw from. Name another; `muster get pools` lists them", wish.Pool, family)
+		return address, fmt.Sprintf("%q is no %s Pool with use: endpoints that the cluster may draw from. Name another, or have an administrator run `muster get pools` to list them", wish.Pool, family)
 	case len(pools) == 0:
 		return address, fmt.Sprintf("the cluster may draw from no %s Pool with use: endpoints. Have an administrator add one", family)
 	case g.beyondLimit() != "":

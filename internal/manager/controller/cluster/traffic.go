@@ -53,7 +53,8 @@ func (s *survey) judgeAddOn(file string, order protocol.AddOn, report protocol.A
 	switch steward := s.allocation.ClaimOn(s.allocation.Steward); {
 	case order.Program == "":
 		return verdict{reason: api.ReasonNotInRelease, message: fmt.Sprintf(
-			"Release %s has no %s. Have an administrator run `muster release add` for a revision with it, and move the cluster there with `muster upgrade`", s.allocation.Version, file)}
+			"Release %s has no %s. Have an administrator run `muster release add` for a revision with it, and move the cluster there with `muster upgrade %s %s`",
+			s.allocation.Version, file, text.Ref(s.allocation.Cluster), api.KubernetesOf(s.allocation.Version))}
 	case steward != nil && record.HasOutdatedAgent(s.view, *steward):
 		return verdict{reason: api.ReasonRefused, message: fmt.Sprintf("the agent of %s is too old to run %s. Have an administrator run `muster upgrade agents`", steward.Host, file)}
 	case report.Reason == "" || report.Program != order.Program:
