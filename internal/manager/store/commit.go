@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -20,6 +21,16 @@ type request struct {
 	// decision is set if change has run already.
 	decision *decision
 	done     chan error
+	// running is held while change runs, which it never does once left says that its caller has gone.
+	running sync.Mutex
+	left    bool
+}
+
+// leave lets the caller use again whatever change writes to.
+func (r *request) leave() {
+	r.running.Lock()
+	defer r.running.Unlock()
+	r.left = true
 }
 
 // batch is the transactions that share one commit.

@@ -33,6 +33,11 @@ func WithGuard(ctx context.Context, guard func(*Tx) error) context.Context {
 
 // run is the request's function and then its guard.
 func (r *request) run(tx *Tx) error {
+	r.running.Lock()
+	defer r.running.Unlock()
+	if r.left {
+		return context.Canceled
+	}
 	if err := r.change(tx); err != nil {
 		return err
 	}

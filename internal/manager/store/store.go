@@ -131,6 +131,7 @@ func WhenQueued(ctx context.Context, queued func()) context.Context {
 
 func (s *Store) submit(r *request) error {
 	r.done = make(chan error, 1)
+	defer r.leave()
 	queue := s.requests
 	for {
 		select {

@@ -59,6 +59,9 @@ func (r *Reconciler) notice(view *store.Snapshot, change store.Change, queue con
 	if r.news == nil {
 		r.news = newNews()
 	}
+	if change.Kind == record.Clusters.Kind {
+		r.line.noteBirth(change)
+	}
 	switch {
 	case !r.news.add(view, change):
 	case change.Kind == record.Clusters.Kind:

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -42,6 +43,8 @@ func (b budget) spend(now time.Time, took time.Duration) time.Time {
 type line struct {
 	tenants map[string]*tenantLine
 	served  uint64
+	// born has, by key, the revision at which each cluster was first noticed. Its own moves with every write of its status.
+	born sync.Map
 }
 
 type tenantLine struct {
@@ -99,6 +102,16 @@ func isWaiting(view store.View, cluster *api.Cluster) bool {
 	return !cluster.Spec.Paused && (!record.IsPlaced(view, allocation, cluster) || slices.ContainsFunc(allocation.Claims, record.Claim.AwaitsReplacement))
 }
 
+// noteBirth may be called beside the other methods.
+func (l *line) noteBirth(change store.Change) {
+	if change.After == nil {
+		l.born.Delete(change.Key)
+		return
+	}
+	revision, _ := strconv.ParseUint(change.After.GetResourceVersion(), 10, 64)
+	l.born.LoadOrStore(change.Key, revision)
+}
+
 // hear wakes the clusters that the news concern. The view must be no older than the news.
 func (l *line) hear(view store.View, n *news) {
 	for key := range n.clusters {
@@ -126,7 +139,11 @@ func (l *line) wake(view store.View, key string) {
 	}
 	t = l.of(cluster.Namespace)
 	if need, known := t.waiting[key]; !known || need != nil {
-		t.waiting[key], t.due, t.unsorted = nil, append(t.due, newWaiter(view, cluster)), true
+		w := newWaiter(view, cluster)
+		if born, known := l.born.Load(key); known {
+			w.revision, _ = born.(uint64)
+		}
+		t.waiting[key], t.due, t.unsorted = nil, append(t.due, w), true
 	}
 }
 
