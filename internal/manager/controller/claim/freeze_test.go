@@ -38,7 +38,7 @@ func TestAFreezeDuringAPassCostsNoClusterItsPlace(t *testing.T) {
 		close(claims.until)
 		synctest.Wait()
 		stop()
-		q.line.tenants = claims.line.tenants
+		q.tenants = claims.line.tenants
 		q.refuseAll("a pass that met a freeze", nil, "a/1", "a/2", "a/3")
 	})
 }
