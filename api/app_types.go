@@ -205,13 +205,15 @@ const FinalizerRemove = "muster.dev/remove"
 
 // AppStatus is an app as it is.
 type AppStatus struct {
+	// ObservedGeneration is the generation that the conditions are about.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// ClusterUID is the Cluster that the app has been given to. The App is deleted with it.
 	ClusterUID types.UID `json:"clusterUID,omitempty"`
 	// ReadyReplicas is the number of pods that get traffic.
 	ReadyReplicas int32 `json:"readyReplicas,omitempty"`
 	// Endpoints are the addresses that the app can be reached at.
 	Endpoints []AppEndpoint `json:"endpoints,omitempty"`
-	// Conditions has Ready.
+	// Conditions has Ready, and Reconciling or Stalled while that is not true.
 	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type"`
 }
 

@@ -2,6 +2,9 @@ package api
 
 import (
 	"cmp"
+	"slices"
+	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +22,51 @@ const (
 	DefaultNodeMaskIPv4 = 24
 	DefaultNodeMaskIPv6 = 64
 )
+
+// InEffect returns the spec that the cluster runs by.
+func (c *Cluster) InEffect() *ClusterSpec { return cmp.Or(c.Status.EffectiveSpec, &c.Spec) }
+
+// AwaitsTemplate is true for a new cluster until it has a revision of its template. It holds nothing meanwhile.
+func (c *Cluster) AwaitsTemplate() bool {
+	return c.Spec.Template != "" && c.Status.EffectiveSpec == nil
+}
+
+// Declared returns the cluster with only that part of its status which says what it is to be.
+func (c *Cluster) Declared() *Cluster {
+	declared := &Cluster{TypeMeta: c.TypeMeta, ObjectMeta: c.ObjectMeta, Spec: c.Spec, Status: ClusterStatus{EffectiveSpec: c.Status.EffectiveSpec}}
+	if c.Status.Template != nil {
+		declared.Status.Template = new(*c.Status.Template)
+		declared.Status.Template.Move = ""
+	}
+	return declared
+}
+
+// Worker returns the group of workers that has a name, or nil.
+func (s *ClusterSpec) Worker(name string) *WorkerGroup {
+	if i := slices.IndexFunc(s.Workers, func(g WorkerGroup) bool { return g.Name == name }); i >= 0 {
+		return &s.Workers[i]
+	}
+	return nil
+}
+
+// Autoscales reports whether any group has autoscale.
+func (s *ClusterSpec) Autoscales() bool {
+	return slices.ContainsFunc(s.Workers, func(g WorkerGroup) bool { return g.Autoscale != nil })
+}
+
+// Patience returns shrinkAfter, or its default.
+func (a *Autoscale) Patience() time.Duration { return cmp.Or(a.ShrinkAfter.Duration, 10*time.Minute) }
+
+// IssuersPath, followed by a Cluster's UID, is where the managers serve the issuer that it publishes.
+const IssuersPath = "/issuers/"
+
+// Issuer returns the URL of the cluster's published service-account issuer, or "".
+func (c *Cluster) Issuer() string {
+	if at := c.InEffect().ServiceAccounts.PublishAt; at != "" {
+		return strings.TrimSuffix(at, "/") + IssuersPath + string(c.UID)
+	}
+	return ""
+}
 
 // Groups returns every group under its name, the control plane first.
 func (s *ClusterSpec) Groups() []WorkerGroup {

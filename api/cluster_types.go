@@ -28,10 +28,12 @@ type ClusterList struct {
 
 // ClusterSpec is the cluster that a tenant wants.
 type ClusterSpec struct {
+	// Template names a ClusterTemplate, which supplies the fields that are left out here.
+	Template string `json:"template,omitempty" since:"2"`
 	// Version names a Release, such as v1.34.3. By default it is the newest when the cluster is made. Changing it upgrades the cluster.
 	Version string `json:"version,omitempty"`
 	// ControlPlane is the group, named control-plane, that runs etcd and the API. Its count is 1, 3 or 5.
-	ControlPlane HostGroup `json:"controlPlane"`
+	ControlPlane HostGroup `json:"controlPlane,omitzero"`
 	// Workers are the groups that run pods. Without any, pods run on the control plane.
 	Workers []WorkerGroup `json:"workers,omitempty" patchStrategy:"merge" patchMergeKey:"name"`
 	// Gateways is the group, named gateways, that holds the cluster's address and forwards its ports.
@@ -48,6 +50,10 @@ type ClusterSpec struct {
 	Manifests []Manifest `json:"manifests,omitempty"`
 	// Rollout says how upgrades and other changes reach the hosts.
 	Rollout Rollout `json:"rollout,omitzero"`
+	// Maintenance says when they may begin.
+	Maintenance Maintenance `json:"maintenance,omitzero" since:"2"`
+	// ServiceAccounts publishes the issuer of the cluster's service-account tokens.
+	ServiceAccounts ServiceAccounts `json:"serviceAccounts,omitzero" since:"2"`
 	// Backup schedules snapshots of the cluster's etcd.
 	Backup Backup `json:"backup,omitzero"`
 	// Certificates says how long the programs' certificates last.
@@ -61,8 +67,10 @@ type ClusterSpec struct {
 
 // HostGroup says how many hosts a role needs, and which would do.
 type HostGroup struct {
-	// Count is the number of active hosts.
-	Count int32 `json:"count"`
+	// Count is the number of active hosts. It may be left out where a template gives it. With autoscale it is the number to start with.
+	Count int32 `json:"count" optional:"true"`
+	// Autoscale has a group of workers grow for pending pods, and give needless hosts back.
+	Autoscale *Autoscale `json:"autoscale,omitempty" since:"2"`
 	// Standby is the number of further hosts that are claimed, hold the release files and run nothing.
 	Standby int32 `json:"standby,omitempty"`
 	// Selector limits the group to hosts with these labels.
@@ -177,6 +185,14 @@ const FinalizerWipe = "muster.dev/wipe"
 
 // ClusterStatus is a cluster as it is.
 type ClusterStatus struct {
+	// ObservedGeneration is the generation that the conditions are about. That also rises when effectiveSpec changes.
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Template is the revision that the cluster runs.
+	Template *TemplatePin `json:"template,omitempty"`
+	// EffectiveSpec is the spec with its template's fields, and the counts that autoscaling has chosen. Without either it is absent.
+	EffectiveSpec *ClusterSpec `json:"effectiveSpec,omitempty"`
+	// ServiceAccountIssuer is the URL that spec.serviceAccounts publishes.
+	ServiceAccountIssuer string `json:"serviceAccountIssuer,omitempty"`
 	// Version is the Release that the cluster runs. During an upgrade it is the oldest that a host still runs.
 	Version string `json:"version,omitempty"`
 	// UpgradingTo is the newest Release that a host runs, while that differs from Version.

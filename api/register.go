@@ -29,6 +29,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&Host{}, &HostList{},
 		&Cluster{}, &ClusterList{},
+		&ClusterTemplate{}, &ClusterTemplateList{},
 		&Release{}, &ReleaseList{},
 		&Image{}, &ImageList{},
 		&Pool{}, &PoolList{},

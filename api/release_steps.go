@@ -36,12 +36,12 @@ func (r *Release) Unsupported() string {
 // EtcdObjection says why one version of etcd cannot take over the data of another. It is empty if it can, or if either is unknown.
 func EtcdObjection(from, to string) string {
 	switch {
-	case from == "" || to == "" || SameMinor(from, to) || SameMinor(nextMinor(from), to):
+	case from == "" || to == "" || SameMinor(from, to) || SameMinor(NextMinor(from), to):
 		return ""
 	case semver.Compare(to, from) < 0:
-		return fmt.Sprintf("etcd cannot go back a minor version, from %s to %s. Use a Release with etcd %s or %s", from, to, semver.MajorMinor(from), nextMinor(from))
+		return fmt.Sprintf("etcd cannot go back a minor version, from %s to %s. Use a Release with etcd %s or %s", from, to, semver.MajorMinor(from), NextMinor(from))
 	}
-	return fmt.Sprintf("etcd cannot skip a minor version, from %s to %s. Move to a Release with etcd %s first, and wait until that has finished", from, to, nextMinor(from))
+	return fmt.Sprintf("etcd cannot skip a minor version, from %s to %s. Move to a Release with etcd %s first, and wait until that has finished", from, to, NextMinor(from))
 }
 
 // containerdLeaps are the steps that containerd supports besides those to the next minor version: into version 2, and between its long-term releases.
@@ -50,7 +50,7 @@ var containerdLeaps = [][2]string{{"v1.6", "v2.0"}, {"v1.7", "v2.0"}, {"v1.7", "
 // ContainerdStepsInPlace reports whether one version of containerd is known to take over the running pods of another.
 func ContainerdStepsInPlace(from, to string) bool {
 	return from != "" && to != "" &&
-		(SameMinor(from, to) || SameMinor(nextMinor(from), to) || slices.Contains(containerdLeaps, [2]string{semver.MajorMinor(from), semver.MajorMinor(to)}))
+		(SameMinor(from, to) || SameMinor(NextMinor(from), to) || slices.Contains(containerdLeaps, [2]string{semver.MajorMinor(from), semver.MajorMinor(to)}))
 }
 
 // Objection says why a cluster that runs one Release cannot move to this one, Kubernetes' own skew aside, or returns "".

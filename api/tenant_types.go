@@ -37,6 +37,8 @@ type TenantSpec struct {
 	HostSelector *metav1.LabelSelector `json:"hostSelector,omitempty"`
 	// Pools, if set, names the only Pools that the namespace draws from. What it pins must lie in a Pool that it may draw from.
 	Pools []string `json:"pools,omitempty"`
+	// Templates, if set, names the ClusterTemplates of which each new Cluster of the namespace must use one.
+	Templates []string `json:"templates,omitempty" since:"2"`
 	// Wipe is the least that becomes of a host that leaves one of the namespace's clusters. A Cluster can only add to it.
 	Wipe LeastWipe `json:"wipe,omitzero" since:"2"`
 	// MaxObjects is the most Clusters, Apps, Secrets and Snapshots that the namespace may have together; by default 2,000.

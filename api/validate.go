@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
@@ -39,6 +40,12 @@ func validateSecretName(path *field.Path, name string) field.ErrorList {
 		return field.ErrorList{field.Required(path, "name a Secret")}
 	}
 	return invalidFor(path, name, apivalidation.NameIsDNSSubdomain(name, false))
+}
+
+// validateSpecSecret is validateSecretName for a spec in effect, which may name a template's copy.
+func validateSpecSecret(path *field.Path, name string) field.ErrorList {
+	name, _, _ = strings.Cut(name, CopyMark)
+	return validateSecretName(path, name)
 }
 
 // validateChoice refuses a value that is not among the choices. The empty one stands for a default.

@@ -21,18 +21,39 @@ const (
 func (c *Cluster) Validate() field.ErrorList {
 	errs := apivalidation.ValidateObjectMeta(&c.ObjectMeta, c.Namespace != "", apivalidation.NameIsDNSLabel, field.NewPath("metadata"))
 	spec := field.NewPath("spec")
-	if c.Spec.Version != "" && !versionPattern.MatchString(c.Spec.Version) {
-		errs = append(errs, field.Invalid(spec.Child("version"), c.Spec.Version, "must name a Release, such as v1.34.3; `muster get releases` lists them"))
+	errs = append(errs, c.Spec.validateSecretNames(spec)...)
+	if c.Spec.Template == "" {
+		return append(errs, c.validateSpec(spec)...)
 	}
-	if count := c.Spec.ControlPlane.Count; count != 1 && count != 3 && count != 5 {
+	errs = append(errs, invalidFor(spec.Child("template"), c.Spec.Template, validation.IsDNS1123Label(c.Spec.Template))...)
+	// The groups' places are the Cluster's own only here.
+	if errs = append(errs, validateWorkers(spec.Child("workers"), c.Spec.Workers)...); len(errs) > 0 || c.AwaitsTemplate() {
+		return errs
+	}
+	errs = c.validateSpec(spec)
+	for _, err := range errs {
+		err.Detail += fmt.Sprintf(" (with the fields of template %s)", c.Spec.Template)
+	}
+	return errs
+}
+
+func (c *Cluster) validateSpec(spec *field.Path) (errs field.ErrorList) {
+	s := c.InEffect()
+	if s.Version != "" && !versionPattern.MatchString(s.Version) {
+		errs = append(errs, field.Invalid(spec.Child("version"), s.Version, "must name a Release, such as v1.34.3; `muster get releases` lists them"))
+	}
+	if count := s.ControlPlane.Count; count != 1 && count != 3 && count != 5 {
 		errs = append(errs, field.Invalid(spec.Child("controlPlane", "count"), count,
 			"must be 1, 3 or 5, since etcd needs a majority; use 3 to survive the loss of one host"))
 	}
-	errs = append(errs, c.Spec.ControlPlane.validate(spec.Child("controlPlane"))...)
-	errs = append(errs, validateWorkers(spec.Child("workers"), c.Spec.Workers)...)
+	errs = append(errs, s.ControlPlane.validate(spec.Child("controlPlane"))...)
+	errs = append(errs, validateWorkers(spec.Child("workers"), s.Workers)...)
 
 	var nodes, hosts int64
-	for _, group := range c.Spec.Groups() {
+	for _, group := range s.Groups() {
+		if group.Autoscale != nil {
+			group.Count = group.Autoscale.Max
+		}
 		if group.Name != GatewaysGroup {
 			nodes += int64(max(group.Count, 0))
 		}
@@ -42,13 +63,14 @@ func (c *Cluster) Validate() field.ErrorList {
 		errs = append(errs, field.Invalid(spec.Child("workers"), hosts, fmt.Sprintf(
 			"a cluster holds at most %d hosts, control plane and standbys included; lower a count, or make two clusters", MaxClusterHosts)))
 	}
-	errs = append(errs, c.Spec.Network.validate(spec.Child("network"), nodes)...)
-	errs = append(errs, c.Spec.Certificates.validate(spec.Child("certificates"))...)
-	errs = append(errs, c.Spec.validateLifecycle(spec)...)
-	errs = append(errs, c.Spec.validateFront(spec, c.modeInUse())...)
-	errs = append(errs, c.Spec.validateOptions(spec)...)
-	errs = append(errs, c.Spec.Wipe.validate(spec.Child("wipe"))...)
-	return append(errs, validateManifests(spec.Child("manifests"), c.Spec.Manifests)...)
+	errs = append(errs, s.Network.validate(spec.Child("network"), nodes)...)
+	errs = append(errs, s.Certificates.validate(spec.Child("certificates"))...)
+	errs = append(errs, s.validateLifecycle(spec)...)
+	errs = append(errs, s.validateFleet(spec)...)
+	errs = append(errs, s.validateFront(spec, c.modeInUse())...)
+	errs = append(errs, s.validateOptions(spec)...)
+	errs = append(errs, s.Wipe.validate(spec.Child("wipe"))...)
+	return append(errs, validateManifests(spec.Child("manifests"), s.Manifests)...)
 }
 
 func validateWorkers(path *field.Path, groups []WorkerGroup) field.ErrorList {
@@ -102,7 +124,7 @@ func validateManifests(path *field.Path, manifests []Manifest) field.ErrorList {
 	}
 	var errs field.ErrorList
 	for i, manifest := range manifests {
-		errs = append(errs, validateSecretName(path.Index(i).Child("secret"), manifest.Secret)...)
+		errs = append(errs, validateSpecSecret(path.Index(i).Child("secret"), manifest.Secret)...)
 		if manifest.Key != "" {
 			errs = append(errs, invalidFor(path.Index(i).Child("key"), manifest.Key, validation.IsConfigMapKey(manifest.Key))...)
 		}

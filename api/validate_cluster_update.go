@@ -22,13 +22,13 @@ func (c *Cluster) ValidateUpdate(old *Cluster) field.ErrorList {
 		}
 	}
 	spec, status := field.NewPath("spec"), &old.Status
-	if wanted := c.Spec.Version; wanted != old.Spec.Version && versionPattern.MatchString(wanted) {
+	if wanted := c.InEffect().Version; wanted != old.InEffect().Version && versionPattern.MatchString(wanted) {
 		if why := VersionObjection(status.Version, cmp.Or(status.UpgradingTo, status.Version), wanted); why != "" {
 			errs = append(errs, field.Forbidden(spec.Child("version"), fmt.Sprintf("the cluster cannot move to %s: %s", wanted, why)))
 		}
 	}
 
-	network, is, was := spec.Child("network"), &c.Spec.Network, &old.Spec.Network
+	network, is, was := spec.Child("network"), &c.InEffect().Network, &old.InEffect().Network
 	sameRanges := func(is, was, pinned []string) bool {
 		return slices.Equal(is, was) || len(is) > 0 && slices.Equal(is, pinned)
 	}

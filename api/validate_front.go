@@ -150,5 +150,5 @@ func (j *JumpHost) validate(path *field.Path, apiPort int32, mode EndpointMode) 
 
 // modeInUse is the mode that status has pinned, or else the one that the spec asks for.
 func (c *Cluster) modeInUse() EndpointMode {
-	return cmp.Or(c.Status.EndpointMode, c.Spec.Network.Endpoint.WantedMode())
+	return cmp.Or(c.Status.EndpointMode, c.InEffect().Network.Endpoint.WantedMode())
 }

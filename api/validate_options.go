@@ -54,7 +54,7 @@ func validateFiles(at *field.Path, files []File) field.ErrorList {
 		} else if slices.ContainsFunc(files[:i], func(earlier File) bool { return earlier.Name == file.Name }) {
 			errs = append(errs, field.Invalid(at.Child("name"), file.Name, "an earlier file has this name; give each its own"))
 		}
-		errs = append(errs, validateSecretName(at.Child("secret"), file.Secret)...)
+		errs = append(errs, validateSpecSecret(at.Child("secret"), file.Secret)...)
 		if file.Key != "" {
 			errs = append(errs, invalidFor(at.Child("key"), file.Key, validation.IsConfigMapKey(file.Key))...)
 		}

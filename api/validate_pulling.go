@@ -34,7 +34,7 @@ func validateOwnSecret(at *field.Path, ref *SecretRef) field.ErrorList {
 	if ref == nil {
 		return nil
 	}
-	errs := validateSecretName(at.Child("name"), ref.Name)
+	errs := validateSpecSecret(at.Child("name"), ref.Name)
 	if ref.Namespace != "" {
 		errs = append(errs, field.Forbidden(at.Child("namespace"), "a cluster uses only the Secrets of its own namespace; leave this out"))
 	}

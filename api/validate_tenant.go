@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// MaxTenantPools is the most Pools that a Tenant may name.
+// MaxTenantPools is the most Pools, or templates, that a Tenant may name.
 const MaxTenantPools = 256
 
 // Validate returns all that is wrong with the tenant by itself. The Pools that it names need not exist yet.
@@ -22,13 +22,17 @@ func (t *Tenant) Validate() field.ErrorList {
 	errs = append(errs, metavalidation.ValidateLabelSelector(t.Spec.HostSelector, metavalidation.LabelSelectorValidationOptions{}, spec.Child("hostSelector"))...)
 	errs = append(errs, (&Wipe{Policy: t.Spec.Wipe.Policy, Paths: t.Spec.Wipe.Paths}).validate(spec.Child("wipe"))...)
 	errs = append(errs, t.Spec.validateShares(spec)...)
-	if len(t.Spec.Pools) > MaxTenantPools {
-		return append(errs, field.TooMany(spec.Child("pools"), len(t.Spec.Pools), MaxTenantPools))
+	return slices.Concat(errs, validateNames(spec.Child("pools"), t.Spec.Pools), validateNames(spec.Child("templates"), t.Spec.Templates))
+}
+
+func validateNames(list *field.Path, names []string) (errs field.ErrorList) {
+	if len(names) > MaxTenantPools {
+		return field.ErrorList{field.TooMany(list, len(names), MaxTenantPools)}
 	}
-	for i, name := range t.Spec.Pools {
-		path := spec.Child("pools").Index(i)
+	for i, name := range names {
+		path := list.Index(i)
 		errs = append(errs, invalidFor(path, name, apivalidation.NameIsDNSSubdomain(name, false))...)
-		if slices.Contains(t.Spec.Pools[:i], name) {
+		if slices.Contains(names[:i], name) {
 			errs = append(errs, field.Duplicate(path, name))
 		}
 	}

@@ -17,7 +17,8 @@ func CompareVersions(a, b string) int {
 // SameMinor reports whether two Releases differ at most in their patch and revision.
 func SameMinor(a, b string) bool { return semver.MajorMinor(a) == semver.MajorMinor(b) }
 
-func nextMinor(version string) string {
+// NextMinor returns the minor version after a Release's, such as v1.35.
+func NextMinor(version string) string {
 	major, minor, _ := strings.Cut(semver.MajorMinor(version), ".")
 	number, _ := strconv.Atoi(minor)
 	return major + "." + strconv.Itoa(number+1)
@@ -30,8 +31,8 @@ func VersionObjection(oldest, newest, target string) string {
 	case oldest == "":
 	case CompareVersions(target, newest) < 0 && !SameMinor(target, newest):
 		return fmt.Sprintf("it runs %s, and Kubernetes cannot go back a minor version. Make a new cluster, and restore a snapshot from before the upgrade into it", newest)
-	case !SameMinor(target, oldest) && !SameMinor(target, nextMinor(oldest)):
-		return fmt.Sprintf("it runs %s, and Kubernetes cannot skip a minor version. Upgrade to %s first, and wait until that has finished", oldest, nextMinor(oldest))
+	case !SameMinor(target, oldest) && !SameMinor(target, NextMinor(oldest)):
+		return fmt.Sprintf("it runs %s, and Kubernetes cannot skip a minor version. Upgrade to %s first, and wait until that has finished", oldest, NextMinor(oldest))
 	}
 	return ""
 }

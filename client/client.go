@@ -85,6 +85,11 @@ func (c *Client) Clusters(namespace string) *gentype.ClientWithList[*api.Cluster
 	return gentype.NewClientWithList("clusters", c.rest, c.parameters, namespace, empty[api.Cluster], empty[api.ClusterList])
 }
 
+// ClusterTemplates returns the site's ClusterTemplates.
+func (c *Client) ClusterTemplates() *gentype.ClientWithList[*api.ClusterTemplate, *api.ClusterTemplateList] {
+	return gentype.NewClientWithList("clustertemplates", c.rest, c.parameters, "", empty[api.ClusterTemplate], empty[api.ClusterTemplateList])
+}
+
 // Apps returns a namespace's Apps, or for lists and watches with "" those of all namespaces.
 func (c *Client) Apps(namespace string) *gentype.ClientWithList[*api.App, *api.AppList] {
 	return gentype.NewClientWithList("apps", c.rest, c.parameters, namespace, empty[api.App], empty[api.AppList])

@@ -6,9 +6,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
 )
 
@@ -26,20 +25,21 @@ func newResume(env *environment) *cobra.Command {
 	return patchCluster(env, "resume", "resumed", "Let a paused cluster's changes go on", func() string { return `{"paused": null}` })
 }
 
-// patchCluster returns a command that merges JSON into a cluster's spec.
+// patchCluster returns a command that merges JSON into clusters' specs.
 func patchCluster(env *environment, verb, done, short string, spec func() string) *cobra.Command {
-	change := change{timeout: rolloutTimeout}
+	selection := selection{change: change{timeout: rolloutTimeout}}
 	cmd := &cobra.Command{
-		Use: verb + " CLUSTER", Short: short, Example: "  muster " + verb + " shop", Args: cobra.ExactArgs(1),
+		Use: verb + " (CLUSTER | -l SELECTOR | -A)", Short: short, Args: cobra.MaximumNArgs(1),
+		Example: "  muster " + verb + " shop\n  muster " + verb + " -A -l stage=test --dry-run",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return change.run(cmd, env, done, func(manager *client.Client, namespace string) (metav1.Object, error) {
-				return manager.Clusters(namespace).Patch(cmd.Context(), clusterName(args[0]), types.MergePatchType, []byte(`{"spec": `+spec()+`}`), metav1.PatchOptions{})
-			})
+			name, _, err := selection.takeName(cmd, args, 0)
+			if err != nil {
+				return err
+			}
+			return selection.run(cmd, env, name, done, func(*client.Client, *api.Cluster, *string) (string, error) { return spec(), nil })
 		},
 	}
-	if verb != "pause" {
-		change.addFlags(cmd)
-	}
+	selection.addFlags(cmd, verb != "pause")
 	return cmd
 }
 

@@ -25,11 +25,13 @@ func (e *environment) clusterAt(name string) (at clusterAt, err error) {
 }
 
 type kubeconfigOptions struct {
-	request api.CredentialRequest
-	list    bool
-	output  string
-	revoke  []string
-	timeout time.Duration
+	request    api.CredentialRequest
+	list, exec bool
+	// credential is set by a kubeconfig from --exec, and tells its cluster from another of that name.
+	credential string
+	output     string
+	revoke     []string
+	timeout    time.Duration
 }
 
 func newKubeconfig(env *environment) *cobra.Command {
@@ -38,9 +40,11 @@ func newKubeconfig(env *environment) *cobra.Command {
 		Use: "kubeconfig CLUSTER", Short: "Print a short-lived kubeconfig for a cluster, or list or revoke them", Args: cobra.ExactArgs(1),
 		Long: `Print a short-lived kubeconfig for a cluster. Its private key is made here and never sent, and it works with every manager down.
 It is an administrator's unless --user or --group is given; it then has the rights that the cluster's role bindings give those names.
-A revoked one is refused whatever is bound to them.`,
+A revoked one is refused whatever is bound to them.
+With --exec it holds no secret and does not expire: it has muster fetch short-lived certificates in your own name and groups.`,
 		Example: `  muster kubeconfig shop > shop.kubeconfig
   muster kubeconfig shop --user alice --group developers --ttl 8h > alice.kubeconfig
+  muster kubeconfig shop --exec > shop.kubeconfig
   muster kubeconfig shop --list
   muster kubeconfig shop --revoke k3v7qz2dw4
   muster kubeconfig shop --revoke all --user alice`,
@@ -49,9 +53,17 @@ A revoked one is refused whatever is bound to them.`,
 				return err
 			}
 			at, err := env.clusterAt(args[0])
+			var ttl time.Duration
+			if cmd.Flags().Changed("ttl") {
+				ttl = o.request.TTL.Duration
+			}
 			switch {
 			case err != nil:
 				return err
+			case o.exec:
+				return printExecKubeconfig(cmd.Context(), env, at, ttl)
+			case o.credential != "":
+				return printCertificate(cmd.Context(), env, at, o.credential, ttl)
 			case o.list:
 				return listKubeconfigs(cmd.Context(), env, at, o.output)
 			case len(o.revoke) > 0:
@@ -61,13 +73,19 @@ A revoked one is refused whatever is bound to them.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.DurationVar(&o.request.TTL.Duration, "ttl", 24*time.Hour, "how long the kubeconfig works, up to 8760h")
+	flags.DurationVar(&o.request.TTL.Duration, "ttl", 24*time.Hour, "how long the kubeconfig works, up to 8760h; with --exec, each certificate: by default 15m, up to 1h")
 	flags.StringVar(&o.request.User, "user", "", "the user that the cluster sees; no name may start with system:")
 	flags.StringArrayVar(&o.request.Groups, "group", nil, "a group that the user is in; may be repeated. muster:admins has every right")
 	flags.BoolVar(&o.list, "list", false, "list the kubeconfigs that have not expired")
 	flags.StringVarP(&o.output, "output", "o", "", "with --list: json, in place of a table")
 	flags.StringSliceVar(&o.revoke, "revoke", nil, "revoke those with these IDs; or all, which --user narrows; or old, for those that a rotation waits for")
 	flags.DurationVar(&o.timeout, "timeout", 2*time.Minute, "with --revoke: how long to wait until every API server refuses them")
+	flags.BoolVar(&o.exec, "exec", false, "print one without a secret, which fetches certificates in your own name")
+	flags.StringVar(&o.credential, "credential", "", "print a certificate, for such a kubeconfig")
+	_ = flags.MarkHidden("credential")
+	for _, other := range []string{"user", "group", "list", "revoke"} {
+		cmd.MarkFlagsMutuallyExclusive("exec", other)
+	}
 	for _, other := range []string{"ttl", "group", "list"} {
 		cmd.MarkFlagsMutuallyExclusive("revoke", other)
 	}

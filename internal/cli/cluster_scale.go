@@ -117,7 +117,7 @@ func (s scaling) apply(ctx context.Context, manager *client.Client, namespace, n
 
 // edit also settles which group is meant.
 func (s *scaling) edit(cluster *api.Cluster) error {
-	spec := &cluster.Spec
+	spec := cluster.InEffect()
 	groups := map[string]*api.HostGroup{api.ControlPlaneGroup: &spec.ControlPlane, api.GatewaysGroup: &spec.Gateways.HostGroup}
 	for i := range spec.Workers {
 		groups[spec.Workers[i].Name] = &spec.Workers[i].HostGroup
@@ -131,6 +131,8 @@ func (s *scaling) edit(cluster *api.Cluster) error {
 		return usagef("say with --group which group of cluster %q to scale: %s", cluster.Name, choices)
 	case group == nil:
 		return fmt.Errorf("cluster %q has no group %q. Choose one of %s, or add it to spec.workers", cluster.Name, s.group, choices)
+	case group.Autoscale != nil:
+		return fmt.Errorf("group %s of cluster %q scales by its pods. Change its autoscale.min or autoscale.max with `muster edit cluster %[2]s`", s.group, cluster.Name)
 	}
 	// Hosts that an earlier command named may still be on their way out. Naming one again must not take another host along.
 	var pending []string
@@ -143,6 +145,24 @@ func (s *scaling) edit(cluster *api.Cluster) error {
 	if s.count != nil && len(s.remove) > 0 && *s.count > count {
 		return fmt.Errorf("group %s must shrink to %d for %s to leave. To keep its size, run `muster host replace %s`", s.group, count, text.List(s.remove), s.remove[0])
 	}
-	group.Count, group.RemoveFirst = *cmp.Or(s.count, &count), slices.Compact(slices.Sorted(slices.Values(slices.Concat(pending, s.remove))))
+	own, path := ownGroup(&cluster.Spec, s.group)
+	own.Count, own.RemoveFirst = *cmp.Or(s.count, &count), slices.Compact(slices.Sorted(slices.Values(slices.Concat(pending, s.remove))))
+	if own.Count == 0 && cluster.Spec.Template != "" {
+		pin := cluster.EditPin()
+		pin.Zeros = append(pin.Zeros, path+".count")
+	}
 	return nil
+}
+
+// ownGroup returns a group of a Cluster's own spec, and its path. It adds one that only the template has.
+func ownGroup(spec *api.ClusterSpec, name string) (*api.HostGroup, string) {
+	switch {
+	case name == api.ControlPlaneGroup:
+		return &spec.ControlPlane, "controlPlane"
+	case name == api.GatewaysGroup:
+		return &spec.Gateways.HostGroup, "gateways"
+	case spec.Worker(name) == nil:
+		spec.Workers = append(spec.Workers, api.WorkerGroup{Name: name})
+	}
+	return &spec.Worker(name).HostGroup, "workers." + name
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
@@ -19,45 +18,53 @@ import (
 const rolloutTimeout = 2 * time.Hour
 
 func newUpgrade(env *environment) *cobra.Command {
-	change := change{timeout: rolloutTimeout}
+	selection := selection{change: change{timeout: rolloutTimeout}}
 	var version string
 	cmd := &cobra.Command{
-		Use: "upgrade CLUSTER [VERSION]", Short: "Upgrade a cluster's Kubernetes in place, or the agents", Args: cobra.RangeArgs(1, 2),
+		Use: "upgrade (CLUSTER | -l SELECTOR | -A) [VERSION]", Short: "Upgrade a cluster's Kubernetes in place, or the agents", Args: cobra.MaximumNArgs(2),
 		Long: `Set a cluster's spec.version. Muster takes a snapshot, and then upgrades the API servers, the controllers and the nodes in turn.
 Without a version, it takes the newest Release that the cluster can move to. With one, it takes that version's newest revision,
 unless it names a revision, as v1.34.3-r1 does. Name a cluster that is called agents as cluster/agents.
 
-A later "muster apply" of a file that has the old minor version is refused, so change the file too.`,
-		Example: "  muster upgrade shop v1.34.3 --wait\n  muster upgrade shop v1.34.3-r2",
+A later "muster apply" of a file that has the old minor version is refused, so change the file too.
+The clusters that -l or -A select all begin at once. To go wave by wave, change their template instead.`,
+		Example: "  muster upgrade shop v1.34.3 --wait\n  muster upgrade shop v1.34.3-r2\n  muster upgrade -A -l stage=test v1.34.3 --dry-run",
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if len(args) == 2 {
-				version = args[1]
+			name, args, err := selection.takeName(cmd, args, 1)
+			if err != nil {
+				return err
+			}
+			if len(args) == 1 {
+				version = args[0]
 			}
 			if version != "" {
 				if version, err = release.ParseVersion(version); err != nil {
 					return usageError{err}
 				}
 			}
-			name := clusterName(args[0])
-			return change.run(cmd, env, "upgrading", func(manager *client.Client, namespace string) (metav1.Object, error) {
-				cluster, err := manager.Clusters(namespace).Get(cmd.Context(), name, metav1.GetOptions{})
-				if err != nil {
-					return nil, err
-				}
-				releases, err := manager.Releases().List(cmd.Context(), metav1.ListOptions{})
-				if err != nil {
-					return nil, err
+			var releases *api.ReleaseList
+			return selection.run(cmd, env, name, "upgrading", func(manager *client.Client, cluster *api.Cluster, done *string) (_ string, err error) {
+				if releases == nil {
+					if releases, err = manager.Releases().List(cmd.Context(), metav1.ListOptions{}); err != nil {
+						releases = nil
+						return "", err
+					}
 				}
 				target, err := upgradeTarget(cluster, releases.Items, version)
-				if err != nil {
-					return nil, err
+				if template := cluster.Spec.Template; err == nil && template != "" && cluster.Spec.Version == "" && cluster.InEffect().Version != "" {
+					if target == cluster.InEffect().Version {
+						return "", unchangedError{fmt.Errorf("cluster %q has %s from template %s already", cluster.Name, target, template)}
+					}
+					*done += fmt.Sprintf(" to %s, which is then its own and no longer follows template %s", target, template)
+				} else if name == "" || selection.dryRun != "none" {
+					*done += " to " + target
 				}
-				return manager.Clusters(namespace).Patch(cmd.Context(), name, types.MergePatchType, fmt.Appendf(nil, `{"spec": {"version": %q}}`, target), metav1.PatchOptions{})
+				return fmt.Sprintf(`{"version": %q}`, target), err
 			})
 		},
 	}
 	cmd.Flags().StringVar(&version, "to", "", "the version, in place of the second argument")
-	change.addFlags(cmd)
+	selection.addFlags(cmd, true)
 	cmd.AddCommand(newUpgradeAgents(env))
 	return cmd
 }
@@ -98,7 +105,7 @@ func upgradeTarget(cluster *api.Cluster, releases []api.Release, wish string) (s
 	case wish != "":
 		return "", fmt.Errorf("the site has no Release %s. Have an administrator run `muster release add %[1]s`", wish)
 	}
-	return "", fmt.Errorf("the site has no newer Release that cluster %q can move to from %s. Have an administrator add one with `muster release add VERSION`", cluster.Name, oldest)
+	return "", unchangedError{fmt.Errorf("the site has no newer Release that cluster %q can move to from %s. Have an administrator add one with `muster release add VERSION`", cluster.Name, oldest)}
 }
 
 // versionFor returns a spec.version that leads to one Release, whichever the cluster has.

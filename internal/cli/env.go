@@ -45,11 +45,19 @@ func (e *environment) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(e.kube.Timeout, "request-timeout", "0", "how long one request may take; 0 means no limit")
 }
 
-func (e *environment) findConfig() error {
+func defaultConfigPath() string {
 	home, _ := os.UserHomeDir()
-	path := cmp.Or(e.config, os.Getenv("MUSTER_CONFIG"), filepath.Join(home, ".muster", "config"))
+	return filepath.Join(home, ".muster", "config")
+}
+
+func (e *environment) configPath() string {
+	return cmp.Or(e.config, os.Getenv("MUSTER_CONFIG"), defaultConfigPath())
+}
+
+func (e *environment) findConfig() error {
+	path := e.configPath()
 	if _, err := os.Stat(path); err != nil {
-		return fmt.Errorf("no kubeconfig for a manager: %w. Point --config or MUSTER_CONFIG at yours; "+
+		return fmt.Errorf("no kubeconfig for a manager: %w. Run `muster login URL`, or point --config or MUSTER_CONFIG at yours; "+
 			"an administrator's is the admin.kubeconfig that `muster server` or `muster lab up` wrote", err)
 	}
 	*e.kube.KubeConfig = path

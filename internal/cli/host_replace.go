@@ -75,7 +75,7 @@ func warnOfData(ctx context.Context, env *environment, manager *client.Client, c
 		return utilerrors.FilterOut(err, apierrors.IsNotFound)
 	}
 	fate := fmt.Sprintf("so it stays beside its successor. Delete those PersistentVolumeClaims, or run `muster host erase-volumes %s`", name)
-	if erase || cluster.Spec.Wipe.Volumes == api.VolumesErase {
+	if erase || cluster.InEffect().Wipe.Volumes == api.VolumesErase {
 		fate = "which is erased"
 	}
 	_, err = fmt.Fprintf(env.ErrOut, "Warning: host %s %s, %s\n", name, progress.Clean(host.Status.Volumes.Describe()), fate)

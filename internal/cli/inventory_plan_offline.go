@@ -25,7 +25,15 @@ func planOffline(env *environment, paths []string, options importer.Options, clu
 	}
 	var most api.Minimum
 	for _, cluster := range clusters {
-		for _, group := range cluster.Spec.Groups() {
+		if cluster.Spec.Template != "" {
+			return nil, fmt.Errorf("cluster %q uses template %s, which only a manager has; plan it without --hosts", cluster.Name, cluster.Spec.Template)
+		}
+		for i, group := range cluster.Spec.Workers {
+			if scale := group.Autoscale; scale != nil {
+				cluster.Spec.Workers[i].Count = max(min(group.Count, scale.Max), scale.Min)
+			}
+		}
+		for _, group := range cluster.InEffect().Groups() {
 			if group.Minimum.CPU.Cmp(most.CPU) > 0 {
 				most.CPU = group.Minimum.CPU
 			}
@@ -57,7 +65,7 @@ func planOffline(env *environment, paths []string, options importer.Options, clu
 	hosts := slices.SortedFunc(slices.Values(inventory.Hosts), func(a, b *api.Host) int { return cmp.Compare(a.Name, b.Name) })
 	var plans []api.Plan
 	for _, cluster := range clusters {
-		key, groups := cmp.Or(cluster.Namespace, *env.kube.Namespace, metav1.NamespaceDefault)+"/"+cluster.Name, cluster.Spec.Groups()
+		key, groups := cmp.Or(cluster.Namespace, *env.kube.Namespace, metav1.NamespaceDefault)+"/"+cluster.Name, cluster.InEffect().Groups()
 		result := placement.Place(placement.Request{Cluster: key, Groups: groups, Hosts: hosts, TrustWipes: true, Explain: true})
 		for _, host := range hosts {
 			if slices.ContainsFunc(result.Assignments, func(a placement.Assignment) bool { return a.Host == host.Name }) {

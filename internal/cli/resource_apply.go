@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -9,8 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/kube-openapi/pkg/spec3"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/kubectl/pkg/cmd/apply"
 	cmdutil "k8s.io/kubectl/pkg/cmd/util"
 
@@ -34,7 +36,8 @@ func newApply(env *environment) *cobra.Command {
 of the input is ambiguous or of the wrong type: a key or an object that comes twice, a worker group without a count.
 
 With --wait, show each host's progress and return once every Cluster and App in the input is Ready and has
-rolled out this change. One that is stuck or late fails the command with the cause, and stays as applied.`,
+rolled out this change, and every ClusterTemplate has passed its waves. One that is stuck or late fails the command
+with the cause, and stays as applied. With --dry-run=server, show how each ClusterTemplate would roll out.`,
 		Example: `  muster apply -f examples/cluster.yaml --wait
   muster apply -f site/ --dry-run=server`,
 		Run: func(cmd *cobra.Command, args []string) {
@@ -43,7 +46,7 @@ rolled out this change. One that is stuck or late fails the command with the cau
 			options, err = flags.ToOptions(clients, cmd, "muster", args)
 			cmdutil.CheckErr(err)
 			if options.OpenAPIV3Root != nil {
-				options.OpenAPIV3Root = &parsedOnce{Root: options.OpenAPIV3Root, specs: map[schema.GroupVersion]*spec3.OpenAPI{}}
+				options.OpenAPIV3Root = newParsedOnce(options.OpenAPIV3Root)
 			}
 			cmdutil.CheckErr(options.Validate())
 			if cmd.Flags().Changed("filename") && !cmd.Flags().Changed("kustomize") {
@@ -61,8 +64,14 @@ rolled out this change. One that is stuck or late fails the command with the cau
 		if timeout < 0 {
 			return usagef("--timeout must not be negative")
 		}
-		if err := send(cmd, args); err != nil || !wait || options.DryRunStrategy != cmdutil.DryRunNone {
+		if err := send(cmd, args); err != nil {
 			return err
+		}
+		if options.DryRunStrategy == cmdutil.DryRunServer && outputFormat(cmd) == "" {
+			return printSchedules(cmd.Context(), env, options)
+		}
+		if !wait || options.DryRunStrategy != cmdutil.DryRunNone {
+			return nil
 		}
 		return waitForApplied(cmd.Context(), env, options, timeout)
 	}
@@ -71,29 +80,33 @@ rolled out this change. One that is stuck or late fails the command with the cau
 
 // loadForApply gives kubectl the input, once all of it has been read and found to mean one thing.
 func loadForApply(cmd *cobra.Command, env *environment, options *apply.ApplyOptions) error {
+	objects, err := loadObjects(cmd, env, options.Builder.LabelSelectorParam(options.Selector), options.Mapper, options.Namespace, options.EnforceNamespace)
+	options.SetObjects(objects)
+	return err
+}
+
+func loadObjects(cmd *cobra.Command, env *environment, builder *resource.Builder, mapper meta.RESTMapper, namespace string, enforced bool) ([]*resource.Info, error) {
 	documents, err := readManifests(cmd, env)
 	if err == nil {
-		err = manifest.Check(documents, options.Namespace, func(d manifest.Document) bool {
-			mapping, err := options.Mapper.RESTMapping(d.GroupVersionKind().GroupKind())
+		err = manifest.Check(documents, namespace, func(d manifest.Document) bool {
+			mapping, err := mapper.RESTMapping(d.GroupVersionKind().GroupKind())
 			return err != nil || mapping.Scope.Name() == meta.RESTScopeNameNamespace
 		})
 	}
 	if err != nil {
-		return fmt.Errorf("%sNothing was applied", progress.CleanLines(err.Error()))
+		return nil, fmt.Errorf("%sNothing was applied", progress.CleanLines(err.Error()))
 	}
 	if len(documents) == 0 {
-		return fmt.Errorf("no objects passed to apply: %s has none", strings.Join(filenames(cmd).GetSlice(), ", "))
+		return nil, fmt.Errorf("no objects passed to %s: %s has none", cmd.Name(), strings.Join(filenames(cmd).GetSlice(), ", "))
 	}
-	builder := options.Builder.Unstructured().ContinueOnError().NamespaceParam(options.Namespace).DefaultNamespace().LabelSelectorParam(options.Selector).Flatten()
-	if options.EnforceNamespace {
+	builder.Unstructured().ContinueOnError().NamespaceParam(namespace).DefaultNamespace().Flatten()
+	if enforced {
 		builder.RequireNamespace()
 	}
 	for _, document := range documents {
 		builder.Stream(bytes.NewReader(document.JSON), document.File)
 	}
-	objects, err := builder.Do().Infos()
-	options.SetObjects(objects)
-	return err
+	return builder.Do().Infos()
 }
 
 func waitForApplied(ctx context.Context, env *environment, options *apply.ApplyOptions, timeout time.Duration) error {
@@ -117,5 +130,55 @@ func waitForApplied(ctx context.Context, env *environment, options *apply.ApplyO
 	if err != nil {
 		return err
 	}
+	templates, err := appliedTemplates(options)
+	began := time.Now()
+	left := func() time.Duration { return min(timeout, max(timeout-time.Since(began), time.Second)) }
+	for _, template := range templates {
+		if err == nil {
+			err = followRollout(ctx, manager, template.Name, left(), env.ErrOut)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if len(templates) > 0 {
+		timeout = left().Round(time.Second)
+	}
 	return progress.Wait(ctx, manager, targets, timeout, env.ErrOut)
+}
+
+func appliedTemplates(options *apply.ApplyOptions) (templates []*api.ClusterTemplate, err error) {
+	applied, err := options.GetObjects()
+	for _, info := range applied {
+		if object, is := info.Object.(*unstructured.Unstructured); is && info.Mapping.GroupVersionKind == api.GroupVersion.WithKind("ClusterTemplate") {
+			templates = append(templates, &api.ClusterTemplate{})
+			err = cmp.Or(err, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, templates[len(templates)-1]))
+		}
+	}
+	return templates, err
+}
+
+// printSchedules shows how the templates of a dry run would roll out.
+func printSchedules(ctx context.Context, env *environment, options *apply.ApplyOptions) error {
+	templates, err := appliedTemplates(options)
+	if err != nil || len(templates) == 0 {
+		return err
+	}
+	manager, err := env.client()
+	if err != nil {
+		return err
+	}
+	for _, template := range templates {
+		schedule, err := manager.ScheduleOf(ctx, template)
+		if err != nil {
+			return err
+		}
+		if len(schedule.Steps) > 0 {
+			fmt.Fprintf(env.Out, "\nRevision %d of template %s would reach its clusters so:\n", schedule.Revision, template.Name)
+		}
+		if err := printSteps(env.Out, schedule.Steps); err != nil {
+			return err
+		}
+	}
+	return nil
 }

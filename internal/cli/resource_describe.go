@@ -73,6 +73,9 @@ func (d describer) Describe(namespace, name string, settings describe.DescriberS
 	if err := describeFields(&out, object.DeepCopy()); err != nil {
 		return "", err
 	}
+	if err := describeInEffect(&out, object); err != nil {
+		return "", err
+	}
 	if err := describeHardware(&out, object); err != nil {
 		return "", err
 	}
@@ -153,6 +156,10 @@ func describeFields(out io.Writer, object *unstructured.Unstructured) error {
 	}
 	unstructured.RemoveNestedField(object.Object, "status", "conditions")
 	unstructured.RemoveNestedField(object.Object, "status", "endpoints")
+	unstructured.RemoveNestedField(object.Object, "status", "effectiveSpec")
+	for _, field := range []string{"id", "zeros"} {
+		unstructured.RemoveNestedField(object.Object, "status", "template", field)
+	}
 	for _, list := range hardwareLists {
 		unstructured.RemoveNestedField(object.Object, "status", "facts", list)
 	}

@@ -16,6 +16,8 @@ func describeNext(out io.Writer, object *unstructured.Unstructured) error {
 	switch object.GetKind() {
 	case "Cluster":
 		return printDiagnosis(out, object, diagnosis.OfCluster)
+	case "ClusterTemplate":
+		return printDiagnosis(out, object, diagnosis.OfTemplate)
 	case "App":
 		return printDiagnosis(out, object, diagnosis.OfApp)
 	case "Host":

@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	typeNames     = []string{"hosts", "clusters", "apps", "snapshots", "releases", "images", "pools", "tenants", "members", "siteconfigs", "secrets", "events", "namespaces"}
+	typeNames     = []string{"hosts", "clusters", "clustertemplates", "apps", "snapshots", "releases", "images", "pools", "tenants", "members", "siteconfigs", "secrets", "events", "namespaces"}
 	resourceTypes = "The types are " + strings.Join(typeNames[:len(typeNames)-1], ", ") + " and " + typeNames[len(typeNames)-1] + "."
 )
 

@@ -95,6 +95,10 @@ type parsedOnce struct {
 	specs map[schema.GroupVersion]*spec3.OpenAPI
 }
 
+func newParsedOnce(root openapi3.Root) *parsedOnce {
+	return &parsedOnce{Root: root, specs: map[schema.GroupVersion]*spec3.OpenAPI{}}
+}
+
 func (p *parsedOnce) GVSpec(version schema.GroupVersion) (*spec3.OpenAPI, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -149,4 +149,4 @@ func newStandIn(cmd *cobra.Command, env *environment) (standIn, error) {
 }
 
 // deletionOrder puts what cannot be deleted while it is in use after its users, wherever the input has it.
-var deletionOrder = map[string]int{"Secret": 1, "Namespace": 2}
+var deletionOrder = map[string]int{"ClusterTemplate": 1, "Secret": 2, "Namespace": 3}

@@ -18,13 +18,13 @@ func newRoot(env *environment) *cobra.Command {
 	env.addFlags(root.PersistentFlags())
 	root.AddCommand(
 		// Resources of any type
-		newApply(env), newGet(env), newDescribe(env), newDelete(env), newWait(env),
+		newApply(env), newGet(env), newDescribe(env), newDelete(env), newWait(env), newDiff(env), newLabel(env), newEdit(env), newCreate(env),
 		// Clusters and Apps
-		newKubeconfig(env), newScale(env), newUpgrade(env), newReboot(env), newPause(env), newResume(env), newRestart(env),
+		newKubeconfig(env), newScale(env), newUpgrade(env), newReboot(env), newPause(env), newResume(env), newRestart(env), newRollout(env),
 		// Hosts and their inventory
-		newHost(env), newImport(env), newPlan(env),
+		newHost(env), newCapacity(env), newImport(env), newPlan(env),
 		// Tenants
-		newToken(env), newExport(env), newOffboard(env),
+		newLogin(env), newLogout(env), newToken(env), newExport(env), newOffboard(env),
 		// The site
 		newBackup(env), newRestore(env), newRotate(env), newCheck(env), newConsole(env), newSupportBundle(env), newRelease(env), newImage(env), newBGP(env), newMember(env),
 		// Services

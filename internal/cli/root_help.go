@@ -12,9 +12,9 @@ var topics = []struct {
 	title    string
 	commands []string
 }{
-	{"Resources", []string{"apply", "get", "describe", "delete", "wait", "plan", "import"}},
-	{"Clusters and apps", []string{"kubeconfig", "scale", "restart", "upgrade", "reboot", "pause", "resume", "rotate", "export"}},
-	{"The site", []string{"console", "host", "release", "image", "bgp", "token", "offboard", "member", "backup", "restore", "check", "support-bundle"}},
+	{"Resources", []string{"apply", "diff", "get", "describe", "edit", "label", "create", "delete", "wait", "plan", "import"}},
+	{"Clusters and apps", []string{"kubeconfig", "scale", "restart", "upgrade", "reboot", "pause", "resume", "rollout", "rotate", "export"}},
+	{"The site", []string{"login", "logout", "console", "capacity", "host", "release", "image", "bgp", "token", "offboard", "member", "backup", "restore", "check", "support-bundle"}},
 	{"Services", []string{"server", "agent", "gateway", "lab"}},
 	{"Other", nil},
 }

@@ -129,9 +129,9 @@ func viewCluster(cluster *api.Cluster) clusterView {
 	view := clusterView{
 		Diagnosis: diagnosis.OfCluster(cluster), Key: cluster.Namespace + "/" + cluster.Name, Namespace: cluster.Namespace, Name: cluster.Name,
 		Labels: cluster.Labels, UID: string(cluster.UID), Created: cluster.CreationTimestamp,
-		Version: cmp.Or(status.Version, cluster.Spec.Version), Groups: []groupView{}, Conditions: viewConditions(status.Conditions),
+		Version: cmp.Or(status.Version, cluster.InEffect().Version), Groups: []groupView{}, Conditions: viewConditions(status.Conditions),
 	}
-	for _, group := range cluster.Spec.Groups() {
+	for _, group := range cluster.InEffect().Groups() {
 		counted := groupView{Name: group.Name, Wanted: group.Count}
 		if i := slices.IndexFunc(status.Groups, func(g api.GroupStatus) bool { return g.Name == group.Name }); i >= 0 {
 			counted.Ready, counted.Standby = status.Groups[i].Ready, status.Groups[i].Standby

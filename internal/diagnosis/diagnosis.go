@@ -42,6 +42,10 @@ type Diagnosis struct {
 // OfCondition judges a condition of any type, known to this build or not.
 func OfCondition(c metav1.Condition) Level {
 	switch {
+	case c.Type == api.Stalled && c.Status == metav1.ConditionTrue:
+		return Blocked
+	case c.Type == api.Stalled, c.Type == api.Reconciling, c.Type == api.ClusterAddOnsReady && c.Status == metav1.ConditionUnknown:
+		return Busy
 	case c.Status == metav1.ConditionUnknown:
 		return Warning
 	case c.Type == api.PoolExhausted && c.Status == metav1.ConditionTrue:
@@ -51,7 +55,7 @@ func OfCondition(c metav1.Condition) Level {
 	}
 	switch c.Reason {
 	case api.ReasonProgressing, api.ReasonWaitingForHosts, api.ReasonWaitingForCluster, api.ReasonDeleting,
-		api.ReasonRepairPending, api.ReasonReissuing, api.ReasonRestartingPrograms, api.ReasonRetiring:
+		api.ReasonRepairPending, api.ReasonReissuing, api.ReasonRestartingPrograms, api.ReasonRetiring, api.ReasonWaitingForWindow, api.ReasonSoaking:
 		return Busy
 	case api.ReasonPaused, api.ReasonHostsMismatched:
 		return Warning
@@ -78,6 +82,8 @@ func OfCluster(cluster *api.Cluster) Diagnosis {
 	switch {
 	case d.Level == Fine:
 		d.Next = "muster kubeconfig " + cluster.Name + " -n " + cluster.Namespace
+	case d.State == api.ReasonNoTemplate:
+		d.Next = "muster get clustertemplates"
 	case d.State == api.ReasonHostsMismatched:
 		d.Next = fmt.Sprintf("muster get hosts --show-labels -l %s=%s,%s=%s", api.LabelNamespace, cluster.Namespace, api.LabelCluster, cluster.Name)
 	case d.State != api.ReasonUnschedulable && d.State != api.ReasonWaitingForHosts:
@@ -102,6 +108,17 @@ func OfApp(app *api.App) Diagnosis {
 	return d
 }
 
+// OfTemplate goes by its rollout.
+func OfTemplate(template *api.ClusterTemplate) Diagnosis {
+	rolledOut := meta.FindStatusCondition(template.Status.Conditions, api.ClusterRolledOut)
+	if rolledOut == nil {
+		return unseen()
+	}
+	d := from(*rolledOut)
+	d.Next = "muster rollout status template/" + template.Name
+	return d
+}
+
 // OfPool says whether the Pool has anything left to give.
 func OfPool(pool *api.Pool) Diagnosis {
 	if trouble := firstTrouble(pool.Status.Conditions); trouble.Type != "" {
@@ -121,7 +138,7 @@ func from(c metav1.Condition) Diagnosis {
 // firstTrouble returns an empty condition if none needs attention.
 func firstTrouble(conditions []metav1.Condition) metav1.Condition {
 	for _, c := range conditions {
-		if OfCondition(c).NeedsAttention() {
+		if OfCondition(c).NeedsAttention() && c.Type != api.Stalled {
 			return c
 		}
 	}

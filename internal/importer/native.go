@@ -28,6 +28,10 @@ func decodeStrictly[T any](object node) (*T, bool) {
 	if err == nil {
 		unknown, err = strictjson.UnmarshalStrict(encoded, &into)
 	}
+	if cluster, isCluster := any(&into).(*api.Cluster); isCluster && err == nil {
+		cluster.Status = api.ClusterStatus{}
+		cluster.NoteZeros(encoded)
+	}
 	faults := manifest.FaultsOfWhole(&into, encoded)
 	if err != nil && len(faults) == 0 {
 		unknown = append(unknown, err)
@@ -67,7 +71,7 @@ func (r *reader) readCluster(object node) {
 	if given, ok := decodeStrictly[api.Cluster](object); ok {
 		r.addCluster(object.at(), &api.Cluster{
 			ObjectMeta: metav1.ObjectMeta{Name: given.Name, Namespace: given.Namespace, Labels: given.Labels, Annotations: given.Annotations},
-			Spec:       given.Spec,
+			Spec:       given.Spec, Status: given.Status,
 		})
 	}
 }

@@ -65,7 +65,7 @@ func (c Config) APIServer() Program {
 			"kubelet-client-certificate":              c.Certificate(protocol.APIServerKubeletClient),
 			"kubelet-client-key":                      c.Key(protocol.APIServerKubeletClient),
 			"kubelet-preferred-address-types":         "InternalIP",
-			"service-account-issuer":                  "https://kubernetes.default.svc.cluster.local",
+			"service-account-issuer":                  protocol.DefaultIssuer,
 			"service-account-key-file":                tokenKeys,
 			"service-account-signing-key-file":        c.serviceAccountKey(),
 			"enable-aggregator-routing":               "true",

@@ -1,11 +1,13 @@
 package kubeconf
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"regexp"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -105,6 +107,18 @@ func (c Config) kubeReserved(wanted api.Kubelet) map[string]resource.Quantity {
 	}
 	maps.Copy(reserved, wanted.KubeReserved)
 	return reserved
+}
+
+// Allocatable returns what a worker of a size would leave to pods. Reservations made by flags are not counted.
+func Allocatable(cpus, memory int64, wanted api.Kubelet) protocol.Amounts {
+	c := Config{Node: &protocol.Node{Options: map[protocol.Tier]protocol.Options{protocol.TierNode: {Kubelet: wanted}}}}
+	c.Defaults = Defaults{CPUs: cpus, Memory: memory}
+	threshold, _ := resource.ParseQuantity(cmp.Or(wanted.EvictionHard["memory.available"], "100Mi"))
+	left := protocol.Amounts{corev1.ResourceCPU: 1000 * cpus, corev1.ResourceMemory: memory - threshold.Value(), corev1.ResourcePods: int64(c.maxPods(int(wanted.MaxPods)))}
+	for _, reserved := range []map[string]resource.Quantity{c.kubeReserved(wanted), wanted.SystemReserved} {
+		left.Add(protocol.AmountsOf(corev1.ResourceList{corev1.ResourceCPU: reserved["cpu"], corev1.ResourceMemory: reserved["memory"]}), -1)
+	}
+	return left
 }
 
 // withTenantSettings lays a group's kubelet.config over Muster's configuration.

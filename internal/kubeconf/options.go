@@ -18,6 +18,13 @@ var programsByName = map[string]api.Program{
 // WithOptions returns a program with the tenant's flags, files and proxy. Without any, it is unchanged.
 func (c Config) WithOptions(program Program) Program {
 	options, which := c.Node.Options[protocol.TierOf(program.Name)], programsByName[program.Name]
+	if which == api.ProgramAPIServer && len(options.Issuers) > 0 {
+		const flag = "--service-account-issuer="
+		program.Args = slices.DeleteFunc(slices.Clone(program.Args), func(arg string) bool { return strings.HasPrefix(arg, flag) })
+		for _, issuer := range options.Issuers {
+			program.Args = append(program.Args, flag+issuer)
+		}
+	}
 	program.Args = withFlags(program.Args, options.Args[which])
 	if files := options.Files[which]; len(files) > 0 {
 		own := program.Files

@@ -22,6 +22,7 @@ import (
 	"github.com/muster/muster/internal/manager/controller/recovery"
 	"github.com/muster/muster/internal/manager/controller/rekey"
 	"github.com/muster/muster/internal/manager/controller/site"
+	"github.com/muster/muster/internal/manager/controller/template"
 	"github.com/muster/muster/internal/manager/controller/tenancy"
 	"github.com/muster/muster/internal/manager/fleet"
 	"github.com/muster/muster/internal/manager/membership"
@@ -66,6 +67,8 @@ func (p *parts) controllers(term membership.Term) []*controller.Loop {
 	}
 	add(term.Site(),
 		&claim.Reconciler{Store: p.records},
+		&claim.Autoscaler{Store: p.records},
+		&template.Reconciler{Store: p.records},
 		&pool.Reconciler{Store: p.records},
 		power.New(p.records),
 		&install.Reconciler{Store: p.records, BootTimeout: p.Boot.Timeout, Began: time.Now()},

@@ -37,7 +37,7 @@ type gate struct {
 }
 
 // unlimited routes say whether a manager is alive. Throttling them would turn one stranger's flood into an outage.
-var unlimited = []string{"GET /healthz", "GET /readyz", "GET " + protocol.ManagersPath}
+var unlimited = []string{"GET /healthz", "GET /livez", "GET /livez/ping", "GET /readyz", "GET " + protocol.ManagersPath}
 
 func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	started, caller := time.Now(), g.site.Identify(r)

@@ -21,6 +21,7 @@ import (
 	"github.com/muster/muster/internal/manager/controller/recovery"
 	"github.com/muster/muster/internal/manager/controller/rekey"
 	"github.com/muster/muster/internal/manager/controller/siteca"
+	"github.com/muster/muster/internal/manager/controller/template"
 	"github.com/muster/muster/internal/manager/controller/tenancy"
 	"github.com/muster/muster/internal/manager/display"
 	"github.com/muster/muster/internal/manager/filestore"
@@ -58,7 +59,9 @@ func (p *parts) routes(ctx context.Context) (http.Handler, error) {
 	measured := p.metrics(audit)
 
 	table := &route.Table{}
-	table.Behind(p.site.ReadersOnly).Handle("/", resources)
+	readers := table.Behind(p.site.ReadersOnly)
+	readers.Handle("/", resources)
+	readers.Handle("POST "+clusterPath+"/login", route.JSON(trust.Routes{Store: p.records}.IssuePersonal))
 	p.userRoutes(table.Behind(p.site.UsersOnly))
 	p.adminRoutes(table.Behind(p.site.AdminsOnly), table, measured)
 	p.openRoutes(table.Open())
@@ -107,6 +110,7 @@ func (p *parts) userRoutes(users route.Mux) {
 
 func (p *parts) adminRoutes(admins route.Mux, table *route.Table, measured http.Handler) {
 	act, restored, ca := p.actions(), p.recovery(), siteca.Routes{Rotator: p.rotator, OldDoors: p.doors.OldDoors}
+	rollouts := template.Routes{Store: p.records}
 	upgrade := agents.Routes{Store: p.records, Version: p.Version, Spread: p.fileStore.Spread}
 	admins.Handle(at("GET", "/check"), route.JSON(act.Check))
 	admins.HandleFunc(at("HEAD", "/files/{digest}"), act.HasFile)
@@ -120,6 +124,9 @@ func (p *parts) adminRoutes(admins route.Mux, table *route.Table, measured http.
 	admins.Handle("POST "+hostPath+"/erase", route.JSON(act.Erase))
 	admins.Handle("POST "+hostPath+"/clear", host.ClearHandler(p.records))
 	admins.Handle("POST "+hostPath+"/revoke", route.JSON(ca.RevokeHost))
+	admins.Handle(at("GET", "/clustertemplates/{name}/rollout"), route.JSON(rollouts.Show))
+	admins.Handle(at("POST", "/clustertemplates/{name}/rollout"), route.JSON(rollouts.Steer))
+	admins.Handle(at("POST", "/clustertemplates/{name}/schedule"), route.JSON(rollouts.Foresee))
 	admins.Handle(at("POST", "/agents/upgrade"), route.JSON(upgrade.Start))
 	admins.Handle(at("GET", "/agents/upgrade"), route.JSON(upgrade.Show))
 	admins.Handle(at("DELETE", "/agents/upgrade"), route.JSON(upgrade.Cancel))
@@ -173,6 +180,10 @@ func (p *parts) openRoutes(open route.Mux) {
 	open.Handle("POST "+protocol.InstallerPath, route.JSON(p.installers.Report))
 	open.HandleFunc("GET "+protocol.InstallerDiskPath, p.installers.Disk)
 
+	open.Handle("GET "+api.LoginPath, route.JSON(p.site.Login))
+	issuers := trust.Routes{Store: p.records}
+	open.Handle("GET "+api.IssuersPath+"{uid}/.well-known/openid-configuration", route.JSON(issuers.Discover))
+	open.Handle("GET "+api.IssuersPath+"{uid}/keys", route.JSON(issuers.PublicKeys))
 	jump := &jumphost.Routes{Store: p.records, Site: p.site, Log: p.Log}
 	open.Handle("GET "+protocol.JumpHostsPath, route.JSON(jump.Hosts))
 	open.Handle("POST "+protocol.JumpRebootPath, route.JSON(jump.Reboot))
@@ -190,6 +201,9 @@ func (p *parts) openRoutes(open route.Mux) {
 // probeRoutes answer anyone, so they give no detail.
 func (p *parts) probeRoutes(mux route.Mux) {
 	mux.HandleFunc("GET /healthz", serveHealth)
+	mux.HandleFunc("GET /livez", serveHealth)
+	// Flux asks for this one, to learn whether to throttle itself.
+	mux.HandleFunc("GET /livez/ping", serveHealth)
 	mux.HandleFunc("GET /readyz", p.serveReadiness)
 }
 

@@ -15,10 +15,16 @@ import (
 // FaultsOfWhole is Faults for JSON that describes a whole resource, which must also give each worker group its count.
 func FaultsOfWhole(model any, encoded []byte) field.ErrorList {
 	faults := Faults(model, encoded)
-	if _, isCluster := model.(*api.Cluster); isCluster {
-		if counts, err := CountsOf(encoded); err == nil {
-			faults = append(faults, counts.Missing()...)
-		}
+	spec := field.NewPath("spec")
+	switch model.(type) {
+	case *api.Cluster:
+	case *api.ClusterTemplate:
+		spec = spec.Child("cluster")
+	default:
+		return faults
+	}
+	if counts, err := CountsOf(model, encoded); err == nil {
+		faults = append(faults, counts.Missing(spec)...)
 	}
 	return faults
 }

@@ -14,10 +14,14 @@ import (
 // KubeletFaults holds each group's kubelet.config against the kubelet's own type, which package api does without.
 // A kubelet would only warn of a mistyped field.
 func KubeletFaults(cluster *api.Cluster) field.ErrorList {
-	spec := field.NewPath("spec")
-	faults := kubeletFaults(spec.Child("controlPlane"), cluster.Spec.ControlPlane.Kubelet)
-	for i := 0; i < len(cluster.Spec.Workers) && len(faults) < mostFaults; i++ {
-		faults = append(faults, kubeletFaults(spec.Child("workers").Index(i), cluster.Spec.Workers[i].Kubelet)...)
+	return KubeletFaultsAt(field.NewPath("spec"), cluster.InEffect())
+}
+
+// KubeletFaultsAt is KubeletFaults for a spec anywhere.
+func KubeletFaultsAt(spec *field.Path, cluster *api.ClusterSpec) field.ErrorList {
+	faults := kubeletFaults(spec.Child("controlPlane"), cluster.ControlPlane.Kubelet)
+	for i := 0; i < len(cluster.Workers) && len(faults) < mostFaults; i++ {
+		faults = append(faults, kubeletFaults(spec.Child("workers").Index(i), cluster.Workers[i].Kubelet)...)
 	}
 	return faults
 }

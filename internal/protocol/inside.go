@@ -6,7 +6,9 @@ import "github.com/muster/muster/api"
 type Inside struct {
 	Groups map[string]GroupMarks `json:"groups,omitempty"`
 	// Hosts has an entry for each node.
-	Hosts          map[string]HostMarks `json:"hosts,omitempty"`
+	Hosts map[string]HostMarks `json:"hosts,omitempty"`
+	// Autoscale has an entry for each group that scales by its pods.
+	Autoscale      map[string]Autoscale `json:"autoscale,omitempty"`
 	NoLocalStorage bool                 `json:"noLocalStorage,omitempty"`
 }
 

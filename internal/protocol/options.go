@@ -41,10 +41,17 @@ type Options struct {
 	// Logins are user:password in base64, by the host and port that they are for.
 	Logins map[string]string `json:"logins,omitempty"`
 	Proxy  Proxy             `json:"proxy,omitzero"`
+	// Issuers, if set, are those whose service-account tokens the API server accepts. It issues them as the first.
+	Issuers []string `json:"issuers,omitempty"`
 }
 
 // NeedNewAgent reports whether the options have any that an agent of the first release would drop.
-func (o Options) NeedNewAgent() bool { return o.Kubelet.Config != nil || len(o.RuntimeHandlers) > 0 }
+func (o Options) NeedNewAgent() bool {
+	return o.Kubelet.Config != nil || len(o.RuntimeHandlers) > 0 || len(o.Issuers) > 0
+}
+
+// DefaultIssuer is that of a cluster which publishes none.
+const DefaultIssuer = "https://kubernetes.default.svc.cluster.local"
 
 // Registry says where one registry's images come from.
 type Registry struct {

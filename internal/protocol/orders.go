@@ -54,6 +54,8 @@ type Orders struct {
 	Remove   []string `json:"remove,omitempty"`
 	// Erase are those of Remove whose data has been given up. Any other stays as it is for as long as a volume is tied to it.
 	Erase []string `json:"erase,omitempty"`
+	// Needless are those of Remove that leave only for being so. A pod that must not be evicted, and has come meanwhile, is waited for.
+	Needless []string `json:"needless,omitempty"`
 	// DrainTimeout is NoDrainTimeout unless the tenant has set one.
 	DrainTimeout time.Duration `json:"drainTimeout,omitempty"`
 	// Recount has the volumes read from the API itself, past the steward's cache.

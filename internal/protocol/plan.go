@@ -160,11 +160,13 @@ func (n *Node) Version() string {
 type Steward struct {
 	// Manifests are YAML to apply, in order.
 	Manifests []Manifest `json:"manifests,omitempty"`
-	Apps      []App      `json:"apps,omitempty"`
-	Orders    Orders     `json:"orders,omitzero"`
-	Inside    Inside     `json:"inside,omitzero"`
-	Answers   []Answer   `json:"answers,omitempty"`
-	AddOns    AddOns     `json:"addOns,omitzero"`
+	// Prune says that Manifests has all of a template's, so that add-ons which it lacks have left the template.
+	Prune   bool     `json:"prune,omitempty"`
+	Apps    []App    `json:"apps,omitempty"`
+	Orders  Orders   `json:"orders,omitzero"`
+	Inside  Inside   `json:"inside,omitzero"`
+	Answers []Answer `json:"answers,omitempty"`
+	AddOns  AddOns   `json:"addOns,omitzero"`
 	// Revision is higher than that of any earlier steward of the cluster. It is in no digest.
 	Revision uint64 `json:"revision,omitempty"`
 }
@@ -174,6 +176,8 @@ type Manifest struct {
 	// Source is secret/key, for messages.
 	Source string `json:"source"`
 	YAML   []byte `json:"yaml"`
+	// IsAddOn marks one from the cluster's template. Its objects' health is reported, and they go when it does.
+	IsAddOn bool `json:"addOn,omitempty"`
 }
 
 // Summary is short, and equal for two plans exactly when they order the same.

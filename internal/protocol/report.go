@@ -60,6 +60,10 @@ type ClusterReport struct {
 	Wishes  *Wishes     `json:"wishes,omitempty"`
 	Metrics AddOnReport `json:"metrics,omitzero"`
 	Ingress AddOnReport `json:"ingress,omitzero"`
+	// Manifests is how the template's add-ons are. It is zero without any, and from a steward that is too old to tell.
+	Manifests AddOnReport `json:"manifests,omitzero"`
+	// Load is nil unless a group has autoscale, and the steward knows every pod.
+	Load *Load `json:"load,omitempty"`
 	// Volumes is nil from a steward that is too old to count them.
 	Volumes *VolumesReport `json:"volumes,omitempty"`
 	// Overrides are the drains under this plan that ran out of time.

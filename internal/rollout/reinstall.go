@@ -34,7 +34,7 @@ func (h *Host) awaitsErasure() bool { return h.IsKept() || h.Replacement() == li
 
 // isDue reports whether the host needs its group's image, and nothing but its turn stands in the way.
 func (c *Cluster) isDue(h *Host) bool {
-	return h.needsImage() && !h.OS.UnderWay && c.obstacle(h, h.OS.Wanted).Reason == ""
+	return h.needsImage() && !h.OS.UnderWay && !c.defers(h) && c.obstacle(h, h.OS.Wanted).Reason == ""
 }
 
 // obstacle says why a host cannot be given an image, or is zero. An order that has failed is never repeated unasked.

@@ -28,6 +28,8 @@ type Cluster struct {
 	Policy api.Rollout
 	// Paused, if not empty, says why no step may be taken.
 	Paused string
+	// Closed, if not empty, says when the maintenance window opens. No host that is in service begins a change meanwhile, but to renew its keys.
+	Closed string
 	// Saved is true once a snapshot has been taken for the upgrade to the wanted version.
 	Saved bool
 	// KeepsPods reports whether pods may stay on a node that moves between two Releases. Without it none may.
@@ -235,6 +237,15 @@ func (c *Cluster) ChooseSteward() {
 
 // describe says what is left to do. Whatever it leaves out counts as done.
 func (c *Cluster) describe() {
+	if closed := c.Closed; closed != "" {
+		isIdle := c.first(func(h *Host) bool { return h.IsLeaving() || !c.isSetAside(h) && (c.isBehind(h) || h.IsUpdating()) }) == nil
+		c.Closed = ""
+		defer func() {
+			if c.Closed = closed; isIdle && len(c.out.Busy) == 0 && c.out.Doing != "" {
+				c.block(api.ReasonWaitingForWindow, c.out.Doing+": "+closed)
+			}
+		}()
+	}
 	c.out.Busy = names(c.those(func(h *Host) bool {
 		return h.Unsettled() && !h.restsKept() && !c.isSetAside(h) && !slices.Contains(c.out.Wipe, h.Name)
 	}))

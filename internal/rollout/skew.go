@@ -39,7 +39,8 @@ func (c *Cluster) openGates() gates {
 		return gates{}
 	}
 	if oldest == newest && oldest != target && !c.Saved {
-		c.out.Snapshot = true
+		// It is taken when the upgrade can begin, or it would be days old by then.
+		c.out.Snapshot = c.Closed == "" || c.first(func(h *Host) bool { return h.IsUpdating() && !c.defers(h) }) != nil
 		return gates{}
 	}
 	g := gates{api: true, controllers: true, node: true}
@@ -73,14 +74,17 @@ func (c *Cluster) allowed(h *Host, g gates) Setups {
 // wantedOf has a kept host whose group has left the spec follow the cluster's version and restarts, with the settings that it has.
 func (c *Cluster) wantedOf(h *Host) (wanted Setups, known bool) {
 	if wanted, known = c.Wanted[h.Group]; !known && h.IsKept() && c.Wanted != nil {
-		return Setups{Node: Setup{Version: c.target(), Options: h.Runs.Node.Options, Restarts: c.Restarts}}, true
+		wanted, known = Setups{Node: Setup{Version: c.target(), Options: h.Runs.Node.Options, Restarts: c.Restarts}}, true
+	}
+	if known && c.defers(h) {
+		wanted = renewalOf(h, wanted)
 	}
 	return wanted, known
 }
 
 func (c *Cluster) isBehind(h *Host) bool {
 	wanted, known := c.wantedOf(h)
-	return h.Reboots < c.Reboots || c.isDue(h) || !h.IsStandby() && (known && h.Runs != wanted || !h.IsSetUp())
+	return c.owesReboot(h) || c.isDue(h) || !h.IsStandby() && (known && h.Runs != wanted || !h.IsSetUp())
 }
 
 // adopt gives each new host what another of its group runs: that keeps the skew, and spares it a change that is failing.

@@ -72,7 +72,7 @@ func (c *Cluster) hasFailed(h *Host) bool {
 }
 
 func (c *Cluster) hasWork(h *Host, g gates) bool {
-	return h.Reboots < c.Reboots || c.isDue(h) || c.allowed(h, g) != h.Runs
+	return c.owesReboot(h) || c.isDue(h) || c.allowed(h, g) != h.Runs
 }
 
 func (c *Cluster) continueUpdate(h *Host, g gates) {
@@ -124,7 +124,7 @@ func (c *Cluster) change(h *Host, g gates) {
 		return
 	}
 	event := lifecycle.Change
-	if h.Reboots < c.Reboots {
+	if c.owesReboot(h) {
 		event, h.Reboots = lifecycle.Reboot, c.Reboots
 	}
 	h.Runs, h.Current, h.Problem = c.allowed(h, g), false, ""
@@ -203,7 +203,7 @@ func (c *Cluster) blockOnFailure(h *Host) {
 
 // needsDrain is false where pods keep running through the change, or have nowhere else to go.
 func (c *Cluster) needsDrain(h *Host, g gates) bool {
-	if !h.IsNode() || !h.Node.Ready || !c.Serving || h.Reboots == c.Reboots && !c.isDue(h) && c.keepsPods(h.Runs.Node.Version, c.allowed(h, g).Node.Version) {
+	if !h.IsNode() || !h.Node.Ready || !c.Serving || !c.owesReboot(h) && !c.isDue(h) && c.keepsPods(h.Runs.Node.Version, c.allowed(h, g).Node.Version) {
 		return false
 	}
 	return c.first(func(o *Host) bool {

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/kubectl/pkg/drain"
 
+	"github.com/muster/muster/internal/agent/steward/load"
 	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/protocol"
 )
@@ -132,6 +133,10 @@ func (s *steward) evict(ctx context.Context, node string, started time.Time) str
 			continue
 		}
 		ending = cmp.Or(ending, "pod "+nameOf(&pod)+" is ending")
+		if why := load.Unevictable(&pod); why != "" && slices.Contains(s.node.Steward.Orders.Needless, node) {
+			blocked = cmp.Or(blocked, fmt.Sprintf("pod %s came as the host was being given back, and %s. Wait until it has ended, or run `%s`", nameOf(&pod), why, deletion(&pod)))
+			continue
+		}
 		if app := pod.Labels[labelAppUID]; app != "" && isReady(&pod) {
 			if disrupted[app] || !s.canSpare(ctx, &pod) {
 				blocked = cmp.Or(blocked, fmt.Sprintf("pod %s stays until the other pods of App %s are ready. Make room for those, or run `%s`",

@@ -36,7 +36,7 @@ const manifestDigest = "muster.dev/manifest-digest"
 
 var applyOptions = metav1.ApplyOptions{FieldManager: fieldManager, Force: true}
 
-// applyManifests applies the manifests in order, from the first that is new or has changed. Nothing is deleted when a manifest goes.
+// applyManifests applies the manifests in order, from the first that is new or has changed. It deletes nothing; see keepInventory.
 // Manifests are Secrets and errors go into status, so no error here repeats a value.
 func (s *steward) applyManifests(found *findings) {
 	manifests := s.node.Steward.Manifests

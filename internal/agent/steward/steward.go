@@ -120,7 +120,7 @@ func (s *Steward) Follow(ctx context.Context, node *protocol.Node, signer Signer
 			s.watches = startWatches(s.client)
 		}
 		work.watches = s.watches
-		err := supervisor.Together(ctx, work.keepApps, work.keepAddOns, func(ctx context.Context) error { return work.keepPassing(ctx, report) })
+		err := supervisor.Together(ctx, work.keepApps, work.keepAddOns, work.keepInventory, func(ctx context.Context) error { return work.keepPassing(ctx, report) })
 		if !errors.Is(err, errUnready) {
 			return err
 		}
@@ -198,6 +198,7 @@ func (s *steward) pass(ctx context.Context, found *findings) (report protocol.Cl
 	found.failed(s.provideVolumes(ctx))
 	tied, countErr := s.countVolumes(ctx, s.node.Steward.Orders.Recount)
 	report.Volumes, report.Overrides = &protocol.VolumesReport{Current: countErr == nil, Hosts: tied}, slices.Clone(s.overrides)
+	report.Manifests, report.Load = s.inventoryReport(), s.surveyLoad(ctx, report.Volumes)
 	unread := []error{usableErr, appsErr, balancersErr, countErr}
 	for _, err := range slices.Concat(unread, s.writes.EndPass()) {
 		found.failed(err)

@@ -27,6 +27,7 @@ type watches struct {
 	volumes *volumes.Provisioner
 	// ofApps is started by the first plan that has an App.
 	ofApps func() *appWatch
+	ofLoad func() *loadWatch
 	// changed asks for a pass.
 	changed kubewatch.Signal
 	began   time.Time
@@ -34,6 +35,8 @@ type watches struct {
 
 	balancers balancers
 	addOns    addOns
+	// inventory is how the template's add-ons were found last.
+	inventory atomic.Pointer[inventoryReport]
 	// applied are the manifests that are in place, in order.
 	applied atomic.Pointer[[]protocol.Manifest]
 	// usable is set once pods can be made, and hadDNS while Muster's Service is there or has been deleted.
@@ -73,6 +76,13 @@ func startWatches(client kubernetes.Interface) *watches {
 			watch(informer, func() { w.changed.Raise(); apps.changed.Raise() })
 		}
 		return apps
+	})
+	w.ofLoad = sync.OnceValue(func() *loadWatch {
+		pods := newLoadWatch(client, w.changed.Raise)
+		for _, informer := range pods.informers() {
+			running.Go(func() { informer.RunWithContext(ctx) })
+		}
+		return pods
 	})
 	return w
 }

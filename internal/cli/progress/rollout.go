@@ -92,9 +92,12 @@ func (r rollout) holdsData() bool { return r.blocker().Reason == api.ReasonHolds
 
 func (r rollout) isMismatched() bool { return r.blocker().Reason == api.ReasonHostsMismatched }
 
-// isStuck reports whether an App needs somebody to act.
+// isStuck reports whether somebody must act, for another cause than those above.
 func (r rollout) isStuck() bool {
-	return r.IsApp && slices.Contains([]string{
+	if !r.IsApp {
+		return r.blocker().Reason == api.ReasonNoTemplate || r.blocker().Reason == api.ReasonAddOnFailing
+	}
+	return slices.Contains([]string{
 		api.ReasonSecretMissing, api.ReasonImageMissing, api.ReasonCrashLoop, api.ReasonUnschedulable, api.ReasonConflict, api.ReasonRefused,
 	}, r.blocker().Reason)
 }

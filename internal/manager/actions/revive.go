@@ -48,6 +48,12 @@ func (a *Actions) reviveCluster(r *http.Request, view store.View, name string) (
 			former.Version = other
 		}
 	}
+	for _, write := range v.saved.Pinned.Writes() {
+		if err := a.Store.Update(r.Context(), write); err != nil {
+			return none, err
+		}
+	}
+	view = a.Store.Snapshot()
 	cluster := v.cluster()
 	if err := v.check(view, cluster); err != nil {
 		return none, err
@@ -124,14 +130,20 @@ func (v *revival) cluster() *api.Cluster {
 	cluster := v.saved.Cluster.DeepCopy()
 	cluster.UID, cluster.CreationTimestamp, cluster.Generation, cluster.Finalizers = uuid.NewUUID(), metav1.Now(), 1, []string{api.FinalizerWipe}
 	cluster.Status.NeedsTenant = auth.CallerOf(v.request.Context()).Role == api.RoleTenant
+	cluster.Status.ObservedGeneration = api.NotObserved
 	metav1.SetMetaDataAnnotation(&cluster.ObjectMeta, api.AnnotationRestoredFrom, v.snapshot.Name)
-	if version := v.saved.Former.Version; !api.AllowsRelease(cluster.Spec.Version, version) {
-		v.note("it runs %s, as it did then, and not the %s that it was to move to", version, cluster.Spec.Version)
-		cluster.Spec.Version = version
+	if version := v.saved.Former.Version; !api.AllowsRelease(cluster.InEffect().Version, version) {
+		v.note("it runs %s, as it did then, and not the %s that it was to move to", version, cluster.InEffect().Version)
+		if pin := cluster.Status.Template; pin != nil && (cluster.Spec.Version == "" || api.IsLocked(pin.Locked, "version")) {
+			pin.Version = version
+		} else {
+			cluster.Spec.Version = version
+		}
+		cluster.InEffect().Version = version
 	}
 	if cluster.Spec.Paused {
 		v.note("it is no longer paused")
-		cluster.Spec.Paused = false
+		cluster.Spec.Paused, cluster.InEffect().Paused = false, false
 	}
 	return cluster
 }

@@ -80,7 +80,7 @@ type request struct {
 
 func newRequest(view store.View, cluster *api.Cluster, allocation *record.Allocation) *request {
 	return &request{
-		view: view, cluster: cluster, network: &cluster.Spec.Network, tenant: record.Tenants.Get(view, cluster.Namespace),
+		view: view, cluster: cluster, network: &cluster.InEffect().Network, tenant: record.Tenants.Get(view, cluster.Namespace),
 		former: record.FormerOf(view, cluster), draft: allocation.Edit(),
 	}
 }

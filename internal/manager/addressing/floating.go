@@ -136,7 +136,7 @@ func SharedSubnets(hosts [][]netip.Prefix) []netip.Prefix {
 // frontHosts are the hosts that may come to hold the floating address.
 func (r *request) frontHosts() (claims []record.Claim, names []string, addresses [][]netip.Prefix) {
 	for _, claim := range r.draft.Claims {
-		if claim.IsStaying() && slices.Contains(r.cluster.Spec.FrontGroups(), claim.Group) {
+		if claim.IsStaying() && slices.Contains(r.cluster.InEffect().FrontGroups(), claim.Group) {
 			claims, names, addresses = append(claims, claim), append(names, claim.Host), append(addresses, claim.Addresses)
 		}
 	}
@@ -208,7 +208,7 @@ func (r *request) takeFloating(address netip.Addr) {
 func (r *request) checkFront() {
 	var away []string
 	for _, claim := range r.draft.Claims {
-		if claim.IsStaying() && slices.Contains(r.cluster.Spec.FrontGroups(), claim.Group) && !r.draft.CanForward(claim) {
+		if claim.IsStaying() && slices.Contains(r.cluster.InEffect().FrontGroups(), claim.Group) && !r.draft.CanForward(claim) {
 			away = append(away, claim.Host)
 		}
 	}

@@ -20,7 +20,10 @@ func Rules() RuleSet {
 	return RuleSet{
 		on(record.Hosts, checkHost),
 		on(record.Hosts, checkCards),
+		on(record.Clusters, checkTemplateUse),
 		on(record.Clusters, checkProtection),
+		on(record.Templates, checkTemplate),
+		on(record.Tenants, checkTemplateNamespace),
 		on(record.Secrets, checkSecret),
 		on(record.Clusters, checkUnverified),
 		on(record.SiteConfigs, checkSiteConfig),
@@ -94,7 +97,7 @@ func (rules RuleSet) Admit(tx *store.Tx, writer api.Role, kind *store.Kind, befo
 	if kind == record.Snapshots.Kind && after == nil {
 		record.SnapshotKeys.Delete(tx, store.KeyOf(before))
 	}
-	return cmp.Or(admitTenancy(tx, kind, before, after), markBMCSecrets(tx, writer, before, after))
+	return cmp.Or(admitTenancy(tx, kind, before, after), markBMCSecrets(tx, writer, before, after), outdateTemplates(tx, before, after))
 }
 
 func forbidden(resource schema.GroupResource, name, format string, args ...any) error {

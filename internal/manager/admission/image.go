@@ -39,7 +39,7 @@ func usersOfImage(view store.View, image string) (users []string) {
 		users = append(users, "the SiteConfig")
 	}
 	for cluster := range record.Clusters.All(view) {
-		if slices.ContainsFunc(cluster.Spec.Groups(), func(group api.WorkerGroup) bool { return group.Image == image }) {
+		if slices.ContainsFunc(cluster.InEffect().Groups(), func(group api.WorkerGroup) bool { return group.Image == image }) {
 			users = append(users, "cluster "+store.KeyOf(cluster))
 		}
 	}

@@ -61,7 +61,7 @@ func checkSecretLoad(view store.View, before, after *corev1.Secret) (err error) 
 	is, was := plan.NewScale(view, after), plan.NewScale(view, nil)
 	isUsed := func(use secretUse) bool { return use.ref != nil && use.ref.Name == after.Name }
 	for cluster := range record.Clusters.Prefix(view, after.Namespace+"/") {
-		if err == nil && cluster.DeletionTimestamp == nil && slices.ContainsFunc(clusterUses(&cluster.Spec), isUsed) {
+		if err == nil && cluster.DeletionTimestamp == nil && slices.ContainsFunc(clusterUses(cluster.InEffect()), isUsed) {
 			err = exceeds(is.Cluster(cluster), was.Cluster(cluster))
 		}
 	}

@@ -15,7 +15,7 @@ import (
 // checkProtection judges by the stored spec, and has the protection lifted only by a write that does nothing else.
 // So an outdated file is refused, however often it is applied.
 func checkProtection(_ store.View, before, after *api.Cluster) error {
-	if before == nil || !before.Spec.DeletionProtection || before.DeletionTimestamp != nil {
+	if before == nil || !before.InEffect().DeletionProtection || before.DeletionTimestamp != nil {
 		return nil
 	}
 	const remedy = "If that is meant, first apply the cluster with deletionProtection: false and no other change"
@@ -24,20 +24,20 @@ func checkProtection(_ store.View, before, after *api.Cluster) error {
 		return forbidden(clusters, before.Name, "spec.deletionProtection is set, so it cannot be deleted. %s", remedy)
 	}
 	var removed []string
-	for _, group := range before.Spec.Workers {
-		if !slices.ContainsFunc(after.Spec.Workers, func(kept api.WorkerGroup) bool { return kept.Name == group.Name }) {
+	for _, group := range before.InEffect().Workers {
+		if !slices.ContainsFunc(after.InEffect().Workers, func(kept api.WorkerGroup) bool { return kept.Name == group.Name }) {
 			removed = append(removed, group.Name)
 		}
 	}
 	if len(removed) > 0 {
 		return forbidden(clusters, before.Name, "spec.deletionProtection is set, and this change would remove the worker group %s and wipe its hosts. %s", some(removed), remedy)
 	}
-	if after.Spec.DeletionProtection {
+	if after.InEffect().DeletionProtection {
 		return nil
 	}
-	lifted := before.Spec
+	lifted := *before.InEffect()
 	lifted.DeletionProtection = false
-	changed := changedFields("spec.", reflect.ValueOf(lifted), reflect.ValueOf(after.Spec))
+	changed := changedFields("spec.", reflect.ValueOf(lifted), reflect.ValueOf(*after.InEffect()))
 	if !maps.Equal(before.Labels, after.Labels) {
 		changed = append(changed, "metadata.labels")
 	}

@@ -15,10 +15,10 @@ func checkReinstalls(view store.View, before, after *api.Cluster) error {
 	}
 	var former []api.WorkerGroup
 	if before != nil {
-		former = before.Spec.Groups()
+		former = before.InEffect().Groups()
 	}
 	resource := api.GroupVersion.WithResource("clusters").GroupResource()
-	for _, group := range after.Spec.Groups() {
+	for _, group := range after.InEffect().Groups() {
 		if err := record.AwaitsFormat(view, record.Installs.Since); err != nil && group.Repair.Mode == api.RepairReinstall {
 			return forbidden(resource, after.Name, "the repair mode reinstall of group %s: %w", group.Name, err)
 		}

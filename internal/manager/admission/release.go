@@ -22,7 +22,7 @@ func checkRelease(view store.View, before, after *api.Release) error {
 		}
 	}
 	for cluster := range record.Clusters.All(view) {
-		if cluster.Spec.Version != "" && api.AllowsRelease(cluster.Spec.Version, before.Name) && record.ReleaseWantedBy(view, cluster) == before.Name {
+		if cluster.InEffect().Version != "" && api.AllowsRelease(cluster.InEffect().Version, before.Name) && record.ReleaseWantedBy(view, cluster) == before.Name {
 			users = append(users, store.KeyOf(cluster))
 		}
 	}
@@ -59,11 +59,11 @@ func awaitsRevisions(view store.View, version string) error {
 
 // checkClusterVersion refuses at once a version that the cluster would otherwise wait for in vain.
 func checkClusterVersion(view store.View, before, after *api.Cluster) error {
-	if after == nil || after.Spec.Version == "" || before != nil && before.Spec.Version == after.Spec.Version {
+	if after == nil || after.InEffect().Version == "" || before != nil && before.InEffect().Version == after.InEffect().Version {
 		return nil
 	}
 	resource := api.GroupVersion.WithResource("clusters").GroupResource()
-	if err := awaitsRevisions(view, after.Spec.Version); err != nil {
+	if err := awaitsRevisions(view, after.InEffect().Version); err != nil {
 		return forbidden(resource, after.Name, "a revision in spec.version: %w", err)
 	}
 	name, allocation := record.ReleaseWantedBy(view, after), record.AllocationFor(view, after)

@@ -79,11 +79,14 @@ func usersOf(view store.View, secret *corev1.Secret, matters func(secretUse) boo
 		}
 		return users
 	}
+	for template := range record.Templates.All(view) {
+		note("clustertemplate/"+template.Name, record.SecretNamespaceOf(template), clusterUses(&template.Spec.Cluster))
+	}
 	// What is being deleted needs its Secrets no more, and a Cluster takes its Apps along.
 	leaving := map[string]bool{}
 	for cluster := range record.Clusters.Prefix(view, secret.Namespace+"/") {
 		if leaving[cluster.Name] = cluster.DeletionTimestamp != nil; !leaving[cluster.Name] {
-			note("cluster/"+cluster.Name, cluster.Namespace, clusterUses(&cluster.Spec))
+			note("cluster/"+cluster.Name, cluster.Namespace, clusterUses(cluster.InEffect()))
 		}
 	}
 	for app := range record.Apps.Prefix(view, secret.Namespace+"/") {

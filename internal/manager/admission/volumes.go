@@ -105,7 +105,7 @@ func VolumeWarnings(view store.View, erase string, before, after *api.Cluster) (
 		case claim.IsWiping():
 		case !record.VolumesOf(view, allocation, claim).Any():
 			empty = append(empty, claim)
-		case claim.EraseVolumes || covers(erase, claim) || cmp.Or(after, before).Spec.Wipe.Volumes == api.VolumesErase:
+		case claim.EraseVolumes || covers(erase, claim) || cmp.Or(after, before).InEffect().Wipe.Volumes == api.VolumesErase:
 			erased = append(erased, claim)
 		default:
 			kept = append(kept, claim)

@@ -80,7 +80,7 @@ func New(config Config) (http.Handler, error) {
 	codecs := serializer.NewCodecFactory(scheme, serializer.WithStreamingCollectionEncodingToJSON(), serializer.WithStreamingCollectionEncodingToProtobuf())
 
 	var generic *server.GenericAPIServer
-	served := map[string]map[string]rest.Storage{corev1.GroupName: {}, api.Group: {}}
+	served := map[string]map[string]rest.Storage{}
 	settings := genericConfig(config, codecs, models)
 	// Building the OpenAPI documents takes longer than all the rest, so it waits for their first reader.
 	publishOpenAPI := sync.OnceFunc(func() { generic.PrepareRun() })
@@ -97,16 +97,27 @@ func New(config Config) (http.Handler, error) {
 		return nil, err
 	}
 
-	core := server.NewDefaultAPIGroupInfo(corev1.GroupName, scheme, metav1.ParameterCodec, codecs)
-	own := server.NewDefaultAPIGroupInfo(api.Group, scheme, metav1.ParameterCodec, codecs)
-	own.NegotiatedSerializer = withoutProtobuf{own.NegotiatedSerializer}
+	for _, group := range groupsOf(kinds) {
+		served[group] = map[string]rest.Storage{}
+	}
 	for _, kind := range kinds {
 		name := kind.groupResource()
 		served[name.Group][name.Resource] = kind.serve(scheme, codecs, config.Store, admission.Rules())
 	}
-	core.VersionedResourcesStorageMap["v1"], own.VersionedResourcesStorageMap["v1"] = served[corev1.GroupName], served[api.Group]
-	if err := errors.Join(generic.InstallLegacyAPIGroup(server.DefaultLegacyAPIPrefix, &core), generic.InstallAPIGroup(&own)); err != nil {
-		return nil, err
+	served[api.Group]["apps/scale"] = appScale{served[api.Group]["apps"].(*endpoint)}
+	for _, group := range groupsOf(kinds) {
+		info := server.NewDefaultAPIGroupInfo(group, scheme, metav1.ParameterCodec, codecs)
+		if group == api.Group || group == definitions().groupResource().Group {
+			info.NegotiatedSerializer = withoutProtobuf{info.NegotiatedSerializer}
+		}
+		if info.VersionedResourcesStorageMap["v1"] = served[group]; group == corev1.GroupName {
+			err = generic.InstallLegacyAPIGroup(server.DefaultLegacyAPIPrefix, &info)
+		} else {
+			err = generic.InstallAPIGroup(&info)
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
 	return generic.Handler, nil
 }

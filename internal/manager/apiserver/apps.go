@@ -12,15 +12,16 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
+	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/text"
 )
 
-func apps() kind {
+func apps(records *store.Store) kind {
 	ready := func(a *api.App) metav1.Condition { return condition(a.Status.Conditions, api.AppReady) }
 	cluster := func(a *api.App) string { return a.Spec.Cluster }
 	return &resource[*api.App]{
 		version: api.GroupVersion, table: record.Apps, list: &api.AppList{}, namespaced: true, categories: []string{"all"},
-		prepare: prepareApp,
+		prepare: func(_ context.Context, app, old *api.App) { prepareApp(records.Snapshot(), app, old) },
 		validate: func(app, old *api.App) field.ErrorList {
 			if old == nil {
 				return app.Validate()
@@ -43,7 +44,10 @@ func apps() kind {
 
 // prepareApp gives a new App the finalizer, and keeps an update from dropping it by accident.
 // Once the App is deleted, a user may remove it: the order to remove its objects does not depend on it.
-func prepareApp(_ context.Context, app, old *api.App) {
+func prepareApp(view store.View, app, old *api.App) {
+	if old == nil && view.Format() >= record.FleetFormat {
+		app.Status.ObservedGeneration = api.NotObserved
+	}
 	if (old == nil || old.DeletionTimestamp == nil) && !slices.Contains(app.Finalizers, api.FinalizerRemove) {
 		app.Finalizers = append(app.Finalizers, api.FinalizerRemove)
 	}

@@ -9,6 +9,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"path"
 	"reflect"
 	"strings"
 
@@ -36,6 +37,8 @@ type body struct {
 	json      []byte
 }
 
+func (b body) isServerSideApply() bool { return b.patchType == types.ApplyYAMLPatchType }
+
 type bodyKey struct{}
 
 // bodyReader refuses values of the wrong type and bodies that cost too much to decode, and keeps the body in the request's context for checkCounts.
@@ -48,7 +51,11 @@ type bodyReader struct {
 
 func (b bodyReader) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	info, _ := request.RequestInfoFrom(r.Context())
-	if info == nil || b.served[info.APIGroup][info.Resource] == nil || r.Method == http.MethodGet || r.Method == http.MethodHead {
+	var served rest.Storage
+	if info != nil {
+		served = b.served[info.APIGroup][path.Join(info.Resource, info.Subresource)]
+	}
+	if served == nil || r.Method == http.MethodGet || r.Method == http.MethodHead {
 		b.next.ServeHTTP(w, r)
 		return
 	}
@@ -57,7 +64,7 @@ func (b bodyReader) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		route.Fail(w, apierrors.NewBadRequest("reading the request: "+err.Error()))
 		return
 	}
-	model := b.served[info.APIGroup][info.Resource].New()
+	model := served.New()
 	kinds, _, _ := b.scheme.ObjectKinds(model)
 	if r.Method == http.MethodDelete {
 		model = &metav1.DeleteOptions{}
@@ -127,17 +134,17 @@ func (b body) faults(model runtime.Object) (faults field.ErrorList) {
 	// What cannot be read is the library's to refuse.
 	operations, _ := jsonpatch.DecodePatch(b.json)
 	for _, operation := range operations {
-		path, _ := operation.Path()
+		to, _ := operation.Path()
 		from, _ := operation.From()
-		_, inside, _ := strings.Cut(path, "/")
+		_, inside, _ := strings.Cut(to, "/")
 		switch value := operation["value"]; {
 		case len(faults) > 0:
 		case operation.Kind() != "test" && (inside == "" || strings.EqualFold(inside, "kind")):
 			faults = field.ErrorList{field.Forbidden(field.NewPath("kind"), "a JSON patch changes neither the kind nor the whole object; name a field in each path")}
 		case operation.Kind() == "move" || operation.Kind() == "copy":
-			faults = manifest.FaultsOfMove(model, from, path)
+			faults = manifest.FaultsOfMove(model, from, to)
 		case value != nil && operation.Kind() != "test":
-			faults = manifest.FaultsAt(model, path, *value)
+			faults = manifest.FaultsAt(model, to, *value)
 		}
 	}
 	return faults

@@ -22,6 +22,8 @@ type endpoint struct {
 
 	shortNames, categories []string
 	check                  func(before, after store.Object) error
+	// vet, if set, is a check that is too slow for the transaction. old is nil on creation.
+	vet func(updated, old runtime.Object) error
 }
 
 func (e *endpoint) ShortNames() []string { return e.shortNames }
@@ -34,7 +36,7 @@ func (e *endpoint) checkCreate(ctx context.Context, created runtime.Object) erro
 
 func (e *endpoint) checkUpdate(ctx context.Context, updated, old runtime.Object) error {
 	return meter.Of(ctx).Work(ctx, func() error {
-		if err := checkCounts(ctx, updated, old); err != nil {
+		if err := e.checkWrite(ctx, updated, old); err != nil {
 			return err
 		}
 		return e.check(old.(store.Object), updated.(store.Object))
@@ -59,8 +61,15 @@ func (p meteredPatch) UpdatedObject(ctx context.Context, old runtime.Object) (up
 	return updated, err
 }
 
-func checkNewCounts(ctx context.Context, created runtime.Object) error {
-	return checkCounts(ctx, created, nil)
+func (e *endpoint) checkWrite(ctx context.Context, updated, old runtime.Object) error {
+	if err := checkCounts(ctx, updated, old); err != nil || e.vet == nil {
+		return err
+	}
+	return e.vet(updated, old)
+}
+
+func (e *endpoint) checkNew(ctx context.Context, created runtime.Object) error {
+	return e.checkWrite(ctx, created, nil)
 }
 
 // both runs the library's own check, which for a create by update is authorisation, and then ours.
@@ -74,7 +83,7 @@ func both(first, second rest.ValidateObjectFunc) rest.ValidateObjectFunc {
 }
 
 func (e *endpoint) Create(ctx context.Context, created runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
-	validate = both(validate, checkNewCounts)
+	validate = both(validate, e.checkNew)
 	if len(options.DryRun) > 0 {
 		validate = both(validate, e.checkCreate)
 	}
@@ -84,8 +93,8 @@ func (e *endpoint) Create(ctx context.Context, created runtime.Object, validate 
 func (e *endpoint) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, validateCreate rest.ValidateObjectFunc,
 	_ rest.ValidateObjectUpdateFunc, allowCreate bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
-	validateCreate = both(validateCreate, checkNewCounts)
-	validateUpdate := checkCounts
+	validateCreate = both(validateCreate, e.checkNew)
+	validateUpdate := e.checkWrite
 	info = checkedMeta{info, schema.GroupKind{Group: e.DefaultQualifiedResource.Group, Kind: reflect.TypeOf(e.New()).Elem().Name()}}
 	if len(options.DryRun) > 0 {
 		validateCreate, validateUpdate = both(validateCreate, e.checkCreate), e.checkUpdate

@@ -7,7 +7,8 @@ import (
 
 // resources returns every served kind.
 func resources(config Config) []kind {
-	return []kind{hosts(config.Steps), clusters(), apps(), snapshots(), releases(config.HasFile), images(config.HasFile), pools(), tenants(), members(), siteConfigs(), secrets(), events(), namespaces()}
+	kinds := []kind{hosts(config.Steps), clusters(config.Store), templates(config.Store), apps(config.Store), snapshots(), releases(config.HasFile), images(config.HasFile), pools(), tenants(), members(), siteConfigs(), secrets(), events(), namespaces()}
+	return append(kinds, definitions(), whoAmI(), canI(config.Authorizer), whatCanI(config.Authorizer, kinds))
 }
 
 // condition returns the condition of a type, or an empty one.

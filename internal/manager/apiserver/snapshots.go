@@ -34,9 +34,7 @@ func snapshots() kind {
 }
 
 // keepBackup carries over what an update omits. Falling back to the defaults would prune snapshots that the cluster has kept.
-func keepBackup(cluster, old *api.Cluster) {
-	if old != nil {
-		is, was := &cluster.Spec.Backup, old.Spec.Backup
-		is.Every, is.Keep = cmp.Or(is.Every, was.Every), cmp.Or(is.Keep, was.Keep)
-	}
+func keepBackup(spec, old *api.ClusterSpec) {
+	is, was := &spec.Backup, old.Backup
+	is.Every, is.Keep = cmp.Or(is.Every, was.Every), cmp.Or(is.Keep, was.Keep)
 }

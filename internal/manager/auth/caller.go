@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/apiserver/pkg/authentication/user"
 
 	"github.com/muster/muster/api"
@@ -30,6 +31,8 @@ type Caller struct {
 	Viewed    []string
 	ViewsSite bool
 
+	// Memberships are the groups that the issuer gives a login.
+	Memberships []string
 	// groups are a certificate's. Nothing that a token or an issuer says gets here.
 	groups []string
 	// withdrawn is nil for a credential that only expires.
@@ -87,6 +90,25 @@ func (c *Caller) Revoked(view store.View) bool {
 }
 
 func (c *Caller) info() user.Info { return &user.DefaultInfo{Name: c.Name, Groups: c.groups} }
+
+// Describe says who the caller is, for the caller to read.
+func (c *Caller) Describe() authenticationv1.UserInfo {
+	info := authenticationv1.UserInfo{Username: c.Name, Groups: slices.Concat(c.groups, c.Memberships), Extra: map[string]authenticationv1.ExtraValue{api.ExtraRole: {string(c.Role)}}}
+	if len(c.Namespaces) > 0 {
+		info.Extra[api.ExtraOwns] = c.Namespaces
+	}
+	if c.ViewsSite {
+		info.Extra[api.ExtraViews] = []string{"*"}
+	} else if len(c.Viewed) > 0 {
+		info.Extra[api.ExtraViews] = c.Viewed
+	}
+	return info
+}
+
+// IsPerson reports whether the caller has signed in at the site's issuer.
+func (c *Caller) IsPerson() bool {
+	return strings.HasPrefix(c.Name, api.LoginsPrefix) && len(c.groups) == 0
+}
 
 // Identify says who is calling, without asking the store. As in Kubernetes, a valid certificate counts before a token.
 func (s *Site) Identify(r *http.Request) *Caller {

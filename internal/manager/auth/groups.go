@@ -63,7 +63,7 @@ func (g grant) tenantUID(view store.View) types.UID {
 // rightsOf gives a person all that their groups open. Their open requests end when they lose any of it.
 func (l *login) rightsOf(view store.View, p person) *Caller {
 	isIn := func(group string) bool { return slices.Contains(p.groups, group) }
-	caller := &Caller{Name: p.name, expires: p.expires}
+	caller := &Caller{Name: p.name, Memberships: p.groups, expires: p.expires}
 	if slices.ContainsFunc(l.adminGroups, isIn) {
 		caller.Role = api.RoleAdmin
 		return caller

@@ -41,7 +41,7 @@ func (s *Site) UsersOnly(next http.Handler) http.Handler {
 	return s.only(next, "administrators and tenants", api.RoleAdmin, api.RoleTenant)
 }
 
-// ReadersOnly guards the resources, whose Authorizer says what each role may do. It is the only guard that viewers pass.
+// ReadersOnly is the only guard that viewers pass. What it guards says itself what each role may do.
 func (s *Site) ReadersOnly(next http.Handler) http.Handler {
 	return s.only(next, "administrators, tenants and viewers", api.RoleAdmin, api.RoleTenant, api.RoleViewer)
 }

@@ -21,6 +21,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/route"
+	"github.com/muster/muster/internal/pki"
 )
 
 // OIDC names an OpenID Connect issuer whose ID tokens are accepted. Without an IssuerURL there is none.
@@ -28,6 +29,8 @@ type OIDC struct {
 	IssuerURL, ClientID string
 	// CAFile holds the CAs of the issuer's certificate; by default they are the system's.
 	CAFile string
+	// Scopes, if set, are those that `muster login` asks for.
+	Scopes []string
 	// UsernameClaim is sub by default, and GroupsClaim is groups.
 	UsernameClaim, GroupsClaim string
 	AdminGroups                []string
@@ -41,6 +44,7 @@ type login struct {
 	issuer                    oidc.AuthenticatorTokenWithHealthCheck
 	adminGroups, viewerGroups []string
 	grants                    []grant
+	howTo                     api.Login
 }
 
 func (o OIDC) hasGroups() bool {
@@ -62,8 +66,24 @@ func (s *Site) AcceptOIDC(ctx context.Context, o OIDC, log *slog.Logger) error {
 		return fmt.Errorf("the --oidc flags: %w", err)
 	}
 	s.login = &login{issuer: issuer, adminGroups: o.AdminGroups, viewerGroups: o.ViewerGroups, grants: grants}
+	s.login.howTo = api.Login{Issuer: o.IssuerURL, ClientID: o.ClientID, Scopes: o.Scopes}
+	if options.CAContentProvider != nil {
+		// The file may hold a key too.
+		for _, certificate := range pki.ParseBundle(string(options.CAContentProvider.CurrentCABundleContent())) {
+			s.login.howTo.Authorities += pki.CertificatePEM(certificate)
+		}
+	}
 	go s.login.warnUntilReached(ctx, log.With("issuer", o.IssuerURL))
 	return nil
+}
+
+// Login says how to sign in. None of it is secret.
+func (s *Site) Login(*http.Request, route.None) (api.Login, error) {
+	if s.login == nil {
+		return api.Login{}, route.Errorf(http.StatusNotFound,
+			"this site has no OIDC issuer. Ask an administrator for a token, or to start the managers with --oidc-issuer-url")
+	}
+	return s.login.howTo, nil
 }
 
 func (o OIDC) grants() (grants []grant, faults error) {

@@ -37,13 +37,20 @@ func redact(object store.Object) store.Object {
 			}
 		}
 	case *api.Cluster:
-		args := shown.Spec.ExtraArgs
-		redactFlags(args.Etcd, args.APIServer, args.ControllerManager, args.Scheduler, args.Kubelet, args.KubeProxy, shown.Spec.ControlPlane.Kubelet.ExtraArgs)
-		for _, group := range shown.Spec.Groups() {
-			redactFlags(group.Kubelet.ExtraArgs)
-		}
+		redactSpec(&shown.Spec)
+		redactSpec(shown.InEffect())
+	case *api.ClusterTemplate:
+		redactSpec(&shown.Spec.Cluster)
 	}
 	return shown
+}
+
+func redactSpec(spec *api.ClusterSpec) {
+	args := spec.ExtraArgs
+	redactFlags(args.Etcd, args.APIServer, args.ControllerManager, args.Scheduler, args.Kubelet, args.KubeProxy)
+	for _, group := range spec.Groups() {
+		redactFlags(group.Kubelet.ExtraArgs)
+	}
 }
 
 func redactWords(words []string) {

@@ -40,12 +40,14 @@ func (c *Caller) objection(request authorizer.Attributes) string {
 		return ""
 	case c.Role != api.RoleTenant && c.Role != api.RoleViewer:
 		return "the API is only for administrators, tenants and viewers"
+	case request.IsResourceRequest() && strings.HasPrefix(request.GetResource(), "selfsubject"):
+		return ""
 	case c.Role == api.RoleViewer && !request.IsReadOnly():
 		return "a viewer changes nothing"
 	case !request.IsResourceRequest():
 		root, _, _ := strings.Cut(strings.TrimPrefix(request.GetPath(), "/"), "/")
 		return unless(request.IsReadOnly() && slices.Contains([]string{"api", "apis", "openapi", "version"}, root), adminsOnly)
-	case request.GetSubresource() != "":
+	case request.GetSubresource() != "" && (request.GetResource() != "apps" || request.GetSubresource() != "scale"):
 		return adminsOnly
 	}
 	namespace, reads := request.GetNamespace(), request.IsReadOnly()
@@ -64,7 +66,7 @@ func (c *Caller) objection(request authorizer.Attributes) string {
 		}
 		// Events about Hosts are in the default namespace.
 		return unless(c.Sees(namespace) || namespace == metav1.NamespaceDefault, elsewhere)
-	case "hosts", "releases", "images", "siteconfigs", "tenants", "namespaces":
+	case "hosts", "clustertemplates", "releases", "images", "siteconfigs", "tenants", "namespaces", "customresourcedefinitions":
 		return unless(reads, adminsOnly)
 	case "pools", "members":
 		return unless(reads && c.ViewsSite, adminsOnly)

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,6 +30,8 @@ func (c *Caller) Show(view store.View, object store.Object) store.Object {
 		}
 	case *api.SiteConfig:
 		return redactSiteConfig(object, c.ViewsSite)
+	case *api.ClusterTemplate:
+		return c.showTemplate(view, object)
 	case *api.Cluster, *api.App, *api.Snapshot:
 		owned, seen = c.Owns(object.GetNamespace()), c.Sees(object.GetNamespace())
 	case *api.Tenant, *corev1.Namespace:
@@ -100,4 +103,24 @@ func (c *Caller) seesEvent(view store.View, event *corev1.Event) bool {
 		return event.Reason == "Silent" && isHeld(view, about.Name, c.Sees)
 	}
 	return about.Namespace == event.Namespace && c.Sees(event.Namespace)
+}
+
+// showTemplate shows a tenant what its clusters would get. A template's waves and status name other tenants.
+func (c *Caller) showTemplate(view store.View, template *api.ClusterTemplate) store.Object {
+	if c.ViewsSite {
+		return redact(template)
+	}
+	mayUse := func(namespace string) bool {
+		return record.MayUseTemplate(record.Tenants.Get(view, namespace), template.Name)
+	}
+	shown := *template
+	shown.Annotations, shown.ManagedFields, shown.Spec.Rollout = nil, nil, api.FleetRollout{}
+	shown.Status = api.ClusterTemplateStatus{ObservedGeneration: template.Status.ObservedGeneration, Revision: template.Status.Revision, StableRevision: template.Status.StableRevision}
+	switch {
+	case c.Role == api.RoleTenant && slices.ContainsFunc(c.Namespaces, mayUse):
+		return &shown
+	case slices.ContainsFunc(c.Viewed, mayUse):
+		return redact(&shown)
+	}
+	return nil
 }

@@ -14,7 +14,7 @@ import (
 // Groups returns a spec's groups, each of which gives up first the hosts whose data has been given up.
 // A control plane then gives up those that have yet to join etcd. The allocation may be nil.
 func Groups(cluster *api.Cluster, allocation *record.Allocation) []api.WorkerGroup {
-	groups := cluster.Spec.Groups()
+	groups := cluster.InEffect().Groups()
 	if allocation == nil {
 		return groups
 	}

@@ -117,6 +117,7 @@ func boundReport(r *protocol.Report) *protocol.Report {
 		c.Broken = boundText(c.Broken)
 		c.Apps, c.Balanced = boundApps(c.Apps), first(c.Balanced, 4096)
 		boundVolumes(c.Volumes)
+		boundLoad(c.Load)
 		c.Overrides = first(c.Overrides, 64)
 		for i, override := range c.Overrides {
 			c.Overrides[i] = protocol.Override{Node: boundName(override.Node), Why: clip(override.Why, 300)}

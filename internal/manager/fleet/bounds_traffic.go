@@ -16,7 +16,7 @@ func boundTraffic(r *protocol.Report) {
 	if r.Cluster == nil {
 		return
 	}
-	for _, addOn := range []*protocol.AddOnReport{&r.Cluster.Metrics, &r.Cluster.Ingress} {
+	for _, addOn := range []*protocol.AddOnReport{&r.Cluster.Metrics, &r.Cluster.Ingress, &r.Cluster.Manifests} {
 		addOn.Program, addOn.Message = boundName(addOn.Program), boundText(addOn.Message)
 		addOn.Addresses = first(slices.DeleteFunc(addOn.Addresses, func(a netip.Addr) bool { return !a.IsGlobalUnicast() || a.Zone() != "" }), 2)
 		if !slices.Contains([]string{"", api.ReasonReady, api.ReasonRefused, protocol.ReasonGivenWay}, addOn.Reason) {

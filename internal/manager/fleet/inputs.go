@@ -41,7 +41,7 @@ func (f *Fleet) planInputs() []controller.Input {
 			}
 		}),
 		controller.On(record.Clusters, func(c controller.Change[*api.Cluster]) {
-			if c.IsNewSpec() || !isSameMeta(c.Before.ObjectMeta, c.After.ObjectMeta) {
+			if c.IsNewSpec() || !isSameMeta(c.Before.ObjectMeta, c.After.ObjectMeta) || !reflect.DeepEqual(c.Before.Declared().Status.Template, c.After.Declared().Status.Template) {
 				cluster(string(c.Object.UID))
 			}
 		}),
@@ -84,6 +84,8 @@ func (f *Fleet) planInputs() []controller.Input {
 		}),
 		// A host gets plans only while it is enrolled, and its stream ends with that.
 		controller.Consults(record.Identities.Kind),
+		// These never change, and are there before a cluster names them.
+		controller.Consults(record.TemplateSecrets.Kind, record.TemplateRevisions.Kind),
 		// That etcd has run matters only to a host that connects without a saved plan.
 		controller.Consults(record.Observations.Kind),
 	}

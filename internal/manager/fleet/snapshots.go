@@ -165,7 +165,7 @@ func prune(tx *store.Tx, newest *api.Snapshot) (more bool) {
 		return false
 	}
 	older := slices.DeleteFunc(record.SnapshotsOf(tx, cluster, newest.Status.Cause), func(s *api.Snapshot) bool { return s.Name == newest.Name })
-	surplus := slices.DeleteFunc(older[:max(0, len(older)+1-cluster.Spec.Backup.Kept())], func(s *api.Snapshot) bool { return record.RestorerOf(tx, s) != nil })
+	surplus := slices.DeleteFunc(older[:max(0, len(older)+1-cluster.InEffect().Backup.Kept())], func(s *api.Snapshot) bool { return record.RestorerOf(tx, s) != nil })
 	for _, old := range surplus[:min(len(surplus), mostPruned)] {
 		record.DeleteSnapshot(tx, store.KeyOf(old))
 	}

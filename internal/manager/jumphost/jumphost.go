@@ -39,7 +39,7 @@ type Routes struct {
 func served(view store.View, host string) (*api.Cluster, *record.Allocation, error) {
 	if allocation, _ := record.HolderOf(view, host); allocation != nil {
 		cluster, front := record.ClusterOf(view, allocation), protocol.Front{Candidates: plan.Candidates(allocation)}
-		if cluster != nil && cluster.Spec.JumpHost != nil && front.IsCandidate(host) {
+		if cluster != nil && cluster.InEffect().JumpHost != nil && front.IsCandidate(host) {
 			return cluster, allocation, nil
 		}
 	}

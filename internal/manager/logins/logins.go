@@ -31,7 +31,7 @@ func OfferTo(view store.View, cluster *api.Cluster) Offer {
 	}
 	for _, name := range slices.Sorted(maps.Keys(site.Spec.Registries)) {
 		registry := site.Spec.Registries[name]
-		if _, replaced := cluster.Spec.Registries[name]; replaced {
+		if _, replaced := cluster.InEffect().Registries[name]; replaced {
 			continue
 		}
 		if withholds(registry.AuthRef, registry.Tenants) {
@@ -39,7 +39,7 @@ func OfferTo(view store.View, cluster *api.Cluster) Offer {
 		}
 		offer.Registries[name] = registry
 	}
-	if site.Spec.Proxy != nil && cluster.Spec.Proxy == nil {
+	if site.Spec.Proxy != nil && cluster.InEffect().Proxy == nil {
 		if offer.Proxy = *site.Spec.Proxy; withholds(offer.Proxy.AuthRef, offer.Proxy.Tenants) {
 			offer.Proxy.AuthRef, offer.Withheld = nil, append(offer.Withheld, "the proxy")
 		}

@@ -1,5 +1,5 @@
-// Package metrics serves a manager's Prometheus metrics. No label names an object or a caller,
-// so the number of series does not grow with the site.
+// Package metrics serves a manager's Prometheus metrics. No label names a host or a caller,
+// so the number of series grows only with the clusters, tenants and templates.
 package metrics
 
 import (
@@ -47,7 +47,7 @@ func New(sources Sources) *Metrics {
 			Name: "muster_request_duration_seconds", Help: "Time until the answer began.", Buckets: []float64{.001, .005, .025, .1, .5, 2.5, 15},
 		}, []string{"route", "verb"}),
 	}
-	registry.MustRegister(m.requests, m.seconds, site{sources}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(m.requests, m.seconds, site{sources}, fleet{sources.Snapshot}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	registry.MustRegister(roomGauges(sources.Snapshot)...)
 	return m
 }

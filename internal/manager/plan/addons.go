@@ -28,7 +28,7 @@ func (c *Cluster) addOnName(file string) string {
 
 // AddOns returns the steward's orders. An add-on that the Release lacks is left as it is.
 func (c *Cluster) AddOns() (orders protocol.AddOns) {
-	spec := &c.cluster.Spec
+	spec := c.cluster.InEffect()
 	if program := c.addOnName(api.FileMetricsServer); program != "" && spec.Metrics == api.ProviderNone {
 		orders.Metrics.Remove = true
 	} else {
@@ -45,7 +45,7 @@ func (c *Cluster) AddOns() (orders protocol.AddOns) {
 // completeSteward comes after the plan's digest is made. An add-on that is off goes even if the Release lacks it, since the one before may have had it.
 func (c *Cluster) completeSteward(node *protocol.Node) {
 	if steward := node.Steward; steward != nil && c.view.Format() >= record.TrafficFormat {
-		steward.AddOns.Metrics.Remove, steward.AddOns.Ingress.Remove = c.cluster.Spec.Metrics == api.ProviderNone, !c.cluster.Spec.Ingress.Enabled
+		steward.AddOns.Metrics.Remove, steward.AddOns.Ingress.Remove = c.cluster.InEffect().Metrics == api.ProviderNone, !c.cluster.InEffect().Ingress.Enabled
 		// Naming another steward writes the allocation.
 		steward.Revision, _ = strconv.ParseUint(c.allocation.ResourceVersion, 10, 64)
 	}

@@ -52,7 +52,7 @@ func (c *Cluster) Certificate(claim record.Claim, identity protocol.Identity) (a
 	default:
 		return authority, profile, false
 	}
-	profile.Lifetime = protocol.Trust{Lifetime: c.cluster.Spec.Certificates.LifetimeOrDefault()}.LifetimeOf(identity)
+	profile.Lifetime = protocol.Trust{Lifetime: c.cluster.InEffect().Certificates.LifetimeOrDefault()}.LifetimeOf(identity)
 	return authority, profile, true
 }
 

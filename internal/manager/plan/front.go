@@ -29,7 +29,7 @@ func (c *Cluster) Front() *protocol.Front {
 	if c.front != nil || c.cluster == nil || c.authorities == nil {
 		return c.front
 	}
-	spec := &c.cluster.Spec
+	spec := c.cluster.InEffect()
 	c.front = &protocol.Front{
 		Address: c.allocation.Floating, Routed: c.allocation.Routed, Candidates: Candidates(c.allocation), SiteRanges: record.SiteRanges(c.view),
 		APIScope: cmp.Or(spec.Network.Endpoint.Scope, api.ScopePublic), Key: c.authorities.ElectionKey, OtherKey: c.authorities.Keyring.ElectionKey,

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
@@ -16,8 +17,8 @@ import (
 func Manifests(view store.View, cluster *api.Cluster) ([]protocol.Manifest, error) {
 	var manifests []protocol.Manifest
 	scale, size := NewScale(view, nil), 0
-	for i, wanted := range cluster.Spec.Manifests {
-		secret := record.Secrets.Get(view, store.Key(cluster.Namespace, wanted.Secret))
+	for i, wanted := range cluster.InEffect().Manifests {
+		secret := record.SecretOf(view, cluster.Namespace, wanted.Secret)
 		if secret == nil {
 			return manifests, fmt.Errorf("spec.manifests[%d] names Secret %q, which is not in namespace %q. Create it", i, wanted.Secret, cluster.Namespace)
 		}
@@ -36,7 +37,8 @@ func Manifests(view store.View, cluster *api.Cluster) ([]protocol.Manifest, erro
 				"Take them out, and apply them with kubectl", i, wanted.Secret, maxManifestBytes>>20)
 		}
 		for _, key := range keys {
-			manifests = append(manifests, protocol.Manifest{Source: wanted.Secret + "/" + key, YAML: secret.Data[key]})
+			name, _, isAddOn := strings.Cut(wanted.Secret, api.CopyMark)
+			manifests = append(manifests, protocol.Manifest{Source: name + "/" + key, YAML: secret.Data[key], IsAddOn: isAddOn})
 		}
 	}
 	return manifests, nil
@@ -54,7 +56,7 @@ func UsersOfSecret(view store.View, secret store.Object) []*api.Cluster {
 	}
 	isNamed := func(m api.Manifest) bool { return m.Secret == secret.GetName() }
 	for cluster := range candidates {
-		if cluster.Namespace == secret.GetNamespace() && slices.ContainsFunc(cluster.Spec.Manifests, isNamed) || optionsUse(view, cluster, secret) {
+		if cluster.Namespace == secret.GetNamespace() && slices.ContainsFunc(cluster.InEffect().Manifests, isNamed) || optionsUse(view, cluster, secret) {
 			users = append(users, cluster)
 		}
 	}

@@ -26,7 +26,7 @@ func useOf(cluster *api.Cluster, field string, ref *api.SecretRef) secretUse {
 }
 
 func (u secretUse) read(view store.View, key string) ([]byte, error) {
-	secret := record.Secrets.Get(view, store.Key(u.namespace, u.name))
+	secret := record.SecretOf(view, u.namespace, u.name)
 	if secret == nil {
 		return nil, fmt.Errorf("%s names Secret %q, which is not in namespace %q. Create it", u.field, u.name, u.namespace)
 	}
@@ -88,7 +88,7 @@ func optionsUse(view store.View, cluster *api.Cluster, secret store.Object) bool
 			return true
 		}
 	}
-	return is(proxy.AuthRef) || slices.ContainsFunc(cluster.Spec.Files, func(file api.File) bool { return is(&api.SecretRef{Name: file.Secret}) })
+	return is(proxy.AuthRef) || slices.ContainsFunc(cluster.InEffect().Files, func(file api.File) bool { return is(&api.SecretRef{Name: file.Secret}) })
 }
 
 // siteUses reports whether the SiteConfig names a Secret.

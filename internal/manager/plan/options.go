@@ -33,7 +33,7 @@ func OptionsOf(view store.View, cluster *api.Cluster, tier protocol.Tier, group 
 	}
 	var err error
 	for _, program := range programsOfTier[tier] {
-		if flags := cluster.Spec.ExtraArgs.Of(program); len(flags) > 0 {
+		if flags := cluster.InEffect().ExtraArgs.Of(program); len(flags) > 0 {
 			put(&options.Args, program, maps.Clone(flags))
 		}
 		err = cmp.Or(err, addFiles(view, cluster, program, &options))
@@ -57,7 +57,7 @@ func OptionsOf(view store.View, cluster *api.Cluster, tier protocol.Tier, group 
 
 func addFiles(view store.View, cluster *api.Cluster, program api.Program, options *protocol.Options) error {
 	var files map[string][]byte
-	for i, file := range cluster.Spec.Files {
+	for i, file := range cluster.InEffect().Files {
 		if file.Reader() != program {
 			continue
 		}
@@ -73,7 +73,7 @@ func addFiles(view store.View, cluster *api.Cluster, program api.Program, option
 }
 
 func addKubelet(cluster *api.Cluster, name string, options *protocol.Options) {
-	for _, group := range cluster.Spec.Groups() {
+	for _, group := range cluster.InEffect().Groups() {
 		if group.Name != name {
 			continue
 		}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/record"
@@ -55,6 +56,9 @@ func (c *Cluster) orders() protocol.Orders {
 			if orders.Remove = append(orders.Remove, claim.Host); record.MayErase(c.view, c.allocation, claim) {
 				orders.Erase = append(orders.Erase, claim.Host)
 			}
+			if group := c.cluster.InEffect().Worker(claim.Group); group != nil && group.Autoscale != nil && slices.Contains(group.RemoveFirst, claim.Host) {
+				orders.Needless = append(orders.Needless, claim.Host)
+			}
 		case claim.KeepsDrained():
 			orders.Drain = append(orders.Drain, claim.Host)
 		case claim.IsRestarting():
@@ -62,7 +66,7 @@ func (c *Cluster) orders() protocol.Orders {
 		}
 	}
 	if orders.Remove != nil || orders.Drain != nil {
-		orders.DrainTimeout = cmp.Or(c.cluster.Spec.Rollout.DrainTimeout.Duration, protocol.NoDrainTimeout)
+		orders.DrainTimeout = cmp.Or(c.cluster.InEffect().Rollout.DrainTimeout.Duration, protocol.NoDrainTimeout)
 	}
 	return orders
 }

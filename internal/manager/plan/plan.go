@@ -90,7 +90,7 @@ func (c *Cluster) node(claim record.Claim) *protocol.Node {
 		node.Digest = digestOf(node)
 		return node
 	}
-	network := c.cluster.Spec.Network
+	network := c.cluster.InEffect().Network
 	node.Authority = c.authorities.Cluster.Certificate
 	node.Network = protocol.Network{
 		PodCIDRs: record.Prefixes(c.allocation.Pods), ServiceCIDRs: record.Prefixes(c.allocation.Services),
@@ -107,8 +107,9 @@ func (c *Cluster) node(claim record.Claim) *protocol.Node {
 			return nil
 		}
 		if claim.Host == c.allocation.Steward {
-			manifests, _ := Manifests(c.view, c.cluster)
+			manifests, incomplete := Manifests(c.view, c.cluster)
 			node.Steward = &protocol.Steward{Manifests: manifests, Inside: c.inside(), Apps: c.apps(), Orders: c.orders(), Answers: c.answers(), AddOns: *c.addOns}
+			node.Steward.Prune = c.cluster.Status.Template != nil && incomplete == nil
 		}
 	}
 	c.addTrust(node)
@@ -131,7 +132,7 @@ func (c *Cluster) servingNames(claim record.Claim) []string {
 		"kubernetes", "kubernetes.default", "kubernetes.default.svc", "kubernetes.default.svc.cluster.local",
 		c.allocation.Services[0].Prefix.Addr().Next().String(),
 	}
-	endpoint := c.cluster.Spec.Network.Endpoint
+	endpoint := c.cluster.InEffect().Network.Endpoint
 	switch c.allocation.Mode {
 	case api.EndpointFloating:
 		names = append(names, c.allocation.Floating.String())

@@ -19,8 +19,8 @@ import (
 // so the site's credentials are sent to no address that a tenant chose.
 func pullingOf(view store.View, cluster *api.Cluster) (map[string]api.Registry, api.Proxy) {
 	offer := logins.OfferTo(view, cluster)
-	maps.Copy(offer.Registries, cluster.Spec.Registries)
-	return offer.Registries, *cmp.Or(cluster.Spec.Proxy, &offer.Proxy)
+	maps.Copy(offer.Registries, cluster.InEffect().Registries)
+	return offer.Registries, *cmp.Or(cluster.InEffect().Proxy, &offer.Proxy)
 }
 
 func addRegistries(view store.View, cluster *api.Cluster, options *protocol.Options) error {

@@ -25,7 +25,7 @@ func tiersOf(setups *rollout.Setups, group string) map[protocol.Tier]*rollout.Se
 // Wanted returns what each group should run, and the Options that this names.
 func Wanted(view store.View, cluster *api.Cluster, allocation *record.Allocation) (map[string]rollout.Setups, map[string]*record.Options, error) {
 	wanted, named := map[string]rollout.Setups{}, map[string]*record.Options{}
-	for _, group := range cluster.Spec.Groups() {
+	for _, group := range cluster.InEffect().Groups() {
 		var setups rollout.Setups
 		tiers := tiersOf(&setups, group.Name)
 		for _, tier := range protocol.Tiers() {
@@ -37,9 +37,12 @@ func Wanted(view store.View, cluster *api.Cluster, allocation *record.Allocation
 			if err != nil {
 				return nil, nil, err
 			}
+			if tier == protocol.TierAPI {
+				options.Issuers = issuersOf(view, cluster, allocation)
+			}
 			if options.NeedNewAgent() {
 				if old := record.OutdatedAgents(view, allocation, func(c record.Claim) bool { return c.Group == group.Name }); len(old) > 0 {
-					return nil, nil, fmt.Errorf("the agent of %s is too old for the kubelet.config and runtimeHandlers of group %s. Have an administrator run `muster upgrade agents`",
+					return nil, nil, fmt.Errorf("the agent of %s is too old for the kubelet.config, runtimeHandlers or serviceAccounts of group %s. Have an administrator run `muster upgrade agents`",
 						text.List(old), group.Name)
 				}
 			}

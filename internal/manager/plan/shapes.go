@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,14 +13,14 @@ import (
 
 // inside returns what the steward keeps on Nodes and in storage.
 func (c *Cluster) inside() protocol.Inside {
-	inside := protocol.Inside{NoLocalStorage: c.cluster.Spec.Storage.Local == api.ProviderNone}
-	copied := []string{corev1.LabelTopologyRegion, corev1.LabelTopologyZone}
-	for _, group := range c.cluster.Spec.Groups() {
+	inside := protocol.Inside{NoLocalStorage: c.cluster.InEffect().Storage.Local == api.ProviderNone}
+	copied := CopiedLabels(c.cluster.InEffect())
+	for _, group := range c.cluster.InEffect().Groups() {
 		if len(group.NodeLabels) > 0 || len(group.Taints) > 0 {
 			put(&inside.Groups, group.Name, protocol.GroupMarks{Labels: group.NodeLabels, Taints: group.Taints})
 		}
-		if spread := group.Spread; spread != nil && !api.IsReservedNodeKey(spread.Key) && !slices.Contains(copied, spread.Key) {
-			copied = append(copied, spread.Key)
+		if scale := group.Autoscale; scale != nil {
+			put(&inside.Autoscale, group.Name, protocol.Autoscale{Spare: group.Count - scale.Min, ShrinkAfter: scale.Patience(), Spread: cmp.Or(group.Spread, &api.Spread{}).Key})
 		}
 	}
 	for _, claim := range c.allocation.Claims {
@@ -36,4 +37,15 @@ func (c *Cluster) inside() protocol.Inside {
 		put(&inside.Hosts, claim.Host, marks)
 	}
 	return inside
+}
+
+// CopiedLabels returns the keys of a Host's labels that go on its Node.
+func CopiedLabels(spec *api.ClusterSpec) []string {
+	copied := []string{corev1.LabelTopologyRegion, corev1.LabelTopologyZone}
+	for _, group := range spec.Groups() {
+		if spread := group.Spread; spread != nil && !api.IsReservedNodeKey(spread.Key) && !slices.Contains(copied, spread.Key) {
+			copied = append(copied, spread.Key)
+		}
+	}
+	return copied
 }

@@ -38,7 +38,7 @@ func (s *Scale) secret(namespace, name, key string) int {
 	id := store.Key(namespace, name)
 	secret := s.proposed
 	if secret == nil || secret.Name != name || secret.Namespace != namespace {
-		secret = record.Secrets.Get(s.view, id)
+		secret = record.SecretOf(s.view, namespace, name)
 	}
 	if secret == nil {
 		return 0
@@ -87,7 +87,7 @@ func (s *Scale) within(namespace string, load Load) Load {
 // Cluster returns the same parts, in the same order, for any cluster.
 func (s *Scale) Cluster(cluster *api.Cluster) []Load {
 	manifests := Load{what: fmt.Sprintf("the manifests of cluster %q", cluster.Name), most: maxManifestBytes, remedy: "Apply the larger ones with kubectl"}
-	for _, manifest := range cluster.Spec.Manifests {
+	for _, manifest := range cluster.InEffect().Manifests {
 		manifests.bytes += s.secret(cluster.Namespace, manifest.Secret, manifest.Key)
 	}
 	loads := []Load{s.within(cluster.Namespace, manifests)}
@@ -105,8 +105,8 @@ func (s *Scale) Cluster(cluster *api.Cluster) []Load {
 
 // program counts the bulk of a program's options. OptionsOf has the last word on one that is within a few bytes of the limit.
 func (s *Scale) program(cluster *api.Cluster, program api.Program) int {
-	size := flagBytes(cluster.Spec.ExtraArgs.Of(program))
-	for _, file := range cluster.Spec.Files {
+	size := flagBytes(cluster.InEffect().ExtraArgs.Of(program))
+	for _, file := range cluster.InEffect().Files {
 		if file.Reader() == program {
 			size += base64.StdEncoding.EncodedLen(s.secret(cluster.Namespace, file.Secret, cmp.Or(file.Key, file.Name)))
 		}
@@ -114,13 +114,13 @@ func (s *Scale) program(cluster *api.Cluster, program api.Program) int {
 	if program != api.ProgramKubelet {
 		return size
 	}
-	for _, registry := range cluster.Spec.Registries {
+	for _, registry := range cluster.InEffect().Registries {
 		if registry.CARef != nil {
 			size += s.secret(cluster.Namespace, registry.CARef.Name, "ca.crt")
 		}
 	}
 	largest := 0
-	for _, group := range cluster.Spec.Groups() {
+	for _, group := range cluster.InEffect().Groups() {
 		largest = max(largest, flagBytes(group.Kubelet.ExtraArgs))
 	}
 	return size + largest

@@ -14,7 +14,7 @@ import (
 // addTrust adds to a node's present CAs what a rotation and revocations ask for.
 func (c *Cluster) addTrust(node *protocol.Node) {
 	rotation := c.authorities.Rotation
-	node.Trust = protocol.Trust{Lifetime: c.cluster.Spec.Certificates.LifetimeOrDefault(), Stage: rotation.Stage}
+	node.Trust = protocol.Trust{Lifetime: c.cluster.InEffect().Certificates.LifetimeOrDefault(), Stage: rotation.Stage}
 	if rotation.TrustsFormer() {
 		node.Authority += rotation.FormerCluster
 	}

@@ -14,7 +14,7 @@ import (
 // The records that the API serves.
 var (
 	Hosts      = declare[api.Host](store.Kind{Name: "hosts", Indexes: []*store.Index{hostsByAddress, hostsByEquipment, hostsByBMC, hostsByCard}})
-	Clusters   = declare[api.Cluster](store.Kind{Name: "clusters"})
+	Clusters   = declare[api.Cluster](store.Kind{Name: "clusters", Indexes: []*store.Index{clustersByTemplate, clustersByRevision}})
 	Releases   = declare[api.Release](store.Kind{Name: "releases"})
 	Images     = declare[api.Image](store.Kind{Name: "images", Since: 2})
 	Pools      = declare[api.Pool](store.Kind{Name: "pools"})

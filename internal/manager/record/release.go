@@ -46,9 +46,9 @@ func lostAddOn(cluster *api.Cluster, from, target *api.Release) string {
 	const lacks = "Release %s has no %s, which the cluster runs. Add a revision that has it, or set %s"
 	switch {
 	case cluster == nil:
-	case cluster.Spec.Metrics != api.ProviderNone && loses(api.FileMetricsServer):
+	case cluster.InEffect().Metrics != api.ProviderNone && loses(api.FileMetricsServer):
 		return fmt.Sprintf(lacks, target.Name, api.FileMetricsServer, "spec.metrics: none")
-	case cluster.Spec.Ingress.Enabled && loses(api.FileTraefik):
+	case cluster.InEffect().Ingress.Enabled && loses(api.FileTraefik):
 		return fmt.Sprintf(lacks, target.Name, api.FileTraefik, "spec.ingress.enabled: false")
 	}
 	return ""
@@ -57,7 +57,7 @@ func lostAddOn(cluster *api.Cluster, from, target *api.Release) string {
 // ReleaseWantedBy returns the name of the Release that a cluster's spec leads to.
 func ReleaseWantedBy(view store.View, cluster *api.Cluster) string {
 	if allocation := AllocationFor(view, cluster); allocation != nil {
-		return ReleaseFor(view, cluster.Spec.Version, allocation.Version)
+		return ReleaseFor(view, cluster.InEffect().Version, allocation.Version)
 	}
-	return ReleaseFor(view, cluster.Spec.Version, FormerOf(view, cluster).Version)
+	return ReleaseFor(view, cluster.InEffect().Version, FormerOf(view, cluster).Version)
 }

@@ -82,5 +82,8 @@ func OutdateConditions(tx *store.Tx, cluster *api.Cluster) error {
 	for i := range outdated.Status.Conditions {
 		outdated.Status.Conditions[i].ObservedGeneration = 0
 	}
+	if outdated.Status.ObservedGeneration != 0 {
+		outdated.Status.ObservedGeneration = api.NotObserved
+	}
 	return Clusters.Put(tx, outdated)
 }

@@ -31,7 +31,7 @@ func Shed(view store.View, object store.Object) (shed bool) {
 		func() { object.SetLabels(nil) },
 	}
 	if cluster, isCluster := object.(*api.Cluster); isCluster {
-		steps = append(steps, func() { shedSettings(&cluster.Spec) })
+		steps = append(steps, func() { shedSettings(&cluster.Spec); shedSettings(cluster.InEffect()) })
 	}
 	// Short of this the deletion fits as it is, and the last snapshot gets the whole object.
 	const room = 32 << 10

@@ -83,7 +83,7 @@ func SnapshotProblem(view store.View, allocation *Allocation) string {
 
 // AwaitsLastSnapshot reports whether a cluster is being deleted, and its last snapshot may be yet to come. The cluster may be nil.
 func AwaitsLastSnapshot(view store.View, cluster *api.Cluster) bool {
-	if cluster == nil || cluster.DeletionTimestamp == nil || cluster.Spec.Backup.SkipLast {
+	if cluster == nil || cluster.DeletionTimestamp == nil || cluster.InEffect().Backup.SkipLast {
 		return false
 	}
 	allocation := AllocationFor(view, cluster)

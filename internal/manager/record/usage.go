@@ -22,7 +22,7 @@ func init() {
 	for _, kind := range []*store.Kind{Clusters.Kind, Apps.Kind, Secrets.Kind} {
 		kind.Charge = func(o store.Object) store.Charge { return store.Charge{Account: o.GetNamespace(), Objects: 1} }
 	}
-	for _, kind := range []*store.Kind{SnapshotKeys.Kind, BMCSecrets.Kind} {
+	for _, kind := range []*store.Kind{SnapshotKeys.Kind, BMCSecrets.Kind, Scalings.Kind} {
 		kind.Charge = func(o store.Object) store.Charge { return store.Charge{Account: o.GetNamespace()} }
 	}
 	for _, kind := range []*store.Kind{Authorities.Kind, Observations.Kind, Publications.Kind, ClusterOrders.Kind, Kubeconfigs.Kind, StoredOptions.Kind} {

@@ -15,7 +15,7 @@ func WipeOf(view store.View, allocation *Allocation, claim Claim) api.Wipe {
 	}
 	wipe, least := allocation.Wipe, leastWipeOf(view, allocation)
 	if cluster := ClusterOf(view, allocation); cluster != nil {
-		wipe = cluster.Spec.Wipe
+		wipe = cluster.InEffect().Wipe
 	}
 	if least.Policy == api.WipeQuarantine {
 		wipe.Policy = least.Policy

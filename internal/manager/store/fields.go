@@ -26,7 +26,7 @@ func JSONFields(t reflect.Type) map[string]reflect.StructField {
 	return fields
 }
 
-// isOpaque reports whether a type encodes itself, so that its JSON need not match its fields.
+// isOpaque reports whether a type decodes itself, so that its JSON need not match its fields.
 func isOpaque(t reflect.Type) bool {
-	return reflect.PointerTo(t).Implements(reflect.TypeFor[json.Marshaler]())
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())
 }

@@ -58,15 +58,19 @@ func (t Routes) Issue(r *http.Request, request api.CredentialRequest) (api.Crede
 		if err != nil {
 			return none, err
 		}
-		credential := api.Credential{
-			Server: s.cluster.Status.Endpoint, Authority: s.authorities.Cluster.Certificate, Certificate: signed, ID: id, Expires: kubeconfig.Expires,
-		}
-		if rotation := s.authorities.Rotation; rotation.TrustsFormer() {
-			credential.Authority += rotation.FormerCluster
-		}
-		route.SetSubject(r.Context(), id+" "+user)
-		return credential, record.Kubeconfigs.Put(tx, kubeconfig)
+		return s.handOut(tx, r, kubeconfig, signed)
 	})
+}
+
+func (s subject) handOut(tx *store.Tx, r *http.Request, kubeconfig *record.Kubeconfig, signed string) (api.Credential, error) {
+	credential := api.Credential{
+		Server: s.cluster.Status.Endpoint, Authority: s.authorities.Cluster.Certificate, Certificate: signed, ID: kubeconfig.Name, Expires: kubeconfig.Expires,
+	}
+	if rotation := s.authorities.Rotation; rotation.TrustsFormer() {
+		credential.Authority += rotation.FormerCluster
+	}
+	route.SetSubject(r.Context(), kubeconfig.Name+" "+kubeconfig.User)
+	return credential, record.Kubeconfigs.Put(tx, kubeconfig)
 }
 
 func (s subject) checkRoom(view store.View) error {

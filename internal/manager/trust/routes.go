@@ -39,6 +39,10 @@ func find(view store.View, r *http.Request) (subject, error) {
 	if !auth.CallerOf(r.Context()).Owns(namespace) {
 		return subject{}, route.Errorf(http.StatusForbidden, "namespace %.63q is not this tenant's; choose its own with --namespace", namespace)
 	}
+	return named(view, namespace, name)
+}
+
+func named(view store.View, namespace, name string) (subject, error) {
 	cluster := record.Clusters.Get(view, store.Key(namespace, name))
 	if cluster == nil {
 		return subject{}, route.Errorf(http.StatusNotFound, "there is no cluster %.63q in namespace %.63q; `muster get clusters -n %.63[2]s` lists them", name, namespace)

@@ -57,7 +57,7 @@ func clash(a, b netip.AddrPort) bool {
 }
 
 func servicesOf(view store.View, cluster *api.Cluster, listen netip.Addr) []service {
-	key, network := store.KeyOf(cluster), &cluster.Spec.Network
+	key, network := store.KeyOf(cluster), &cluster.InEffect().Network
 	apiServers := service{
 		name: key + "/api", protocol: api.TCP, checked: true,
 		listen: netip.AddrPortFrom(listen, uint16(network.APIPort())), scope: cmp.Or(network.Endpoint.Scope, api.ScopePublic),

@@ -90,5 +90,6 @@ func (s steward) observe(node *protocol.Node, patient bool) (*protocol.ClusterRe
 	report.Serving, report.Usable, report.Settled = true, true, true
 	report.Apps = observeApps(node)
 	c.observeTraffic(node, report)
+	c.observeFleet(node, report)
 	return report, c.changed
 }

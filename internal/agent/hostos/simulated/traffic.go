@@ -11,7 +11,7 @@ import (
 
 // SetService makes or changes a Service that wants an address of its own, in the host's cluster. It reports false if no API server answers the host.
 func (h *Host) SetService(wish protocol.Wish) bool {
-	return h.editServices(func(c *cluster) {
+	return h.editCluster(func(c *cluster) {
 		if i := slices.IndexFunc(c.wishes, func(old protocol.Wish) bool { return old.UID == wish.UID }); i >= 0 {
 			c.wishes[i] = wish
 		} else {
@@ -22,12 +22,12 @@ func (h *Host) SetService(wish protocol.Wish) bool {
 
 // DeleteService is SetService's undoing.
 func (h *Host) DeleteService(uid string) bool {
-	return h.editServices(func(c *cluster) {
+	return h.editCluster(func(c *cluster) {
 		c.wishes = slices.DeleteFunc(c.wishes, func(wish protocol.Wish) bool { return wish.UID == uid })
 	})
 }
 
-func (h *Host) editServices(edit func(*cluster)) bool {
+func (h *Host) editCluster(edit func(*cluster)) bool {
 	h.world.lock()
 	defer h.world.unlock()
 	if h.cluster == nil || h.answers&apiIsReady == 0 {

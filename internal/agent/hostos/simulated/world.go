@@ -29,6 +29,8 @@ type cluster struct {
 	volumes map[string]*volume
 	// wishes are its Services that want addresses of their own, the oldest first.
 	wishes []protocol.Wish
+	// pods are how many are wanted on the nodes of groups with autoscale, and stuck how many more fit on none.
+	pods, stuck int
 	// changed is nil while no steward waits.
 	changed chan struct{}
 }

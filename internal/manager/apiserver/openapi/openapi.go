@@ -97,7 +97,7 @@ func (b *builder) define(t reflect.Type) string {
 	switch value := reflect.New(t).Interface().(type) {
 	case scalar:
 		schema.Type, schema.Format = value.OpenAPISchemaType(), value.OpenAPISchemaFormat()
-	case json.Marshaler:
+	case json.Unmarshaler:
 		// Its fields say nothing about its JSON.
 	default:
 		dependencies = b.addFields(&schema, t)
@@ -123,7 +123,7 @@ func (b *builder) addFields(schema *spec.Schema, t reflect.Type) (dependencies [
 			addListSemantics(&property, field.Tag)
 		}
 		schema.SetProperty(name, property)
-		if !strings.Contains(options, "omit") {
+		if !strings.Contains(options, "omit") && field.Tag.Get("optional") == "" {
 			schema.Required = append(schema.Required, name)
 		}
 		if inner := innermost(field.Type); inner.Kind() == reflect.Struct {

@@ -18,10 +18,11 @@ import (
 // mostKubeconfigs bounds what a tenant can pile up. The revocations themselves are in the Authorities.
 const mostKubeconfigs = 1000
 
-// Records are all that a cluster's plans are made from, and all that its hosts need to be heard. They have no status.
+// Records are all that a cluster's plans are made from, and all that its hosts need to be heard. Of a status they have only the spec in effect.
 // They share memory with the store.
 type Records struct {
 	Cluster     *api.Cluster               `json:"cluster"`
+	Pinned      *record.Pinned             `json:"pinned,omitempty"`
 	Allocation  *record.Allocation         `json:"allocation"`
 	Authorities *record.ClusterAuthorities `json:"authorities"`
 	Publication *record.Publication        `json:"publication,omitempty"`
@@ -51,12 +52,13 @@ func Gather(view store.View, allocation *record.Allocation) *Records {
 		return nil
 	}
 	r := &Records{
-		Cluster:    &api.Cluster{ObjectMeta: steady(cluster.ObjectMeta), Spec: cluster.Spec},
+		Cluster: cluster.Declared(), Pinned: record.GatherPinned(view, cluster),
 		Allocation: allocation.ForSeal(view), Authorities: authorities, Publication: record.Publications.Get(view, allocation.Name),
 		Options:     slices.Collect(record.StoredOptions.Prefix(view, allocation.Name+"/")),
 		Kubeconfigs: slices.Collect(record.Kubeconfigs.Prefix(view, allocation.Name+"/")),
 		Namespace:   record.Namespaces.Get(view, cluster.Namespace),
 	}
+	r.Cluster.ObjectMeta = steady(cluster.ObjectMeta)
 	slices.SortStableFunc(r.Kubeconfigs, func(a, b *record.Kubeconfig) int { return b.Expires.Compare(a.Expires.Time) })
 	r.Kubeconfigs = r.Kubeconfigs[:min(len(r.Kubeconfigs), mostKubeconfigs)]
 	if tenant := record.Tenants.Get(view, cluster.Namespace); tenant != nil {
@@ -68,7 +70,7 @@ func Gather(view store.View, allocation *record.Allocation) *Records {
 		}
 	}
 	for release := range record.Releases.All(view) {
-		if allocation.Uses(release.Name) || release.Name == record.ReleaseFor(view, cluster.Spec.Version, allocation.Version) {
+		if allocation.Uses(release.Name) || release.Name == record.ReleaseFor(view, cluster.InEffect().Version, allocation.Version) {
 			r.Releases = append(r.Releases, release)
 		}
 	}

@@ -20,6 +20,7 @@ import (
 // Cluster is what a tenant had declared when a snapshot was taken, and what that held. Its JSON is part of the store's format.
 type Cluster struct {
 	Cluster *api.Cluster     `json:"cluster"`
+	Pinned  *record.Pinned   `json:"pinned,omitempty"`
 	Apps    []*api.App       `json:"apps,omitempty"`
 	Secrets []*corev1.Secret `json:"secrets,omitempty"`
 	Former  record.Former    `json:"former"`
@@ -29,9 +30,10 @@ type Cluster struct {
 func Gather(view *store.Snapshot, cluster *api.Cluster) *Cluster {
 	allocation := record.AllocationFor(view, cluster)
 	c := &Cluster{
-		Cluster: &api.Cluster{TypeMeta: cluster.TypeMeta, ObjectMeta: declared(cluster.ObjectMeta), Spec: cluster.Spec},
-		Former:  record.Former{Pods: allocation.Pods, Services: allocation.Services, Mode: allocation.Mode, Floating: allocation.Floating},
+		Cluster: cluster.Declared(), Pinned: record.GatherPinned(view, cluster),
+		Former: record.Former{Pods: allocation.Pods, Services: allocation.Services, Mode: allocation.Mode, Floating: allocation.Floating},
 	}
+	c.Cluster.ObjectMeta = declared(cluster.ObjectMeta)
 	_, c.Former.Version = allocation.Versions()
 	for _, claim := range allocation.Claims {
 		if claim.IsStaying() && (claim.Group == api.ControlPlaneGroup || claim.Group == api.GatewaysGroup) {
@@ -90,27 +92,9 @@ func declared(meta metav1.ObjectMeta) metav1.ObjectMeta {
 	}
 }
 
-// SecretNames returns, in order, the Secrets that the Cluster and its Apps name.
+// SecretNames returns, in order, the Secrets of its namespace that the Cluster and its Apps name.
 func (c *Cluster) SecretNames() (names []string) {
-	spec := &c.Cluster.Spec
-	for _, manifest := range spec.Manifests {
-		names = append(names, manifest.Secret)
-	}
-	for _, file := range spec.Files {
-		names = append(names, file.Secret)
-	}
-	var refs []*api.SecretRef
-	if spec.Proxy != nil {
-		refs = append(refs, spec.Proxy.AuthRef)
-	}
-	for _, registry := range spec.Registries {
-		refs = append(refs, registry.CARef, registry.AuthRef)
-	}
-	for _, ref := range refs {
-		if ref != nil {
-			names = append(names, ref.Name)
-		}
-	}
+	names = record.SecretNames(&c.Cluster.Spec)
 	for _, app := range c.Apps {
 		for _, used := range app.Spec.SecretKeys() {
 			names = append(names, used.Name)

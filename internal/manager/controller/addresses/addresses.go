@@ -45,7 +45,7 @@ func (r *Reconciler) Declare() controller.Declaration {
 				r.wakeWaiting(queue)
 			}},
 			controller.Consults(
-				record.Clusters.Kind, record.Authorities.Kind, record.ClusterOrders.Kind, record.Releases.Kind, record.StoredOptions.Kind, record.SiteSettings.Kind, record.AgentUpgrades.Kind,
+				record.Clusters.Kind, record.Authorities.Kind, record.ClusterOrders.Kind, record.Releases.Kind, record.StoredOptions.Kind, record.TemplateSecrets.Kind, record.SiteSettings.Kind, record.AgentUpgrades.Kind,
 				record.Publications.Kind, record.Apps.Kind, record.Secrets.Kind, record.BMCSecrets.Kind, record.Revivals.Kind, record.Kubeconfigs.Kind, record.Sites.Kind, record.Identities.Kind,
 			),
 		},

@@ -31,7 +31,7 @@ func (r *Reconciler) Declare() controller.Declaration {
 			controller.Keys(clustersOfApps, record.Apps.Kind, record.Secrets.Kind, record.BMCSecrets.Kind),
 			controller.SameKey(record.Clusters.Kind).When(hasApps),
 			controller.Keys(publisher, record.Allocations.Kind, record.Authorities.Kind, record.Observations.Kind, record.Hosts.Kind),
-			controller.Consults(record.ClusterOrders.Kind, record.Releases.Kind, record.StoredOptions.Kind, record.SiteConfigs.Kind, record.SiteSettings.Kind, record.AgentUpgrades.Kind),
+			controller.Consults(record.TemplateSecrets.Kind, record.ClusterOrders.Kind, record.Releases.Kind, record.StoredOptions.Kind, record.SiteConfigs.Kind, record.SiteSettings.Kind, record.AgentUpgrades.Kind),
 		},
 		Owns: []*store.Kind{record.Apps.Kind, record.Publications.Kind},
 	}
@@ -83,6 +83,11 @@ func (r *Reconciler) Reconcile(ctx context.Context, key string, queue controller
 	var failures []error
 	for _, old := range s.apps {
 		next := s.nextApp(old)
+		if next != nil && s.view.Format() >= record.FleetFormat {
+			if wake := conclude(next, time.Now()); !wake.IsZero() {
+				queue.AddAfter(key, time.Until(wake))
+			}
+		}
 		if next != nil && equality.Semantic.DeepEqual(old, next) {
 			continue
 		}

@@ -2,6 +2,8 @@ package app
 
 import (
 	"fmt"
+	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -72,7 +74,7 @@ func (s *survey) judge(app *api.App, wasForwarded bool) verdict {
 	}
 	if named := app.Spec.NamedPorts(); len(named) > 0 {
 		switch ingress := meta.FindStatusCondition(s.cluster.Status.Conditions, api.ClusterIngressReady); {
-		case !s.cluster.Spec.Ingress.Enabled:
+		case !s.cluster.InEffect().Ingress.Enabled:
 			return say(api.ReasonRefused, "the host name %s needs the cluster's ingress. Set spec.ingress.enabled in cluster %q", named[0].Host, name)
 		case ingress == nil || ingress.Status != metav1.ConditionTrue:
 			return say(api.ReasonWaitingForCluster, "the ingress of cluster %q is not ready. `muster describe cluster %[1]s -n %s` says why", name, app.Namespace)
@@ -119,4 +121,17 @@ func (s *survey) frontLag() verdict {
 		return say(api.ReasonProgressing, "waiting for the address of cluster %q", s.cluster.Name)
 	}
 	return verdict{}
+}
+
+// stuckReasons need somebody to act, once they have outlasted a registry's hiccup or a crash while a neighbour starts.
+var stuckReasons = []string{api.ReasonSecretMissing, api.ReasonImageMissing, api.ReasonCrashLoop, api.ReasonUnschedulable, api.ReasonConflict, api.ReasonRefused}
+
+// conclude sums Ready up for kstatus, and returns when that may change by itself.
+func conclude(app *api.App, now time.Time) time.Time {
+	ready, patience := *meta.FindStatusCondition(app.Status.Conditions, api.AppReady), time.Duration(0)
+	if slices.Contains(stuckReasons, ready.Reason) {
+		patience = 30 * time.Second
+	}
+	app.Status.ObservedGeneration = app.Generation
+	return record.SetProgress(&app.Status.Conditions, ready, patience, now)
 }

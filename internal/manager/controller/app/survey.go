@@ -113,7 +113,7 @@ func (s *survey) nextPublication(now time.Time) *record.Publication {
 }
 
 func (s *survey) reserved(port protocol.Port) string {
-	return s.plans.Front().Reserved(port, uint16(s.cluster.Spec.Network.APIPort()))
+	return s.plans.Front().Reserved(port, uint16(s.cluster.InEffect().Network.APIPort()))
 }
 
 // wish is a port as it is published if its own number is free.

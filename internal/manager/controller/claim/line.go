@@ -92,7 +92,7 @@ func (w waiter) compare(other waiter) int {
 }
 
 func isWaiting(view store.View, cluster *api.Cluster) bool {
-	if cluster == nil || cluster.DeletionTimestamp != nil {
+	if cluster == nil || cluster.DeletionTimestamp != nil || cluster.AwaitsTemplate() {
 		return false
 	}
 	allocation := record.AllocationFor(view, cluster)

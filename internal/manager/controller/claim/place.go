@@ -20,7 +20,7 @@ func (p *proposal) request(view store.View, groups []api.WorkerGroup, held []pla
 	request := placement.Request{
 		Cluster: store.KeyOf(p.cluster), Groups: groups, Held: held, Architectures: p.release.Architectures(),
 		TenantUID: record.TenantUID(view, p.cluster.Namespace), TrustWipes: record.TrustsWipes(view), Explain: p.explain,
-		HostPrograms: p.release.LeavesToHosts(p.cluster.Spec.Network.CNI == api.ProviderNone),
+		HostPrograms: p.release.LeavesToHosts(p.cluster.InEffect().Network.CNI == api.ProviderNone),
 	}
 	if p.tenant != nil && p.tenant.Spec.HostSelector != nil {
 		var err error
@@ -39,7 +39,7 @@ func (p *proposal) request(view store.View, groups []api.WorkerGroup, held []pla
 	}
 	families := addressing.NeededFamilies(view, p.cluster)
 	request.NeedsIPv4, request.NeedsIPv6 = slices.Contains(families, ipam.IPv4), slices.Contains(families, ipam.IPv6)
-	request.Front = p.cluster.Spec.FrontGroups()
+	request.Front = p.cluster.InEffect().FrontGroups()
 	if p.held != nil {
 		if request.Ranges = addressing.RangesOf(p.held); !p.held.Routed {
 			request.Floating = p.held.Floating
@@ -51,7 +51,7 @@ func (p *proposal) request(view store.View, groups []api.WorkerGroup, held []pla
 // place chooses hosts. A floating address ties the hosts that may hold it to one subnet, so the two are chosen together;
 // but only a cluster that asks for one is bent to a subnet, since that can cost it its spread over racks.
 func (p *proposal) place(view store.View, request placement.Request) placement.Result {
-	spec := &p.cluster.Spec
+	spec := p.cluster.InEffect()
 	if result := p.placeAsBefore(view, request); result.Feasible {
 		return result
 	}

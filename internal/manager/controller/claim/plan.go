@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/departure"
+	"github.com/muster/muster/internal/manager/effective"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
@@ -42,7 +43,7 @@ type planShare struct {
 
 func (s *planner) serve(r *http.Request, request api.PlanRequest) ([]api.Plan, error) {
 	ctx, caller := r.Context(), auth.CallerOf(r.Context())
-	if err := checkPlanRequest(caller, request); err != nil {
+	if err := checkPlanRequest(s.records.Snapshot(), caller, request); err != nil {
 		return nil, err
 	}
 	var draft *store.Tx
@@ -67,7 +68,7 @@ func (s *planner) serve(r *http.Request, request api.PlanRequest) ([]api.Plan, e
 	return plans, nil
 }
 
-func checkPlanRequest(caller *auth.Caller, request api.PlanRequest) error {
+func checkPlanRequest(view store.View, caller *auth.Caller, request api.PlanRequest) error {
 	if len(request.Clusters) > api.MaxPlannedClusters {
 		return route.Errorf(http.StatusRequestEntityTooLarge, "the request has %d clusters, and the most is %d; plan fewer at a time", len(request.Clusters), api.MaxPlannedClusters)
 	}
@@ -78,8 +79,12 @@ func checkPlanRequest(caller *auth.Caller, request api.PlanRequest) error {
 		if caller.Role != api.RoleAdmin && (caller.Role != api.RoleTenant || !caller.Owns(cluster.Namespace)) {
 			return route.Errorf(http.StatusForbidden, "only administrators and its own tenant may plan for namespace %.63q; choose yours with --namespace", cluster.Namespace)
 		}
+		cluster.Status.EffectiveSpec = nil
 		if errs := append(cluster.Validate(), manifest.KubeletFaults(cluster)...); len(errs) > 0 {
 			return route.Errorf(http.StatusBadRequest, "cluster %.63q is invalid: %.1000v", cluster.Name, errs[0])
+		}
+		if tenant := record.Tenants.Get(view, cluster.Namespace); cluster.Spec.Template != "" && !record.MayUseTemplate(tenant, cluster.Spec.Template) {
+			return route.Errorf(http.StatusForbidden, "tenant %s may not use template %q; `muster get clustertemplates` lists those that it may", tenant.Name, cluster.Spec.Template)
 		}
 	}
 	return nil
@@ -117,10 +122,20 @@ func (s *planner) awaitShare(ctx context.Context, caller *auth.Caller, namespace
 func planOn(before *store.Tx, wanted *api.Cluster, explain bool) (api.Plan, *store.Tx, error) {
 	tx, key := before.Fork(), store.KeyOf(wanted)
 	cluster := &api.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: wanted.Namespace, Name: wanted.Name, UID: uuid.NewUUID()}}
-	if old := record.Clusters.Get(tx, key); old != nil && old.DeletionTimestamp == nil {
+	old := record.Clusters.Get(tx, key)
+	if old != nil && old.DeletionTimestamp == nil {
 		cluster = old.DeepCopy()
+	} else {
+		old = nil
 	}
-	cluster.Spec, cluster.Status.NeedsTenant = wanted.Spec, false
+	cluster.Spec, cluster.Labels, cluster.Status.NeedsTenant = wanted.Spec, wanted.Labels, false
+	cluster.EditPin().Zeros = wanted.EditPin().Zeros
+	if effective.Resolve(tx, cluster, old); cluster.AwaitsTemplate() {
+		return api.Plan{}, nil, route.Errorf(http.StatusConflict, "cluster %q names template %q, which is missing or has no revision yet. Apply that first", cluster.Name, cluster.Spec.Template)
+	}
+	if errs := append(cluster.Validate(), manifest.KubeletFaults(cluster)...); len(errs) > 0 {
+		return api.Plan{}, nil, route.Errorf(http.StatusBadRequest, "cluster %.63q is invalid: %.1000v", cluster.Name, errs[0])
+	}
 	cluster.Generation++
 	if err := record.Clusters.Put(tx, cluster); err != nil {
 		return api.Plan{}, nil, err
@@ -150,7 +165,7 @@ func planOn(before *store.Tx, wanted *api.Cluster, explain bool) (api.Plan, *sto
 			return slices.ContainsFunc(leaving, func(c record.Claim) bool { return c.Host == a.Host })
 		})
 	}
-	plan := p.placed.Plan(key, cluster.Spec.Groups())
+	plan := p.placed.Plan(key, cluster.InEffect().Groups())
 	plan.Released, plan.Data = departure.Names(leaving), data
 	return plan, tx, nil
 }

@@ -69,7 +69,7 @@ func newProposal(view store.View, cluster *api.Cluster, free *placement.Free) *p
 
 // forSpec proposes the hosts that the cluster's spec asks for.
 func (p *proposal) forSpec(view store.View) *proposal {
-	if p.pickRelease(view, p.cluster.Spec.Version); p.refusal == nil {
+	if p.pickRelease(view, p.cluster.InEffect().Version); p.refusal == nil {
 		p.choose(view, departure.Groups(p.cluster, p.held), departure.Contenders(view, p.held))
 	}
 	return p

@@ -31,7 +31,7 @@ func (p *proposal) replace(view store.View, old record.Claim) *proposal {
 }
 
 func (p *proposal) groupsAsHeld(placed []placement.Assignment) []api.WorkerGroup {
-	groups := p.cluster.Spec.Groups()
+	groups := p.cluster.InEffect().Groups()
 	for i := range groups {
 		groups[i].Count, groups[i].Standby = 0, 0
 	}

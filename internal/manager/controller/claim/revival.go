@@ -25,7 +25,7 @@ func (p *proposal) placeAsBefore(view store.View, request placement.Request) pla
 	}
 	free := p.free.Hosts()
 	request.Floating = addressing.FormerFloating(view, p.cluster)
-	if !request.Floating.IsValid() && p.cluster.Spec.Network.Endpoint.WantedMode() == api.EndpointFloating {
+	if !request.Floating.IsValid() && p.cluster.InEffect().Network.Endpoint.WantedMode() == api.EndpointFloating {
 		return placement.Result{}
 	}
 	front := request
@@ -63,7 +63,7 @@ func (p *proposal) revive(tx *store.Tx, allocation *record.Draft) error {
 		return err
 	}
 	// The reboot that the spec last asked for is long done.
-	allocation.Reboot = p.cluster.Spec.Rollout.Reboot
+	allocation.Reboot = p.cluster.InEffect().Rollout.Reboot
 	record.Revivals.Delete(tx, revival.Name)
 
 	var published error

@@ -57,5 +57,5 @@ func (r *Reconciler) serveTogether(ctx context.Context, key string) (left []stri
 // isPlainCase reports whether a cluster is new, has never been refused, and is placed from the list of free hosts alone.
 func isPlainCase(view store.View, cluster *api.Cluster) bool {
 	return isWaiting(view, cluster) && record.AllocationFor(view, cluster) == nil && record.Refusals.Get(view, string(cluster.UID)) == nil &&
-		record.Revivals.Get(view, string(cluster.UID)) == nil && cluster.Spec.Network.Endpoint.WantedMode() != api.EndpointFloating
+		record.Revivals.Get(view, string(cluster.UID)) == nil && cluster.InEffect().Network.Endpoint.WantedMode() != api.EndpointFloating
 }

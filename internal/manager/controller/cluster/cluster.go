@@ -57,6 +57,7 @@ func (r *Reconciler) step(tx *store.Tx, key string, queue controller.Queue) erro
 		waiting.set(cluster, api.ClusterReady)
 		waiting.set(cluster, api.ClusterRolledOut)
 	}
+	conclude(tx, cluster, queue)
 	if err := cmp.Or(describeLogins(tx, cluster), tendTrust(tx, old, cluster, queue)); err != nil || equality.Semantic.DeepEqual(&old.Status, &cluster.Status) {
 		return err
 	}

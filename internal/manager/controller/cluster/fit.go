@@ -34,7 +34,7 @@ func (s *survey) mismatches(group api.WorkerGroup) (hosts []string, why string) 
 // mismatched returns a verdict without a reason if every host is one that its group would choose.
 func (s *survey) mismatched() (v verdict) {
 	var others []string
-	for _, group := range s.cluster.Spec.Groups() {
+	for _, group := range s.cluster.InEffect().Groups() {
 		hosts, why := s.mismatches(group)
 		if len(hosts) > 0 && v.reason == "" {
 			v = verdict{reason: api.ReasonHostsMismatched, message: fmt.Sprintf(

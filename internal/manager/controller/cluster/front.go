@@ -90,7 +90,7 @@ func (s *survey) describeFront() {
 
 // describeEndpoint keeps an endpoint of mode hosts where it is for as long as that API server is well.
 func (s *survey) describeEndpoint() {
-	status, network := &s.cluster.Status, &s.cluster.Spec.Network
+	status, network := &s.cluster.Status, &s.cluster.InEffect().Network
 	var well []string
 	status.APIServers = nil
 	for _, claim := range s.allocation.Claims {

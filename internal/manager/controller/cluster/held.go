@@ -20,11 +20,11 @@ func (r *Reconciler) describeHeld(ctx context.Context, key string, queue control
 			return nil
 		}
 		cluster := old.DeepCopy()
-		return cmp.Or(describeTrust(tx, old, cluster, queue), putHeld(tx, cluster))
+		return cmp.Or(describeTrust(tx, old, cluster, queue), putHeld(tx, cluster, queue))
 	})
 }
 
-func putHeld(tx *store.Tx, cluster *api.Cluster) error {
+func putHeld(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error {
 	held := verdict{reason: api.ReasonFrozen, message: "the site was restored from a backup, and this cluster's hosts differ from it or have not reported. " +
 		"It runs on unchanged until an administrator has settled that with `muster restore review`"}
 	if record.Frozen(tx) {
@@ -36,5 +36,6 @@ func putHeld(tx *store.Tx, cluster *api.Cluster) error {
 		newSurvey(tx, cluster, allocation).describe(rollout.Outcome{}, time.Now())
 	}
 	held.set(cluster, api.ClusterRolledOut)
+	conclude(tx, cluster, queue)
 	return record.Clusters.Put(tx, cluster)
 }

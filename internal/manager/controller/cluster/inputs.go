@@ -27,6 +27,9 @@ func (r *Reconciler) Declare() controller.Declaration {
 					c.AddAfter(claim.Cluster, gather)
 				}
 			}),
+			controller.Keys(awaitingTemplate, record.Templates.Kind),
+			controller.SameKey(record.Scalings.Kind),
+			controller.Consults(record.TemplateRollouts.Kind, record.TemplateRevisions.Kind, record.TemplateSecrets.Kind),
 			controller.On(record.Installs, noticeInstall),
 			controller.On(record.Snapshots, noticeSnapshot),
 			controller.On(record.Tenants, noticeTenant),

@@ -43,7 +43,7 @@ func awaitLastSnapshot(tx *store.Tx, cluster *api.Cluster, next *record.Draft, n
 		remains = fmt.Sprintf("The newest that remains is %s, of %s", newest.Name, newest.CreationTimestamp.UTC().Format(time.RFC3339))
 	}
 	return verdict{}, time.Time{}, record.AddEvent(tx, "Cluster", cluster, record.Event{
-		Warning: !cluster.Spec.Backup.SkipLast, Reason: api.ReasonNoLastSnapshot,
+		Warning: !cluster.InEffect().Backup.SkipLast, Reason: api.ReasonNoLastSnapshot,
 		Message: fmt.Sprintf("no last snapshot was taken: %s. %s", cmp.Or(obstacle, "nothing of it arrived for "+snapshotGrace.String()), remains),
 	})
 }
@@ -51,7 +51,7 @@ func awaitLastSnapshot(tx *store.Tx, cluster *api.Cluster, next *record.Draft, n
 // orderLastSnapshot returns what is in the way of one, if anything, and how long to wait for it.
 func (s *survey) orderLastSnapshot(next *record.Draft, now time.Time) (obstacle string, until time.Time) {
 	switch {
-	case s.cluster.Spec.Backup.SkipLast:
+	case s.cluster.InEffect().Backup.SkipLast:
 		return "spec.backup.skipLast declines it", now
 	case !s.hasRun():
 		return "the cluster never came up", now

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
 	"github.com/muster/muster/internal/rollout"
+	"github.com/muster/muster/internal/waves"
 )
 
 // Like mostEvents, mostOptions keeps a transaction within what every store takes. One Options may have 128 KiB.
@@ -22,11 +23,16 @@ const (
 // advance takes the steps that the hosts' progress allows.
 func (r *Reconciler) advance(tx *store.Tx, s *survey, now time.Time) (rollout.Outcome, error) {
 	cluster, next := s.cluster, record.DraftOf(tx, s.allocation)
-	if token := cluster.Spec.Rollout.Reboot; token != "" && token != next.Reboot {
+	if token := cluster.InEffect().Rollout.Reboot; token != "" && token != next.Reboot {
 		next.Reboot, next.Reboots = token, next.Reboots+1
 	}
 	c := s.observe(next.Allocation)
 	c.Site = func() rollout.Silence { return r.silence.count(r.Store) }
+	var opening time.Time
+	if maintenance := cluster.InEffect().Maintenance; !waves.IsOpen(maintenance, now) {
+		opening = waves.Opening(maintenance, now)
+		c.Closed = fmt.Sprintf("the maintenance window opens on %s. To go on before that, set spec.maintenance.openUntil", waves.Stamp(opening))
+	}
 	wanted, options, unworkable := plan.Wanted(tx, cluster, s.allocation)
 	complete, err := storeOptions(tx, options)
 	if err != nil {
@@ -39,6 +45,10 @@ func (r *Reconciler) advance(tx *store.Tx, s *survey, now time.Time) (rollout.Ou
 	outcome := rollout.Next(c, now)
 	if outcome.Fault != nil {
 		return outcome, outcome.Fault
+	}
+	if !opening.IsZero() && outcome.Doing != "" {
+		// A timer does not follow a clock that is set.
+		outcome.Wake = earliest(outcome.Wake, opening, now.Add(10*time.Minute))
 	}
 	if unworkable != nil {
 		outcome.Blocker = rollout.Note{Reason: api.ReasonBlocked, Message: unworkable.Error()}
@@ -81,7 +91,7 @@ func (r *Reconciler) advance(tx *store.Tx, s *survey, now time.Time) (rollout.Ou
 // observe adds what agents and the steward have said to an allocation's rollout.
 func (s *survey) observe(allocation *record.Allocation) *rollout.Cluster {
 	c := allocation.Rollout()
-	c.Groups, c.Policy, c.Saved = s.cluster.Spec.Groups(), s.cluster.Spec.Rollout, s.orders.SavedFor == allocation.Version
+	c.Groups, c.Policy, c.Saved = s.cluster.InEffect().Groups(), s.cluster.InEffect().Rollout, s.orders.SavedFor == allocation.Version
 	c.KeepsPods = func(from, to string) bool {
 		was, next := record.Releases.Get(s.view, from), record.Releases.Get(s.view, to)
 		return was != nil && next != nil && next.KeepsPodsOf(was)

@@ -44,7 +44,7 @@ func (s *survey) orderSnapshots(next *record.Draft, outcome *rollout.Outcome, no
 			outcome.Wake = at
 		}
 	}
-	if spec := &s.cluster.Spec; !spec.Backup.SkipScheduled && s.awaitsSchedule() == nil && !spec.Paused && next.Restore == nil && next.Snapshot == nil {
+	if spec := s.cluster.InEffect(); !spec.Backup.SkipScheduled && s.awaitsSchedule() == nil && !spec.Paused && next.Restore == nil && next.Snapshot == nil {
 		var due time.Time
 		if last := s.lastScheduled(); last != nil {
 			due = nextSlot(s.cluster.UID, spec.Backup.Interval(), last.CreationTimestamp.Time)
@@ -68,7 +68,7 @@ func (s *survey) orderSnapshots(next *record.Draft, outcome *rollout.Outcome, no
 
 // awaitsSchedule holds the default schedule back until the site has the field that declines it.
 func (s *survey) awaitsSchedule() error {
-	if s.cluster.Spec.Backup.Every.Duration != 0 {
+	if s.cluster.InEffect().Backup.Every.Duration != 0 {
 		return nil
 	}
 	return record.AwaitsFormat(s.view, 2)
@@ -116,7 +116,7 @@ func (s *survey) describeBackups(now time.Time) {
 	case order != nil && (problem != "" || now.Sub(order.Since) >= snapshotGrace):
 		v = verdict{reason: api.ReasonSnapshotOverdue, message: fmt.Sprintf("snapshot %s has not arrived from %s: %s. See `muster host logs %[2]s etcd`",
 			order.Name, s.allocation.Steward, cmp.Or(problem, "it does not say why"))}
-	case s.cluster.Spec.Backup.SkipScheduled:
+	case s.cluster.InEffect().Backup.SkipScheduled:
 		meta.RemoveStatusCondition(&s.cluster.Status.Conditions, api.ClusterBackedUp)
 		return
 	case s.awaitsSchedule() != nil:

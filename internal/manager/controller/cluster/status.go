@@ -89,7 +89,12 @@ func (s *survey) describe(outcome rollout.Outcome, now time.Time) {
 	quorum := s.quorum()
 	ready := s.reachable(s.ready(quorum, outcome))
 	ready.set(cluster, api.ClusterReady)
-	s.rolledOut(ready, outcome).set(cluster, api.ClusterRolledOut)
+	rolledOut := s.rolledOut(ready, outcome)
+	if addOns := s.describeAddOns(ready, now); rolledOut.holds() && addOns.reason != "" && !addOns.holds() {
+		rolledOut = addOns
+	}
+	rolledOut.set(cluster, api.ClusterRolledOut)
+	s.autoscaled().setOrRemove(cluster, api.ClusterAutoscaled)
 	quorum.set(cluster, api.ClusterQuorum)
 	s.describeRoom()
 	verdict{reason: outcome.Repair.Reason, message: outcome.Repair.Message}.setOrRemove(cluster, api.ClusterRepaired)
@@ -100,6 +105,9 @@ func (s *survey) describe(outcome rollout.Outcome, now time.Time) {
 }
 
 func unplaced(view store.View, cluster *api.Cluster) verdict {
+	if cluster.AwaitsTemplate() {
+		return withoutTemplate(view, cluster)
+	}
 	if refusal := record.Refusals.Get(view, string(cluster.UID)); refusal != nil && refusal.SpecGeneration == cluster.Generation {
 		return verdict{reason: refusal.Reason, message: refusal.Message}
 	}
@@ -108,7 +116,7 @@ func unplaced(view store.View, cluster *api.Cluster) verdict {
 
 func (s *survey) groups() []api.GroupStatus {
 	var groups []api.GroupStatus
-	for _, group := range s.cluster.Spec.Groups() {
+	for _, group := range s.cluster.InEffect().Groups() {
 		mismatched, _ := s.mismatches(group)
 		counted := api.GroupStatus{Name: group.Name, Mismatched: int32(len(mismatched))}
 		for _, claim := range s.allocation.Claims {

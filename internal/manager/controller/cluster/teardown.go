@@ -34,7 +34,7 @@ func tearDown(tx *store.Tx, cluster *api.Cluster, queue controller.Queue) error 
 				return cmp.Or(record.Advance(tx, next), record.Clusters.Put(tx, cluster))
 			}
 		}
-		next.Steward, next.Wipe, next.Orders = "", cluster.Spec.Wipe, record.Orders{}
+		next.Steward, next.Wipe, next.Orders = "", cluster.InEffect().Wipe, record.Orders{}
 		for _, claim := range next.Claims {
 			if !claim.IsWiping() {
 				if err := orderWipe(tx, next, claim.Host, lifecycle.TearDown); err != nil {

@@ -33,15 +33,15 @@ func (s *survey) describeTraffic() {
 
 	orders := s.plans.AddOns()
 	var metrics, ingress verdict
-	if cluster.Spec.Metrics == api.ProviderBuiltin || orders.Metrics.Program != "" {
+	if cluster.InEffect().Metrics == api.ProviderBuiltin || orders.Metrics.Program != "" {
 		metrics = s.judgeAddOn(api.FileMetricsServer, orders.Metrics, s.report.Metrics)
 	}
-	if cluster.Spec.Ingress.Enabled {
+	if cluster.InEffect().Ingress.Enabled {
 		ingress = s.judgeAddOn(api.FileTraefik, orders.Ingress, s.report.Ingress)
 	}
 	metrics.setOrRemove(cluster, api.ClusterMetricsReady)
 	ingress.setOrRemove(cluster, api.ClusterIngressReady)
-	if !cluster.Spec.Ingress.Enabled || s.report.Ingress.Reason != "" {
+	if !cluster.InEffect().Ingress.Enabled || s.report.Ingress.Reason != "" {
 		status.IngressAddresses = nil
 		for _, address := range s.report.Ingress.Addresses {
 			status.IngressAddresses = append(status.IngressAddresses, address.String())

@@ -129,7 +129,7 @@ func (ch *change) checkSpec() {
 		}
 	}
 	asked := map[string]int32{}
-	for _, group := range ch.cluster.Spec.Groups() {
+	for _, group := range ch.cluster.InEffect().Groups() {
 		asked[group.Name] = group.Count
 	}
 	for _, group := range slices.Sorted(maps.Keys(running)) {
@@ -142,7 +142,7 @@ func (ch *change) checkSpec() {
 		if record.Releases.Get(ch.view, version) == nil {
 			ch.object("Run `muster release add %s`", version)
 		}
-		if asked := ch.cluster.Spec.Version; !api.AllowsRelease(asked, version) {
+		if asked := ch.cluster.InEffect().Version; !api.AllowsRelease(asked, version) {
 			ch.object("Its spec asks for %s: "+apply+", or remove spec.version", asked)
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/backup"
 	"github.com/muster/muster/internal/manager/backup/escrow"
+	"github.com/muster/muster/internal/manager/effective"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
 	"github.com/muster/muster/internal/manager/store"
@@ -54,6 +55,9 @@ func (s *Routes) takeBack(ctx context.Context, seal *escrow.Contents) error {
 		func() error { return s.release(ctx, seal.Allocation.Name, moved) },
 		func() error { return addEach(ctx, s.Store, record.StoredOptions, seal.Options...) },
 		func() error { return s.writeApps(ctx, seal) },
+		func() error {
+			return each(ctx, s.Store, seal.Pinned.Writes(), func(tx *store.Tx, write func(*store.Tx) error) error { return write(tx) })
+		},
 		func() error {
 			return s.whileLater(ctx, seal, func(tx *store.Tx) error { return writeCluster(tx, seal) })
 		},
@@ -222,7 +226,10 @@ func writeCluster(tx *store.Tx, seal *escrow.Contents) error {
 	}
 	cluster := seal.Cluster.DeepCopy()
 	if old := record.Clusters.Get(tx, allocation.Cluster); old != nil && old.UID == cluster.UID {
-		cluster.Status, cluster.Generation = old.Status, nextGeneration(old, cluster, equality.Semantic.DeepEqual(old.Spec, cluster.Spec))
+		sealed := cluster.Status
+		cluster.Generation = nextGeneration(old, cluster, equality.Semantic.DeepEqual(old.Spec, cluster.Spec) && !effective.IsChanged(old, cluster))
+		cluster.Status = old.Status
+		cluster.Status.Template, cluster.Status.EffectiveSpec = sealed.Template, sealed.EffectiveSpec
 	}
 	allocation.Annotations = map[string]string{takenBack: fmt.Sprint(backup.SeriesOf(tx).Epoch, " ", seal.Revision)}
 	if seal.Publication == nil {

@@ -76,7 +76,7 @@ func (e estate) hostsWithData() (names []string) {
 }
 
 func (e estate) protectedClusters() []string {
-	return namesOf(keep(in(e, record.Clusters), func(c *api.Cluster) bool { return c.Spec.DeletionProtection && c.DeletionTimestamp == nil }))
+	return namesOf(keep(in(e, record.Clusters), func(c *api.Cluster) bool { return c.InEffect().DeletionProtection && c.DeletionTimestamp == nil }))
 }
 
 // unretired returns those of the groups that would reach the namespace's next Tenant.
@@ -139,7 +139,7 @@ func (e estate) flags(order record.Offboarding) (flags []flag) {
 	if hosts := e.hostsWithData(); len(hosts) > 0 {
 		flags = append(flags, flag{"--erase-volumes", "the volumes on " + text.List(hosts), order.EraseVolumes})
 	}
-	if len(in(e, record.Snapshots)) > 0 || slices.ContainsFunc(in(e, record.Clusters), func(c *api.Cluster) bool { return !c.Spec.Backup.SkipLast }) {
+	if len(in(e, record.Snapshots)) > 0 || slices.ContainsFunc(in(e, record.Clusters), func(c *api.Cluster) bool { return !c.InEffect().Backup.SkipLast }) {
 		flags = append(flags, flag{"--erase-snapshots", "every snapshot, so that no cluster can be brought back", order.EraseSnapshots})
 	}
 	if clusters := e.protectedClusters(); len(clusters) > 0 {

@@ -111,7 +111,7 @@ func (e estate) keepsVolumes(allocation *record.Allocation) bool {
 
 // isSpared is also true for a deleted cluster that would leave a last snapshot, or wait for a finalizer that its tenant can no longer remove.
 func isSpared(cluster *api.Cluster) bool {
-	return cluster.DeletionTimestamp == nil || !cluster.Spec.Backup.SkipLast ||
+	return cluster.DeletionTimestamp == nil || !cluster.InEffect().Backup.SkipLast ||
 		slices.ContainsFunc(cluster.Finalizers, func(f string) bool { return f != api.FinalizerWipe })
 }
 
@@ -122,6 +122,9 @@ func condemn(tx *store.Tx, cluster *api.Cluster) error {
 		next.DeletionTimestamp, next.DeletionGracePeriodSeconds = new(metav1.Now()), new(int64(0))
 	}
 	next.Spec.Backup.SkipLast, next.Finalizers = true, []string{api.FinalizerWipe}
+	if next.Status.EffectiveSpec != nil {
+		next.Status.EffectiveSpec.Backup.SkipLast = true
+	}
 	// Dropping these makes room for the rest in a record that is as large as the store allows.
 	next.Annotations, next.ManagedFields = nil, nil
 	next.Generation++
