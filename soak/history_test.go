@@ -96,7 +96,13 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 	if isSoak() {
 		quiet = 6 * time.Second
 	}
+	if store != bareSite {
+		hosts += fleetHosts
+	}
 	s := newSite(t, store, 3, hosts)
+	if !s.isBare {
+		s.addFleet()
+	}
 	s.insist("a cluster that cannot fit is applied", func(ctx context.Context) error {
 		return visit{s.managers[0], ctx, tenants[0]}.applyCluster("giant", shape{controlPlanes: 3, workers: hosts, minor: firstMinor})
 	})
@@ -117,6 +123,8 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 		if s.isBare {
 			// Erasing is all that clears a bare host.
 			administrators[0] = retryingLane
+		} else {
+			administrators = append(administrators, fleetLane(), podLane)
 		}
 		for i, draw := range administrators {
 			lanes.Go(func() {

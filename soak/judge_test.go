@@ -94,6 +94,9 @@ func (s *site) settle(quiet time.Duration) {
 		if s.isBare {
 			s.retryInstalls()
 		}
+		if s.hasFleet {
+			s.mendFleet()
+		}
 		s.giveUpAllData()
 		s.clearAsAdvised()
 		open := s.judge.Unsettled()
@@ -151,7 +154,7 @@ func (s *site) clear(quiet time.Duration) {
 	s.await("nothing has leaked", func() []string {
 		ctx, cancel := context.WithTimeout(s.t.Context(), 10*time.Second)
 		defer cancel()
-		for _, tenant := range tenants {
+		for _, tenant := range append([]string{fleetTenant}, tenants...) {
 			for _, resource := range []deleter{first.Clusters(tenant), first.Apps(tenant), first.Snapshots(tenant)} {
 				if err := resource.DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}); err != nil {
 					return []string{err.Error()}

@@ -59,6 +59,7 @@ type site struct {
 	versions map[string]string
 	volumes  volumes
 	isBare   bool
+	hasFleet bool
 
 	// fates is read by whichever manager commits next.
 	fates      chan Fate

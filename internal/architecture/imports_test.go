@@ -14,7 +14,7 @@ const module = "github.com/muster/muster/"
 var forbidden = []struct{ from, to, but, why string }{
 	{`api`, `.*`, `internal/machine/bmcaddr`, "the public types stand alone"},
 	{`client`, `.*`, `api`, "the public client must not drag the implementation into users' programs"},
-	{`internal/(placement|ipam|rollout|lifecycle)`, `.*`, `api|internal/(text|lifecycle)`, "pure packages take a snapshot and know only the types"},
+	{`internal/(placement|ipam|rollout|lifecycle|waves|fit)`, `.*`, `api|internal/(text|lifecycle)`, "pure packages take a snapshot and know only the types"},
 	{`internal/(agent|gateway|kubeconf|protocol|pki)(/.*)?`, `internal/manager(/.*)?`, ``, "a host knows the manager only through the protocol"},
 	{`internal/network/.+`, `.*`, `api|internal/(network/.+|durable|kubewatch|protocol|text)`, "the network's packages serve agents and gateways, and know neither"},
 	{`internal/machine/.+`, `.*`, `api|internal/(machine/.+|text)`, "the machines' packages know nothing of who drives them"},

@@ -132,7 +132,7 @@ func (s *scaling) edit(cluster *api.Cluster) error {
 	case group == nil:
 		return fmt.Errorf("cluster %q has no group %q. Choose one of %s, or add it to spec.workers", cluster.Name, s.group, choices)
 	case group.Autoscale != nil:
-		return fmt.Errorf("group %s of cluster %q scales by its pods. Change its autoscale.min or autoscale.max with `muster edit cluster %[2]s`", s.group, cluster.Name)
+		return fmt.Errorf("group %s of cluster %q scales by its pods. Change its autoscale.min or autoscale.max with `muster edit cluster %[2]s -n %s`", s.group, cluster.Name, cluster.Namespace)
 	}
 	// Hosts that an earlier command named may still be on their way out. Naming one again must not take another host along.
 	var pending []string

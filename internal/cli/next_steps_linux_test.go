@@ -17,28 +17,29 @@ var (
 	// tenantsCommands are those that need no administrator. A new command is an administrator's until it is listed here.
 	tenantsCommands = []string{
 		"apply", "backup", "completion", "console", "delete", "describe", "export", "get", "kubeconfig", "pause", "plan", "reboot", "restart", "restore",
-		"resume", "rotate ca", "scale", "support-bundle", "upgrade", "version", "wait",
+		"edit", "login", "resume", "rotate ca", "scale", "support-bundle", "upgrade", "version", "wait",
 		"host check", "host drain", "host uncordon", "host erase-volumes", "host logs", "host power cycle", "host rejoin", "host replace",
 	}
 	// namespacedCommands always name an object in a namespace.
 	namespacedCommands = []string{"export", "kubeconfig", "pause", "reboot", "restart", "restore accept cluster", "resume", "rotate ca", "scale", "upgrade"}
 	namespacedTypes    = []string{"cluster", "app", "snapshot", "secret", "event"}
 	// tenantsTypes are the others that a tenant may read.
-	tenantsTypes = []string{"host", "release", "image", "siteconfig", "tenant", "namespace"}
+	tenantsTypes = []string{"host", "clustertemplate", "release", "image", "siteconfig", "tenant", "namespace"}
 
 	// administratorsOnly matches the files whose messages no tenant or viewer gets: they come from a machine's own commands,
 	// or in answer to a request that only an administrator, an agent or a manager may make.
 	administratorsOnly = regexp.MustCompile(`^(api/validate_(release|image)\.go|internal/(` + strings.Join([]string{
-		`(lab|enroll|release|osimage)/.*`, `agent/(identity|join)\.go`, `protocol/token\.go`, `machine/netboot/.*`,
-		`cli/(agent|host_(clear|enroll|install|revoke)|image|lab|member|release|server|site_(backup_disk|restore|rotate)|tenant_offboard|token)(_\w+)?\.go`,
-		`manager/(founding|key|site_ca|site_key)\.go`, `manager/(controller/(agents|files|recovery|rekey|siteca)|filestore|kv|membership/joining|xds)/.*`,
+		`(lab|enroll|release|osimage|waves)/.*`, `agent/(identity|join)\.go`, `protocol/token\.go`, `machine/netboot/.*`,
+		`cli/(agent|host_(clear|enroll|install|revoke)|image|lab|member|release|server|site_(backup_disk|restore|rotate)|template_rollout|tenant_offboard|token)(_\w+)?\.go`,
+		`manager/(founding|key|site_ca|site_key)\.go`, `manager/(controller/(agents|files|recovery|rekey|siteca|template)|filestore|kv|membership/joining|xds)/.*`,
 		`manager/auth/(agent|certificate|manager_token|token)\.go`,
 		`manager/(actions/install|admission/(cards|host|image|namespace|tenancy)|controller/tenancy/estate|apiserver/(releases|images)|backup/file|controller/host/clear|fleet/(join|renew|stream|supply)|store/image)\.go`,
 	}, "|") + `))$`)
 
 	// fitted are the functions in other files that give an administrator's commands only to an administrator.
 	fitted = []string{
-		"internal/diagnosis/host.go OfHost", "internal/manager/auth/access_token.go noToken",
+		"internal/diagnosis/host.go OfHost", "internal/diagnosis/diagnosis.go OfTemplate", "internal/manager/admission/template.go CheckTemplateChange",
+		"internal/manager/auth/access_token.go noToken",
 		"internal/manager/auth/confirm.go Confirm", "internal/manager/auth/confirm.go confirmLogins", "internal/manager/record/install_events.go Again",
 	}
 
@@ -116,7 +117,7 @@ func scopeOf(cmd *cobra.Command, args []string) (namespaced, forTenants bool) {
 		return cmd.Flags().Changed("cluster"), cmd.Flags().Changed("cluster")
 	case name == "export":
 		return true, !cmd.Flags().Changed("pki")
-	case slices.Contains([]string{"get", "describe", "delete", "wait"}, name) && len(args) > 0:
+	case slices.Contains([]string{"get", "describe", "delete", "edit", "wait"}, name) && len(args) > 0:
 		kinds, _, _ := strings.Cut(args[0], "/")
 		for kind := range strings.SplitSeq(kinds, ",") {
 			kind = strings.TrimSuffix(kind, "s")

@@ -132,7 +132,9 @@ func waitForApplied(ctx context.Context, env *environment, options *apply.ApplyO
 	}
 	templates, err := appliedTemplates(options)
 	began := time.Now()
-	left := func() time.Duration { return min(timeout, max(timeout-time.Since(began), time.Second)) }
+	left := func() time.Duration {
+		return min(timeout, max(timeout-time.Since(began).Truncate(time.Second), time.Second))
+	}
 	for _, template := range templates {
 		if err == nil {
 			err = followRollout(ctx, manager, template.Name, left(), env.ErrOut)
@@ -141,10 +143,7 @@ func waitForApplied(ctx context.Context, env *environment, options *apply.ApplyO
 	if err != nil {
 		return err
 	}
-	if len(templates) > 0 {
-		timeout = left().Round(time.Second)
-	}
-	return progress.Wait(ctx, manager, targets, timeout, env.ErrOut)
+	return progress.Wait(ctx, manager, targets, left(), env.ErrOut)
 }
 
 func appliedTemplates(options *apply.ApplyOptions) (templates []*api.ClusterTemplate, err error) {

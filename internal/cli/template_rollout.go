@@ -31,7 +31,7 @@ func newRollout(env *environment) *cobra.Command {
 func templateName(args []string) (string, error) {
 	kind, name := kindAndName(args)
 	if kind != "template" && kind != "clustertemplate" || name == "" {
-		return "", usagef("name a template, as in template/standard. For one cluster, see `muster describe cluster NAME`")
+		return "", usagef("name a template, as in template/standard. A cluster's own rollout is in its conditions, which describe shows")
 	}
 	return name, nil
 }

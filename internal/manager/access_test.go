@@ -60,6 +60,22 @@ func routeRows(claim string) []accessRow {
 	return []accessRow{
 		{route: "GET /healthz", may: byAnyone},
 		{route: "GET /readyz", may: byAnyone},
+		{route: "GET /livez", may: byAnyone},
+		{route: "GET /livez/ping", may: byAnyone},
+		{route: "GET /muster/v1/login", may: byAnyone},
+		{route: "GET /issuers/{uid}/.well-known/openid-configuration", may: byAnyone},
+		{route: "GET /issuers/{uid}/keys", may: byAnyone},
+		{route: "GET /muster/v1/clustertemplates/{name}/rollout", may: byAdmins},
+		{route: "POST /muster/v1/clustertemplates/{name}/rollout", may: byAdmins},
+		{route: "POST /muster/v1/clustertemplates/{name}/schedule", may: byAdmins},
+		{route: "POST /muster/v1/namespaces/{namespace}/clusters/{name}/login", request: "POST /muster/v1/namespaces/shop/clusters/web/login", may: byAdmins | byOwner},
+		{route: "/", request: "GET /apis/apiextensions.k8s.io/v1/customresourcedefinitions", may: byReaders},
+		{route: "/", request: "POST /apis/apiextensions.k8s.io/v1/customresourcedefinitions", may: byAdmins},
+		{route: "/", request: "POST /apis/authentication.k8s.io/v1/selfsubjectreviews", may: byReaders},
+		{route: "/", request: "POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews", may: byReaders},
+		{route: "/", request: "GET /apis/muster.dev/v1/namespaces/shop/apps/x/scale", may: byShop},
+		{route: "/", request: "PATCH /apis/muster.dev/v1/namespaces/shop/apps/x/scale", may: byAdmins | byOwner},
+		{route: "/", request: "GET /apis/muster.dev/v1/namespaces/shop/clusters/x/scale", may: byAdmins},
 		{route: "GET /metrics", may: byAdmins},
 		{route: "GET /debug/pprof/profile", request: "GET /debug/pprof/profile?seconds=1", may: byAdmins},
 		{route: "GET /debug/pprof/heap", may: byAdmins},
@@ -183,19 +199,20 @@ func routeRows(claim string) []accessRow {
 
 // resourceRights needs an entry for each kind: who may read and write it, in the namespace shop if it has one.
 var resourceRights = map[string]struct{ read, write who }{
-	"clusters":    {byShop, byAdmins | byOwner},
-	"apps":        {byShop, byAdmins | byOwner},
-	"snapshots":   {byShop, byAdmins | byOwner},
-	"secrets":     {byAdmins | byOwner, byAdmins | byOwner},
-	"events":      {byShop, byAdmins},
-	"hosts":       {byReaders, byAdmins},
-	"releases":    {byReaders, byAdmins},
-	"images":      {byReaders, byAdmins},
-	"siteconfigs": {byReaders, byAdmins},
-	"tenants":     {byReaders, byAdmins},
-	"namespaces":  {byReaders, byAdmins},
-	"pools":       {byAdmins | bySiteViewer, byAdmins},
-	"members":     {byAdmins | bySiteViewer, byAdmins},
+	"clusters":         {byShop, byAdmins | byOwner},
+	"apps":             {byShop, byAdmins | byOwner},
+	"snapshots":        {byShop, byAdmins | byOwner},
+	"secrets":          {byAdmins | byOwner, byAdmins | byOwner},
+	"events":           {byShop, byAdmins},
+	"hosts":            {byReaders, byAdmins},
+	"releases":         {byReaders, byAdmins},
+	"images":           {byReaders, byAdmins},
+	"siteconfigs":      {byReaders, byAdmins},
+	"tenants":          {byReaders, byAdmins},
+	"namespaces":       {byReaders, byAdmins},
+	"clustertemplates": {byReaders, byAdmins},
+	"pools":            {byAdmins | bySiteViewer, byAdmins},
+	"members":          {byAdmins | bySiteViewer, byAdmins},
 }
 
 func resourceRows(t *testing.T, admin visitor) (rows []accessRow) {
@@ -203,6 +220,10 @@ func resourceRows(t *testing.T, admin visitor) (rows []accessRow) {
 		var served metav1.APIResourceList
 		admin.site.Must(json.Unmarshal([]byte(admin.expect(http.StatusOK, "GET", group, "")), &served))
 		for _, resource := range served.APIResources {
+			if resource.Name == "apps/scale" {
+				// It has rows of its own.
+				continue
+			}
 			rights, known := resourceRights[resource.Name]
 			if !known {
 				t.Errorf("%s is served, and has no entry in resourceRights", resource.Name)

@@ -80,7 +80,7 @@ func TestMetricsAndProbesOutliveTheStore(t *testing.T) {
 	scraped := admin.expect(http.StatusOK, "GET", "/metrics", "")
 	wantWords(t, scraped, `muster_hosts{phase="Claimed"} 1`, `muster_hosts{phase="Available"} 1`, `muster_clusters{condition="RolledOut",status="True"} 1`,
 		"muster_agents_connected 2", "muster_leader 1", "muster_members 1", `muster_requests_total{code="201",route="clusters",verb="create"} 1`)
-	wantNone(t, scraped, "storefront", "teapots", "brew", "muster_store_revision 0", "muster_store_commits_total 0")
+	wantNone(t, scraped, `"h1"`, "teapots", "brew", "muster_store_revision 0", "muster_store_commits_total 0")
 
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	s.Must(errors.Join(err, free.Close()))

@@ -35,10 +35,7 @@ func TestClustersMadeAtOnceStayWithinMaxHosts(t *testing.T) {
 	s.Eventually("two clusters are refused", func() error {
 		list, err := s.Clusters("default").List(t.Context(), metav1.ListOptions{})
 		s.Must(err)
-		if all := fmt.Sprint(list.Items); strings.Count(all, "holds 4 and may hold 5") != 4 {
-			return fmt.Errorf("the clusters are %s", all)
-		}
-		return nil
+		return wantEqual(len(slices.DeleteFunc(list.Items, func(c api.Cluster) bool { return !strings.Contains(c.Blocker().Message, "holds 4 and may hold 5") })), 2)
 	})
 	s.CheckStore(4)
 	limitDefault(s, "maxHosts: 8")

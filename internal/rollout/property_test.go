@@ -73,7 +73,7 @@ func (h *history) step() {
 }
 
 func (h *history) change(host *Host) {
-	switch h.random.IntN(11) {
+	switch h.random.IntN(13) {
 	case 0:
 		// This may skip a minor version, which validation would have refused.
 		h.minor++
@@ -101,6 +101,10 @@ func (h *history) change(host *Host) {
 		h.image = []string{"", firstImage, "second", "third", brokenImage}[h.random.IntN(5)]
 	case 9:
 		h.machines[host.Name].data = []string{"", "holds data"}[h.random.IntN(2)]
+	case 10:
+		h.stored.Closed = []string{"", "closed"}[h.random.IntN(2)]
+	case 11:
+		h.stored.Restarts++
 	default:
 		h.stored.Paused = []string{"", "", "paused"}[h.random.IntN(3)]
 	}
@@ -181,6 +185,11 @@ func (h *history) checkedDecision() {
 		if h.stored.Paused != "" && was.IsSetUp() && (was.EtcdPhase() != host.EtcdPhase() || updates || was.IsLeaving() && was.Phase() != host.Phase() || was.Runs != host.Runs) {
 			h.fail("%s takes a step while the cluster is paused", host.Name)
 		}
+		disrupted := was.Reboots != host.Reboots || was.Runs.API.Version != host.Runs.API.Version || was.Runs.Node.Version != host.Runs.Node.Version ||
+			host.Update() == lifecycle.Draining || host.Update() == lifecycle.Reinstalling && !h.machines[host.Name].dead
+		if h.stored.Closed != "" && was.IsSetUp() && !was.IsUpdating() && disrupted {
+			h.fail("%s begins a disruptive step while the window is closed", host.Name)
+		}
 		if was.EtcdPhase() == lifecycle.EtcdWaiting && host.EtcdPhase() == lifecycle.EtcdAdding && len(h.voters()) > len(h.staying(api.ControlPlaneGroup)) {
 			h.fail("%s joins while etcd has a member too many", host.Name)
 		}
@@ -218,7 +227,7 @@ func (h *history) checkSkew() {
 
 // converges ends the faults, and reports whether the cluster was in a state to finish. If it was, it must.
 func (h *history) converges() bool {
-	if h.stored.Paused = ""; h.image == brokenImage || h.image == "" {
+	if h.stored.Paused, h.stored.Closed = "", ""; h.image == brokenImage || h.image == "" {
 		h.image = "third"
 	}
 	for _, host := range slices.Clone(h.stored.Hosts) {

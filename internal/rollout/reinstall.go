@@ -113,7 +113,11 @@ func (c *Cluster) followHalt(h *Host) {
 	spared := c.mayCut(h)
 	switch overdue := c.timedOut(h.UpdateSince()); {
 	case !c.isDue(h), !spared && (c.Seen || overdue):
-		c.do(h, lifecycle.EndUpdate)
+		// Its etcd may have stopped since it was last heard of, so it counts as restarting until it is seen to be back.
+		if c.do(h, lifecycle.EndUpdate); h.IsSetUp() && h.votes() && h.Connected {
+			h.Current, h.Problem = false, ""
+			c.do(h, lifecycle.Change)
+		}
 	case !spared, h.IsSetUp() && h.Connected && !h.Current && !overdue:
 	case len(c.out.Reinstall) == mostAtOnce:
 		c.out.Wake = c.now

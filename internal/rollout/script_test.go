@@ -45,6 +45,16 @@ func TestStories(t *testing.T) {
 				h.Reinstall.GivenUp = h.Reinstall.Held
 			case "pause":
 				w.stored.Paused = d.Input
+			case "window":
+				w.stored.Closed = d.Input
+			case "renew":
+				w.stored.Restarts++
+			case "close-at":
+				// The window closes as soon as the host has begun.
+				for w.stored.Closed = ""; !w.stored.Host(word(0)).IsUpdating(); {
+					w.round()
+				}
+				w.stored.Closed = d.Input
 			case "replace":
 				w.replace(w.stored.Host(word(0)))
 			case "do":

@@ -198,6 +198,10 @@ func (f *Fleet) waitsForWindow(c *Cluster, now time.Time) bool {
 func (f *Fleet) work(wave api.Wave, reached, unfinished, troubled []*Cluster, now time.Time) Outcome {
 	out := f.choose(wave, reached, troubled, now)
 	about := fmt.Sprintf("revision %d is in wave %s", f.Revision, wave.Name)
+	if f.Undo {
+		about = fmt.Sprintf("revision %d, which goes back, is under way", f.Revision)
+	}
+	moving := those(out.Move, func(c *Cluster) bool { return !c.Busy && c.Change != Nominal })
 	busy, paused := those(unfinished, func(c *Cluster) bool { return c.Busy }), those(unfinished, func(c *Cluster) bool { return c.Paused })
 	switch out.Reason = api.ReasonProgressing; {
 	case len(unfinished)+len(troubled) == 0:
@@ -211,8 +215,10 @@ func (f *Fleet) work(wave api.Wave, reached, unfinished, troubled []*Cluster, no
 		}
 	case len(busy) == 1 && len(out.Move) == 0:
 		out.Message = fmt.Sprintf("%s, at cluster %s: %s", about, busy[0].Key, busy[0].Why)
-	case len(busy)+len(out.Move) > 0:
-		out.Message = about + ", at " + keys(slices.Concat(busy, those(out.Move, func(c *Cluster) bool { return !c.Busy })))
+	case len(busy)+len(moving) > 0:
+		out.Message = about + ", at " + keys(slices.Concat(busy, moving))
+	case len(out.Move) > 0:
+		out.Message = about
 	case len(paused) < len(unfinished):
 		out.Reason, out.Message = api.ReasonWaitingForWindow, fmt.Sprintf("%s, and waits for the maintenance windows of %s. The first opens on %s",
 			about, keys(those(unfinished, func(c *Cluster) bool { return !c.Paused })), Stamp(out.Wake))

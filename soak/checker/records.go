@@ -1,6 +1,7 @@
 package checker
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/netip"
 	"slices"
@@ -28,6 +29,8 @@ type records struct {
 	powers       map[string]*power
 	tenants      map[string]*tenant
 	histories    map[string]*hostHistory
+	templates    map[string]*template
+	rollouts     map[string]*fleetRollout
 }
 
 func newRecords() records {
@@ -35,6 +38,7 @@ func newRecords() records {
 		revision: map[string]uint64{}, clusters: map[string]*cluster{}, allocations: map[string]*allocation{}, apps: map[string]*app{},
 		hosts: map[string]*host{}, managers: map[string]*manager{}, links: map[string]*link{}, publications: map[string]*publication{},
 		observations: map[string]*observation{}, powers: map[string]*power{}, tenants: map[string]*tenant{}, histories: map[string]*hostHistory{},
+		templates: map[string]*template{}, rollouts: map[string]*fleetRollout{},
 	}
 }
 
@@ -61,24 +65,33 @@ type size struct{ Count, Standby int }
 
 type cluster struct {
 	Metadata metadata
-	Spec     struct {
-		Version                string
-		ControlPlane, Gateways size
-		Workers                []struct {
-			Name, Image    string
-			Count, Standby int
-		}
+	Spec     spec
+	Status   struct {
+		Conditions    conditions
+		EffectiveSpec *spec
+		Template      struct{ ID, Version, Move string }
 	}
-	Status struct{ Conditions conditions }
 }
+
+type spec struct {
+	Template, Version      string
+	ControlPlane, Gateways size
+	Workers                []struct {
+		Name, Image    string
+		Count, Standby int
+		Autoscale      *struct{ Min, Max int }
+	}
+}
+
+func (c *cluster) inEffect() *spec { return cmp.Or(c.Status.EffectiveSpec, &c.Spec) }
 
 // sizes leaves out the groups without hosts.
 func (c *cluster) sizes() map[string]size {
-	sizes := map[string]size{controlPlane: c.Spec.ControlPlane}
-	if c.Spec.Gateways != (size{}) {
-		sizes["gateways"] = c.Spec.Gateways
+	sizes := map[string]size{controlPlane: c.inEffect().ControlPlane}
+	if c.inEffect().Gateways != (size{}) {
+		sizes["gateways"] = c.inEffect().Gateways
 	}
-	for _, group := range c.Spec.Workers {
+	for _, group := range c.inEffect().Workers {
 		if group.Count+group.Standby > 0 {
 			sizes[group.Name] = size{group.Count, group.Standby}
 		}
@@ -208,6 +221,10 @@ func (c *Checker) apply(by offer, w write) {
 		put(c, r.powers, by, w, c.noteOrders)
 	case "hosthistories":
 		put(c, r.histories, by, w, c.judgeHistory)
+	case "clustertemplates":
+		put(c, r.templates, by, w, c.judgeTemplate)
+	case "templaterollouts":
+		put(c, r.rollouts, by, w, c.judgeRollout)
 	case "tenants":
 		put(c, r.tenants, by, w, nil)
 	case "members":

@@ -12,8 +12,8 @@ import (
 
 var (
 	// unblocked are the reasons for which time alone is the next step.
-	unblocked = []string{"Progressing", "Deleting", "WaitingForHosts", "WaitingForCluster", "RepairPending"}
-	nextStep  = regexp.MustCompile("`muster |(?i:\\b(check|bring|mend|lower|add|wait|correct|create|make|choose|change|give|delete|remove|uncordon)\\b)")
+	unblocked = []string{"Progressing", "Deleting", "WaitingForHosts", "WaitingForCluster", "RepairPending", "Soaking"}
+	nextStep  = regexp.MustCompile("`muster |(?i:\\b(check|bring|mend|lower|raise|add|wait|correct|create|make|choose|change|give|delete|remove|uncordon)\\b)")
 )
 
 func (c *Checker) checkSaid(object string, all conditions) {
@@ -48,6 +48,7 @@ func (c *Checker) Unsettled() (open []string) {
 			add("cluster %s %s; its conditions are %+v", key, why, cluster.Status.Conditions)
 		}
 	}
+	open = append(open, c.unsettledFleets()...)
 	for key, app := range r.apps {
 		ready, cluster := app.Status.Conditions.of("Ready"), r.clusters[app.cluster()]
 		placed := cluster != nil && r.allocations[cluster.Metadata.UID] != nil
@@ -101,11 +102,11 @@ func (c *Checker) unmet(cluster *cluster) string {
 	}
 	for _, m := range a.Claims {
 		// All of a cluster's groups have the same image.
-		if b, groups := c.bare[m.Host], cluster.Spec.Workers; b != nil && len(groups) > 0 && groups[0].Image != "" && groups[0].Image != b.image {
+		if b, groups := c.bare[m.Host], cluster.inEffect().Workers; b != nil && len(groups) > 0 && groups[0].Image != "" && groups[0].Image != b.image {
 			return fmt.Sprintf("runs the image %s on %s", b.image, m.Host)
 		}
 		for program, version := range c.held[m.Host].Versions {
-			if version != cluster.Spec.Version {
+			if version != cluster.inEffect().Version {
 				return fmt.Sprintf("runs %s %s on %s", program, version, m.Host)
 			}
 		}
@@ -115,7 +116,7 @@ func (c *Checker) unmet(cluster *cluster) string {
 
 // lasting are the kinds of record that a site without clusters, apps and snapshots may have.
 var lasting = strings.Fields("sites settings members tokens identities hosts links powers bmcsecrets secrets releases pools cursors events " +
-	"tenants hosthistories tenantmigrations loginmigrations sitekeys keyholders siteconfigs images installs")
+	"tenants hosthistories tenantmigrations loginmigrations sitekeys keyholders siteconfigs images installs clustertemplates templaterollouts templaterevisions templatesecrets")
 
 // Leaks returns the records that only a cluster, an app or a snapshot would account for.
 func (c *Checker) Leaks() (paths []string) {

@@ -45,6 +45,9 @@ func (all conditions) sayTheSameAs(others conditions) bool {
 }
 
 func (c *Checker) judgeCluster(by offer, key string, before, after *cluster) {
+	if before != nil && after != nil && after.Spec.Template != "" {
+		c.judgeMember(by, key, before, after)
+	}
 	if before != nil && after != nil && !before.Status.Conditions.sayTheSameAs(after.Status.Conditions) {
 		c.checkWriter(by, c.records.ownerOf(key), "the conditions of "+key)
 		c.checkSaid("cluster "+key, after.Status.Conditions)

@@ -126,6 +126,7 @@ type reading interface {
 	rest.Storage
 	rest.Scoper
 	rest.SingularNameProvider
+	rest.ShortNamesProvider
 	rest.Getter
 	rest.Lister
 	rest.Watcher

@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/manager"
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/membership"
+	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/testenv"
 )
 
@@ -102,4 +103,10 @@ func (m *Manager) Stop() { m.stop() }
 func (m *Manager) Kill() {
 	m.Backend.Cut()
 	m.Stop()
+}
+
+// Edit runs a transaction in First's store.
+func (s *Site) Edit(change func(*store.Tx) error) {
+	s.T.Helper()
+	s.Must(s.First.insides.Load().Records.Update(s.T.Context(), change))
 }

@@ -23,7 +23,7 @@ func (h *Host) SetPods(pods, stuck int) bool {
 func (c *cluster) observeFleet(node *protocol.Node, report *protocol.ClusterReport) {
 	for _, manifest := range node.Steward.Manifests {
 		if manifest.IsAddOn && bytes.Contains(manifest.YAML, []byte(FailingAddOn)) {
-			report.Manifests = protocol.AddOnReport{Reason: api.ReasonRefused, Message: "manifest " + manifest.Source + " has failed, as it asks to"}
+			report.Manifests = protocol.AddOnReport{Reason: api.ReasonRefused, Message: "manifest " + manifest.Source + " has failed, as it asks to. Correct the Secret"}
 		} else if manifest.IsAddOn && report.Manifests.Reason == "" {
 			report.Manifests = protocol.AddOnReport{Reason: api.ReasonReady, Message: "simulated hosts apply nothing"}
 		}

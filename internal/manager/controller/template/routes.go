@@ -116,7 +116,7 @@ func obey(tx *store.Tx, name string, order api.RolloutOrder) (notes []string, er
 	rollout := *old
 	switch order.Verb {
 	case api.RolloutPause:
-		rollout.Paused, notes = true, []string{"clusters that have begun finish; `muster pause` stops one where it is"}
+		rollout.Paused, notes = true, []string{"clusters that have begun finish; `muster pause NAME -n NAMESPACE` stops one where it is"}
 	case api.RolloutResume:
 		for _, key := range order.Skip {
 			if cluster := record.Clusters.Get(tx, key); cluster == nil || cluster.Spec.Template != name {

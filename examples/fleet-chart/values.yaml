@@ -1,0 +1,3 @@
+workers: 1
+# Each cluster's stage, by its name.
+clusters: {canary: canary, shop: production}
