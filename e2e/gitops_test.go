@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/muster/muster/internal/testenv"
@@ -59,7 +60,8 @@ func TestAWorkingDay(t *testing.T) {
 	l.muster("scale", "cluster", "canary", "--replicas", "0", "--wait")
 	l.refused(l.tryMuster("scale", "cluster", "shop", "--replicas", "2"), 1, "scales by its pods")
 
-	l.muster("host", "cordon", "h6")
+	unused := strings.Fields(l.muster("get", "hosts", "-o", `go-template={{range .items}}{{if not (or .status.claim .status.lastServed)}}{{.metadata.name}} {{end}}{{end}}`))
+	l.muster("host", "cordon", unused[0])
 	eventually(t, "the capacity adds up", func() error {
 		var counted struct {
 			Total struct{ Free, Reserved, Held, Unavailable int }

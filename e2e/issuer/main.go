@@ -47,6 +47,14 @@ func (d directory) GetClientByClientID(ctx context.Context, id string) (op.Clien
 	return client{native, d.lifetime}, err
 }
 
+// CreateAccessAndRefreshTokens ties a device's refresh token to its client, which the example's storage leaves out.
+func (d directory) CreateAccessAndRefreshTokens(ctx context.Context, request op.TokenRequest, current string) (string, string, time.Time, error) {
+	if device, is := request.(*op.DeviceAuthorizationState); is {
+		request = &storage.AuthRequest{ApplicationID: device.ClientID, UserID: device.Subject, Scopes: device.Scopes}
+	}
+	return d.Storage.CreateAccessAndRefreshTokens(ctx, request, current)
+}
+
 type client struct {
 	op.Client
 	lifetime time.Duration

@@ -116,6 +116,11 @@ func (k Keep) Session(ctx context.Context) (session *Session, err error) {
 		}
 		token, err := issuer.config.TokenSource(issuer.using(ctx), &oauth2.Token{RefreshToken: session.RefreshToken}).Token()
 		if err == nil {
+			// The old refresh token may be spent now, whatever becomes of the ID token.
+			session.RefreshToken = token.RefreshToken
+			err = save(k.session(), session)
+		}
+		if err == nil {
 			session, err = issuer.sessionOf(ctx, token, "")
 		}
 		if err != nil {
