@@ -49,6 +49,10 @@ func (v visit) steer(verb string) error {
 
 func (s *site) addFleet() {
 	s.hasFleet = true
+	// Its clusters take as many ranges as these hold, so the other tenants stay as short of them.
+	for use, block := range map[api.PoolUse]string{api.UsePods: "10.132.0.0/14", api.UseServices: "10.96.64.0/18"} {
+		create(s, s.managers[0].Pools(), &api.Pool{ObjectMeta: metav1.ObjectMeta{Name: "more-" + string(use)}, Spec: api.PoolSpec{Use: use, Ranges: []string{block}}})
+	}
 	s.insist("the fleet is applied", func(ctx context.Context) error {
 		v := visit{s.managers[0], ctx, fleetTenant}
 		err := cmp.Or(v.applyAddOn("well"), v.applyTemplate(firstMinor, 0))
