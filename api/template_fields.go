@@ -101,6 +101,10 @@ func nameOf(item reflect.Value) string { return item.FieldByName("Name").String(
 
 // IsLocked reports whether a path is among the locked ones, or below one.
 func IsLocked(locked []string, path string) bool {
+	// autoscale would take the place of a locked count.
+	if group, scales := strings.CutSuffix(path, ".autoscale"); scales && slices.Contains(locked, group+".count") {
+		return true
+	}
 	return slices.ContainsFunc(locked, func(lock string) bool {
 		rest, within := strings.CutPrefix(path, lock)
 		return within && (rest == "" || rest[0] == '.')

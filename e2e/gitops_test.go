@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -57,6 +58,11 @@ func TestAWorkingDay(t *testing.T) {
 
 	l.with("KUBE_EDITOR=sed -i s/max:.2/max:\\ 3/").muster("edit", "cluster", "shop")
 	l.says(l.muster("get", "cluster", "shop", "-o", "jsonpath={.status.effectiveSpec.workers[0].autoscale.max}"), "3")
+	// The second time, the editor copies what it is shown.
+	shown := l.save("")
+	editor := l.save("grep -q locks $1 && cp $1 " + shown + " || sed -i 's/^  template: standard$/&\\n  controlPlane: {count: 3}/' $1")
+	l.refused(l.with("KUBE_EDITOR=sh "+editor, "TMPDIR="+t.TempDir()).tryMuster("edit", "cluster", "shop"), 1, "no valid changes")
+	l.says(string(must(os.ReadFile(shown))), "template standard locks spec.controlPlane.count")
 	l.muster("scale", "cluster", "canary", "--replicas", "0", "--wait")
 	l.refused(l.tryMuster("scale", "cluster", "shop", "--replicas", "2"), 1, "scales by its pods")
 

@@ -115,6 +115,7 @@ func signInToACluster(t testing.TB, c *longLived) {
 		invitation = strings.Fields(strings.TrimPrefix(invited.stdout, "muster"))
 		return invited.err()
 	})
+	c.refused(c.tryMuster("login"), 2, "a manager's own file")
 	c.apply("{apiVersion: muster.dev/v1, kind: Tenant, metadata: {name: default}}")
 
 	ada, bob := newPerson(t), newPerson(t)

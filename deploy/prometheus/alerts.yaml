@@ -94,7 +94,7 @@ groups:
           summary: >-
             Certificates of cluster {{ $labels.tenant }}/{{ $labels.cluster }} are not being renewed, and expire within two weeks. Run muster describe cluster {{ $labels.cluster }} -n {{ $labels.tenant }}.
       - alert: MusterSnapshotOverdue
-        expr: max by (tenant, cluster) (muster_cluster_condition{condition="BackedUp", status="False"})
+        expr: max by (tenant, cluster) (muster_cluster_condition{condition="BackedUp", status="False", reason!~"Paused|Progressing"})
         for: 30m
         labels: {severity: warning}
         annotations:

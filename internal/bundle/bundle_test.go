@@ -42,7 +42,7 @@ spec:
   proxy: {http: "http://bob:sesame-3@proxy"}
   containers:
   - {image: web, args: [--key=sesame-4, password], env: [{name: A, value: "sesame-5 \"sesame\""}, {name: B, value: "1"}]}
-status: {conditions: [{message: "cannot use sesame-2"}]}`), &object)
+status: {effectiveSpec: {extraArgs: {kubelet: {a: sesame-7}}}, conditions: [{message: "cannot use sesame-2"}]}`), &object)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -47,7 +47,8 @@ func (r *redactor) hideSpec(object map[string]any) {
 	// kubectl keeps a copy of the whole spec in an annotation.
 	unstructured.RemoveNestedField(object, "metadata", "annotations")
 	unstructured.RemoveNestedField(object, "metadata", "managedFields")
-	rewrite(object["spec"], nil, func(path []string, value string) string {
+	inEffect, _, _ := unstructured.NestedFieldNoCopy(object, "status", "effectiveSpec")
+	rewrite([]any{object["spec"], inEffect}, nil, func(path []string, value string) string {
 		isFree := slices.ContainsFunc(path, func(field string) bool { return field == "extraArgs" || field == "command" || field == "args" })
 		if !isFree && !slices.Equal(path[max(0, len(path)-2):], []string{"env", "value"}) {
 			return byShape(value)

@@ -31,7 +31,6 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
-	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/login"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/text"
@@ -189,6 +188,13 @@ func (o *loginOptions) signIn(ctx context.Context, env *environment, site *rest.
 	if err != nil {
 		return err
 	}
+	keep, err := login.KeepFor(site.Host)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(checkConfigIsPersonal(env), keep.CheckClient(howTo, site.CAData)); err != nil {
+		return err
+	}
 	issuer, err := login.Discover(ctx, howTo)
 	if err != nil {
 		return err
@@ -214,14 +220,24 @@ func (o *loginOptions) signIn(ctx context.Context, env *environment, site *rest.
 	if err != nil {
 		return err
 	}
-	keep, err := login.KeepFor(site.Host)
-	if err == nil {
-		err = keep.Begin(ctx, session)
-	}
-	if err != nil {
+	session.Server, session.ServerAuthority = site.Host, site.CAData
+	if err := keep.Begin(ctx, session); err != nil {
 		return err
 	}
 	return addContext(env, site, who)
+}
+
+// checkConfigIsPersonal keeps a login out of a manager's admin.kubeconfig, which scripts use and the manager rewrites.
+func checkConfigIsPersonal(env *environment) error {
+	path := env.configPath()
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		path = real
+	}
+	if filepath.Base(path) == "admin.kubeconfig" {
+		return usagef("%s is a manager's own file, and a login would change whom its other users act as. "+
+			"Run `muster login --invite`, and then the command that it prints with another --config", path)
+	}
+	return nil
 }
 
 func whoAmI(ctx context.Context, config *rest.Config) (authenticationv1.UserInfo, error) {
@@ -257,7 +273,8 @@ func addContext(env *environment, site *rest.Config, who authenticationv1.UserIn
 	config.Contexts[name], config.CurrentContext = &clientcmdapi.Context{Cluster: name, AuthInfo: name, Namespace: namespace}, name
 	content, err := clientcmd.Write(*config)
 	if err == nil {
-		err = durable.Write(path, content, 0o600)
+		// In place, it keeps its owner.
+		err = os.WriteFile(path, content, 0o600)
 	}
 	if err != nil {
 		return err

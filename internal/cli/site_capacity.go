@@ -11,11 +11,11 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/placement"
 )
 
 // capacity is the site's hosts, counted.
@@ -162,8 +162,12 @@ func namespaceIn(key string) string {
 // usableBy reports whether a host can be claimed now, and names the only namespace that can, if so. uids are those of the Tenants.
 func usableBy(host *api.Host, uids map[string]string, trustsWipes bool) (only string, usable bool) {
 	status := &host.Status
-	if status.Phase != api.HostAvailable || host.Spec.Unschedulable || host.Spec.Drain ||
-		!meta.IsStatusConditionTrue(status.Conditions, api.HostConnected) || meta.IsStatusConditionFalse(status.Conditions, api.HostChecksPassed) {
+	if status.Power == api.PowerOff && host.Spec.BMC == nil {
+		// A viewer sees no BMC, but only one that works can have said that.
+		host = host.DeepCopy()
+		host.Spec.BMC, host.Status.Conditions = &api.BMC{}, append(host.Status.Conditions, metav1.Condition{Type: api.HostBMCReady, Status: metav1.ConditionTrue})
+	}
+	if !placement.IsUsable(host) || host.Spec.Drain {
 		return "", false
 	}
 	served := status.LastServed

@@ -1,6 +1,7 @@
 package login
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -28,6 +29,9 @@ type Session struct {
 	IDToken      string    `json:"idToken"`
 	RefreshToken string    `json:"refreshToken,omitempty"`
 	Expires      time.Time `json:"expires"`
+	// Server is the site's URL, and ServerAuthority its CA, unless the system trusts it.
+	Server          string `json:"server"`
+	ServerAuthority []byte `json:"serverAuthority,omitempty"`
 }
 
 // Certificate is one for a cluster, with its key.
@@ -79,6 +83,23 @@ func load[T any](path string) *T {
 		return nil
 	}
 	return value
+}
+
+// CheckClient refuses a site that names the client of another which the person is signed in to. It would get tokens that the other accepts.
+func (k Keep) CheckClient(site api.Login, authority []byte) error {
+	entries, _ := os.ReadDir(filepath.Dir(string(k))) // Before the first sign-in there is none.
+	for _, entry := range entries {
+		keep := Keep(filepath.Join(filepath.Dir(string(k)), entry.Name()))
+		other := load[Session](keep.session())
+		if keep == k || other == nil || other.Site.Issuer != site.Issuer || other.Site.ClientID != site.ClientID {
+			continue
+		}
+		if len(authority) == 0 || !bytes.Equal(bytes.TrimSpace(authority), bytes.TrimSpace(other.ServerAuthority)) {
+			return fmt.Errorf("this site names the OIDC client of %s, and so could act as you there. Check its URL, and have its operator register a client of its own. "+
+				"If both are one site, first run `muster logout --context login@%s`", other.Server, strings.TrimPrefix(other.Server, "https://"))
+		}
+	}
+	return nil
 }
 
 // Begin keeps a session in place of all that was there.

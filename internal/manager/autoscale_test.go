@@ -101,6 +101,8 @@ func TestAGroupGrowsOnlyOnceForAPodThatGrowingDoesNotHelp(t *testing.T) {
 	if s.Settle(); grown() != 1 {
 		t.Errorf("it has grown %d times for that pod", grown())
 	}
+	s.Must(s.tryCluster("shop", fmt.Sprintf(autoscaled, 0, 3)))
+	s.Eventually("a changed group tries once more", func() error { return wantEqual(grown(), 2) })
 	s.DeleteCluster("shop")
 	s.Eventually("its Scaling goes", func() error { return wantEqual(len(slices.Collect(record.Scalings.All(s.Records()))), 0) })
 }

@@ -122,6 +122,9 @@ func (f *Free) addModel(h *api.Host) int32 {
 	return int32(len(f.models) - 1)
 }
 
+// IsUsable reports whether a host could be claimed now, whichever tenants it may go to.
+func IsUsable(h *api.Host) bool { return stateOf(h) == fits }
+
 func stateOf(h *api.Host) verdict { return (&site{Request: &Request{}}).state(h, false) }
 
 // likenessOf encodes all that site.availability, group.match and a price read of a free host, but for its name

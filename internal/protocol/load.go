@@ -30,6 +30,8 @@ type Load struct {
 	Settling bool `json:"settling,omitempty"`
 	// Pending are the pods that fit no node, the most urgent first.
 	Pending []Demand `json:"pending,omitempty"`
+	// Placed are the Keys of pods that were pending in the last minutes, and now run on a node of such a group.
+	Placed []string `json:"placed,omitempty"`
 	// Groups has what a further node of each would be like, while pods are pending.
 	Groups map[string]NodeModel `json:"groups,omitempty"`
 	// Needless are nodes that have been so for their group's ShrinkAfter. The pods of all of them together fit elsewhere.
@@ -83,8 +85,10 @@ type Demand struct {
 	// Alone pods take a node each, for a host port or for anti-affinity.
 	Alone bool `json:"alone,omitempty"`
 	// Of the newest nodes of groups with autoscale, On run such a pod. Unused run none, though they are empty or have the room.
-	On     []string `json:"on,omitempty"`
-	Unused []string `json:"unused,omitempty"`
+	// Crowded lack the room only for other pods, which take less than half of them.
+	On      []string `json:"on,omitempty"`
+	Unused  []string `json:"unused,omitempty"`
+	Crowded []string `json:"crowded,omitempty"`
 }
 
 // NodeModel is what a new node of a group would have, beyond what its host's facts and the spec say.

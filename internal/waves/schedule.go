@@ -19,7 +19,7 @@ func Starts(f *Fleet, now time.Time) map[*Cluster]time.Time {
 			if soaks = soaks || awaited && c.Wave == index; c.Change == None {
 				continue
 			}
-			if starts[c] = begin; !c.Busy && f.waitsForWindow(c, begin) {
+			if starts[c] = begin; f.waitsForWindow(c, begin) {
 				starts[c] = Opening(c.Maintenance, begin)
 			}
 			if awaited && starts[c].After(end) {

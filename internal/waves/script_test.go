@@ -45,6 +45,11 @@ func TestStories(t *testing.T) {
 				each(func(c *Cluster) { c.Busy, c.Change = false, Disruptive })
 			case "hold":
 				each(func(c *Cluster) { c.Paused = !c.Paused })
+			case "drop-first-wave":
+				f.Waves = f.Waves[1:]
+				for _, c := range f.Clusters {
+					c.Wave = max(c.Wave-1, 0)
+				}
 			case "pause":
 				f.Paused = "it is paused"
 			case "resume":

@@ -14,8 +14,9 @@ import (
 
 // Progress is what is stored about one revision's rollout. Its JSON is part of the store's format.
 type Progress struct {
-	// Passed counts the waves that are done and have soaked. It never falls.
-	Passed int `json:"passed,omitempty"`
+	// Passed counts the waves that are done and have soaked, and Through names them. It falls only if those waves are changed.
+	Passed  int      `json:"passed,omitempty"`
+	Through []string `json:"through,omitempty"`
 	// HealthySince is when the soak of the next began.
 	HealthySince time.Time `json:"healthySince,omitzero"`
 	// Done is set once every wave has passed. Clusters that come late still go, but none is watched any more once it has arrived.
@@ -24,7 +25,7 @@ type Progress struct {
 	Halt Halt `json:"halt,omitzero"`
 	// Skipped are the clusters that nothing waits for. They still go when they can.
 	Skipped []string `json:"skipped,omitempty"`
-	// Undo is set for a way back, which knows no waves, soaks, windows or halts.
+	// Undo is set for a way back, which knows no waves, soaks or halts, and reaches a cluster whatever its window. Its hosts still keep to that.
 	Undo bool `json:"undo,omitempty"`
 }
 
@@ -112,6 +113,12 @@ type Outcome struct {
 
 // Next takes the steps that are due.
 func Next(f *Fleet, now time.Time) Outcome {
+	for i, name := range f.Through {
+		if !f.Done && (i >= len(f.Waves) || f.Waves[i].Name != name) {
+			f.Passed, f.Through, f.HealthySince = i, f.Through[:i], time.Time{}
+			break
+		}
+	}
 	for {
 		wave := f.current()
 		reached := those(f.Clusters, func(c *Cluster) bool { return c.Wave <= f.Passed || f.Done || f.Undo })
@@ -144,7 +151,7 @@ func Next(f *Fleet, now time.Time) Outcome {
 			out.Reason, out.Message = api.ReasonSoaking, fmt.Sprintf("wave %s has revision %d, and must stay healthy until %s", wave.Name, f.Revision, end.UTC().Format(time.RFC3339))
 			return out
 		}
-		f.Passed, f.HealthySince = f.Passed+1, time.Time{}
+		f.Passed, f.Through, f.HealthySince = f.Passed+1, append(slices.Clip(f.Through), wave.Name), time.Time{}
 		f.Done = f.Undo || f.Passed >= len(f.Waves)
 	}
 }
@@ -169,20 +176,22 @@ func (f *Fleet) choose(wave api.Wave, reached, troubled []*Cluster, now time.Tim
 		return out
 	}
 	for _, c := range reached {
-		if c.Busy && !slices.Contains(f.Skipped, c.Key) && (!f.Undo || c.Health != Failed) {
+		if c.Busy && !slices.Contains(f.Skipped, c.Key) && (!f.Undo || c.Health != Failed && IsOpen(c.Maintenance, now)) {
 			free--
 		}
 	}
 	if len(troubled) > 0 && !f.Undo {
 		free = 0
 	}
-	for _, c := range reached {
+	// A cluster may have been skipped because it cannot move, so those get only the places that are left.
+	isSkipped := func(c *Cluster) bool { return slices.Contains(f.Skipped, c.Key) }
+	for _, c := range slices.Concat(slices.DeleteFunc(slices.Clone(reached), isSkipped), those(reached, isSkipped)) {
 		switch {
 		case c.Change == None || c.Paused && c.Change != Nominal:
-		case c.Change == Nominal || c.Busy:
-			out.Move = append(out.Move, c)
 		case f.waitsForWindow(c, now):
 			out.wakeAt(Opening(c.Maintenance, now))
+		case c.Change == Nominal || c.Busy:
+			out.Move = append(out.Move, c)
 		case free > 0:
 			out.Move, free = append(out.Move, c), free-1
 		}
@@ -190,8 +199,9 @@ func (f *Fleet) choose(wave api.Wave, reached, troubled []*Cluster, now time.Tim
 	return out
 }
 
+// waitsForWindow is false for a cluster that an earlier revision has got into trouble.
 func (f *Fleet) waitsForWindow(c *Cluster, now time.Time) bool {
-	return c.Change == Disruptive && !f.Undo && !IsOpen(c.Maintenance, now)
+	return c.Change == Disruptive && !f.Undo && (!c.Busy || c.Health == Healthy) && !IsOpen(c.Maintenance, now)
 }
 
 // work moves clusters, and says what the rollout waits for.

@@ -39,7 +39,8 @@ func Opening(m api.Maintenance, after time.Time) time.Time {
 		local, clock := clockAt(m.Window, after)
 		from, _ := m.Window.Hours()
 		after = local.Add(day - (clock-from+day)%day)
-		if _, shift := local.ZoneBounds(); !shift.IsZero() && shift.Before(after) {
+		// On the last day of a leap year, a zone's rule can give an end that has passed.
+		if _, shift := local.ZoneBounds(); shift.After(local) && shift.Before(after) {
 			after = shift
 		}
 	}

@@ -24,9 +24,10 @@ import (
 type loadWatch struct {
 	pods, daemonSets, budgets cache.SharedIndexInformer
 	surveyor                  load.Surveyor
-	// last is the Load under the plan lastPlan, and stands until next. That keeps surveys to a tenth of the time.
+	// last is the Load under the plan lastPlan with so many usable nodes, and stands until next. That keeps surveys to a tenth of the time.
 	last     *protocol.Load
 	lastPlan string
+	usable   int
 	next     time.Time
 }
 
@@ -78,7 +79,8 @@ func (s *steward) surveyLoad(ctx context.Context, tied *protocol.VolumesReport) 
 	if !tied.Current || slices.ContainsFunc(w.informers(), func(i cache.SharedIndexInformer) bool { return !i.HasSynced() }) {
 		return nil
 	}
-	if w.lastPlan == s.node.Digest && began.Before(w.next) {
+	nodes := slices.DeleteFunc(kubewatch.List[corev1.Node](s.nodes), func(node *corev1.Node) bool { return !load.IsUsable(node) })
+	if w.lastPlan == s.node.Digest && w.usable == len(nodes) && began.Before(w.next) {
 		return w.last
 	}
 	volumes, err := s.volumes.Cached(ctx)
@@ -86,7 +88,7 @@ func (s *steward) surveyLoad(ctx context.Context, tied *protocol.VolumesReport) 
 		return nil
 	}
 	cluster := &load.Cluster{
-		Inside: inside, Nodes: kubewatch.List[corev1.Node](s.nodes), Pods: kubewatch.List[corev1.Pod](w.pods), Volumes: volumes,
+		Inside: inside, Nodes: nodes, Pods: kubewatch.List[corev1.Pod](w.pods), Volumes: volumes,
 		DaemonSets: kubewatch.List[appsv1.DaemonSet](w.daemonSets), Budgets: kubewatch.List[policyv1.PodDisruptionBudget](w.budgets),
 		HoldData: map[string]bool{}, Departing: map[string]bool{},
 	}
@@ -94,7 +96,7 @@ func (s *steward) surveyLoad(ctx context.Context, tied *protocol.VolumesReport) 
 		cluster.HoldData[peer.Name] = tied.Hosts[inside.Hosts[peer.Name].Claim].Count > 0
 		cluster.Departing[peer.Name] = peer.Leaving || slices.Contains(orders.Drain, peer.Name)
 	}
-	w.last, w.lastPlan = w.surveyor.Survey(cluster, began), s.node.Digest
+	w.last, w.lastPlan, w.usable = w.surveyor.Survey(cluster, began), s.node.Digest, len(nodes)
 	w.next = began.Add(10 * time.Since(began))
 	return w.last
 }

@@ -80,6 +80,8 @@ type inventory struct {
 	mapper   meta.ResettableRESTMapper
 	// wanted are the objects of all manifests, and addOns those of the template's.
 	wanted, addOns []*unstructured.Unstructured
+	// listsAny is set once the ConfigMap has been seen to list an object.
+	listsAny bool
 }
 
 // keepInventory prunes the objects that have left the template, and follows the health of the rest.
@@ -121,7 +123,7 @@ func (s *steward) keepInventory(ctx context.Context) error {
 		last := s.inventory.Load()
 		isNews := last == nil || !reflect.DeepEqual(last.about, s.node.Steward.Manifests) ||
 			!reflect.DeepEqual(last.AddOnReport, report) && (err == nil || last.Reason != api.ReasonReady || time.Since(lastWell) > s.scaled(patience))
-		if isNews && ctx.Err() == nil && (err == nil || len(w.addOns) > 0) {
+		if isNews && ctx.Err() == nil && (err == nil || len(w.addOns) > 0 || w.listsAny) {
 			s.inventory.Store(&inventoryReport{report, s.node.Steward.Manifests})
 			s.changed.Raise()
 		}
@@ -140,7 +142,7 @@ func (w *inventory) look(ctx context.Context) (report protocol.AddOnReport, err 
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
 	listed, stored, err := w.read(ctx)
-	if err != nil || len(listed)+len(w.addOns) == 0 {
+	if w.listsAny = w.listsAny || len(listed) > 0; err != nil || len(listed)+len(w.addOns) == 0 {
 		return report, err
 	}
 	// What is about to be made is listed first, so that it is pruned even if the next change comes before it is complete.

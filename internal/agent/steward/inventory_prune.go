@@ -34,8 +34,8 @@ func (w *inventory) prune(ctx context.Context, left []objectID) (remaining, spar
 			return nil, nil, err
 		case resource == nil && !w.isDiscoveryWhole():
 			remaining = append(remaining, id)
-		case live == nil || live.GetDeletionTimestamp() != nil || live.GetAnnotations()[manifestDigest] == "":
-			// It is gone, or somebody else has made one of that name.
+		case live == nil || live.GetDeletionTimestamp() != nil || live.GetAnnotations()[manifestDigest] == "" || live.GetAnnotations()[adopted] != "":
+			// It is gone, or somebody else has made it.
 		case slices.Contains(holdsData, schema.GroupKind{Group: id.Group, Kind: id.Kind}) || owners[live.GetUID()]:
 			remaining, spared = append(remaining, id), append(spared, id)
 		default:

@@ -56,7 +56,8 @@ func TestAddOnsAreWatchedAndPruned(t *testing.T) {
 	})
 
 	c.step("nothing goes that data would go with, or that is another's", func() {
-		c.follow(stays, withAddOns(definition, "{apiVersion: v1, kind: Namespace, metadata: {name: tools}}", "{apiVersion: v1, metadata: {name: data}, "+claim+"}",
+		c.kubectl("create configmap older")
+		c.follow(stays, withAddOns(definition, configMap("older"), "{apiVersion: v1, kind: Namespace, metadata: {name: tools}}", "{apiVersion: v1, metadata: {name: data}, "+claim+"}",
 			"{apiVersion: example.com/v1, kind: Database, metadata: {name: db}}", configMap("goes"), configMap("moves"), configMap("taken")))
 		c.says(addOns, "PersistentVolumeClaim default/data is not ready")
 		owned := func(kind, name, uid string) string {
@@ -69,7 +70,7 @@ func TestAddOnsAreWatchedAndPruned(t *testing.T) {
 		c.kubectl("create configmap taken")
 		c.follow(stays, withManifest(configMap("moves")))
 		c.says(addOns, api.ReasonReady, "Database default/db", "PersistentVolumeClaim default/data", "Namespace tools", "CustomResourceDefinition databases.example.com", "kubectl delete")
-		c.eventuallyPrints("between moves stays taken", "get configmaps --field-selector metadata.name!=kube-root-ca.crt -o jsonpath={..items[*].metadata.name}")
+		c.eventuallyPrints("between moves older stays taken", "get configmaps --field-selector metadata.name!=kube-root-ca.crt -o jsonpath={..items[*].metadata.name}")
 		c.eventuallyPrints("", "get database/db pvc/data namespace/tools crd/databases.example.com -o jsonpath={..deletionTimestamp}")
 		c.kubectl("delete database/db crd/databases.example.com")
 		c.kubectl("delete pvc/data namespace/tools --wait=false")

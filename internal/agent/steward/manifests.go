@@ -34,6 +34,9 @@ import (
 // manifestDigest is on each object of a manifest. It shows a steward that has just started which version was applied.
 const manifestDigest = "muster.dev/manifest-digest"
 
+// adopted marks an object that was there before any manifest had it. Pruning leaves it.
+const adopted = "muster.dev/adopted"
+
 var applyOptions = metav1.ApplyOptions{FieldManager: fieldManager, Force: true}
 
 // applyManifests applies the manifests in order, from the first that is new or has changed. It deletes nothing; see keepInventory.
@@ -151,14 +154,22 @@ func applyTo(ctx context.Context, resource dynamic.ResourceInterface, object *un
 	defer cancel()
 	encoded, _ := object.MarshalJSON()
 	digest := fmt.Sprintf("%.16x", sha256.Sum256(encoded))
-	if live, err := resource.Get(ctx, object.GetName(), metav1.GetOptions{}); err == nil && live.GetAnnotations()[manifestDigest] == digest && isInPlace(object, live) {
+	marks := map[string]string{manifestDigest: digest}
+	switch live, err := resource.Get(ctx, object.GetName(), metav1.GetOptions{}); {
+	case apierrors.IsNotFound(err):
+	case err != nil:
+		return err
+	case live.GetAnnotations()[manifestDigest] == digest && isInPlace(object, live):
 		return nil
+	case live.GetAnnotations()[manifestDigest] == "" || live.GetAnnotations()[adopted] != "":
+		marks[adopted] = "true"
 	}
-	// Annotations that are not all text are left for the API to refuse.
 	if given, _, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "annotations"); given == nil {
-		object.SetAnnotations(map[string]string{manifestDigest: digest})
-	} else {
-		_ = unstructured.SetNestedField(object.Object, digest, "metadata", "annotations", manifestDigest)
+		object.SetAnnotations(marks)
+	}
+	for key, value := range marks {
+		// Annotations that are not all text are left for the API to refuse.
+		_ = unstructured.SetNestedField(object.Object, value, "metadata", "annotations", key)
 	}
 	_, err := resource.Apply(ctx, object.GetName(), object, applyOptions)
 	return err

@@ -36,7 +36,8 @@ func (s *steward) shape(node *corev1.Node, peer protocol.Peer) *corev1.Node {
 	}
 	metav1.SetMetaDataLabel(&node.ObjectMeta, controlPlaneRole, "")
 	isRole := func(taint corev1.Taint) bool { return taint.Key == controlPlaneRole }
-	hasWorkers := slices.ContainsFunc(s.node.Peers, func(p protocol.Peer) bool { return !p.IsControlPlane() && !p.IsGateway() && !p.Leaving })
+	hasWorkers := len(s.node.Steward.Inside.Autoscale) > 0 ||
+		slices.ContainsFunc(s.node.Peers, func(p protocol.Peer) bool { return !p.IsControlPlane() && !p.IsGateway() && !p.Leaving })
 	if !hasWorkers {
 		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, isRole)
 	} else if !slices.ContainsFunc(node.Spec.Taints, isRole) {

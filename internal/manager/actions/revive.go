@@ -55,7 +55,11 @@ func (a *Actions) reviveCluster(r *http.Request, view store.View, name string) (
 	}
 	view = a.Store.Snapshot()
 	cluster := v.cluster()
-	if err := v.check(view, cluster); err != nil {
+	draft, err := a.Store.Draft(r.Context())
+	if err == nil {
+		err = v.begin(draft, cluster)
+	}
+	if err != nil {
 		return none, err
 	}
 	v.note("its volumes are not in the snapshot, and its kubeconfigs must be issued again with `muster kubeconfig %s -n %s`", cluster.Name, cluster.Namespace)
@@ -67,12 +71,10 @@ func (a *Actions) reviveCluster(r *http.Request, view store.View, name string) (
 	}
 	var taken []string
 	err = a.Store.Update(r.Context(), func(tx *store.Tx) error {
-		if err := v.check(tx, cluster); err != nil {
+		if err := v.begin(tx, cluster); err != nil {
 			return err
 		}
-		if err := cmp.Or(v.create(tx, record.Clusters.Kind, cluster), record.Revivals.Put(tx, &record.Revival{
-			ObjectMeta: metav1.ObjectMeta{Name: string(cluster.UID)}, Snapshot: store.KeyOf(v.snapshot), Former: v.saved.Former,
-		})); err != nil {
+		if err := v.create(tx, record.Clusters.Kind, cluster); err != nil {
 			return err
 		}
 		taken = addressing.Taken(tx, cluster)
@@ -148,26 +150,27 @@ func (v *revival) cluster() *api.Cluster {
 	return cluster
 }
 
-// check runs before anything is made, and again as the Cluster is.
-func (v *revival) check(view store.View, cluster *api.Cluster) error {
+// begin checks the Cluster and writes its Revival. It runs on a draft before anything is made, and again as the Cluster is.
+func (v *revival) begin(tx *store.Tx, cluster *api.Cluster) error {
 	refuse := func(format string, args ...any) error {
 		return route.Errorf(http.StatusConflict, "cluster %q cannot be brought back: %s", cluster.Name, fmt.Sprintf(format, args...))
 	}
-	if err := record.AwaitsFormat(view, record.RevivalFormat); err != nil {
+	if err := record.AwaitsFormat(tx, record.RevivalFormat); err != nil {
 		return refuse("%v", err)
 	}
 	switch version := v.saved.Former.Version; {
-	case record.Clusters.Get(view, store.KeyOf(cluster)) != nil:
+	case record.Clusters.Get(tx, store.KeyOf(cluster)) != nil:
 		return refuse("a cluster of that name has been made meanwhile. See `muster describe cluster %s -n %s`", cluster.Name, cluster.Namespace)
-	case record.Snapshots.Get(view, store.KeyOf(v.snapshot)) == nil:
+	case record.Snapshots.Get(tx, store.KeyOf(v.snapshot)) == nil:
 		return noSnapshotIn(v.snapshot.Namespace, v.snapshot.Name)
-	case record.Releases.Get(view, version) == nil:
+	case record.Releases.Get(tx, version) == nil:
 		return refuse("it ran %s, which the site no longer has. Have an administrator run `muster release add %[1]s`", version)
 	}
 	if errs := cluster.Validate(); len(errs) > 0 {
 		return refuse("its spec is no longer valid: %v. Apply a cluster of that name, and restore snapshot %s into it", errs.ToAggregate(), v.snapshot.Name)
 	}
-	return admission.Rules().Check(view, record.Clusters.Kind, nil, cluster)
+	err := record.Revivals.Put(tx, &record.Revival{ObjectMeta: metav1.ObjectMeta{Name: string(cluster.UID)}, Snapshot: store.KeyOf(v.snapshot), Former: v.saved.Former})
+	return cmp.Or(err, admission.Rules().Check(tx, record.Clusters.Kind, nil, cluster))
 }
 
 // create is held to the rules for the caller's own writes.

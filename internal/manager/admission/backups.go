@@ -18,7 +18,7 @@ func checkSiteConfig(_ store.View, before, after *api.SiteConfig) error {
 // checkUnverified refuses to delete a cluster that a restored store is wrong about. Its last snapshot would be of the cluster as the
 // backup has it, and the wipe would take the later records that its hosts keep.
 func checkUnverified(view store.View, before, after *api.Cluster) error {
-	if after != nil || before.DeletionTimestamp != nil || before.Spec.Backup.SkipLast {
+	if after != nil || before.DeletionTimestamp != nil || before.InEffect().Backup.SkipLast {
 		return nil
 	}
 	allocation := record.AllocationFor(view, before)

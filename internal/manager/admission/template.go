@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/effective"
@@ -125,7 +126,7 @@ func Move(view store.View, cluster *api.Cluster, revision *record.TemplateRevisi
 	if _, err := effective.Steps(view, effective.Newest(cluster), effective.Wanted(cluster, revision)); err != nil || next.Generation == cluster.Generation {
 		return next, err
 	}
-	if faults := append(next.ValidateUpdate(cluster), manifest.KubeletFaults(next)...); len(faults) > 0 {
+	if faults := slices.Concat(next.ValidateUpdate(cluster), manifest.KubeletFaults(next), Uncounted(next)); len(faults) > 0 {
 		return next, faults[0]
 	}
 	// These leave out the cluster's name, so that many clusters with one cause share it.
@@ -135,6 +136,19 @@ func Move(view store.View, cluster *api.Cluster, revision *record.TemplateRevisi
 		err = fmt.Errorf("%s", cause)
 	}
 	return next, err
+}
+
+// Uncounted finds the groups that get a count neither from a Cluster nor from its template. A mistyped name makes one.
+func Uncounted(cluster *api.Cluster) (faults field.ErrorList) {
+	inEffect, zeros := cluster.InEffect(), cluster.Status.Template.Zeros
+	for i, own := range cluster.Spec.Workers {
+		group := inEffect.Worker(own.Name)
+		if group != nil && group.Count == 0 && group.Autoscale == nil && !slices.Contains(zeros, "workers."+own.Name+".count") {
+			faults = append(faults, field.Required(field.NewPath("spec", "workers").Index(i).Child("count"),
+				fmt.Sprintf("template %s gives group %q no hosts. Check the group's name, or give it a count; for none, write count: 0", cluster.Spec.Template, own.Name)))
+		}
+	}
+	return faults
 }
 
 // checkTemplateUse holds a Cluster to its Tenant's templates and to its template's locks. It also keeps a spec from
@@ -147,8 +161,15 @@ func checkTemplateUse(view store.View, before, after *api.Cluster) error {
 		return forbidden(api.GroupVersion.WithResource("clusters").GroupResource(), after.Name, format, args...)
 	}
 	name := after.Spec.Template
-	isNew := before == nil || before.Spec.Template != name
-	if tenant := record.Tenants.Get(view, after.Namespace); isNew && !record.MayUseTemplate(tenant, name) {
+	isNew, tenant := before == nil || before.Spec.Template != name, record.Tenants.Get(view, after.Namespace)
+	if before == nil && record.Revivals.Get(view, string(after.UID)) != nil {
+		// Its spec is in a snapshot, where nobody can change it.
+		if after.Status.NeedsTenant && !record.MayUseTemplate(tenant, name) {
+			return refuse("the clusters of tenant %s must now use one of the templates %s. Have an administrator bring it back", tenant.Name, some(tenant.Spec.Templates))
+		}
+		return nil
+	}
+	if isNew && !record.MayUseTemplate(tenant, name) {
 		return refuse("the clusters of tenant %s must use a template; set spec.template to one of %s", tenant.Name, some(tenant.Spec.Templates))
 	}
 	if name == "" || !isNew && before.Generation == after.Generation {

@@ -71,8 +71,10 @@ func clusters(records *store.Store) kind {
 // prepareCluster gives a new cluster the finalizer, and puts it back when an update lacks it. An administrator's change to the spec
 // takes the cluster over; while there is a Tenant, the claim controller gives it back.
 func prepareCluster(ctx context.Context, view store.View, cluster, old *api.Cluster) {
-	if old != nil {
-		keepBackup(&cluster.Spec, &old.Spec)
+	if old != nil && cluster.Spec.Template == "" {
+		effective.KeepBackup(&cluster.Spec, old.InEffect())
+	} else if old != nil {
+		effective.KeepBackup(&cluster.Spec, &old.Spec)
 	} else if view.Format() >= record.FleetFormat {
 		cluster.Status.ObservedGeneration = api.NotObserved
 	}

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/admission"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/manifest"
 )
@@ -51,7 +52,7 @@ func checkCounts(ctx context.Context, updated, old runtime.Object) error {
 	if is.Template == "" {
 		faults = append(faults, lostCounts(at, counts, is, was)...)
 	} else if cluster := updated.(*api.Cluster); !cluster.AwaitsTemplate() {
-		faults = append(faults, uncounted(cluster)...)
+		faults = append(faults, admission.Uncounted(cluster)...)
 	}
 	if len(faults) > 0 {
 		return apierrors.NewInvalid(kind, name, faults)
@@ -84,19 +85,6 @@ func lostAutoscale(spec *field.Path, is, was *api.ClusterSpec, isTemplate bool) 
 		if former := was.Worker(group.Name); former != nil && former.Autoscale != nil && group.Autoscale == nil && group.Count == 0 && (former.Count > 0 || isTemplate) {
 			faults = append(faults, field.Required(spec.Child("workers").Index(i).Child("count"),
 				fmt.Sprintf("without autoscale, group %q would lose all its hosts. Give it a count of 1 or more, or remove the group", group.Name)))
-		}
-	}
-	return faults
-}
-
-// uncounted finds the groups that get a count neither from a Cluster nor from its template. A mistyped name makes one.
-func uncounted(cluster *api.Cluster) (faults field.ErrorList) {
-	inEffect, zeros := cluster.InEffect(), cluster.Status.Template.Zeros
-	for i, own := range cluster.Spec.Workers {
-		group := inEffect.Worker(own.Name)
-		if group != nil && group.Count == 0 && group.Autoscale == nil && !slices.Contains(zeros, "workers."+own.Name+".count") {
-			faults = append(faults, field.Required(field.NewPath("spec", "workers").Index(i).Child("count"),
-				fmt.Sprintf("template %s gives group %q no hosts. Check the group's name, or give it a count; for none, write count: 0", cluster.Spec.Template, own.Name)))
 		}
 	}
 	return faults

@@ -1,7 +1,6 @@
 package apiserver
 
 import (
-	"cmp"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -31,10 +30,4 @@ func snapshots() kind {
 			{name: "Digest", wide: true, cell: func(s *api.Snapshot) string { return s.Status.Digest }},
 		},
 	}
-}
-
-// keepBackup carries over what an update omits. Falling back to the defaults would prune snapshots that the cluster has kept.
-func keepBackup(spec, old *api.ClusterSpec) {
-	is, was := &spec.Backup, old.Backup
-	is.Every, is.Keep = cmp.Or(is.Every, was.Every), cmp.Or(is.Keep, was.Keep)
 }

@@ -32,7 +32,7 @@ func templates(records *store.Store) kind {
 			if old == nil {
 				template.Status.ObservedGeneration = api.NotObserved
 			} else {
-				keepBackup(&template.Spec.Cluster, &old.Spec.Cluster)
+				effective.KeepBackup(&template.Spec.Cluster, &old.Spec.Cluster)
 			}
 		},
 		validate: func(template, _ *api.ClusterTemplate) field.ErrorList {

@@ -26,7 +26,10 @@ func Resolve(view store.View, cluster, old *api.Cluster) {
 	if revision == nil && cluster.Spec.Template != "" {
 		pin := cluster.EditPin()
 		*pin = api.TemplatePin{Name: cluster.Spec.Template, Zeros: pin.Zeros}
-		revision = ForNewcomer(view, cluster, old == nil || old.AwaitsTemplate())
+		// Admission refuses a template that is not the tenant's, and no other refusal may tell what is in it.
+		if old != nil && old.Spec.Template == cluster.Spec.Template || record.MayUseTemplate(record.Tenants.Get(view, cluster.Namespace), cluster.Spec.Template) {
+			revision = ForNewcomer(view, cluster, old == nil || old.AwaitsTemplate())
+		}
 	}
 	settle(view, cluster, old, revision, false)
 }
@@ -76,10 +79,19 @@ func settle(view store.View, cluster, old *api.Cluster, revision *record.Templat
 			pin.Version = detour(view, cluster, spec.Version)
 		}
 		spec.Version = cmp.Or(pin.Version, spec.Version)
+		if old != nil {
+			KeepBackup(spec, old.InEffect())
+		}
 	}
 	if cluster.Status.EffectiveSpec = spec; spec != nil {
 		keepCounts(spec, old)
 	}
+}
+
+// KeepBackup carries over what an update omits. Falling back to the defaults would prune snapshots that the cluster has kept.
+func KeepBackup(spec, old *api.ClusterSpec) {
+	is, was := &spec.Backup, old.Backup
+	is.Every, is.Keep = cmp.Or(is.Every, was.Every), cmp.Or(is.Keep, was.Keep)
 }
 
 // keepCounts leaves each group with autoscale as large as it is, within its limits.

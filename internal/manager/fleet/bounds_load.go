@@ -13,14 +13,15 @@ func boundLoad(load *protocol.Load) {
 	if load == nil {
 		return
 	}
-	load.Needless = boundNames(load.Needless)
+	load.Needless, load.Placed = boundNames(load.Needless), boundNames(load.Placed)
 	load.Pending = slices.DeleteFunc(first(load.Pending, protocol.MaxDemands), func(d protocol.Demand) bool {
 		encoded, _ := json.Marshal([]any{d.Selectors, d.Tolerations})
 		return len(encoded) > 2*protocol.MaxDemandBytes || d.Count <= 0
 	})
 	for i := range load.Pending {
 		d := &load.Pending[i]
-		d.Key, d.Pod, d.On, d.Unused = clip(d.Key, 32), boundName(d.Pod), boundNames(d.On), boundNames(d.Unused)
+		d.Key, d.Pod = clip(d.Key, 32), boundName(d.Pod)
+		d.On, d.Unused, d.Crowded = boundNames(d.On), boundNames(d.Unused), boundNames(d.Crowded)
 		boundAmounts(d.Requests)
 	}
 	const mostGroups, mostLabels = 100, 16

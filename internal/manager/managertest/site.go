@@ -93,10 +93,10 @@ func (s *Site) StartManager() {
 func (s *Site) StopManager() { s.First.Stop() }
 
 // AddRelease adds a Release of placeholder files.
-func (s *Site) AddRelease(version string) {
+func (s *Site) AddRelease(version string, addOns ...string) {
 	s.T.Helper()
 	release := &api.Release{ObjectMeta: metav1.ObjectMeta{Name: version}}
-	for _, name := range api.RequiredPrograms() {
+	for _, name := range append(api.RequiredPrograms(), addOns...) {
 		content := name + " " + version
 		digest := fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(content)))
 		s.Must(s.PutFile(s.T.Context(), digest, strings.NewReader(content)))

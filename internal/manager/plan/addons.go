@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 
@@ -9,11 +10,21 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// addOnName returns what hosts call a file of the cluster's Release, or "" if that lacks it.
+// addOnRelease returns the Release whose add-ons run. They follow the last API server, and so keep to the maintenance window.
+func (c *Cluster) addOnRelease() *api.Release {
+	for _, claim := range c.allocation.Claims {
+		if claim.ServesAPI() && claim.IsSetUp() && claim.Runs.API.Version != c.allocation.Version {
+			return cmp.Or(record.Releases.Get(c.view, claim.Runs.API.Version), c.release)
+		}
+	}
+	return c.release
+}
+
+// addOnName returns what hosts call a file of that Release, or "" if it lacks it.
 func (c *Cluster) addOnName(file string) string {
 	var digests []string
-	if c.release != nil && c.view.Format() >= record.TrafficFormat {
-		for _, has := range c.release.Spec.Files {
+	if c.addOnsFrom != nil && c.view.Format() >= record.TrafficFormat {
+		for _, has := range c.addOnsFrom.Spec.Files {
 			if has.Name == file {
 				digests = append(digests, has.Digest)
 			}
@@ -60,7 +71,7 @@ func (c *Cluster) addOnFiles(claim record.Claim) (files []protocol.AddOnFile) {
 	if claim.IsControlPlane() {
 		names[api.FileMetricsServer], names[api.FileGatewayAPI] = c.addOns.Metrics.Program, c.addOns.Ingress.Definitions
 	}
-	for _, file := range c.release.Spec.Files {
+	for _, file := range c.addOnsFrom.Spec.Files {
 		if names[file.Name] != "" && file.Architecture == claim.Architecture && claim.IsNode() {
 			files = append(files, protocol.AddOnFile{Name: names[file.Name], Digest: file.Digest})
 		}

@@ -49,6 +49,7 @@ type Cluster struct {
 	front       *protocol.Front
 	routers     *record.Routers
 	addOns      *protocol.AddOns
+	addOnsFrom  *api.Release
 }
 
 // ForCluster prepares the plans of an allocation's hosts.
@@ -62,6 +63,7 @@ func ForCluster(view store.View, allocation *record.Allocation) *Cluster {
 			c.peers = append(c.peers, peerOf(claim))
 		}
 	}
+	c.addOnsFrom = c.addOnRelease()
 	return c
 }
 

@@ -29,11 +29,16 @@ type Growth struct {
 	Demand string   `json:"demand"`
 	Group  string   `json:"group"`
 	Hosts  []string `json:"hosts"`
+	// Settings is a digest of the group and the manifests as they were.
+	Settings string `json:"settings"`
 	// InVain is set once those hosts have joined and the pods have stayed pending. The group then grows no more for them.
 	InVain bool `json:"inVain,omitempty"`
 	// GoneSince is when no such pod was pending any more.
 	GoneSince time.Time `json:"goneSince,omitzero"`
 }
+
+// IsLike reports whether another growth was of the same group, for the same pods.
+func (g Growth) IsLike(other Growth) bool { return g.Demand == other.Demand && g.Group == other.Group }
 
 // ScalingOf returns nil for a cluster that has none.
 func ScalingOf(view store.View, cluster *api.Cluster) *Scaling {

@@ -27,8 +27,13 @@ type Discovery struct {
 func (t Routes) published(r *http.Request) (string, *record.ClusterAuthorities, error) {
 	view, uid := t.Store.Snapshot(), r.PathValue("uid")
 	if allocation, authorities := record.Allocations.Get(view, uid), record.Authorities.Get(view, uid); allocation != nil && authorities != nil {
-		if cluster := record.ClusterOf(view, allocation); cluster != nil && cluster.DeletionTimestamp == nil && cluster.Issuer() != "" {
-			return cluster.Issuer(), authorities, nil
+		switch cluster := record.ClusterOf(view, allocation); {
+		case cluster == nil || cluster.DeletionTimestamp != nil || record.PublishedIssuer(view, cluster) == "":
+		case record.Held(view, cluster):
+			// The backup may have keys that were withdrawn after it.
+			return "", nil, route.Errorf(http.StatusServiceUnavailable, "the site was restored from a backup, and this cluster has yet to be verified; an administrator can see why with `muster restore review`")
+		default:
+			return record.PublishedIssuer(view, cluster), authorities, nil
 		}
 	}
 	return "", nil, route.Errorf(http.StatusNotFound, "no cluster publishes this issuer; a Cluster's status.serviceAccountIssuer has its own")

@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	personalTTL, longestPersonalTTL = 15 * time.Minute, time.Hour
-	// mostPersonal keeps one person from using up a cluster's kubeconfigs.
-	mostPersonal = 50
+	shortestPersonalTTL, personalTTL, longestPersonalTTL = 5 * time.Minute, 15 * time.Minute, time.Hour
+	// These keep one caller, and all of them together, from using up a cluster's kubeconfigs. An owner's token may serve many short jobs.
+	mostOfAViewer, mostOfAnOwner, mostPersonal = 50, 500, 1500
 	// mostMemberships keeps a certificate within what a TLS handshake takes.
 	mostMemberships = 200
 )
@@ -37,16 +37,17 @@ func (t Routes) IssuePersonal(r *http.Request, request api.PersonalRequest) (cre
 	switch why := objection(caller.Name); {
 	case err != nil:
 		return credential, route.Errorf(http.StatusBadRequest, "publicKey: %v", err)
-	case ttl < time.Second || ttl > longestPersonalTTL:
-		return credential, route.Errorf(http.StatusBadRequest, "a ttl of %s is out of range; choose one from 1s to %s", ttl, longestPersonalTTL)
+	case ttl < shortestPersonalTTL || ttl > longestPersonalTTL:
+		return credential, route.Errorf(http.StatusBadRequest, "a ttl of %s is out of range; choose one from %s to %s", ttl, shortestPersonalTTL, longestPersonalTTL)
 	case why != "" && caller.Name != adminUser:
 		return credential, route.Errorf(http.StatusForbidden, "the name %.80q %s; have an administrator choose another --oidc-username-claim", caller.Name, why)
 	case len(caller.Memberships) > mostMemberships:
 		return credential, route.Errorf(http.StatusForbidden, "the login is in %d groups, and a certificate takes %d; have the issuer name fewer for this client", len(caller.Memberships), mostMemberships)
 	}
 	var groups []string
+	most := mostOfAViewer
 	if caller.Owns(namespace) {
-		groups = append(groups, protocol.AdminsGroup)
+		groups, most = append(groups, protocol.AdminsGroup), mostOfAnOwner
 	}
 	// The prefix keeps an issuer from naming Kubernetes' own groups.
 	for _, group := range slices.Compact(slices.Sorted(slices.Values(caller.Memberships))) {
@@ -60,7 +61,11 @@ func (t Routes) IssuePersonal(r *http.Request, request api.PersonalRequest) (cre
 		if err != nil {
 			return err
 		}
-		if own := slices.DeleteFunc(s.kubeconfigs(tx), func(k *record.Kubeconfig) bool { return k.User != caller.Name || k.IssuedBy != caller.Name }); len(own) >= mostPersonal && !caller.Owns(namespace) {
+		issued := s.kubeconfigs(tx)
+		if len(issued) >= mostPersonal {
+			return route.Errorf(http.StatusConflict, "cluster %q has %d certificates, and keeps the rest of its room for `muster kubeconfig`; each counts until an hour after it expires. Try again later, and use a longer --ttl", s.cluster.Name, len(issued))
+		}
+		if own := slices.DeleteFunc(issued, func(k *record.Kubeconfig) bool { return k.User != caller.Name || k.IssuedBy != caller.Name }); len(own) >= most {
 			return route.Errorf(http.StatusConflict, "%s has %d certificates for cluster %q, which is the most; each counts until an hour after it expires. Let them be kept in a home directory that lasts", caller.Name, len(own), s.cluster.Name)
 		}
 		if err := s.checkRoom(tx); err != nil {

@@ -19,6 +19,25 @@ func (h *Host) SetPods(pods, stuck int) bool {
 	return h.editCluster(func(c *cluster) { c.pods, c.stuck = pods, stuck })
 }
 
+// SetNodeReady stands for a CNI that breaks, or is mended.
+func (h *Host) SetNodeReady(ready bool) bool {
+	return h.mark(func(c *cluster) *map[string]bool { return &c.notReady }, !ready)
+}
+
+// BlockDrain keeps the host's Node from being removed, or lets it go.
+func (h *Host) BlockDrain(blocked bool) bool {
+	return h.mark(func(c *cluster) *map[string]bool { return &c.undrainable }, blocked)
+}
+
+func (h *Host) mark(in func(*cluster) *map[string]bool, value bool) bool {
+	return h.editCluster(func(c *cluster) {
+		if hosts := in(c); *hosts == nil {
+			*hosts = map[string]bool{}
+		}
+		(*in(c))[h.plan.Self.Name] = value
+	})
+}
+
 // observeFleet has the pods on the nodes that hold data, and then on the first. The others are needless at once.
 func (c *cluster) observeFleet(node *protocol.Node, report *protocol.ClusterReport) {
 	for _, manifest := range node.Steward.Manifests {

@@ -80,10 +80,10 @@ func (s steward) observe(node *protocol.Node, patient bool) (*protocol.ClusterRe
 	for _, peer := range node.Peers {
 		claim := node.Steward.Inside.Hosts[peer.Name].Claim
 		mayGo := report.Volumes.Hosts[claim].Count == 0 || slices.Contains(orders.Erase, peer.Name)
-		if c.removed[claim] = !orders.Paused && slices.Contains(orders.Remove, peer.Name) && mayGo; !peer.IsGateway() && !c.removed[claim] {
+		if c.removed[claim] = !orders.Paused && slices.Contains(orders.Remove, peer.Name) && mayGo && !c.undrainable[peer.Name]; !peer.IsGateway() && !c.removed[claim] {
 			c.registered[claim] = true
 			report.Nodes = append(report.Nodes, protocol.NodeReport{
-				Name: peer.Name, Ready: reached.runs(peer.Name, "kubelet"), PodCIDRs: peer.PodCIDRs, Drained: !orders.Paused && slices.Contains(orders.Drain, peer.Name),
+				Name: peer.Name, Ready: reached.runs(peer.Name, "kubelet") && !c.notReady[peer.Name], PodCIDRs: peer.PodCIDRs, Drained: !orders.Paused && slices.Contains(orders.Drain, peer.Name),
 			})
 		}
 	}

@@ -31,6 +31,8 @@ type cluster struct {
 	wishes []protocol.Wish
 	// pods are how many are wanted on the nodes of groups with autoscale, and stuck how many more fit on none.
 	pods, stuck int
+	// notReady are the hosts whose Nodes are so though all programs run, and undrainable those with a pod that stays.
+	notReady, undrainable map[string]bool
 	// changed is nil while no steward waits.
 	changed chan struct{}
 }

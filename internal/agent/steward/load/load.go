@@ -22,6 +22,8 @@ import (
 const (
 	// settling outlasts the longest backoff of a pod in the scheduler, which is 10 s.
 	settling = 12 * time.Second
+	// toldFor is long enough for a manager to see that a pod was placed.
+	toldFor = 10 * time.Minute
 	// expendable is the priority below which a pod neither gets a host nor keeps one.
 	expendable = -10
 )
@@ -42,6 +44,8 @@ type Cluster struct {
 type Surveyor struct {
 	// readySince is zero for a node that was Ready from the first.
 	readySince, needlessSince map[string]time.Time
+	// waited has when each kind of pod was last pending, and placedAt when it then got a node.
+	waited, placedAt map[string]time.Time
 }
 
 // node is a Node that is Ready, with what runs on it.
@@ -78,6 +82,10 @@ func (s *Surveyor) Survey(cluster *Cluster, now time.Time) *protocol.Load {
 	if load.Pending = v.demands(); len(load.Pending) > 0 {
 		load.Groups = v.models(load.Pending)
 	}
+	if s.waited == nil {
+		s.waited, s.placedAt = map[string]time.Time{}, map[string]time.Time{}
+	}
+	load.Placed = s.placed(v, load.Pending, now)
 	// Without a pending pod there is nothing to settle, and a group may shrink.
 	load.Settling = load.Settling && len(load.Pending) > 0
 	needless := map[string]time.Time{}
@@ -93,10 +101,7 @@ func (s *Surveyor) Survey(cluster *Cluster, now time.Time) *protocol.Load {
 func newSurvey(cluster *Cluster) *survey {
 	v, byName := &survey{Cluster: cluster, tied: map[string]corev1.NodeSelector{}}, map[string]*node{}
 	for _, each := range cluster.Nodes {
-		if !slices.ContainsFunc(each.Status.Conditions, func(c corev1.NodeCondition) bool {
-			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-		}) ||
-			slices.ContainsFunc(each.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady }) {
+		if !IsUsable(each) {
 			continue
 		}
 		n := &node{Node: each, group: each.Labels[api.LabelGroup], room: protocol.AmountsOf(each.Status.Allocatable)}
@@ -125,6 +130,13 @@ func newSurvey(cluster *Cluster) *survey {
 		}
 	}
 	return v
+}
+
+// IsUsable reports whether the scheduler takes a node for Ready.
+func IsUsable(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	}) && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady })
 }
 
 // HasEnded reports whether nothing of a pod runs any more.

@@ -79,6 +79,7 @@ func TestWhatKeepsANode(t *testing.T) {
 		"a node selector":                  {spec: "nodeSelector: {rack: r2}", stays: true},
 		"anti-affinity":                    {spec: apart, stays: true},
 		"a spread over racks":              {spec: "topologySpreadConstraints: [{topologyKey: rack, whenUnsatisfiable: DoNotSchedule}]", stays: true},
+		"a spread over hosts":              {spec: "topologySpreadConstraints: [{topologyKey: kubernetes.io/hostname, whenUnsatisfiable: DoNotSchedule}]", stays: true},
 		"a PersistentVolume":               {change: func(c *Cluster) { c.HoldData = map[string]bool{"h3": true} }, stays: true},
 		"the node's annotation":            {change: func(c *Cluster) { c.Nodes[2].Annotations = map[string]string{scaleDownDisabled: "true"} }, stays: true},
 		"the group's minimum":              {change: func(c *Cluster) { c.Inside.Autoscale["general"] = protocol.Autoscale{} }, stays: true},
@@ -155,5 +156,28 @@ func TestPendingPodsAreToldByKind(t *testing.T) {
 	c.Nodes[3].Name = "h4"
 	if now := time.Now(); !s.Survey(c, now).Settling || s.Survey(c, now.Add(settling)).Settling {
 		t.Error("a new node is not given time to fill, or is given it for good")
+	}
+}
+
+func TestAPodThatHasEndedKeepsNoNode(t *testing.T) {
+	done := pod(t, "job", "h1", "1", `annotations: {`+safeToEvict+`: "false"}`, "")
+	if done.Status.Phase = corev1.PodSucceeded; Unevictable(done) != "" {
+		t.Error(Unevictable(done))
+	}
+}
+
+func TestAPodThatGetsItsNodeLateIsTold(t *testing.T) {
+	c, now := newCluster(t), time.Now()
+	var s Surveyor
+	c.Pods = []*corev1.Pod{pod(t, "late", "", "3", "", ""), pod(t, "deleted", "", "4", "", ""), pod(t, "small", "h1", "1500m", "", "")}
+	pending := s.Survey(c, now).Pending
+	if got := fmt.Sprint(pending[1].Pod, pending[1].Crowded); got != "default/late[h1]" {
+		t.Errorf("got %s", got)
+	}
+	c.Pods = []*corev1.Pod{pod(t, "late", "h2", "3", "", "")}
+	s.Survey(c, now)
+	c.Pods = nil
+	if placed := s.Survey(c, now.Add(toldFor)).Placed; len(placed) != 1 || placed[0] != pending[1].Key || len(s.Survey(c, now.Add(2*toldFor)).Placed) > 0 {
+		t.Errorf("of %v, %v are told", pending, placed)
 	}
 }

@@ -29,10 +29,10 @@ const mostTried = 2 * protocol.MaxGrowth
 // Unevictable says why a pod must not be evicted only to give its host back, or returns "".
 func Unevictable(pod *corev1.Pod) string {
 	switch said := pod.Annotations[safeToEvict]; {
-	case said == "false":
-		return "has the annotation " + safeToEvict + "=false"
 	case said == "true" || HasEnded(pod) || pod.DeletionTimestamp != nil || isExpendable(pod):
 		return ""
+	case said == "false":
+		return "has the annotation " + safeToEvict + "=false"
 	case metav1.GetControllerOf(pod) == nil:
 		return "has no controller that would make it again"
 	}
@@ -140,8 +140,7 @@ func (v *survey) suitsNeighbours(pod *corev1.Pod, from, to *node) bool {
 		return false
 	}
 	for _, spread := range pod.Spec.TopologySpreadConstraints {
-		// A node that goes is a domain no longer.
-		if spread.WhenUnsatisfiable == corev1.DoNotSchedule && !staysWithin(spread.TopologyKey) && (spread.TopologyKey != corev1.LabelHostname || spread.MinDomains != nil) {
+		if spread.WhenUnsatisfiable == corev1.DoNotSchedule && !staysWithin(spread.TopologyKey) {
 			return false
 		}
 	}

@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
@@ -25,7 +27,7 @@ func IsUnschedulable(pod *corev1.Pod) bool {
 func (v *survey) demands() (demands []protocol.Demand) {
 	pending := slices.DeleteFunc(slices.Clone(v.Pods), func(pod *corev1.Pod) bool { return !IsUnschedulable(pod) || IsDaemon(pod) || isExpendable(pod) })
 	slices.SortFunc(pending, func(a, b *corev1.Pod) int {
-		return cmp.Or(cmp.Compare(scheduling.PodPriority(b), scheduling.PodPriority(a)), b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(scheduling.PodPriority(b), scheduling.PodPriority(a)), b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Namespace, b.Namespace))
 	})
 	places := map[string]int{}
 	for _, pod := range pending {
@@ -50,10 +52,37 @@ func (v *survey) demands() (demands []protocol.Demand) {
 				demand.On = append(demand.On, n.Name)
 			} else if len(n.pods) == 0 || n.room.Holds(demand.Requests, 1) > 0 {
 				demand.Unused = append(demand.Unused, n.Name)
+			} else if !n.isBusy() {
+				demand.Crowded = append(demand.Crowded, n.Name)
 			}
 		}
 	}
 	return demands
+}
+
+// placed returns the kinds of pod that have got a node after waiting. That may be long after the node was Ready, as with a device plugin.
+func (s *Surveyor) placed(v *survey, pending []protocol.Demand, now time.Time) (keys []string) {
+	waited := map[string]time.Time{}
+	for _, demand := range pending {
+		waited[demand.Key] = now
+	}
+	// One that has run is told for the whole time, though it may have ended.
+	for key, last := range s.placedAt {
+		if !waited[key].IsZero() || now.Sub(last) > toldFor {
+			delete(s.placedAt, key)
+		}
+	}
+	maps.DeleteFunc(s.waited, func(key string, last time.Time) bool { return !waited[key].IsZero() || now.Sub(last) > time.Minute })
+	for _, n := range v.nodes {
+		for i := 0; i < len(n.pods) && n.scales && len(s.waited) > 0; i++ {
+			if key := kindOf(n.pods[i]); !s.waited[key].IsZero() && len(s.placedAt) < protocol.MaxGrowth {
+				s.placedAt[key] = now
+				delete(s.waited, key)
+			}
+		}
+	}
+	maps.Copy(s.waited, waited)
+	return slices.Sorted(maps.Keys(s.placedAt))
 }
 
 // kindOf is the same for pods that the scheduler treats alike, such as a pod and the one that its controller makes in its place.

@@ -3,6 +3,8 @@ package claim
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -11,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/controller"
@@ -23,6 +26,8 @@ const (
 	// forgetAfter is how long a kind of pod must have been gone before a group grows for it again, where that did not help.
 	forgetAfter = time.Hour
 	mostGrowths = 64
+	// mostCrowded is how often a group grows for a pod whose new host is then partly taken by others.
+	mostCrowded = 3
 	// retryEvery is how often pods that get no host are tried again.
 	retryEvery = 5 * time.Second
 )
@@ -125,6 +130,10 @@ func (a *Autoscaler) scale(ctx context.Context, s *scaler, queue controller.Queu
 			if err := record.AddEvent(tx, "Cluster", s.cluster, record.Event{Reason: "Shrinking", Message: fmt.Sprintf("group %s has no need of %s, and gives it back", host.Group, host.Host)}); err != nil {
 				return err
 			}
+		} else if i := slices.IndexFunc(s.cluster.InEffect().Workers, s.namesHostThatHasLeft); i >= 0 {
+			if err := s.resize(tx, s.cluster.InEffect().Workers[i].Name, 0); err != nil {
+				return err
+			}
 		}
 		return s.remember(tx)
 	})
@@ -158,15 +167,28 @@ func newScaler(view *store.Snapshot, cluster *api.Cluster) *scaler {
 	return s
 }
 
+// settingsOf changes with what a user may do to mend a growth that was in vain.
+func settingsOf(spec *api.ClusterSpec, group string) string {
+	own := ptr.Deref(spec.Worker(group), api.WorkerGroup{})
+	own.Count, own.RemoveFirst = 0, nil
+	encoded, _ := json.Marshal([]any{own, spec.Manifests})
+	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
+}
+
 // judgeGrowths forgets the growth that has helped, or that other pods have filled. It returns when the next is due to be forgotten.
 func (s *scaler) judgeGrowths(now time.Time) (wake time.Time) {
 	var kept []record.Growth
 	for _, past := range s.scaling.Growths {
 		isAdded := func(node string) bool { return slices.Contains(past.Hosts, node) }
 		switch i := slices.IndexFunc(s.load.Pending, func(d protocol.Demand) bool { return d.Key == past.Demand }); {
+		case past.Settings != settingsOf(s.cluster.InEffect(), past.Group), i < 0 && slices.Contains(s.load.Placed, past.Demand):
 		case i >= 0 && slices.ContainsFunc(s.load.Pending[i].On, isAdded):
+			kept = slices.DeleteFunc(kept, past.IsLike)
 		case i >= 0 && (past.InVain || slices.ContainsFunc(s.load.Pending[i].Unused, isAdded)):
 			past.InVain, past.GoneSince = true, time.Time{}
+			kept = append(kept, past)
+		case i >= 0 && slices.ContainsFunc(s.load.Pending[i].Crowded, isAdded):
+			past.InVain = len(kept)-len(slices.DeleteFunc(slices.Clone(kept), past.IsLike))+1 >= mostCrowded
 			kept = append(kept, past)
 		case i < 0 && past.InVain:
 			if past.GoneSince = cmp.Or(past.GoneSince, now); now.Sub(past.GoneSince) < forgetAfter {
@@ -190,12 +212,22 @@ func (s *scaler) remember(tx *store.Tx) error {
 }
 
 // resized returns a cluster with a group's count changed. leaving are the hosts that go for that.
-func resized(cluster *api.Cluster, group string, by int32, leaving ...string) *api.Cluster {
+// Those that are being given back already stay named, since that is what keeps their drains from pods that must not be evicted.
+func (s *scaler) resized(cluster *api.Cluster, group string, by int32, leaving ...string) *api.Cluster {
 	next := new(*cluster)
 	next.Generation, next.Status.EffectiveSpec = cluster.Generation+1, cluster.InEffect().DeepCopy()
 	changed := next.Status.EffectiveSpec.Worker(group)
-	changed.Count, changed.RemoveFirst = changed.Count+by, leaving
+	changed.Count, changed.RemoveFirst = changed.Count+by, append(slices.DeleteFunc(changed.RemoveFirst, s.isNotLeaving), leaving...)
 	return next
+}
+
+func (s *scaler) isNotLeaving(host string) bool {
+	claim := s.allocation.ClaimOn(host)
+	return claim == nil || !claim.IsLeaving()
+}
+
+func (s *scaler) namesHostThatHasLeft(group api.WorkerGroup) bool {
+	return group.Autoscale != nil && slices.ContainsFunc(group.RemoveFirst, func(host string) bool { return s.allocation.ClaimOn(host) == nil })
 }
 
 func (s *scaler) resize(tx *store.Tx, group string, by int32, leaving ...string) error {
@@ -203,7 +235,7 @@ func (s *scaler) resize(tx *store.Tx, group string, by int32, leaving ...string)
 	if now == nil || now.UID != s.cluster.UID || now.Generation != s.cluster.Generation || now.DeletionTimestamp != nil || record.AllocationFor(tx, now) != s.allocation {
 		return errStale
 	}
-	return record.Clusters.Put(tx, resized(now, group, by, leaving...))
+	return record.Clusters.Put(tx, s.resized(now, group, by, leaving...))
 }
 
 // needless returns the next host to give back, or nil. Hosts go one at a time, and only from a cluster in which nothing else moves.

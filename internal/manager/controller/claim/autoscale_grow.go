@@ -77,7 +77,7 @@ func (g *growth) search(deadline time.Time) (why string) {
 		if at := slices.IndexFunc(g.scaling.Growths, func(a record.Growth) bool { return a.InVain && a.Demand == demand.Key && a.Group == g.group.Name }); at < 0 {
 			g.needs = append(g.needs, &pending{demand, fit.NewRules(demand.Selectors, demand.Tolerations), int64(demand.Count)})
 		} else if i == 0 {
-			why = fmt.Sprintf("has grown by %s for it in vain, and does not again. `kubectl describe pod` says what the scheduler lacks", text.List(g.scaling.Growths[at].Hosts))
+			why = fmt.Sprintf("has grown by %s for it in vain, and does not again until it is changed. `kubectl describe pod` says what the scheduler lacks", text.List(g.scaling.Growths[at].Hosts))
 		}
 	}
 	room := min(int(g.group.Autoscale.Max-g.group.Count), protocol.MaxGrowth)
@@ -145,7 +145,7 @@ func (g *growth) placeOne(held []placement.Assignment, candidates []*api.Host) (
 }
 
 func (g *growth) propose(more int) *proposal {
-	p := newProposal(g.view, resized(g.cluster, g.group.Name, int32(more)), g.free)
+	p := newProposal(g.view, g.resized(g.cluster, g.group.Name, int32(more)), g.free)
 	p.pickRelease(g.view, "")
 	return p
 }
@@ -217,7 +217,9 @@ func (g *growth) claim(ctx context.Context, records *store.Store, count int) (re
 	step.scaling.Obstacle, step.scaling.Growths = "", slices.Clone(step.scaling.Growths)
 	for _, need := range g.needs {
 		if slices.ContainsFunc(g.helped[:count], func(helped []*pending) bool { return slices.Contains(helped, need) }) {
-			step.scaling.Growths = append(step.scaling.Growths, record.Growth{Demand: need.Key, Group: g.group.Name, Hosts: g.added[:count]})
+			step.scaling.Growths = append(step.scaling.Growths, record.Growth{
+				Demand: need.Key, Group: g.group.Name, Hosts: g.added[:count], Settings: settingsOf(g.cluster.InEffect(), g.group.Name),
+			})
 		}
 	}
 	if p.refusal == nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/internal/manager/effective"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/protocol"
 )
 
 // stallsAfter has the reasons of RolledOut that need somebody to act, once they have lasted so long.
@@ -37,14 +38,45 @@ func conclude(view store.View, cluster *api.Cluster, queue controller.Queue) {
 	if pin := status.Template; pin != nil && pin.Move == api.MoveUnderWay && rolledOut.Status == metav1.ConditionTrue {
 		pin.Move = api.MoveDone
 	}
-	status.ObservedGeneration, status.ServiceAccountIssuer = cluster.Generation, cluster.Issuer()
-	wake := record.SetProgress(&status.Conditions, rolledOut, stallsAfter[rolledOut.Reason], now)
+	status.ObservedGeneration, status.ServiceAccountIssuer = cluster.Generation, record.PublishedIssuer(view, cluster)
+	blocker, patience := patienceWith(view, cluster, rolledOut)
+	wake := record.SetProgress(&status.Conditions, blocker, patience, now)
 	if addOns := meta.FindStatusCondition(status.Conditions, api.ClusterAddOnsReady); addOns != nil && addOns.Reason == api.ReasonProgressing {
 		wake = earliest(wake, addOnDeadline(cluster, addOns))
 	}
 	if !wake.IsZero() {
 		queue.AddAfter(store.KeyOf(cluster), max(wake.Sub(now), time.Second))
 	}
+}
+
+// patienceWith returns the condition that may stall a cluster, and how long that may last. A pause or a window hides no outage.
+func patienceWith(view store.View, cluster *api.Cluster, rolledOut metav1.Condition) (metav1.Condition, time.Duration) {
+	conditions, timeout := cluster.Status.Conditions, cluster.InEffect().Rollout.Filled().Timeout.Duration
+	ready, addOns := *meta.FindStatusCondition(conditions, api.ClusterReady), meta.FindStatusCondition(conditions, api.ClusterAddOnsReady)
+	switch {
+	case rolledOut.Reason == api.ReasonHostFailing && addOns != nil && (addOns.Reason == api.ReasonProgressing || addOns.Reason == api.ReasonWaitingForCluster):
+		// One add-on may be refused until another's webhook runs.
+		return rolledOut, timeout
+	case stallsAfter[rolledOut.Reason] > 0 || ready.Status == metav1.ConditionTrue || cluster.DeletionTimestamp != nil:
+		return rolledOut, stallsAfter[rolledOut.Reason]
+	case stallsAfter[ready.Reason] > 0:
+		return ready, stallsAfter[ready.Reason]
+	case hasLostANode(view, cluster):
+		return ready, timeout
+	}
+	return rolledOut, 0
+}
+
+// hasLostANode reports whether a Node that has served is not Ready, though nothing is being done to it.
+func hasLostANode(view store.View, cluster *api.Cluster) bool {
+	allocation, seen := record.AllocationFor(view, cluster), record.Observations.Get(view, string(cluster.UID))
+	return allocation != nil && seen != nil && seen.Report.Serving && slices.ContainsFunc(seen.Report.Nodes, func(node protocol.NodeReport) bool {
+		if node.Ready {
+			return false
+		}
+		claim := allocation.ClaimOn(node.Name)
+		return claim != nil && claim.IsStaying() && !claim.IsKept() && !claim.IsJoining() && !claim.IsUpdating() && !claim.IsBooting()
+	})
 }
 
 // earliest ignores zero times.
@@ -120,12 +152,23 @@ func (s *survey) describeAddOns(ready verdict, now time.Time) (v verdict) {
 	return v
 }
 
-func (s *survey) autoscaled() verdict {
+func (s *survey) autoscaled(rolledOut verdict) verdict {
 	if !s.cluster.InEffect().Autoscales() {
 		return verdict{}
 	}
 	if steward := s.allocation.ClaimOn(s.allocation.Steward); steward != nil && record.HasOutdatedAgent(s.view, *steward) {
 		return verdict{reason: api.ReasonCannotGrow, message: fmt.Sprintf("the agent of %s is too old to report pods. Have an administrator run `muster upgrade agents`", steward.Host)}
+	}
+	if load := s.report.Load; load != nil && len(load.Pending) > 0 {
+		waits := func(why string) verdict {
+			return verdict{reason: api.ReasonCannotGrow, message: fmt.Sprintf("pod %s is pending, and no group grows meanwhile: %s", load.Pending[0].Pod, why)}
+		}
+		if s.cluster.Spec.Paused {
+			return waits(s.whyPaused())
+		}
+		if stallsAfter[rolledOut.reason] > 0 && (!record.IsPlaced(s.view, s.allocation, s.cluster) || slices.ContainsFunc(s.allocation.Claims, record.Claim.IsJoining)) {
+			return waits(rolledOut.message)
+		}
 	}
 	if scaling := record.ScalingOf(s.view, s.cluster); scaling != nil && scaling.Obstacle != "" {
 		return verdict{reason: api.ReasonCannotGrow, message: scaling.Obstacle}

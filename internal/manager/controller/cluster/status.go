@@ -94,7 +94,7 @@ func (s *survey) describe(outcome rollout.Outcome, now time.Time) {
 		rolledOut = addOns
 	}
 	rolledOut.set(cluster, api.ClusterRolledOut)
-	s.autoscaled().setOrRemove(cluster, api.ClusterAutoscaled)
+	s.autoscaled(rolledOut).setOrRemove(cluster, api.ClusterAutoscaled)
 	quorum.set(cluster, api.ClusterQuorum)
 	s.describeRoom()
 	verdict{reason: outcome.Repair.Reason, message: outcome.Repair.Message}.setOrRemove(cluster, api.ClusterRepaired)

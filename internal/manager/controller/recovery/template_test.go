@@ -3,11 +3,15 @@ package recovery_test
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"testing"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/muster/muster/api"
 )
@@ -32,7 +36,9 @@ func TestARestoredTemplateRollsNoClusterBack(t *testing.T) {
 		s.Must(err)
 	}
 	apply(1)
-	_, err := s.Clusters("default").Create(t.Context(), &api.Cluster{ObjectMeta: metav1.ObjectMeta{Name: "shop"}, Spec: api.ClusterSpec{Template: "standard"}}, metav1.CreateOptions{})
+	shop, err := s.Clusters("default").Create(t.Context(), &api.Cluster{ObjectMeta: metav1.ObjectMeta{Name: "shop"}, Spec: api.ClusterSpec{
+		Template: "standard", ServiceAccounts: api.ServiceAccounts{PublishAt: "https://muster.example.com"},
+	}}, metav1.CreateOptions{})
 	s.Must(err)
 	s.AwaitReason("shop", api.ReasonReady)
 	saved := s.backUp()
@@ -42,6 +48,14 @@ func TestARestoredTemplateRollsNoClusterBack(t *testing.T) {
 
 	s.restoreWithSeals(saved)
 	s.awaitReports()
+	keys := func() error {
+		config, err := clientcmd.BuildConfigFromFlags("", filepath.Join(s.First.Dir, "admin.kubeconfig"))
+		s.Must(err)
+		return discovery.NewDiscoveryClientForConfigOrDie(config).RESTClient().Get().AbsPath(api.IssuersPath, string(shop.UID), "keys").MaxRetries(0).Do(t.Context()).Error()
+	}
+	if err := keys(); !apierrors.IsServiceUnavailable(err) {
+		t.Errorf("the backup's keys are published: %v", err)
+	}
 	s.resume()
 	s.Must(s.AcceptCluster(t.Context(), "default", "shop"))
 	s.awaitReview()
@@ -55,5 +69,6 @@ func TestARestoredTemplateRollsNoClusterBack(t *testing.T) {
 	_, err = s.SteerRollout(t.Context(), "standard", api.RolloutOrder{Verb: api.RolloutResume})
 	s.Must(err)
 	rolloutIs(api.ReasonReady)
+	s.Must(keys())
 	s.CheckStore(3)
 }

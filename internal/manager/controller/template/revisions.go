@@ -119,9 +119,6 @@ func begin(tx *store.Tx, template *api.ClusterTemplate, revision record.Template
 		ObjectMeta: metav1.ObjectMeta{Name: template.Name}, Template: template.UID, Stable: revision.Name, Epoch: record.Epoch(tx),
 	})
 	if isUndo {
-		if rollout.Stable == rollout.Target {
-			rollout.Previous = rollout.Stable
-		}
 		rollout.Stable, rollout.Paused = revision.Name, false
 	}
 	rollout.Target, rollout.Progress = revision.Name, waves.Progress{Undo: isUndo}

@@ -70,13 +70,19 @@ func (s Routes) Foresee(r *http.Request, proposed api.ClusterTemplate) (api.Sche
 		proposed.UID = stored.UID
 		rollout = new(*cmp.Or(record.RolloutOf(view, stored), rollout))
 	}
+	var notes []string
+	if names := record.SecretNames(&proposed.Spec.Cluster); len(names) > 0 {
+		notes = append(notes, fmt.Sprintf("this leaves out any change to the Secrets (%s), which reaches every cluster in the same order", text.List(names)))
+	}
 	target := effective.Draft(view, &proposed)
 	if last := rollout.Revision(view, rollout.Target); last != nil && equality.Semantic.DeepEqual(last.Written(), target.Written()) {
 		target = last
 	} else {
 		target.Name, target.Number, rollout.Progress = "draft", max(target.Number, 1), waves.Progress{}
 	}
-	return newSurvey(view, &proposed, rollout, target, &changeCache{}).schedule(), nil
+	schedule := newSurvey(view, &proposed, rollout, target, &changeCache{}).schedule()
+	schedule.Notes = notes
+	return schedule, nil
 }
 
 // Steer carries out an order.
@@ -135,6 +141,9 @@ func obey(tx *store.Tx, name string, order api.RolloutOrder) (notes []string, er
 
 // undo begins a revision with the content of the last that passed every wave, or of the one before if that is the newest.
 func undo(tx *store.Tx, old *api.ClusterTemplate, rollout *record.TemplateRollout) (notes []string, err error) {
+	if rollout.Undo {
+		return []string{"the newest revision is an undo already, so nothing changes. To go further back, apply an older file"}, nil
+	}
 	former := rollout.Revision(tx, rollout.Stable)
 	if rollout.Stable == rollout.Target {
 		former = rollout.Revision(tx, rollout.Previous)

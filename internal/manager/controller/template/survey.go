@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -31,6 +32,8 @@ type survey struct {
 	// newcomers have no revision yet.
 	newcomers []*api.Cluster
 	cache     *changeCache
+	// wake, unless zero, is when time alone changes a cluster's health.
+	wake time.Time
 }
 
 // newSurvey takes the rollout's own target if target is nil.
@@ -48,6 +51,8 @@ func newSurvey(view store.View, template *api.ClusterTemplate, rollout *record.T
 	for cluster := range record.ClustersOfTemplate(view, template.Name) {
 		switch {
 		case cluster.DeletionTimestamp != nil:
+		case record.Revivals.Get(view, string(cluster.UID)) != nil:
+			// It must start as its snapshot has it. Once it has hosts, it goes like any that is late.
 		case cluster.AwaitsTemplate():
 			s.newcomers = append(s.newcomers, cluster)
 		default:
@@ -87,20 +92,31 @@ func (s *survey) observe(cluster *api.Cluster) *waves.Cluster {
 		}
 	}
 	if pin.Move != "" {
-		c.Health, c.Why = healthOf(cluster)
+		c.Health, c.Why = s.healthOf(cluster)
 	}
 	return c
 }
 
+// addOnGrace lets a DaemonSet start on a new node, or a pod move, without the soak beginning again.
+const addOnGrace = time.Minute
+
 // healthOf blames a template for anything that stalls its change. After that only an outage counts, and not what the tenant has asked for since.
-func healthOf(cluster *api.Cluster) (waves.Health, string) {
+func (s *survey) healthOf(cluster *api.Cluster) (waves.Health, string) {
 	conditions := cluster.Status.Conditions
 	if cluster.Status.ObservedGeneration != cluster.Generation {
 		return waves.Healthy, "waiting for its manager"
 	}
-	stalled := meta.FindStatusCondition(conditions, api.Stalled)
-	switch isWell := meta.IsStatusConditionTrue(conditions, api.ClusterReady) && !meta.IsStatusConditionFalse(conditions, api.ClusterAddOnsReady); {
-	case stalled == nil || isWell && cluster.Status.Template.Move == api.MoveDone:
+	stalled, addOns := meta.FindStatusCondition(conditions, api.Stalled), meta.FindStatusCondition(conditions, api.ClusterAddOnsReady)
+	hasArrived, lacksAddOns := cluster.Status.Template.Move == api.MoveDone, addOns != nil && addOns.Status == metav1.ConditionFalse
+	if stalled == nil && hasArrived && lacksAddOns {
+		if due := addOns.LastTransitionTime.Add(addOnGrace); time.Now().After(due) {
+			return waves.Troubled, addOns.Message
+		} else if s.wake.IsZero() || due.Before(s.wake) {
+			s.wake = due
+		}
+	}
+	switch {
+	case stalled == nil || hasArrived && !lacksAddOns && meta.IsStatusConditionTrue(conditions, api.ClusterReady):
 		return waves.Healthy, cmp.Or(meta.FindStatusCondition(conditions, api.ClusterRolledOut), &metav1.Condition{}).Message
 	case stalled.Status == metav1.ConditionTrue:
 		return waves.Failed, stalled.Message

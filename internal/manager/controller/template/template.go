@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -108,7 +109,7 @@ func (r *Reconciler) follow(ctx context.Context, template *api.ClusterTemplate, 
 	}); err != nil {
 		return err
 	}
-	for _, at := range []time.Time{outcome.Wake, wake} {
+	for _, at := range []time.Time{outcome.Wake, wake, s.wake} {
 		if !at.IsZero() {
 			// A timer does not follow a clock that is set.
 			queue.AddAfter(template.Name, min(at.Sub(now), 10*time.Minute))
@@ -195,7 +196,7 @@ func (s *survey) move(tx *store.Tx, c *waves.Cluster) error {
 	if change := changeOf(tx, cluster, next); change > c.Change {
 		s.cache.forget(c.Key)
 		return errStale
-	} else if refused != nil && change != waves.Nominal {
+	} else if refused != nil && record.AllocationFor(tx, cluster) != nil {
 		return s.refuse(tx, rollout, c.Key, refused)
 	} else if refused != nil {
 		// A cluster without hosts holds nobody up.
@@ -217,7 +218,14 @@ func (s *survey) refuse(tx *store.Tx, rollout *record.TemplateRollout, cluster s
 	if s.isSkipped(cluster) {
 		return nil
 	}
-	halted := *rollout
-	halted.Halt = waves.Halt{Cluster: cluster, Cause: fmt.Sprintf("the revision would make it invalid: %.1000v", why)}
-	return record.TemplateRollouts.Put(tx, &halted)
+	next, cause := *rollout, fmt.Sprintf("the revision would make it invalid: %.1000v", why)
+	if !rollout.Undo {
+		next.Halt = waves.Halt{Cluster: cluster, Cause: cause}
+		return record.TemplateRollouts.Put(tx, &next)
+	}
+	// The other clusters need their way back.
+	next.Skipped = slices.Compact(slices.Sorted(slices.Values(append(slices.Clone(next.Skipped), cluster))))
+	return cmp.Or(record.TemplateRollouts.Put(tx, &next), record.AddEvent(tx, "ClusterTemplate", s.template, record.Event{
+		Warning: true, Reason: "Skipped", Message: fmt.Sprintf("the undo leaves cluster %s as it is, since %s", cluster, cause),
+	}))
 }
