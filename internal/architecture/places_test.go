@@ -30,6 +30,11 @@ var places = []struct{ code, among, only, why string }{
 		"the manager's routes are all registered in internal/manager/routes.go",
 	},
 	{
+		`\b[cC]luster\.Spec\.(Version|ControlPlane|Workers|Gateways|Network|Backup|Rollout|Manifests|ExtraArgs|Files|Ingress|Metrics|Wipe|Maintenance|DeletionProtection)\b`,
+		`internal/manager/.*\.go`, `internal/manager/(effective/.*|admission/template|actions/revive|controller/template/survey|.*_test)\.go`,
+		"a cluster runs by InEffect(), which has its template's fields and autoscaling's counts",
+	},
+	{
 		`Command(Context)?\(([^"]*, )?"go"`, `.*\.go`, ``,
 		"the go command may want modules that `make tools` has not fetched, and `make test` must work with no network",
 	},

@@ -73,7 +73,7 @@ With --exec it holds no secret and does not expire: it has muster fetch short-li
 		},
 	}
 	flags := cmd.Flags()
-	flags.DurationVar(&o.request.TTL.Duration, "ttl", 24*time.Hour, "how long the kubeconfig works, up to 8760h; with --exec, each certificate: by default 15m, up to 1h")
+	flags.DurationVar(&o.request.TTL.Duration, "ttl", 24*time.Hour, "how long the kubeconfig works, up to 8760h; with --exec, each certificate: by default 15m, from 5m to 1h")
 	flags.StringVar(&o.request.User, "user", "", "the user that the cluster sees; no name may start with system:")
 	flags.StringArrayVar(&o.request.Groups, "group", nil, "a group that the user is in; may be repeated. muster:admins has every right")
 	flags.BoolVar(&o.list, "list", false, "list the kubeconfigs that have not expired")

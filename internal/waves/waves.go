@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster/muster/api"
@@ -136,7 +137,7 @@ func Next(f *Fleet, now time.Time) Outcome {
 			return Outcome{Wave: wave.Name, Reason: api.ReasonHalted, Message: fmt.Sprintf(
 				"revision %d has halted at cluster %s: %s. Correct the template, or run `muster rollout undo template/%s`. "+
 					"Once the cluster is mended, run `muster rollout resume template/%[4]s`; with --skip %[2]s that goes on without it",
-				f.Revision, f.Halt.Cluster, f.Halt.Cause, f.Template)}
+				f.Revision, f.Halt.Cluster, strings.TrimSuffix(f.Halt.Cause, "."), f.Template)}
 		case f.Paused != "" && (len(unfinished) > 0 || !f.Done):
 			return Outcome{Wave: wave.Name, Reason: api.ReasonPaused, Message: f.Paused}
 		case len(unfinished)+len(troubled) > 0 || f.Done:
