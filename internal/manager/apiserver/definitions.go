@@ -24,12 +24,12 @@ type CustomResourceDefinitionList struct {
 
 // DeepCopyObject implements runtime.Object.
 func (d *CustomResourceDefinition) DeepCopyObject() runtime.Object {
-	return &CustomResourceDefinition{TypeMeta: d.TypeMeta, ObjectMeta: *d.ObjectMeta.DeepCopy()}
+	return &CustomResourceDefinition{TypeMeta: d.TypeMeta, ObjectMeta: *d.DeepCopy()}
 }
 
 // DeepCopyObject implements runtime.Object.
 func (l *CustomResourceDefinitionList) DeepCopyObject() runtime.Object {
-	return &CustomResourceDefinitionList{TypeMeta: l.TypeMeta, ListMeta: *l.ListMeta.DeepCopy()}
+	return &CustomResourceDefinitionList{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy()}
 }
 
 // definitions is for Terraform's provider and Argo CD, which look among them before they take a kind's schema from OpenAPI.

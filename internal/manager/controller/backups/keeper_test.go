@@ -168,7 +168,7 @@ func TestTheCredentialsReachNoTenant(t *testing.T) {
 	cluster := &api.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: "shop"}}
 	cluster.Spec.Manifests = []api.Manifest{{Secret: "s3"}}
 	if manifests, err := plan.Manifests(view, cluster); err == nil {
-		t.Errorf("a plan would hold %s", manifests)
+		t.Errorf("a plan would hold %v", manifests)
 	}
 }
 

@@ -116,8 +116,9 @@ func (a *Autoscaler) scale(ctx context.Context, s *scaler, queue controller.Queu
 			queue.AddAfter(key, share.notBefore.Sub(began))
 			return nil
 		}
+		s.watch = stopwatch{began}
 		grown, err := s.grow(ctx, a.Store, a.free.in(s.view))
-		if share.notBefore = share.spend(time.Now(), time.Since(began)); grown || err != nil {
+		if share.notBefore = share.spend(time.Now(), s.watch.took()); grown || err != nil {
 			return err
 		}
 		queue.AddAfter(key, retryEvery)
@@ -147,6 +148,7 @@ type scaler struct {
 	load       *protocol.Load
 	// scaling is the scaler's own.
 	scaling record.Scaling
+	watch   stopwatch
 }
 
 // newScaler returns nil while no step may be taken: what is known of the pods must be current, and the last step finished.

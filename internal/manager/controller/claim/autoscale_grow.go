@@ -223,7 +223,7 @@ func (g *growth) claim(ctx context.Context, records *store.Store, count int) (re
 		}
 	}
 	if p.refusal == nil {
-		err = records.Update(ctx, func(tx *store.Tx) error {
+		err = g.watch.update(ctx, records, func(tx *store.Tx) error {
 			if err := g.resize(tx, g.group.Name, int32(count)); err != nil {
 				return err
 			}

@@ -135,7 +135,7 @@ func isHeldAlone(view store.View, key string) bool {
 
 // serve places one cluster outside the transaction, which is the slow part, and commits on condition of what it read.
 func (r *Reconciler) serve(ctx context.Context, key string) error {
-	began, view := time.Now(), r.Store.Snapshot()
+	watch, view := stopwatch{time.Now()}, r.Store.Snapshot()
 	cluster := record.Clusters.Get(view, key)
 	if !isWaiting(view, cluster) {
 		return nil
@@ -148,22 +148,22 @@ func (r *Reconciler) serve(ctx context.Context, key string) error {
 	var needed need
 	for p = range proposals(view, cluster, r.free.in(view)) {
 		if p.refusal == nil {
-			if err := r.Store.Update(ctx, p.commit); !p.refusedBy(err) {
+			if err := watch.update(ctx, r.Store, p.commit); !p.refusedBy(err) {
 				return err
 			}
 		}
 		needed.add(p.lack)
 	}
-	took, old := time.Since(began), record.Refusals.Get(view, string(cluster.UID))
+	took, old := watch.took(), record.Refusals.Get(view, string(cluster.UID))
 	repeated := old != nil && old.SpecGeneration == cluster.Generation
 	if !repeated || old.Reason != p.refusal.Reason || old.Message != p.refusal.Message {
-		if err := r.Store.Update(ctx, p.refuse); err != nil {
+		if err := watch.update(ctx, r.Store, p.refuse); err != nil {
 			return err
 		}
 	}
 	// The first refusal of a spec was paid for by the request that wrote it.
 	if repeated {
-		took = time.Since(began)
+		took = watch.took()
 	}
 	r.line.sleep(key, &needed, took)
 	return nil

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -40,5 +41,26 @@ func TestAFreezeDuringAPassCostsNoClusterItsPlace(t *testing.T) {
 		stop()
 		q.tenants = claims.line.tenants
 		q.refuseAll("a pass that met a freeze", nil, "a/1", "a/2", "a/3")
+	})
+}
+
+func TestAStoreThatIsAwayCostsNoTenantItsShareOfTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := newQueueing(t)
+		q.create("a/1")
+		q.put(record.Refusals.Kind, &record.Refusal{ObjectMeta: metav1.ObjectMeta{Name: "a1"}, Message: "an earlier cause"})
+		q.backend.Freeze()
+		claims := &Reconciler{Store: q.records}
+		stop := testenv.Background(controller.NewGroup(q.records, slog.New(slog.DiscardHandler), controller.NewLoop(claims, controller.Everything{})).Run)
+		time.Sleep(4 * time.Second)
+		q.backend.Heal()
+		synctest.Wait()
+		stop()
+		if refusal := record.Refusals.Get(q.records.Snapshot(), "a1"); refusal.Message == "an earlier cause" {
+			t.Fatal("the cluster was not served")
+		}
+		if wait := time.Until(claims.line.tenants["a"].notBefore); wait > 0 {
+			t.Errorf("the tenant's other clusters must wait for %s", wait)
+		}
 	})
 }

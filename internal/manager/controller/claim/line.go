@@ -9,34 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 )
-
-// A tenant's refused clusters get a tenth of the time, after a first second.
-const (
-	shareOfTime = 10
-	timeAhead   = time.Second
-)
-
-// budget is one tenant's share of the manager's time, in microseconds.
-type budget struct{ *rate.Limiter }
-
-func newBudget() budget {
-	return budget{rate.NewLimiter(rate.Limit(time.Second.Microseconds()/shareOfTime), int(timeAhead.Microseconds()))}
-}
-
-// spend returns when the tenant may go on.
-func (b budget) spend(now time.Time, took time.Duration) time.Time {
-	var delay time.Duration
-	for ; took > 0; took -= timeAhead {
-		delay = b.ReserveN(now, int(min(took, timeAhead).Microseconds())).DelayFrom(now)
-	}
-	return now.Add(delay)
-}
 
 // line holds the clusters that wait. Tenants are served in rotation, and each one's clusters go in order of age.
 // A cluster that was refused sleeps, at no cost, until something that it lacks changes.

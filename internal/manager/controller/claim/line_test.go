@@ -21,15 +21,17 @@ type queueing struct {
 	line
 	t       *testing.T
 	records *store.Store
+	backend *memkv.Backend
 }
 
 func newQueueing(t *testing.T) *queueing {
-	records, err := store.Open(t.Context(), memkv.New(), store.Options{Kinds: record.Kinds(), Key: make([]byte, store.KeySize)})
+	backend := memkv.New()
+	records, err := store.Open(t.Context(), backend, store.Options{Kinds: record.Kinds(), Key: make([]byte, store.KeySize)})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(records.Close)
-	return &queueing{t: t, records: records}
+	return &queueing{t: t, records: records, backend: backend}
 }
 
 func (q *queueing) write(change func(*store.Tx) error) {
