@@ -49,7 +49,7 @@ func TestTheCommandLineHelps(t *testing.T) {
 
 func testCompletion(l *lab) {
 	for line, want := range map[string]string{
-		"get cl": "clusters", "describe cluster ": "shop", "wait cluster/": "cluster/shop", "kubeconfig -n money b": "bank", "host logs h1 ": "",
+		"get cl": "clusters clustertemplates", "describe cluster ": "shop", "wait cluster/": "cluster/shop", "kubeconfig -n money b": "bank", "host logs h1 ": "",
 		"host cordon h2 ": "h1 h3", "host power on ": "h1 h2 h3", "scale ": "app cluster", "restart app ": "web", "get apps -n m": "money",
 		"get hosts --config /nowhere ": "",
 	} {

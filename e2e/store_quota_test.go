@@ -75,6 +75,7 @@ func TestAStoreNearItsQuotaRefusesGrowthAndStillDeletesRevokesAndStarts(whole *t
 		for i := range 20 {
 			must(must(client.FromKubeconfig(m.kubeconfig())).Secrets("default").Create(t.Context(), randomSecret(fmt.Sprint("s", i), 600_000), metav1.CreateOptions{}))
 		}
+		says(t, "24/2000", func() result { return m.tryMuster("get", "tenants") })
 		restart("32Mi")
 		m.says(m.muster("get", "tenants"), "24/2000", "/32Mi")
 	})

@@ -146,7 +146,7 @@ func (s *flatSite) failsOver() {
 	s.holderOf(local[0], s.workers)
 
 	s.t.Log("a host whose processes hang still answers pings")
-	hung := allBut(s.workers, s.holderOf(second, s.workers))[0]
+	hung := allBut(s.workers, s.holderOf(second, append([]string{plane}, s.workers...)))[0]
 	s.muster("lab", "pause", hung)
 	s.on(plane, "kill -STOP $(pidof kube-controller-manager)")
 	s.answeredBy(second, allBut(s.workers, hung)...)
