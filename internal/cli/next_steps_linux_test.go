@@ -17,7 +17,7 @@ var (
 	// tenantsCommands are those that need no administrator. A new command is an administrator's until it is listed here.
 	tenantsCommands = []string{
 		"apply", "backup", "completion", "console", "delete", "describe", "export", "get", "kubeconfig", "pause", "plan", "reboot", "restart", "restore",
-		"edit", "login", "resume", "rotate ca", "scale", "support-bundle", "upgrade", "version", "wait",
+		"edit", "login", "logout", "resume", "rotate ca", "scale", "support-bundle", "upgrade", "version", "wait",
 		"host check", "host drain", "host uncordon", "host erase-volumes", "host logs", "host power cycle", "host rejoin", "host replace",
 	}
 	// namespacedCommands always name an object in a namespace.

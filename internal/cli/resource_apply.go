@@ -178,6 +178,9 @@ func printSchedules(ctx context.Context, env *environment, options *apply.ApplyO
 		if err := printSteps(env.Out, schedule.Steps); err != nil {
 			return err
 		}
+		for _, note := range schedule.Notes {
+			fmt.Fprintf(env.ErrOut, "Note: %s.\n", note)
+		}
 	}
 	return nil
 }

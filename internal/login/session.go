@@ -141,12 +141,14 @@ func (k Keep) Session(ctx context.Context) (session *Session, err error) {
 			session.RefreshToken = token.RefreshToken
 			err = save(k.session(), session)
 		}
+		var renewed *Session
 		if err == nil {
-			session, err = issuer.sessionOf(ctx, token, "")
+			renewed, err = issuer.sessionOf(ctx, token, "")
 		}
 		if err != nil {
 			return fmt.Errorf("your sign-in cannot be renewed (%w); run `muster login`", explain(err))
 		}
+		session.IDToken, session.Expires = renewed.IDToken, renewed.Expires
 		return save(k.session(), session)
 	})
 	return session, err

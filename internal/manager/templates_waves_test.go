@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/hostos/simulated"
 	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/protocol"
@@ -133,6 +134,36 @@ func TestADeletedClusterComesBackAsItRanWhateverItsTemplateHasBecome(t *testing.
 	if steps := record.SnapshotsOf(s.Records(), s.cluster("shop"), api.SnapshotUpgrade); !slices.ContainsFunc(steps, func(s *api.Snapshot) bool { return s.Status.Version == "v1.33.0" }) {
 		t.Errorf("it has not gone through v1.33.0: %v", steps)
 	}
+}
+
+func TestAClusterThatComesBackUnfitForItsTemplateHoldsUpNoOther(t *testing.T) {
+	s := newFleetSite(t, 1)
+	s.Must(s.tryTemplate("cluster: {controlPlane: {count: 1}}"))
+	s.addClusters("shop")
+	s.DeleteCluster("shop")
+	s.Must(s.tryTemplate("cluster: {controlPlane: {count: 1}, network: {cni: none}}"))
+	s.awaitRollout(api.ReasonReady)
+	bringBack(s.Site, "")
+	s.AwaitReason("shop", api.ReasonReady)
+	s.Eventually("it is left out", func() error {
+		return wantEqual(strings.Contains(s.awaitRollout(api.ReasonReady), "without default/shop"), true)
+	})
+	s.Must(s.tryTemplate("cluster: {controlPlane: {count: 1}, network: {cni: none}, metrics: none}"))
+}
+
+func TestAClosedWindowHidesNoFailingAddOn(t *testing.T) {
+	s := newFleetSite(t, 1)
+	s.putAddOn("good")
+	s.Must(s.tryTemplate(withAddOn))
+	s.addClusters("shop")
+	s.putAddOn(simulated.FailingAddOn)
+	s.AwaitReason("shop", api.ReasonAddOnFailing)
+	s.PatchSpec("shop", fmt.Sprintf(`{"rollout": {"reboot": "now"}, "maintenance": {"window": {"days": [%q], "from": "02:00", "to": "03:00"}}}`, api.Weekdays[(time.Now().UTC().Weekday()+3)%7]))
+	if cluster, _ := s.AwaitReason("shop", api.ReasonWaitingForWindow); meta.FindStatusCondition(cluster.Status.Conditions, api.Stalled) == nil {
+		t.Fatalf("it has %+v", cluster.Status.Conditions)
+	}
+	s.putAddOn("mended")
+	s.Eventually("the mended add-on comes at once", func() error { return wantEqual(s.addOnOf("shop"), "mended") })
 }
 
 func TestTheReleasesAddOnsWaitForTheWindow(t *testing.T) {

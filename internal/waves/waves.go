@@ -177,7 +177,7 @@ func (f *Fleet) choose(wave api.Wave, reached, troubled []*Cluster, now time.Tim
 		return out
 	}
 	for _, c := range reached {
-		if c.Busy && !slices.Contains(f.Skipped, c.Key) && (!f.Undo || c.Health != Failed && IsOpen(c.Maintenance, now)) {
+		if c.Busy && !slices.Contains(f.Skipped, c.Key) && (!f.Undo || c.Health != Failed) {
 			free--
 		}
 	}

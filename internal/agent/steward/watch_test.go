@@ -53,6 +53,8 @@ func newWatchedCluster(t *testing.T) *watchedCluster {
 		case r.Method == http.MethodPatch:
 			c.applying.Add(1)
 			_, _ = io.Copy(w, r.Body)
+		case strings.HasPrefix(r.URL.Path, "/api/v1/namespaces/ns-"):
+			w.WriteHeader(http.StatusNotFound)
 		default:
 			_, _ = io.WriteString(w, "{}")
 		}

@@ -77,7 +77,7 @@ func CheckTemplateChange(view store.View, before, after *api.ClusterTemplate) er
 		if err = cmp.Or(err, newlyLocked(cluster, former, draft)); err == nil && effective.IsAhead(cluster, draft) && draft.Cluster.Version != former.Cluster.Version {
 			err = fmt.Errorf("Kubernetes cannot go back to %s. `muster rollout undo template/%s` leaves such clusters at their version", draft.Cluster.Version, after.Name) //nolint:staticcheck // It is a name.
 		}
-		if err == nil {
+		if err == nil || before != nil && isLeftBehind(view, cluster, former) {
 			continue
 		}
 		if refused[err.Error()] == nil {
@@ -101,6 +101,12 @@ func CheckTemplateChange(view store.View, before, after *api.ClusterTemplate) er
 		parts = append(parts, "Likewise "+some(others))
 	}
 	return forbidden(templatesResource, after.Name, "it would make clusters invalid. Change the template, or those clusters first. %s", strings.Join(parts, ". "))
+}
+
+// isLeftBehind reports whether a cluster cannot take its template as that is, like one that was brought back after a change. It must not block all others.
+func isLeftBehind(view store.View, cluster *api.Cluster, present *record.TemplateRevision) bool {
+	_, refused := Move(view, cluster, present)
+	return refused != nil
 }
 
 // newlyLocked keeps a new lock from taking away, unasked, what a cluster has set for itself.

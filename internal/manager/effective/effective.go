@@ -79,8 +79,9 @@ func settle(view store.View, cluster, old *api.Cluster, revision *record.Templat
 			pin.Version = detour(view, cluster, spec.Version)
 		}
 		spec.Version = cmp.Or(pin.Version, spec.Version)
-		if old != nil {
-			KeepBackup(spec, old.InEffect())
+		if old != nil && spec.Backup.Keep == 0 && old.InEffect().Backup.Kept() > spec.Backup.Kept() {
+			// Falling back to the default would prune snapshots.
+			spec.Backup.Keep = old.InEffect().Backup.Keep
 		}
 	}
 	if cluster.Status.EffectiveSpec = spec; spec != nil {

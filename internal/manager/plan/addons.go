@@ -10,14 +10,15 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// addOnRelease returns the Release whose add-ons run. They follow the last API server, and so keep to the maintenance window.
+// addOnRelease returns the Release whose add-ons run. They follow the oldest API server, and so keep to the maintenance window.
 func (c *Cluster) addOnRelease() *api.Release {
+	oldest := ""
 	for _, claim := range c.allocation.Claims {
-		if claim.ServesAPI() && claim.IsSetUp() && claim.Runs.API.Version != c.allocation.Version {
-			return cmp.Or(record.Releases.Get(c.view, claim.Runs.API.Version), c.release)
+		if runs := claim.Runs.API.Version; claim.ServesAPI() && claim.IsSetUp() && (oldest == "" || api.CompareVersions(runs, oldest) < 0) {
+			oldest = runs
 		}
 	}
-	return c.release
+	return cmp.Or(record.Releases.Get(c.view, oldest), c.release)
 }
 
 // addOnName returns what hosts call a file of that Release, or "" if it lacks it.

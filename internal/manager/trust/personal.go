@@ -63,7 +63,7 @@ func (t Routes) IssuePersonal(r *http.Request, request api.PersonalRequest) (cre
 		}
 		issued := s.kubeconfigs(tx)
 		if len(issued) >= mostPersonal {
-			return route.Errorf(http.StatusConflict, "cluster %q has %d certificates, and keeps the rest of its room for `muster kubeconfig`; each counts until an hour after it expires. Try again later, and use a longer --ttl", s.cluster.Name, len(issued))
+			return route.Errorf(http.StatusConflict, "cluster %q has %d certificates, and keeps the rest of its room for kubeconfigs without --exec; each counts until an hour after it expires. Try again later, and use a longer --ttl", s.cluster.Name, len(issued))
 		}
 		if own := slices.DeleteFunc(issued, func(k *record.Kubeconfig) bool { return k.User != caller.Name || k.IssuedBy != caller.Name }); len(own) >= most {
 			return route.Errorf(http.StatusConflict, "%s has %d certificates for cluster %q, which is the most; each counts until an hour after it expires. Let them be kept in a home directory that lasts", caller.Name, len(own), s.cluster.Name)

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/resource"
 
 	"github.com/muster/muster/api"
@@ -44,8 +45,9 @@ type Cluster struct {
 type Surveyor struct {
 	// readySince is zero for a node that was Ready from the first.
 	readySince, needlessSince map[string]time.Time
-	// waited has when each kind of pod was last pending, and placedAt when it then got a node.
-	waited, placedAt map[string]time.Time
+	// waited has when each pod was last pending, and placedAt when one of a kind then got a node.
+	waited   map[types.UID]time.Time
+	placedAt map[string]time.Time
 }
 
 // node is a Node that is Ready, with what runs on it.
@@ -83,7 +85,7 @@ func (s *Surveyor) Survey(cluster *Cluster, now time.Time) *protocol.Load {
 		load.Groups = v.models(load.Pending)
 	}
 	if s.waited == nil {
-		s.waited, s.placedAt = map[string]time.Time{}, map[string]time.Time{}
+		s.waited, s.placedAt = map[types.UID]time.Time{}, map[string]time.Time{}
 	}
 	load.Placed = s.placed(v, load.Pending, now)
 	// Without a pending pod there is nothing to settle, and a group may shrink.

@@ -38,7 +38,7 @@ func pod(t *testing.T, name, node, cpu, metadata, spec string) *corev1.Pod {
 	if !strings.Contains(metadata, "ownerReferences") {
 		metadata = "ownerReferences: [{kind: ReplicaSet, controller: true}], " + metadata
 	}
-	p := parse[corev1.Pod](t, `{metadata: {namespace: default, name: %s, labels: {app: web}, %s}, spec: {nodeName: %q, containers: [{resources: {requests: {cpu: %s}}}], %s}}`,
+	p := parse[corev1.Pod](t, `{metadata: {namespace: default, name: %s, uid: %[1]s, labels: {app: web}, %[2]s}, spec: {nodeName: %q, containers: [{resources: {requests: {cpu: %s}}}], %s}}`,
 		name, metadata, node, cpu, spec)
 	if node == "" {
 		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}}
@@ -174,7 +174,7 @@ func TestAPodThatGetsItsNodeLateIsTold(t *testing.T) {
 	if got := fmt.Sprint(pending[1].Pod, pending[1].Crowded); got != "default/late[h1]" {
 		t.Errorf("got %s", got)
 	}
-	c.Pods = []*corev1.Pod{pod(t, "late", "h2", "3", "", "")}
+	c.Pods = []*corev1.Pod{pod(t, "late", "h2", "3", "", ""), pod(t, "sibling", "h3", "4", "", "")}
 	s.Survey(c, now)
 	c.Pods = nil
 	if placed := s.Survey(c, now.Add(toldFor)).Placed; len(placed) != 1 || placed[0] != pending[1].Key || len(s.Survey(c, now.Add(2*toldFor)).Placed) > 0 {

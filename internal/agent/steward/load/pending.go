@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster/muster/internal/protocol"
@@ -62,26 +63,24 @@ func (v *survey) demands() (demands []protocol.Demand) {
 
 // placed returns the kinds of pod that have got a node after waiting. That may be long after the node was Ready, as with a device plugin.
 func (s *Surveyor) placed(v *survey, pending []protocol.Demand, now time.Time) (keys []string) {
-	waited := map[string]time.Time{}
-	for _, demand := range pending {
-		waited[demand.Key] = now
-	}
-	// One that has run is told for the whole time, though it may have ended.
-	for key, last := range s.placedAt {
-		if !waited[key].IsZero() || now.Sub(last) > toldFor {
-			delete(s.placedAt, key)
-		}
-	}
-	maps.DeleteFunc(s.waited, func(key string, last time.Time) bool { return !waited[key].IsZero() || now.Sub(last) > time.Minute })
 	for _, n := range v.nodes {
-		for i := 0; i < len(n.pods) && n.scales && len(s.waited) > 0; i++ {
-			if key := kindOf(n.pods[i]); !s.waited[key].IsZero() && len(s.placedAt) < protocol.MaxGrowth {
-				s.placedAt[key] = now
-				delete(s.waited, key)
+		for _, pod := range n.pods {
+			if n.scales && !s.waited[pod.UID].IsZero() && len(s.placedAt) < protocol.MaxGrowth {
+				s.placedAt[kindOf(pod)] = now
+				delete(s.waited, pod.UID)
 			}
 		}
 	}
-	maps.Copy(s.waited, waited)
+	for _, pod := range v.Pods {
+		if IsUnschedulable(pod) {
+			s.waited[pod.UID] = now
+		}
+	}
+	maps.DeleteFunc(s.waited, func(_ types.UID, last time.Time) bool { return now.Sub(last) > toldFor })
+	// One that has run is told for the whole time, though it may have ended.
+	maps.DeleteFunc(s.placedAt, func(key string, at time.Time) bool {
+		return now.Sub(at) > toldFor || slices.ContainsFunc(pending, func(demand protocol.Demand) bool { return demand.Key == key })
+	})
 	return slices.Sorted(maps.Keys(s.placedAt))
 }
 

@@ -53,18 +53,24 @@ func conclude(view store.View, cluster *api.Cluster, queue controller.Queue) {
 func patienceWith(view store.View, cluster *api.Cluster, rolledOut metav1.Condition) (metav1.Condition, time.Duration) {
 	conditions, timeout := cluster.Status.Conditions, cluster.InEffect().Rollout.Filled().Timeout.Duration
 	ready, addOns := *meta.FindStatusCondition(conditions, api.ClusterReady), meta.FindStatusCondition(conditions, api.ClusterAddOnsReady)
-	switch {
+	switch isPutOff := rolledOut.Reason == api.ReasonPaused || rolledOut.Reason == api.ReasonWaitingForWindow; {
 	case rolledOut.Reason == api.ReasonHostFailing && addOns != nil && (addOns.Reason == api.ReasonProgressing || addOns.Reason == api.ReasonWaitingForCluster):
 		// One add-on may be refused until another's webhook runs.
 		return rolledOut, timeout
+	case isPutOff && addOns != nil && addOns.Reason == api.ReasonAddOnFailing:
+		return *addOns, stallsAfter[addOns.Reason]
 	case stallsAfter[rolledOut.Reason] > 0 || ready.Status == metav1.ConditionTrue || cluster.DeletionTimestamp != nil:
 		return rolledOut, stallsAfter[rolledOut.Reason]
-	case stallsAfter[ready.Reason] > 0:
+	case isPutOff && stallsAfter[ready.Reason] > 0 && !isBooting(record.AllocationFor(view, cluster)):
 		return ready, stallsAfter[ready.Reason]
 	case hasLostANode(view, cluster):
 		return ready, timeout
 	}
 	return rolledOut, 0
+}
+
+func isBooting(allocation *record.Allocation) bool {
+	return allocation != nil && slices.ContainsFunc(allocation.Claims, record.Claim.IsBooting)
 }
 
 // hasLostANode reports whether a Node that has served is not Ready, though nothing is being done to it.
@@ -166,7 +172,10 @@ func (s *survey) autoscaled(rolledOut verdict) verdict {
 		if s.cluster.Spec.Paused {
 			return waits(s.whyPaused())
 		}
-		if stallsAfter[rolledOut.reason] > 0 && (!record.IsPlaced(s.view, s.allocation, s.cluster) || slices.ContainsFunc(s.allocation.Claims, record.Claim.IsJoining)) {
+		isJoining := func(claim record.Claim) bool {
+			return claim.IsJoining() && record.IsConnected(record.Hosts.Get(s.view, claim.Host))
+		}
+		if stallsAfter[rolledOut.reason] > 0 && (!record.IsPlaced(s.view, s.allocation, s.cluster) || slices.ContainsFunc(s.allocation.Claims, isJoining)) {
 			return waits(rolledOut.message)
 		}
 	}

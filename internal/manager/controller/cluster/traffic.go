@@ -51,6 +51,8 @@ func (s *survey) describeTraffic() {
 
 func (s *survey) judgeAddOn(file string, order protocol.AddOn, report protocol.AddOnReport) verdict {
 	switch steward := s.allocation.ClaimOn(s.allocation.Steward); {
+	case order.Program == "" && s.cluster.Status.Version != s.allocation.Version && s.allocation.Uses(s.cluster.Status.Version):
+		return verdict{reason: api.ReasonProgressing, message: "waiting for the upgrade to " + s.allocation.Version}
 	case order.Program == "":
 		return verdict{reason: api.ReasonNotInRelease, message: fmt.Sprintf(
 			"Release %s has no %s. Have an administrator run `muster release add` for a revision with it, and move the cluster there with `muster upgrade %s %s`",

@@ -122,7 +122,7 @@ func obey(tx *store.Tx, name string, order api.RolloutOrder) (notes []string, er
 	rollout := *old
 	switch order.Verb {
 	case api.RolloutPause:
-		rollout.Paused, notes = true, []string{"clusters that have begun finish; `muster pause NAME -n NAMESPACE` stops one where it is"}
+		rollout.Paused, notes = true, []string{"clusters that have begun finish; to stop one where it is, pause that cluster"}
 	case api.RolloutResume:
 		for _, key := range order.Skip {
 			if cluster := record.Clusters.Get(tx, key); cluster == nil || cluster.Spec.Template != name {

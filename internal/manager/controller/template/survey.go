@@ -51,8 +51,8 @@ func newSurvey(view store.View, template *api.ClusterTemplate, rollout *record.T
 	for cluster := range record.ClustersOfTemplate(view, template.Name) {
 		switch {
 		case cluster.DeletionTimestamp != nil:
-		case record.Revivals.Get(view, string(cluster.UID)) != nil:
-			// It must start as its snapshot has it. Once it has hosts, it goes like any that is late.
+		case isBeingBroughtBack(view, cluster):
+			// It must start as its snapshot has it. After that it goes like any that is late.
 		case cluster.AwaitsTemplate():
 			s.newcomers = append(s.newcomers, cluster)
 		default:
@@ -75,6 +75,14 @@ func newSurvey(view store.View, template *api.ClusterTemplate, rollout *record.T
 		s.fleet.Paused = "the rollout is paused. Run " + resume
 	}
 	return s
+}
+
+func isBeingBroughtBack(view store.View, cluster *api.Cluster) bool {
+	if allocation := record.AllocationFor(view, cluster); allocation != nil {
+		return cluster.Annotations[api.AnnotationRestoredFrom] != "" &&
+			!slices.ContainsFunc(allocation.Claims, func(claim record.Claim) bool { return claim.IsControlPlane() && claim.IsSetUp() })
+	}
+	return record.Revivals.Get(view, string(cluster.UID)) != nil
 }
 
 func (s *survey) observe(cluster *api.Cluster) *waves.Cluster {

@@ -219,13 +219,13 @@ func (s *survey) refuse(tx *store.Tx, rollout *record.TemplateRollout, cluster s
 		return nil
 	}
 	next, cause := *rollout, fmt.Sprintf("the revision would make it invalid: %.1000v", why)
-	if !rollout.Undo {
+	if !rollout.Undo && !rollout.Done {
 		next.Halt = waves.Halt{Cluster: cluster, Cause: cause}
 		return record.TemplateRollouts.Put(tx, &next)
 	}
-	// The other clusters need their way back.
+	// The other clusters need their way back; and one that comes late says nothing against a revision that has passed every wave.
 	next.Skipped = slices.Compact(slices.Sorted(slices.Values(append(slices.Clone(next.Skipped), cluster))))
 	return cmp.Or(record.TemplateRollouts.Put(tx, &next), record.AddEvent(tx, "ClusterTemplate", s.template, record.Event{
-		Warning: true, Reason: "Skipped", Message: fmt.Sprintf("the undo leaves cluster %s as it is, since %s", cluster, cause),
+		Warning: true, Reason: "Skipped", Message: fmt.Sprintf("cluster %s is left as it is, since %s", cluster, cause),
 	}))
 }
