@@ -5,7 +5,7 @@ BINARY ?= bin/muster
 LINTER_VERSION := v2.15.0
 LINTER := $(shell go env GOPATH)/bin/golangci-lint-$(LINTER_VERSION)
 
-.PHONY: dist try-packages reference build tools demo test test-e2e test-race test-plain test-waiting lint bench bench-fleet bench-image bench-builds
+.PHONY: dist try-packages reference build tools demo test test-e2e test-race test-plain lint bench bench-fleet bench-image bench-builds
 .PHONY: demo-metal vm-image metal-image installer-files test-vm soak soak-histories soak-plants soak-real conformance conformance-suite replay fuzz
 
 # bin/muster, static.
@@ -34,14 +34,15 @@ demo: tools build
 	@scripts/demo
 
 # Every test once, in two lanes. A real cluster needs the processors nearly to itself, so the other lane takes
-# one package at a time, and then those end-to-end tests that mostly wait.
-WAITING := ^Test(YearsOfACluster|NoRoutineWorkErasesAVolume|RepairAndPlannedWork|CertificatesAndAgents)$$
+# one package at a time. Those end-to-end tests that mostly wait come last, in two halves, so that both lanes end together.
+WAITING_1 := ^Test(YearsOfACluster|NoRoutineWorkErasesAVolume)$$
+WAITING_2 := ^Test(RepairAndPlannedWork|CertificatesAndAgents)$$
 test: tools build
 	-@scripts/build-released
-	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-e2e test-race test-plain test-waiting
+	@$(MAKE) --no-print-directory --keep-going --jobs 2 test-e2e test-race test-waiting-1 test-waiting-2 test-plain
 
 test-e2e:
-	@scripts/go-test -timeout 50m -skip '$(WAITING)' ./e2e
+	@scripts/go-test -timeout 50m -skip '$(WAITING_1)|$(WAITING_2)' ./e2e
 
 test-race:
 	@scripts/go-test -race -p 1 -timeout 40m $$(scripts/test-packages race)
@@ -49,8 +50,8 @@ test-race:
 test-plain:
 	@scripts/go-test -p 1 -timeout 25m $$(scripts/test-packages plain)
 
-test-waiting:
-	@scripts/go-test -timeout 25m -run '$(WAITING)' ./e2e
+test-waiting-%:
+	@scripts/go-test -timeout 25m -run '$(WAITING_$*)' ./e2e
 
 # QEMU, the Debian that `lab up --vms` boots, and the Image that `lab up --bare` installs.
 vm-image: metal-image
