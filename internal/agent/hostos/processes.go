@@ -45,6 +45,8 @@ type Probe struct {
 	// URL must answer with status 200 or, under the schemes tcp and unix, accept a connection. Ask replaces it.
 	URL string
 	Ask func(context.Context) error
+	// AnyStatus takes a refusal for an answer too.
+	AnyStatus bool
 }
 
 // The subjects of probes that are not about one program's health.
@@ -55,4 +57,6 @@ const (
 	OfNode = "its Node"
 	// OfEtcdPort is whether the host's etcd listens, be it healthy or not.
 	OfEtcdPort = "etcd's port"
+	// OfEtcdPeer is whether another member answers its peers. It is asked with a certificate from etcd's CA.
+	OfEtcdPeer = "an etcd peer"
 )

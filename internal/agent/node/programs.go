@@ -59,14 +59,14 @@ const policySocket = kubeconf.RunDir + "/netpolicy.sock"
 var programs = []*program{
 	{
 		name: "etcd", on: runsEtcd, reads: etcdMembership | planePeers, command: kubeconf.Config.Etcd,
-		after: []string{restoring, settingUpNetwork, protocol.StepCheckingEtcdData}, health: at(kubeconf.EtcdHealthURL), beforeRestart: prepareEtcdStop,
+		after: []string{restoring, settingUpNetwork, protocol.StepCheckingEtcdData, awaitingFirstEtcd}, health: at(kubeconf.EtcdHealthURL), beforeRestart: prepareEtcdStop,
 		mayStart: mayStartEtcd, mend: markEtcdData, undo: unmarkEtcdData,
 		beforeStart: func(t *task) error {
 			return t.os.DiscardUnfinishedEtcd(t.config.EtcdData(t.config.Node.ControlPlane.Etcd.Data))
 		},
 	},
 	{
-		name: "kube-apiserver", on: servesAPI, command: kubeconf.Config.APIServer, after: []string{"etcd"},
+		name: "kube-apiserver", on: servesAPI, command: kubeconf.Config.APIServer, after: []string{"etcd", awaitingFirstAPI},
 		health: func(c kubeconf.Config) hostos.Probe { return hostos.Probe{URL: c.APIServerHealthURL()} },
 	},
 	{

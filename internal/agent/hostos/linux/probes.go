@@ -49,6 +49,11 @@ func (p *prober) clientFor(config kubeconf.Config) (*http.Client, error) {
 	return p.client, nil
 }
 
+func etcdPeerClient(config kubeconf.Config) (*http.Client, error) {
+	security, err := etcdTLS(config)
+	return &http.Client{Transport: &http.Transport{TLSClientConfig: security, DisableKeepAlives: true}}, err
+}
+
 // Watch implements hostos.OS. A real host has to be polled.
 func (h *Host) Watch(func(bool)) bool { return false }
 
@@ -66,7 +71,11 @@ func (h *Host) Probe(ctx context.Context, config kubeconf.Config, probe hostos.P
 		}
 		return conn.Close()
 	}
-	client, err := h.prober.clientFor(config)
+	clientFor := h.prober.clientFor
+	if probe.Of == hostos.OfEtcdPeer {
+		clientFor = etcdPeerClient
+	}
+	client, err := clientFor(config)
 	if err != nil {
 		return err
 	}
@@ -84,7 +93,7 @@ func (h *Host) Probe(ctx context.Context, config kubeconf.Config, probe hostos.P
 		// The connection may be older than the last renewal.
 		client.CloseIdleConnections()
 	}
-	if response.StatusCode != http.StatusOK {
+	if response.StatusCode != http.StatusOK && !probe.AnyStatus {
 		return fmt.Errorf("%s answers %s", probe.URL, response.Status)
 	}
 	return nil
