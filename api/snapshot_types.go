@@ -17,8 +17,11 @@ type Snapshot struct {
 	Status SnapshotStatus `json:"status,omitzero"`
 }
 
-// Compare orders Snapshots by age, the oldest first. Within one second, their resource versions decide.
+// Compare orders the Snapshots of one cluster's name by age, the oldest first. Without serials, their times and resource versions decide.
 func (s *Snapshot) Compare(other *Snapshot) int {
+	if s.Status.Serial != 0 && other.Status.Serial != 0 && s.Status.Serial != other.Status.Serial {
+		return cmp.Compare(s.Status.Serial, other.Status.Serial)
+	}
 	return cmp.Or(s.CreationTimestamp.Compare(other.CreationTimestamp.Time),
 		cmp.Compare(len(s.ResourceVersion), len(other.ResourceVersion)), cmp.Compare(s.ResourceVersion, other.ResourceVersion))
 }
@@ -50,6 +53,8 @@ type SnapshotStatus struct {
 	Cluster string `json:"cluster"`
 	// ClusterUID tells that Cluster from others of its name.
 	ClusterUID string `json:"clusterUID"`
+	// Serial rises with each snapshot of a cluster of this name, and so keeps their order even if a clock was wrong.
+	Serial int64 `json:"serial,omitempty"`
 	// Cause is Scheduled, Requested, Upgrade or Last.
 	Cause SnapshotCause `json:"cause"`
 	// Version is the newest that the cluster's API servers ran.

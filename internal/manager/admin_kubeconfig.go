@@ -17,13 +17,16 @@ const (
 )
 
 // keepKubeconfig writes admin.kubeconfig afresh as soon as its certificate is revoked or its CA is replaced,
-// and otherwise long before its year is over.
+// or it turns out to be dated ahead, and otherwise long before its year is over.
 func (p *parts) keepKubeconfig(ctx context.Context) {
 	for ctx.Err() == nil {
 		if written := certificateIn(p.Dir.Kubeconfig()); written != nil {
-			month, cancel := context.WithTimeout(ctx, renewKubeconfig)
-			p.site.AwaitStale(month, written)
-			cancel()
+			minute, cancel := context.WithTimeout(ctx, time.Minute)
+			p.site.AwaitStale(minute, written)
+			age, isCurrent := time.Since(written.NotBefore), minute.Err() != nil
+			if cancel(); isCurrent && (0 <= age && age < renewKubeconfig || p.clock.Check() != nil) {
+				continue
+			}
 		}
 		if ctx.Err() != nil {
 			return

@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/internal/manager/apiserver"
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/auth/auditlog"
+	"github.com/muster/muster/internal/manager/clock"
 	"github.com/muster/muster/internal/manager/fleet"
 	"github.com/muster/muster/internal/manager/metrics"
 	"github.com/muster/muster/internal/manager/route"
@@ -30,6 +31,7 @@ import (
 type gate struct {
 	routes  *route.Table
 	site    *auth.Site
+	clock   *clock.Guard
 	limits  *auth.Limits
 	order   *route.Order
 	audit   *auditlog.Log
@@ -60,6 +62,11 @@ func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer finish(http.StatusInternalServerError)
 
 	if !slices.Contains(unlimited, routeName) {
+		// An agent's stream says what time its host has.
+		if err := g.clock.Check(); err != nil && routeName != "GET "+protocol.StreamPath {
+			route.Fail(w, route.Errorf(http.StatusServiceUnavailable, "%v", err))
+			return
+		}
 		metered, leave, again, err := g.limits.Enter(caller, r, started)
 		if err != nil {
 			throttledAgain = again

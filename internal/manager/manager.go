@@ -11,11 +11,13 @@ import (
 	"net/netip"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/internal/buildinfo"
 	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/clock"
 	"github.com/muster/muster/internal/manager/controller/rekey"
 	"github.com/muster/muster/internal/manager/controller/siteca"
 	"github.com/muster/muster/internal/manager/controller/tenancy"
@@ -64,6 +66,8 @@ type Config struct {
 // parts are what the routes and the controllers are built from.
 type parts struct {
 	Config
+	clock      *clock.Guard
+	peers      *peer.Client
 	records    *store.Store
 	site       *auth.Site
 	steps      *display.Board
@@ -87,14 +91,24 @@ func Run(ctx context.Context, config Config) error {
 	config.Boot.Timeout = cmp.Or(config.Boot.Timeout, DefaultBootTimeout)
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	began := time.Now()
-	records, err := config.Dir.openStore(ctx, config.Backend, store.Options{Kinds: record.Kinds(), FirstFormat: config.Format, OnDamage: fail, Log: config.Log})
+	began, guard := time.Now(), clock.NewGuard()
+	var atWork atomic.Bool
+	records, err := config.Dir.openStore(ctx, config.Backend, store.Options{
+		Kinds: record.Kinds(), FirstFormat: config.Format, OnDamage: fail, Log: config.Log,
+		MayCommit: func() error {
+			// A clock is often set just after a boot, while the manager waits for its store.
+			if !atWork.Load() {
+				guard.Settle(nil)
+			}
+			return guard.Check()
+		},
+	})
 	if err != nil {
 		return err
 	}
 	defer records.Close()
 	config.Log.Info("loaded the store", "took", time.Since(began).Round(time.Millisecond))
-	p := &parts{Config: config, records: records, files: config.Dir.files()}
+	p := &parts{Config: config, clock: guard, records: records, files: config.Dir.files()}
 	if p.site, err = auth.Open(ctx, records); err != nil {
 		return err
 	}
@@ -103,6 +117,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	peers := peer.New(records, config.Name, p.site.PeerTLS())
 	defer peers.Close()
+	p.peers = peers
 	p.fileStore = filestore.New(records, p.files, peers)
 	defer p.fileStore.Close()
 	if strays := p.fileStore.Strays(); len(strays) > 0 {
@@ -111,7 +126,7 @@ func Run(ctx context.Context, config Config) error {
 	p.steps = display.New(ctx, records, peers)
 	p.fleet = fleet.New(fleet.Config{
 		Name: config.Name, Version: config.Version, Store: records, Site: p.site, Peers: peers, Files: p.fileStore, Steps: p.steps,
-		Heartbeat: config.Heartbeat, Log: config.Log,
+		Heartbeat: config.Heartbeat, Clock: guard, Log: config.Log,
 	})
 	p.keys = &rekey.Manager{
 		Name: p.Name, Store: records, Backend: p.Backend, KeepsHistory: p.KeepsHistory, File: &rekey.File{Path: p.Dir.KeyFile, Own: p.Dir.ownsKeyFile()},
@@ -128,7 +143,7 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 
-	err = p.work(ctx, handler)
+	err = p.work(ctx, handler, &atWork)
 	if cause := context.Cause(ctx); errors.Is(cause, kv.ErrDamaged) || errors.Is(cause, store.ErrWrongKey) {
 		return p.Dir.withWayToKey(cause)
 	}
@@ -136,7 +151,7 @@ func Run(ctx context.Context, config Config) error {
 }
 
 // work joins the Members only now that requests can be served, since front doors and agents follow them.
-func (p *parts) work(ctx context.Context, handler http.Handler) error {
+func (p *parts) work(ctx context.Context, handler http.Handler, atWork *atomic.Bool) error {
 	boots, err := p.listenForBoots()
 	if err != nil {
 		return err
@@ -161,10 +176,12 @@ func (p *parts) work(ctx context.Context, handler http.Handler) error {
 	registration, err := membership.Join(ctx, membership.Config{
 		Store: p.records, Backend: p.Backend, Name: p.Name, Address: p.Advertise, Pattern: p.ReplicaPattern, CutOff: cutOff, Log: p.Log,
 		Boot: p.Boot.address(), Version: p.Version, Format: max(p.Format, p.records.Snapshot().Format()),
+		CheckClock: p.clock.Check, SettleClock: p.settleClock,
 	})
 	if err != nil {
 		return err
 	}
+	atWork.Store(true)
 	running.Go(func() {
 		defer cancel()
 		displaced = registration.Keep(ctx)
@@ -172,6 +189,7 @@ func (p *parts) work(ctx context.Context, handler http.Handler) error {
 	running.Go(func() { p.fleet.Run(ctx) })
 	running.Go(func() { p.keepKubeconfig(ctx) })
 	running.Go(func() { p.scrub(ctx) })
+	running.Go(func() { p.watchClock(ctx) })
 	running.Go(func() { registration.KeepFormat(ctx, p.backUpFormat) })
 	running.Go(func() { registration.Serve(ctx, p.control) })
 	err = p.serve(ctx, watches.track(handler))

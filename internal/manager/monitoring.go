@@ -21,6 +21,8 @@ func (p *parts) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), readyTimeout)
 	defer cancel()
 	switch view, err := p.records.Sync(ctx); {
+	case p.clock.Check() != nil:
+		http.Error(w, "the clock has jumped; see the manager's log", http.StatusServiceUnavailable)
 	case err != nil:
 		http.Error(w, "the store does not answer; see the manager's log", http.StatusServiceUnavailable)
 	case view.Room().Exhausted:

@@ -65,7 +65,7 @@ func (p *parts) routes(ctx context.Context) (http.Handler, error) {
 	p.userRoutes(table.Behind(p.site.UsersOnly))
 	p.adminRoutes(table.Behind(p.site.AdminsOnly), table, measured)
 	p.openRoutes(table.Open())
-	return &gate{routes: table, site: p.site, limits: auth.NewLimits(), order: route.NewOrder(), audit: audit, metrics: measured}, p.serveMetrics(ctx, measured)
+	return &gate{routes: table, site: p.site, clock: p.clock, limits: auth.NewLimits(), order: route.NewOrder(), audit: audit, metrics: measured}, p.serveMetrics(ctx, measured)
 }
 
 const (
@@ -193,6 +193,7 @@ func (p *parts) openRoutes(open route.Mux) {
 	open.Handle("POST "+joining.Path, route.JSON(p.welcome))
 	open.Handle(filestore.Path+"{digest}", p.site.PeersOnly(p.fileStore))
 	open.Handle("POST "+fleet.CallPath+"{host}", p.site.PeersOnly(route.JSON(p.fleet.CallForPeer)))
+	open.Handle("POST "+clockPath, p.site.PeersOnly(route.JSON(serveClock)))
 	open.Handle("GET "+display.Path, p.site.PeersOnly(p.steps))
 	open.Handle("POST "+rekey.NextKeyPath, p.site.PeersOnly(route.JSON(p.keys.GiveNext)))
 	open.Handle("POST "+siteca.EnvoysPath, p.site.PeersOnly(route.JSON(siteca.Routes{Rotator: p.rotator}.ListOldEnvoys)))

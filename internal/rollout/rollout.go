@@ -46,6 +46,8 @@ type Cluster struct {
 	EtcdIsFull bool
 	// Site counts the site's hosts. It is called only if one of the cluster's is silent.
 	Site func() Silence
+	// Resumed, if set, is when a manager last began to work. It stands in for a stored time that a wrong clock has put in the future.
+	Resumed func() time.Time
 
 	now time.Time
 	out Outcome
@@ -186,6 +188,9 @@ func names(hosts []*Host) []string {
 
 // elapsed reports whether so long has passed, and otherwise asks to be woken when it has.
 func (c *Cluster) elapsed(since time.Time, length time.Duration) bool {
+	if since.Sub(c.now) > time.Minute && c.Resumed != nil {
+		since = c.Resumed()
+	}
 	due := since.Add(length)
 	if !c.now.Before(due) {
 		return true

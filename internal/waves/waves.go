@@ -143,7 +143,8 @@ func Next(f *Fleet, now time.Time) Outcome {
 		case len(unfinished)+len(troubled) > 0 || f.Done:
 			return f.work(wave, reached, unfinished, troubled, now)
 		}
-		if f.HealthySince.IsZero() {
+		// A time in the future is from a clock that was wrong.
+		if f.HealthySince.IsZero() || f.HealthySince.Sub(now) > time.Minute {
 			f.HealthySince = now
 		}
 		if end := f.HealthySince.Add(wave.Soak.Duration); now.Before(end) && slices.ContainsFunc(awaited, func(c *Cluster) bool { return c.Wave == f.Passed }) {

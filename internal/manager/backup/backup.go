@@ -90,6 +90,10 @@ func (b *Backup) NextEpoch(key keyring.Ring, now time.Time) (store.Image, error)
 		if err := markHostsUnverified(tx); err != nil {
 			return err
 		}
+		// Logins and kubeconfigs are suspended by being older than the restore, whatever this machine's clock says.
+		if now.Before(b.Taken) {
+			now = b.Taken.Add(time.Second)
+		}
 		restore := &record.Restore{
 			ObjectMeta: metav1.ObjectMeta{Name: record.SiteName, UID: uuid.NewUUID(), CreationTimestamp: metav1.NewTime(now)},
 			Epoch:      1, BackupTaken: metav1.NewTime(b.Taken), BackupRevision: b.Image.Revision, BackupFormat: tx.Format(), Frozen: true, SuspendsLogins: true,

@@ -84,6 +84,9 @@ func (g *Group) notice(view *store.Snapshot, change store.Change) {
 // gatherer is the Queue that inputs get.
 type gatherer struct{ *Loop }
 
+// longestSleep wakes work early, since a timer does not follow a clock that is set. Each run asks for its time again.
+const longestSleep = 10 * time.Minute
+
 func (l gatherer) Add(key string) { l.queue.Add(key) }
 
 func (l gatherer) AddAfter(key string, delay time.Duration) {
@@ -92,7 +95,7 @@ func (l gatherer) AddAfter(key string, delay time.Duration) {
 		l.gathering.Insert(key)
 		l.mu.Unlock()
 	}
-	l.queue.AddAfter(key, delay)
+	l.queue.AddAfter(key, min(delay, longestSleep))
 }
 
 // Busy returns the name of a controller that has yet to deal with all changes up to a revision, or "". It cuts gathering short.

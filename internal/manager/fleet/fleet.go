@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/lru"
 
 	"github.com/muster/muster/internal/manager/auth"
+	"github.com/muster/muster/internal/manager/clock"
 	"github.com/muster/muster/internal/manager/controller"
 	"github.com/muster/muster/internal/manager/display"
 	"github.com/muster/muster/internal/manager/filestore"
@@ -36,6 +37,7 @@ type Config struct {
 	Files     *filestore.Store
 	Steps     *display.Board
 	Heartbeat time.Duration
+	Clock     *clock.Guard
 	Log       *slog.Logger
 }
 

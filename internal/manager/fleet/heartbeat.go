@@ -40,6 +40,7 @@ func (f *Fleet) pinged(s *session, clock time.Time) {
 	if f.heard(s); clock.IsZero() {
 		return
 	}
+	f.Clock.Heard(s.host, clock)
 	skew := time.Until(clock)
 	if old := time.Duration(s.skew.Swap(int64(skew))); protocol.ClockProblem(old) != protocol.ClockProblem(skew) {
 		f.changed(s.host)

@@ -139,6 +139,10 @@ func (f *Fleet) recordSnapshot(ctx context.Context, host string, snapshot *api.S
 		}
 		keys, cause := record.Authorities.Get(tx, allocation.Name), snapshot.Status.Cause
 		snapshot.CreationTimestamp = metav1.NewTime(order.Now())
+		snapshot.Status.Serial = 1
+		for _, earlier := range record.SnapshotsNamed(tx, snapshot.Namespace, snapshot.Status.Cluster) {
+			snapshot.Status.Serial = max(snapshot.Status.Serial, earlier.Status.Serial+1)
+		}
 		more = prune(tx, snapshot)
 		return errors.Join(
 			record.Snapshots.Put(tx, snapshot),

@@ -31,7 +31,8 @@ func WithAudit(ctx context.Context, audit Audit) context.Context {
 
 // Stream serves protocol.StreamPath.
 func (f *Fleet) Stream(w http.ResponseWriter, r *http.Request) {
-	if f.cutOff.Load() {
+	// After a jump of the clock an agent is turned away only once it has said what time it has.
+	if f.cutOff.Load() && f.Clock.Check() == nil {
 		route.Fail(w, route.Errorf(http.StatusServiceUnavailable, "manager %s is cut off from the store", f.Name))
 		return
 	}
@@ -76,6 +77,9 @@ func (f *Fleet) serve(s *session, step func(*Fleet, *session) (more bool)) {
 func (f *Fleet) greet(s *session, identity *record.Identity) bool {
 	first, err := s.stream.Receive()
 	if err != nil || first.Hello == nil {
+		return false
+	}
+	if f.Clock.Heard(s.host, first.Hello.Clock); f.cutOff.Load() {
 		return false
 	}
 	s.instance, s.renews = boundName(first.Hello.Instance), first.Hello.Renews

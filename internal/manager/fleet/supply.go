@@ -51,6 +51,9 @@ func (f *Fleet) signOnStream(s *session, request *protocol.CertificateRequest) {
 
 // mayAsk returns the allocation of a host that may have something signed under a claim.
 func (f *Fleet) mayAsk(view store.View, host, key, claimUID string, terms auth.AgentTerms) (*record.Allocation, error) {
+	if err := f.Clock.Check(); err != nil {
+		return nil, route.Errorf(http.StatusServiceUnavailable, "%v", err)
+	}
 	if _, ended := f.Site.Judge(view, terms, time.Now()); ended {
 		return nil, route.Errorf(http.StatusUnauthorized, "the certificate of host %q has expired, or is not from this site's present CA", host)
 	}

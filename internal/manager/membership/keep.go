@@ -17,10 +17,11 @@ import (
 
 const (
 	// Watches bring the news. checkEvery only bounds how long one that hangs can hide a death, or a lost store.
-	checkEvery    = 2 * time.Second
-	storePatience = 5 * time.Second
-	retryAfter    = 100 * time.Millisecond
-	leaveTimeout  = 2 * time.Second
+	checkEvery     = 2 * time.Second
+	storePatience  = 5 * time.Second
+	retryAfter     = 100 * time.Millisecond
+	leaveTimeout   = 2 * time.Second
+	askClocksEvery = time.Second
 )
 
 // Keep holds the registration and removes Members whose leases have ended. When ctx ends it hands this manager's work to the others
@@ -39,7 +40,9 @@ func (s *Registration) Keep(ctx context.Context) error {
 		}
 		var changed, lost <-chan struct{}
 		next := retryAfter
-		if err == nil {
+		if s.jumped {
+			next = askClocksEvery
+		} else if err == nil {
 			next, changed, lost = checkEvery, news, s.lease.Lost()
 		}
 		select {
@@ -75,6 +78,9 @@ func (s *Registration) watch(ctx context.Context, watching *sync.WaitGroup) <-ch
 }
 
 func (s *Registration) tend(ctx context.Context) error {
+	if err := s.outlastJump(ctx); err != nil {
+		return err
+	}
 	// A manager holds its lease before it registers. So a Member that was read first and has no lease afterwards has lost it.
 	view := s.Store.Snapshot()
 	living, err := s.living(ctx)
@@ -103,6 +109,38 @@ func (s *Registration) tend(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// outlastJump has a manager whose clock has jumped stand aside like one without a store. Afterwards it joins anew,
+// so that nothing is kept of what it worked out meanwhile, and no timer runs on that was set by another clock.
+func (s *Registration) outlastJump(ctx context.Context) error {
+	if s.CheckClock == nil {
+		return nil
+	}
+	if jump := s.CheckClock(); jump != nil {
+		if !s.jumped {
+			s.Log.Error(jump.Error())
+		}
+		if s.jumped = true; !s.SettleClock(ctx) {
+			if s.isRenewing() {
+				s.lease.Release()
+			}
+			if !s.cutOff {
+				s.cutOff = true
+				s.CutOff(true)
+			}
+			return jump
+		}
+		s.Log.Warn("the clock is back, or the site shows the same time; this manager goes on")
+	}
+	if !s.jumped {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, storePatience)
+	defer cancel()
+	_, err := s.remove(ctx, s.is)
+	s.jumped = err != nil
+	return err
 }
 
 // living returns the keys of the leases. This manager's is among them: if it was lost, it is taken again,

@@ -52,7 +52,10 @@ type Config struct {
 	Format  int
 	// CutOff is told when the store stops answering, and when it answers again.
 	CutOff func(bool)
-	Log    *slog.Logger
+	// CheckClock, if set, fails after a jump of the clock, until SettleClock has returned true. The manager holds no lease meanwhile.
+	CheckClock  func() error
+	SettleClock func(context.Context) bool
+	Log         *slog.Logger
 }
 
 // Registration is one manager's place among the Members.
@@ -63,6 +66,8 @@ type Registration struct {
 	// These belong to Join and then to Keep. lease is nil while none is held.
 	lease  kv.Lease
 	cutOff bool
+	// jumped is set from a jump of the clock until the term in which it happened has ended.
+	jumped bool
 }
 
 // Join makes this manager a Member, in place of any other of its name or replica. It waits for a store that does not answer.

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/clock"
 	"github.com/muster/muster/internal/text"
 )
 
@@ -34,7 +35,7 @@ func SetProgress(conditions *[]metav1.Condition, blocker metav1.Condition, patie
 	isDone := blocker.Status == metav1.ConditionTrue
 	stalled := meta.FindStatusCondition(*conditions, api.Stalled)
 	// A new generation may be what mends it.
-	if isDone || patience == 0 || stalled != nil && stalled.ObservedGeneration != blocker.ObservedGeneration {
+	if isDone || patience == 0 || stalled != nil && (stalled.ObservedGeneration != blocker.ObservedGeneration || clock.IsAhead(stalled.LastTransitionTime.Time, now)) {
 		meta.RemoveStatusCondition(conditions, api.Stalled)
 		stalled = nil
 	}

@@ -162,6 +162,11 @@ func (s *Store) prepare(requests []*request) *batch {
 
 // commit makes a batch durable. With errBehind, nothing was written and the store has caught up.
 func (s *Store) commit(ctx context.Context, b *batch) error {
+	if s.mayCommit != nil {
+		if err := s.mayCommit(); err != nil {
+			return err
+		}
+	}
 	from := s.head
 	entry := logEntry{commit: from.Commit + 1, writes: b.writes}
 	_, _ = rand.Read(entry.id[:])

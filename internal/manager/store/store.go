@@ -40,7 +40,9 @@ type Options struct {
 	FirstFormat int
 	// OnDamage, if set, is told when the store is too damaged to be followed any further.
 	OnDamage func(error)
-	Log      *slog.Logger
+	// MayCommit, if set, is asked before each commit. Its error fails the transactions, and nothing is written.
+	MayCommit func() error
+	Log       *slog.Logger
 }
 
 // Store is the records of one site. It is safe for concurrent use.
@@ -51,6 +53,7 @@ type Store struct {
 
 	firstFormat int
 	onDamage    func(error)
+	mayCommit   func() error
 
 	current  atomic.Pointer[Snapshot]
 	requests chan *request
@@ -77,7 +80,7 @@ func Open(ctx context.Context, backend kv.Backend, options Options) (*Store, err
 		return nil, err
 	}
 	s := &Store{backend: backend, codec: codec, log: options.Log, requests: make(chan *request, 1024), moved: make(chan uint64, 1), tickets: newTickets(backend)}
-	s.firstFormat, s.onDamage = cmp.Or(options.FirstFormat, Format), options.OnDamage
+	s.firstFormat, s.onDamage, s.mayCommit = cmp.Or(options.FirstFormat, Format), options.OnDamage, options.MayCommit
 	if s.log == nil {
 		s.log = slog.New(slog.DiscardHandler)
 	}

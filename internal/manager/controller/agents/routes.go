@@ -48,7 +48,13 @@ func (a Routes) Start(r *http.Request, request api.AgentUpgradeRequest) (describ
 		} else if old.IsActive() && len(old.Trying) > 0 {
 			return route.Errorf(http.StatusConflict, "an upgrade to other binaries is under way; wait for it, or run `muster upgrade agents --cancel`")
 		}
+		// The order covers the hosts that are no newer, which must be all of today's even if a clock was wrong.
 		upgrade.CreationTimestamp = metav1.Now().Rfc3339Copy()
+		for host := range record.Hosts.All(tx) {
+			if host.CreationTimestamp.After(upgrade.CreationTimestamp.Time) {
+				upgrade.CreationTimestamp = host.CreationTimestamp
+			}
+		}
 		upgrade.AtOnce, upgrade.Trial = cmp.Or(request.AtOnce, defaultAtOnce), cmp.Or(request.Trial.Duration, defaultTrial)
 		route.SetSubject(r.Context(), upgrade.Order)
 		described = survey(tx, &upgrade).describe()

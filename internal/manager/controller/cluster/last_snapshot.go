@@ -27,7 +27,7 @@ const (
 // While it returns a verdict with a reason no host is wiped, and it is called again at wake or on any change.
 func awaitLastSnapshot(tx *store.Tx, cluster *api.Cluster, next *record.Draft, now time.Time) (waiting verdict, wake time.Time, err error) {
 	taken := record.SnapshotsOf(tx, cluster, api.SnapshotLast)
-	if len(taken) > 0 && next.Snapshot == nil && now.Sub(taken[len(taken)-1].CreationTimestamp.Time) < lastShelfLife {
+	if len(taken) > 0 && next.Snapshot == nil && now.Sub(taken[len(taken)-1].CreationTimestamp.Time).Abs() < lastShelfLife {
 		return verdict{}, time.Time{}, nil
 	}
 	s := newSurvey(tx, cluster, record.AllocationFor(tx, cluster))
@@ -57,13 +57,10 @@ func (s *survey) orderLastSnapshot(next *record.Draft, now time.Time) (obstacle 
 		return "the cluster never came up", now
 	}
 	// Time for which the managers were down is not held against the cluster.
-	var since time.Time
-	for manager := range record.Members.All(s.view) {
-		since = later(since, manager.CreationTimestamp.Time)
-	}
+	since := record.LastJoined(s.view, now)
 	steward := next.Steward
 	if claim := next.ClaimOn(steward); claim == nil || !claim.EtcdPhase().RunsEtcd() || !record.IsConnected(record.Hosts.Get(s.view, steward)) {
-		return "no agent of an etcd member answers", later(since, s.lastHeard()).Add(silencePatience)
+		return "no agent of an etcd member answers", later(since, record.Since(s.view, s.lastHeard(), now)).Add(silencePatience)
 	}
 	if unverified := record.UnverifiedHosts.Get(s.view, steward); unverified != nil && unverified.Heard && (unverified.Holding == nil || unverified.Holding.Claim != next.ClaimOn(steward).UID) {
 		return "host " + steward + " has left the cluster since the backup that the site was restored from", now
@@ -73,7 +70,7 @@ func (s *survey) orderLastSnapshot(next *record.Draft, now time.Time) (obstacle 
 		next.Snapshot = nil
 		next.OrderSnapshot(api.SnapshotLast, now)
 	}
-	since = later(since, next.Snapshot.Since)
+	since = later(since, record.Since(s.view, next.Snapshot.Since, now))
 	if problem := cmp.Or(record.SnapshotProblem(s.view, next.Allocation), s.problemOn(steward)); problem != "" {
 		return fmt.Sprintf("the snapshot is in trouble on host %s: %s", steward, problem), since.Add(failurePatience)
 	}

@@ -42,13 +42,13 @@ func (r *Reconciler) advance(tx *store.Tx, s *survey, now time.Time) (rollout.Ou
 		c.Wanted = wanted
 	}
 
+	c.Resumed = func() time.Time { return record.LastJoined(tx, now) }
 	outcome := rollout.Next(c, now)
 	if outcome.Fault != nil {
 		return outcome, outcome.Fault
 	}
 	if !opening.IsZero() && outcome.Doing != "" {
-		// A timer does not follow a clock that is set.
-		outcome.Wake = earliest(outcome.Wake, opening, now.Add(10*time.Minute))
+		outcome.Wake = earliest(outcome.Wake, opening)
 	}
 	if unworkable != nil {
 		outcome.Blocker = rollout.Note{Reason: api.ReasonBlocked, Message: unworkable.Error()}

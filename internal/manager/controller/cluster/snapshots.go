@@ -40,13 +40,14 @@ func (s *survey) orderSnapshots(next *record.Draft, outcome *rollout.Outcome, no
 		}
 	}
 	wake := func(at time.Time) {
-		if at.After(now) && (outcome.Wake.IsZero() || at.Before(outcome.Wake)) {
-			outcome.Wake = at
+		if at.After(now) {
+			outcome.Wake = earliest(outcome.Wake, at)
 		}
 	}
 	if spec := s.cluster.InEffect(); !spec.Backup.SkipScheduled && s.awaitsSchedule() == nil && !spec.Paused && next.Restore == nil && next.Snapshot == nil {
 		var due time.Time
-		if last := s.lastScheduled(); last != nil {
+		// One that a wrong clock has dated far ahead must not put off the next.
+		if last := s.lastScheduled(); last != nil && last.CreationTimestamp.Sub(now) < max(spec.Backup.Interval(), time.Hour) {
 			due = nextSlot(s.cluster.UID, spec.Backup.Interval(), last.CreationTimestamp.Time)
 		}
 		switch {

@@ -113,7 +113,7 @@ func (s *step) enter(stage record.InstallStage) {
 
 // isOverdue reports whether some time has passed since an instant, and since this manager began to watch.
 func (s *step) isOverdue(since time.Time, allowed time.Duration) bool {
-	return min(time.Since(since), time.Since(s.Began)) > allowed
+	return min(time.Since(since).Abs(), time.Since(s.Began)) > allowed
 }
 
 // retry begins a new attempt, in which whoever had the last one counts for nothing.

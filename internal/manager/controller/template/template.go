@@ -111,8 +111,7 @@ func (r *Reconciler) follow(ctx context.Context, template *api.ClusterTemplate, 
 	}
 	for _, at := range []time.Time{outcome.Wake, wake, s.wake} {
 		if !at.IsZero() {
-			// A timer does not follow a clock that is set.
-			queue.AddAfter(template.Name, min(at.Sub(now), 10*time.Minute))
+			queue.AddAfter(template.Name, at.Sub(now))
 		}
 	}
 	var writers errgroup.Group

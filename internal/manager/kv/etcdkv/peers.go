@@ -55,7 +55,9 @@ func openPeers(config Config) (*peers, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s and %s: %w", p.files.TrustedCAFile, path, err)
 	}
-	own, err := authority.Issue(pki.Profile{Name: "muster-store-peer", Client: true, Serves: []string{PeerName}, Lifetime: 10 * pki.Year}, time.Now())
+	// It is made only at a start, so it is valid for as long as its CA, whatever the clock says then.
+	since := authority.Certificate.NotBefore.Add(pki.Backdate)
+	own, err := authority.Issue(pki.Profile{Name: "muster-store-peer", Client: true, Serves: []string{PeerName}, Lifetime: authority.Certificate.NotAfter.Sub(since)}, since)
 	if err != nil {
 		return nil, err
 	}
