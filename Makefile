@@ -6,7 +6,7 @@ LINTER_VERSION := v2.15.0
 LINTER := $(shell go env GOPATH)/bin/golangci-lint-$(LINTER_VERSION)
 
 .PHONY: dist try-packages reference build tools demo test test-e2e test-race test-plain lint bench bench-fleet bench-image bench-builds
-.PHONY: demo-metal vm-image metal-image installer-files test-vm soak soak-histories soak-plants soak-real conformance conformance-suite replay fuzz
+.PHONY: demo-recording demo-metal vm-image metal-image installer-files test-vm soak soak-histories soak-plants soak-real conformance conformance-suite replay fuzz
 
 # bin/muster, static.
 build:
@@ -32,6 +32,10 @@ tools:
 # Five lab hosts, a highly available cluster on them, and an app's answer.
 demo: tools build
 	@scripts/demo
+
+# docs/demo.svg, for the README.
+demo-recording: tools build
+	@scripts/demo-recording
 
 # Every test once, in two lanes. A real cluster needs the processors nearly to itself, so the other lane takes
 # one package at a time. Those end-to-end tests that mostly wait come last, in two halves, so that both lanes end together.
@@ -91,17 +95,19 @@ bench-builds: tools build
 # All the long tests; see docs/evidence.md.
 soak: soak-histories soak-plants soak-real fuzz
 
-# On each store, HISTORIES histories of FAULTS faults; and a crash at every commit of a cluster's life.
+# On each store, HISTORIES histories of FAULTS faults, and a tenth as many that start on the last release; and a crash at every commit of a cluster's life.
 SEED ?= $(shell date +%s)
-HISTORIES ?= 4
-FAULTS ?= 250
+HISTORIES ?= 10
+FAULTS ?= 1000
 soak-histories: tools
-	@MUSTER_SOAK=true scripts/go-test -count 1 -timeout 2h -v ./soak -seed $(SEED) -histories $(HISTORIES) -faults $(FAULTS)
+	@scripts/build-released --soak
+	@MUSTER_SOAK=true scripts/go-test -count 1 -timeout 5h -v ./soak -seed $(SEED) -histories $(HISTORIES) -faults $(FAULTS)
 
 # One history again.
 STORE ?= embedded
 replay: tools
-	@MUSTER_SOAK=true scripts/go-test -count 1 -timeout 1h -v -run 'TestHistories/$(STORE)' ./soak -seed $(SEED) -faults $(FAULTS)
+	@scripts/build-released --soak
+	@MUSTER_SOAK=true scripts/go-test -count 1 -timeout 1h -v -run 'TestHistories/^$(STORE)$$' ./soak -seed $(SEED) -faults $(FAULTS)
 
 soak-plants: tools
 	@scripts/plant

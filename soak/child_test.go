@@ -20,6 +20,7 @@ import (
 	"github.com/muster/muster/internal/manager/kv/consulkv"
 	"github.com/muster/muster/internal/manager/kv/etcdkv"
 	"github.com/muster/muster/internal/manager/membership/joining"
+	"github.com/muster/muster/soak/wallclock"
 )
 
 // A manager is this test program, started again with its settings in managerVariable. It has a socket for its calls
@@ -188,3 +189,6 @@ func (r *Reader) List(prefix string, entries *[]kv.Entry) (err error) {
 		return errors.New("the store is not open yet")
 	}
 }
+
+// SetClock puts the manager's wall clock ahead of the true time, or behind it.
+func (r *Reader) SetClock(ahead time.Duration, _ *bool) error { return wallclock.Set(ahead) }

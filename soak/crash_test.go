@@ -11,6 +11,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/internal/protocol"
 )
 
 // A manager writes these whenever it starts, so crashing at them would never end.
@@ -44,7 +46,15 @@ func TestACrashBeforeAndAfterEveryCommit(t *testing.T) {
 			func(v visit) error {
 				return v.Apps(v.tenant).DeleteCollection(v.ctx, metav1.DeleteOptions{}, metav1.ListOptions{})
 			},
+			func(v visit) error {
+				v.site.ownService(v.tenant, protocol.Wish{UID: "a", Service: "default/a", Families: []protocol.FamilyWish{{}}})
+				return nil
+			},
+			func(v visit) error { v.site.addFleet(); return nil },
+			func(v visit) error { return v.applyTemplate(firstMinor, 1) },
+			func(v visit) error { v.site.setPods(fleetTenant+"/a", 1); return nil },
 		)
+		hosts += fleetHosts
 	}
 
 	s := newSite(t, "etcd", 1, hosts)

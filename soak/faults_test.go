@@ -6,8 +6,11 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"sync"
 	"time"
+
+	"github.com/muster/muster/internal/pki"
 )
 
 // step is a fault or a tenant's request, with every choice made.
@@ -112,9 +115,34 @@ func managerLane(lease time.Duration) lane {
 		if random.IntN(2+int(lease/(2*time.Second))) == 0 {
 			lasts += lease + time.Second
 		}
-		return pick(random, managerFaults...).step(between(random, 500*time.Millisecond, 2500*time.Millisecond), fmt.Sprint("m", target+1), target, lasts)
+		after, name := between(random, 500*time.Millisecond, 2500*time.Millisecond), fmt.Sprint("m", target+1)
+		if random.IntN(4) == 0 {
+			return clockJump(after, target, pick[time.Duration](random, 1, -1)*pick(random, 10*time.Minute, 3*time.Hour, 2*pki.Year), lasts+time.Second)
+		}
+		return pick(random, managerFaults...).step(after, name, target, lasts)
 	}
 }
+
+func clockJump(after time.Duration, target int, by, lasts time.Duration) step {
+	return step{after, "manager's clock jumped", fmt.Sprint("m", target+1, " by ", by, " for ", lasts), func(ctx context.Context, s *site, began func()) {
+		// A manager believes the clock that it starts with.
+		if m := s.managers[target]; s.hasHeardHosts(ctx, m) && m.setClock(by) {
+			defer m.setClock(0)
+			began()
+			sleep(ctx, lasts)
+		}
+	}}
+}
+
+// hasHeardHosts goes by the manager's own count.
+func (s *site) hasHeardHosts(ctx context.Context, m *managerServer) bool {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	metrics, err := m.Hosts().GetClient().Get().AbsPath("/metrics").MaxRetries(0).DoRaw(ctx)
+	return err == nil && connectedAgents.Match(metrics)
+}
+
+var connectedAgents = regexp.MustCompile(`(?m)^muster_agents_connected [1-9]`)
 
 var memberFaults = []fault{
 	{"store member killed", func(_ context.Context, s *site, target int) func() {

@@ -94,10 +94,14 @@ func fleetLane() lane {
 func podLane(random *rand.Rand) step {
 	cluster, pods := fleetTenant+"/"+pick(random, fleetClusters...), random.IntN(2)
 	return step{between(random, 0, 2*time.Second), "pods changed", fmt.Sprint(cluster, " ", pods), func(_ context.Context, s *site, began func()) {
-		if slices.ContainsFunc(s.machines, func(m *machine) bool { return m.Running() == cluster && m.SetPods(pods, 0) }) {
+		if s.setPods(cluster, pods) {
 			began()
 		}
 	}}
+}
+
+func (s *site) setPods(cluster string, pods int) bool {
+	return slices.ContainsFunc(s.machines, func(m *machine) bool { return m.Running() == cluster && m.SetPods(pods, 0) })
 }
 
 // mendFleet does what a halted or paused rollout asks of an administrator. What fails here is tried again.

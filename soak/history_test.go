@@ -64,12 +64,19 @@ func TestHistories(t *testing.T) {
 	sites := slices.Collect(maps.Keys(stores))
 	if isSoak() {
 		sites = append(sites, bareSite)
+		for store := range stores {
+			sites = append(sites, upgradeSite+store)
+		}
 	}
 	for _, store := range sites {
 		campaigns.Go(func() {
 			t.Run(store, func(t *testing.T) {
 				var sum results
-				for i := range uint64(*histories) {
+				count := uint64(*histories)
+				if _, isPlain := stores[store]; !isPlain && *histories >= 10 {
+					count /= 10
+				}
+				for i := range count {
 					t.Run(fmt.Sprint("seed-", *firstSeed+i), func(t *testing.T) { runHistory(t, store, *firstSeed+i, &sum) })
 				}
 				t.Logf("%d faults: %s\n%d requests granted: %s\njudged: %s", sum.faults.total(), &sum.faults, sum.requests.total(), &sum.requests, &sum.seen)
@@ -100,7 +107,8 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 		hosts += fleetHosts
 	}
 	s := newSite(t, store, 3, hosts)
-	if !s.isBare {
+	upgrades := !s.judge.IsMigrated()
+	if !s.isBare && !upgrades {
 		s.addFleet()
 	}
 	s.insist("a cluster that cannot fit is applied", func(ctx context.Context) error {
@@ -111,7 +119,7 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 	mayStrike := func() bool { return struck.total() < 30+faultsPerRequest*granted.total() }
 	stop := testenv.Background(func(ctx context.Context) {
 		var lanes sync.WaitGroup
-		for i, draw := range faultLanes(store, hosts) {
+		for i, draw := range faultLanes(storeOf(store), hosts) {
 			lanes.Go(func() { s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(i))), mayStrike, &struck) })
 		}
 		for i, draw := range tenantLanes(s.isBare) {
@@ -123,17 +131,25 @@ func runHistory(t *testing.T, store string, seed uint64, sum *results) {
 		if s.isBare {
 			// Erasing is all that clears a bare host.
 			administrators[0] = retryingLane
+		} else if upgrades {
+			lanes.Go(func() { s.upgradeManagers(ctx, rand.New(rand.NewPCG(seed, 300)), &struck) })
 		} else {
 			administrators = append(administrators, fleetLane(), podLane)
 		}
 		for i, draw := range administrators {
 			lanes.Go(func() {
-				s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(200+i))), func() bool { return true }, &administered)
+				s.walk(ctx, draw, rand.New(rand.NewPCG(seed, uint64(200+i))), s.judge.IsMigrated, &administered)
 			})
 		}
 		lanes.Wait()
 	})
-	for count, since := 0, time.Now(); count < *faults && len(s.judge.Violations()) == 0 && !t.Failed(); time.Sleep(50 * time.Millisecond) {
+	// A history goes on for a quarter of its faults after its migration.
+	for count, since, last := 0, time.Now(), *faults; count < last && len(s.judge.Violations()) == 0 && !t.Failed(); time.Sleep(50 * time.Millisecond) {
+		if !s.judge.IsMigrated() {
+			if last = max(last, count+*faults/4); count > 4**faults {
+				t.Error("the store is not migrated (rule 5)")
+			}
+		}
 		if now := struck.total(); now != count {
 			count, since = now, time.Now()
 		} else if time.Since(since) > patience {

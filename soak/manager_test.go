@@ -3,6 +3,7 @@
 package soak
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"net/rpc"
@@ -23,6 +24,8 @@ type managerServer struct {
 	*client.Client
 	site  *site
 	place place
+	// program is the release's test program, until the manager is upgraded. mu covers it.
+	program string
 	// before and after, if set, are called around each commit with the paths that it writes. The manager waits for them.
 	before, after atomic.Pointer[func(paths []string)]
 
@@ -66,7 +69,7 @@ func (m *managerServer) spawn() {
 	defer farReads.Close()
 	log := m.site.logFile(m.Name + ".log")
 	defer log.Close()
-	cmd := exec.Command("/proc/self/exe")
+	cmd := exec.Command(cmp.Or(m.program, "/proc/self/exe"))
 	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = []string{managerVariable + "=" + string(settings)}, log, log, []*os.File{farCalls, farReads}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Gid: m.place.group}}
 	if err := cmd.Start(); err != nil {
@@ -117,6 +120,12 @@ func (m *managerServer) signal(signal syscall.Signal) {
 
 func (m *managerServer) Freeze() { m.signal(syscall.SIGSTOP) }
 func (m *managerServer) Thaw()   { m.signal(syscall.SIGCONT) }
+
+// setClock reports whether the manager's process took the time. The next process has the true one.
+func (m *managerServer) setClock(ahead time.Duration) bool {
+	tap := m.tap()
+	return tap != nil && tap.reader.Call("Reader.SetClock", ahead, nil) == nil
+}
 
 // read returns the store's keys that start with prefix.
 func (m *managerServer) read(prefix string) ([]kv.Entry, error) {

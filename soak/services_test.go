@@ -21,10 +21,14 @@ func serviceLane(random *rand.Rand) step {
 		wish.Families[0].Named = netip.AddrFrom4([4]byte{192, 168, 0, byte(201 + random.IntN(6))})
 	}
 	return step{between(random, 0, time.Second), kind, fmt.Sprint(tenant, " ", wish), func(_ context.Context, s *site, began func()) {
-		if slices.ContainsFunc(s.machines, func(m *machine) bool {
-			return m.Running() == tenant+"/"+clusterName && (kind == "service applied" && m.SetService(wish) || kind == "service deleted" && m.DeleteService(name))
+		if kind == "service applied" && s.ownService(tenant, wish) || kind == "service deleted" && slices.ContainsFunc(s.machines, func(m *machine) bool {
+			return m.Running() == tenant+"/"+clusterName && m.DeleteService(name)
 		}) {
 			began()
 		}
 	}}
+}
+
+func (s *site) ownService(tenant string, wish protocol.Wish) bool {
+	return slices.ContainsFunc(s.machines, func(m *machine) bool { return m.Running() == tenant+"/"+clusterName && m.SetService(wish) })
 }

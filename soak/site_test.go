@@ -73,6 +73,11 @@ func newSite(t *testing.T, store string, managers, hosts int) *site {
 		fates: make(chan Fate), written: make(chan struct{}, 1), volumes: volumes{erasing: map[string]bool{}}, isBare: store == bareSite,
 	}
 	s.openTrace()
+	var released string
+	if storeOf(store) != store {
+		store, released = storeOf(store), s.releasedProgram()
+		s.judge.OnRelease()
+	}
 	var settings managerSettings
 	if program := stores[store]; program != "" {
 		var addresses []netip.Addr
@@ -94,13 +99,15 @@ func newSite(t *testing.T, store string, managers, hosts int) *site {
 				t.Fatal(err)
 			}
 		}
-		s.managers = append(s.managers, &managerServer{managerSettings: settings, site: s, place: p})
+		s.managers = append(s.managers, &managerServer{managerSettings: settings, site: s, place: p, program: released})
 		t.Cleanup(s.managers[i].Kill)
 	}
 	t.Cleanup(testenv.Background(s.followLog))
 	s.startManagers(stores[store] == "")
 	s.stock()
-	s.addTenants()
+	if released == "" {
+		s.addTenants()
+	}
 	if s.isBare {
 		s.addBareHosts(hosts)
 	} else {

@@ -35,7 +35,9 @@ func (v visit) bind(choice int) (err error) {
 	all, own := &v.site.volumes, v.ownMachines()
 	all.Lock()
 	defer all.Unlock()
-	err = apierrors.NewBadRequest("no node takes a volume")
+	if err = apierrors.NewBadRequest("no node takes a volume"); !v.site.judge.IsMigrated() {
+		return err
+	}
 	for i, m := range own {
 		name := fmt.Sprintf("%s/volume-%d", v.tenant, all.made)
 		if choice>>i&1 == 1 && !all.erasing[m.config.Name] && !all.erasing[m.ClusterUID()] && m.AddVolume(name) {

@@ -51,6 +51,12 @@ type Checker struct {
 	clearing, forbidden map[string]bool
 	bare                map[string]*bareHost
 	seen                map[string]int
+
+	began  time.Time
+	bodies map[string][]byte
+	// onRelease is set until the migration, and underRelease has the claims that were made until then.
+	onRelease    bool
+	underRelease map[string]bool
 }
 
 type offer struct {
@@ -64,13 +70,13 @@ func New(trace io.Writer) *Checker {
 		trace: trace, loaded: map[int]bool{}, offers: map[entryID]offer{}, revisions: map[uint64]string{}, promised: map[uint64]string{},
 		firstOffers: map[uint64]time.Time{}, records: newRecords(), held: map[string]Plan{}, released: map[string]bool{}, seen: map[string]int{},
 		volumes: map[string]*volume{}, stains: map[string]stain{}, clearing: map[string]bool{}, forbidden: map[string]bool{},
-		bare: map[string]*bareHost{},
+		bare: map[string]*bareHost{}, began: time.Now(), bodies: map[string][]byte{}, underRelease: map[string]bool{},
 	}
 }
 
 func (c *Checker) breach(rule int, format string, args ...any) {
 	v := Violation{rule, fmt.Sprintf(format, args...)}
-	if !slices.Contains(c.violations, v) {
+	if !slices.Contains(c.violations, v) && (rule <= 10 || !c.onRelease) {
 		c.violations = append(c.violations, v)
 		c.note(time.Now(), "%s", v)
 	}
@@ -176,7 +182,9 @@ func (c *Checker) Logged(raw []byte) bool {
 		c.note(by.at, "commit %d by %s: %s %s", e.commit, by.manager, w.path, w.body)
 		c.revisions[w.revision] = w.path
 		c.checkRights(w)
+		c.checkTimes(by, w)
 		c.apply(by, w)
+		c.followMigration(w)
 	}
 	c.checkOwners()
 	return true

@@ -1,6 +1,7 @@
 package checker
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"net/netip"
@@ -204,7 +205,12 @@ type power struct {
 // apply judges one write against the records as they stand, and then makes it.
 func (c *Checker) apply(by offer, w write) {
 	r := &c.records
-	switch kind, _, _ := strings.Cut(w.path, "/"); kind {
+	kind, _, _ := strings.Cut(w.path, "/")
+	// The migration writes every record again as it is, which decides nothing.
+	if w.revision != 0 && bytes.Equal(c.bodies[w.path], w.body) {
+		kind = ""
+	}
+	switch c.bodies[w.path] = w.body; kind {
 	case "clusters":
 		put(c, r.clusters, by, w, c.judgeCluster)
 	case "allocations":

@@ -25,7 +25,7 @@ func (r *records) stainOf(namespace string) stain {
 func (c *Checker) checkReuse(host string, plan Plan) {
 	now := c.records.stainOf(plan.Namespace)
 	switch last, used := c.stains[host]; {
-	case used && (last.namespace != now.namespace || last.uid != "" && last.uid != now.uid):
+	case used && !c.underRelease[plan.Claim] && (last.namespace != now.namespace || last.uid != "" && last.uid != now.uid):
 		c.breach(7, "%s went from tenant %s to %s without being cleared", host, last.namespace, now.namespace)
 	case !plan.Standby:
 		c.stains[host] = now
@@ -48,7 +48,7 @@ func (c *Checker) judgeHistory(_ offer, host string, before, after *hostHistory)
 		return
 	}
 	switch b := c.bare[host]; {
-	case c.clearing[host]:
+	case c.clearing[host] || c.onRelease:
 	case b == nil:
 		c.breach(7, "%s was cleared of tenant %s without an administrator's word", host, before.Served.Namespace)
 	case len(b.used) > 0:
