@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -21,7 +22,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-var campaignSeed = flag.Uint64("seed", 1, "the seed of the faults on a real cluster")
+var (
+	campaignSeed   = flag.Uint64("seed", 1, "the seed of the faults on a real cluster")
+	campaignFaults = flag.Int("faults", 200, "how many faults a real cluster gets")
+)
 
 // ledger remembers which writes were acknowledged. The write numbered N makes an object named written-N.
 type ledger struct {
@@ -114,7 +118,8 @@ func TestRealClustersLoseNoWriteToFaults(whole *testing.T) {
 	l.muster("host", "cordon", "h4")
 	c := newLongLived(l, "controlPlane: {count: 3}")
 	l.muster("host", "uncordon", "h4")
-	var tenant, site ledger
+	var tenant, site, volume ledger
+	var diary string
 	var padding atomic.Int64
 	siteWriter := func(ctx context.Context, n int) error {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("written-", n)}, Data: map[string][]byte{"a": make([]byte, padding.Load())}}
@@ -152,7 +157,13 @@ func TestRealClustersLoseNoWriteToFaults(whole *testing.T) {
 			})
 		})
 		t.step("machines and programs fail at random", func() {
-			c.breakAtRandom(counts, func() { awaitWrites(3) })
+			diary = c.startDiary()
+			c.underLoad(func() {
+				c.breakAtRandom(counts, func() {
+					awaitWrites(3)
+					awaitMore(t, "the volume takes writes", &volume.count, 3)
+				})
+			}, map[string]func(context.Context, int) error{"volume": volume.keep(diaryWriter(c.host(diary).Status.Address))})
 			c.rollOut()
 		})
 	}, map[string]func(context.Context, int) error{"tenant": tenant.keep(c.apiWriter()), "site": site.keep(siteWriter)})
@@ -164,6 +175,7 @@ func TestRealClustersLoseNoWriteToFaults(whole *testing.T) {
 	t.step("every write that was acknowledged is there", func() {
 		c.hasNodes("h2", "h3", "h4")
 		tenant.check(t, "the cluster", c.k.tryKubectl, "configmaps")
+		volume.check(t, "the volume", func(...string) result { return c.tryOn(diary, "ls /var/lib/muster/volumes/pvc-*") }, "")
 		for _, manager := range threeManagers {
 			site.check(t, manager, l.with("MUSTER_CONFIG="+l.managerKubeconfig(manager)).tryMuster, "secrets")
 		}
@@ -171,11 +183,52 @@ func TestRealClustersLoseNoWriteToFaults(whole *testing.T) {
 	})
 }
 
+// diaryPod makes the file that a request names on a local volume, and answers once that is flushed.
+const diaryPod = `
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: diary}
+spec:
+  selector: {matchLabels: {app: diary}}
+  template:
+    metadata: {labels: {app: diary}}
+    spec:
+      hostNetwork: true
+      tolerations: [{operator: Exists}]
+      containers:
+        - name: diary
+          image: localhost/busybox:lab
+          command:
+            - sh
+            - -c
+            - |
+              mkdir -p /tmp/cgi-bin && cd /tmp
+              printf '%s\n' '#!/bin/sh' 'echo | dd of=/data/$QUERY_STRING conv=fsync 2>/dev/null && printf "\r\nkept"' >cgi-bin/keep
+              chmod +x cgi-bin/keep && exec httpd -f -p 8090
+          volumeMounts: [{name: data, mountPath: /data}]
+  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]
+`
+
+// startDiary returns the pod's host.
+func (c *longLived) startDiary() string {
+	c.rollOut()
+	c.k.feed(diaryPod).kubectl("apply", "-f", "-")
+	c.k.kubectl("rollout", "status", "statefulset/diary", "--timeout", "3m")
+	return c.k.kubectl("get", "pod", "diary-0", "-o", "jsonpath={.spec.nodeName}")
+}
+
+func diaryWriter(address string) func(context.Context, int) error {
+	return func(_ context.Context, n int) error {
+		answer, err := fetch(urlOf(address, 8090, fmt.Sprint("/cgi-bin/keep?written-", n)), "", 3*time.Second)
+		return cmp.Or(err, same(strings.Join(answer, " "), "kept"))
+	}
+}
+
 // breakAtRandom breaks a host, a manager and a program on another host, all at once, again and again.
 func (c *longLived) breakAtRandom(counts map[string]int, recovered func()) {
 	random, cures := rand.New(rand.NewPCG(*campaignSeed, 0)), map[string]string{"kill": "start", "pause": "resume", "cut": "heal"}
 	causes, programs := slices.Sorted(maps.Keys(cures)), []string{"etcd", "kube-apiserver", "kubelet", "containerd"}
-	for total := 0; total < 50; recovered() {
+	for total := 0; total < *campaignFaults; recovered() {
 		hosts, program := random.Perm(4), programs[random.IntN(len(programs))]
 		broken := map[string]string{"host": fmt.Sprint("h", hosts[0]+1), "manager": threeManagers[random.IntN(3)]}
 		var faults []labFault

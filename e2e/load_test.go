@@ -24,7 +24,7 @@ type load struct {
 }
 
 func (c *longLived) underLoad(work func(), calls map[string]func(context.Context, int) error) map[string]*load {
-	ctx, stop := context.WithTimeout(c.t.Context(), 30*time.Minute)
+	ctx, stop := context.WithTimeout(c.t.Context(), 2*time.Hour)
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer stop()

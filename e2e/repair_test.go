@@ -1,0 +1,72 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster/muster/api"
+)
+
+func TestGatewaysAreRepairedAndAnOutageIsNot(whole *testing.T) {
+	t := newStory(whole)
+	onlyInSoak(t)
+	c := newLongLived(realLab(t, 8, "--racks", "1"), `controlPlane: {count: 1}, workers: [{name: general, count: 3, repair: {after: 20s}}],
+		gateways: {count: 2, repair: {after: 1s}}, extraArgs: {controllerManager: {node-monitor-grace-period: 25s}}`)
+	read := c.appReader()
+	answers := func() { eventually(t, "the app answers", func() error { return read(t.Context(), 0) }) }
+	address := &front{lab: c.lab, address: c.muster("get", "cluster", "shop", "-o", "jsonpath={.status.addresses[0]}")}
+
+	t.step("a dead gateway is replaced by one that can hold the address", func() {
+		first := c.hostsOf("shop", api.GatewaysGroup)
+		dead := address.holder(first, "")
+		c.muster("lab", "kill", dead)
+		answers()
+		c.awaitPhase(dead, api.HostQuarantined)
+		c.rollOut()
+		survivor := allBut(first, dead)[0]
+		successor := allBut(c.hostsOf("shop", api.GatewaysGroup), survivor)
+		c.muster("lab", "start", dead)
+		c.awaitPhase(dead, api.HostAvailable)
+		c.muster("lab", "kill", survivor)
+		address.holder(successor, "")
+		answers()
+		c.k.kubectl("get", "nodes")
+		c.awaitPhase(survivor, api.HostQuarantined)
+		c.muster("lab", "start", survivor)
+		c.awaitPhase(survivor, api.HostAvailable)
+		c.rollOut()
+	})
+
+	workers := c.hostsOf("shop", "general")
+	t.step("repair halts while a whole group is cut off", func() {
+		for _, host := range workers {
+			c.muster("lab", "cut", host)
+		}
+		says(t, "3 of the 3 hosts of group general", func() result { return c.condition(api.ClusterRepaired) })
+		eventually(t, "no worker's Node is Ready", func() error {
+			return same(fmt.Sprint(must(c.client.Clusters(metav1.NamespaceDefault).Get(t.Context(), "shop", metav1.GetOptions{})).Status.Groups[1].Ready), "0")
+		})
+		// The group's repair.after must pass in real time, with room to spare.
+		time.Sleep(30 * time.Second)
+		c.says(c.condition(api.ClusterRepaired).stdout, api.ReasonRepairHalted)
+		c.ok(same(fmt.Sprint(c.hostsOf("shop", "general")), fmt.Sprint(workers)))
+		for _, host := range workers {
+			c.awaitPower(t, host, api.PowerOn)
+		}
+	})
+	t.step("when the outage ends, only the host that stays away is replaced", func() {
+		c.muster("lab", "heal", workers[0])
+		c.muster("lab", "heal", workers[1])
+		c.awaitPhase(workers[2], api.HostQuarantined)
+		c.rollOut()
+		if now := c.hostsOf("shop", "general"); len(now) != 3 || !slices.Contains(now, workers[0]) || !slices.Contains(now, workers[1]) {
+			t.Errorf("the workers were %v, and are %v", workers, now)
+		}
+		answers()
+		c.muster("check")
+	})
+}
