@@ -250,7 +250,7 @@ func (l *appLab) exports() {
 }
 
 func (l *appLab) runsTheManual() {
-	manual, err := os.ReadFile("../docs/apps.md")
+	manual, err := os.ReadFile("../docs/tasks/run-app.md")
 	_, script, _ := strings.Cut(string(manual), "```sh\n")
 	if script, _, _ = strings.Cut(script, "```"); err != nil || !strings.Contains(script, "kubectl delete") {
 		l.t.Fatalf("the manual's commands are %q, %v", script, err)

@@ -29,7 +29,7 @@ func musterImage() ([]byte, error) {
 	}.Archive()
 }
 
-// It follows docs/stores.md. The stores run on this machine's end of the lab's network.
+// It follows docs/tasks/run-managers.md. The stores run on this machine's end of the lab's network.
 func TestTheManifestsRunManagersOnACluster(t *testing.T) {
 	onlyInSoak(t)
 	l := realLab(t, 1)

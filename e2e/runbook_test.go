@@ -13,10 +13,10 @@ const runbookPatience = 15 * time.Minute
 
 var shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 
-// runbook runs one block of commands from under a heading of docs/runbooks.md, and returns all that they printed.
+// runbook runs one block of commands from under a heading of docs/tasks/runbooks.md, and returns all that they printed.
 func (c *longLived) runbook(heading string, block int) string {
 	c.t.Helper()
-	page, err := os.ReadFile("../docs/runbooks.md")
+	page, err := os.ReadFile("../docs/tasks/runbooks.md")
 	c.ok(err)
 	_, section, _ := strings.Cut(string(page), "\n## "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")

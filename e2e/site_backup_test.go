@@ -100,7 +100,7 @@ func TestRestoringFromADirectoryMakesAllOrNothing(t *testing.T) {
 	m.says(m.muster("restore", "review"), "Epoch 1", "The site is frozen")
 }
 
-// restoreSite follows docs/site-backup.md on the lab's manager.
+// restoreSite follows docs/tasks/restore-site.md on the lab's manager.
 func (l *lab) restoreSite(file string) {
 	l.t.Helper()
 	l.on("m1", `

@@ -39,9 +39,9 @@ func newEnvironment(streams genericiooptions.IOStreams) *environment {
 }
 
 func (e *environment) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&e.config, "config", "", "kubeconfig for the manager (default $MUSTER_CONFIG, then ~/.muster/config)")
+	flags.StringVar(&e.config, "config", "", "the Muster config, which reaches the managers (default $MUSTER_CONFIG, then ~/.muster/config)")
 	flags.StringVarP(e.kube.Namespace, "namespace", "n", "", "the tenant's namespace")
-	flags.StringVar(e.kube.Context, "context", "", "the kubeconfig's context to use")
+	flags.StringVar(e.kube.Context, "context", "", "the Muster config's context to use")
 	flags.StringVar(e.kube.Timeout, "request-timeout", "0", "how long one request may take; 0 means no limit")
 }
 
@@ -57,7 +57,7 @@ func (e *environment) configPath() string {
 func (e *environment) findConfig() error {
 	path := e.configPath()
 	if _, err := os.Stat(path); err != nil {
-		return fmt.Errorf("no kubeconfig for a manager: %w. Run `muster login URL`, or point --config or MUSTER_CONFIG at yours; "+
+		return fmt.Errorf("no Muster config: %w. Run `muster login URL`, or point --config or MUSTER_CONFIG at yours; "+
 			"an administrator's is the admin.kubeconfig that `muster server` or `muster lab up` wrote", err)
 	}
 	*e.kube.KubeConfig = path

@@ -39,7 +39,7 @@ func newEnvoyBootstrap(env *environment) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&o.clusters, "cluster", nil, "listen for a cluster's ports, as [NAMESPACE/]NAME[=IP]; may be repeated")
 	flags.StringVar(&o.managers, "managers", "", "listen for the managers, at IP:PORT")
-	flags.StringSliceVar(&o.servers, "server", nil, "URL at which Envoy reaches a manager; may be repeated (default: the kubeconfig's)")
+	flags.StringSliceVar(&o.servers, "server", nil, "URL at which Envoy reaches a manager; may be repeated (default: the Muster config's)")
 	flags.StringVar(&o.node, "node", "envoy", "the Envoy's name in the managers' logs")
 	flags.DurationVar(&o.ttl, "ttl", pki.Year, "how long its certificate works")
 	return cmd

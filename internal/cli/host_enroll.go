@@ -47,7 +47,7 @@ func newHostEnroll(env *environment) *cobra.Command {
 	flags.StringVarP(&o.SSH.ConfigFile, "ssh-config", "F", "", "the SSH configuration to follow (default ~/.ssh/config)")
 	flags.StringVar(&o.SSH.KnownHosts, "known-hosts", "", "the file of trusted host keys (default: the configured ones, or ~/.ssh/known_hosts)")
 	flags.BoolVar(&o.SSH.AcceptNew, "accept-new-host-keys", false, "trust and record the key of a machine not seen before; a changed key is still refused")
-	flags.StringSliceVar(&o.Servers, "server", nil, "a manager's URL as the machines reach it (default: the kubeconfig's)")
+	flags.StringSliceVar(&o.Servers, "server", nil, "a manager's URL as the machines reach it (default: the Muster config's)")
 	flags.StringVar(&o.NodeCIDR, "node-cidr", "", "use the machine's address in this network (default: the one that routes to the manager)")
 	flags.StringArrayVar(&o.binaries, "binary", nil, "a muster to install in place of this one; give one for each architecture")
 	flags.IntVar(&o.Parallel, "parallel", 16, "how many machines to work on at once")
@@ -91,7 +91,7 @@ func refuseLoopback(server string) error {
 		return err
 	}
 	if address, _ := netip.ParseAddr(parsed.Hostname()); address.IsLoopback() || parsed.Hostname() == "localhost" {
-		return fmt.Errorf("the kubeconfig reaches the manager at %s, where other machines cannot. Give the URL that they should use with --server", server)
+		return fmt.Errorf("the Muster config reaches the manager at %s, where other machines cannot. Give the URL that they should use with --server", server)
 	}
 	return nil
 }

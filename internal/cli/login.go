@@ -48,7 +48,7 @@ func newLogin(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "login [URL]", Short: "Sign in to a site through its OIDC issuer", Args: cobra.MaximumNArgs(1),
 		Long: `Sign in to a site through its OIDC issuer, in a browser or with a device code. That adds a context without a secret to the
-manager's kubeconfig, and makes it the current one. The session is kept in ~/.muster/logins, and renews itself.
+Muster config, and makes it the current one. The session is kept in ~/.muster/logins, and renews itself.
 Without a URL, it signs in to the site of the current context. With --invite, it prints the command with which others can.`,
 		Example: `  muster login https://muster.example.com:7443 --certificate-authority site-ca.crt
   muster login --device
@@ -75,7 +75,7 @@ Without a URL, it signs in to the site of the current context. With --invite, it
 	flags.IntVar(&o.port, "port", 0, "the port of 127.0.0.1 that the browser comes back to, for an issuer that allows only one")
 	flags.BoolVar(&o.invite, "invite", false, "print the command with which others sign in to this site")
 	flags.DurationVar(&o.timeout, "timeout", 10*time.Minute, "how long to wait for the sign-in")
-	flags.BoolVar(&o.credential, "credential", false, "print the session's token, for the kubeconfig")
+	flags.BoolVar(&o.credential, "credential", false, "print the session's token, for the Muster config")
 	_ = flags.MarkHidden("credential")
 	cmd.MarkFlagsMutuallyExclusive("certificate-authority", "ca-fingerprint")
 	cmd.MarkFlagsMutuallyExclusive("device", "port", "invite")

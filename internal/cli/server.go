@@ -32,7 +32,7 @@ func newServer(env *environment) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "server",
 		Short: "Run a manager",
-		Long: "Run a manager: the API, the controllers and an embedded etcd. It writes admin.kubeconfig into its data directory.\n" +
+		Long: "Run a manager: the API, the controllers and an embedded etcd. It writes an administrator's Muster config, admin.kubeconfig, into its data directory.\n" +
 			"Every flag can be set by a variable, such as MUSTER_DATA_DIR.",
 		Example: "  muster server --data-dir /var/lib/muster/server --listen :7443",
 		Args:    cobra.NoArgs,

@@ -13,11 +13,11 @@ import (
 func newServerKubeconfig(env *environment) *cobra.Command {
 	var dataDir, server string
 	cmd := &cobra.Command{
-		Use: "kubeconfig", Short: "Print the administrator's kubeconfig of the manager on this machine", Args: cobra.NoArgs, PreRunE: flagsFromVariables,
-		Example: "  muster server kubeconfig --server https://muster.example.com:32443",
+		Use: "kubeconfig", Short: "Print the administrator's Muster config from the manager on this machine", Args: cobra.NoArgs, PreRunE: flagsFromVariables,
+		Example: "  muster server kubeconfig --server https://muster.example.com:32443 > admin.muster",
 		RunE: func(*cobra.Command, []string) error {
 			if parsed, err := url.Parse(server); server != "" && (err != nil || parsed.Scheme != "https" || parsed.Host == "") {
-				return usagef("--server %q is not a URL like https://muster.example.com:32443", server)
+				return usagef("--server %q is not a URL like https://muster.example.com:32443 > admin.muster", server)
 			}
 			config, err := clientcmd.LoadFromFile(filepath.Join(dataDir, "admin.kubeconfig"))
 			if err != nil {

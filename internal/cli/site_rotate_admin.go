@@ -23,8 +23,8 @@ const copyAdminKubeconfig = "copy admin.kubeconfig from a manager's data directo
 func newRotateAdmin(env *environment) *cobra.Command {
 	return &cobra.Command{
 		Use: "admin", Short: "End every administrator's certificate, and get a new one", Args: cobra.NoArgs,
-		Long: `End the certificate of every admin.kubeconfig and of every copy, with the requests that are open under them.
-Each manager writes a new admin.kubeconfig. If this command's kubeconfig has such a certificate, it gets a new key and certificate.
+		Long: `End the certificate of every administrator's Muster config, admin.kubeconfig, and of every copy, with the requests that are open under them.
+Each manager writes a new admin.kubeconfig. If this command's Muster config has such a certificate, it gets a new key and certificate.
 Tokens are not ended; those that open the whole site are listed.`,
 		Example: "  muster rotate admin",
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -84,7 +84,7 @@ func (e *environment) reissue(ctx context.Context, request api.SiteRotationReque
 			}
 		}
 		if err != nil {
-			return nil, fmt.Errorf("the kubeconfig could not take its new certificate, so nothing was changed: %w; give --config a copy that you may write", err)
+			return nil, fmt.Errorf("the Muster config could not take its new certificate, so nothing was changed: %w; give --config a copy that you may write", err)
 		}
 		request.PublicKey = key.PublicPEM()
 	}

@@ -26,7 +26,7 @@ func newRotateSiteCA(env *environment) *cobra.Command {
 so it goes on without this command, and running it again meanwhile only follows it.
 
 The old CA's certificates work until --finish. Before that, replace the copies of admin.kubeconfig and Envoys' configurations.
-The kubeconfig that starts the rotation gets its new certificate from this command.`,
+The Muster config that starts the rotation gets its new certificate from this command.`,
 		Example: `  muster rotate site-ca
   muster rotate site-ca --finish
   muster rotate site-ca --status`,

@@ -57,7 +57,7 @@ func newTokenCreate(env *environment) *cobra.Command {
 	flags.DurationVar(&request.TTL.Duration, "ttl", 0, "how long the token works (default 24h for a join token, else 720h)")
 	flags.StringVar(&request.Host, "host", "", "bind a join token to this host name, and to one use")
 	flags.StringVar(&request.Description, "description", "", "who or what the token is for")
-	flags.StringVarP(&output, "output", "o", "", "kubeconfig or json, in place of the bare token")
+	flags.StringVarP(&output, "output", "o", "", "kubeconfig for a Muster config, or json, in place of the bare token")
 	return cmd
 }
 
@@ -74,7 +74,7 @@ func tokenUsage(request api.TokenRequest, ttlGiven bool, output string) (faults 
 	check(!joins && request.Host != "", "--host is only for a join token")
 	check(ttlGiven && request.TTL.Duration <= 0, "--ttl must be positive, such as 1h")
 	check(!slices.Contains([]string{"", "kubeconfig", "json"}, output), "--output must be kubeconfig or json")
-	check(joins && output == "kubeconfig", "a join token does not open the API; for a kubeconfig, add --role tenant, viewer or admin")
+	check(joins && output == "kubeconfig", "a join token does not open the API; for a Muster config, add --role tenant, viewer or admin")
 	return faults
 }
 

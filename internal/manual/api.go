@@ -49,7 +49,7 @@ func API() (string, error) {
 		return !isObject
 	})
 	names := slices.Sorted(maps.Keys(kinds))
-	fmt.Fprintf(page, "%s# API reference\n\nEach kind has `apiVersion: %s` and Kubernetes' `metadata`. [The API](../api.md) has the rules for reads and writes.\n\n| Kind | |\n|---|---|\n",
+	fmt.Fprintf(page, "%s# API reference\n\nEach kind has `apiVersion: %s` and Kubernetes' `metadata`. [API behaviour](api-behavior.md) has the rules for reads and writes.\n\n| Kind | |\n|---|---|\n",
 		generated, api.GroupVersion)
 	for _, name := range names {
 		fmt.Fprintf(page, "| [%s](#%s) | %s |\n", name, Anchor(name), cell(page.schemaOf(kinds[name]).Description))

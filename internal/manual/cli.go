@@ -24,7 +24,7 @@ func Commands(cmd *cobra.Command) []*cobra.Command {
 // CLI returns the reference of the command line.
 func CLI(root *cobra.Command) string {
 	var out strings.Builder
-	out.WriteString(generated + "# Command reference\n\nThis is what `muster COMMAND --help` prints. [The command line](../cli.md) has what all commands share.\n")
+	out.WriteString(generated + "# Command reference\n\nThis is what `muster COMMAND --help` prints. [CLI behaviour](cli-behavior.md) has what all commands share.\n")
 	for _, group := range root.Groups() {
 		fmt.Fprintf(&out, "\n| %s | |\n|---|---|\n", strings.TrimSuffix(group.Title, ":"))
 		for _, cmd := range root.Commands() {

@@ -44,7 +44,7 @@ func (s *Server) bind() (err error) {
 }
 
 func (s *Server) bindDHCP(address netip.Addr) error {
-	const taken = "run with --dhcp off, and let the site's own DHCP server name Muster's loader as docs/network-boot.md shows"
+	const taken = "run with --dhcp off, and let the site's own DHCP server name Muster's loader as docs/tasks/network-boot.md shows"
 	link, err := linkOf(address)
 	if err != nil {
 		return fmt.Errorf("looking for the interface that has %s: %w; give --boot-listen this machine's own address on the hosts' network", address, err)

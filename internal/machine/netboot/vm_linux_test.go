@@ -139,7 +139,7 @@ func (s *site) awaitRequests(file string, want int64) {
 
 // documentedDnsmasq returns the lines that the manual tells a site to add.
 func (s *site) documentedDnsmasq() string {
-	page, err := os.ReadFile("../../../docs/network-boot.md")
+	page, err := os.ReadFile("../../../docs/tasks/network-boot.md")
 	s.check(err)
 	lines := regexp.MustCompile(`(?m)^dhcp-.*$`).FindAllString(string(page), -1)
 	return strings.ReplaceAll(strings.Join(lines, "\n"), "10.0.0.5", "10.9.0.2")

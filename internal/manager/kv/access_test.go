@@ -39,7 +39,7 @@ func remoteWith(store *kvtest.Store, prefix string, access kv.Access) kv.Remote 
 	return must(kv.ParseRemote(store.Remote(prefix).String(), access))
 }
 
-// guardedEtcd gives a user the rights that docs/stores.md names, and no others.
+// guardedEtcd gives a user the rights that docs/reference/store.md names, and no others.
 func guardedEtcd(t *testing.T, program string, hosts []netip.Addr, access kv.Access) (store *kvtest.Store, credentials string) {
 	url := fmt.Sprint("https://", hosts[0], ":", kvtest.ClientPort)
 	store = kvtest.New(t, program, hosts, "--listen-client-urls", url, "--advertise-client-urls", url, "--bcrypt-cost", "4", "--client-cert-auth",
@@ -58,7 +58,7 @@ func guardedEtcd(t *testing.T, program string, hosts []netip.Addr, access kv.Acc
 	return store, "muster:open:sesame"
 }
 
-// guardedConsul gives a token the rights that docs/stores.md names, and no others.
+// guardedConsul gives a token the rights that docs/reference/store.md names, and no others.
 func guardedConsul(t *testing.T, program string, hosts []netip.Addr, access kv.Access) (store *kvtest.Store, credentials string) {
 	const master = "5f1c1c0e-0000-4000-8000-000000000001"
 	store = kvtest.New(t, program, hosts, "-hcl", fmt.Sprintf(`
