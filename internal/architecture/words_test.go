@@ -35,3 +35,14 @@ func TestThePathsInDocsAndScriptsExist(t *testing.T) {
 		}
 	}
 }
+
+func TestThePagesThatCodeNamesExist(t *testing.T) {
+	page := regexp.MustCompile(`\bdocs(/[\w-]+)+\.md\b`)
+	for name, content := range files(t, `.*\.(go|js|md|yaml|service)|Makefile|\.ci/.*|scripts/.*`) {
+		for _, found := range page.FindAllString(content, -1) {
+			if _, err := fs.Stat(os.DirFS("../.."), found); err != nil {
+				t.Errorf("%s names %s, which does not exist", name, found)
+			}
+		}
+	}
+}

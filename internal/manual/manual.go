@@ -16,7 +16,7 @@ var fence = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```$")
 // Pages returns the text of the hand-written pages of the checkout at root, by path.
 func Pages(root string) (map[string]string, error) {
 	pages := map[string]string{}
-	for _, pattern := range []string{"*.md", "docs/*.md", "deploy/*.md", "examples/*.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/*/*.md", "deploy/*.md", "examples/*.md"} {
 		paths, err := fs.Glob(os.DirFS(root), pattern)
 		if err != nil {
 			return nil, err
@@ -26,7 +26,9 @@ func Pages(root string) (map[string]string, error) {
 			if err != nil {
 				return nil, err
 			}
-			pages[path] = string(content)
+			if !strings.HasPrefix(string(content), generated) {
+				pages[path] = string(content)
+			}
 		}
 	}
 	return pages, nil

@@ -162,3 +162,13 @@ func TestLinksLeadSomewhere(t *testing.T) {
 		}
 	}
 }
+
+func TestTheIndexListsEveryPage(t *testing.T) {
+	pages := readPages(t)
+	for path := range pages {
+		name, inManual := strings.CutPrefix(path, "docs/")
+		if inManual && name != "README.md" && !strings.Contains(pages["docs/README.md"], "]("+name+")") {
+			t.Errorf("docs/README.md does not link to %s", name)
+		}
+	}
+}
