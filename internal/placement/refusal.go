@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -66,6 +67,8 @@ type tally struct {
 	size  int
 	// helpful is the first host that the group could take once this verdict is dealt with.
 	helpful string
+	// mendable counts such hosts, up to as many as the group lacks.
+	mendable int
 }
 
 // refusal accounts for every host from the view of the first group that is short.
@@ -146,8 +149,8 @@ func (j *judge) tally(g *group) *[verdictCount]tally {
 		if t.size < namesBudget {
 			t.names, t.size = append(t.names, h.Name), t.size+len(h.Name)+1
 		}
-		if t.helpful == "" && j.worthFixing(g, h, v) {
-			t.helpful = h.Name
+		if t.mendable < j.missing[g] && j.worthFixing(g, h, v) {
+			t.helpful, t.mendable = cmp.Or(t.helpful, h.Name), t.mendable+1
 		}
 	}
 	return &tallies
@@ -183,10 +186,19 @@ func (g *group) account(tallies *[verdictCount]tally) string {
 
 func (j *judge) nextStep(g *group, tallies *[verdictCount]tally) string {
 	var steps []string
+	mendable := 0
 	for v, t := range tallies {
 		if t.helpful != "" && wordings[v].remedy != "" {
-			steps = append(steps, fmt.Sprintf(wordings[v].remedy, t.helpful))
+			step := fmt.Sprintf(wordings[v].remedy, t.helpful)
+			if mendable += t.mendable; t.mendable > 1 {
+				step += fmt.Sprintf(" (likewise for %d more)", t.mendable-1)
+			}
+			steps = append(steps, step)
 		}
+	}
+	if mendable < j.missing[g] {
+		// Mending them all would still leave the group short.
+		steps = nil
 	}
 	if t := tallies[noSpreadLabel]; t.count > 0 {
 		steps = append(steps, fmt.Sprintf("give %s the label %s", t.names[0], g.spreadKey))
