@@ -96,13 +96,14 @@ func (s *survey) corruption(voters int) verdict {
 
 // noMajority advises a restore only if no cause is known whose cure loses nothing.
 func (s *survey) noMajority(voters []string) verdict {
-	var moved, lost, restarting []string
+	var away, moved, lost, restarting []string
 	for _, name := range voters {
 		host, claim := record.Hosts.Get(s.view, name), *s.allocation.ClaimOn(name)
 		switch short := record.EtcdDiskShortage(host); {
 		case record.HasLostEtcdData(host):
 			lost = append(lost, name)
 		case !record.IsConnected(host):
+			away = append(away, name)
 		case short != nil && short.Reason == api.ReasonDiskFull:
 			return verdict{reason: api.ReasonDiskFull, message: "etcd has no majority: " + short.Message}
 		case record.HasLostAddress(host):
@@ -132,7 +133,10 @@ func (s *survey) noMajority(voters []string) verdict {
 	case !record.EtcdHasRun(s.view, s.allocation) && (hadOne == nil || hadOne.Reason == api.ReasonProgressing):
 		return verdict{reason: api.ReasonProgressing, message: "etcd is starting"}
 	}
+	mend := "Bring back " + text.List(away)
+	if len(away) == 0 {
+		mend = fmt.Sprintf("Its hosts answer, so see `muster host logs %s etcd`, and the network between them", s.allocation.Steward)
+	}
 	return verdict{reason: api.ReasonQuorumLost, message: fmt.Sprintf(
-		"etcd has no majority. Bring back its hosts (%s). If their data is lost, run `%s --from-member`, or with --snapshot latest if no member is left",
-		text.List(s.controlPlanes()), restore)}
+		"etcd has no majority. %s. If their data is lost, run `%s --from-member`, or with --snapshot latest if no member is left", mend, restore)}
 }
