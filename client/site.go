@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -32,6 +33,11 @@ func (c *Client) PutFile(ctx context.Context, digest string, content io.Reader) 
 // Backup returns a backup of the site's store. The caller must close it.
 func (c *Client) Backup(ctx context.Context) (io.ReadCloser, error) {
 	return c.action(http.MethodGet, "backup").Stream(ctx)
+}
+
+// NewestBackup returns when the newest backup that the answering manager keeps was taken, or the zero time.
+func (c *Client) NewestBackup(ctx context.Context) (time.Time, error) {
+	return decode[time.Time](ctx, c.action(http.MethodGet, "backup", "newest"))
 }
 
 // ReviewRestore returns how a restored site differs from what its hosts hold.

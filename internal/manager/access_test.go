@@ -178,6 +178,7 @@ func routeRows(claim string) []accessRow {
 		{route: "DELETE /muster/v1/members", may: byAdmins},
 
 		{route: "GET /muster/v1/backup", may: byAdmins},
+		{route: "GET /muster/v1/backup/newest", may: byAdmins},
 		{route: "POST /muster/v1/agent/escrow", may: byNobody},
 		{route: "GET /muster/v1/restore", may: byAdmins},
 		{route: "POST /muster/v1/restore/resume", may: byAdmins},

@@ -7,6 +7,7 @@ import (
 	"net/http/pprof"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/actions"
@@ -151,6 +152,7 @@ func (p *parts) adminRoutes(admins route.Mux, table *route.Table, measured http.
 	admins.Handle(at("DELETE", "/members"), p.groupRoute(removeServer))
 
 	admins.HandleFunc(at("GET", "/backup"), p.serveBackup)
+	admins.Handle(at("GET", "/backup/newest"), route.JSON(p.newestBackup))
 	admins.Handle(at("GET", "/restore"), route.JSON(restored.Review))
 	admins.Handle(at("POST", "/restore/resume"), route.JSON(restored.Resume))
 	admins.Handle(at("POST", "/restore/namespaces/{namespace}/clusters/{name}"), route.JSON(restored.AcceptCluster))
@@ -224,4 +226,10 @@ func (p *parts) serveBackup(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Content-Length", strconv.Itoa(len(file)))
 	_, _ = w.Write(file)
+}
+
+// newestBackup says when the newest backup on this manager's disk was taken. The time is zero if there is none.
+func (p *parts) newestBackup(*http.Request, route.None) (time.Time, error) {
+	all, err := p.Dir.backups().List()
+	return all.Of(backup.SeriesOf(p.records.Snapshot()), time.Now()).Newest().Taken, err
 }
