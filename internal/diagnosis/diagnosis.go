@@ -79,15 +79,16 @@ func OfCluster(cluster *api.Cluster) Diagnosis {
 		blocker = cmp.Or(firstTrouble(cluster.Status.Conditions), blocker)
 	}
 	d := from(blocker)
+	hosts := word(fmt.Sprintf("%s=%s,%s=%s", api.LabelNamespace, cluster.Namespace, api.LabelCluster, cluster.Name))
 	switch {
 	case d.Level == Fine:
-		d.Next = "muster kubeconfig " + cluster.Name + " -n " + cluster.Namespace
+		d.Next = "muster kubeconfig " + word(cluster.Name) + " -n " + word(cluster.Namespace)
 	case d.State == api.ReasonNoTemplate:
 		d.Next = "muster get clustertemplates"
 	case d.State == api.ReasonHostsMismatched:
-		d.Next = fmt.Sprintf("muster get hosts --show-labels -l %s=%s,%s=%s", api.LabelNamespace, cluster.Namespace, api.LabelCluster, cluster.Name)
+		d.Next = "muster get hosts --show-labels -l " + hosts
 	case d.State != api.ReasonUnschedulable && d.State != api.ReasonWaitingForHosts:
-		d.Next = fmt.Sprintf("muster get hosts -o wide -l %s=%s,%s=%s", api.LabelNamespace, cluster.Namespace, api.LabelCluster, cluster.Name)
+		d.Next = "muster get hosts -o wide -l " + hosts
 	}
 	return d
 }
@@ -101,9 +102,9 @@ func OfApp(app *api.App) Diagnosis {
 	d := from(*ready)
 	switch d.State {
 	case api.ReasonWaitingForCluster, api.ReasonHostSilent:
-		d.Next = "muster describe cluster " + app.Spec.Cluster + " -n " + app.Namespace
+		d.Next = "muster describe cluster " + word(app.Spec.Cluster) + " -n " + word(app.Namespace)
 	case api.ReasonSecretMissing:
-		d.Next = "muster get secrets -n " + app.Namespace
+		d.Next = "muster get secrets -n " + word(app.Namespace)
 	}
 	return d
 }
@@ -115,7 +116,7 @@ func OfTemplate(template *api.ClusterTemplate) Diagnosis {
 		return unseen()
 	}
 	d := from(*rolledOut)
-	d.Next = "muster rollout status template/" + template.Name
+	d.Next = "muster rollout status template/" + word(template.Name)
 	return d
 }
 

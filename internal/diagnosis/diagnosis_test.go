@@ -30,7 +30,7 @@ func TestHosts(t *testing.T) {
 		claimed:                                     {Busy, Working, "waiting for its agent", ""},
 		claimed + `, progress: {done: true}`:        {Fine, Active, "", ""},
 		claimed + `, progress: {step: starting, problem: ends, program: etcd}`:         {Blocked, Failing, "starting: ends", "muster host logs h1 etcd"},
-		claimed + `, progress: {step: starting, problem: ends, program: "etcd; echo"}`: {Blocked, Failing, "starting: ends", "muster host logs h1 PROGRAM"},
+		claimed + `, progress: {step: starting, problem: ends, program: "etcd; echo"}`: {Blocked, Failing, "starting: ends", "muster host logs h1 'etcd; echo'"},
 		`phase: Quarantined, progress: {problem: left}, ` + silent:                     {Warning, Quarantined, "left", "muster host power status h1"},
 		`phase: Available, conditions: [{type: Novel, status: "False", message: odd}]`: {Warning, Degraded, "odd", "muster host check h1"},
 	} {

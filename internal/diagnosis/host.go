@@ -5,7 +5,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster/muster/api"
@@ -21,6 +20,11 @@ const (
 	Cordoned    = "cordoned"
 	Off         = "off"
 	Pending     = "pending"
+	Discovered  = "discovered"
+	Installing  = "installing"
+	Erasing     = "erasing"
+	Kept        = "kept"
+	Covered     = "covered"
 	Degraded    = "degraded"
 	Quarantined = "quarantined"
 	Failing     = "failing"
@@ -36,10 +40,10 @@ func OfHost(host *api.Host) Diagnosis {
 	installed := ptr.Deref(meta.FindStatusCondition(status.Conditions, api.HostInstalled), metav1.Condition{})
 	silent, trouble := connected.Status == metav1.ConditionFalse, firstTrouble(status.Conditions)
 	departure := ptr.Deref(status.Claim, api.HostClaim{}).Departure
-	check, power := "muster host check "+host.Name, ""
+	check, power := "muster host check "+word(host.Name), ""
 	// Only an administrator is shown the BMC, and may ask it.
 	if host.Spec.BMC != nil {
-		power = "muster host power status " + host.Name
+		power = "muster host power status " + word(host.Name)
 	}
 	switch {
 	case status.Phase == api.HostQuarantined && connected.Status == metav1.ConditionTrue:
@@ -48,18 +52,22 @@ func OfHost(host *api.Host) Diagnosis {
 		return Diagnosis{Warning, Quarantined, progress.Problem, power}
 	case installed.Reason == api.ReasonInstallFailed:
 		return Diagnosis{Blocked, Failing, installed.Message, ""}
+	case status.Phase == api.HostErasing:
+		return Diagnosis{Busy, Erasing, installed.Message, ""}
 	case installed.Status == metav1.ConditionFalse:
-		return Diagnosis{Busy, Working, installed.Message, ""}
-	case status.Phase == api.HostPending || status.Phase == api.HostDiscovered:
+		return Diagnosis{Busy, Installing, installed.Message, ""}
+	case status.Phase == api.HostDiscovered:
+		return Diagnosis{Fine, Discovered, connected.Message, ""}
+	case status.Phase == api.HostPending:
 		return Diagnosis{Fine, Pending, connected.Message, ""}
 	case silent && status.Claim == nil && status.Power == api.PowerOff:
 		return Diagnosis{Fine, Off, "", ""}
 	case silent && departure == api.DepartureCovered:
-		return Diagnosis{Warning, Silent, "another host has joined for it, and it stays since it " + status.Volumes.Describe(), power}
+		return Diagnosis{Warning, Covered, "another host has joined for it, and it stays since it " + status.Volumes.Describe(), power}
 	case silent:
 		return Diagnosis{Blocked, Silent, connected.Message, power}
 	case progress.Problem != "" && progress.Program != "":
-		return Diagnosis{Blocked, Failing, progress.Step + ": " + progress.Problem, "muster host logs " + host.Name + " " + plainWord(progress.Program)}
+		return Diagnosis{Blocked, Failing, progress.Step + ": " + progress.Problem, "muster host logs " + word(host.Name) + " " + word(progress.Program)}
 	case progress.Problem != "":
 		return Diagnosis{Blocked, Failing, progress.Step + ": " + progress.Problem, check}
 	case checks.Status == metav1.ConditionFalse:
@@ -69,7 +77,7 @@ func OfHost(host *api.Host) Diagnosis {
 	case status.Claim != nil && !progress.Done:
 		return Diagnosis{Busy, Working, cmp.Or(progress.Step, "waiting for its agent"), ""}
 	case departure != "" && departure != api.DepartureDraining && status.Volumes.Any():
-		return Diagnosis{Warning, Active, "it would leave its cluster, and stays since it " + status.Volumes.Describe(), ""}
+		return Diagnosis{Warning, Kept, "it would leave its cluster, and stays since it " + status.Volumes.Describe(), ""}
 	case trouble.Type == api.HostBMCReady:
 		return Diagnosis{Warning, Degraded, trouble.Message, power}
 	case trouble.Type != "":
@@ -82,12 +90,4 @@ func OfHost(host *api.Host) Diagnosis {
 		return Diagnosis{Fine, Cordoned, "", ""}
 	}
 	return Diagnosis{Fine, Available, "", ""}
-}
-
-// plainWord keeps what an agent reported from adding to a command that somebody will paste into a shell.
-func plainWord(program string) string {
-	if len(validation.IsDNS1123Label(program)) > 0 {
-		return "PROGRAM"
-	}
-	return program
 }
