@@ -35,6 +35,7 @@ func TestClusterLife(whole *testing.T) {
 	})
 
 	t.step("pods reach pods and Services on other hosts, by name", c.runsApps)
+	t.step("the console shows the cluster in a browser", c.showsInConsole)
 	t.step("exec, logs and port-forward work", c.streams)
 	t.step("every component has its own identity and no more rights", c.isLockedDown)
 	t.step("restarting an agent restarts nothing else", c.survivesAgentRestart)

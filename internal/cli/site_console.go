@@ -24,7 +24,7 @@ func newConsole(env *environment) *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use: "console", Short: "Open a live, read-only page about the site", Args: cobra.NoArgs, SuggestFor: []string{"ui", "dashboard"},
-		Long: `Open a live, read-only page about the site: its racks, clusters, Pools and managers, and what needs attention.
+		Long: `Open a live, read-only page about the site: its racks, clusters, rollouts, tenants and backups, and what needs attention.
 
 The page is served on 127.0.0.1 until this command is stopped. It shows all that your credentials may read, or with
 --namespace one tenant's clusters and hosts. Its address holds a secret, so do not share it.`,

@@ -68,6 +68,11 @@ func newBrowser(t testing.TB) browser {
 	return b
 }
 
+// run is a subtest in the same tab.
+func (b browser) run(name string, test func(browser)) {
+	b.t.(*testing.T).Run(name, func(t *testing.T) { test(browser{t, b.ctx}) })
+}
+
 func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	if err := chromedp.Do(b.ctx, steps...); err != nil {
@@ -131,6 +136,28 @@ func (b browser) shows(selector string, texts ...string) {
 func (b browser) counts(selector string, want int) {
 	b.t.Helper()
 	b.becomes(fmt.Sprintf("document.querySelectorAll(%q).length", selector), fmt.Sprint(want))
+}
+
+// lacks is for a page that has already been seen to reach the state in question.
+func (b browser) lacks(selector, text string) {
+	b.t.Helper()
+	if got := b.value(fmt.Sprintf("document.querySelector(%q).textContent", selector)); strings.Contains(got, text) {
+		b.t.Errorf("%s has %q: %s", selector, text, got)
+	}
+}
+
+func (b browser) click(selector string) {
+	b.t.Helper()
+	b.becomes(fmt.Sprintf("document.querySelector(%q) !== null", selector), "true")
+	b.value(fmt.Sprintf("document.querySelector(%q).click()", selector))
+}
+
+func (b browser) goTo(fragment string) { b.value(fmt.Sprintf("location.hash = %q", fragment)) }
+
+// resize lasts until the test ends.
+func (b browser) resize(width, height int64) {
+	b.do(chromedp.EmulateViewport(width, height))
+	b.t.Cleanup(func() { b.do(chromedp.EmulateViewport(1440, 900)) })
 }
 
 func (b browser) focusIsOn(host string) {

@@ -1,10 +1,11 @@
 // Package console serves a read-only page about a site to a browser on the caller's own machine.
 //
-// It is no proxy. It follows a fixed set of kinds with the caller's credentials and gives the page the fields in views.go,
+// It is no proxy. It follows a fixed set of kinds with the caller's credentials and gives the page the fields of its views,
 // so no request from a browser reaches a manager, and no Secret is ever read.
 package console
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"embed"
@@ -32,6 +33,8 @@ type Config struct {
 	Namespace string
 	// Port is on 127.0.0.1; 0 picks a free one.
 	Port uint16
+	// Patience is how long the manager, or the console, may stay silent before the page says so; by default 20 s.
+	Patience time.Duration
 }
 
 // Console is one page, for one caller.
@@ -47,6 +50,7 @@ type Console struct {
 
 // Listen opens the port. Nothing is served until Serve.
 func Listen(config Config) (*Console, error) {
+	config.Patience = cmp.Or(config.Patience, 20*time.Second)
 	files, err := fs.Sub(embedded, "page")
 	if err != nil {
 		return nil, err
@@ -55,7 +59,7 @@ func Listen(config Config) (*Console, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Console{config: config, listener: listener, files: files, site: newSite(config.Title), secret: rand.Text(), ticket: rand.Text()}, nil
+	return &Console{config: config, listener: listener, files: files, site: newSite(config.Title, config.Patience), secret: rand.Text(), ticket: rand.Text()}, nil
 }
 
 // URL is the page's address. Whoever knows it, and can reach this machine's loopback, sees what the caller sees.

@@ -158,14 +158,16 @@ func TestEachCallerSeesItsOwnSite(t *testing.T) {
 		}
 		return nil
 	})
-	admin.untilItHas("hosts h1", "hosts h2", "hosts h3", "clusters default/theirs", "clusters shop/ours", "apps shop/web", "members m1")
+	admin.untilItHas("hosts h1", "hosts h2", "hosts h3", "clusters default/theirs", "clusters shop/ours", "apps shop/web", "members m1", "backups default", "tenants shop")
 	admin.until("it has a cluster's event", func() bool { return strings.Contains(admin.heard.String(), `"subject":"cluster ours"`) })
 	admin.neverHeard(password, "vault", `"subject":"host`)
 	for _, limited := range []*listener{narrowed, tenant} {
 		limited.untilItHas("hosts "+s.HostsOf("ours")[0], "clusters shop/ours", "apps shop/web")
 		limited.neverHeard(password, "vault", token.Token, "theirs", `"`+s.HostsOf("theirs")[0]+`"`)
 	}
-	if slices.Sort(tenant.last.Forbidden); !slices.Equal(tenant.last.Forbidden, []string{"members", "pools"}) || tenant.last.Trouble != "" {
+	tenant.untilItHas("tenants shop")
+	tenant.neverHeard(`"members"`, `"pools"`, `"backups"`, `"templates"`, `"m1"`)
+	if len(tenant.last.Forbidden) > 0 || tenant.last.Trouble != "" {
 		t.Errorf("the tenant's page was told %+v", tenant.last)
 	}
 

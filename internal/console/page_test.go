@@ -22,12 +22,25 @@ func (b browser) open(site map[string][]runtime.Object) (manager *mockManager, a
 	return manager, console.URL(), stop
 }
 
+// see returns once the page of a new console is live.
+func (b browser) see(config Config) {
+	b.t.Helper()
+	console, _ := serve(b.t, config)
+	b.visit(console.URL())
+}
+
 func TestPage(t *testing.T) {
 	tab := newBrowser(t)
 	for name, test := range map[string]func(browser){
 		"keyboard": testKeyboard, "live": testLive, "markup": testMarkup, "themes": testThemes, "large": testLargeSite, "tenant": testTenant,
+		"stalled link": testStalledLink, "manager in trouble": testManagerInTrouble, "sleeping tab": testSleepingTab, "unread kinds": testUnreadKinds,
+		"mistyped namespace": testMistypedNamespace, "dead standby": testDeadStandby, "dead manager": testDeadManager, "app without cluster": testAppWithoutCluster,
+		"commands": testCommands, "real site": testRealSite,
+		"long names": testLongNames, "colours": testColours, "same names": testSameNames,
+		"back and reload": testBackAndReload, "exact name": testExactName, "focus": testFocus,
+		"every part": testEveryPart, "old backup": testOldBackup,
 	} {
-		t.Run(name, func(t *testing.T) { test(browser{t, tab.ctx}) })
+		tab.run(name, test)
 	}
 }
 
@@ -81,9 +94,7 @@ func testLive(b browser) {
 	b.focusIsOn("h2")
 
 	// The list that follows an expired watch is the first site again.
-	manager.changes["hosts"] <- change{watch.Error, &metav1.Status{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, Status: metav1.StatusFailure, Code: 410, Reason: metav1.StatusReasonExpired,
-	}}
+	manager.changes["hosts"] <- expiry()
 	b.counts(`[data-host="h0"]`, 0)
 	b.counts(`[data-host="h1"]`, 1)
 
@@ -97,8 +108,9 @@ func testLive(b browser) {
 }
 
 func testTenant(b browser) {
-	manager, _, _ := b.open(map[string][]runtime.Object{"pools": nil, "members": nil})
-	b.shows("main", "Nothing needs attention", "Your clusters hold no hosts", "No clusters yet")
+	manager := newMockManager(b.t, nil).as(api.RoleTenant)
+	b.see(Config{Manager: manager.client(b.t)})
+	b.shows("main", "Nothing needs attention in default", "Your clusters hold no hosts", "No clusters yet")
 	b.counts(`[aria-label="Pools"], [aria-label="Managers"], #trouble:not([hidden])`, 0)
 	for i := range 9 {
 		manager.send("hosts", watch.Added, newHost(fmt.Sprintf("ams1-compute-%04d", i), fmt.Sprintf("r%d", i%3), "shop", api.ControlPlaneGroup))
@@ -120,6 +132,10 @@ func testMarkup(b browser) {
 	app, event := site["apps"][0].(*api.App), site["events"][0].(*corev1.Event)
 	app.Name, app.Spec.Cluster, event.Message, event.InvolvedObject.UID = markup, markup, markup, markup
 	site["pools"][0].(*api.Pool).Name, site["members"][0].(*api.Member).Name = markup, markup
+	host.Spec.Tenant, host.Status.BGP, host.Status.Facts.Disks = markup, []api.BGPSession{{Peer: markup, Cause: markup}}, []api.Disk{{Name: markup}}
+	site["clusters"][1].(*api.Cluster).Status.ServiceAddresses = []api.ServiceAddress{{Address: markup, Service: markup}}
+	site["clustertemplates"] = []runtime.Object{&api.ClusterTemplate{ObjectMeta: metav1.ObjectMeta{Name: markup}}}
+	site["tenants"] = []runtime.Object{&api.Tenant{ObjectMeta: metav1.ObjectMeta{Name: markup}}}
 	_, address, _ := b.open(site)
 
 	showsText := func(selectors ...string) {
@@ -130,9 +146,11 @@ func testMarkup(b browser) {
 		b.becomes("document.documentElement.scrollWidth <= innerWidth", "true")
 	}
 	showsText(`[aria-label="Needs attention"]`, "#racks", "#by", `[aria-label="Clusters"]`, `[aria-label="Pools"]`, `[aria-label="Managers"]`)
+	showsText(`[aria-label="Rollouts"]`, `[aria-label="Tenants"]`, `[aria-label="Backups"]`, `[aria-label="Data and reservations"]`,
+		`[aria-label="Service addresses"]`, `[aria-label="BGP sessions"]`)
 	b.screenshot("markup")
 	b.value(`document.querySelector(".slot.is-failing").click()`)
-	showsText("dialog h1", "dialog .verdict code", `dialog [aria-label="Machine"]`, `dialog [aria-label="Labels"]`)
+	showsText("dialog h1", "dialog .verdict code", `dialog [aria-label="Machine"]`, `dialog [aria-label="Hardware"]`, `dialog [aria-label="Labels"]`)
 	b.value(`document.querySelector("dialog .named").click()`)
 	showsText("main h1", "main .verdict", `[aria-label="Nodes"]`, `[aria-label="Apps"]`, `[aria-label="Events"]`, `main [aria-label="Conditions"]`)
 	b.value(fmt.Sprintf("location.assign(%q)", address+"#cluster="+url.QueryEscape("gone"+markup)))
@@ -142,7 +160,7 @@ func testMarkup(b browser) {
 }
 
 func testThemes(b browser) {
-	b.open(newSiteOf(6, 20, 5))
+	b.open(withEveryPart(newSiteOf(6, 20, 5)))
 	const background = "getComputedStyle(document.body).backgroundColor"
 	light := b.value(background)
 	b.screenshot("light")
@@ -151,13 +169,13 @@ func testThemes(b browser) {
 	b.screenshot("dark")
 
 	// With the colours taken out, no two states may look the same.
-	b.counts(".legend .mark", 12)
+	b.counts(".legend .mark", 17)
 	b.becomes(`new Set([...document.querySelectorAll(".legend .mark")].map((mark) => {
 		const style = getComputedStyle(mark);
 		return [style.backgroundImage, style.boxShadow, style.borderStyle].join().replace(/rgba?\(.*?\)|%23\w+/g, "");
-	})).size`, "12")
+	})).size`, "17")
 
-	b.do(chromedp.EmulateViewport(400, 900))
+	b.do(chromedp.EmulateViewport(390, 900))
 	defer b.do(chromedp.EmulateViewport(1440, 900))
 	b.becomes("document.documentElement.scrollWidth <= innerWidth", "true")
 	b.screenshot("narrow")

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
+	"time"
 )
 
 // source is one list and watch: a kind, in one namespace or in all.
@@ -18,18 +20,15 @@ type entry struct {
 
 // site holds the views that pages are sent.
 type site struct {
-	title string
+	title    string
+	patience time.Duration
 
 	mutex   sync.Mutex
 	views   map[entry]json.RawMessage
 	states  map[source]sourceState
 	readers map[*reader]bool
-}
-
-type sourceState struct {
-	loaded, forbidden bool
-	// trouble is why the source is not current.
-	trouble string
+	scope   scope
+	hues    hues
 }
 
 // reader is one open page. However slow it is, it holds no more than one mark for each object.
@@ -41,16 +40,19 @@ type reader struct {
 // message is the Message of page/types.js.
 type message struct {
 	Title string `json:"title"`
-	// Loaded is false until every kind has been listed, so that the page never takes "not yet" for "none".
-	Loaded    bool     `json:"loaded"`
-	Trouble   string   `json:"trouble"`
-	Forbidden []string `json:"forbidden"`
+	// Age is how long the stream had been open when the message was made, and Life how long it may be believed. Both are in milliseconds.
+	Age  int64 `json:"age"`
+	Life int64 `json:"life"`
+	standing
 	// Changes are by kind and key. A view that is gone is null.
 	Changes map[string]map[string]json.RawMessage `json:"changes"`
 }
 
-func newSite(title string) *site {
-	return &site{title: title, views: map[entry]json.RawMessage{}, states: map[source]sourceState{}, readers: map[*reader]bool{}}
+func newSite(title string, patience time.Duration) *site {
+	return &site{
+		title: title, patience: patience, views: map[entry]json.RawMessage{}, readers: map[*reader]bool{},
+		states: map[source]sourceState{survey: {}}, hues: hues{of: map[string]int{}},
+	}
 }
 
 // put stores a view, or with nil removes it.
@@ -64,13 +66,18 @@ func (s *site) put(at entry, view json.RawMessage) {
 func (s *site) replace(from source, views map[string]json.RawMessage) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	s.replaceLocked(from, views)
+}
+
+func (s *site) replaceLocked(from source, views map[string]json.RawMessage) {
 	for at := range s.views {
 		if at.source == from && views[at.key] == nil {
 			s.putLocked(at, nil)
 		}
 	}
-	for key, view := range views {
-		s.putLocked(entry{from, key}, view)
+	// In order, so that the same clusters get the same hues from every console.
+	for _, key := range slices.Sorted(maps.Keys(views)) {
+		s.putLocked(entry{from, key}, views[key])
 	}
 }
 
@@ -81,19 +88,16 @@ func (s *site) putLocked(at entry, view json.RawMessage) {
 	if s.views[at] = view; view == nil {
 		delete(s.views, at)
 	}
+	if hue := (entry{source{kind: "hues"}, at.key}); at.kind == "clusters" && view == nil {
+		s.hues.release(at.key)
+		s.putLocked(hue, nil)
+	} else if at.kind == "clusters" {
+		s.putLocked(hue, strconv.AppendInt(nil, int64(s.hues.take(at.key)), 10))
+	}
 	for reader := range s.readers {
 		reader.changed[at] = true
 	}
 	s.wakeReaders()
-}
-
-func (s *site) setState(of source, state sourceState) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if old, known := s.states[of]; !known || old != state {
-		s.states[of] = state
-		s.wakeReaders()
-	}
 }
 
 func (s *site) wakeReaders() {
@@ -126,17 +130,7 @@ func (s *site) removeReader(r *reader) {
 func (s *site) read(r *reader) message {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	m := message{Title: s.title, Loaded: len(s.states) > 0, Changes: map[string]map[string]json.RawMessage{}}
-	forbidden := map[string]bool{}
-	for of, state := range s.states {
-		m.Loaded = m.Loaded && state.loaded
-		// Any one will do, as long as it is the same each time.
-		m.Trouble = max(m.Trouble, state.trouble)
-		if state.forbidden {
-			forbidden[of.kind] = true
-		}
-	}
-	m.Forbidden = slices.AppendSeq([]string{}, maps.Keys(forbidden))
+	m := message{Title: s.title, standing: s.standingLocked(), Changes: map[string]map[string]json.RawMessage{}}
 	for at := range r.changed {
 		if m.Changes[at.kind] == nil {
 			m.Changes[at.kind] = map[string]json.RawMessage{}

@@ -21,7 +21,7 @@ func TestAViewerHasTheConsole(t *testing.T) {
 	s.Must(err)
 	admin, err := clientcmd.BuildConfigFromFlags("", filepath.Join(s.First.Dir, "admin.kubeconfig"))
 	s.Must(err)
-	for namespace, forbidden := range map[string]int{"": 0, "default": 2} {
+	for namespace, seesSite := range map[string]bool{"": true, "default": false} {
 		token, err := s.CreateToken(t.Context(), api.TokenRequest{Role: api.RoleViewer, Namespace: namespace})
 		s.Must(err)
 		config := rest.AnonymousClientConfig(admin)
@@ -30,7 +30,7 @@ func TestAViewerHasTheConsole(t *testing.T) {
 		s.Must(err)
 		page := listenTo(t, Config{Manager: viewer})
 		page.untilItHas("hosts h1", "clusters default/shop")
-		if len(page.last.Forbidden) != forbidden || page.last.Trouble != "" {
+		if len(page.last.Forbidden) > 0 || page.keys["members m1"] != seesSite || page.keys["backups default"] != seesSite || page.last.Trouble != "" {
 			t.Errorf("the page of a viewer of %q was told %+v", namespace, page.last)
 		}
 	}

@@ -14,7 +14,10 @@ import (
 	"github.com/muster/muster/internal/diagnosis"
 )
 
-// These are all that a page learns; page/types.js has their twins. Specs and annotations stay out, as they may hold passwords.
+// The views are all that a page learns; page/types.js has their twins. Specs and annotations stay out, as they may hold passwords.
+
+// viewer makes views, with advice that fits their reader.
+type viewer struct{ diagnosis.Reader }
 
 type conditionView struct {
 	Type    string          `json:"type"`
@@ -31,29 +34,28 @@ type fact struct {
 	Values []string `json:"values"`
 }
 
-type hostView struct {
-	diagnosis.Diagnosis
-	Name       string            `json:"name"`
-	Labels     map[string]string `json:"labels,omitempty"`
-	Address    string            `json:"address,omitempty"`
-	Cluster    string            `json:"cluster,omitempty"`
-	Group      string            `json:"group,omitempty"`
-	Facts      []fact            `json:"facts"`
-	Conditions []conditionView   `json:"conditions"`
-}
-
 type clusterView struct {
 	diagnosis.Diagnosis
-	Key        string            `json:"key"`
-	Namespace  string            `json:"namespace"`
-	Name       string            `json:"name"`
-	Labels     map[string]string `json:"labels,omitempty"`
-	UID        string            `json:"uid"`
-	Created    metav1.Time       `json:"created"`
-	Version    string            `json:"version"`
-	Groups     []groupView       `json:"groups"`
-	Endpoints  []fact            `json:"endpoints"`
-	Conditions []conditionView   `json:"conditions"`
+	Key        string               `json:"key"`
+	Namespace  string               `json:"namespace"`
+	Name       string               `json:"name"`
+	Labels     map[string]string    `json:"labels,omitempty"`
+	UID        string               `json:"uid"`
+	Created    metav1.Time          `json:"created"`
+	Version    string               `json:"version"`
+	Groups     []groupView          `json:"groups"`
+	Endpoints  []fact               `json:"endpoints"`
+	Conditions []conditionView      `json:"conditions"`
+	Template   *pinView             `json:"template,omitempty"`
+	Services   []api.ServiceAddress `json:"services,omitempty"`
+	// SnapshotSeconds is the time between scheduled snapshots, or 0 if the cluster declines them.
+	SnapshotSeconds float64 `json:"snapshotSeconds"`
+}
+
+type pinView struct {
+	Name     string `json:"name"`
+	Revision int64  `json:"revision"`
+	Moving   bool   `json:"moving"`
 }
 
 type groupView struct {
@@ -61,6 +63,7 @@ type groupView struct {
 	Wanted  int32  `json:"wanted"`
 	Ready   int32  `json:"ready"`
 	Standby int32  `json:"standby"`
+	Kept    int32  `json:"kept"`
 }
 
 type appView struct {
@@ -73,19 +76,13 @@ type appView struct {
 	Endpoints []string `json:"endpoints,omitempty"`
 }
 
-type poolView struct {
-	diagnosis.Diagnosis
-	Name   string          `json:"name"`
-	Use    api.PoolUse     `json:"use"`
-	Ranges []string        `json:"ranges,omitempty"`
-	Usage  []api.PoolUsage `json:"usage,omitempty"`
-}
-
-type memberView struct {
-	Name     string `json:"name"`
-	Address  string `json:"address"`
-	Leader   bool   `json:"leader"`
-	Clusters int    `json:"clusters"`
+type snapshotView struct {
+	// Of is the cluster's UID.
+	Of    string      `json:"of"`
+	Name  string      `json:"name"`
+	Cause string      `json:"cause"`
+	Size  int64       `json:"size"`
+	Time  metav1.Time `json:"time"`
 }
 
 type eventView struct {
@@ -99,42 +96,25 @@ type eventView struct {
 	Time    metav1.Time `json:"time"`
 }
 
-func viewHost(host *api.Host) hostView {
-	status, machine := host.Status, host.Status.Facts
-	view := hostView{
-		Diagnosis: diagnosis.OfHost(host), Name: host.Name, Labels: host.Labels,
-		Address: cmp.Or(status.Address, host.Spec.Address), Conditions: viewConditions(status.Conditions),
-	}
-	var blocks []string
-	if claim := status.Claim; claim != nil {
-		view.Cluster, view.Group, blocks = claim.Cluster, claim.Group, claim.PodCIDRs
-	}
-	phase, size := string(status.Phase), ""
-	if host.Spec.Unschedulable {
-		phase += ", cordoned"
-	}
-	if !machine.CPU.IsZero() {
-		size = fmt.Sprintf("%d CPUs, %.0f GiB, %s", machine.CPU.Value(), float64(machine.Memory.Value())/(1<<30), machine.Architecture)
-	}
-	view.Facts = known(
-		about("Phase", phase), about("Address", view.Address), about("Pod block", blocks...), about("Power", string(status.Power)),
-		about("Machine", machine.Vendor, machine.Model), about("Serial", machine.Serial),
-		about("Size", size), about("System", machine.OS, machine.Kernel), about("Agent", machine.AgentVersion),
-	)
-	return view
-}
-
-func viewCluster(cluster *api.Cluster) clusterView {
+func (v viewer) cluster(cluster *api.Cluster) clusterView {
 	status := cluster.Status
 	view := clusterView{
-		Diagnosis: diagnosis.OfCluster(cluster), Key: cluster.Namespace + "/" + cluster.Name, Namespace: cluster.Namespace, Name: cluster.Name,
+		Diagnosis: v.Fit(diagnosis.OfCluster(cluster), cluster.Namespace),
+		Key:       cluster.Namespace + "/" + cluster.Name, Namespace: cluster.Namespace, Name: cluster.Name,
 		Labels: cluster.Labels, UID: string(cluster.UID), Created: cluster.CreationTimestamp,
-		Version: cmp.Or(status.Version, cluster.InEffect().Version), Groups: []groupView{}, Conditions: viewConditions(status.Conditions),
+		Version: cmp.Or(status.Version, cluster.InEffect().Version), Groups: []groupView{}, Conditions: v.conditions(status.Conditions, cluster.Namespace),
+		Services: status.ServiceAddresses,
+	}
+	if pin := status.Template; pin != nil {
+		view.Template = &pinView{pin.Name, pin.Revision, pin.Move == api.MoveUnderWay}
+	}
+	if backup := cluster.InEffect().Backup; !backup.SkipScheduled {
+		view.SnapshotSeconds = backup.Interval().Seconds()
 	}
 	for _, group := range cluster.InEffect().Groups() {
 		counted := groupView{Name: group.Name, Wanted: group.Count}
 		if i := slices.IndexFunc(status.Groups, func(g api.GroupStatus) bool { return g.Name == group.Name }); i >= 0 {
-			counted.Ready, counted.Standby = status.Groups[i].Ready, status.Groups[i].Standby
+			counted.Ready, counted.Standby, counted.Kept = status.Groups[i].Ready, status.Groups[i].Standby, status.Groups[i].Kept
 		}
 		view.Groups = append(view.Groups, counted)
 	}
@@ -146,14 +126,14 @@ func viewCluster(cluster *api.Cluster) clusterView {
 	}
 	view.Endpoints = known(
 		about("API", status.Endpoint), about("Mode", string(status.EndpointMode)), about("Published at", status.Addresses...), about("Jump host", jump...),
-		about("API servers", status.APIServers...), about("Pods", status.PodCIDRs...), about("Services", status.ServiceCIDRs...),
+		about("Ingress", status.IngressAddresses...), about("API servers", status.APIServers...), about("Pods", status.PodCIDRs...), about("Services", status.ServiceCIDRs...),
 	)
 	return view
 }
 
-func viewApp(app *api.App) appView {
+func (v viewer) app(app *api.App) appView {
 	view := appView{
-		Diagnosis: diagnosis.OfApp(app), Name: app.Name, UID: string(app.UID), Cluster: app.Namespace + "/" + app.Spec.Cluster,
+		Diagnosis: v.Fit(diagnosis.OfApp(app), app.Namespace), Name: app.Name, UID: string(app.UID), Cluster: app.Namespace + "/" + app.Spec.Cluster,
 		Wanted: app.Spec.ReplicaCount(), Ready: app.Status.ReadyReplicas,
 	}
 	for _, e := range app.Status.Endpoints {
@@ -166,25 +146,23 @@ func viewApp(app *api.App) appView {
 	return view
 }
 
-func viewPool(pool *api.Pool) poolView {
-	return poolView{Diagnosis: diagnosis.OfPool(pool), Name: pool.Name, Use: pool.Spec.Use, Ranges: pool.Spec.Ranges, Usage: pool.Status.Usage}
+func viewSnapshot(snapshot *api.Snapshot) snapshotView {
+	status := snapshot.Status
+	return snapshotView{Of: status.ClusterUID, Name: snapshot.Name, Cause: string(status.Cause), Size: status.Size, Time: snapshot.CreationTimestamp}
 }
 
-func viewMember(member *api.Member) memberView {
-	return memberView{Name: member.Name, Address: member.Status.Address, Leader: member.Status.Leader, Clusters: len(member.Status.Clusters)}
-}
-
-func viewEvent(event *corev1.Event) eventView {
+func (v viewer) event(event *corev1.Event) eventView {
 	return eventView{
 		About: string(event.InvolvedObject.UID), Subject: strings.ToLower(event.InvolvedObject.Kind) + " " + event.InvolvedObject.Name,
-		Warning: event.Type == corev1.EventTypeWarning, Reason: event.Reason, Message: event.Message, Count: event.Count, Time: event.LastTimestamp,
+		Warning: event.Type == corev1.EventTypeWarning, Reason: event.Reason, Message: v.Message(event.Message, event.InvolvedObject.Namespace),
+		Count: event.Count, Time: event.LastTimestamp,
 	}
 }
 
-func viewConditions(conditions []metav1.Condition) []conditionView {
+func (v viewer) conditions(conditions []metav1.Condition, namespace string) []conditionView {
 	views := []conditionView{}
 	for _, c := range conditions {
-		views = append(views, conditionView{c.Type, string(c.Status), diagnosis.OfCondition(c), c.Reason, c.Message, c.LastTransitionTime})
+		views = append(views, conditionView{c.Type, string(c.Status), diagnosis.OfCondition(c), c.Reason, v.Message(c.Message, namespace), c.LastTransitionTime})
 	}
 	return views
 }

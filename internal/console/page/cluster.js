@@ -1,11 +1,13 @@
 // One cluster's page. What blocks it comes first.
 
+import { snapshotsCard } from "./backups.js";
 import { h } from "./dom.js";
 import { labelOf, matcher } from "./filter.js";
-import { ago, aside, badge, card, conditionList, count, factList, folded, hostLink, hostMark, meter, nothing, prose, table, verdict, worstFirst } from "./parts.js";
+import { ago, aside, badge, card, conditionList, count, factList, folded, hostLink, hostMark, meter, needsAttention, nothing, prose, table, verdict, worstFirst } from "./parts.js";
 import { to } from "./place.js";
 import { labelKeys, rackKey } from "./racks.js";
 import { byName, hueOf, site } from "./site.js";
+import { addressesCard, sessionsCard } from "./traffic.js";
 
 /** @typedef {import("./types.js").Cluster} Cluster */
 /** @typedef {import("./types.js").App} App */
@@ -25,13 +27,15 @@ export function clusterPage(place) {
       cluster.level === "fine" && badge(cluster.level, cluster.state),
       aside(`namespace ${cluster.namespace}`),
       cluster.version && aside(`Kubernetes ${cluster.version}`),
+      cluster.template && aside(`template ${cluster.template.name}, revision ${cluster.template.revision}`),
       cluster.created && h("span", { class: "quiet" }, "made ", ago(cluster.created))),
     verdict(cluster),
     h("div", { class: "columns", "data-key": "cluster" },
       h("div", { class: "stack" }, nodesCard(cluster, place), appsCard(apps), eventsCard(cluster, apps)),
       h("div", { class: "stack" },
         card("Conditions", "", conditionList(cluster.conditions)),
-        card("Endpoints", "", cluster.endpoints.length > 0 ? factList(cluster.endpoints) : nothing("None until the cluster has hosts.")))),
+        card("Endpoints", "", cluster.endpoints.length > 0 ? factList(cluster.endpoints) : nothing("None until the cluster has hosts.")),
+        addressesCard([cluster]), sessionsCard(site.hosts.all().filter((host) => host.cluster === cluster.key)), snapshotsCard(cluster))),
   ];
 }
 
@@ -53,12 +57,24 @@ function nodesCard(cluster, place) {
     h("ul", { class: "groups" }, cluster.groups.map((group) => h("li", { "data-key": group.name },
       h("strong", {}, group.name),
       meter(group.ready, group.wanted, `${group.name} ready`, hueOf(cluster.key)),
-      aside(`${count(group.ready)} of ${count(group.wanted)} ready${group.standby ? `, ${count(group.standby)} standing by` : ""}`)))),
+      aside(tally(group, all))))),
     hosts.length === 0 ? nothing(all.length === 0 ? "The cluster holds no hosts." : "No node matches the filter.")
       : folded("nodes", hosts, 12, (shown) => table(["Host", "State", "Group", by.replace(/^./, (first) => first.toUpperCase()), "Address", "Detail"], shown.map((host) => ({
         key: host.name,
-        cells: [hostLink(host), h("span", { class: "named" }, hostMark(host), host.state), host.group, labelOf(host, by), host.address, prose(host.cause)],
+        cells: [hostLink(host), h("span", { class: "named" }, hostMark(host), host.state), host.group, labelOf(host, by), host.address, prose(host.cause ?? host.data)],
       })))));
+}
+
+/**
+ * @param {import("./types.js").Group} group It counts every standby that it holds, whether or not that could step in.
+ * @param {import("./types.js").Host[]} hosts
+ */
+function tally({ name, ready, wanted, standby, kept }, hosts) {
+  const out = Math.min(standby, hosts.filter((host) => host.group === name && host.standby && needsAttention(host) && host.state !== "degraded").length);
+  return [
+    `${count(ready)} of ${count(wanted)} ready`, standby > out && `${count(standby - out)} standing by`,
+    out > 0 && `${count(out)} on standby but out of service`, kept > 0 && `${count(kept)} kept for data`,
+  ].filter(Boolean).join(", ");
 }
 
 /** @param {App[]} apps */

@@ -3,18 +3,35 @@
 import { byID, closest, draw, h } from "./dom.js";
 import { shortName } from "./parts.js";
 import { to } from "./place.js";
-import { site } from "./site.js";
+import { byName, site } from "./site.js";
 
 /** @type {HTMLElement | null} */
 let cursor = null;
 /** @type {HTMLElement | null} */
 let tipped = null;
 
-/** Keeps the racks reachable by Tab, and the tip true, after drawing. */
-export function keepCursor() {
-  if (!cursor?.isConnected) setCursor(document.querySelector("[data-host]"));
+/**
+ * Draws, and keeps the racks reachable by Tab, the tip true, and the focus at its host or else the nearest.
+ * @param {() => void} drawing
+ */
+export function keepingCursor(drawing) {
+  const focused = cursor !== null && document.activeElement === cursor;
+  drawing();
+  if (!cursor?.isConnected) {
+    const name = cursor?.dataset.host ?? "";
+    const cells = /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-host]")]);
+    const nearest = focused && (cellOf(name) ?? cells.find((cell) => byName(cell.dataset.host ?? "", name) > 0) ?? cells.at(-1));
+    setCursor(nearest || (cells[0] ?? null));
+  }
+  if (focused && document.activeElement === document.body) (cursor ?? byID("filter")).focus({ preventScroll: true });
   showTip(tipped?.isConnected ? tipped : null);
 }
+
+/**
+ * @param {string} name
+ * @returns {HTMLElement | null}
+ */
+export const cellOf = (name) => document.querySelector(`[data-host="${CSS.escape(name)}"]`);
 
 export function listenInRacks() {
   document.addEventListener("click", ({ target }) => {

@@ -1,4 +1,4 @@
-// A filter is words that must all match: is:STATE, KEY=VALUE for a label, or else part of a name, an address or a label's value.
+// A filter is words that must all match: is:STATE, has:data, has:reservation, KEY=VALUE for a label, or else part of a name, an address or a label's value.
 
 /** @typedef {import("./types.js").Host} Host */
 /** @typedef {import("./types.js").Cluster} Cluster */
@@ -35,6 +35,8 @@ export function matcher(filter) {
  */
 function testOf(word) {
   const lower = word.toLowerCase();
+  if (lower === "has:data") return (object) => "data" in object;
+  if (lower === "has:reservation") return (object) => "reserved" in object;
   if (lower.startsWith("is:")) return ({ state, level }) => [state.toLowerCase(), level].includes(lower.slice(3));
   const equals = word.indexOf("=");
   if (equals > 0) return (object) => labelOf(object, word.slice(0, equals)) === word.slice(equals + 1);
@@ -45,7 +47,7 @@ function testOf(word) {
 function textOf(object) {
   let text = texts.get(object);
   if (text === undefined) {
-    const own = "key" in object ? [object.key, object.version] : [object.name, object.address, object.cluster];
+    const own = "key" in object ? [object.key, object.version] : [object.name, object.address, object.cluster, object.reserved, object.served];
     text = [...own, ...Object.values(object.labels ?? {})].join(" ").toLowerCase();
     texts.set(object, text);
   }

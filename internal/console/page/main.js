@@ -1,21 +1,25 @@
 // Puts the page together, and draws it again whenever the site or the place changes.
 
 import { clusterPage } from "./cluster.js";
-import { keepCursor, listenInRacks } from "./cursor.js";
+import { cellOf, keepingCursor, listenInRacks } from "./cursor.js";
 import { byID, closest, draw } from "./dom.js";
+import { wordsOf } from "./filter.js";
 import { hostPanel } from "./host.js";
+import { chooseTheme, chosenTheme, restoreScroll, saveScroll, toggleFold } from "./memory.js";
 import { overview } from "./overview.js";
-import { badge, nothing, prose, shortName, unfolded } from "./parts.js";
+import { badge, nothing, prose, shortName } from "./parts.js";
 import { adjust, here, to } from "./place.js";
-import { follow, site } from "./site.js";
+import { site } from "./site.js";
+import { follow, trouble } from "./stream.js";
 
 const filter = /** @type {HTMLInputElement} */ (byID("filter"));
 const panel = /** @type {HTMLDialogElement} */ (byID("host"));
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
-let shownCluster = here().cluster;
+/** @type {string | undefined} The cluster whose page is drawn, "" for the site's, or nothing while that loads. */
+let shownPage;
 let scheduled = false;
 
-const otherTheme = () => ((here().theme || (systemIsDark.matches ? "dark" : "light")) === "dark" ? "light" : "dark");
+const otherTheme = () => ((chosenTheme() || (systemIsDark.matches ? "dark" : "light")) === "dark" ? "light" : "dark");
 
 function schedule() {
   if (scheduled) return;
@@ -30,34 +34,35 @@ function render() {
   const place = here();
   drawFrame(place);
   const main = byID("main");
-  if (!site.loaded) draw(main, [!site.trouble && nothing("Loading the site…")]);
-  else draw(main, place.cluster ? clusterPage(place) : overview(place));
+  const page = site.loaded ? place.cluster : undefined;
+  if (page !== shownPage && shownPage !== undefined) saveScroll(shownPage);
+  keepingCursor(() => draw(main, !site.loaded ? [!trouble() && nothing("Loading the site…")] : place.cluster ? clusterPage(place) : overview(place)));
   const chooser = document.querySelector("select");
   if (chooser && chooser.value !== chooser.dataset.value) chooser.value = chooser.dataset.value ?? "";
-  keepCursor();
 
   const withPanel = site.loaded && place.host !== "";
   if (withPanel) draw(panel, hostPanel(place.host));
   if (withPanel && !panel.open) panel.showModal();
   if (!withPanel && panel.open) panel.close();
-  if (place.cluster !== shownCluster) {
-    shownCluster = place.cluster;
-    main.focus();
-    scrollTo(0, 0);
+  if (page !== shownPage && page !== undefined) {
+    if (shownPage !== undefined) main.focus({ preventScroll: true });
+    restoreScroll(page);
   }
+  shownPage = page;
 }
 
 /** @param {import("./place.js").Place} place */
 function drawFrame(place) {
-  document.documentElement.dataset.theme = place.theme;
+  document.documentElement.dataset.theme = chosenTheme();
   document.title = `${place.cluster ? shortName(place.cluster) : site.title} · Muster`;
   if (filter.value !== place.filter) filter.value = place.filter;
   byID("home").setAttribute("href", to({ cluster: "", host: "", filter: "" }));
   draw(byID("title"), [site.title]);
   draw(byID("theme"), [otherTheme() === "dark" ? "Dark" : "Light"]);
-  draw(byID("live"), [site.trouble ? badge("blocked", "Not live") : site.loaded ? badge("fine", "Live") : badge("busy", "Loading")]);
-  draw(byID("trouble"), prose(site.trouble && site.loaded ? `${site.trouble} This is the last that was seen.` : site.trouble));
-  byID("trouble").hidden = !site.trouble;
+  const why = trouble();
+  draw(byID("live"), [why ? badge("blocked", "Not live") : site.loaded ? badge("fine", "Live") : badge("busy", "Loading")]);
+  draw(byID("trouble"), prose(why && site.loaded ? `${why} This is the last that was seen.` : why));
+  byID("trouble").hidden = !why;
 }
 
 filter.addEventListener("input", () => adjust({ filter: filter.value }));
@@ -65,16 +70,18 @@ filter.addEventListener("keydown", (event) => {
   if (event.key !== "Enter") return;
   event.preventDefault();
   render();
-  const first = document.querySelector("[data-host], tbody a");
+  const names = wordsOf(filter.value.toLowerCase());
+  const named = names.map((name) => cellOf(name) ?? document.querySelector(`tbody a[data-key="${CSS.escape(name)}"]`)).find(Boolean);
+  const first = named ?? document.querySelector("[data-host], tbody a");
   if (first instanceof HTMLElement) first.focus();
 });
 panel.addEventListener("cancel", () => adjust({ host: "" }));
 document.addEventListener("change", ({ target }) => target instanceof HTMLSelectElement && adjust({ by: target.value }));
 document.addEventListener("click", ({ target }) => {
   if (target === panel || closest(target, "#close")) adjust({ host: "" });
-  if (closest(target, "#theme")) adjust({ theme: otherTheme() });
+  if (closest(target, "#theme")) chooseTheme(otherTheme());
   const list = closest(target, "[data-fold]")?.dataset.fold;
-  if (list && !unfolded.delete(list)) unfolded.add(list);
+  if (list) toggleFold(list);
   schedule();
 });
 document.addEventListener("keydown", (event) => {
@@ -86,9 +93,13 @@ document.addEventListener("keydown", (event) => {
   filter.select();
 });
 addEventListener("hashchange", schedule);
+// The browser would restore the scroll before there is anything to scroll.
+history.scrollRestoration = "manual";
+addEventListener("pagehide", () => shownPage !== undefined && saveScroll(shownPage));
 systemIsDark.addEventListener("change", schedule);
 // Ages move on even when nothing else does.
 setInterval(schedule, 30_000);
 listenInRacks();
-follow(schedule);
+// A hidden tab gets no frames, and would come back showing "Live".
+follow(() => (document.hidden ? render() : schedule()));
 schedule();

@@ -1,15 +1,13 @@
 // Small pieces that several views share.
 
 import { h } from "./dom.js";
+import { isUnfolded } from "./memory.js";
 import { to } from "./place.js";
 import { hueOf } from "./site.js";
 
 /** @typedef {import("./dom.js").View} View */
 /** @typedef {import("./dom.js").Child} Child */
 /** @typedef {import("./types.js").Level} Level */
-
-/** @type {Set<string>} The lists that the reader has asked to see whole. */
-export const unfolded = new Set();
 
 const urgency = ["blocked", "warning", "busy", "fine"];
 const numbers = new Intl.NumberFormat("en");
@@ -62,13 +60,28 @@ export function prose(text = "") {
   return text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? h("code", {}, part) : part));
 }
 
+/** @param {number} seconds */
+export function duration(seconds) {
+  const [amount, unit] = seconds < 60 ? [seconds, "s"] : seconds < 3600 || (seconds < 7200 && seconds % 3600 >= 60) ? [seconds / 60, "min"]
+    : seconds < 172_800 ? [seconds / 3600, "h"] : [seconds / 86_400, "days"];
+  return `${Math.floor(amount)} ${unit}`;
+}
+
 /** @param {string | null} time */
 export function ago(time) {
   if (!time) return "";
-  const minutes = (Date.now() - Date.parse(time)) / 60_000;
-  const [amount, unit] = minutes < 120 ? [minutes, "min"] : minutes < 2880 ? [minutes / 60, "h"] : [minutes / 1440, "days"];
-  return h("time", { datetime: time, title: new Date(time).toLocaleString() }, minutes < 1 ? "just now" : `${Math.floor(amount)} ${unit} ago`);
+  const seconds = (Date.now() - Date.parse(time)) / 1000;
+  return h("time", { datetime: time, title: new Date(time).toLocaleString() }, seconds < 60 ? "just now" : `${duration(seconds)} ago`);
 }
+
+/** @param {number} size */
+export function bytes(size) {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(size, 1)) / 10));
+  return `${Number((size / 1024 ** power).toFixed(1))} ${["B", "KiB", "MiB", "GiB", "TiB"][power]}`;
+}
+
+/** @param {string} [command] */
+export const nextStep = (command) => command && h("p", { class: "quiet" }, "Look further: ", h("code", {}, command));
 
 /**
  * @param {string} title
@@ -93,7 +106,7 @@ export const aside = (text) => h("span", { class: "quiet" }, text);
  */
 export function folded(name, items, most, view) {
   if (items.length <= most + 1) return [view(items)];
-  const whole = unfolded.has(name);
+  const whole = isUnfolded(name);
   return [
     view(whole ? items : items.slice(0, most)),
     h("button", { class: "more", type: "button", "data-fold": name, "aria-expanded": String(whole) }, whole ? "Show fewer" : `Show all ${count(items.length)}`),
@@ -141,5 +154,5 @@ export function verdict({ level, state, cause, next }) {
   return level !== "fine" && h("section", { class: `verdict ${level}`, "data-key": "verdict", "aria-label": "What blocks it" },
     badge(level, state),
     cause && h("p", {}, prose(cause)),
-    next && h("p", { class: "quiet" }, "Look further: ", h("code", {}, next)));
+    nextStep(next));
 }

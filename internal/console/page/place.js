@@ -1,6 +1,6 @@
 // What the page shows lies in the URL's fragment, so that Back and reloading work.
 
-/** @typedef {{cluster: string, host: string, filter: string, by: string, theme: string}} Place */
+/** @typedef {{cluster: string, host: string, filter: string, by: string}} Place */
 
 let last = { hash: "", place: parse("") };
 
@@ -19,7 +19,7 @@ function parse(hash) {
   const fragment = new URLSearchParams(hash.slice(1));
   /** @param {keyof Place} name */
   const get = (name) => fragment.get(name) ?? "";
-  return { cluster: get("cluster"), host: get("host"), filter: get("filter"), by: get("by"), theme: get("theme") };
+  return { cluster: get("cluster"), host: get("host"), filter: get("filter"), by: get("by") };
 }
 
 /**
@@ -27,7 +27,8 @@ function parse(hash) {
  * @returns {string} A link to here, but for the change.
  */
 export function to(change) {
-  return `#${new URLSearchParams(Object.entries({ ...here(), ...change }).filter(([, value]) => value))}`;
+  // An empty fragment would scroll to the top.
+  return `#${String(new URLSearchParams(Object.entries({ ...here(), ...change }).filter(([, value]) => value))) || "/"}`;
 }
 
 /**

@@ -17,15 +17,22 @@ const densities = [
   { name: "dots", hosts: Infinity, perRack: 120 },
 ];
 const mostRacks = 1000;
-const states = ["active", "standby", "working", "wiping", "available", "cordoned", "off", "pending", "degraded", "quarantined", "failing", "silent"];
+const states = [
+  "active", "standby", "working", "wiping", "available", "cordoned", "off", "pending",
+  "discovered", "installing", "erasing", "kept", "covered", "degraded", "quarantined", "failing", "silent",
+];
+const clusterLabel = "muster.dev/cluster";
 const roles = new Map([["control-plane", "CP"], ["gateways", "GW"]]);
 
-/** @type {WeakMap<Host, {density: Density, view: import("./dom.js").View}>} */
+/** @type {WeakMap<Host, {density: Density, hue: string, view: import("./dom.js").View}>} */
 const cells = new WeakMap();
+
+/** @param {string} key A slot cuts off the end, and the name tells more than the namespace. */
+const nameFirst = (key) => shortName(key).replace(/^(.*)\/(.*)$/, "$2 · $1");
 
 /** @param {Host} host */
 function describe(host) {
-  return [host.name, host.state, host.cluster && `${shortName(host.cluster)} ${host.group}`].filter(Boolean).join(", ");
+  return [host.name, host.state, host.cluster && `${shortName(host.cluster)} ${host.group}`, host.data && "holds data"].filter(Boolean).join(", ");
 }
 
 /**
@@ -35,7 +42,8 @@ function describe(host) {
 export function racksCard(shown, place) {
   const all = site.hosts.all();
   if (all.length === 0) {
-    return card("Hosts", "", nothing(site.forbidden.includes("members") ? "Your clusters hold no hosts." : "No hosts yet. An administrator adds them with `muster host enroll ADDRESS`."));
+    if (site.forbidden.includes("hosts")) return card("Hosts", "", nothing("You may not read the hosts."));
+    return card("Hosts", "", nothing(!site.scope.whole ? "Your clusters hold no hosts." : "No hosts yet. An administrator adds them with `muster host enroll ADDRESS`."));
   }
   const keys = labelKeys(all);
   const by = rackKey(keys, place);
@@ -77,7 +85,8 @@ function racksOf(hosts, by) {
   /** @type {Map<string, Host[]>} */
   const racks = new Map();
   for (const host of hosts) {
-    const name = labelOf(host, by);
+    // Two namespaces may each have a cluster of one name.
+    const name = by === clusterLabel ? shortName(host.cluster ?? "") : labelOf(host, by);
     if (!racks.get(name)?.push(host)) racks.set(name, [host]);
   }
   return [...racks].sort(([a], [b]) => Number(!a) - Number(!b) || byName(a, b));
@@ -123,10 +132,12 @@ function rack(by, name, hosts, density, alone) {
   const title = name || (by ? `no ${by}` : "all");
   const troubled = worstFirst(hosts.filter(needsAttention));
   const summary = `${title}: ${counted(hosts.length, "host")}${troubled.length > 0 ? `, ${count(troubled.length)} in need of attention` : ""}`;
+  const sharing = by === clusterLabel && name ? ["muster.dev/namespace", by] : [by];
+  const filter = sharing.map((key) => `${key}=${labelOf(hosts[0], key)}`).join(" ");
   const wide = alone || hosts.length > density.perRack;
   return h("div", { class: `rack ${wide ? "wide" : ""} ${troubled[0]?.level ?? ""}`, "data-key": name, role: "group", "aria-label": summary },
     h("div", { class: "plate", title: summary },
-      h("a", { href: by ? to({ filter: `${by}=${name}` }) : undefined, tabindex: -1 }, title),
+      h("a", { href: by ? to({ filter }) : undefined, tabindex: -1 }, title),
       troubled.length > 0 && h("b", {}, count(troubled.length))),
     h("div", { class: "bays" }, hosts.map((host) => cell(host, density))));
 }
@@ -138,16 +149,17 @@ function rack(by, name, hosts, density, alone) {
  */
 function cell(host, density) {
   const known = cells.get(host);
-  if (known?.density === density) return known.view;
-  const attributes = { type: "button", tabindex: -1, "data-key": host.name, "data-host": host.name, "aria-label": describe(host) };
   const hue = hueOf(host.cluster);
+  if (known?.density === density && known.hue === hue) return known.view;
+  const attributes = { type: "button", tabindex: -1, "data-key": host.name, "data-host": host.name, "aria-label": describe(host) };
   const role = roles.get(host.group ?? "");
   const view = density.name !== "slots" ? h("button", { ...attributes, class: `mark ${host.state} ${hue}` })
     : h("button", { ...attributes, class: `slot is-${host.state} ${host.level} ${hue}` },
       h("i", { class: `mark ${host.state}` }),
       h("strong", {}, host.name),
       role && h("abbr", {}, role),
-      h("span", {}, host.cluster && host.state === "active" ? host.cluster.replace(/.*\//, "") : host.state));
-  cells.set(host, { density, view });
+      host.data && h("i", { class: "disk", title: "holds data" }),
+      h("span", {}, host.cluster && host.state === "active" ? nameFirst(host.cluster) : host.state));
+  cells.set(host, { density, hue, view });
   return view;
 }

@@ -1,8 +1,7 @@
-// The page's copy of the site, kept current by the console's stream.
+// The page's copy of the site.
 
 /** @typedef {import("./types.js").Message} Message */
 
-const hues = 8;
 export const byName = new Intl.Collator("en", { numeric: true }).compare;
 
 /** @template View */
@@ -48,66 +47,51 @@ export const site = {
   trouble: "",
   /** @type {string[]} */
   forbidden: [],
+  /** @type {import("./types.js").Scope} */
+  scope: { whole: false, namespaces: [], missing: "", admin: false, viewsSite: false, acts: false },
+  newestBackup: /** @type {Table<string>} */ (new Table()),
+  hues: /** @type {Table<number>} */ (new Table()),
   hosts: /** @type {Table<import("./types.js").Host>} */ (new Table()),
   clusters: /** @type {Table<import("./types.js").Cluster>} */ (new Table()),
   apps: /** @type {Table<import("./types.js").App>} */ (new Table()),
   pools: /** @type {Table<import("./types.js").Pool>} */ (new Table()),
   members: /** @type {Table<import("./types.js").Member>} */ (new Table()),
+  storeMembers: /** @type {Table<import("./types.js").ExpectedMember>} */ (new Table()),
+  seenMembers: /** @type {Table<import("./types.js").ExpectedMember>} */ (new Table()),
+  templates: /** @type {Table<import("./types.js").Template>} */ (new Table()),
+  tenants: /** @type {Table<import("./types.js").Tenant>} */ (new Table()),
+  backups: /** @type {Table<import("./types.js").Backups>} */ (new Table()),
+  snapshots: /** @type {Table<import("./types.js").Snapshot>} */ (new Table()),
   events: /** @type {Table<import("./types.js").SiteEvent>} */ (new Table()),
 };
 
-/** @type {Map<string, number>} */
-const hueByCluster = new Map();
-
 /**
  * @param {string | undefined} cluster
- * @returns {string} A class. A cluster keeps its own while the page is open.
+ * @returns {string} A class.
  */
 export function hueOf(cluster) {
-  if (!cluster) return "";
-  if (!hueByCluster.has(cluster)) hueByCluster.set(cluster, hueByCluster.size % hues);
-  return `hue${hueByCluster.get(cluster)}`;
+  const hue = site.hues.get(cluster ?? "");
+  return hue === undefined ? "" : `hue${hue}`;
 }
 
 /**
  * @param {Message} message
  * @param {boolean} whole
  */
-function apply({ changes, ...standing }, whole) {
-  Object.assign(site, standing);
+export function apply({ changes, title, loaded, trouble, forbidden, scope }, whole) {
+  Object.assign(site, { title, loaded, trouble, forbidden, scope });
   site.hosts.apply(changes.hosts, whole);
   site.clusters.apply(changes.clusters, whole);
+  site.hues.apply(changes.hues, whole);
   site.apps.apply(changes.apps, whole);
   site.pools.apply(changes.pools, whole);
   site.members.apply(changes.members, whole);
+  site.storeMembers.apply(changes.storeMembers, whole);
+  site.seenMembers.apply(changes.seenMembers, whole);
+  site.templates.apply(changes.templates, whole);
+  site.tenants.apply(changes.tenants, whole);
+  site.backups.apply(changes.backups, whole);
+  site.snapshots.apply(changes.snapshots, whole);
+  site.newestBackup.apply(changes.newestBackup, whole);
   site.events.apply(changes.events, whole);
-  if (!site.loaded) return;
-  // Going by age gives the same colours after a reload.
-  const unseen = site.clusters.all().filter((cluster) => !hueByCluster.has(cluster.key));
-  for (const cluster of unseen.sort((a, b) => byName(a.created ?? "", b.created ?? ""))) hueOf(cluster.key);
-}
-
-/** @param {() => void} changed */
-export function follow(changed) {
-  /** @type {EventSource | undefined} */
-  let stream;
-  const connect = () => {
-    stream?.close();
-    // A browser allows six connections to one server, so a hidden tab gives its own up.
-    if (document.hidden && stream) return;
-    let first = true;
-    stream = new EventSource("changes");
-    stream.onmessage = (event) => {
-      apply(JSON.parse(event.data), first);
-      first = false;
-      changed();
-    };
-    stream.onerror = () => {
-      first = true;
-      site.trouble = "`muster console` has stopped. Run it again, and open the address that it prints.";
-      changed();
-    };
-  };
-  document.addEventListener("visibilitychange", connect);
-  connect();
 }
