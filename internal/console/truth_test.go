@@ -180,8 +180,8 @@ func testUnreadKinds(b browser) {
 }
 
 func testMistypedNamespace(b browser) {
-	b.see(Config{Manager: newMockManager(b.t, nil).client(b.t), Namespace: "defualt"})
-	b.shows(attention, `there is no namespace "defualt"`)
+	b.see(Config{Manager: newMockManager(b.t, nil).client(b.t), Namespace: "shpo"})
+	b.shows(attention, `there is no namespace "shpo"`)
 	b.lacks("main", allIsWell)
 }
 
