@@ -14,13 +14,22 @@ import (
 func TestGatewaysAreRepairedAndAnOutageIsNot(whole *testing.T) {
 	t := newStory(whole)
 	onlyInSoak(t)
-	c := newLongLived(realLab(t, 8, "--racks", "1"), `controlPlane: {count: 1}, workers: [{name: general, count: 3, repair: {after: 20s}}],
-		gateways: {count: 2, repair: {after: 1s}}, extraArgs: {controllerManager: {node-monitor-grace-period: 25s}}`)
+	const spec = `controlPlane: {count: 1}, workers: [{name: general, count: 3, repair: {mode: replace, after: 20s}}],
+		gateways: {count: 2, repair: {mode: %s, after: 1s}}, extraArgs: {controllerManager: {node-monitor-grace-period: 25s}}`
+	c := newLongLived(realLab(t, 8, "--racks", "1"), fmt.Sprintf(spec, api.RepairReboot))
 	read := c.appReader()
 	answers := func() { eventually(t, "the app answers", func() error { return read(t.Context(), 0) }) }
 	address := &front{lab: c.lab, address: c.muster("get", "cluster", "shop", "-o", "jsonpath={.status.addresses[0]}")}
 
+	t.step("a dead gateway is rebooted, and the other serves meanwhile", func() {
+		dead := address.holder(c.hostsOf("shop", api.GatewaysGroup), "")
+		c.muster("lab", "kill", dead)
+		answers()
+		says(t, "host "+dead+" is dead, so Muster will reboot it", func() result { return c.tryMuster("get", "events") })
+		c.awaitConnected(dead, true)
+	})
 	t.step("a dead gateway is replaced by one that can hold the address", func() {
+		c = newLongLived(c.lab, fmt.Sprintf(spec, api.RepairReplace))
 		first := c.hostsOf("shop", api.GatewaysGroup)
 		dead := address.holder(first, "")
 		c.muster("lab", "kill", dead)
