@@ -64,7 +64,7 @@ func TestGatewaysAreRepairedAndAnOutageIsNot(whole *testing.T) {
 		c.says(c.condition(api.ClusterRepaired).stdout, api.ReasonRepairHalted)
 		c.ok(same(fmt.Sprint(c.hostsOf("shop", "general")), fmt.Sprint(workers)))
 		for _, host := range workers {
-			c.awaitPower(t, host, api.PowerOn)
+			c.ok(same(string(c.host(host).Status.Power), string(api.PowerOn)))
 		}
 	})
 	t.step("when the outage ends, only the host that stays away is replaced", func() {

@@ -4,19 +4,22 @@ package soak
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/muster/muster/api"
 	"github.com/muster/muster/soak/wallclock"
 )
 
 // It is not parallel, since it also sets the clock of this process, in which the hosts run.
 func TestClocksJump(t *testing.T) {
-	const jump = 3 * time.Hour
+	const jump = 30 * 24 * time.Hour
 	s := newSite(t, "embedded", 3, 3)
 	awaitMembers := func(through *managerServer, want int) {
 		t.Helper()
@@ -31,7 +34,7 @@ func TestClocksJump(t *testing.T) {
 	awaitRefusal := func(m *managerServer) {
 		t.Helper()
 		s.insist(m.Name+" refuses", func(ctx context.Context) error {
-			if _, err := m.Members().List(ctx, metav1.ListOptions{}); !strings.Contains(fmt.Sprint(err), "clock has jumped forward by 3h") {
+			if _, err := m.Members().List(ctx, metav1.ListOptions{}); !strings.Contains(fmt.Sprint(err), "clock has jumped forward by 720h") {
 				return fmt.Errorf("it says %w", err)
 			}
 			return nil
@@ -69,4 +72,25 @@ func TestClocksJump(t *testing.T) {
 		awaitMembers(m, 3)
 	}
 	scale(first, 2)
+
+	// A snapshot that is dated ahead does not put off the next, nor pass for the newest, once the site is set right.
+	awaitNewest := func(what string) {
+		t.Helper()
+		s.insist("the newest snapshot is "+what, func(ctx context.Context) error {
+			taken, err := first.Snapshots(tenants[0]).List(ctx, metav1.ListOptions{})
+			if err != nil || len(taken.Items) < 2 {
+				return fmt.Errorf("there are too few: %w", err)
+			}
+			if newest := slices.MaxFunc(taken.Items, func(a, b api.Snapshot) int { return a.Compare(&b) }); time.Since(newest.CreationTimestamp.Time).Abs() > time.Hour {
+				return errors.New("it is " + newest.Name)
+			}
+			return nil
+		})
+	}
+	awaitNewest("dated ahead")
+	_ = wallclock.Set(0)
+	for _, m := range s.managers {
+		m.setClock(0)
+	}
+	awaitNewest("of today")
 }

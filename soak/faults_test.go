@@ -6,9 +6,10 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
 	"sync"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/internal/pki"
 )
@@ -125,8 +126,8 @@ func managerLane(lease time.Duration) lane {
 
 func clockJump(after time.Duration, target int, by, lasts time.Duration) step {
 	return step{after, "manager's clock jumped", fmt.Sprint("m", target+1, " by ", by, " for ", lasts), func(ctx context.Context, s *site, began func()) {
-		// A manager believes the clock that it starts with.
-		if m := s.managers[target]; s.hasHeardHosts(ctx, m) && m.setClock(by) {
+		// A manager believes the clock that it starts with, or has alone.
+		if m := s.managers[target]; m.isAtWork(ctx) && m.setClock(by) {
 			defer m.setClock(0)
 			began()
 			sleep(ctx, lasts)
@@ -134,15 +135,12 @@ func clockJump(after time.Duration, target int, by, lasts time.Duration) step {
 	}}
 }
 
-// hasHeardHosts goes by the manager's own count.
-func (s *site) hasHeardHosts(ctx context.Context, m *managerServer) bool {
+func (m *managerServer) isAtWork(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	metrics, err := m.Hosts().GetClient().Get().AbsPath("/metrics").MaxRetries(0).DoRaw(ctx)
-	return err == nil && connectedAgents.Match(metrics)
+	members, err := m.Members().List(ctx, metav1.ListOptions{})
+	return err == nil && len(members.Items) > 1
 }
-
-var connectedAgents = regexp.MustCompile(`(?m)^muster_agents_connected [1-9]`)
 
 var memberFaults = []fault{
 	{"store member killed", func(_ context.Context, s *site, target int) func() {

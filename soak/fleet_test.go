@@ -3,13 +3,13 @@
 package soak
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -53,9 +53,10 @@ func (s *site) addFleet() {
 	for use, block := range map[api.PoolUse]string{api.UsePods: "10.132.0.0/14", api.UseServices: "10.96.64.0/18"} {
 		create(s, s.managers[0].Pools(), &api.Pool{ObjectMeta: metav1.ObjectMeta{Name: "more-" + string(use)}, Spec: api.PoolSpec{Use: use, Ranges: []string{block}}})
 	}
+	create(s, s.managers[0].Secrets("default"), &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "add-ons"}, Data: map[string][]byte{"a": []byte("well")}})
 	s.insist("the fleet is applied", func(ctx context.Context) error {
 		v := visit{s.managers[0], ctx, fleetTenant}
-		err := cmp.Or(v.applyAddOn("well"), v.applyTemplate(firstMinor, 0))
+		err := v.applyTemplate(firstMinor, 0)
 		for _, name := range fleetClusters {
 			if err == nil {
 				_, err = v.Clusters(fleetTenant).Patch(ctx, name, types.ApplyPatchType,

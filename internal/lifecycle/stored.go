@@ -125,3 +125,9 @@ func (s ClaimState) IsSetUp() bool { return s.stored.IsSetUp }
 
 // IsParked reports whether the host's Node is kept empty at an operator's wish.
 func (s ClaimState) IsParked() bool { return s.stored.IsParked }
+
+// CorrectTimes lets its caller mend the times that a wrong clock has stored.
+func (s *ClaimState) CorrectTimes(correct func(*time.Time)) {
+	correct(&s.stored.EtcdSince)
+	correct(&s.stored.UpdateSince)
+}

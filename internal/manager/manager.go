@@ -98,7 +98,7 @@ func Run(ctx context.Context, config Config) error {
 		MayCommit: func() error {
 			// A clock is often set just after a boot, while the manager waits for its store.
 			if !atWork.Load() {
-				guard.Settle(nil)
+				guard.Settle(nil, true)
 			}
 			return guard.Check()
 		},
@@ -189,7 +189,6 @@ func (p *parts) work(ctx context.Context, handler http.Handler, atWork *atomic.B
 	running.Go(func() { p.fleet.Run(ctx) })
 	running.Go(func() { p.keepKubeconfig(ctx) })
 	running.Go(func() { p.scrub(ctx) })
-	running.Go(func() { p.watchClock(ctx) })
 	running.Go(func() { registration.KeepFormat(ctx, p.backUpFormat) })
 	running.Go(func() { registration.Serve(ctx, p.control) })
 	err = p.serve(ctx, watches.track(handler))

@@ -50,6 +50,15 @@ func TestADeadHostIsRepairedAfterItsDelay(t *testing.T) {
 	w.expect(t, time.Hour, "repair mode is none")
 }
 
+func TestARepairDoesNotWaitForATimeThatAWrongClockHasStored(t *testing.T) {
+	w := repairing(api.RepairReboot, 3, 2)
+	w.kill(w.stored.Host("h04"))
+	w.expect(t, time.Second, "will reboot it at")
+	w.now = w.now.Add(-365 * 24 * time.Hour)
+	w.expect(t, 59*time.Second, "will reboot it at")
+	w.expect(t, 2*time.Second, "h04", "h04")
+}
+
 func TestASilentHostWhoseNodeIsReadyIsLeftAlone(t *testing.T) {
 	w := repairing(api.RepairReplace, 3, 2)
 	w.kill(w.stored.Host("h04"))

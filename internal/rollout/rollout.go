@@ -46,8 +46,6 @@ type Cluster struct {
 	EtcdIsFull bool
 	// Site counts the site's hosts. It is called only if one of the cluster's is silent.
 	Site func() Silence
-	// Resumed, if set, is when a manager last began to work. It stands in for a stored time that a wrong clock has put in the future.
-	Resumed func() time.Time
 
 	now time.Time
 	out Outcome
@@ -127,6 +125,7 @@ type Note struct {
 // Next takes the steps that are due and safe.
 func Next(c *Cluster, now time.Time) Outcome {
 	c.now, c.out, c.Policy = now, Outcome{}, c.Policy.Filled()
+	c.leaveTheFuture()
 	c.keepData()
 	c.followReinstalls()
 	c.adopt()
@@ -186,11 +185,26 @@ func names(hosts []*Host) []string {
 	return names
 }
 
+// leaveTheFuture starts again from now each wait that a wrong clock has dated ahead.
+func (c *Cluster) leaveTheFuture() {
+	correct := func(at *time.Time) {
+		if at.Sub(c.now) > time.Minute {
+			*at = c.now
+		}
+	}
+	c.Repairs = slices.Clone(c.Repairs)
+	for i := range c.Repairs {
+		correct(&c.Repairs[i].At)
+	}
+	for _, h := range c.Hosts {
+		correct(&h.DeadSince)
+		correct(&h.RejoinedAt)
+		h.CorrectTimes(correct)
+	}
+}
+
 // elapsed reports whether so long has passed, and otherwise asks to be woken when it has.
 func (c *Cluster) elapsed(since time.Time, length time.Duration) bool {
-	if since.Sub(c.now) > time.Minute && c.Resumed != nil {
-		since = c.Resumed()
-	}
 	due := since.Add(length)
 	if !c.now.Before(due) {
 		return true

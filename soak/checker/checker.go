@@ -52,8 +52,8 @@ type Checker struct {
 	bare                map[string]*bareHost
 	seen                map[string]int
 
-	began  time.Time
-	bodies map[string][]byte
+	began, latest time.Time
+	bodies        map[string][]byte
 	// onRelease is set until the migration, and underRelease has the claims that were made until then.
 	onRelease    bool
 	underRelease map[string]bool

@@ -36,7 +36,8 @@ export function attentionCard() {
 /** Says no more than this login can know. */
 function calm() {
   const { whole, namespaces, admin } = site.scope;
-  const unknown = whole && [!knowsAllManagers() && "managers that stopped before this console started", !admin && "BMCs"].filter(Boolean).join(", or ");
+  const unknown = whole && [!knowsAllManagers() && "managers that stopped before this console started", !admin && "BMCs",
+    !site.newestBackup.get("site") && "the age of the site's backups"].filter(Boolean).join(", or ");
   const where = !whole ? ` in ${namespaces.join(", ")}` : unknown ? " in what you can see" : "";
   return h("p", { class: "calm" }, badge("fine", `Nothing needs attention${where}`), unknown && aside(`The page cannot tell about ${unknown}.`));
 }

@@ -14,7 +14,9 @@ const graceSeconds = 900;
 function standings() {
   /** @type {Map<string, string>} */
   const newest = new Map();
-  for (const { of, time } of site.snapshots.all()) if (time && time > (newest.get(of) ?? "")) newest.set(of, time);
+  // One that a wrong clock has dated ahead says nothing of how old the last one is.
+  const horizon = Date.now() + 3600_000;
+  for (const { of, time } of site.snapshots.all()) if (time && time > (newest.get(of) ?? "") && Date.parse(time) < horizon) newest.set(of, time);
   return site.clusters.all().map((cluster) => {
     const last = newest.get(cluster.uid);
     const said = cluster.conditions.find(({ type }) => type === "BackedUp");

@@ -4,6 +4,7 @@ package clock
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 )
@@ -11,7 +12,7 @@ import (
 const (
 	// Tolerance is how far two clocks may differ and still agree, and the longest step that is no jump.
 	Tolerance = time.Minute
-	// memory is how long a host that is no longer heard remains a witness.
+	// memory is how long before a jump a host must have been heard to be a witness.
 	memory = 10 * time.Minute
 )
 
@@ -21,7 +22,8 @@ type Guard struct {
 
 	mu sync.Mutex
 	// believed is where the wall clock put this process's start, when it was last believed.
-	believed time.Time
+	believed     time.Time
+	lastBelieved time.Duration
 	// jump is the last one seen. It is 0 while the clock is believed.
 	jump  time.Duration
 	hosts map[string]witness
@@ -48,8 +50,8 @@ func newGuard(read func() (time.Time, time.Duration)) *Guard {
 
 func agree(a, b time.Time) bool { return a.Sub(b).Abs() <= Tolerance }
 
-// IsAhead reports whether a stored time can only have come from a clock that was wrong.
-func IsAhead(stored, now time.Time) bool { return stored.Sub(now) > Tolerance }
+// IsAhead reports whether a stored time is too far in the future to wait for. A wait that is counted from a nearer one only lasts longer.
+func IsAhead(stored, now time.Time) bool { return stored.Sub(now) > time.Hour }
 
 // Check fails from a jump until Settle has succeeded, even if the clock is back: what was worked out meanwhile must not be stored.
 func (g *Guard) Check() error {
@@ -59,7 +61,7 @@ func (g *Guard) Check() error {
 		g.jump = wall.Add(-uptime).Sub(g.believed)
 	} else if g.jump == 0 {
 		// Small steps and slewing do not add up to a jump.
-		g.believed = wall.Add(-uptime)
+		g.believed, g.lastBelieved = wall.Add(-uptime), uptime
 		return nil
 	}
 	direction := "forward"
@@ -81,34 +83,26 @@ func (g *Guard) Heard(host string, shows time.Time) {
 	g.hosts[host] = witness{start: shows.Round(0).Add(-uptime), heard: uptime}
 }
 
-// Settle believes the clock again if it is back or agrees with that of another manager at work. Without any such manager,
-// most of the hosts must agree. It reports whether it does.
-func (g *Guard) Settle(managers []time.Time) bool {
+// Settle believes the clock again if it is back, or agrees with one that another manager at work shows. If none shows any, most of
+// the hosts must agree. A manager that is alone, and had heard no host for a while, has nothing to go by but its clock.
+// Settle reports whether the clock is believed.
+func (g *Guard) Settle(shown []time.Time, alone bool) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	wall, uptime := g.read()
 	start := wall.Add(-uptime)
-	settled := agree(start, g.believed) || len(managers) == 0 && g.mostHostsAgree(start, uptime)
-	for _, shows := range managers {
-		settled = settled || agree(shows, wall)
-	}
-	if settled {
-		g.believed, g.jump = start, 0
-	}
-	return settled
-}
-
-// mostHostsAgree is also true for a manager that has never heard one, as when the clock is first set after a boot.
-func (g *Guard) mostHostsAgree(start time.Time, uptime time.Duration) bool {
-	lead := 0
+	witnesses, agreeing := 0, 0
 	for _, host := range g.hosts {
-		switch {
-		case uptime-host.heard > memory:
-		case agree(host.start, start):
-			lead++
-		default:
-			lead--
+		if g.lastBelieved-host.heard <= memory {
+			if witnesses++; agree(host.start, start) {
+				agreeing++
+			}
 		}
 	}
-	return lead > 0 || len(g.hosts) == 0
+	settled := agree(start, g.believed) || slices.ContainsFunc(shown, func(shows time.Time) bool { return agree(shows, wall) }) ||
+		len(shown) == 0 && (2*agreeing > witnesses || witnesses == 0 && alone)
+	if settled {
+		g.believed, g.lastBelieved, g.jump = start, uptime, 0
+	}
+	return settled
 }

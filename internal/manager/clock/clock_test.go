@@ -32,19 +32,22 @@ func TestWhoCanVouchForAJump(t *testing.T) {
 	for name, c := range map[string]struct {
 		hosts, managers []time.Duration
 		later           time.Duration
-		believed        bool
+		alone, believed bool
 	}{
-		"hosts that kept their time":          {hosts: []time.Duration{0, 0, 0}},
+		"hosts that kept their time":          {hosts: []time.Duration{0, 0, 0}, alone: true},
 		"half of the hosts":                   {hosts: []time.Duration{jump, 0}},
 		"most of the hosts":                   {hosts: []time.Duration{jump, jump, 0}, believed: true},
-		"hosts that were heard long ago":      {hosts: []time.Duration{jump}, later: time.Hour},
+		"hosts that were heard long ago":      {hosts: []time.Duration{0}, later: time.Hour, alone: true, believed: true},
+		"nobody, though there are managers":   {},
 		"all hosts, against a manager":        {hosts: []time.Duration{jump, jump}, managers: []time.Duration{0}},
 		"a manager, against all hosts":        {hosts: []time.Duration{0, 0}, managers: []time.Duration{0, jump}, believed: true},
-		"nobody, as the manager is all alone": {believed: true},
+		"nobody, as the manager is all alone": {alone: true, believed: true},
 	} {
 		m := newMachine(0)
 		m.hear(c.hosts...)
-		m.uptime, m.wrong = time.Second+c.later, jump
+		m.uptime = time.Second + c.later
+		_ = m.Check()
+		m.wrong = jump
 		if err := m.Check(); err == nil || !strings.Contains(err.Error(), "forward by 3h") {
 			t.Errorf("%s: after the jump: %v", name, err)
 		}
@@ -52,7 +55,7 @@ func TestWhoCanVouchForAJump(t *testing.T) {
 		for _, offset := range c.managers {
 			managers = append(managers, m.truth().Add(offset))
 		}
-		if settled := m.Settle(managers); settled != c.believed || (m.Check() == nil) != c.believed {
+		if settled := m.Settle(managers, c.alone); settled != c.believed || (m.Check() == nil) != c.believed {
 			t.Errorf("%s: believed is %t, with %v", name, settled, m.Check())
 		}
 	}
@@ -62,13 +65,13 @@ func TestAClockThatComesBackHoldsUntilItIsSettled(t *testing.T) {
 	m := newMachine(0)
 	m.hear(0)
 	m.wrong = -24 * time.Hour
-	if m.Check() == nil || m.Settle(nil) {
+	if m.Check() == nil || m.Settle(nil, true) {
 		t.Fatal("a day back is believed")
 	}
 	if m.wrong = time.Second; m.Check() == nil {
 		t.Error("what was worked out during the jump may be stored")
 	}
-	if !m.Settle(nil) || m.Check() != nil {
+	if !m.Settle(nil, true) || m.Check() != nil {
 		t.Error("the clock is back, and not believed")
 	}
 }

@@ -3,9 +3,11 @@ package membership
 import (
 	"context"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/controller"
@@ -26,6 +28,8 @@ func (s *Registration) Serve(ctx context.Context, work func(context.Context, Ter
 	for ctx.Err() == nil {
 		term := s.term(s.Store.Snapshot())
 		during, end := context.WithCancel(ctx)
+		sound, jumped := context.WithCancel(during)
+		go s.watchClock(sound, jumped)
 		go func() {
 			defer end()
 			for view := s.Store.Snapshot(); s.term(view) == term && during.Err() == nil; view = s.Store.Snapshot() {
@@ -37,10 +41,18 @@ func (s *Registration) Serve(ctx context.Context, work func(context.Context, Ter
 		}()
 		if term != (Term{}) {
 			s.Log.Info("at work", "leader", term.Leader)
-			work(during, term)
+			work(sound, term)
 		}
 		<-during.Done()
 	}
+}
+
+// watchClock stops a term's work at a jump of the clock. The store would refuse its commits, but it also keeps files by their dates.
+func (s *Registration) watchClock(ctx context.Context, jumped func()) {
+	defer jumped()
+	_ = wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(context.Context) (bool, error) {
+		return s.CheckClock != nil && s.CheckClock() != nil, nil
+	})
 }
 
 // term is zero while the manager is not a Member.

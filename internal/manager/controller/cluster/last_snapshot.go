@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/clock"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/protocol"
@@ -57,10 +58,18 @@ func (s *survey) orderLastSnapshot(next *record.Draft, now time.Time) (obstacle 
 		return "the cluster never came up", now
 	}
 	// Time for which the managers were down is not held against the cluster.
-	since := record.LastJoined(s.view, now)
+	var since time.Time
+	for manager := range record.Members.All(s.view) {
+		if joined := manager.CreationTimestamp.Time; !clock.IsAhead(joined, now) {
+			since = later(since, joined)
+		}
+	}
 	steward := next.Steward
 	if claim := next.ClaimOn(steward); claim == nil || !claim.EtcdPhase().RunsEtcd() || !record.IsConnected(record.Hosts.Get(s.view, steward)) {
-		return "no agent of an etcd member answers", later(since, record.Since(s.view, s.lastHeard(), now)).Add(silencePatience)
+		if heard := s.lastHeard(); !clock.IsAhead(heard, now) {
+			since = later(since, heard)
+		}
+		return "no agent of an etcd member answers", since.Add(silencePatience)
 	}
 	if unverified := record.UnverifiedHosts.Get(s.view, steward); unverified != nil && unverified.Heard && (unverified.Holding == nil || unverified.Holding.Claim != next.ClaimOn(steward).UID) {
 		return "host " + steward + " has left the cluster since the backup that the site was restored from", now
@@ -70,7 +79,7 @@ func (s *survey) orderLastSnapshot(next *record.Draft, now time.Time) (obstacle 
 		next.Snapshot = nil
 		next.OrderSnapshot(api.SnapshotLast, now)
 	}
-	since = later(since, record.Since(s.view, next.Snapshot.Since, now))
+	since = later(since, next.Snapshot.Since)
 	if problem := cmp.Or(record.SnapshotProblem(s.view, next.Allocation), s.problemOn(steward)); problem != "" {
 		return fmt.Sprintf("the snapshot is in trouble on host %s: %s", steward, problem), since.Add(failurePatience)
 	}

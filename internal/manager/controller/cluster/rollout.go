@@ -42,7 +42,6 @@ func (r *Reconciler) advance(tx *store.Tx, s *survey, now time.Time) (rollout.Ou
 		c.Wanted = wanted
 	}
 
-	c.Resumed = func() time.Time { return record.LastJoined(tx, now) }
 	outcome := rollout.Next(c, now)
 	if outcome.Fault != nil {
 		return outcome, outcome.Fault
