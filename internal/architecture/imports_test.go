@@ -16,7 +16,7 @@ var forbidden = []struct{ from, to, but, why string }{
 	{`client`, `.*`, `api`, "the public client must not drag the implementation into users' programs"},
 	{`internal/(placement|ipam|rollout|lifecycle|waves|fit)`, `.*`, `api|internal/(text|lifecycle)`, "pure packages take a snapshot and know only the types"},
 	{`internal/(agent|gateway|kubeconf|protocol|pki)(/.*)?`, `internal/manager(/.*)?`, ``, "a host knows the manager only through the protocol"},
-	{`internal/network/.+`, `.*`, `api|internal/(network/.+|durable|kubewatch|protocol|text)`, "the network's packages serve agents and gateways, and know neither"},
+	{`internal/network/.+`, `.*`, `api|internal/(network/.+|command|durable|kubewatch|protocol|text)`, "the network's packages serve agents and gateways, and know neither"},
 	{`internal/machine/.+`, `.*`, `api|internal/(machine/.+|text)`, "the machines' packages know nothing of who drives them"},
 	{`internal/durable(/.*)?`, `.*`, `internal/durable`, "files that survive a crash know nothing of their content"},
 	{`internal/manager/controller(/.+)?`, `internal/manager/controller/.+`, ``, "controllers meet only through records, and their loop knows none of them"},

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/muster/muster/internal/command"
 	"github.com/muster/muster/internal/durable"
 )
 
@@ -59,7 +60,7 @@ func Install(ctx context.Context, settings Settings) (changed bool, err error) {
 		steps = append(steps, []string{"restart", UnitName})
 	}
 	for _, args := range steps {
-		if _, err := systemctl(ctx, args...); err != nil {
+		if _, err := command.Output(ctx, "systemctl", args...); err != nil {
 			return changed, err
 		}
 	}
@@ -73,7 +74,7 @@ func Uninstall(ctx context.Context, erase func(context.Context) error) error {
 		return err
 	}
 	if _, err := os.Stat(unitPath); err == nil {
-		if _, err := systemctl(ctx, "disable", "--now", UnitName); err != nil {
+		if _, err := command.Output(ctx, "systemctl", "disable", "--now", UnitName); err != nil {
 			return err
 		}
 	}
@@ -93,7 +94,7 @@ func Uninstall(ctx context.Context, erase func(context.Context) error) error {
 	for _, dir := range []string{filepath.Dir(SettingsPath), filepath.Dir(DataDir)} {
 		_ = os.Remove(dir) // only if empty
 	}
-	_, err := systemctl(ctx, "daemon-reload")
+	_, err := command.Output(ctx, "systemctl", "daemon-reload")
 	return err
 }
 
@@ -104,7 +105,7 @@ func checkMachine(ctx context.Context) error {
 	if os.Geteuid() != 0 {
 		return errors.New("managing the agent's service takes root. Use sudo")
 	}
-	if _, err := systemctl(ctx, "daemon-reload"); err != nil {
+	if _, err := command.Output(ctx, "systemctl", "daemon-reload"); err != nil {
 		return fmt.Errorf("this machine does not seem to run systemd (%w). Have its init system run `muster agent` instead", err)
 	}
 	return nil
@@ -119,8 +120,8 @@ func installSelf() error {
 }
 
 func runsInstalledBinary(ctx context.Context) bool {
-	pid, _ := systemctl(ctx, "show", "--property", "MainPID", "--value", UnitName)
-	running, notRunning := os.Stat("/proc/" + pid + "/exe")
+	pid, _ := command.Output(ctx, "systemctl", "show", "--property", "MainPID", "--value", UnitName)
+	running, notRunning := os.Stat("/proc/" + strings.TrimSpace(pid) + "/exe")
 	installed, notInstalled := os.Stat(BinaryPath)
 	return notRunning == nil && notInstalled == nil && os.SameFile(running, installed)
 }
@@ -145,12 +146,4 @@ func contents(paths []string) (all string) {
 		all += string(content) + "\x00"
 	}
 	return all
-}
-
-func systemctl(ctx context.Context, args ...string) (string, error) {
-	stdout, err := output(exec.CommandContext(ctx, "systemctl", args...))
-	if err != nil {
-		return "", fmt.Errorf("systemctl %s: %w", strings.Join(args, " "), err)
-	}
-	return stdout, nil
 }

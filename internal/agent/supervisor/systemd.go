@@ -1,13 +1,11 @@
 package supervisor
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -15,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/muster/muster/internal/command"
 	"github.com/muster/muster/internal/durable"
 )
 
@@ -155,12 +154,6 @@ func writeChanged(path, content string, mode fs.FileMode) (changed bool, err err
 }
 
 func systemctl(ctx context.Context, args ...string) (string, error) {
-	output, err := exec.CommandContext(ctx, "systemctl", args...).Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		err = fmt.Errorf("%w: %s", err, bytes.TrimSpace(exit.Stderr))
-	}
-	if err != nil {
-		return "", fmt.Errorf("`systemctl %s` failed: %w", strings.Join(args, " "), err)
-	}
-	return string(bytes.TrimSpace(output)), nil
+	printed, err := command.Output(ctx, "systemctl", args...)
+	return strings.TrimSpace(printed), err
 }

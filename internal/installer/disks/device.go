@@ -17,6 +17,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/internal/command"
 )
 
 const (
@@ -105,16 +107,10 @@ func isAll(content []byte, value byte) bool {
 	return len(content) == 0 || content[0] == value && bytes.Equal(content[1:], content[:len(content)-1])
 }
 
-// run returns a program's output. Its error quotes the program's complaint.
+// run has a program answer in English, since some answers are parsed.
 func run(ctx context.Context, input, program string, args ...string) ([]byte, error) {
-	var complaint bytes.Buffer
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Stdin, cmd.Stderr, cmd.Env = strings.NewReader(input), &complaint, append(os.Environ(), "LC_ALL=C")
-	output, err := cmd.Output()
-	if err != nil {
-		return output, fmt.Errorf("%s %s: %w: %.500s", program, strings.Join(args, " "), err, strings.Join(strings.Fields(complaint.String()), " "))
-	}
-	return output, nil
+	printed, err := command.Options{Input: strings.NewReader(input), Env: []string{"LC_ALL=C"}}.Output(ctx, program, args...)
+	return []byte(printed), err
 }
 
 // exitedWith reports whether an error is that of a program that ended with a status.

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster/muster/internal/command"
 	"github.com/muster/muster/internal/installer/disks"
 )
 
@@ -44,17 +45,17 @@ func (m *machine) setBootEntry(ctx context.Context, device string) error {
 	if unmount(); err != nil {
 		return err
 	}
-	listing, err := output(ctx, "efibootmgr", "--verbose")
+	listing, err := command.Output(ctx, "efibootmgr", "--verbose")
 	if err != nil {
 		return err
 	}
 	// The old ones go first, since the firmware's memory may be full of them.
 	var failures error
 	for _, number := range staleEntries(listing, m.replaced) {
-		_, err := output(ctx, "efibootmgr", "--quiet", "--delete-bootnum", "--bootnum", number)
+		_, err := command.Output(ctx, "efibootmgr", "--quiet", "--delete-bootnum", "--bootnum", number)
 		failures = errors.Join(failures, err)
 	}
-	_, err = output(ctx, "efibootmgr", "--quiet", "--create", "--label", entryLabel, "--disk", device, "--part", all[i].Number(), "--loader", loader)
+	_, err = command.Output(ctx, "efibootmgr", "--quiet", "--create", "--label", entryLabel, "--disk", device, "--part", all[i].Number(), "--loader", loader)
 	return errors.Join(failures, err)
 }
 

@@ -8,17 +8,17 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster/muster/internal/command"
 	"github.com/muster/muster/internal/installer/disks"
 )
 
 // mountToRead returns a partition's files. No link in them leads out.
 func mountToRead(ctx context.Context, partition disks.Partition) (files fs.FS, unmount func(), err error) {
-	kind, err := output(ctx, "blkid", "--probe", "--output", "value", "--match-tag", "TYPE", partition.Node)
+	kind, err := command.Output(ctx, "blkid", "--probe", "--output", "value", "--match-tag", "TYPE", partition.Node)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -42,13 +42,4 @@ func mountToRead(ctx context.Context, partition disks.Partition) (files fs.FS, u
 		_ = root.Close()
 		release()
 	}, nil
-}
-
-// output runs a program. Its error quotes the program's complaint.
-func output(ctx context.Context, program string, args ...string) (string, error) {
-	printed, err := exec.CommandContext(ctx, program, args...).Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		return "", fmt.Errorf("%s: %w: %.500s", program, err, strings.TrimSpace(string(exit.Stderr)))
-	}
-	return string(printed), err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/google/nftables"
 	"golang.org/x/sys/unix"
 
+	"github.com/muster/muster/internal/command"
 	"github.com/muster/muster/internal/network/podnet"
 )
 
@@ -55,7 +56,7 @@ func Read(ctx context.Context) (Rules, error) {
 		if err != nil {
 			return rules, err
 		}
-		rules.tables = append(rules.tables, parseSaved(program, family, string(saved)))
+		rules.tables = append(rules.tables, parseSaved(program, family, saved))
 	}
 	return rules, nil
 }
@@ -65,7 +66,7 @@ func readTable(ctx context.Context, family, name, baseChain string) (table, erro
 	if name == "filter" && family != "inet" && baseChain == strings.ToUpper(baseChain) {
 		if program := iptablesOf(family, "nft"); program != "" {
 			saved, err := run(ctx, program+"-save", "-t", "filter")
-			if t := parseSaved(program, family, string(saved)); err == nil && t.chains[baseChain] != nil {
+			if t := parseSaved(program, family, saved); err == nil && t.chains[baseChain] != nil {
 				return t, nil
 			}
 		}
@@ -74,7 +75,7 @@ func readTable(ctx context.Context, family, name, baseChain string) (table, erro
 	if err != nil {
 		return table{}, err
 	}
-	return parseListing(family, name, listed)
+	return parseListing(family, name, []byte(listed))
 }
 
 // isDormant asks the kernel, since not every nft lists the flag.
@@ -99,15 +100,6 @@ func iptablesOf(family, backend string) string {
 	return short + "-" + backend
 }
 
-func run(ctx context.Context, program string, args ...string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	out, err := exec.CommandContext(ctx, program, args...).Output()
-	if ctx.Err() != nil {
-		return nil, fmt.Errorf("%s did not answer in time", program)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s %s: %w", program, strings.Join(args, " "), err)
-	}
-	return out, nil
+func run(ctx context.Context, program string, args ...string) (string, error) {
+	return command.Options{Timeout: patience}.Output(ctx, program, args...)
 }

@@ -3,9 +3,10 @@ package nft
 import (
 	"context"
 	"fmt"
-	"os/exec"
 	"strings"
 	"time"
+
+	"github.com/muster/muster/internal/command"
 )
 
 // Ensure writes the table unless it is intact. A table without chains is removed.
@@ -14,12 +15,9 @@ func (t Table) Ensure() error {
 	if t.intact() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, "nft", "-f", "-")
-	cmd.Stdin = strings.NewReader(t.script())
-	if complaint, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("writing the nftables table %s: %w: %.400s", t.Name, err, strings.Join(strings.Fields(string(complaint)), " "))
+	options := command.Options{Input: strings.NewReader(t.script()), Timeout: time.Minute}
+	if _, err := options.Output(context.Background(), "nft", "-f", "-"); err != nil {
+		return fmt.Errorf("writing the nftables table %s: %w", t.Name, err)
 	}
 	return nil
 }

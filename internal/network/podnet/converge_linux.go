@@ -1,7 +1,6 @@
 package podnet
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,8 @@ import (
 	"time"
 
 	"github.com/vishvananda/netlink"
+
+	"github.com/muster/muster/internal/command"
 )
 
 // converge removes what is there and not wanted, then adds what is wanted and not there.
@@ -69,22 +70,7 @@ func (t tool) run(name string, args ...string) (string, error) {
 }
 
 func (t tool) runUntil(ctx context.Context, name string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, toolTimeout)
-	defer cancel()
-	var out, complaint bytes.Buffer
-	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.Env = append(cmd.Environ(), t.env...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(t.input), &out, &complaint
-	if err := cmd.Run(); err != nil {
-		if ctx.Err() != nil {
-			return "", fmt.Errorf("%s did not answer in time", name)
-		}
-		if complaint.Len() == 0 {
-			complaint = out
-		}
-		return "", fmt.Errorf("%s: %w: %.400s", name, err, strings.Join(strings.Fields(complaint.String()), " "))
-	}
-	return out.String(), nil
+	return command.Options{Input: strings.NewReader(t.input), Env: t.env, Timeout: toolTimeout}.Output(ctx, name, args...)
 }
 
 func installed(name string) bool {

@@ -4,14 +4,12 @@
 package linux
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/netip"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -22,6 +20,7 @@ import (
 	"github.com/muster/muster/internal/agent/hostos/linux/checks"
 	"github.com/muster/muster/internal/agent/pause"
 	"github.com/muster/muster/internal/agent/supervisor"
+	"github.com/muster/muster/internal/command"
 	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/gateway"
 	"github.com/muster/muster/internal/gateway/announcer"
@@ -148,8 +147,8 @@ func (h *Host) Sessions(ctx context.Context, _ []protocol.Router) ([]api.BGPSess
 
 // Reboot implements hostos.OS.
 func (h *Host) Reboot(ctx context.Context) error {
-	if output, err := exec.CommandContext(ctx, "systemctl", "reboot").CombinedOutput(); err != nil {
-		return fmt.Errorf("`systemctl reboot` failed: %w: %s. Reboot the host by hand", err, bytes.TrimSpace(output))
+	if _, err := command.Output(ctx, "systemctl", "reboot"); err != nil {
+		return fmt.Errorf("%w. Reboot the host by hand", err)
 	}
 	select {
 	// Pods may hold it up, by default for ten minutes.

@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -19,6 +18,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/internal/agent/pause"
+	"github.com/muster/muster/internal/command"
 	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/kubeconf"
 )
@@ -154,14 +154,8 @@ func (h *Host) listImages(ctx context.Context) ([]string, error) {
 }
 
 func (h *Host) ctr(ctx context.Context, input io.Reader, args ...string) (string, error) {
-	cmd := exec.CommandContext(ctx, filepath.Join(h.binDir(), "ctr"),
-		append([]string{"--address", kubeconf.ContainerdSocket, "--namespace", "k8s.io"}, args...)...)
-	var complaint strings.Builder
 	// containerd 2 would put its deprecation warnings before the cause.
-	cmd.Stdin, cmd.Stderr, cmd.Env = input, &complaint, append(os.Environ(), "CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS=true")
-	out, err := cmd.Output()
-	if err != nil {
-		return "", fmt.Errorf("ctr %s: %w: %s", strings.Join(args, " "), err, strings.TrimSpace(complaint.String()))
-	}
-	return string(out), nil
+	env := []string{"CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS=true"}
+	return command.Options{Input: input, Env: env}.Output(ctx, filepath.Join(h.binDir(), "ctr"),
+		append([]string{"--address", kubeconf.ContainerdSocket, "--namespace", "k8s.io"}, args...)...)
 }
