@@ -2,8 +2,10 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
+	"os"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -27,6 +29,24 @@ func (c *Client) HasFile(ctx context.Context, digest string) (bool, error) {
 // PutFile uploads a release file. The manager keeps it only if the content matches the digest.
 func (c *Client) PutFile(ctx context.Context, digest string, content io.Reader) error {
 	return c.action(http.MethodPut, "files", digest).Body(content).Do(ctx).Error()
+}
+
+// EnsureFile uploads the file at path, unless the manager holds one with its digest. It calls begin before an upload.
+func (c *Client) EnsureFile(ctx context.Context, digest, path string, begin func()) error {
+	// A refusal of HEAD has no body. The upload's says why.
+	if held, _ := c.HasFile(ctx, digest); held {
+		return nil
+	}
+	content, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	begin()
+	if err := c.PutFile(ctx, digest, content); err != nil {
+		return fmt.Errorf("uploading %s: %w", path, err)
+	}
+	return nil
 }
 
 // Backup returns a backup of the site's store. The caller must close it.

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
@@ -16,6 +14,7 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/buildinfo"
 	"github.com/muster/muster/internal/cli/progress"
+	"github.com/muster/muster/internal/durable/blob"
 )
 
 type agentUpgradeOptions struct {
@@ -114,18 +113,15 @@ func (o *agentUpgradeOptions) upload(ctx context.Context, env *environment, mana
 		o.request.Binaries = append(o.request.Binaries, api.AgentBinary{Architecture: build.Architecture, Version: build.Version})
 	}
 	for i, path := range o.paths {
-		content, err := os.ReadFile(path)
+		digest, size, err := blob.Measure(path)
 		if err != nil {
 			return err
 		}
 		binary := &o.request.Binaries[i]
-		binary.Digest = fmt.Sprintf("sha256:%x", sha256.Sum256(content))
-		if held, _ := manager.HasFile(ctx, binary.Digest); held {
-			continue
-		}
-		fmt.Fprintf(env.ErrOut, "Uploading muster for %s (%d MiB)\n", binary.Architecture, len(content)>>20)
-		if err := manager.PutFile(ctx, binary.Digest, bytes.NewReader(content)); err != nil {
-			return fmt.Errorf("uploading %s: %w", path, err)
+		binary.Digest = digest
+		begin := func() { fmt.Fprintf(env.ErrOut, "Uploading muster for %s (%d MiB)\n", binary.Architecture, size>>20) }
+		if err := manager.EnsureFile(ctx, digest, path, begin); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -101,14 +101,9 @@ func store(ctx context.Context, manager *client.Client, image *api.Image, paths 
 		return "", fmt.Errorf("image %s has other files, and an Image never changes. Add these under a new name, or run `muster delete image %[1]s` first", image.Name)
 	}
 	for digest, size := range image.Files() {
-		if held, err := manager.HasFile(ctx, digest); err != nil {
+		begin := func() { fmt.Fprintf(progress, "Uploading %s (%d MiB)\n", filepath.Base(paths[digest]), size>>20) }
+		if err := manager.EnsureFile(ctx, digest, paths[digest], begin); err != nil {
 			return "", err
-		} else if held {
-			continue
-		}
-		fmt.Fprintf(progress, "Uploading %s (%d MiB)\n", filepath.Base(paths[digest]), size>>20)
-		if err := upload(ctx, manager, digest, paths[digest]); err != nil {
-			return "", fmt.Errorf("uploading %s: %w", paths[digest], err)
 		}
 	}
 	if exists {
@@ -116,13 +111,4 @@ func store(ctx context.Context, manager *client.Client, image *api.Image, paths 
 	}
 	_, err = manager.Images().Create(ctx, image, metav1.CreateOptions{})
 	return "created", err
-}
-
-func upload(ctx context.Context, manager *client.Client, digest, path string) error {
-	content, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	return manager.PutFile(ctx, digest, content)
 }

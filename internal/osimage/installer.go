@@ -1,15 +1,14 @@
 package osimage
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/osimage/debian"
 )
 
@@ -29,22 +28,11 @@ func scanInstaller(dir string, paths map[string]string) (files []api.InstallerFi
 		case !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > api.MaxInstallerFile:
 			return nil, fmt.Errorf("%s must be a file that is not empty, of at most 1 GiB; `muster image build` makes the installer's files", path)
 		}
-		sum := sha256.New()
-		if err := copyFile(sum, path); err != nil {
+		file := api.InstallerFile{Name: name}
+		if file.Digest, file.Size, err = blob.Measure(path); err != nil {
 			return nil, err
 		}
-		file := api.InstallerFile{Name: name, Digest: fmt.Sprintf("sha256:%x", sum.Sum(nil)), Size: info.Size()}
 		files, paths[file.Digest] = append(files, file), path
 	}
 	return files, nil
-}
-
-func copyFile(to io.Writer, path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	_, err = io.Copy(to, file)
-	return err
 }

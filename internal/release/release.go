@@ -6,9 +6,9 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -145,25 +145,15 @@ func store(ctx context.Context, manager *client.Client, old, next *api.Release) 
 func uploadAll(ctx context.Context, manager *client.Client, files []File, progress io.Writer) error {
 	uploads, uploading := errgroup.WithContext(ctx)
 	uploads.SetLimit(parallelTransfers)
+	var saying sync.Mutex
 	for _, file := range files {
-		held, err := manager.HasFile(uploading, file.Digest)
-		if err == nil && held {
-			continue
-		}
-		fmt.Fprintf(progress, "Uploading %s for %s (%d MiB)\n", file.Name, file.Architecture, file.Size>>20)
-		uploads.Go(func() error { return upload(uploading, manager, file) })
+		uploads.Go(func() error {
+			return manager.EnsureFile(uploading, file.Digest, file.Path, func() {
+				saying.Lock()
+				defer saying.Unlock()
+				fmt.Fprintf(progress, "Uploading %s for %s (%d MiB)\n", file.Name, file.Architecture, file.Size>>20)
+			})
+		})
 	}
 	return uploads.Wait()
-}
-
-func upload(ctx context.Context, manager *client.Client, file File) error {
-	content, err := os.Open(file.Path)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	if err := manager.PutFile(ctx, file.Digest, content); err != nil {
-		return fmt.Errorf("uploading %s: %w", file.Path, err)
-	}
-	return nil
 }

@@ -2,17 +2,16 @@ package release
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"debug/elf"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/durable/blob"
 )
 
 var (
@@ -66,14 +65,8 @@ func Scan(dir string) ([]File, error) {
 
 // Describe measures one file. It leaves the architecture to the caller.
 func Describe(name, path string) (File, error) {
-	content, err := os.Open(path)
-	if err != nil {
-		return File{}, err
-	}
-	defer content.Close()
-	hash := sha256.New()
-	size, err := io.Copy(hash, content)
-	return File{Path: path, ReleaseFile: api.ReleaseFile{Name: name, Digest: fmt.Sprintf("sha256:%x", hash.Sum(nil)), Size: size}}, err
+	digest, size, err := blob.Measure(path)
+	return File{Path: path, ReleaseFile: api.ReleaseFile{Name: name, Digest: digest, Size: size}}, err
 }
 
 func compare(a, b File) int {

@@ -8,8 +8,8 @@ package selfupgrade
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -86,13 +86,11 @@ func (b *Binary) staged() blob.Dir { return blob.Dir(filepath.Join(b.dir, "files
 // load passes over a damaged file: the worst that follows is one more trial.
 func (b *Binary) load() error {
 	content, _ := os.ReadFile(b.statePath())
-	if json.Unmarshal(content, &b.state) != nil {
-		b.state = state{}
+	err := durable.Decode(b.statePath(), content, format, &b.state)
+	if errors.Is(err, durable.ErrDamaged) {
+		b.state, err = state{}, nil
 	}
-	if b.state.Format > format {
-		return fmt.Errorf("%s has format %d and this Muster reads up to %d; run the newer Muster that wrote it", b.statePath(), b.state.Format, format)
-	}
-	return nil
+	return err
 }
 
 // save changes the state in memory even if the disk is full, so that the failure is reported.
@@ -121,7 +119,7 @@ func (b *Binary) end(order protocol.AgentUpgrade, failure error) {
 		ended.Problem = failure.Error()
 		b.log.Error("keeping the old binary", "cause", failure)
 	}
-	_ = b.staged().Prune(nil, 0)
+	_ = b.staged().Prune(nil)
 	if err := b.save(ended); err != nil {
 		b.log.Warn("cannot save how the upgrade ended", "error", err)
 	}
@@ -156,7 +154,7 @@ func (b *Binary) Prepare(ctx context.Context, order protocol.AgentUpgrade, manag
 }
 
 func (b *Binary) fetch(ctx context.Context, digest string, manager hostos.Manager) (err error) {
-	if err := b.staged().Prune(map[string]bool{digest: true}, 0); err != nil || b.staged().Verify(digest) == nil {
+	if err := b.staged().Prune(map[string]bool{digest: true}); err != nil || b.staged().Verify(digest) == nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
@@ -173,15 +171,8 @@ func (b *Binary) fetch(ctx context.Context, digest string, manager hostos.Manage
 	return cmp.Or(err, ended)
 }
 
+// digestOf is empty for a file that cannot be read.
 func digestOf(path string) string {
-	file, err := os.Open(path)
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	sum := sha256.New()
-	if _, err := io.Copy(sum, file); err != nil {
-		return ""
-	}
-	return fmt.Sprintf("sha256:%x", sum.Sum(nil))
+	digest, _, _ := blob.Measure(path)
+	return digest
 }

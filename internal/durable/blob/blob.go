@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"time"
 
 	"github.com/muster/muster/internal/durable"
 )
@@ -85,6 +84,19 @@ func (d Dir) Verify(digest string) error {
 	return copyVerified(io.Discard, file, digest)
 }
 
+// Measure returns the digest and the size of the file at path.
+func Measure(path string) (digest string, size int64, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", 0, err
+	}
+	defer file.Close()
+	if digest, size, err = copyHashed(io.Discard, file, MaxPutBytes); err != nil {
+		return "", 0, err
+	}
+	return digest, size, nil
+}
+
 func copyVerified(to io.Writer, from io.Reader, digest string) error {
 	got, _, err := copyHashed(to, from, MaxPutBytes)
 	if err == nil && got != digest {
@@ -102,14 +114,14 @@ func copyHashed(to io.Writer, from io.Reader, most int64) (digest string, size i
 	return digestOf(sum), size, err
 }
 
-// Prune removes every file, partial ones too, that is not wanted and has not been written for so long.
-func (d Dir) Prune(wanted map[string]bool, age time.Duration) error {
+// Prune removes every file, partial ones too, that is not wanted.
+func (d Dir) Prune(wanted map[string]bool) error {
 	entries, err := os.ReadDir(string(d))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	for _, entry := range entries {
-		if info, gone := entry.Info(); gone == nil && !wanted["sha256:"+entry.Name()] && (age == 0 || time.Since(info.ModTime()) >= age) {
+		if !wanted["sha256:"+entry.Name()] {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(string(d), entry.Name())))
 		}
 	}

@@ -57,7 +57,7 @@ func (h *Host) KeepFiles(files []api.ReleaseFile) error {
 	for _, file := range files {
 		wanted[file.Digest] = true
 	}
-	err := h.files.Prune(wanted, 0)
+	err := h.files.Prune(wanted)
 	if len(wanted) == 0 {
 		_ = os.Remove(string(h.files))
 	}
