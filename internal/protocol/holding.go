@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"net/netip"
 	"slices"
 )
@@ -81,6 +82,12 @@ func (n *Node) Holding() *Holding {
 		}
 	}
 	return h
+}
+
+// DigestOf names a value by its JSON. Such names are stored and compared across versions, so the result must never change.
+func DigestOf(value any) string {
+	encoded, _ := json.Marshal(value)
+	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
 }
 
 // shortDigest is the same for all empty values, since a plan loses the difference on its way to the host.

@@ -2,8 +2,6 @@ package steward
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -221,9 +219,8 @@ func relays(network protocol.Network) *appsv1.DaemonSet {
 		Selector: &metav1.LabelSelector{MatchLabels: own},
 		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: merged(own, map[string]string{labelK8sApp: kubeDNS})}, Spec: pod},
 	}
-	encoded, _ := json.Marshal(spec)
 	return &appsv1.DaemonSet{Spec: spec, ObjectMeta: metav1.ObjectMeta{
 		Namespace: metav1.NamespaceSystem, Name: ownDNS, Labels: merged(own, map[string]string{labelManagedBy: fieldManager}),
-		Annotations: map[string]string{specDigest: fmt.Sprintf("%.8x", sha256.Sum256(encoded))},
+		Annotations: map[string]string{specDigest: protocol.DigestOf(spec)},
 	}}
 }

@@ -5,7 +5,6 @@ package admission
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -102,13 +101,4 @@ func (rules RuleSet) Admit(tx *store.Tx, writer api.Role, kind *store.Kind, befo
 
 func forbidden(resource schema.GroupResource, name, format string, args ...any) error {
 	return apierrors.NewForbidden(resource, name, fmt.Errorf(format, args...))
-}
-
-// some lists the first few names.
-func some(names []string) string {
-	const shown = 10
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }

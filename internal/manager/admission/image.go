@@ -7,6 +7,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/text"
 )
 
 func checkImage(view store.View, before, after *api.Image) error {
@@ -15,7 +16,7 @@ func checkImage(view store.View, before, after *api.Image) error {
 	}
 	resource := api.GroupVersion.WithResource("images").GroupResource()
 	if users := usersOfImage(view, before.Name); len(users) > 0 {
-		return forbidden(resource, before.Name, "it is used by %s. First name another Image in their specs (a host's spec.os.image overrides an earlier --image), and install that on the hosts that run this one", some(users))
+		return forbidden(resource, before.Name, "it is used by %s. First name another Image in their specs (a host's spec.os.image overrides an earlier --image), and install that on the hosts that run this one", text.List(users))
 	}
 	var borrowers []string
 	for other := range record.Images.All(view) {
@@ -28,7 +29,7 @@ func checkImage(view store.View, before, after *api.Image) error {
 		}
 	}
 	if len(borrowers) > 0 {
-		return forbidden(resource, before.Name, "it has the only installer for %s. First add another Image that `muster image build` has made", some(borrowers))
+		return forbidden(resource, before.Name, "it has the only installer for %s. First add another Image that `muster image build` has made", text.List(borrowers))
 	}
 	return nil
 }

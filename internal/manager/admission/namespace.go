@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/text"
 )
 
 // NamespaceContents returns the kinds whose records make a namespace exist, and keep it from being deleted.
@@ -30,7 +31,7 @@ func checkNamespace(view store.View, before, after *corev1.Namespace) error {
 	}
 	namespaces := corev1.Resource("namespaces")
 	if held := contentsOf(view, before.Name); len(held) > 0 {
-		return forbidden(namespaces, before.Name, "it holds %s. Delete them first, or see `muster offboard %s --dry-run`", some(held), before.Name)
+		return forbidden(namespaces, before.Name, "it holds %s. Delete them first, or see `muster offboard %s --dry-run`", text.List(held), before.Name)
 	}
 	if before.Name == corev1.NamespaceDefault {
 		return forbidden(namespaces, before.Name, "this namespace always exists")

@@ -13,6 +13,7 @@ import (
 	"github.com/muster/muster/internal/manager/addressing"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/text"
 )
 
 // poolEdit is a write to a Pool. A Pool that does not exist, before or after, has no ranges and no use.
@@ -47,7 +48,7 @@ func (e poolEdit) overlaps() []string {
 		if len(ranges) == 0 {
 			continue
 		}
-		fault := fmt.Sprintf("it shares %s with Pool %q", some(ranges), other.Name)
+		fault := fmt.Sprintf("it shares %s with Pool %q", text.List(ranges), other.Name)
 		if holders := e.holdersIn(shared); holders != "" {
 			fault += ", where these are in use: " + holders
 		}
@@ -112,5 +113,5 @@ func checkPeers(view store.View, before, after *api.SiteConfig) error {
 		return nil
 	}
 	return forbidden(api.GroupVersion.WithResource("siteconfigs").GroupResource(), before.Name,
-		"without spec.bgp.peers nothing would announce the addresses of %s. Keep the peers", some(clusters))
+		"without spec.bgp.peers nothing would announce the addresses of %s. Keep the peers", text.List(clusters))
 }

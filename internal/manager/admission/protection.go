@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/text"
 )
 
 // checkProtection judges by the stored spec, and has the protection lifted only by a write that does nothing else.
@@ -30,7 +31,7 @@ func checkProtection(_ store.View, before, after *api.Cluster) error {
 		}
 	}
 	if len(removed) > 0 {
-		return forbidden(clusters, before.Name, "spec.deletionProtection is set, and this change would remove the worker group %s and wipe its hosts. %s", some(removed), remedy)
+		return forbidden(clusters, before.Name, "spec.deletionProtection is set, and this change would remove the worker group %s and wipe its hosts. %s", text.List(removed), remedy)
 	}
 	if after.InEffect().DeletionProtection {
 		return nil
@@ -42,7 +43,7 @@ func checkProtection(_ store.View, before, after *api.Cluster) error {
 		changed = append(changed, "metadata.labels")
 	}
 	if len(changed) > 0 {
-		return forbidden(clusters, before.Name, "this write would lift spec.deletionProtection and also change %s, as an outdated file does. %s", some(changed), remedy)
+		return forbidden(clusters, before.Name, "this write would lift spec.deletionProtection and also change %s, as an outdated file does. %s", text.List(changed), remedy)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/text"
 )
 
 func checkRelease(view store.View, before, after *api.Release) error {
@@ -31,7 +32,7 @@ func checkRelease(view store.View, before, after *api.Release) error {
 	}
 	slices.Sort(users)
 	return forbidden(api.GroupVersion.WithResource("releases").GroupResource(), before.Name,
-		"these clusters use it: %s. Upgrade or delete them first, and wait until that has finished", some(slices.Compact(users)))
+		"these clusters use it: %s. Upgrade or delete them first, and wait until that has finished", text.List(slices.Compact(users)))
 }
 
 func checkNewRelease(view store.View, release *api.Release) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/text"
 )
 
 // checkSecret keeps a Secret, and each key that is asked for by name, for as long as something uses it.
@@ -20,7 +21,7 @@ func checkSecret(view store.View, before, after *corev1.Secret) error {
 	}
 	if after == nil {
 		if users := usersOf(view, before, func(secretUse) bool { return true }); len(users) > 0 {
-			return forbidden(corev1.Resource("secrets"), before.Name, "it is in use by %s. Change or delete those first", some(users))
+			return forbidden(corev1.Resource("secrets"), before.Name, "it is in use by %s. Change or delete those first", text.List(users))
 		}
 		return nil
 	}
@@ -42,7 +43,7 @@ func checkSecret(view store.View, before, after *corev1.Secret) error {
 	})
 	if len(users) > 0 {
 		return forbidden(corev1.Resource("secrets"), before.Name, "this write would remove the key %s, which is in use by %s. Keep the key until those have been changed",
-			some(slices.Sorted(maps.Keys(needed))), some(users))
+			text.List(slices.Sorted(maps.Keys(needed))), text.List(users))
 	}
 	return nil
 }

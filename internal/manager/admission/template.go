@@ -18,6 +18,7 @@ import (
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
 	"github.com/muster/muster/internal/manifest"
+	"github.com/muster/muster/internal/text"
 )
 
 var templatesResource = api.GroupVersion.WithResource("clustertemplates").GroupResource()
@@ -38,7 +39,7 @@ func checkTemplate(view store.View, before, after *api.ClusterTemplate) error {
 		}
 	}
 	if len(users) > 0 {
-		return forbidden(templatesResource, before.Name, "these clusters use it: %s. Give them another template, or delete them first", some(users))
+		return forbidden(templatesResource, before.Name, "these clusters use it: %s. Give them another template, or delete them first", text.List(users))
 	}
 	return nil
 }
@@ -92,13 +93,13 @@ func CheckTemplateChange(view store.View, before, after *api.ClusterTemplate) er
 	var parts, others []string
 	for i, cause := range causes {
 		if i < mostCauses {
-			parts = append(parts, fmt.Sprintf("%s: %.600s", some(refused[cause]), cause))
+			parts = append(parts, fmt.Sprintf("%s: %.600s", text.List(refused[cause]), cause))
 		} else {
 			others = append(others, refused[cause]...)
 		}
 	}
 	if len(others) > 0 {
-		parts = append(parts, "Likewise "+some(others))
+		parts = append(parts, "Likewise "+text.List(others))
 	}
 	return forbidden(templatesResource, after.Name, "it would make clusters invalid. Change the template, or those clusters first. %s", strings.Join(parts, ". "))
 }
@@ -114,7 +115,7 @@ func newlyLocked(cluster *api.Cluster, former, next *record.TemplateRevision) er
 	overridden := overriddenIn(cluster, next)
 	maps.DeleteFunc(overridden, func(path, _ string) bool { return api.IsLocked(former.Locked, path) })
 	if len(overridden) > 0 {
-		return fmt.Errorf("it sets %s, which would be locked", some(slices.Sorted(maps.Keys(overridden))))
+		return fmt.Errorf("it sets %s, which would be locked", text.List(slices.Sorted(maps.Keys(overridden))))
 	}
 	return nil
 }
@@ -171,12 +172,12 @@ func checkTemplateUse(view store.View, before, after *api.Cluster) error {
 	if before == nil && record.Revivals.Get(view, string(after.UID)) != nil {
 		// Its spec is in a snapshot, where nobody can change it.
 		if after.Status.NeedsTenant && !record.MayUseTemplate(tenant, name) {
-			return refuse("the clusters of tenant %s must now use one of the templates %s. Have an administrator bring it back", tenant.Name, some(tenant.Spec.Templates))
+			return refuse("the clusters of tenant %s must now use one of the templates %s. Have an administrator bring it back", tenant.Name, text.List(tenant.Spec.Templates))
 		}
 		return nil
 	}
 	if isNew && !record.MayUseTemplate(tenant, name) {
-		return refuse("the clusters of tenant %s must use a template; set spec.template to one of %s", tenant.Name, some(tenant.Spec.Templates))
+		return refuse("the clusters of tenant %s must use a template; set spec.template to one of %s", tenant.Name, text.List(tenant.Spec.Templates))
 	}
 	if name == "" || !isNew && before.Generation == after.Generation {
 		return nil
@@ -200,7 +201,7 @@ func checkTemplateUse(view store.View, before, after *api.Cluster) error {
 			maps.DeleteFunc(overridden, func(path, value string) bool { return had[path] == value })
 		}
 		if len(overridden) > 0 {
-			return refuse("template %s locks spec.%s. Take that out, or have an administrator change the template", name, some(slices.Sorted(maps.Keys(overridden))))
+			return refuse("template %s locks spec.%s. Take that out, or have an administrator change the template", name, text.List(slices.Sorted(maps.Keys(overridden))))
 		}
 	}
 	if latest == nil || pinned != nil && equality.Semantic.DeepEqual(pinned.Written(), latest.Written()) {

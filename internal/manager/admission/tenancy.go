@@ -14,6 +14,7 @@ import (
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/text"
 )
 
 // checkTenancy keeps what is new out of a namespace that is being offboarded, and a Tenant in place until deleting it ends its rights.
@@ -77,7 +78,7 @@ func Handover(view store.View, namespace string) string {
 		case kind == record.Events.Kind:
 			parts = append(parts, fmt.Sprintf("events (%d)", len(names)))
 		default:
-			parts = append(parts, kind.Name+" "+some(names))
+			parts = append(parts, kind.Name+" "+text.List(names))
 		}
 	}
 	if len(parts) == 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/internal/manager/departure"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
+	"github.com/muster/muster/internal/text"
 )
 
 // isDeletion is true also for the write that only marks a Cluster as deleted.
@@ -113,7 +114,7 @@ func VolumeWarnings(view store.View, erase string, before, after *api.Cluster) (
 	}
 	about := fmt.Sprintf("cluster %q ", before.Name)
 	if len(empty) > 0 && !isDeletion(after) {
-		warnings = append(warnings, about+"gives up hosts that hold no data, and they are wiped: "+some(departure.Names(empty)))
+		warnings = append(warnings, about+"gives up hosts that hold no data, and they are wiped: "+text.List(departure.Names(empty)))
 	}
 	if len(erased) > 0 {
 		warnings = append(warnings, about+"gives up hosts, and their data is erased: "+departure.Holdings(view, allocation, erased))

@@ -35,7 +35,7 @@ func (c *Cluster) addOnName(file string) string {
 		return ""
 	}
 	slices.Sort(digests)
-	return file + "-" + digestOf(digests)
+	return file + "-" + protocol.DigestOf(digests)
 }
 
 // AddOns returns the steward's orders. An add-on that the Release lacks is left as it is.

@@ -2,9 +2,6 @@
 package plan
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"encoding/json"
 	"net/netip"
 	"slices"
 	"time"
@@ -89,7 +86,7 @@ func (c *Cluster) node(claim record.Claim) *protocol.Node {
 		return nil
 	}
 	if claim.IsStandby() {
-		node.Digest = digestOf(node)
+		node.Digest = protocol.DigestOf(node)
 		return node
 	}
 	network := c.cluster.InEffect().Network
@@ -117,10 +114,10 @@ func (c *Cluster) node(claim record.Claim) *protocol.Node {
 	c.addTrust(node)
 	// The peers are hashed once for the cluster; hashing them for each host would be quadratic.
 	if c.peersDigest == "" {
-		c.peersDigest = digestOf(c.peers)
+		c.peersDigest = protocol.DigestOf(c.peers)
 	}
 	node.Digest = c.peersDigest + claim.UpdateSince().UTC().Format(time.RFC3339Nano)
-	node.Digest, node.Peers = digestOf(node), c.peers
+	node.Digest, node.Peers = protocol.DigestOf(node), c.peers
 	c.addSitePorts(node)
 	c.completeSteward(node)
 	c.addSnapshotOrder(node)
@@ -159,10 +156,4 @@ func filesFor(release *api.Release, architecture string, controlPlane bool) prot
 		}
 	}
 	return picked
-}
-
-func digestOf[T any](value T) string {
-	encoded, _ := json.Marshal(value)
-	sum := sha256.Sum256(encoded)
-	return hex.EncodeToString(sum[:8])
 }

@@ -62,14 +62,14 @@ func Wanted(view store.View, cluster *api.Cluster, allocation *record.Allocation
 	return wanted, named, nil
 }
 
-var noOptions = digestOf(protocol.Options{})
+var noOptions = protocol.DigestOf(protocol.Options{})
 
 // digestOfOptions is empty if there are none.
 func digestOfOptions(options protocol.Options) string {
 	if reflect.ValueOf(options).IsZero() {
 		return ""
 	}
-	if digest := digestOf(options); digest != noOptions {
+	if digest := protocol.DigestOf(options); digest != noOptions {
 		return digest
 	}
 	return ""

@@ -108,10 +108,15 @@ func mayGetOutdatedAgent(view store.View) bool {
 	return false
 }
 
+// StatusIsAbout reports whether a Host's status speaks of this claim, and not of an earlier one. host may be nil.
+func StatusIsAbout(host *api.Host, claim Claim) bool {
+	return host != nil && host.Status.Claim != nil && host.Status.Claim.UID == claim.UID
+}
+
 // CertificatesOf ignores what a Host's status says about any other claim than the host's. It returns nil if that leaves nothing.
 func CertificatesOf(view store.View, claim Claim) *api.HostCertificates {
 	host := Hosts.Get(view, claim.Host)
-	if host == nil || host.Status.Claim == nil || host.Status.Claim.UID != claim.UID {
+	if !StatusIsAbout(host, claim) {
 		return nil
 	}
 	return host.Status.Certificates

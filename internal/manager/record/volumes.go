@@ -15,7 +15,7 @@ func VolumesOf(view store.View, allocation *Allocation, claim Claim) (volumes ap
 	if unverified := UnverifiedHosts.Get(view, claim.Host); unverified != nil && unverified.Heard && (unverified.Holding == nil || unverified.Holding.Claim != claim.UID) {
 		return volumes
 	}
-	if host := Hosts.Get(view, claim.Host); host != nil && host.Status.Claim != nil && host.Status.Claim.UID == claim.UID {
+	if host := Hosts.Get(view, claim.Host); StatusIsAbout(host, claim) {
 		volumes.Directories = host.Status.Volumes.Directories
 	}
 	if claim.IsNode() && store.Ask(view, func(view store.View) bool { return mayHaveVolumes(Observations.Get(view, allocation.Name), claim) }) {

@@ -1,12 +1,12 @@
 package trust
 
 import (
-	"crypto/rand"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager/plan"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -21,12 +21,6 @@ const tokenGrace = 2 * time.Minute
 // tokenRenewal is the time in which a kubelet that has not restarted renews a pod's usual token.
 const tokenRenewal = time.Hour
 
-func randomKey() []byte {
-	key := make([]byte, 32)
-	_, _ = rand.Read(key)
-	return key
-}
-
 // revise has the API servers take up a change of keys, one at a time. The stage keeps hosts from any plan that a restored store has from before it.
 func revise(a *record.ClusterAuthorities, change func(ring *record.Keyring)) {
 	a.Keyring.Before = a.APIKeys(a.Keyring.Revision)
@@ -37,7 +31,7 @@ func revise(a *record.ClusterAuthorities, change func(ring *record.Keyring)) {
 
 func acceptKeys(_ *store.Tx, s subject, _ time.Time) error {
 	revise(s.authorities, func(ring *record.Keyring) {
-		ring.ServiceAccountKey, ring.EncryptionKey, ring.ElectionKey = pki.NewKey().PEM(), randomKey(), randomKey()
+		ring.ServiceAccountKey, ring.EncryptionKey, ring.ElectionKey = pki.NewKey().PEM(), keyring.New(), keyring.New()
 	})
 	return nil
 }

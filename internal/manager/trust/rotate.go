@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager/auth"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/route"
@@ -33,7 +34,7 @@ func (t Routes) Rotate(r *http.Request, request api.RotateRequest) (string, erro
 			a.Rotation.Keys = record.AwaitsFormat(tx, record.KeyringFormat) == nil
 		}
 		if request.JumpHostKey && !a.Rotation.JumpHostKey {
-			a.JumpHostSeed, a.Rotation.JumpHostKey = randomKey(), record.AwaitsFormat(tx, record.KeyringFormat) == nil
+			a.JumpHostSeed, a.Rotation.JumpHostKey = keyring.New(), record.AwaitsFormat(tx, record.KeyringFormat) == nil
 		}
 		a.Rotation.EndKubeconfigs = a.Rotation.EndKubeconfigs || request.EndKubeconfigs
 		certificate, err := pki.ParseCertificate(a.Cluster.Certificate)

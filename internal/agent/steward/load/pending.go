@@ -2,9 +2,7 @@ package load
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -88,8 +86,7 @@ func (s *Surveyor) placed(v *survey, pending []protocol.Demand, now time.Time) (
 func kindOf(pod *corev1.Pod) string {
 	spec := &pod.Spec
 	parts := []any{pod.Namespace, requestsOf(pod), spec.NodeSelector, spec.Affinity, spec.Tolerations, spec.TopologySpreadConstraints, spec.ResourceClaims, hostPortsOf(pod)}
-	encoded, _ := json.Marshal(append(parts, claimsOf(pod)))
-	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
+	return protocol.DigestOf(append(parts, claimsOf(pod)))
 }
 
 func hostPortsOf(pod *corev1.Pod) (ports []int32) {

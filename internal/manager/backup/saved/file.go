@@ -6,7 +6,6 @@ import (
 	"compress/gzip"
 	"crypto/aes"
 	"crypto/cipher"
-	"crypto/rand"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -14,6 +13,8 @@ import (
 	"io"
 	"slices"
 	"sync"
+
+	"github.com/muster/muster/internal/keyring"
 )
 
 const (
@@ -34,8 +35,7 @@ func (c *Cluster) Seal() (head, key []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	key = make([]byte, 32)
-	_, _ = rand.Read(key)
+	key = keyring.New()
 	sealer, err := newSealer(key)
 	if err != nil {
 		return nil, nil, err

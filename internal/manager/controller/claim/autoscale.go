@@ -3,8 +3,6 @@ package claim
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -173,8 +171,7 @@ func newScaler(view *store.Snapshot, cluster *api.Cluster) *scaler {
 func settingsOf(spec *api.ClusterSpec, group string) string {
 	own := ptr.Deref(spec.Worker(group), api.WorkerGroup{})
 	own.Count, own.RemoveFirst = 0, nil
-	encoded, _ := json.Marshal([]any{own, spec.Manifests})
-	return fmt.Sprintf("%.8x", sha256.Sum256(encoded))
+	return protocol.DigestOf([]any{own, spec.Manifests})
 }
 
 // judgeGrowths forgets the growth that has helped, or that other pods have filled. It returns when the next is due to be forgotten.

@@ -2,7 +2,6 @@ package claim
 
 import (
 	"cmp"
-	"crypto/rand"
 	"fmt"
 	"iter"
 	"net/netip"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/departure"
 	"github.com/muster/muster/internal/manager/record"
@@ -269,14 +269,8 @@ func newAuthorities(name metav1.ObjectMeta, cluster string) *record.ClusterAutho
 	return &record.ClusterAuthorities{
 		ObjectMeta: name, Cluster: pki.NewAuthority(cluster, now), Etcd: pki.NewAuthority(cluster+" etcd", now),
 		FrontProxy: pki.NewAuthority(cluster+" front proxy", now), ServiceAccountKey: pki.NewKey().PEM(),
-		EncryptionKey: randomKey(), ElectionKey: randomKey(), JumpHostSeed: randomKey(),
+		EncryptionKey: keyring.New(), ElectionKey: keyring.New(), JumpHostSeed: keyring.New(),
 	}
-}
-
-func randomKey() []byte {
-	key := make([]byte, 32)
-	_, _ = rand.Read(key)
-	return key
 }
 
 func (p *proposal) setRefusal(reason, message string) {

@@ -139,7 +139,7 @@ func (s *survey) groups() []api.GroupStatus {
 
 // progressOf ignores what a Host's status says about any other claim than the host's.
 func progressOf(host *api.Host, claim record.Claim) api.HostProgress {
-	if host == nil || host.Status.Claim == nil || host.Status.Claim.UID != claim.UID || host.Status.Progress == nil {
+	if !record.StatusIsAbout(host, claim) || host.Status.Progress == nil {
 		return api.HostProgress{Step: "waiting for its agent"}
 	}
 	return *host.Status.Progress

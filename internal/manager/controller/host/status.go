@@ -127,7 +127,7 @@ func describeClaim(view store.View, host *api.Host, allocation *record.Allocatio
 		}
 		return
 	}
-	if host.Status.Claim == nil || host.Status.Claim.UID != claim.UID {
+	if !record.StatusIsAbout(host, *claim) {
 		host.Status.Progress, host.Status.Certificates = nil, nil
 	}
 	host.Status.Claim = &api.HostClaim{
