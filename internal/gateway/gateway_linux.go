@@ -11,7 +11,6 @@ import (
 	"net/netip"
 	"reflect"
 	"sync/atomic"
-	"time"
 
 	"github.com/muster/muster/internal/gateway/balancer"
 	"github.com/muster/muster/internal/gateway/election"
@@ -23,9 +22,6 @@ import (
 	"github.com/muster/muster/internal/network/nft"
 	"github.com/muster/muster/internal/protocol"
 )
-
-// passEvery is how soon a changed file is followed and flushed rules are back, if no probe comes first.
-const passEvery = time.Second
 
 type gateway struct {
 	path string
@@ -59,40 +55,24 @@ func Run(ctx context.Context, path string, log *slog.Logger) error {
 			http.Error(w, "the gateway does not forward", http.StatusServiceUnavailable)
 		}
 	})
-	questions, health, err := resident.Serve(protocol.GatewayHealthPort, routes)
+	loop, err := resident.Listen("gateway", protocol.GatewayHealthPort, routes, log)
 	if err != nil {
 		return err
 	}
-	defer health.Close()
+	defer loop.Close()
 
-	var states <-chan *tenant.State
+	var changes resident.Changes[*tenant.State]
 	watcher := tenant.Watcher{Self: g.config.Self.Name, Kubeconfig: g.config.Kubeconfig, StateFile: g.config.StateFile}
-	if g.cluster, states, err = watcher.Follow(ctx, log); err != nil {
+	if g.cluster, changes.Cluster, err = watcher.Follow(ctx, log); err != nil {
 		return err
 	}
 	resident.RaisePriority()
-	flushed := nft.Removed(ctx, forward.TableName)
-	var asked *resident.Question
-	for complaint := ""; ; {
-		checked := g.apiServers.Changed()
+	changes.Rules = nft.Removed(ctx, forward.TableName)
+	for {
+		changes.Peer = g.apiServers.Changed()
 		trouble := g.pass(ctx)
-		if now := fmt.Sprint(trouble); now != complaint {
-			complaint = now
-			log.Info("the gateway's state has changed", "ready", trouble == nil, "trouble", trouble)
-		}
-		if asked != nil {
-			asked.Answer(g.digest, trouble)
-			asked = nil
-		}
-		select {
-		case q := <-questions:
-			asked = &q
-		case g.cluster = <-states:
-		case <-checked:
-		case <-g.nodes.Changed():
-		case <-flushed:
-		case <-time.After(passEvery):
-		case <-ctx.Done():
+		loop.Passed(g.digest, trouble)
+		if changes.Nodes = g.nodes.Changed(); !resident.Await(ctx, loop, changes, &g.cluster) {
 			return g.standDown()
 		}
 	}

@@ -30,12 +30,8 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-const (
-	// passEvery is how soon a changed file is followed, if no probe comes first.
-	passEvery = time.Second
-	// gatewayGrace is how long a gateway may be away, as for a restart, while its rules forward on.
-	gatewayGrace = 10 * time.Second
-)
+// gatewayGrace is how long a gateway may be away, as for a restart, while its rules forward on.
+const gatewayGrace = 10 * time.Second
 
 // errErased ends an announcer whose host was wiped by an older agent, which knows no such program.
 var errErased = errors.New("its configuration has been erased")
@@ -91,48 +87,32 @@ func Run(ctx context.Context, path string, log *slog.Logger) (err error) {
 		}
 		_ = json.NewEncoder(w).Encode(sessions)
 	})
-	questions, health, err := resident.Serve(protocol.AnnouncerPort, routes)
+	loop, err := resident.Listen("announcer", protocol.AnnouncerPort, routes, log)
 	if err != nil {
 		return err
 	}
-	defer health.Close()
+	defer loop.Close()
 
-	var states <-chan *tenant.State
+	var changes resident.Changes[*tenant.State]
 	c := a.config
 	watcher := tenant.Watcher{Self: c.Self.Name, Narrow: true, FollowsNodes: c.Routed && c.Self.IsControlPlane(), Kubeconfig: c.Kubeconfig, StateFile: c.StateFile}
 	if c.Self.IsGateway() {
 		a.cluster = &tenant.State{}
-	} else if a.cluster, states, err = watcher.Follow(ctx, log); err != nil {
+	} else if a.cluster, changes.Cluster, err = watcher.Follow(ctx, log); err != nil {
 		return err
 	}
 	if c.Routed && (c.Self.IsGateway() || c.Self.IsControlPlane()) {
 		go a.followGateway(ctx)
 	}
 	resident.RaisePriority()
-	flushed := nft.Removed(ctx, forward.ServicesTableName)
-	var asked *resident.Question
-	for complaint := ""; ; {
+	changes.Rules, changes.Peer = nft.Removed(ctx, forward.ServicesTableName), a.gatewayChanged
+	for {
 		trouble := a.pass(ctx)
 		if errors.Is(trouble, errErased) {
 			return errors.Join(trouble, a.speak(ctx, nil, nil), a.stand(nil, false), a.config.removeRules())
 		}
-		if now := fmt.Sprint(trouble); now != complaint {
-			complaint = now
-			log.Info("the announcer's state has changed", "ready", trouble == nil, "trouble", trouble)
-		}
-		if asked != nil {
-			asked.Answer(a.digest, trouble)
-			asked = nil
-		}
-		select {
-		case q := <-questions:
-			asked = &q
-		case a.cluster = <-states:
-		case <-a.nodes.Changed():
-		case <-a.gatewayChanged:
-		case <-flushed:
-		case <-time.After(passEvery):
-		case <-ctx.Done():
+		loop.Passed(a.digest, trouble)
+		if changes.Nodes = a.nodes.Changed(); !resident.Await(ctx, loop, changes, &a.cluster) {
 			return errors.Join(a.speak(ctx, nil, nil), a.stand(nil, false))
 		}
 	}
@@ -153,7 +133,7 @@ func (a *announcer) followGateway(ctx context.Context) {
 		case <-removed:
 			// Without its rules a gateway has no grace.
 			heard = time.Time{}
-		case <-time.After(passEvery / 2):
+		case <-time.After(resident.PassEvery / 2):
 		case <-ctx.Done():
 		}
 	}

@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
-	"time"
 )
 
 // ErrNoAnswer is what Ask says of a program that has not started yet, or hangs.
@@ -42,41 +40,4 @@ func Ask(ctx context.Context, client *http.Client, port int, path string) ([]byt
 func Probe(ctx context.Context, client *http.Client, port int, content []byte) error {
 	_, err := Ask(ctx, client, port, "/readyz?config="+Digest(content))
 	return err
-}
-
-// Question is a Probe as the program gets it.
-type Question struct {
-	config string
-	answer chan<- error
-}
-
-// Answer takes the Digest of the file that the program follows, and what keeps it from being ready.
-func (q Question) Answer(config string, trouble error) {
-	if trouble == nil && q.config != config {
-		trouble = errors.New("it follows another configuration")
-	}
-	q.answer <- trouble
-}
-
-// Serve passes probes to the program's loop, which answers after a pass. So a file that has only just been
-// written never makes a program look unwell, and a loop that hangs does. It adds that route to the program's others.
-func Serve(port int, routes *http.ServeMux) (<-chan Question, io.Closer, error) {
-	listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port))
-	if err != nil {
-		return nil, nil, fmt.Errorf("is it running on this host already? %w", err)
-	}
-	questions := make(chan Question)
-	routes.HandleFunc("/readyz", func(w http.ResponseWriter, r *http.Request) {
-		answer := make(chan error, 1)
-		select {
-		case questions <- Question{r.URL.Query().Get("config"), answer}:
-			if err := <-answer; err != nil {
-				http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			}
-		case <-r.Context().Done():
-		}
-	})
-	server := &http.Server{ReadHeaderTimeout: 10 * time.Second, Handler: routes}
-	go func() { _ = server.Serve(listener) }()
-	return questions, server, nil
 }
