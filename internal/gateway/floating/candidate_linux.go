@@ -15,7 +15,6 @@ import (
 
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/gateway/election"
 	"github.com/muster/muster/internal/protocol"
@@ -41,13 +40,11 @@ type Situation struct {
 // Candidate is this host in the election.
 type Candidate struct {
 	Identity
-	log     *slog.Logger
-	conn    *net.UDPConn
-	wire    *election.Wire
-	segment segment
-	link    int
-	stop    context.CancelFunc
-	tasks   sync.WaitGroup
+	station
+	log   *slog.Logger
+	wire  *election.Wire
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
 
 	situation atomic.Pointer[Situation]
 	// decided wakes the goroutine that changes the link, which the kernel may keep waiting for longer than a beat may be late.
@@ -64,23 +61,19 @@ type Candidate struct {
 
 // Start joins the election.
 func Start(identity Identity, situation Situation, log *slog.Logger) (*Candidate, error) {
-	segment, link, err := openSegment(identity.Own.Addr())
+	at, err := openStation(identity.Own.Addr(), protocol.ElectionPort, "gateways")
 	if err != nil {
 		return nil, err
-	}
-	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(identity.Own.Addr(), protocol.ElectionPort)))
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("listening for the other gateways: %w", err), segment.Close())
 	}
 	left, _ := linkWith(identity.Address)
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Candidate{
-		Identity: identity, log: log, conn: conn, segment: segment, link: link.Index, stop: stop, decided: make(chan struct{}, 1),
+		Identity: identity, log: log, station: at, stop: stop, decided: make(chan struct{}, 1),
 		wire: election.NewWire(situation.Key, identity.Address, rand.Uint64()), voter: election.NewVoter(identity.Name, identity.Own.Addr(), left != 0),
 	}
 	c.Update(situation)
 	c.tasks.Go(c.hearCandidates)
-	c.tasks.Go(func() { hearWitnesses(segment, c.hearWitness) })
+	c.tasks.Go(func() { hearWitnesses(at.segment, c.hearWitness) })
 	if events, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV6_IFADDR); err == nil {
 		c.tasks.Go(func() { c.watchAddress(ctx, events) })
 	}
@@ -106,12 +99,6 @@ func (c *Candidate) Stop() error {
 	return Release(c.Address)
 }
 
-// Misplaced reports whether the host's own address has moved to another link, so that the Candidate must start anew.
-func (c *Candidate) Misplaced() bool {
-	link, _ := linkWith(c.Own.Addr())
-	return link != 0 && link != c.link
-}
-
 // Holder returns who holds the address, or why nobody does.
 func (c *Candidate) Holder() (election.Message, error) {
 	c.mu.Lock()
@@ -127,15 +114,8 @@ func (c *Candidate) Holder() (election.Message, error) {
 }
 
 func (c *Candidate) vote(ctx context.Context) {
-	defer c.segment.Close()
-	defer c.conn.Close()
-	last := time.Now()
-	_ = wait.PollUntilContextCancel(ctx, election.Tick, false, func(context.Context) (bool, error) {
-		now := time.Now()
-		c.step(now.Sub(last))
-		last = now
-		return false, nil
-	})
+	defer c.close()
+	everyTick(ctx, c.step)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.send(c.voter.Farewell())

@@ -5,9 +5,6 @@ import (
 	"time"
 )
 
-// holding is an address that may be on the link.
-type holding struct{ renewed, claimed, announced time.Time }
-
 // decisions returns the addresses that the host has won, and those that it must claim anew. take clears the claims.
 func (g *Group) decisions(take bool) (held, claimed map[netip.Addr]bool) {
 	g.mu.Lock()
@@ -31,17 +28,14 @@ func (g *Group) carryOut() {
 			g.holdings[address] = &holding{}
 		}
 		h := g.holdings[address]
-		if !holds || !claimed[address] && time.Since(h.renewed) < renewEvery {
+		if !holds || !claimed[address] && !h.isDue() {
 			continue
 		}
-		if h.renewed = time.Now(); claimed[address] {
+		if claimed[address] {
 			h.claimed = time.Now()
 		}
-		if err := renew(address, g.link); err != nil {
+		if err := g.keep(address, h); err != nil {
 			failure = err
-		} else if time.Since(h.claimed) < claimFor || time.Since(h.announced) > remindEvery {
-			g.segment.announce(address)
-			h.announced = time.Now()
 		}
 	}
 	if failure != nil {

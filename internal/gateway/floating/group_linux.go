@@ -3,7 +3,6 @@ package floating
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
 	"math/rand/v2"
@@ -14,7 +13,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster/muster/internal/gateway/election"
 	"github.com/muster/muster/internal/protocol"
@@ -35,12 +33,10 @@ type Contest struct {
 // Group is this host in the elections of many addresses of one segment. They share a socket, a clock and their witnesses.
 type Group struct {
 	// Own is the host's address in the segment.
-	Own     netip.Prefix
+	Own netip.Prefix
+	station
 	log     *slog.Logger
-	conn    *net.UDPConn
 	wire    *election.Wire
-	segment segment
-	link    int
 	stop    context.CancelFunc
 	tasks   sync.WaitGroup
 	decided chan struct{}
@@ -66,22 +62,18 @@ type entry struct {
 
 // StartGroup returns a Group that stands in no election yet.
 func StartGroup(own netip.Prefix, key []byte, log *slog.Logger) (*Group, error) {
-	segment, link, err := openSegment(own.Addr())
+	at, err := openStation(own.Addr(), protocol.AnnouncerPort, "nodes")
 	if err != nil {
 		return nil, err
 	}
-	conn, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(netip.AddrPortFrom(own.Addr(), protocol.AnnouncerPort)))
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("listening for the other nodes: %w", err), segment.Close())
-	}
 	ctx, stop := context.WithCancel(context.Background())
 	g := &Group{
-		Own: own, log: log, conn: conn, segment: segment, link: link.Index, stop: stop, decided: make(chan struct{}, 1),
+		Own: own, log: log, station: at, stop: stop, decided: make(chan struct{}, 1),
 		wire: election.NewWire(key, netip.Addr{}, rand.Uint64()), entries: map[netip.Addr]*entry{}, holdings: map[netip.Addr]*holding{},
 	}
-	roomForTheDead(conn)
+	roomForTheDead(g.conn)
 	g.tasks.Go(g.hearCandidates)
-	g.tasks.Go(func() { hearWitnesses(segment, g.hearWitness) })
+	g.tasks.Go(func() { hearWitnesses(at.segment, g.hearWitness) })
 	g.tasks.Go(func() { g.vote(ctx) })
 	g.tasks.Go(func() {
 		for ctx.Err() == nil {
@@ -137,22 +129,9 @@ func (g *Group) Stop() error {
 	return err
 }
 
-// Misplaced reports whether the host's own address has moved to another link, so that the Group must start anew.
-func (g *Group) Misplaced() bool {
-	link, _ := linkWith(g.Own.Addr())
-	return link != 0 && link != g.link
-}
-
 func (g *Group) vote(ctx context.Context) {
-	defer g.segment.Close()
-	defer g.conn.Close()
-	last := time.Now()
-	_ = wait.PollUntilContextCancel(ctx, election.Tick, false, func(context.Context) (bool, error) {
-		now := time.Now()
-		g.step(now.Sub(last))
-		last = now
-		return false, nil
-	})
+	defer g.close()
+	everyTick(ctx, g.step)
 }
 
 func (g *Group) step(elapsed time.Duration) {

@@ -10,19 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	renewEvery = 500 * time.Millisecond
-	// A claim is announced at every renewal until the address has lapsed on a hung predecessor, which answers for it till then.
-	claimFor = (lifetimeSeconds + 2) * time.Second
-	// remindEvery is for a neighbour that missed all of those.
-	remindEvery = 10 * time.Second
-	// unfitFor is how long a host that could not add the address leaves it to others.
-	unfitFor = 5 * time.Second
-)
-
 // carryOut makes the link follow the election. It acts only upon a fresh decision, so the address lapses if the election hangs.
 func (c *Candidate) carryOut(ctx context.Context) {
-	var renewed, claimed, announced, failed time.Time
+	var h holding
+	var failed time.Time
 	for mayHave := true; ; {
 		select {
 		case <-c.decided:
@@ -30,28 +21,23 @@ func (c *Candidate) carryOut(ctx context.Context) {
 			return
 		}
 		c.mu.Lock()
-		holding, claim := c.holding, c.claim
+		holds, claim := c.holding, c.claim
 		c.claim = false
 		c.mu.Unlock()
 		if claim {
-			claimed = time.Now()
+			h.claimed = time.Now()
 		}
 
-		lost := c.removed.Swap(false) && holding && !claim
+		lost := c.removed.Swap(false) && holds && !claim
 		if lost {
 			c.log.Warn("the floating address was taken off its link, as by a restart of the host's network service, and is put back", "address", c.Address)
 		}
 
 		var err error
 		switch {
-		case holding && (claim || lost || time.Since(renewed) >= renewEvery):
-			err = renew(c.Address, c.link)
-			renewed, mayHave = time.Now(), true
-			if err == nil && (time.Since(claimed) < claimFor || time.Since(announced) > remindEvery) {
-				c.segment.announce(c.Address)
-				announced = time.Now()
-			}
-		case !holding && mayHave:
+		case holds && (claim || lost || h.isDue()):
+			err, mayHave = c.keep(c.Address, &h), true
+		case !holds && mayHave:
 			mayHave = Release(c.Address) != nil
 		}
 		if err != nil {
