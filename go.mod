@@ -37,7 +37,6 @@ require (
 	github.com/lima-vm/go-qcow2reader v0.8.0
 	github.com/osrg/gobgp/v4 v4.9.0
 	github.com/pin/tftp/v3 v3.1.0
-	github.com/pkg/browser v0.0.0-20240102092130-5ac0b6a4141c
 	github.com/ulikunitz/xz v0.5.15
 	github.com/xuri/excelize/v2 v2.11.1
 	sigs.k8s.io/cli-utils v0.37.2

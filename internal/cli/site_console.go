@@ -4,9 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"os"
-	"os/exec"
-	"runtime"
 	"strings"
 	"time"
 
@@ -62,19 +59,4 @@ The page is served on 127.0.0.1 until this command is stopped. It shows all that
 	cmd.Flags().Uint16Var(&port, "port", 0, "the port on 127.0.0.1 (default: a free one)")
 	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the address")
 	return cmd
-}
-
-// openBrowser does nothing where there is no desktop: xdg-open would start a text browser in the terminal.
-func openBrowser(url string) {
-	opener := os.Getenv("BROWSER")
-	switch {
-	case opener != "":
-	case runtime.GOOS == "darwin":
-		opener = "open"
-	case os.Getenv("DISPLAY") != "" || os.Getenv("WAYLAND_DISPLAY") != "":
-		opener = "xdg-open"
-	default:
-		return
-	}
-	_ = exec.Command(opener, url).Run() // The address has been printed.
 }
