@@ -91,23 +91,24 @@ func run(ctx context.Context, config Config, stop context.CancelCauseFunc) error
 }
 
 // Wipe erases whatever claim the host holds. The host stays enrolled. The agent must not be running.
-func Wipe(ctx context.Context, config Config) error {
+// Without eraseVolumes it refuses, and changes nothing, if the host holds local volumes.
+func Wipe(ctx context.Context, config Config, eraseVolumes bool) error {
 	lock, err := lockDataDir(config.DataDir)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	return wipeHeld(ctx, config)
+	return wipeHeld(ctx, config, eraseVolumes)
 }
 
 // Erase is Wipe, and then removes the data directory with the host's identity.
-func Erase(ctx context.Context, config Config) error {
+func Erase(ctx context.Context, config Config, eraseVolumes bool) error {
 	lock, err := lockDataDir(config.DataDir)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if err := wipeHeld(ctx, config); err != nil {
+	if err := wipeHeld(ctx, config, eraseVolumes); err != nil {
 		return err
 	}
 	if err := config.OS.KeepFiles(nil); err != nil {
@@ -123,12 +124,31 @@ func Erase(ctx context.Context, config Config) error {
 	return nil
 }
 
-func wipeHeld(ctx context.Context, config Config) error {
+// CheckNoVolumes returns an error if a wipe would erase local volumes. The agent may be running.
+func CheckNoVolumes(config Config) error {
 	saved, err := loadState(config.DataDir)
 	if err != nil || saved.Node == nil {
 		return err
 	}
-	saved.Node.EraseVolumes = true
+	count, err := config.OS.CountVolumes()
+	if err == nil && count > 0 {
+		err = fmt.Errorf("this host holds local volumes of cluster %s in /var/lib/muster/volumes (directories: %d), which may be their last copy. "+
+			"Copy what is wanted, and run the command again with --erase-volumes", saved.Node.Cluster, count)
+	}
+	return err
+}
+
+func wipeHeld(ctx context.Context, config Config, eraseVolumes bool) error {
+	if !eraseVolumes {
+		if err := CheckNoVolumes(config); err != nil {
+			return err
+		}
+	}
+	saved, err := loadState(config.DataDir)
+	if err != nil || saved.Node == nil {
+		return err
+	}
+	saved.Node.EraseVolumes = eraseVolumes
 	return saved.wipe(ctx, config.OS)
 }
 

@@ -32,12 +32,23 @@ func newAgent(env *environment) *cobra.Command {
 			fmt.Fprintf(env.Out, "host %s is enrolled\n", name)
 		}
 		return err
-	}), agentCommand(env, &cobra.Command{
+	}))
+	cmd.AddCommand(newAgentWipe(env), newAgentInstall(env), newAgentUninstall(env), newAgentKubeconfig(env))
+	return cmd
+}
+
+const eraseVolumesUsage = "erase the host's local volumes too; without it, a host that holds any is left as it is"
+
+func newAgentWipe(env *environment) *cobra.Command {
+	var eraseVolumes bool
+	cmd := agentCommand(env, &cobra.Command{
 		Use: "wipe", Short: "Erase the cluster that this host runs, without a manager's order",
-		Long:    "Erase the cluster that this host runs, etcd's data and every local volume included. It is for a host that its site has no record of. Stop the agent first.",
+		Long:    "Erase the cluster that this host runs, etcd's data included. It is for a host that its site has no record of. Stop the agent first.",
 		Example: "  systemctl stop muster-agent && muster agent wipe && systemctl start muster-agent",
-	}, func(cmd *cobra.Command, config agent.Config) error { return agent.Wipe(cmd.Context(), config) }))
-	cmd.AddCommand(newAgentInstall(env), newAgentUninstall(env), newAgentKubeconfig(env))
+	}, func(cmd *cobra.Command, config agent.Config) error {
+		return agent.Wipe(cmd.Context(), config, eraseVolumes)
+	})
+	cmd.Flags().BoolVar(&eraseVolumes, "erase-volumes", false, eraseVolumesUsage)
 	return cmd
 }
 

@@ -39,21 +39,28 @@ func newAgentInstall(env *environment) *cobra.Command {
 }
 
 func newAgentUninstall(env *environment) *cobra.Command {
-	return &cobra.Command{
+	var eraseVolumes bool
+	cmd := &cobra.Command{
 		Use: "uninstall", Short: "Stop the agent, erase its cluster's data, and remove it", Args: cobra.NoArgs,
-		Long: "Stop the agent and all that it runs, erase what a cluster keeps on this machine, its volumes too, and the host's identity, and remove\n" +
+		Long: "Stop the agent and all that it runs, erase what a cluster keeps on this machine and the host's identity, and remove\n" +
 			"the service and the binary. The manager keeps the Host until `muster host forget`.",
 		Example: "  sudo muster agent uninstall",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config, err := (&agentOptions{dataDir: enroll.DataDir}).config(env)
+			if err == nil && !eraseVolumes {
+				// A refusal must come before the service is stopped.
+				err = agent.CheckNoVolumes(config)
+			}
 			if err != nil {
 				return err
 			}
-			if err := enroll.Uninstall(cmd.Context(), func(ctx context.Context) error { return agent.Erase(ctx, config) }); err != nil {
+			if err := enroll.Uninstall(cmd.Context(), func(ctx context.Context) error { return agent.Erase(ctx, config, eraseVolumes) }); err != nil {
 				return err
 			}
 			_, err = fmt.Fprintln(env.Out, enroll.UnitName, "removed")
 			return err
 		},
 	}
+	cmd.Flags().BoolVar(&eraseVolumes, "erase-volumes", false, eraseVolumesUsage)
+	return cmd
 }

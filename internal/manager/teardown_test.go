@@ -111,7 +111,7 @@ func TestAbsenceIsNeverAnOrder(t *testing.T) {
 	s.CheckStore(1)
 
 	worker.StopAgent()
-	s.Must(agent.Wipe(t.Context(), worker.Config))
+	s.Must(agent.Wipe(t.Context(), worker.Config, false))
 	worker.Start()
 	s.AwaitReason("shop", api.ReasonReady)
 }

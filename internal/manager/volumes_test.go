@@ -1,6 +1,7 @@
 package manager_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/agent"
 	"github.com/muster/muster/internal/lifecycle"
 	"github.com/muster/muster/internal/manager/managertest"
 	"github.com/muster/muster/internal/manager/record"
@@ -132,6 +134,20 @@ func TestARenamedGroupKeepsItsDataThroughAnUpgradeUntilItIsGivenUp(t *testing.T)
 
 	s.PatchSpec("shop", `{"wipe": {"volumes": "erase"}}`)
 	s.AwaitReason("shop", api.ReasonReady)
+	s.expectData()
+}
+
+func TestAWipeByHandErasesVolumesOnlyIfToldTo(t *testing.T) {
+	s := newDataSite(t, 2, 1, 1, "h2")
+	worker := s.machines["h2"]
+	worker.StopAgent()
+	for _, wipe := range []func(context.Context, agent.Config, bool) error{agent.Wipe, agent.Erase} {
+		if err := wipe(t.Context(), worker.Config, false); !strings.Contains(fmt.Sprint(err), "--erase-volumes") || worker.Running() != "default/shop" {
+			t.Errorf("got %v, and the host runs %q", err, worker.Running())
+		}
+	}
+	s.expectData("h2")
+	s.Must(agent.Wipe(t.Context(), worker.Config, true))
 	s.expectData()
 }
 

@@ -91,7 +91,7 @@ func TestNothingOfANewerClusterIsWipedOrReissued(t *testing.T) {
 	t.Log("wiping its hosts by hand frees it all")
 	for _, name := range hosts {
 		s.machines[name].StopAgent()
-		s.Must(agent.Wipe(t.Context(), s.machines[name].Config))
+		s.Must(agent.Wipe(t.Context(), s.machines[name].Config, false))
 		s.machines[name].Start()
 	}
 	s.awaitReview()
