@@ -19,7 +19,7 @@ func TestCommandsOnASimulatedLab(t *testing.T) {
 	if l.must(applied) != "cluster.muster.dev/shop created" || strings.Contains(applied.stderr, "\x1b") {
 		t.Errorf("want the result alone on standard output, and plain progress: %s", applied)
 	}
-	l.says(applied.stderr, "host h", "cluster shop: Ready")
+	l.says(applied.stderr, "s host", "cluster shop: Ready")
 	l.says(l.muster("get", "clusters"), "shop", "True", "1/1")
 	l.says(l.muster("describe", "cluster", "shop"), "Conditions:", "RolledOut", "Hosts:", "general", "Events:")
 	l.says(l.muster("kubeconfig", "shop", "--ttl", "1h"), "client-key-data", "server: https://")
@@ -77,7 +77,7 @@ func TestApplyWaitOutlastsTheManager(t *testing.T) {
 		t.Fatal(err)
 	}
 	progress := bufio.NewScanner(stderr)
-	readUntil(t, progress, "host h1")
+	readUntil(t, progress, "h1")
 	l.muster("lab", "kill", "m1")
 	readUntil(t, progress, "manager: does not answer")
 	l.muster("lab", "resume", "h1")

@@ -28,36 +28,8 @@ func newDisplay(out io.Writer) display {
 			return 24
 		}}
 	}
-	return &pipe{out: out, said: map[string]string{}}
+	return &pipe{out: out, logs: map[Target]*rolloutLog{}}
 }
-
-// pipe prints a line whenever something has changed.
-type pipe struct {
-	out  io.Writer
-	said map[string]string
-}
-
-func (p *pipe) show(v view) {
-	say := func(subject, text string) {
-		if p.said[subject] != text {
-			p.said[subject] = text
-			fmt.Fprintf(p.out, "%5.1fs %s: %s\n", v.elapsed.Seconds(), Clean(subject), Clean(text))
-		}
-	}
-	if v.trouble != nil {
-		say("manager", "does not answer; trying again")
-	} else if p.said["manager"] != "" {
-		say("manager", "answers again")
-	}
-	for _, r := range v.where(func(r rollout) bool { return r.loaded }) {
-		for _, host := range r.hosts {
-			say("host "+host.Name, Step(host))
-		}
-		say(r.title(), r.state())
-	}
-}
-
-func (p *pipe) finish(v view) { p.show(v) }
 
 // terminal redraws one block of lines in place.
 type terminal struct {

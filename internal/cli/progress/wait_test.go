@@ -90,7 +90,7 @@ func TestATimeoutShowsTheFailingProgramsLogWithoutItsEscapes(t *testing.T) {
 			t.Errorf("want %q in %q", want, said)
 		}
 	}
-	if all := said + shown.String(); strings.ContainsAny(all, "\x1b\a\r\u009b\u202e") || strings.Count(shown.String(), "host h1") != 1 {
+	if all := said + shown.String(); strings.ContainsAny(all, "\x1b\a\r\u009b\u202e") || strings.Count(shown.String(), "host h1:") != 1 {
 		t.Errorf("want each step once and no control characters: %q", all)
 	}
 }
