@@ -89,7 +89,7 @@ func TestRefusals(t *testing.T) {
 }
 
 func FuzzWhatIsImportedIsValid(f *testing.F) {
-	for _, seed := range []string{cleanTable, sipCurrent, sipEarliest, bareMetalHosts + hostSecrets, netBox, hardware + rufio("host: b1")} {
+	for _, seed := range []string{cleanTable, sipCurrent, sipEarliest, bareMetalHosts + hostSecrets, netBox, hardware + rufio("host: b1"), workbook(f)} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, content string) {

@@ -11,7 +11,7 @@ import (
 	"github.com/xuri/excelize/v2"
 )
 
-func workbook(t *testing.T) string {
+func workbook(t testing.TB) string {
 	book := excelize.NewFile()
 	var errs []error
 	put := func(sheet, cell string, cells ...any) {

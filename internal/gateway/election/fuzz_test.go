@@ -2,6 +2,7 @@ package election
 
 import (
 	"crypto/sha256"
+	"maps"
 	"net/netip"
 	"slices"
 	"testing"
@@ -24,6 +25,28 @@ func FuzzADatagramCountsOnceAndOnlyIfSigned(f *testing.F) {
 		}
 		if relayed, _ := newWire().Open(newWire().Seal(message)); ok && relayed != message {
 			t.Errorf("%+v arrives as %+v", message, relayed)
+		}
+	})
+}
+
+func FuzzSeveralMessagesCountOnceAndOnlyIfSigned(f *testing.F) {
+	newWire := func() *Wire { return NewWire([]byte("key"), netip.Addr{}, 1) }
+	f.Add(newWire().SealSeveral(map[netip.Addr]Message{
+		netip.MustParseAddr("10.0.0.200"): {Name: "h1", Address: netip.MustParseAddr("10.0.0.1"), Holding: true, Term: 7}, netip.MustParseAddr("fd00::1"): {},
+	})[sha256.Size:])
+	f.Add([]byte(`{"format":1,"serial":1,"several":{"":null,"fe80::1%a":{}}}`))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		receiver := newWire()
+		if len(receiver.OpenSeveral(slices.Concat(make([]byte, sha256.Size), body))) > 0 {
+			t.Fatal("they count without a signature")
+		}
+		signed := slices.Concat(receiver.sign([]byte("key"), body), body)
+		several := receiver.OpenSeveral(signed)
+		if len(receiver.OpenSeveral(signed)) > 0 {
+			t.Error("they count twice")
+		}
+		if relayed := newWire().OpenSeveral(newWire().SealSeveral(several)); !maps.Equal(relayed, several) {
+			t.Errorf("%+v arrive as %+v", several, relayed)
 		}
 	})
 }
