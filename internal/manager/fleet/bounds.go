@@ -116,6 +116,9 @@ func boundReport(r *protocol.Report) *protocol.Report {
 		c.Plan, c.Problem, c.Nodes = boundName(c.Plan), boundText(c.Problem), first(c.Nodes, 2*api.MaxClusterHosts)
 		c.Broken = boundText(c.Broken)
 		c.Apps, c.Balanced = boundApps(c.Apps), first(c.Balanced, 4096)
+		for i := range c.Balanced {
+			c.Balanced[i].Protocol = api.Protocol(boundName(string(c.Balanced[i].Protocol)))
+		}
 		boundVolumes(c.Volumes)
 		boundLoad(c.Load)
 		c.Overrides = first(c.Overrides, 64)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 
@@ -61,9 +60,6 @@ func longStrings(path string, value any) (paths []string) {
 	return paths
 }
 
-// notYetBounded are limited only by protocol.MaxUpBytes.
-var notYetBounded = map[string]bool{"report.holding.routers": true, "report.cluster.balanced.protocol": true}
-
 // Each @ of the input stands for a long text.
 func FuzzAReportIsBoundedAtOnce(f *testing.F) {
 	var full protocol.Report
@@ -87,7 +83,7 @@ func FuzzAReportIsBoundedAtOnce(f *testing.F) {
 		}
 		var tree any
 		_ = json.Unmarshal(once, &tree)
-		if paths := slices.DeleteFunc(longStrings("report", tree), func(path string) bool { return notYetBounded[path] }); len(paths) > 0 {
+		if paths := longStrings("report", tree); len(paths) > 0 {
 			t.Errorf("these are not bounded: %v", paths)
 		}
 		if twice, _ := json.Marshal(boundReport(up.Report)); !bytes.Equal(once, twice) {

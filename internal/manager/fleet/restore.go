@@ -52,7 +52,7 @@ func boundHolding(h *protocol.Holding) {
 	for _, name := range []*string{&h.Plan, &h.Claim, &h.Cluster, &h.ClusterUID, &h.Version, &h.Authority, &h.Programs, &h.Settings, &h.Self.Name, &h.Self.Group, &h.Escrow.Epoch, &h.Escrow.Key} {
 		*name = boundName(*name)
 	}
-	for _, names := range []*[]string{&h.Etcd.Members, &h.Peers, &h.Apps} {
+	for _, names := range []*[]string{&h.Etcd.Members, &h.Peers, &h.Apps, &h.Routers} {
 		*names = first(*names, api.MaxClusterHosts)
 		for i, name := range *names {
 			(*names)[i] = clip(name, 63)

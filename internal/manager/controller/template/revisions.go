@@ -57,6 +57,7 @@ func (r *Reconciler) revise(ctx context.Context, template *api.ClusterTemplate) 
 		Cluster: *template.Spec.Cluster.DeepCopy(), Locked: template.Spec.Locked, SecretNamespace: template.Spec.SecretNamespace, Secrets: map[string]record.SecretCopy{},
 	}
 	var copies []*corev1.Secret
+	secretsChanged := false
 	for _, name := range record.SecretNames(&next.Cluster) {
 		secret := record.Secrets.Get(view, store.Key(namespace, name))
 		copied, had := last.Secrets[name]
@@ -69,15 +70,17 @@ func (r *Reconciler) revise(ctx context.Context, template *api.ClusterTemplate) 
 			return fmt.Sprintf("it names Secret %q, which is a BMC's or the site's backups', and never reaches a host. Name another", name), nil
 		}
 		if digest := r.digest(secret); copied.Seen != digest {
-			copied = record.SecretCopy{Name: fmt.Sprint(name, api.CopyMark, newID()), Seen: digest}
-			copies = append(copies, &corev1.Secret{Data: secret.Data, ObjectMeta: metav1.ObjectMeta{
-				Name: copied.Name, Labels: map[string]string{labelTemplate: template.Name}, CreationTimestamp: metav1.Now(),
-			}})
+			if copied, secretsChanged = (record.SecretCopy{Name: copyOf(view, template, name, digest), Seen: digest}), true; copied.Name == "" {
+				copied.Name = fmt.Sprint(name, api.CopyMark, newID())
+				copies = append(copies, &corev1.Secret{Data: secret.Data, ObjectMeta: metav1.ObjectMeta{
+					Name: copied.Name, Labels: map[string]string{labelTemplate: template.Name}, CreationTimestamp: metav1.Now(),
+				}})
+			}
 		}
 		next.Secrets[name] = copied
 	}
 	next.Cluster.EachSecretName(func(name *string) { *name = next.Secrets[*name].Name })
-	if rollout != nil && len(copies) == 0 && equality.Semantic.DeepEqual(last.Written(), next.Written()) {
+	if rollout != nil && !secretsChanged && equality.Semantic.DeepEqual(last.Written(), next.Written()) {
 		return "", nil
 	}
 	// Each may be as large as a transaction.
@@ -93,6 +96,16 @@ func (r *Reconciler) revise(ctx context.Context, template *api.ClusterTemplate) 
 		}
 		return begin(tx, now, *next, false)
 	})
+}
+
+// copyOf returns the name of a copy that the template has of a Secret's content, or "". So a revision that was cut off goes on where it was.
+func copyOf(view store.View, template *api.ClusterTemplate, secret, digest string) string {
+	for copied := range record.TemplateSecrets.Prefix(view, secret+api.CopyMark) {
+		if copied.Labels[labelTemplate] == template.Name && digestOf(copied) == digest {
+			return copied.Name
+		}
+	}
+	return ""
 }
 
 // digest is digestOf, for a Secret that each run looks at and that may be large.
