@@ -17,7 +17,7 @@ const identityLock = "identity.lock"
 
 func lockIdentity(ctx context.Context, dataDir string) (lock io.Closer, err error) {
 	_ = attempts.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
-		lock, err = durable.Lock(filepath.Join(dataDir, identityLock))
+		lock, err = lockDir(filepath.Join(dataDir, identityLock))
 		return !errors.Is(err, durable.ErrLocked), nil
 	})
 	return lock, err

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/netip"
 	"os"
@@ -83,6 +84,14 @@ func readStamped[T any](path string, into *T) error {
 
 // crowded is set in a process that runs a simulated fleet. No host of that outlasts a power cut, so their files need not.
 var crowded atomic.Bool
+
+// lockDir is durable.Lock, which would wait for the disk if it had to make the directory.
+func lockDir(path string) (io.Closer, error) {
+	if crowded.Load() {
+		_ = os.MkdirAll(path, 0o700)
+	}
+	return durable.Lock(path)
+}
 
 func writeJSON[T any](path string, value T) error {
 	content, err := json.Marshal(value)

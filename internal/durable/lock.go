@@ -12,7 +12,7 @@ var ErrLocked = errors.New("the directory is in use")
 
 // Lock makes a directory for its owner alone, if need be, and locks it without waiting. The lock ends with its process, however that ends.
 func Lock(path string) (io.Closer, error) {
-	if err := os.MkdirAll(path, 0o700); err != nil {
+	if err := MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
 	dir, err := os.Open(path)

@@ -30,7 +30,7 @@ func WriteFrom(path string, mode fs.FileMode, fill func(io.Writer) error) error 
 
 // WriteNamed is WriteFrom for a file in dir whose name follows from its content.
 func WriteNamed(dir string, mode fs.FileMode, fill func(io.Writer) (name string, err error)) error {
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	if err := MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
 	partial, err := os.CreateTemp(dir, partialPattern)
@@ -48,7 +48,7 @@ func WriteNamed(dir string, mode fs.FileMode, fill func(io.Writer) (name string,
 		_ = os.Remove(partial.Name())
 		return err
 	}
-	return syncDir(dir)
+	return Sync(dir)
 }
 
 const partialPattern = ".partial-*"
@@ -61,10 +61,40 @@ func RemovePartial(dir string) {
 	}
 }
 
-func syncDir(path string) error {
-	dir, err := os.Open(path)
+// Sync puts a file's content, or a directory's entries, on the disk.
+func Sync(path string) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// MkdirAll is os.MkdirAll, and puts each new directory's name on the disk. Without that, a synced file may be lost with its directory.
+func MkdirAll(path string, mode fs.FileMode) error {
+	var parents []string
+	for dir := filepath.Clean(path); dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		parents = append(parents, filepath.Dir(dir))
+	}
+	if err := os.MkdirAll(path, mode); err != nil {
+		return err
+	}
+	for _, parent := range parents {
+		// A directory that may be written but not read cannot be synced.
+		if err := Sync(parent); err != nil && !errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+	}
+	return nil
+}
+
+// Rename is os.Rename within a directory, and returns once the new name is on the disk.
+func Rename(from, to string) error {
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	return Sync(filepath.Dir(to))
 }
