@@ -31,6 +31,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/login"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/text"
@@ -273,8 +274,7 @@ func addContext(env *environment, site *rest.Config, who authenticationv1.UserIn
 	config.Contexts[name], config.CurrentContext = &clientcmdapi.Context{Cluster: name, AuthInfo: name, Namespace: namespace}, name
 	content, err := clientcmd.Write(*config)
 	if err == nil {
-		// In place, it keeps its owner.
-		err = os.WriteFile(path, content, 0o600)
+		err = durable.Rewrite(path, content, 0o600)
 	}
 	if err != nil {
 		return err

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/keyring"
 	"github.com/muster/muster/internal/manager"
@@ -205,7 +206,7 @@ func (r *siteRestore) intoEmbedded(ctx context.Context) error {
 	if err := errors.Join(store.Import(ctx, member, r.image), member.Close()); err != nil {
 		return err
 	}
-	return os.Rename(partial, r.dir.Etcd())
+	return durable.Rename(partial, r.dir.Etcd())
 }
 
 func (r *siteRestore) intoRemote(ctx context.Context, remote kv.Remote) error {

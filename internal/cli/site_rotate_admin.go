@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/text"
 )
@@ -99,8 +100,11 @@ func (e *environment) reissue(ctx context.Context, request api.SiteRotationReque
 	if !cluster.InsecureSkipTLSVerify {
 		cluster.CertificateAuthority, cluster.CertificateAuthorityData = "", []byte(answer.Authority)
 	}
-	// Writing in place keeps the file's owner, its mode and any link to it.
-	if err := clientcmd.WriteToFile(*config, path); err != nil {
+	content, err := clientcmd.Write(*config)
+	if err == nil {
+		err = durable.Rewrite(path, content, 0o600)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("it took effect, but the new certificate cannot be saved: %w; %s", err, copyAdminKubeconfig)
 	}
 	fmt.Fprintf(e.ErrOut, "%s has a new key and certificate.\n", path)
