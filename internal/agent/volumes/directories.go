@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/muster/muster/internal/durable"
 )
 
 // abandonedDir has an empty file for each retained volume whose PersistentVolume the tenant has deleted.
@@ -30,10 +32,12 @@ func abandon(dir, volume string) error {
 	if _, err := os.Lstat(filepath.Join(dir, volume)); err != nil {
 		return nil
 	}
-	return errors.Join(os.MkdirAll(filepath.Join(dir, abandonedDir), 0o700), os.WriteFile(filepath.Join(dir, abandonedDir, volume), nil, 0o600))
+	return errors.Join(durable.MkdirAll(filepath.Join(dir, abandonedDir), 0o700), durable.Write(filepath.Join(dir, abandonedDir, volume), nil, 0o600))
 }
 
 // reclaim is for a volume that has come back, as with a restore.
 func reclaim(dir, volume string) {
-	_ = os.Remove(filepath.Join(dir, abandonedDir, volume))
+	if os.Remove(filepath.Join(dir, abandonedDir, volume)) == nil {
+		_ = durable.Sync(filepath.Join(dir, abandonedDir))
+	}
 }

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster/muster/internal/agent/writes"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/kubewatch"
 )
 
@@ -112,7 +113,7 @@ func (k *Keeper) pass(ctx context.Context, volumes []*corev1.PersistentVolume, w
 			if err = makeDir(path); volume.DeletionTimestamp == nil {
 				reclaim(k.Dir, volume.Name)
 			}
-		} else if err = k.Erase(path); err == nil {
+		} else if err = k.erase(path); err == nil {
 			erased = append(erased, volume.Name)
 		}
 		if err != nil {
@@ -140,6 +141,19 @@ func (k *Keeper) pass(ctx context.Context, volumes []*corev1.PersistentVolume, w
 	return errors.Join(failure, err)
 }
 
+// erase returns once no power cut can bring the volume back. One that is a disk of its own is emptied, and stays.
+func (k *Keeper) erase(path string) error {
+	if err := k.Erase(path); err != nil {
+		return err
+	}
+	for _, dir := range []string{path, k.Dir} {
+		if err := durable.Sync(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
 // makeDir makes a directory that a pod of any user can write, below one that only root can enter.
 // It appears with its mode, and one that exists keeps whatever its pod has made of it.
 func makeDir(path string) error {
@@ -147,8 +161,8 @@ func makeDir(path string) error {
 		return err
 	}
 	parent, partial := filepath.Dir(path), filepath.Join(filepath.Dir(path), ".partial")
-	if err := errors.Join(os.MkdirAll(partial, 0o755), os.Chmod(parent, 0o700), os.Chmod(partial, 0o777)); err != nil {
+	if err := errors.Join(durable.MkdirAll(partial, 0o755), os.Chmod(parent, 0o700), os.Chmod(partial, 0o777)); err != nil {
 		return err
 	}
-	return os.Rename(partial, path)
+	return durable.Rename(partial, path)
 }
