@@ -119,6 +119,7 @@ func Erase(ctx context.Context, config Config) error {
 			return err
 		}
 	}
+	durable.RemovePartial(config.DataDir)
 	_ = os.Remove(config.DataDir)
 	return nil
 }
@@ -145,7 +146,7 @@ func (c *Config) complete() {
 }
 
 func lockDataDir(path string) (io.Closer, error) {
-	lock, err := durable.Lock(path)
+	lock, err := lockDir(path)
 	if errors.Is(err, durable.ErrLocked) {
 		return nil, fmt.Errorf("an agent is running on %s; stop it first, for instance with `systemctl stop muster-agent`", path)
 	}
