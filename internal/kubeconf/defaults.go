@@ -17,7 +17,7 @@ import (
 
 // Defaults are those that a running node may not have yet, since taking them up restarts its programs. The zero value has none.
 type Defaults struct {
-	// Settings are graceful shutdown, CDI, containerd's drop-in files, and kube-dns under another CNI.
+	// Settings are graceful shutdown, CDI, synced layers, containerd's drop-in files, and kube-dns under another CNI.
 	Settings bool
 	// CPUs and Memory, in bytes, are the size of the host that reservations are made from.
 	CPUs, Memory int64

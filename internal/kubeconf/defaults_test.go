@@ -118,3 +118,12 @@ func TestHandlersReachContainerdAfterTheDropIns(t *testing.T) {
 		}
 	}
 }
+
+func TestLayersAreSyncedOnlyOnceANodeHasTheSettings(t *testing.T) {
+	for _, settings := range []bool{false, true} {
+		config := nodeWith(t, "web", Defaults{Settings: settings}, "")
+		if file := string(config.Containerd().Files[config.Conf("containerd.toml")]); strings.Contains(file, "sync_fs") != settings {
+			t.Errorf("with the settings %t, containerd has\n%s", settings, file)
+		}
+	}
+}

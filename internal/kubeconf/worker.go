@@ -37,11 +37,23 @@ func (h Host) ContainerdRoot() string { return filepath.Join(h.Dir, "containerd"
 // KubeletConfig returns the path of the kubelet's configuration.
 func (h Host) KubeletConfig() string { return h.Conf("kubelet.json") }
 
+// syncedLayers has containerd sync a layer's files before it records the layer, or a power cut could leave them empty for good.
+// The first setting is for pulls, and the second for an imported image that a pod is the first to need. A version that lacks one ignores it.
+const syncedLayers = `image_pull_with_sync_fs = true
+
+[plugins."io.containerd.service.v1.diff-service"]
+sync_fs = true
+`
+
 // Containerd returns the container runtime. Version 2 of its configuration is read by containerd 1.6 and 2 alike.
 func (c Config) Containerd() Program {
-	path, cdi := c.Conf("containerd.toml"), ""
+	path, defaults := c.Conf("containerd.toml"), ""
 	if c.Defaults.Settings {
-		cdi = "enable_cdi = true\n"
+		defaults = "enable_cdi = true\n"
+		// A host without systemd is as a rule a container, and would wait for the writes of all that share its file system.
+		if c.Systemd {
+			defaults += syncedLayers
+		}
 	}
 	files := map[string][]byte{path: fmt.Appendf(nil, `version = 2
 root = %q
@@ -61,7 +73,7 @@ restrict_oom_score_adj = %t
 bin_dir = %q
 conf_dir = %q
 `, c.ContainerdRoot(), ContainerdState, ContainerdSocket, filepath.Join(c.Dir, "containerd-opt"),
-		c.PauseImage, c.Restricted, cdi, c.CNIBinDir, CNIConfDir)}
+		c.PauseImage, c.Restricted, defaults, c.CNIBinDir, CNIConfDir)}
 	for _, handler := range append([]api.RuntimeHandler{{Name: api.DefaultRuntimeHandler}}, c.Node.Options[protocol.TierNode].RuntimeHandlers...) {
 		files[path] = append(files[path], c.runtimeSection(handler)...)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster/muster/api"
 	"github.com/muster/muster/internal/agent/supervisor"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/durable/blob"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/protocol"
@@ -27,6 +28,8 @@ var hostCNIDirs = []string{sharedCNIDir, "/usr/lib/cni", "/usr/libexec/cni"}
 
 // HasFile implements hostos.OS. It reads a file only the first time.
 func (h *Host) HasFile(digest string) bool {
+	// Every download begins with this question.
+	h.swept.Do(func() { durable.RemovePartial(string(h.files)) })
 	if !h.files.Has(digest) {
 		return false
 	}

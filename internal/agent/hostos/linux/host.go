@@ -54,6 +54,10 @@ type Host struct {
 	files blob.Dir
 	// verified are the digests of the files that this agent has read or written whole since the last wipe.
 	verified sync.Map
+	// swept removes the downloads that an earlier agent left unfinished.
+	swept sync.Once
+	// pauseSecured is set while the pause image is known to be whole and on the disk.
+	pauseSecured atomic.Bool
 	// wanted is the main address that was last asked for. Its link is the one that the checks take for the uplink.
 	wanted atomic.Value
 	prober prober

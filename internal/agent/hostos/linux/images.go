@@ -45,12 +45,16 @@ func (h *Host) ImportImages(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		h.pauseSecured.Store(false)
 		if _, err := h.ctr(ctx, bytes.NewReader(archive), "images", "import", "-"); err != nil {
 			return err
 		}
 		if _, err := h.ctr(ctx, nil, "images", "label", pause.Image, pinned); err != nil {
 			return err
 		}
+	}
+	if err := h.securePause(); err != nil {
+		return fmt.Errorf("putting the image %s on the disk: %w", pause.Image, err)
 	}
 	var failure error
 	entries, _ := os.ReadDir(h.ImageDir)
@@ -93,6 +97,9 @@ func (h *Host) importFile(ctx context.Context, file string, present []string) er
 		if _, err := h.ctr(ctx, nil, "images", "label", name, pinned); err != nil {
 			return err
 		}
+	}
+	if err := h.syncBlobs(); err != nil {
+		return err
 	}
 	content, err := json.Marshal(note)
 	if err != nil {

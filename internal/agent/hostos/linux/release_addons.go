@@ -8,10 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/muster/muster/internal/durable"
@@ -35,7 +33,7 @@ func (h *Host) KeepAddOns(files []protocol.AddOnFile, fetch func(digest string, 
 				return fmt.Errorf("fetching %s: %w", file.Name, err)
 			}
 		}
-		if err := errors.Join(copyLoader(path, loaders), dropOlder(path)); err != nil {
+		if err := errors.Join(copyLoader(path, loaders), h.dropOlder(path)); err != nil {
 			return err
 		}
 	}
@@ -67,18 +65,24 @@ func copyLoader(path, dir string) error {
 	return nil
 }
 
-func dropOlder(path string) error {
+// dropOlder removes the versions of a file other than this one and the one that was in use before it. A note has their order,
+// since a file's time tells only when it was first fetched, by a clock that may have been wrong.
+func (h *Host) dropOlder(path string) error {
 	dir, name := filepath.Split(path)
-	entries, err := os.ReadDir(dir)
-	var others []fs.FileInfo
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && entry.Name() != name && strings.HasPrefix(entry.Name(), name[:strings.LastIndex(name, "-")+1]) {
-			others = append(others, info)
-		}
+	prefix := name[:strings.LastIndex(name, "-")+1]
+	note := filepath.Join(h.Dir(), "add-on-versions", prefix+"used")
+	current, previous, _ := strings.Cut(string(h.Read(note)), "\n")
+	if current != name {
+		previous = current
 	}
-	slices.SortFunc(others, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	for _, old := range others[min(len(others), 1):] {
-		err = errors.Join(err, os.Remove(filepath.Join(dir, old.Name())))
+	if err := durable.Write(note, []byte(name+"\n"+previous), 0o600); err != nil || previous == "" {
+		return err
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if other := entry.Name(); other != name && other != previous && strings.HasPrefix(other, prefix) {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, other)))
+		}
 	}
 	return err
 }
