@@ -30,6 +30,9 @@ type Keeper struct {
 	renewed chan struct{}
 	// kubeletShows is the certificate that KubeletMustRestart saw last.
 	kubeletShows *x509.Certificate
+	// disagreement is why the manager's last certificates were not taken, and disagreed is when they came.
+	disagreement error
+	disagreed    time.Time
 }
 
 // NewKeeper touches nothing.
@@ -53,16 +56,24 @@ func (k *Keeper) Obtain(ctx context.Context) error {
 }
 
 // Renew replaces the certificates that are due, or not as the plan says. The programs run on with the old ones meanwhile.
-func (k *Keeper) Renew(ctx context.Context) error { return k.certify(ctx, k.isOutdated) }
+func (k *Keeper) Renew(ctx context.Context) error {
+	// A failure is retried within seconds, and each answer costs the manager signatures.
+	if k.disagreement != nil && time.Since(k.disagreed) < min(k.Interval(), time.Minute) {
+		return k.disagreement
+	}
+	return k.certify(ctx, func(identity protocol.Identity, certificate *x509.Certificate) bool {
+		return k.isOutdated(identity, certificate, time.Now())
+	})
+}
 
 // Interval is how often to call Renew.
 func (k *Keeper) Interval() time.Duration {
 	return min(max(k.node.Trust.Lifetime/30, time.Second), 10*time.Minute)
 }
 
-func (k *Keeper) isOutdated(identity protocol.Identity, certificate *x509.Certificate) bool {
+func (k *Keeper) isOutdated(identity protocol.Identity, certificate *x509.Certificate, now time.Time) bool {
 	signer := k.signerOf(certificate)
-	if signer == nil || pki.DueForRenewal(certificate, time.Now()) {
+	if signer == nil || !isFresh(certificate, now) {
 		return true
 	}
 	// One that ends with its CA cannot be made longer.
@@ -104,7 +115,10 @@ func (k *Keeper) certify(ctx context.Context, wanted func(protocol.Identity, *x5
 			return err
 		}
 	}
-	return k.markRenewals()
+	if err := k.markRenewals(); err != nil || len(request.PublicKeys) == 0 {
+		return err
+	}
+	return k.disagreement
 }
 
 func (k *Keeper) sign(ctx context.Context, request protocol.CertificateRequest) error {
@@ -119,8 +133,14 @@ func (k *Keeper) sign(ctx context.Context, request protocol.CertificateRequest) 
 			return errOtherAddress
 		}
 	}
+	k.disagreement, k.disagreed = nil, time.Now()
 	for identity := range request.PublicKeys {
-		err = errors.Join(err, k.filesOf(identity).install(signed[identity]))
+		offered, _ := pki.ParseCertificate(signed[identity])
+		if why := k.whyKeep(identity, offered, time.Now()); why != nil {
+			k.disagreement = why
+		} else {
+			err = errors.Join(err, k.filesOf(identity).install(signed[identity]))
+		}
 	}
 	select {
 	case k.renewed <- struct{}{}:

@@ -24,8 +24,10 @@ type signer struct {
 	dir      string
 	ca       pki.Pair
 	lifetime time.Duration
-	down     bool
-	calls    int
+	// ahead is how far the manager's clock is ahead of the host's.
+	ahead time.Duration
+	down  bool
+	calls int
 }
 
 func newSigner(t *testing.T) *signer {
@@ -39,7 +41,7 @@ func (s *signer) Sign(_ context.Context, request protocol.CertificateRequest) (p
 	s.calls++
 	ca, _ := s.ca.Authority()
 	public, _ := pki.ParsePublicKey(request.PublicKeys[protocol.Gateway])
-	signed, err := ca.Sign(public, pki.Profile{Name: "gateway", Client: true, Lifetime: s.lifetime}, time.Now())
+	signed, err := ca.Sign(public, pki.Profile{Name: "gateway", Client: true, Lifetime: s.lifetime}, time.Now().Add(s.ahead))
 	return protocol.Certificates{protocol.Gateway: signed}, err
 }
 
