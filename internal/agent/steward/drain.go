@@ -41,6 +41,8 @@ func (s *steward) drain(ctx context.Context, node *corev1.Node, otherCordoned er
 	orders := s.node.Steward.Orders
 	mark, marked := node.Annotations[drainStarted]
 	started, unstarted := time.Parse(time.RFC3339, mark)
+	// started is for comparing with the cluster's timestamps, and began for measuring.
+	began, timed := s.draining[node.Name]
 	cordoned := node.DeepCopy()
 	cordoned.Spec.Unschedulable = true
 	if !marked && node.Spec.Unschedulable {
@@ -48,10 +50,15 @@ func (s *steward) drain(ctx context.Context, node *corev1.Node, otherCordoned er
 	}
 	if orders.Paused {
 		metav1.SetMetaDataAnnotation(&cordoned.ObjectMeta, drainStarted, drainPaused)
-	} else if unstarted != nil || time.Until(started) > time.Hour {
+	} else if unstarted != nil || !timed && time.Until(started) > time.Hour {
 		s.unmarked[node.Name] = cmp.Or(s.unmarked[node.Name], time.Now())
-		started = s.unmarked[node.Name]
+		started, began = s.unmarked[node.Name], s.unmarked[node.Name]
+		delete(s.draining, node.Name)
 		metav1.SetMetaDataAnnotation(&cordoned.ObjectMeta, drainStarted, time.Now().UTC().Format(time.RFC3339))
+	} else if !timed {
+		// The mark is read against the wall clock only once, so a clock that is set neither ends a drain nor prolongs it.
+		began = time.Now().Add(-max(time.Since(started), 0))
+		s.draining[node.Name] = began
 	}
 	// No kubelet is left to stop the pods of a Node that is unreachable.
 	unreachable := readyCondition(node).Status == corev1.ConditionUnknown
@@ -74,17 +81,17 @@ func (s *steward) drain(ctx context.Context, node *corev1.Node, otherCordoned er
 		return "its drain is paused"
 	case unreachable:
 		return ""
-	case (len(s.node.Announce.Addresses) > 0 || s.node.Front != nil && s.node.Front.Routed) && time.Since(started) < s.scaled(withdrawal):
+	case (len(s.node.Announce.Addresses) > 0 || s.node.Front != nil && s.node.Front.Routed) && time.Since(began) < s.scaled(withdrawal):
 		return "draining: its addresses move to other nodes first"
 	default:
-		waitingFor = s.evict(ctx, node.Name, started)
+		waitingFor = s.evict(ctx, node.Name, started, time.Since(began))
 	}
 	switch deadline := started.Add(orders.DrainTimeout); {
 	case waitingFor == "":
 		return ""
 	case orders.DrainTimeout <= 0 || orders.DrainTimeout == protocol.NoDrainTimeout:
 		return "draining, for as long as it takes: " + waitingFor
-	case time.Now().Before(deadline):
+	case time.Since(began) < orders.DrainTimeout:
 		return fmt.Sprintf("draining until %s at the latest: %s", deadline.UTC().Format(time.RFC3339), waitingFor)
 	}
 	if !slices.ContainsFunc(s.overrides, func(o protocol.Override) bool { return o.Node == node.Name }) {
@@ -107,7 +114,7 @@ func (s *steward) uncordoned(node *corev1.Node) *corev1.Node {
 }
 
 // evict asks each pod that is still on a node to go, and names one that has not.
-func (s *steward) evict(ctx context.Context, node string, started time.Time) string {
+func (s *steward) evict(ctx context.Context, node string, started time.Time, elapsed time.Duration) string {
 	helper := &drain.Helper{
 		Ctx: ctx, Client: s.client, Force: true, IgnoreAllDaemonSets: true, DeleteEmptyDirData: true, Out: io.Discard, ErrOut: io.Discard,
 	}
@@ -115,7 +122,7 @@ func (s *steward) evict(ctx context.Context, node string, started time.Time) str
 	if len(errs) > 0 {
 		return fmt.Sprintf("listing its pods: %v", errs[0])
 	}
-	if len(list.Pods()) > 0 && time.Since(started) < s.scaled(controllersPatience) && !s.controllersAreAtWork(ctx) {
+	if len(list.Pods()) > 0 && elapsed < s.scaled(controllersPatience) && !s.controllersAreAtWork(ctx) {
 		return "waiting for a controller manager to lead"
 	}
 	var blocked, ending string

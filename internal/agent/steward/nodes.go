@@ -30,9 +30,11 @@ func (s *steward) ensureNodes(ctx context.Context, found *findings) (reports []p
 			stillCordoned = cmp.Or(stillCordoned, s.ensureNode(peer, nodes[peer.Name], found))
 		}
 	}
-	maps.DeleteFunc(s.unmarked, func(name string, _ time.Time) bool {
+	isOff := func(name string, _ time.Time) bool {
 		return orders.Paused || !slices.Contains(orders.Remove, name) && !slices.Contains(orders.Drain, name)
-	})
+	}
+	maps.DeleteFunc(s.unmarked, isOff)
+	maps.DeleteFunc(s.draining, isOff)
 	holding, uncounted := s.holding(ctx, false)
 	emptied := map[int]*corev1.Node{}
 	for _, name := range slices.Sorted(maps.Keys(nodes)) {

@@ -44,6 +44,8 @@ type watches struct {
 	controllers, scheduler *leader
 	// unmarked are the Nodes to drain that have yet to take the mark drainStarted, and since when.
 	unmarked map[string]time.Time
+	// draining has when each marked Node's drain began, by the clock that cannot be set.
+	draining map[string]time.Time
 
 	failing, broken, withoutAccount, withoutAPIService, withoutDNS, withoutRelays lasting
 }
@@ -62,7 +64,8 @@ func startWatches(client kubernetes.Interface) *watches {
 		relays: appsinformers.NewFilteredDaemonSetInformer(client, metav1.NamespaceSystem, 0, nil, func(options *metav1.ListOptions) {
 			options.FieldSelector = "metadata.name=" + ownDNS
 		}),
-		changed: kubewatch.NewSignal(), began: time.Now(), stop: func() { cancel(); running.Wait() }, unmarked: map[string]time.Time{},
+		changed: kubewatch.NewSignal(), began: time.Now(), stop: func() { cancel(); running.Wait() },
+		unmarked: map[string]time.Time{}, draining: map[string]time.Time{},
 	}
 	w.controllers, w.scheduler = newLeaders()
 	for _, informer := range []cache.SharedIndexInformer{w.nodes, w.services, w.roles, w.roleBindings, w.requests, w.relays} {
