@@ -3,6 +3,8 @@ package agent
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -112,7 +114,17 @@ func (m *managerLink) connect(ctx context.Context, to *server) (*connection, err
 	secured := tls.Client(plain, m.credential.Load().security)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		_ = plain.Close()
-		return nil, fmt.Errorf("manager %s: %w", to.url, err)
+		return nil, fmt.Errorf("manager %s: %w", to.url, blameClock(err))
 	}
 	return &connection{Conn: secured, server: to, stop: context.AfterFunc(to.listed, func() { _ = plain.Close() })}, nil
+}
+
+// blameClock explains a certificate that is out of its time. It leaves out the present time, with which each attempt would be logged as news.
+func blameClock(err error) error {
+	invalid, is := errors.AsType[x509.CertificateInvalidError](err)
+	if !is || invalid.Reason != x509.Expired {
+		return err
+	}
+	invalid.Detail = fmt.Sprintf("it is valid from %s to %s", invalid.Cert.NotBefore.Format(time.RFC3339), invalid.Cert.NotAfter.Format(time.RFC3339))
+	return fmt.Errorf("%w, and this host has the date %s; check this host's clock, and then the manager's", invalid, time.Now().UTC().Format(time.DateOnly))
 }
