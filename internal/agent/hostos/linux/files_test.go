@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/internal/agent/pause"
 )
@@ -53,10 +54,11 @@ func TestOnlyABlankPauseProgramIsWrittenAgain(t *testing.T) {
 
 func TestTheAddOnThatWasInUseLastStays(t *testing.T) {
 	h, dir := hostWithFiles(t, nil), t.TempDir()
-	for _, name := range []string{"other-v1", "traefik-v1", "traefik-v2", "traefik-v1", "traefik-v3", "traefik-v3"} {
+	for i, name := range []string{"other-v1", "traefik-v1", "traefik-v2", "traefik-v1", "traefik-v3", "traefik-v3"} {
 		path := filepath.Join(dir, name)
 		if !h.Exists(path) {
-			if err := os.WriteFile(path, nil, 0o600); err != nil {
+			fetched := time.Unix(int64(i), 0)
+			if err := errors.Join(os.WriteFile(path, nil, 0o600), os.Chtimes(path, fetched, fetched)); err != nil {
 				t.Fatal(err)
 			}
 		}
