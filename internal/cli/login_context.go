@@ -16,6 +16,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/text"
 )
 
@@ -56,8 +57,7 @@ func addContext(env *environment, site *rest.Config, who authenticationv1.UserIn
 	config.Contexts[name], config.CurrentContext = &clientcmdapi.Context{Cluster: name, AuthInfo: name, Namespace: namespace}, name
 	content, err := clientcmd.Write(*config)
 	if err == nil {
-		// In place, it keeps its owner.
-		err = os.WriteFile(path, content, 0o600)
+		err = durable.Rewrite(path, content, 0o600)
 	}
 	if err != nil {
 		return err

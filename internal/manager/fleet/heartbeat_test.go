@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/manager/clock"
 	"github.com/muster/muster/internal/manager/kv/memkv"
 	"github.com/muster/muster/internal/manager/record"
 	"github.com/muster/muster/internal/manager/store"
@@ -78,7 +79,7 @@ func TestPingsCostNoWorkAndFiveHeartbeatsWithoutOneMakeAHostSilent(t *testing.T)
 					return errors.Join(record.Identities.Put(tx, identity), record.Hosts.Put(tx, &api.Host{ObjectMeta: identity.ObjectMeta}),
 						record.Members.Put(tx, &api.Member{ObjectMeta: metav1.ObjectMeta{Name: "m1"}}))
 				}))
-				f := New(Config{Name: "m1", Store: records, Heartbeat: heartbeat})
+				f := New(Config{Name: "m1", Store: records, Heartbeat: heartbeat, Clock: clock.NewGuard()})
 				f.streams.Add(c.otherStreams)
 
 				agent := dial(f, identity)

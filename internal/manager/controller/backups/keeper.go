@@ -154,7 +154,7 @@ func (k *Keeper) take(ctx context.Context, scheduled bool) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(string(k.Dir), 0o700); err != nil {
+	if err := durable.MkdirAll(string(k.Dir), 0o700); err != nil {
 		return err
 	}
 	durable.RemovePartial(string(k.Dir))

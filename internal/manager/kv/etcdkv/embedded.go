@@ -23,6 +23,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/muster/muster/internal/durable"
 	"github.com/muster/muster/internal/manager/kv"
 )
 
@@ -78,7 +79,7 @@ func Start(ctx context.Context, config Config) (*Embedded, error) {
 	if strings.ContainsAny(config.Name, ",=") || config.Name == "" {
 		return nil, kv.Refusef("%q cannot be a manager's name; give another with --name", config.Name)
 	}
-	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
+	if err := durable.MkdirAll(config.Dir, 0o700); err != nil {
 		return nil, err
 	}
 	config.Quota = cmp.Or(config.Quota, DefaultQuota)
