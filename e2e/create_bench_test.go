@@ -19,25 +19,27 @@ import (
 const creationRounds = 5
 
 // BenchmarkApplyToAnswer times a cluster of 3+2 real hosts, from apply until all nodes are Ready and an app answers.
-// The ways take turns, since a machine's speed drifts, and a ratio is the median of the rounds' ratios.
+// This build, the last release and the peers take turns, since a machine's speed drifts, and a ratio is the median of the rounds' ratios.
 //
 // $MUSTER_BASELINE may name a program that does the same by other means: with the argument "floor" by starting every
 // process by hand, and with "kubeadm" by kubeadm. It finds Kubernetes in $K8S and etcd at $ETCD, and prints its seconds last.
 func BenchmarkApplyToAnswer(b *testing.B) {
-	l := realLab(b, 5, "--racks", "3")
-	b.ReportMetric(l.agentMemory("h5"), "idle-agent-MiB")
-	baseline := os.Getenv("MUSTER_BASELINE")
+	needRealLab(b)
+	baseline, peers := os.Getenv("MUSTER_BASELINE"), newShell(b).with("K8S="+releaseDir, "ETCD="+filepath.Join(releaseDir, "etcd"))
 	samples := map[string][]float64{}
 	for range creationRounds {
-		ours := map[string]float64{"app": l.timeCreation(b, l.createWithApp), "kubectl": l.timeCreation(b, l.createThenDeploy)}
+		released := timeBothWays(b, built(b, "muster-released"))
+		ours := timeBothWays(b, musterPath)
 		for way, took := range ours {
 			samples[way+"-s"] = append(samples[way+"-s"], took)
+			samples[way+"-released-s"] = append(samples[way+"-released-s"], released[way])
+			samples[way+"-x-released"] = append(samples[way+"-x-released"], took/released[way])
 		}
 		if baseline == "" {
 			continue
 		}
 		for _, peer := range []string{"floor", "kubeadm"} {
-			words := strings.Fields(l.must(l.with("ETCD="+filepath.Join(releaseDir, "etcd")).try(baseline, peer)))
+			words := strings.Fields(peers.must(peers.try(baseline, peer)))
 			theirs := must(strconv.ParseFloat(words[len(words)-1], 64))
 			samples[peer+"-s"] = append(samples[peer+"-s"], theirs)
 			for way, took := range ours {
@@ -50,6 +52,16 @@ func BenchmarkApplyToAnswer(b *testing.B) {
 		b.Logf("%s: %.2f", unit, values)
 		b.ReportMetric(slices.Sorted(slices.Values(values))[len(values)/2], unit)
 	}
+}
+
+// timeBothWays has a lab of its own, since two cannot be up at once. Like the peers', its clusters have no add-ons.
+func timeBothWays(b *testing.B, binary string) map[string]float64 {
+	l := newLab(b)
+	l.binary = binary
+	l.up(5, "--racks", "3")
+	defer l.muster("lab", "down")
+	b.ReportMetric(l.agentMemory("h5"), "idle-agent-MiB")
+	return map[string]float64{"app": l.timeCreation(b, l.createWithApp), "kubectl": l.timeCreation(b, l.createThenDeploy)}
 }
 
 // timeCreation returns the seconds until the address that create gives has answered, and then deletes the cluster.

@@ -68,6 +68,8 @@ type shell struct {
 	t     testing.TB
 	env   []string
 	stdin string
+	// binary stands in for this build of Muster, if it is set.
+	binary string
 }
 
 func newShell(t testing.TB) shell {
@@ -143,7 +145,7 @@ func (s shell) refused(r result, status int, words ...string) {
 	}
 }
 
-func (s shell) tryMuster(args ...string) result { return s.try(musterPath, args...) }
+func (s shell) tryMuster(args ...string) result { return s.try(cmp.Or(s.binary, musterPath), args...) }
 
 func (s shell) muster(args ...string) string {
 	s.t.Helper()
