@@ -171,6 +171,7 @@ func routeRows(claim string) []accessRow {
 		{route: "GET /installer/v1/disk", may: byNobody},
 		{route: "POST /muster/v1/agent/renew", may: byAgent},
 		{route: "POST /muster/v1/peer/old-envoys", may: byManager},
+		{route: "POST /muster/v1/peer/clock", may: byManager},
 
 		{route: "POST /members/v1/join", may: byNobody},
 		{route: "POST /muster/v1/members/tokens", may: byAdmins},
