@@ -95,7 +95,7 @@ func TestWhatNftDoesIsToldFromWhatTheKernelLacks(t *testing.T) {
 		"a refusal":  {current + "echo 'No such file or directory' >&2; exit 1", time.Minute, fails, "the kernel lacks nftables"},
 		"too old":    {`echo "nftables v0.9.8 (E.D.S.)"`, time.Minute, fails, "nft is version 0.9.8, and kube-proxy needs 1.0.1"},
 		"a timeout":  {current + "exec sleep 600", 300 * time.Millisecond, api.CheckUnknown, "could not be checked: nft did not answer in time"},
-		"the killer": {current + "kill -9 $$", time.Minute, api.CheckUnknown, "could not be checked: nft: signal: killed"},
+		"the killer": {current + "kill -9 $$", time.Minute, api.CheckUnknown, "could not be checked: nft --check -f -: signal: killed"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
