@@ -16,7 +16,7 @@ const Streamed = "streamed"
 type EtcdMembership struct {
 	// Off hosts are no members. They run neither etcd nor the rest of the control plane.
 	Off bool `json:"off,omitempty"`
-	// Data numbers the data directory. A member that joins anew gets a new number, and so never meets its old data.
+	// Data numbers the data directory, which is 0 for a founder. A member that joins anew gets a new number, and so never meets its old data.
 	Data int `json:"data,omitempty"`
 	// Members are the hosts that a member without data must name to start.
 	Members []string `json:"members,omitempty"`

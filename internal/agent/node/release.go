@@ -149,7 +149,8 @@ func (s *setup) holdBack(os hostos.OS, newest *protocol.Node) *protocol.Node {
 		plan.Release, plan.Options, plan.Restarts = s.Release, s.Options, s.Restarts
 	}
 	// Data that is yet to be made, by joining or from a snapshot, may be too new for the etcd that the host has.
-	if runsEtcd(&plan) && !os.Exists(kubeconf.Host{Dir: os.Dir()}.EtcdData(plan.ControlPlane.Etcd.Data)) {
+	// A founder's cannot be: it votes from the start, and etcd raises a cluster's version only once every member has told its own.
+	if runsEtcd(&plan) && plan.ControlPlane.Etcd.Data != 0 && !os.Exists(kubeconf.Host{Dir: os.Dir()}.EtcdData(plan.ControlPlane.Etcd.Data)) {
 		plan.ControlPlane = new(*plan.ControlPlane)
 		plan.ControlPlane.Etcd.Off = true
 	}

@@ -66,6 +66,21 @@ func TestProgramsAreKeptWhileTheNextReleaseIsFetched(t *testing.T) {
 	})
 }
 
+func TestAFounderThatHasYetToStartKeepsItsVoteWhileTheNextReleaseIsFetched(t *testing.T) {
+	for data, want := range []bool{true, false} {
+		onBoth(t, func(r *rig) {
+			r.follow(planFor("1", "v1", func(n *protocol.Node) { n.ControlPlane.Etcd.Off = true }))
+			r.set(func() { r.gate = make(chan struct{}) })
+			did := r.follow(planFor("2", "v2", func(n *protocol.Node) {
+				n.ControlPlane.Etcd = protocol.EtcdMembership{Data: data, Founding: true, Members: []string{"a"}}
+			}))
+			if slices.Contains(did, "start etcd v1") != want {
+				r.t.Errorf("with data %d the host did %q", data, did)
+			}
+		})
+	}
+}
+
 func withNewFlag(n *protocol.Node) {
 	n.Options = map[protocol.Tier]protocol.Options{protocol.TierAPI: {Args: map[api.Program]map[string]string{api.ProgramAPIServer: {"new": "flag"}}}}
 }
