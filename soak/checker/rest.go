@@ -13,7 +13,7 @@ import (
 var (
 	// unblocked are the reasons for which time alone is the next step.
 	unblocked = []string{"Progressing", "Deleting", "WaitingForHosts", "WaitingForCluster", "RepairPending", "Soaking"}
-	nextStep  = regexp.MustCompile("`muster |(?i:\\b(check|bring|mend|lower|raise|add|wait|correct|create|make|choose|change|give|delete|remove|uncordon)\\b)")
+	nextStep  = regexp.MustCompile("`muster |(?i:\\b(check|bring|mend|lower|raise|add|wait|correct|create|make|choose|change|give|delete|remove|uncordon|have an administrator)\\b)")
 )
 
 func (c *Checker) checkSaid(object string, all conditions) {
