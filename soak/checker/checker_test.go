@@ -80,6 +80,22 @@ func (s *story) leave(erased ...string) {
 	}
 }
 
+// migrate has h9 work for one namespace under the release, be freed before or after the migration, and work for another.
+func (s *story) migrate(freedBefore bool) {
+	s.OnRelease()
+	s.commit("m1", "allocations/A", strings.Replace(heldByA, `"members": [`, `"members": [{"host": "h9", "claim": "c9t", "group": "general"},`, 1))
+	s.Took("h9", checker.Plan{Claim: "c9t", Namespace: "t"}, nil)
+	s.Wiped("h9")
+	steps := [][]string{{"members/m2", `{"status": {"message": "format 2"}}`}, {"allocations/A", heldByA}}
+	if freedBefore {
+		slices.Reverse(steps)
+	}
+	for _, writes := range steps {
+		s.commit("m1", writes...)
+	}
+	s.serve("u")
+}
+
 func withAddresses(held string) string {
 	return strings.Replace(heldByA, "{", `{"serviceAddresses": {"held": [`+held+`]}, `, 1)
 }
@@ -126,6 +142,8 @@ func TestEachBreachIsFoundUnderItsRule(t *testing.T) {
 			s.Written("h9", "a")
 			s.serve("u")
 		}},
+		"a host that the release has freed":        {0, func(s *story) { s.migrate(true) }},
+		"a host that is freed after the migration": {7, func(s *story) { s.migrate(false) }},
 		"a disk that keeps a tenant's data": {7, func(s *story) {
 			s.leave("a")
 			s.commit("m1", "hosthistories/h9", "{}")

@@ -99,6 +99,10 @@ func (c *Checker) judgeAllocation(by offer, uid string, before, after *allocatio
 		case !stays:
 			c.seen["hosts released"]++
 			c.released[was.Claim] = true
+			if c.onRelease {
+				// The release keeps no record of whom a host has served.
+				delete(c.stains, was.Host)
+			}
 			if c.held[was.Host].Claim == was.Claim {
 				c.breach(7, "%s was released from %s before it was wiped", was.Host, before.Cluster)
 			}
