@@ -1,14 +1,18 @@
 package node
 
 import (
+	"context"
 	"errors"
+	"net"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/muster/muster/api"
+	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/agent/hostos/simulated"
 	"github.com/muster/muster/internal/kubeconf"
 	"github.com/muster/muster/internal/protocol"
@@ -188,6 +192,20 @@ func TestAKubeletThatHangsIsReported(t *testing.T) {
 			t.Errorf("the host says %+v", r.last())
 		}
 	})
+}
+
+func TestAnAPIServerIsEndedForADeadEtcdButNotForASlowHost(t *testing.T) {
+	for cause, want := range map[error]bool{syscall.ECONNREFUSED: true, context.DeadlineExceeded: false} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, simulated.NewWorld(), "a")
+			r.polled = true
+			r.follow(planFor("1", "v1"))
+			r.set(func() { r.failing[hostos.OfEtcdPort] = &net.OpError{Op: "dial", Err: cause} })
+			if did := r.after(4 * tolerance); slices.Contains(did, "start kube-apiserver v1") != want {
+				t.Errorf("for %q the host did %q", cause, did)
+			}
+		})
+	}
 }
 
 func TestAHostRebootsOnceAndStopsWhatItNoLongerRuns(t *testing.T) {

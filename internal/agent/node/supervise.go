@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"sync"
 	"time"
@@ -152,8 +153,10 @@ func restartHung(ctx context.Context, t *task, answer error) error {
 // endAPIWithoutEtcd ends an API server whose etcd has died and stays dead, as on a full disk. Balancers send it no new
 // connections, but its clients would keep theirs, and get no answers. Once is enough, since its successor gets no clients.
 func endAPIWithoutEtcd(ctx context.Context, t *task) error {
-	listens := t.os.Probe(ctx, t.config, hostos.Probe{Of: hostos.OfEtcdPort, URL: "tcp://" + kubeconf.EtcdMetricsAddress}) == nil
-	if listens || t.since.IsZero() {
+	err := t.os.Probe(ctx, t.config, hostos.Probe{Of: hostos.OfEtcdPort, URL: "tcp://" + kubeconf.EtcdMetricsAddress})
+	// A dead etcd's port refuses at once. A timeout tells only of load, which a new API server would add to.
+	late, isNet := errors.AsType[net.Error](err)
+	if err == nil || isNet && late.Timeout() || t.since.IsZero() {
 		t.since, t.seen = time.Now(), false
 	} else if !t.seen && time.Since(t.since) > tolerance {
 		t.seen = true
