@@ -45,6 +45,14 @@ func newVMLab(t testing.TB, hosts int, flags ...string) *vmLab {
 	return v
 }
 
+// joinCluster makes the machine the only worker of the cluster mixed. An emulator is slow enough to look dead, so there is no repair.
+func (v *vmLab) joinCluster() {
+	v.t.Helper()
+	v.apply(`{apiVersion: muster.dev/v1, kind: Cluster, metadata: {name: mixed}, spec: {controlPlane: {count: 1},
+		workers: [{name: general, count: 1, selector: {matchLabels: {lab: vm}}, repair: {mode: none}}]}}`, "--wait", "--timeout", patience.String())
+	v.k = v.tenant("mixed")
+}
+
 func (v *vmLab) bootID() string { return v.on(vm, "cat /proc/sys/kernel/random/boot_id") }
 
 // awaitNewBoot waits until the machine is up under another boot than this one.

@@ -40,9 +40,7 @@ func TestVMClock(whole *testing.T) {
 	}
 
 	t.step("it joins a cluster", func() {
-		v.apply(`{apiVersion: muster.dev/v1, kind: Cluster, metadata: {name: mixed}, spec: {controlPlane: {count: 1},
-			workers: [{name: general, count: 1, selector: {matchLabels: {lab: vm}}}]}}`, "--wait", "--timeout", patience.String())
-		v.k = v.tenant("mixed")
+		v.joinCluster()
 		v.far, v.near = v.startWebPod("h1", "far", 0), v.startWebPod(vm, "near", 0)
 		v.works()
 		pristine = undisturbed()

@@ -101,24 +101,24 @@ func (w *secretWriter) rows(t testing.TB) (rows []string) {
 	return rows
 }
 
-// TestVMPowerCut cuts the power of a machine that holds a manager's store, an agent, a cluster's only etcd and a local volume.
+// TestVMPowerCut cuts the power of a machine that holds a manager's embedded etcd, a worker's agent and a local volume.
+// The control plane is on a namespace host, since an emulated one misses Kubernetes' own deadlines.
 func TestVMPowerCut(whole *testing.T) {
 	t := newStory(whole)
-	v := newVMLab(t, 0)
+	v := newVMLab(t, 1)
 	const canary, agentFiles = "/var/lib/canary", "cd /var/lib/muster/agent; sha256sum identity.json node/pki/*; grep -o '\"claim\":\"[^\"]*' state.json"
 	var (
-		site, cluster *secretWriter
-		synced        atomic.Int64
-		boot, held    string
+		site       *secretWriter
+		synced     atomic.Int64
+		boot, held string
 	)
 
-	t.step("the machine becomes a manager and a cluster, and writes back nothing by itself", func() {
+	t.step("the machine becomes a manager and a worker, and writes back nothing by itself", func() {
 		boot = v.bootID()
 		v.on(vm, "sysctl vm.dirty_writeback_centisecs=0 vm.dirty_expire_centisecs=8640000 vm.dirty_background_ratio=50 vm.dirty_ratio=60")
 		v.on(vm, fmt.Sprintf(secondSite, v.host(vm).Status.Address))
-		v.apply("{apiVersion: muster.dev/v1, kind: Cluster, metadata: {name: one}, spec: {controlPlane: {count: 1}}}", "--wait", "--timeout", patience.String())
-		v.k = v.tenant("one")
-		site, cluster = v.newSecretWriter(v.on(vm, "cat /srv/second/site/admin.kubeconfig")), v.newSecretWriter(v.muster("kubeconfig", "one"))
+		v.joinCluster()
+		site = v.newSecretWriter(v.on(vm, "cat /srv/second/site/admin.kubeconfig"))
 		held = v.on(vm, agentFiles)
 	})
 
@@ -130,7 +130,6 @@ func TestVMPowerCut(whole *testing.T) {
 		v.k.createEventually(ledgerPod)
 		says(t, "Running", func() result { return v.k.tryKubectl("get", "pod", "ledger") })
 		writers.Go(func() { site.run(ctx) })
-		writers.Go(func() { cluster.run(ctx) })
 		logs := v.k.command(ctx, filepath.Join(releaseDir, "kubectl"), "logs", "--follow", "ledger")
 		printed, err := logs.StdoutPipe()
 		v.ok(err)
@@ -143,9 +142,9 @@ func TestVMPowerCut(whole *testing.T) {
 			}
 			_ = logs.Wait()
 		})
-		eventually(t, "all three take writes", func() error {
-			if counts := []int64{site.acked.Load(), cluster.acked.Load(), synced.Load()}; slices.Min(counts) < 30 {
-				return fmt.Errorf("the manager, the cluster and the volume have taken %v", counts)
+		eventually(t, "both take writes", func() error {
+			if counts := []int64{site.acked.Load(), synced.Load()}; slices.Min(counts) < 30 {
+				return fmt.Errorf("the manager and the volume have taken %v", counts)
 			}
 			return nil
 		})
@@ -175,7 +174,6 @@ func TestVMPowerCut(whole *testing.T) {
 		}
 		has("the volume", strings.Fields(v.on(vm, "cat /var/lib/muster/volumes/pvc-*/rows")), synced.Load())
 		has("the manager", site.rows(t), site.acked.Load())
-		has("the cluster", cluster.rows(t), cluster.acked.Load())
 	})
 
 	t.step("its pod runs again from the saved plan, and the agent is who it was", func() {
@@ -184,7 +182,7 @@ func TestVMPowerCut(whole *testing.T) {
 			t.Errorf("the agent had\n%s\nand has\n%s", held, now)
 		}
 		v.muster("lab", "start", "m1")
-		eventually(t, "the agent is connected", func() error { return v.tryMuster("host", "logs", vm, "etcd").err() })
-		v.muster("wait", "cluster/one", "--for", "condition=Ready", "--timeout", patience.String())
+		eventually(t, "the agent is connected", func() error { return v.tryMuster("host", "logs", vm, "kubelet").err() })
+		v.muster("wait", "cluster/mixed", "--for", "condition=Ready", "--timeout", patience.String())
 	})
 }

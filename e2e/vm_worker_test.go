@@ -24,9 +24,7 @@ func TestVMWorker(whole *testing.T) {
 
 	t.step("it joins a cluster, and runs pods on cgroup v2", func() {
 		pristine = v.on(vm, machineState)
-		v.apply(`{apiVersion: muster.dev/v1, kind: Cluster, metadata: {name: mixed}, spec: {controlPlane: {count: 1},
-			workers: [{name: general, count: 1, selector: {matchLabels: {lab: vm}}}]}}`, "--wait", "--timeout", patience.String())
-		v.k = v.tenant("mixed")
+		v.joinCluster()
 		v.far, v.near = v.startWebPod("h1", "far", 0), v.startWebPod(vm, "near", 8081)
 		v.works()
 		v.on(vm, "grep -q kubepods.slice /proc/$(pidof httpd)/cgroup; test -e /sys/fs/cgroup/cgroup.controllers")
