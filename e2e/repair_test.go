@@ -21,35 +21,6 @@ func TestGatewaysAreRepairedAndAnOutageIsNot(whole *testing.T) {
 	answers := func() { eventually(t, "the app answers", func() error { return read(t.Context(), 0) }) }
 	address := &front{lab: c.lab, address: c.muster("get", "cluster", "shop", "-o", "jsonpath={.status.addresses[0]}")}
 
-	t.step("a dead gateway is rebooted, and the other serves meanwhile", func() {
-		dead := address.holder(c.hostsOf("shop", api.GatewaysGroup), "")
-		c.muster("lab", "kill", dead)
-		answers()
-		says(t, "host "+dead+" is dead, so Muster will reboot it", func() result { return c.tryMuster("get", "events") })
-		c.awaitConnected(dead, true)
-	})
-	t.step("a dead gateway is replaced by one that can hold the address", func() {
-		c = newLongLived(c.lab, fmt.Sprintf(spec, api.RepairReplace))
-		first := c.hostsOf("shop", api.GatewaysGroup)
-		dead := address.holder(first, "")
-		c.muster("lab", "kill", dead)
-		answers()
-		c.awaitPhase(dead, api.HostQuarantined)
-		c.rollOut()
-		survivor := allBut(first, dead)[0]
-		successor := allBut(c.hostsOf("shop", api.GatewaysGroup), survivor)
-		c.muster("lab", "start", dead)
-		c.awaitPhase(dead, api.HostAvailable)
-		c.muster("lab", "kill", survivor)
-		address.holder(successor, "")
-		answers()
-		c.k.kubectl("get", "nodes")
-		c.awaitPhase(survivor, api.HostQuarantined)
-		c.muster("lab", "start", survivor)
-		c.awaitPhase(survivor, api.HostAvailable)
-		c.rollOut()
-	})
-
 	workers := c.hostsOf("shop", "general")
 	t.step("repair halts while a whole group is cut off", func() {
 		for _, host := range workers {
@@ -72,10 +43,44 @@ func TestGatewaysAreRepairedAndAnOutageIsNot(whole *testing.T) {
 		c.muster("lab", "heal", workers[1])
 		c.awaitPhase(workers[2], api.HostQuarantined)
 		c.rollOut()
-		if now := c.hostsOf("shop", "general"); len(now) != 3 || !slices.Contains(now, workers[0]) || !slices.Contains(now, workers[1]) {
+		if now := allBut(c.hostsOf("shop", "general"), workers[2]); len(now) != 3 || !slices.Contains(now, workers[0]) || !slices.Contains(now, workers[1]) {
 			t.Errorf("the workers were %v, and are %v", workers, now)
 		}
 		answers()
+	})
+
+	t.step("a dead gateway is rebooted, and the other serves meanwhile", func() {
+		dead := address.holder(c.hostsOf("shop", api.GatewaysGroup), "")
+		c.muster("lab", "kill", dead)
+		answers()
+		says(t, "host "+dead+" is dead, so Muster will reboot it", func() result { return c.tryMuster("get", "events") })
+		c.awaitConnected(dead, true)
+	})
+	var survivor string
+	t.step("a dead gateway is replaced by one that can hold the address", func() {
+		c = newLongLived(c.lab, fmt.Sprintf(spec, api.RepairReplace))
+		first := c.hostsOf("shop", api.GatewaysGroup)
+		dead := address.holder(first, "")
+		c.muster("lab", "kill", dead)
+		answers()
+		c.awaitPhase(dead, api.HostQuarantined)
+		c.rollOut()
+		survivor = allBut(first, dead)[0]
+		successor := allBut(c.hostsOf("shop", api.GatewaysGroup), survivor)
+		c.muster("lab", "start", dead)
+		c.awaitPhase(dead, api.HostAvailable)
+		c.muster("lab", "kill", survivor)
+		address.holder(successor, "")
+		answers()
+		c.k.kubectl("get", "nodes")
+	})
+	t.step("a fourth repair waits for the hour to pass", func() {
+		says(t, "has had its 3 repairs of an hour", func() result { return c.condition(api.ClusterRepaired) })
+		c.muster("lab", "start", survivor)
+		c.rollOut()
+		if now := c.hostsOf("shop", api.GatewaysGroup); !slices.Contains(now, survivor) {
+			t.Errorf("%s has been replaced: the gateways are %v", survivor, now)
+		}
 		c.muster("check")
 	})
 }
