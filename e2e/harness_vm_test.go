@@ -87,7 +87,13 @@ func (v *vmLab) startWebPod(host, name string, hostPort int) webPod {
 // works waits until the virtual machine does all that a node is for.
 func (v *vmLab) works() {
 	v.t.Helper()
-	v.far.vantage().fetches(v.near.addresses[0]+":8080", v.near.name)
+	v.answers()
 	v.near.vantage().fetches(v.far.name, v.far.name)
+}
+
+// answers waits until other machines reach the virtual machine's pod. That needs nothing of its kubelet.
+func (v *vmLab) answers() {
+	v.t.Helper()
+	v.far.vantage().fetches(v.near.addresses[0]+":8080", v.near.name)
 	v.vantage("h1").fetches(v.host(vm).Status.Address+":"+v.near.service(".spec.ports[0].nodePort"), v.near.name)
 }

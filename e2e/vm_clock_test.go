@@ -27,8 +27,9 @@ func TestVMClock(whole *testing.T) {
 	undisturbed := func() []string {
 		return append(v.mainPIDs(unitsOf(workerPrograms)), v.on(vm, "pidof httpd pause; sha256sum /var/lib/muster/agent/node/pki/*"))
 	}
+	// Under a wrong date the kubelet refuses the API server's certificate, and so `kubectl exec`.
 	serves := func() {
-		v.works()
+		v.answers()
 		if now := undisturbed(); !slices.Equal(now, pristine) {
 			t.Fatalf("the machine had %v and has %v", pristine, now)
 		}
@@ -75,6 +76,7 @@ func TestVMClock(whole *testing.T) {
 			clockIs("InSync")
 			eventually(t, "the agent is connected", func() error { return v.tryMuster("host", "logs", vm, "kubelet").err() })
 			t.Logf("the Host was in sync %.0f s after the correction", time.Since(corrected).Seconds())
+			v.works()
 			serves()
 		})
 	}
