@@ -73,5 +73,6 @@ func (c *optionsCluster) regainsImages() {
 }
 
 // runtimeLeftovers prints what a wipe must not leave of containerd and its add-ons.
-const runtimeLeftovers = `ls -d /etc/containerd/conf.d/* /etc/cdi/* /usr/local/nvidia /run/nri /run/containerd /var/lib/kubelet 2>/dev/null || true
+const runtimeLeftovers = `ls -d /etc/containerd/conf.d/* /etc/cdi/* /usr/local/nvidia /run/nri /var/lib/kubelet 2>/dev/null || true
+	find /run/containerd 2>/dev/null || true
 	grep -las -e '-address./run/muster/containerd[.]sock' /proc/[0-9]*/cmdline || true`

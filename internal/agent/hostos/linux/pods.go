@@ -4,11 +4,9 @@ package linux
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -36,7 +34,6 @@ func (h *Host) KillPods(ctx context.Context) error {
 		name, _ := left[0].Comm()
 		return fmt.Errorf("process %d (%s) of a pod does not end; reboot the host", left[0].PID, name)
 	}
-	removeShimSockets()
 	if hasSystemd() {
 		_ = exec.CommandContext(ctx, "systemctl", "stop", "kubepods.slice").Run()
 	}
@@ -79,16 +76,6 @@ func belongsToPod(process procfs.Proc) bool {
 func isShim(args []string) bool {
 	address := slices.Index(args, kubeconf.ContainerdSocket)
 	return address > 0 && args[address-1] == "-address" && slices.Contains(args, "-namespace") && slices.Contains(args, "-id")
-}
-
-// removeShimSockets removes ours from the one directory that every containerd on a host shares.
-// Each is named by a hash of containerd's address, the namespace and the ID of a task.
-func removeShimSockets() {
-	const tasks = kubeconf.ContainerdState + "/io.containerd.runtime.v2.task"
-	bundles, _ := filepath.Glob(tasks + "/*/*")
-	for _, bundle := range bundles {
-		_ = os.Remove(fmt.Sprintf("/run/containerd/s/%x", sha256.Sum256([]byte(kubeconf.ContainerdSocket+strings.TrimPrefix(bundle, tasks)))))
-	}
 }
 
 // removePodCgroups reports whether none was busy.

@@ -20,6 +20,8 @@ const (
 	kernelFile = kubeconf.RunDir + "/baseline.json"
 
 	pluginDir = "/opt/cni/bin"
+	// shimSockets is shared by every containerd on a host. A shim that is killed leaves its socket, perhaps after containerd has forgotten the task.
+	shimSockets = "/run/containerd/s"
 	// aside is the ending under which containerd passes over a file.
 	aside = ".before-muster"
 )
@@ -28,7 +30,7 @@ const (
 var shared = []string{
 	kubeconf.KubeletDir, "/var/log/pods", "/var/log/containers", api.AuditLogDir, "/etc/muster",
 	kubeconf.CNIConfDir, "/etc/cni", pluginDir, "/opt/cni", "/var/lib/cni/results", "/var/lib/cni/networks", "/var/lib/cni", "/run/cni", "/run/netns",
-	"/run/containerd/s", "/run/containerd/fifo", "/run/containerd", "/etc/containerd/conf.d", "/etc/containerd",
+	shimSockets, "/run/containerd/fifo", "/run/containerd", "/etc/containerd/conf.d", "/etc/containerd",
 	"/run/nri/nri.sock", "/run/nri", "/etc/cdi", "/run/cdi", "/run/mount",
 	"/run/systemd/networkd.conf.d", "/run/systemd/network", "/run/systemd", "/run/NetworkManager/conf.d", "/run/NetworkManager",
 }
@@ -148,7 +150,7 @@ func (m Machine) restoreDisk(was disk, erase func(path string) error) error {
 			}
 		}
 	}
-	for _, path := range shared {
+	for _, path := range append(m.entries(shimSockets), shared...) {
 		mode, had := was.Paths[path]
 		info, err := os.Lstat(m.at(path))
 		switch {

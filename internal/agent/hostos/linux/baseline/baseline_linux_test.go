@@ -2,8 +2,10 @@ package baseline
 
 import (
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -85,6 +87,31 @@ func TestAWipePutsBackSettingsAndDirectories(t *testing.T) {
 	})
 	// The agent restarts.
 	m.must(m.Take(true))
+	m.wipe()
+	m.want(before)
+}
+
+func TestTheSocketsOfDeadShimsGoAndThoseOfAnotherContainerdStay(t *testing.T) {
+	m := newMachine(t, nil)
+	before := m.state()
+	m.must(m.Take(false))
+	m.write(files{"/run/containerd/s/": ""})
+	// A socket's path may have only 108 bytes.
+	t.Chdir(m.Root)
+	m.Root = "."
+	shim := func(name string) *net.UnixListener {
+		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: m.at(shimSockets, name)})
+		m.must(err)
+		listener.SetUnlinkOnClose(false)
+		return listener
+	}
+	m.must(shim("killed").Close())
+	dockers := shim("dockers")
+	m.must(m.Restore(os.RemoveAll))
+	if left := m.entries(shimSockets); !slices.Equal(left, []string{shimSockets + "/dockers"}) {
+		t.Errorf("the sockets left are %v", left)
+	}
+	m.must(dockers.Close())
 	m.wipe()
 	m.want(before)
 }
