@@ -2,6 +2,7 @@ package hostos
 
 import (
 	"context"
+	"strings"
 
 	"github.com/muster/muster/internal/agent/supervisor"
 	"github.com/muster/muster/internal/kubeconf"
@@ -45,8 +46,20 @@ type Probe struct {
 	// URL must answer with status 200 or, under the schemes tcp and unix, accept a connection. Ask replaces it.
 	URL string
 	Ask func(context.Context) error
-	// AnyStatus takes a refusal for an answer too.
-	AnyStatus bool
+}
+
+// Refusal is an answer to a probe with a status other than 200.
+type Refusal struct {
+	URL, Status string
+	// Failed are the checks that one of Kubernetes' programs names as the cause.
+	Failed []string
+}
+
+func (r Refusal) Error() string {
+	if len(r.Failed) == 0 {
+		return r.URL + " answers " + r.Status
+	}
+	return r.URL + " answers " + r.Status + " for its checks " + strings.Join(r.Failed, ", ")
 }
 
 // The subjects of probes that are not about one program's health.

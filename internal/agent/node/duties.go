@@ -58,7 +58,6 @@ const (
 	awaitingAPI       = "waiting for the control plane"
 	awaitingNode      = "waiting for its Node"
 	awaitingFirstEtcd = "waiting for the first etcd"
-	awaitingFirstAPI  = "waiting for the first API server"
 )
 
 // fetchIndex is that of the one duty which follows the newest plan, and not the one in force.
@@ -104,7 +103,6 @@ func otherDuties() []*duty {
 		{step: awaitingAPI, after: []string{"balancer"}, do: awaitAPI, once: true, patient: true},
 		{step: awaitingNode, on: isNode, after: []string{"balancer"}, do: awaitNode, once: true, patient: true},
 		{step: awaitingFirstEtcd, on: runsEtcd, reads: self | etcdMembership | planePeers, after: []string{configuring}, do: awaitFirstEtcd, once: true},
-		{step: awaitingFirstAPI, on: servesAPI, reads: self | network | etcdMembership | planePeers, after: []string{"etcd"}, do: awaitFirstAPI, once: true},
 		{step: protocol.StepCheckingEtcdData, on: runsEtcd, reads: self | etcdMembership | planePeers, after: []string{configuring}, do: checkEtcdData},
 		{step: "watching etcd's disk", on: func(n *protocol.Node) bool { return n.ControlPlane != nil }, reads: etcdData, do: watchEtcdDisk, lasting: true},
 		{step: "watching etcd", on: servesAPI, after: []string{configuring}, do: endAPIWithoutEtcd},

@@ -2,7 +2,6 @@ package node
 
 import (
 	"context"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -20,28 +19,15 @@ const headStart = 2 * time.Second
 // awaitFirstEtcd keeps founders from waiting for each other. Before it serves, a new member asks the others whether it has run before,
 // in the order of their URLs, and waits a second for each that listens but is doing the same.
 func awaitFirstEtcd(ctx context.Context, t *task) error {
-	return awaitFirstFounder(ctx, t, "etcd", func(first protocol.Peer) hostos.Probe {
-		return hostos.Probe{Of: hostos.OfEtcdPeer, URL: kubeconf.EtcdPeerURL(first) + "/members"}
-	})
-}
-
-// awaitFirstAPI lets one API server fill the empty etcd with Kubernetes' own objects. Several would each try to make all of them.
-func awaitFirstAPI(ctx context.Context, t *task) error {
-	return awaitFirstFounder(ctx, t, "kube-apiserver", func(first protocol.Peer) hostos.Probe {
-		return hostos.Probe{URL: "https://" + netip.AddrPortFrom(first.Address(), t.config.Node.Network.APIPort).String() + "/livez", AnyStatus: true}
-	})
-}
-
-func awaitFirstFounder(ctx context.Context, t *task, program string, probeOf func(first protocol.Peer) hostos.Probe) error {
 	plan := t.config.Node
 	founders := slices.DeleteFunc(slices.Clone(plan.Peers), func(p protocol.Peer) bool { return !slices.Contains(plan.ControlPlane.Etcd.Members, p.Name) })
-	if !plan.ControlPlane.Etcd.Founding || len(founders) < 2 || t.os.Check(program).Running {
+	if !plan.ControlPlane.Etcd.Founding || len(founders) < 2 || t.os.Check("etcd").Running {
 		return nil
 	}
 	first := slices.MinFunc(founders, func(a, b protocol.Peer) int { return strings.Compare(kubeconf.EtcdPeerURL(a), kubeconf.EtcdPeerURL(b)) })
 	if first.Name != plan.Self.Name {
 		_ = wait.PollUntilContextTimeout(ctx, 25*time.Millisecond, headStart, true, func(ctx context.Context) (bool, error) {
-			return t.os.Probe(ctx, t.config, probeOf(first)) == nil, nil
+			return t.os.Probe(ctx, t.config, hostos.Probe{Of: hostos.OfEtcdPeer, URL: kubeconf.EtcdPeerURL(first) + "/members"}) == nil, nil
 		})
 	}
 	return nil

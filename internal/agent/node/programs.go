@@ -66,8 +66,8 @@ var programs = []*program{
 		},
 	},
 	{
-		name: "kube-apiserver", on: servesAPI, command: kubeconf.Config.APIServer, after: []string{"etcd", awaitingFirstAPI},
-		health: func(c kubeconf.Config) hostos.Probe { return hostos.Probe{URL: c.APIServerHealthURL()} },
+		name: "kube-apiserver", on: servesAPI, command: kubeconf.Config.APIServer, after: []string{"etcd"},
+		health: func(c kubeconf.Config) hostos.Probe { return hostos.Probe{URL: c.APIServerHealthURL()} }, mend: restartStuckAPI,
 	},
 	{
 		name: "containerd", on: isNode, command: kubeconf.Config.Containerd, health: at("unix://" + kubeconf.ContainerdSocket),

@@ -208,6 +208,20 @@ func TestAnAPIServerIsEndedForADeadEtcdButNotForASlowHost(t *testing.T) {
 	}
 }
 
+func TestAnAPIServerThatIsStuckInItsCheckOfServicesIsRestartedOnce(t *testing.T) {
+	for failed, want := range map[string]int{serviceRepair: 1, "informer-sync " + serviceRepair: 0, "etcd": 0} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, simulated.NewWorld(), "a")
+			r.polled = true
+			r.follow(planFor("1", "v1"))
+			r.set(func() { r.failing["kube-apiserver"] = hostos.Refusal{Failed: strings.Fields(failed)} })
+			if did := r.after(patience); strings.Count(strings.Join(did, "\n"), "start kube-apiserver") != want {
+				t.Errorf("for %q the host did %q", failed, did)
+			}
+		})
+	}
+}
+
 func TestAHostRebootsOnceAndStopsWhatItNoLongerRuns(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		r.follow(planFor("1", "v1"))

@@ -150,6 +150,26 @@ func restartHung(ctx context.Context, t *task, answer error) error {
 	return answer
 }
 
+// serviceRepair is the check of Services' addresses with which an API server starts. A Service that is made at that moment can fail it.
+// Kubernetes 1.34 then does not try again, but exits after a minute.
+const serviceRepair = "poststarthook/start-service-ip-repair-controllers"
+
+// restartStuckAPI saves most of that minute. It restarts only once, since the check may be slow for the number of Services.
+func restartStuckAPI(ctx context.Context, t *task, answer error) error {
+	refusal, _ := errors.AsType[hostos.Refusal](answer)
+	switch {
+	case !slices.Equal(refusal.Failed, []string{serviceRepair}):
+		t.since, t.seen = time.Time{}, t.seen && answer != nil
+	case t.since.IsZero():
+		t.since = time.Now()
+	case !t.seen && time.Since(t.since) > 5*time.Second:
+		t.seen = true
+		t.log.Info("restarting the API server, whose first check of Services does not end")
+		_ = t.os.Kill(ctx, "kube-apiserver")
+	}
+	return answer
+}
+
 // endAPIWithoutEtcd ends an API server whose etcd has died and stays dead, as on a full disk. Balancers send it no new
 // connections, but its clients would keep theirs, and get no answers. Once is enough, since its successor gets no clients.
 func endAPIWithoutEtcd(ctx context.Context, t *task) error {

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -88,15 +89,25 @@ func (h *Host) Probe(ctx context.Context, config kubeconf.Config, probe hostos.P
 		return fmt.Errorf("%s does not answer: %w", probe.URL, withoutAddresses(err))
 	}
 	defer response.Body.Close()
-	_, _ = io.Copy(io.Discard, response.Body)
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
 	if response.StatusCode == http.StatusUnauthorized {
 		// The connection may be older than the last renewal.
 		client.CloseIdleConnections()
 	}
-	if response.StatusCode != http.StatusOK && !probe.AnyStatus {
-		return fmt.Errorf("%s answers %s", probe.URL, response.Status)
+	if response.StatusCode != http.StatusOK {
+		return hostos.Refusal{URL: probe.URL, Status: response.Status, Failed: failedChecks(string(body))}
 	}
 	return nil
+}
+
+var failedCheck = regexp.MustCompile(`(?m)^\[-\]([\w/-]+) failed`)
+
+// failedChecks returns the first three that the page of /readyz or /healthz names. A program that is starting fails dozens.
+func failedChecks(page string) (names []string) {
+	for _, match := range failedCheck.FindAllStringSubmatch(page, 3) {
+		names = append(names, match[1])
+	}
+	return names
 }
 
 func withoutAddresses(err error) error {
