@@ -66,6 +66,11 @@ func (d Disk) Write(inside, content string, mode fs.FileMode) error {
 
 // Link puts a file from the same file system on the disk without copying it.
 func (d Disk) Link(source, inside string) error {
+	// A symbolic link would be linked itself, and lead nowhere on the disk.
+	source, err := filepath.EvalSymlinks(source)
+	if err != nil {
+		return err
+	}
 	if err := os.MkdirAll(filepath.Dir(d.Path(inside)), 0o755); err != nil {
 		return err
 	}
