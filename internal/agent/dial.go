@@ -13,8 +13,11 @@ import (
 )
 
 // headStart is how long a server has to itself before the next is dialled too. A frozen manager accepts connections
-// and never answers, and waiting it out would have the host judged silent.
-const headStart = time.Second
+// and never answers, and waiting it out would have the host judged silent. In a large site a manager is more likely
+// to be busy with the other agents, and dialling them all would multiply their work.
+func (m *managerLink) headStart() time.Duration {
+	return min(time.Second+2*time.Duration(m.redial.Load()), 5*time.Second)
+}
 
 // connection is TLS to one server.
 type connection struct {
@@ -74,7 +77,7 @@ func (m *managerLink) connectToAny(ctx context.Context, candidates []*server) (*
 					}
 				}
 			}(candidates[started])
-			started, impatient = started+1, time.After(headStart)
+			started, impatient = started+1, time.After(m.headStart())
 		}
 		select {
 		case <-ctx.Done():

@@ -62,6 +62,8 @@ type credential struct {
 
 // managerLink reaches whichever manager answers. It implements hostos.Manager.
 type managerLink struct {
+	// redial is that of the last stream's protocol.Pace.
+	redial     atomic.Int64
 	servers    *servers
 	dial       func(ctx context.Context, network, address string) (net.Conn, error)
 	credential atomic.Pointer[credential]

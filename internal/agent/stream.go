@@ -28,26 +28,18 @@ var (
 // afterRefusal is the least time before a manager that has said no is asked again.
 const afterRefusal = 5 * time.Second
 
-// conversation is what outlasts a stream.
-type conversation struct {
-	welcomed bool
-	// redial is that of the last stream's protocol.Pace.
-	redial time.Duration
-}
-
 func (a *agent) stayConnected(ctx context.Context) {
 	var (
-		c     conversation
 		last  string
 		pause time.Duration
 	)
 	retry := attempts
 	_ = wait.DelayFunc(func() time.Duration { return pause }).Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-		err := a.converse(ctx, &c)
+		welcomed, err := a.converse(ctx)
 		if ctx.Err() != nil {
 			return true, nil
 		}
-		if c.welcomed {
+		if welcomed {
 			retry, last = attempts, ""
 		}
 		dialing, _ := errors.AsType[*net.OpError](err)
@@ -58,7 +50,7 @@ func (a *agent) stayConnected(ctx context.Context) {
 			} else if !isRefusal(failure) {
 				err = fmt.Errorf("renewing the host's certificate: %w", failure)
 			}
-		} else if !c.welcomed && (dialing == nil || dialing.Op != "dial") {
+		} else if !welcomed && (dialing == nil || dialing.Op != "dial") {
 			a.reload()
 		}
 		planned := errors.Is(err, errRenewed) || errors.Is(err, errDetour)
@@ -68,25 +60,24 @@ func (a *agent) stayConnected(ctx context.Context) {
 		}
 		timeout, _ := errors.AsType[net.Error](err)
 		switch pause = retry.Step(); {
-		case c.welcomed && errors.Is(err, errRenewed):
+		case welcomed && errors.Is(err, errRenewed):
 			pause = 0
 		case isRefusal(err) && !a.presentEscrow(ctx):
 			pause = wait.Jitter(afterRefusal, 3)
 		case !planned && (timeout == nil || !timeout.Timeout()):
 			// A manager that ends loses all its streams in one moment, and needs its processors to start again.
 			// Timeouts come spread out as it is, and have used up the host's time.
-			pause = max(pause, wait.Jitter(c.redial/3, 2))
+			pause = max(pause, wait.Jitter(time.Duration(a.manager.redial.Load())/3, 2))
 		}
 		return false, nil
 	})
 }
 
 // converse holds one stream until it breaks.
-func (a *agent) converse(ctx context.Context, c *conversation) error {
-	c.welcomed = false
+func (a *agent) converse(ctx context.Context) (welcomed bool, _ error) {
 	s, via, err := a.manager.openStream(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer a.manager.servers.mark(via, true)
 	var renewals sync.WaitGroup
@@ -108,12 +99,12 @@ func (a *agent) converse(ctx context.Context, c *conversation) error {
 		message, err := s.Receive()
 		switch {
 		case err != nil:
-			return cmp.Or(context.Cause(ctx), err)
+			return welcomed, cmp.Or(context.Cause(ctx), err)
 		case message.Refusal != "":
-			c.welcomed = false
-			return refusal(message.Refusal)
-		case message.Welcome != nil && !c.welcomed:
-			*c = conversation{welcomed: true}
+			return false, refusal(message.Refusal)
+		case message.Welcome != nil && !welcomed:
+			welcomed = true
+			a.manager.redial.Store(0)
 			heartbeat = max(message.Welcome.Heartbeat, 10*time.Millisecond)
 			s.SetSilence(protocol.MissedHeartbeats * heartbeat)
 			betweenPings.Store(int64(heartbeat))
@@ -124,7 +115,7 @@ func (a *agent) converse(ctx context.Context, c *conversation) error {
 			a.welcomed(message.Welcome.VersionSkew)
 			go a.keepReporting(ctx, s, &betweenPings, a.escrow())
 		case message.Pace != nil:
-			c.redial = message.Pace.Redial
+			a.manager.redial.Store(int64(message.Pace.Redial))
 			betweenPings.Store(int64(max(heartbeat, message.Pace.Ping)))
 		case message.Signed != nil:
 			signing.deliver(message.Signed)
@@ -133,7 +124,7 @@ func (a *agent) converse(ctx context.Context, c *conversation) error {
 				a.Log.Warn("cannot save the managers' addresses", "error", err)
 			}
 			if a.manager.servers.isDetour(via) {
-				return errDetour
+				return welcomed, errDetour
 			}
 		case message.Plan != nil:
 			select {

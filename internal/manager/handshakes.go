@@ -11,8 +11,12 @@ import (
 	"github.com/muster/muster/internal/protocol"
 )
 
-// longestHandshakeWait is shorter than an agent's patience, so that no work goes into a handshake that it has given up.
-const longestHandshakeWait = 10 * time.Second
+const (
+	// longestHandshakeWait is shorter than an agent's patience.
+	longestHandshakeWait = 10 * time.Second
+	// headerPatience is how long any client may take for its handshake, and for a request's header.
+	headerPatience = time.Minute
+)
 
 // handshakeLine lets only a few agents' TLS handshakes run at a time. When a whole site connects in one moment, thousands would otherwise
 // run at once, and every request and every stream would wait behind them all.
@@ -39,11 +43,21 @@ func (l *handshakeLine) awaitPlace(hello *tls.ClientHelloInfo) (*tls.Config, err
 	if !ours || hello.ServerName != protocol.ServerName || len(hello.SupportedProtos) > 0 {
 		return nil, nil
 	}
+	// An agent sends nothing more until it is answered, so this read ends only if it hangs up or has waited too long.
+	// One that waits dials the other managers too, and answering all those that it has left would keep the line long for good.
+	_ = conn.SetReadDeadline(time.Now().Add(longestHandshakeWait))
+	gone := make(chan struct{})
+	go func() {
+		defer close(gone)
+		_, _ = conn.Conn.Read(make([]byte, 1))
+	}()
 	select {
 	case l.places <- struct{}{}:
 		conn.hasPlace.Store(true)
-		return nil, nil
-	case <-time.After(longestHandshakeWait):
+		_ = conn.SetReadDeadline(time.Now())
+		<-gone
+		return nil, conn.SetReadDeadline(time.Now().Add(headerPatience))
+	case <-gone:
 		return nil, errors.New("too many agents are connecting")
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/muster/muster/internal/protocol"
 )
@@ -61,22 +62,38 @@ func TestUsersAndOtherAgentsGetPastAgentsHandshakes(t *testing.T) {
 	}
 }
 
-func TestAnAgentsHandshakeWaitsForAPlace(t *testing.T) {
+func TestAnAgentsHandshakeWaitsForAPlaceUnlessItHangsUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		line, outcome := newHandshakeLine(nil), make(chan error, 1)
+		line := newHandshakeLine(nil)
 		for range cap(line.places) {
 			line.places <- struct{}{}
 		}
-		go func() {
-			_, err := line.awaitPlace(&tls.ClientHelloInfo{ServerName: protocol.ServerName, Conn: &linedUp{places: line.places}})
-			outcome <- err
-		}()
-		if synctest.Wait(); len(outcome) > 0 {
-			t.Fatalf("an agent did not wait: %v", <-outcome)
+		arrive := func() (net.Conn, chan error) {
+			ours, agents := net.Pipe()
+			outcome := make(chan error, 1)
+			go func() {
+				_, err := line.awaitPlace(&tls.ClientHelloInfo{ServerName: protocol.ServerName, Conn: &linedUp{Conn: ours, places: line.places}})
+				outcome <- err
+			}()
+			if synctest.Wait(); len(outcome) > 0 {
+				t.Fatalf("an agent did not wait: %v", <-outcome)
+			}
+			return agents, outcome
 		}
+		first, left := arrive()
+		_, served := arrive()
+		_, late := arrive()
+		_ = first.Close()
+		synctest.Wait()
 		<-line.places
-		if err := <-outcome; err != nil {
-			t.Fatal(err)
+		if <-left == nil {
+			t.Error("the place went to an agent that had hung up")
+		}
+		if err := <-served; err != nil {
+			t.Errorf("the next in line got %v", err)
+		}
+		if time.Sleep(longestHandshakeWait); <-late == nil {
+			t.Error("one more got in than there are places")
 		}
 	})
 }

@@ -203,7 +203,7 @@ func (p *parts) serve(ctx context.Context, handler http.Handler) error {
 	security.GetConfigForClient = line.awaitPlace
 	server := &http.Server{
 		Handler: handler, TLSConfig: security,
-		ReadHeaderTimeout: time.Minute, IdleTimeout: 90 * time.Second, MaxHeaderBytes: 64 << 10,
+		ReadHeaderTimeout: headerPatience, IdleTimeout: 90 * time.Second, MaxHeaderBytes: 64 << 10,
 		// Port scans and agents that lose power break handshakes all day.
 		ErrorLog:    slog.NewLogLogger(p.Log.Handler(), slog.LevelDebug),
 		BaseContext: func(net.Listener) context.Context { return ctx },

@@ -15,7 +15,8 @@ import (
 // takeLink makes this manager the host's judge. It also brings the store up to its head,
 // so that an agent that changes managers never gets an older plan than it had.
 func (f *Fleet) takeLink(s *session) error {
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	// The agent waits 30 s for its welcome. Giving up on a busy store much sooner would only cost both another handshake.
+	ctx, cancel := context.WithTimeout(context.Background(), 25*time.Second)
 	defer cancel()
 	err := f.Store.Update(ctx, func(tx *store.Tx) error {
 		if !s.isEnrolled(tx) || record.Members.Get(tx, f.Name) == nil {
