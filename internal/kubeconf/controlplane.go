@@ -26,9 +26,10 @@ func httpsURL(address netip.Addr, port uint16) string {
 }
 
 // APIServerHealthURL is where this host's API server says whether it is ready.
-func (c Config) APIServerHealthURL() string {
-	return httpsURL(LocalAPI.Addr(), c.Node.Network.APIPort) + "/readyz"
-}
+func (c Config) APIServerHealthURL() string { return c.APIServerURL() + "/readyz" }
+
+// APIServerURL reaches this host's API server without the balancer.
+func (c Config) APIServerURL() string { return httpsURL(LocalAPI.Addr(), c.Node.Network.APIPort) }
 
 // APIServer returns this host's API server. It uses the local etcd member alone: if that is unwell, so is /readyz,
 // and the balancers go elsewhere.

@@ -117,9 +117,9 @@ func otherDuties() []*duty {
 		},
 		{step: "fetching add-ons", on: func(n *protocol.Node) bool { return len(n.AddOns) > 0 }, reads: addOns, after: []string{"kubelet"}, do: fetchAddOns, lasting: true},
 		{step: "watching BGP", on: func(n *protocol.Node) bool { return len(n.Announce.Routers) > 0 }, reads: announce, after: []string{"announcer"}, do: reportSessions},
-		{step: "working as the steward", on: isSteward, reads: ca | etcdData, after: []string{configuring}, do: beSteward, lasting: true},
+		{step: "working as the steward", on: isSteward, reads: network | ca | etcdData, after: []string{configuring}, do: beSteward, lasting: true},
 		{
-			step: "rewriting Secrets", on: mustRewrite, reads: rewrite | self | planePeers | ca | keys | etcdData, after: []string{configuring},
+			step: "rewriting Secrets", on: mustRewrite, reads: rewrite | self | planePeers | network | ca | keys | etcdData, after: []string{configuring},
 			do: rewriteSecrets, lasting: true,
 		},
 	}

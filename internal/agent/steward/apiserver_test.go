@@ -145,7 +145,7 @@ func (c *realCluster) restart() {
 			return next.RoundTrip(r)
 		})
 	})
-	c.steward = must(newSteward(config))
+	c.steward = must(New(config))
 	c.steward.haste = 20
 }
 

@@ -21,7 +21,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster/muster/internal/agent/supervisor"
-	"github.com/muster/muster/internal/agent/trust"
 	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/kubewatch"
 	"github.com/muster/muster/internal/protocol"
@@ -68,16 +67,8 @@ type steward struct {
 	overrides []protocol.Override
 }
 
-// New fails only if it cannot read the kubeconfig.
-func New(kubeconfig string) (*Steward, error) {
-	config, err := trust.LoadKubeconfig(kubeconfig)
-	if err != nil {
-		return nil, err
-	}
-	return newSteward(config)
-}
-
-func newSteward(config *rest.Config) (*Steward, error) {
+// New takes over config. It does not call the API yet.
+func New(config *rest.Config) (*Steward, error) {
 	config.QPS, config.UserAgent = -1, "muster-steward"
 	config.WarningHandler = rest.NewWarningWriter(io.Discard, rest.WarningWriterOptions{})
 	typed := rest.CopyConfig(config)

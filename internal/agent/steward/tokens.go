@@ -14,9 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
 
-	"github.com/muster/muster/internal/agent/trust"
 	"github.com/muster/muster/internal/agent/writes"
 	"github.com/muster/muster/internal/pki"
 	"github.com/muster/muster/internal/protocol"
@@ -25,11 +25,7 @@ import (
 // RenewTokens has new tokens put into the Secrets of type service-account-token whose own the cluster refuses, or is about to.
 // Nothing in Kubernetes renews those, but the controller manager fills in one that is missing.
 // It reports whether the cluster has pods, which may still hold old tokens of their own.
-func RenewTokens(ctx context.Context, kubeconfig string, node *protocol.Node) (hasPods bool, err error) {
-	config, err := trust.LoadKubeconfig(kubeconfig)
-	if err != nil {
-		return false, err
-	}
+func RenewTokens(ctx context.Context, config *rest.Config, node *protocol.Node) (hasPods bool, err error) {
 	config.QPS, config.Timeout, config.UserAgent = -1, time.Minute, "muster-steward"
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {

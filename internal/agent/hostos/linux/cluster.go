@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/muster/muster/internal/agent/hostos"
 	"github.com/muster/muster/internal/agent/steward"
@@ -45,9 +46,23 @@ func (h *Host) KeepVolumes(ctx context.Context, config kubeconf.Config, report f
 	return nil
 }
 
+// stewardAccess avoids the balancer during a restore: other hosts may still serve the cluster that was given up,
+// and the balancer ends no connection to them.
+func stewardAccess(config kubeconf.Config) (*rest.Config, error) {
+	access, err := trust.LoadKubeconfig(config.Kubeconfig(protocol.StewardClient))
+	if err == nil && config.Node.ControlPlane.Etcd.Restore != nil {
+		access.Host = config.APIServerURL()
+	}
+	return access, err
+}
+
 // RewriteSecrets implements hostos.OS.
 func (h *Host) RewriteSecrets(ctx context.Context, config kubeconf.Config) (hasPods bool, err error) {
-	hasPods, err = steward.RenewTokens(ctx, config.Kubeconfig(protocol.StewardClient), config.Node)
+	access, err := stewardAccess(config)
+	if err != nil {
+		return false, err
+	}
+	hasPods, err = steward.RenewTokens(ctx, access, config.Node)
 	if err != nil || len(config.Node.ControlPlane.OtherEncryptionKeys) == 0 {
 		return hasPods, err
 	}
@@ -64,7 +79,11 @@ func (h *Host) Steward(config kubeconf.Config) (hostos.Steward, error) {
 	if err != nil {
 		return nil, err
 	}
-	api, err := steward.New(config.Kubeconfig(protocol.StewardClient))
+	access, err := stewardAccess(config)
+	if err != nil {
+		return nil, err
+	}
+	api, err := steward.New(access)
 	dir := config.EtcdData(config.Node.ControlPlane.Etcd.Data)
 	return bothStewards{api, security, etcd.NewUpkeep(func() bool { return etcdDisk(dir, nil) != nil })}, err
 }

@@ -63,7 +63,8 @@ func (s steward) observe(node *protocol.Node, patient bool) (*protocol.ClusterRe
 	if c.changed == nil {
 		c.changed = make(chan struct{})
 	}
-	if s.fault != "" {
+	// During a restore it asks only its own host, since the others may still run the cluster that was given up.
+	if s.fault != "" || node.ControlPlane.Etcd.Restore != nil && !s.runs("etcd") {
 		return nil, c.changed
 	}
 	reached := c.seenFrom(s.Host)
