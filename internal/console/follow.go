@@ -78,11 +78,11 @@ func (f *follower) run(ctx context.Context, site *site) {
 	_ = wait.DelayFunc(func() time.Duration { return pauseAfter(err) }).Until(ctx, true, false, func(ctx context.Context) (bool, error) {
 		switch err = f.follow(ctx, site); {
 		case ctx.Err() != nil:
-		// The last two are from a manager that has no such kind, and one whose store has no members to list.
+		// The last two are from a manager that has no such kind until it is upgraded, and one whose store has no members to list.
 		case apierrors.IsForbidden(err), apierrors.IsNotFound(err), apierrors.IsConflict(err):
 			site.replace(f.source, nil)
 			site.setState(f.source, sourceState{loaded: true, forbidden: true})
-			return true, nil
+			return !apierrors.IsNotFound(err), nil
 		case err != nil && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err):
 			site.fail(f.source, err)
 		}
@@ -151,7 +151,7 @@ func troubleOf(err error) string {
 }
 
 func pauseAfter(err error) time.Duration {
-	if apierrors.IsUnauthorized(err) {
+	if apierrors.IsUnauthorized(err) || apierrors.IsNotFound(err) {
 		return time.Minute
 	}
 	return retryAfter
