@@ -12,6 +12,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/grpclog"
 	"k8s.io/klog/v2"
 
 	"github.com/muster/muster/internal/cli/progress"
@@ -58,6 +59,8 @@ func guardLibraryLogs(stderr io.Writer) {
 	guarded := screen.New(stderr)
 	log.SetOutput(guarded)
 	klog.SetSlogLogger(slog.New(slog.NewTextHandler(guarded, nil)))
+	// gRPC warns of each attempt to reach an etcd member that is down, which the conditions say once.
+	grpclog.SetLoggerV2(grpclog.NewLoggerV2(io.Discard, io.Discard, guarded))
 }
 
 func checkOutputFile(path string) error {

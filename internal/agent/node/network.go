@@ -27,8 +27,9 @@ func watchNetwork(ctx context.Context, t *task) error {
 	return watcher.WatchNetwork(ctx, t.config.Node.Self.Addresses, func(d podnet.Disturbance) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		// A task that has not caught up with its plan yet removes things itself.
-		if network := t.taskOf(settingUpNetwork); network != nil && network.caughtUp && d.Cause != "" && logging.Allow() {
+		// A task that catches up with its plan removes things itself, and the kernel's word of that may come a little later.
+		network := t.taskOf(settingUpNetwork)
+		if network != nil && !network.caughtUp.IsZero() && time.Since(network.caughtUp) >= time.Second && d.Cause != "" && logging.Allow() {
 			t.log.Warn("repairing the host's network, which another program has changed", "cause", d.Cause)
 		}
 		if d.ProxyFlushed {

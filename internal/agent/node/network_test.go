@@ -42,7 +42,10 @@ func TestADisturbedNetworkIsRepairedAtOnceAndTheCauseLogged(t *testing.T) {
 		r := newRig(t, simulated.NewWorld(), "a")
 		host := disturbed{r, make(chan podnet.Disturbance)}
 		r.runner = New(host, r, reporter{r}, slog.New(slog.NewTextHandler(&r.log, nil)))
-		r.follow(planFor("1", "v1"))
+		r.runner.Follow(planFor("1", "v1"))
+		synctest.Wait()
+		host.events <- podnet.Disturbance{Cause: "its own work"}
+		r.after(10 * time.Second)
 
 		for range 1000 {
 			host.events <- podnet.Disturbance{Cause: "the route to 10.1.7.0/24 was removed"}
@@ -56,7 +59,7 @@ func TestADisturbedNetworkIsRepairedAtOnceAndTheCauseLogged(t *testing.T) {
 		r.wantInOrder(r.after(time.Minute))
 		r.wantDone("1")
 		r.stopAgent()
-		if log := r.log.String(); strings.Count(log, "the route to 10.1.7.0/24") != 5 || strings.Count(log, "restarting kube-proxy") != 1 {
+		if log := r.log.String(); strings.Contains(log, "its own work") || strings.Count(log, "the route to 10.1.7.0/24") != 5 || strings.Count(log, "restarting kube-proxy") != 1 {
 			t.Errorf("the log has:\n%s", log)
 		}
 	})

@@ -149,7 +149,7 @@ func (r *Runner) replace(index int, has bool) {
 // ready begins the tasks that wait for nothing more, and returns them. None begins beside the last attempt of a replaced one,
 // which could undo its work.
 func (r *Runner) ready() (begun []*task) {
-	isBehind := func(index int) bool { return r.tasks[index] != nil && !r.tasks[index].caughtUp }
+	isBehind := func(index int) bool { return r.tasks[index] != nil && r.tasks[index].caughtUp.IsZero() }
 	for i, t := range r.tasks {
 		if t != nil && !t.begun && r.ending == 0 && (i == fetchIndex || !r.unchecked) && !slices.ContainsFunc(t.duty.waitsFor, isBehind) {
 			t.begin()

@@ -45,8 +45,9 @@ type task struct {
 	cancel      context.CancelFunc
 	timer       *time.Timer
 	lastMet     time.Time
-	// caughtUp is set once the duty has been met. known is false until there is something to say of it.
-	caughtUp, known, met bool
+	// caughtUp is when the duty was first met. known is false until there is something to say of it.
+	caughtUp   time.Time
+	known, met bool
 	// faltering tasks count as met, though their last attempt failed.
 	faltering bool
 	problem   string
@@ -210,5 +211,7 @@ func (t *task) settle(met bool, problem string) {
 	} else if met && !t.met && t.polls {
 		t.log.Info("done", "step", t.duty.step)
 	}
-	t.known, t.met, t.problem, t.caughtUp = true, met, problem, t.caughtUp || met
+	if t.known, t.met, t.problem = true, met, problem; met && t.caughtUp.IsZero() {
+		t.caughtUp = time.Now()
+	}
 }
