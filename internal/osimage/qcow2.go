@@ -21,6 +21,7 @@ import (
 const (
 	mostClusterBits = 21
 	mostL1Entries   = 4 << 20
+	mostSnapshots   = 1 << 16
 )
 
 func (u unwrapper) spoolQcow2(stream io.Reader) error {
@@ -44,7 +45,9 @@ func (u unwrapper) openQcow2(file *os.File) error {
 	// The library would open that file, whichever the image names.
 	case header.BackingFileOffset != 0:
 		return errors.New("it is a qcow2 that has only the changes to a backing file" + wantConverted)
-	case header.ClusterBits > mostClusterBits || header.L1Size > mostL1Entries:
+	// The library takes offsets as signed, and panics on a negative one.
+	case header.ClusterBits > mostClusterBits, header.L1Size > mostL1Entries, header.NbSnapshots > mostSnapshots,
+		max(header.L1TableOffset, header.RefcountTableOffset, header.SnapshotsOffset) > uint64(api.MaxImageDisk):
 		return unreadable(errors.New("the qcow2's header is out of bounds"))
 	case header.Size > uint64(api.MaxImageDisk):
 		return errTooLarge
